@@ -1,0 +1,1 @@
+"""Harnesses, and the processes that agents and checks run in."""

@@ -1,0 +1,60 @@
+"""What gatewright.toml can say. A run stores its own copy when it starts."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from gatewright.graph.document import Count, Effort, Positive, Tier
+
+Amount = Annotated[float, Meta(ge=0)]
+Span = Annotated[float, Meta(gt=0)]
+Command = Annotated[str, Meta(pattern=r"\S")]
+
+
+class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Limits(Section, frozen=True):
+    """None leaves a limit to the graph, or else to its default."""
+
+    usd: Amount | Literal["unlimited"] | None = None
+    dispatches: Count | None = None
+    minutes: Amount | None = None
+    tokens: Count | None = None
+    turns: Count | None = None
+    rounds: Positive | None = None
+    dispatch_minutes: Span | None = None
+    silence_minutes: Span | None = None
+    snapshot_mb: Span | None = None
+
+
+class Role(Section, frozen=True):
+    harness: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
+    estimate_usd: Span | None = None
+
+
+class HarnessConfig(Section, frozen=True):
+    command: tuple[str, ...] = ()
+    executable: str | None = None
+    env: dict[str, str] = {}
+    pass_env: tuple[str, ...] = ()
+    models: dict[Tier, str] = {}
+
+
+class Config(Section, frozen=True):
+    harness: str | None = None
+    test: Command | None = None
+    test_retries: Count = 0
+    setup: Command | None = None
+    copy: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    unprotect: tuple[str, ...] = ()
+    check_parallel: Positive = 1
+    sandbox: Literal["auto", "required", "off"] = "auto"
+    limits: Limits = Limits()
+    roles: dict[str, Role] = {}
+    harnesses: dict[str, HarnessConfig] = {}

@@ -1,0 +1,1 @@
+"""Observe, decide, record the intent, act, record the outcome."""

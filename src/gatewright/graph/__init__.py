@@ -1,0 +1,1 @@
+"""The graph document, its rules and what follows from its shape. Pure."""

@@ -1,0 +1,33 @@
+"""Locks that die with their owner.
+
+A flock belongs to the open file, so a child that inherits the descriptor keeps the lock until it too is gone. That is
+how a workspace stays taken until the last process in it has been killed.
+"""
+
+import fcntl
+from pathlib import Path
+from typing import BinaryIO
+
+
+def try_lock(path: Path, *, shared: bool = False) -> BinaryIO | None:
+    """Take the lock if it is free. Closing the returned file releases it."""
+    return _lock(path, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
+def wait_for_lock(path: Path) -> BinaryIO:
+    file = _lock(path, fcntl.LOCK_EX)
+    assert file is not None
+    return file
+
+
+def _lock(path: Path, operation: int) -> BinaryIO | None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("ab")
+    try:
+        fcntl.flock(file, operation)
+    except BaseException as error:
+        file.close()
+        if isinstance(error, BlockingIOError):
+            return None
+        raise
+    return file

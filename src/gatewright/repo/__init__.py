@@ -1,0 +1,1 @@
+"""Everything that calls git: workspaces, snapshots, merging and landing."""
