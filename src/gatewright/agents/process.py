@@ -1,0 +1,141 @@
+"""The one way to run a check, a hook or an agent: under a supervisor, with a time limit and a way to stop it."""
+
+import os
+import selectors
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, Protocol
+
+from gatewright.agents.output import Excerpt, Log, open_log
+from gatewright.agents.tree import Tree
+
+TICK = 0.02  # how soon a stop is noticed while nothing is being printed
+CHUNK = 65_536
+LARGEST_PIPE = 1_048_576
+SHELL_COULD_NOT_START = (126, 127)
+
+Ending = Literal["exited", "timed-out", "stopped", "unstartable"]
+
+
+@dataclass(frozen=True)
+class Launch:
+    cwd: Path
+    env: Mapping[str, str]
+    log: Path
+    timeout: float  # seconds on the monotonic clock, which stands still while the machine sleeps
+    stop: threading.Event
+    hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None  # negative for a signal; None if we ended it, or if there was no process
+    ending: Ending
+    stdout: str
+    output: str  # a short excerpt of both streams
+
+
+class Listener(Protocol):
+    def on_stdout(self, data: bytes) -> None: ...
+
+    def on_stderr(self, data: bytes) -> None: ...
+
+    def has_heard_enough(self) -> bool: ...
+
+
+def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    with open_log(launch.log) as log:
+        capture = _Capture(log)
+        code, ending = supervise(argv, launch, capture)
+    return Exit(code, ending, capture.stdout.text(), capture.output.text())
+
+
+def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: bytes = b"") -> tuple[int | None, Ending]:
+    """Run a command until it exits or must be ended. By the time this returns or raises, its tree is gone."""
+    if launch.stop.is_set():
+        return None, "stopped"
+    try:
+        tree = Tree(launch.cwd, launch.hold)
+    except OSError as error:
+        listener.on_stderr(os.fsencode(f"{error}\n"))
+        return None, "unstartable"
+    with closing(tree):
+        try:
+            tree.start(argv, launch.env)
+            ending = _attend(tree, launch, listener, memoryview(stdin))
+        finally:
+            tree.end()
+        _drain(tree.stdout, listener.on_stdout)
+        _drain(tree.stderr, listener.on_stderr)
+    if tree.unstartable:
+        return None, "unstartable"
+    if tree.code is not None:
+        return tree.code, "unstartable" if tree.code in SHELL_COULD_NOT_START else "exited"
+    # With no code and no reason of ours, someone ended the supervisor and took the command with it.
+    return -signal.SIGKILL if ending == "exited" else None, ending
+
+
+def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) -> Ending:
+    """Feed and read the command at once, so that neither side can block the other."""
+    deadline = time.monotonic() + launch.timeout
+    with selectors.DefaultSelector() as selector:
+        selector.register(tree.channel, selectors.EVENT_READ)
+        selector.register(tree.stdin, selectors.EVENT_WRITE)
+        selector.register(tree.stdout, selectors.EVENT_READ, listener.on_stdout)
+        selector.register(tree.stderr, selectors.EVENT_READ, listener.on_stderr)
+        while True:
+            for key, _ in selector.select(TICK):
+                if key.fileobj is tree.channel:
+                    if not tree.listen():
+                        return "exited"
+                elif key.fileobj is tree.stdin:
+                    if not (unsent := _feed(key.fd, unsent)):
+                        selector.unregister(tree.stdin)
+                        tree.stdin.close()
+                elif data := os.read(key.fd, CHUNK):
+                    key.data(data)
+                else:
+                    selector.unregister(key.fileobj)
+            if launch.stop.is_set() or listener.has_heard_enough():
+                return "stopped"
+            if time.monotonic() >= deadline:
+                return "timed-out"
+
+
+def _feed(pipe: int, unsent: memoryview) -> memoryview:
+    try:
+        return unsent[os.write(pipe, unsent[:CHUNK]) :]
+    except BlockingIOError:
+        return unsent
+    except BrokenPipeError:
+        return unsent[:0]
+
+
+def _drain(pipe: IO[bytes], hear: Callable[[bytes], None]) -> None:
+    """Take what the pipe holds without waiting for it to close, which a process that got away could prevent."""
+    if data := pipe.read(LARGEST_PIPE):
+        hear(data)
+
+
+class _Capture:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self.stdout = Excerpt(head=500_000, tail=500_000)
+        self.output = Excerpt(head=1_500, tail=4_500)
+
+    def on_stdout(self, data: bytes) -> None:
+        self.stdout.add(data)
+        self.on_stderr(data)
+
+    def on_stderr(self, data: bytes) -> None:
+        self.output.add(data)
+        self._log.add(data)
+
+    def has_heard_enough(self) -> bool:
+        return False

@@ -1,0 +1,161 @@
+"""The parent of one command, which outlives the engine for just long enough to end that command's tree.
+
+It runs as a script under `python -I -S`, so it imports only the standard library, and little of that. Its arguments are
+file descriptors: a socket to the engine, then locks that it holds by staying alive.
+
+The engine sends the command and its environment, and nothing after that. End of file means "stop", whether the engine
+chose it or died. The supervisor answers with lines: `started PID`, perhaps `unstartable`, `exited CODE` if the
+command ended by itself, and `done` when it has ended the tree.
+
+On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
+reaches the command's process group and whatever still descends from the command.
+"""
+
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+PATIENCE = 4.0  # for processes that we may not kill, or that are stuck in the kernel
+PR_SET_PDEATHSIG = 1
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(engine: int, *locks: int) -> None:
+    for descriptor in (engine, *locks):
+        os.set_inheritable(descriptor, False)
+    try:
+        with open(engine, "rb", closefd=False) as orders:
+            argv, env = marshal.load(orders)
+    except (EOFError, OSError):
+        return
+    prctl(PR_SET_CHILD_SUBREAPER, 1)
+    signals = catch_signals()
+    command = os.fork()
+    if command == 0:
+        become(argv, env, engine)
+    try:
+        watch(command, engine, signals)
+    finally:
+        end_tree(command)
+    tell(engine, "done")
+
+
+def catch_signals() -> int:
+    """Return a descriptor from which the number of each signal can be read."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    return reader
+
+
+def become(argv: list[str], env: dict[str, str], engine: int) -> None:
+    try:
+        os.setsid()  # so that the command's `kill 0` spares the supervisor
+        prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        tell(engine, f"started {os.getpid()}")
+        for number in signal.valid_signals():
+            if signal.getsignal(number) == signal.SIG_IGN:  # the one disposition that survives exec
+                signal.signal(number, signal.SIG_DFL)
+        os.execvpe(argv[0], argv, env)
+    except (OSError, ValueError) as error:
+        tell(engine, "unstartable")
+        os.write(2, os.fsencode(f"{argv[0]}: {getattr(error, 'strerror', error)}\n"))
+    finally:
+        os._exit(127)
+
+
+def watch(command: int, engine: int, signals: int) -> None:
+    """Return when the command exits, the engine hangs up, or a signal asks us to go."""
+    events = select.poll()  # select() cannot take the high descriptors of a busy engine
+    events.register(engine, select.POLLIN)
+    events.register(signals, select.POLLIN)
+    while True:
+        ready = dict(events.poll())
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            if child[0] == command:
+                tell(engine, f"exited {os.waitstatus_to_exitcode(child[1])}")
+                return
+        if engine in ready or set(os.read(signals, 4096)) != {signal.SIGCHLD}:
+            return
+
+
+def end_tree(command: int) -> None:
+    # No SIGTERM first: an agent that is given time to tidy up can use it to spend.
+    send(-command, signal.SIGSTOP)
+    deadline = time.monotonic() + PATIENCE
+    while has_children() and time.monotonic() < deadline:
+        for pid in descendants():
+            send(pid, signal.SIGKILL)
+        time.sleep(0.002)
+    send(-command, signal.SIGKILL)
+
+
+def has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, parent in parents_from_proc() if sys.platform == "linux" else parents_from_ps():
+        children.setdefault(parent, []).append(pid)
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found
+
+
+def parents_from_proc() -> list[tuple[int, int]]:
+    pairs = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (pathlib is slow to import)
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+                pairs.append((int(pid), int(stat.read().rpartition(b")")[2].split()[1])))
+        except (OSError, IndexError):
+            continue
+    return pairs
+
+
+def parents_from_ps() -> list[tuple[int, int]]:
+    import subprocess
+
+    with subprocess.Popen(["/bin/ps", "-A", "-o", "pid=", "-o", "ppid="], stdout=subprocess.PIPE) as ps:
+        rows = map(bytes.split, ps.communicate()[0].splitlines())
+    return [(int(pid), int(parent)) for pid, parent in rows if int(pid) != ps.pid]
+
+
+def prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        try:
+            import ctypes
+        except ImportError:  # a Python built without libffi gets the same best effort as macOS
+            return
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def send(pid: int, number: int) -> None:
+    try:
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return
+
+
+def tell(engine: int, line: str) -> None:
+    try:
+        os.write(engine, f"{line}\n".encode())
+    except OSError:  # the engine is dead, which `watch` is about to find
+        return
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,107 @@
+"""The engine's end of a supervisor: one command and everything that it starts."""
+
+import marshal
+import os
+import socket
+import subprocess
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
+MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
+PATIENCE = 5.0
+
+
+class Tree:
+    """`channel` becomes readable when the supervisor has something to say, and `listen` hears it."""
+
+    def __init__(self, cwd: Path, hold: Sequence[int]) -> None:
+        self._mark = uuid.uuid4().hex
+        self._heard = b""
+        self.channel, theirs = socket.socketpair()
+        with theirs:
+            descriptors = (theirs.fileno(), *hold)
+            try:
+                self._supervisor = subprocess.Popen(
+                    [sys.executable, "-I", "-S", SUPERVISOR, *map(str, descriptors)],
+                    cwd=cwd,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    bufsize=0,
+                    pass_fds=descriptors,
+                    start_new_session=True,
+                )
+            except OSError:
+                self.channel.close()
+                raise
+        assert self._supervisor.stdin and self._supervisor.stdout and self._supervisor.stderr
+        self.stdin, self.stdout, self.stderr = self._supervisor.stdin, self._supervisor.stdout, self._supervisor.stderr
+        for pipe in (self.stdin, self.stdout, self.stderr):
+            os.set_blocking(pipe.fileno(), False)
+
+    def start(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        # The environment is sent rather than inherited, because Python adds locale settings to its own.
+        with suppress(ConnectionError):
+            self.channel.sendall(marshal.dumps((list(argv), {**env, MARK: self._mark})))
+
+    def listen(self) -> bool:
+        """Return whether the supervisor is still there."""
+        try:
+            words = self.channel.recv(4096)
+        except (ConnectionError, TimeoutError):
+            return False
+        self._heard += words
+        return bool(words)
+
+    def end(self) -> None:
+        """Kill whatever is still running, and return when it is gone."""
+        with suppress(OSError):
+            self.channel.shutdown(socket.SHUT_WR)
+        self.channel.settimeout(PATIENCE)
+        while self.listen():
+            pass
+        self._supervisor.kill()  # it has hung up, or it is stuck
+        self._supervisor.wait()
+        if b"done\n" not in self._heard:
+            _kill_orphans(self._mark, self._figure(b"started"))
+
+    def close(self) -> None:
+        for end in (self.channel, self.stdin, self.stdout, self.stderr):
+            end.close()
+
+    @property
+    def unstartable(self) -> bool:
+        return b"unstartable\n" in self._heard
+
+    @property
+    def code(self) -> int | None:
+        """None unless the command ended by itself."""
+        return self._figure(b"exited")
+
+    def _figure(self, word: bytes) -> int | None:
+        return next((int(line.split()[1]) for line in self._heard.splitlines() if line.startswith(word)), None)
+
+
+def _kill_orphans(mark: str, session: int | None) -> None:
+    """Do what we can of the job of a supervisor that was itself killed."""
+    import psutil
+
+    def orphans() -> set[psutil.Process]:
+        found = set()
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if os.getsid(pid) == session or process.environ().get(MARK) == mark:
+                    found |= {process, *process.children(recursive=True)}
+        return found
+
+    killed: set[psutil.Process] = set()
+    while left := orphans() - killed:
+        for process in left:
+            with suppress(psutil.Error):
+                process.kill()
+        killed |= left
