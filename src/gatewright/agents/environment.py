@@ -1,0 +1,51 @@
+"""What a check or an agent inherits: no secrets, and nothing that leads back to the user's checkout."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from gatewright.agents.editable import editable_installs
+from gatewright.agents.search_path import find_program, outside, search_path
+
+__all__ = ["child_environment", "find_program", "inherited"]
+
+_SAFE = {
+    "user": "HOME USER LOGNAME SHELL TERM TZ TMPDIR",
+    "locale": "LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME",
+    "folders": "XDG_CACHE_HOME XDG_CONFIG_DIRS XDG_CONFIG_HOME XDG_DATA_DIRS XDG_DATA_HOME XDG_RUNTIME_DIR "
+    "XDG_STATE_HOME",
+    "certificates": "SSL_CERT_DIR SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS PIP_CERT "
+    "REQUESTS_CA_BUNDLE",
+    "proxies": "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY all_proxy http_proxy https_proxy no_proxy",
+    "python": "PYENV_ROOT PYENV_VERSION PIP_CACHE_DIR POETRY_CACHE_DIR UV_CACHE_DIR UV_PYTHON_INSTALL_DIR",
+    "javascript": "BUN_INSTALL COREPACK_HOME DENO_DIR NVM_DIR PNPM_HOME VOLTA_HOME npm_config_cache",
+    "rust and go": "CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOCACHE GOMODCACHE GOPATH GOROOT",
+    "other toolchains": "ANDROID_HOME ASDF_DATA_DIR ASDF_DIR CCACHE_DIR DEVELOPER_DIR DOTNET_ROOT GEM_HOME GEM_PATH "
+    "GRADLE_USER_HOME JAVA_HOME MAVEN_HOME MISE_DATA_DIR RBENV_ROOT SDKROOT",
+}
+SAFE = tuple(name for names in _SAFE.values() for name in names.split())
+
+
+def child_environment(
+    checkout: Path, workspace: Path, pass_env: Iterable[str], commands: Iterable[str] = ()
+) -> dict[str, str]:
+    env = inherited((*SAFE, *pass_env))
+    env.pop("VIRTUAL_ENV", None)
+    own_tools = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")]
+    env["PATH"] = os.pathsep.join([*own_tools, *search_path(checkout)])
+    imports = [*_import_roots(checkout, workspace, commands), *outside(checkout, env.pop("PYTHONPATH", ""))]
+    if imports:
+        env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(imports))
+    return env
+
+
+def inherited(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _import_roots(checkout: Path, workspace: Path, commands: Iterable[str]) -> list[str]:
+    """The workspace's copies of the folders that an editable install would import from the checkout."""
+    copied_python = shlex.quote(str(workspace / ".venv/bin/python"))  # if copied or linked, it still points there
+    installs = editable_installs(checkout, [*commands, copied_python])
+    return [str(workspace / path) for install in installs for path in install.paths]
