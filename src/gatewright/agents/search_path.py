@@ -8,7 +8,7 @@ from pathlib import Path
 def find_program(name: str, checkout: Path) -> str | None:
     """The absolute path of a program. A bare name is looked up, and a relative path is the repository's own file."""
     if os.sep in name:
-        return shutil.which(checkout.absolute() / os.path.expanduser(name))  # noqa: PTH111 (never raises)
+        return shutil.which(str(checkout.absolute() / os.path.expanduser(name)))  # noqa: PTH111 (never raises)
     return shutil.which(name, path=os.pathsep.join(search_path(checkout)))
 
 
