@@ -8,7 +8,8 @@ from gatewright.graph.document import Count, Effort, Positive, Tier
 
 Amount = Annotated[float, Meta(ge=0)]
 Span = Annotated[float, Meta(gt=0)]
-Command = Annotated[str, Meta(pattern=r"\S")]
+Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
+Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
 
 class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -39,8 +40,8 @@ class Role(Section, frozen=True):
 class HarnessConfig(Section, frozen=True):
     command: tuple[str, ...] = ()
     executable: str | None = None
-    env: dict[str, str] = {}
-    pass_env: tuple[str, ...] = ()
+    env: dict[Variable, str] = {}
+    pass_env: tuple[Variable, ...] = ()
     models: dict[Tier, str] = {}
 
 
@@ -50,7 +51,7 @@ class Config(Section, frozen=True):
     test_retries: Count = 0
     setup: Command | None = None
     copy: tuple[str, ...] = ()
-    pass_env: tuple[str, ...] = ()
+    pass_env: tuple[Variable, ...] = ()
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
     check_parallel: Positive = 1

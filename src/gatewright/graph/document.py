@@ -4,10 +4,28 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-Id = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]*$")]
-Token = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/\[\]-]*$")]
-Line = Annotated[str, Meta(pattern="^[^\x00-\x1f\x7f\x85\u2028\u2029]+$")]
-Place = Annotated[str, Meta(pattern=r"^(graph|(node|edge|loop):[a-z][a-z0-9-]*)$")]
+# A pattern's description is what an error message says instead of the pattern.
+Id = Annotated[
+    str, Meta(pattern=r"^[a-z][a-z0-9-]*$", description="an id (lower-case letters, digits and hyphens, letter first)")
+]
+Token = Annotated[
+    str,
+    Meta(
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/\[\]-]*$",
+        description="a name (letters, digits and . _ : / [ ] -, letter or digit first)",
+    ),
+]
+Line = Annotated[str, Meta(pattern="^[^\x00-\x1f\x7f\x85\u2028\u2029]+$", description="one line of text")]
+Place = Annotated[
+    str,
+    Meta(
+        pattern=r"^(graph|(node|edge|loop):[a-z][a-z0-9-]*)$",
+        description='"graph", "node:<id>", "edge:<id>" or "loop:<id>"',
+    ),
+]
+Origin = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]*@[1-9][0-9]*$", description='"<id>@<version>", from version 1')]
+SlotKey = Annotated[str, Meta(pattern="^[^{}\\s\x1c-\x1f\x85]+$", description="a slot key without braces or spaces")]
+ExitCode = Annotated[int, Meta(ge=0, le=255)]
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -31,12 +49,18 @@ class Custom(Part, frozen=True):
 class Predicate(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """When a check passes. Every part that is given must hold."""
 
-    exit: int | Literal["any"] = 0
+    exit: ExitCode | Annotated[tuple[ExitCode, ...], Meta(min_length=1)] | Literal["any", "nonzero"] = 0
     prints: str | None = None  # a regular expression that standard output must contain
     never_prints: str | None = None
+    at_least: float | None = None  # standard output must be a number, and no smaller than this
+    at_most: float | None = None
 
 
-class CheckSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What goes under a `gatewright` key. Unlike the format's, an unknown key here is an error."""
+
+
+class CheckSettings(Settings, frozen=True):
     passes: Predicate | None = field(default=None, name="pass")
 
 
@@ -50,6 +74,7 @@ class BaseNode(Part, frozen=True, kw_only=True, tag_field="kind"):
     name: str
     description: str = ""
     coupled: bool = False
+    gatewright: Settings = Settings()
 
 
 class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
@@ -230,8 +255,8 @@ class Group(Part, frozen=True):
     members: tuple[Id, ...]
     coupled: bool = False
     description: Line | None = None
-    source: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]*@[1-9][0-9]*$")] | None = field(default=None, name="from")
-    slots: dict[Annotated[str, Meta(pattern=r"^[^{}\s]+$")], str] = field(default_factory=dict, name="with")
+    source: Origin | None = field(default=None, name="from")
+    slots: dict[SlotKey, str] = field(default_factory=dict, name="with")
 
 
 class Profile(Part, frozen=True):
@@ -340,3 +365,4 @@ class Graph(Part, frozen=True, kw_only=True):
     groups: tuple[Group, ...] = ()
     notes: tuple[RunNote, ...] = ()
     layout: dict[Id, Position] = {}
+    gatewright: Settings = Settings()

@@ -1,0 +1,149 @@
+"""Rules about who does what: leads, people, writers and the critics that judge them."""
+
+from collections.abc import Callable, Iterator
+
+from gatewright.graph.document import Agent, Edge, Gate, HumanStop, Merge
+from gatewright.graph.issues import Issue, issue
+from gatewright.graph.rules.index import Index, shared_artifacts
+from gatewright.graph.topology import grouped, reach
+from gatewright.graph.wording import listed, shown
+
+AGENT_ONLY_FIELDS = ("model", "effort", "skills", "allow", "deny")
+
+
+def second_lead(index: Index) -> Iterator[Issue]:
+    leads = [agent.id for agent in index.agents if agent.role == "lead"]
+    if len(leads) > 1:
+        yield issue(
+            "E_SECOND_LEAD",
+            f"a graph may have one lead, and this has {listed(leads)}",
+            leads,
+            "Give all but one of them another role.",
+        )
+
+
+def person_lead(index: Index) -> Iterator[Issue]:
+    for agent in index.agents:
+        if agent.role == "lead" and agent.by == "person":
+            yield issue(
+                "E_PERSON_LEAD",
+                f'node "{agent.id}" is the lead, which cannot be a person',
+                [agent.id],
+                'Remove "by", or give the node another role.',
+            )
+
+
+def critic_not_isolated(index: Index) -> Iterator[Issue]:
+    covered = _isolation_cover(index)
+    for edge in index.graph.edges:
+        critic = index.nodes.get(edge.to)
+        if not (isinstance(critic, Agent) and critic.is_critic and critic.by == "agent" and covered(edge)):
+            continue
+        if edge.isolation == "shared":
+            problem, remedy = "shares its context with", 'Set its "isolation" to "fresh".'
+        elif edge.source in index.writers and not edge.evidence:
+            problem, remedy = "brings no evidence to", 'List what the critic may look at in its "evidence".'
+        else:
+            continue
+        message = f'edge "{edge.id}" {problem} the critic "{critic.id}", against the critic-isolation policy'
+        yield issue("E_CRITIC_NOT_ISOLATED", message, [edge.id, critic.id], remedy)
+
+
+def ownership_conflict(index: Index) -> Iterator[Issue]:
+    merged = {artifact for node in index.graph.nodes if isinstance(node, Merge) for artifact in node.merges}
+    for artifact, owners in shared_artifacts(agent for agent in index.agents if agent.is_writer).items():
+        if artifact not in merged:
+            yield issue(
+                "E_OWNERSHIP_CONFLICT",
+                f"{shown(artifact)} is owned by {listed(owners)}",
+                owners,
+                'Leave it with one writer, or list it in the "merges" of a merge node.',
+            )
+
+
+def irreversible_no_gate(index: Index) -> Iterator[Issue]:
+    ungated = grouped(_ungated_ways(index))
+    for agent in index.agents:
+        if agent.irreversible and agent.by == "agent" and agent.id in ungated:
+            yield issue(
+                "E_IRREVERSIBLE_NO_GATE",
+                f'node "{agent.id}" cannot be undone ({", ".join(agent.irreversible)}), '
+                f"yet nobody is asked when it is reached by {listed(ungated[agent.id], 'or')}",
+                [agent.id],
+                'Put a human gate before it, or set "approval": true on each edge into it.',
+            )
+
+
+def homogeneous_critics(index: Index) -> Iterator[Issue]:
+    back = {edge for loop in index.graph.loops for edge in loop.back}
+    forward = [edge for edge in index.graph.edges if edge.id not in back]
+    until_writers = grouped((edge.to, edge.source) for edge in forward if edge.to not in index.writers)
+    agents = [agent for agent in index.agents if agent.by == "agent"]
+    writer_models = {agent.id: _model_key(agent, index) for agent in reversed(agents) if agent.id in index.writers}
+    alike = []
+    for critic in (agent for agent in agents if agent.is_critic):
+        nearest = writer_models.keys() & reach(until_writers, [critic.id])
+        if {writer_models[writer] for writer in nearest} == {_model_key(critic, index)}:
+            alike.append(critic.id)
+    if alike:
+        yield issue(
+            "W_HOMOGENEOUS_CRITICS",
+            f"the same model both writes the work and judges it at {listed(alike)}",
+            alike,
+            "Give the critic another tier or pin, so that it does not share the writer's blind spots.",
+        )
+
+
+def output_not_writable(index: Index) -> Iterator[Issue]:
+    for agent in index.agents:
+        if agent.role != "lead" and agent.by == "agent" and not {"edit-files", "write-outputs"} & set(agent.allow):
+            yield issue(
+                "W_OUTPUT_NOT_WRITABLE",
+                f'node "{agent.id}" has outputs, but is not allowed to write any file',
+                [agent.id],
+                'Add "write-outputs" or "edit-files" to its "allow".',
+            )
+
+
+def person_fields_not_read(index: Index) -> Iterator[Issue]:
+    # The document, since the graph cannot tell a default `allow` from a written one.
+    for node, written in zip(index.graph.nodes, index.document["nodes"], strict=True):
+        ignored = [key for key in AGENT_ONLY_FIELDS if written.get(key)]
+        if isinstance(node, Agent) and node.by == "person" and ignored:
+            yield issue(
+                "W_PERSON_FIELDS_NOT_READ",
+                f'node "{node.id}" is done by a person, so nothing reads its {listed(ignored)}',
+                [node.id],
+                f"Remove {listed(map(shown, ignored))}.",
+            )
+
+
+def _isolation_cover(index: Index) -> Callable[[Edge], bool]:
+    """Whether a critic-isolation policy covers an edge."""
+    scopes = {policy.scope for policy in index.graph.policies if policy.kind == "critic-isolation"}
+    members = {name for loop in index.loops.values() if f"loop:{loop.id}" in scopes for name in loop.members}
+    return lambda edge: (
+        edge.to in members or bool(scopes & {"graph", f"edge:{edge.id}", f"node:{edge.source}", f"node:{edge.to}"})
+    )
+
+
+def _ungated_ways(index: Index) -> Iterator[tuple[str, str]]:
+    """Each node that can start without a person's say, and how."""
+    yield from ((entry, "the start of the run") for entry in index.entries)
+    for edge in index.graph.edges:
+        if not edge.approval and not isinstance(index.nodes.get(edge.source), Gate):
+            yield edge.to, f'edge "{edge.id}"'
+    for loop in index.graph.loops:
+        for stop in loop.stops:
+            if stop.then and not isinstance(stop, HumanStop):
+                yield stop.then, f'a stop of loop "{loop.id}"'
+
+
+def _model_key(agent: Agent, index: Index) -> object:
+    """Equal for two agents that would run on the same model."""
+    if agent.model is None:
+        return None
+    if index.graph.target is None:
+        return agent.model.tier, frozenset(agent.model.pin.items())
+    pin = agent.model.pin.get(index.graph.target.harness)
+    return ("pin", pin) if pin else ("tier", agent.model.tier)

@@ -1,0 +1,34 @@
+"""Rules about the document as it is written."""
+
+import json
+from collections.abc import Iterator
+
+from gatewright.graph.document import Graph
+from gatewright.graph.faults import unknown_key_remedy
+from gatewright.graph.issues import Issue, issue
+from gatewright.graph.json_schema import schema_of, unknown_keys
+from gatewright.graph.json_values import locate, plain
+from gatewright.graph.rules.index import Index
+
+LONGEST = 24_000
+
+
+def unknown_key(index: Index) -> Iterator[Issue]:
+    for path, known in unknown_keys(schema_of(Graph), index.document):
+        place, at = locate(index.document, path)
+        message = f"{place} is not a known key, and is ignored"
+        yield issue("W_UNKNOWN_KEY", message, at, unknown_key_remedy(str(path[-1]), known))
+
+
+def doc_too_large(index: Index) -> Iterator[Issue]:
+    # The canonical text differs from this one only in the order of its keys.
+    content = plain({key: value for key, value in index.document.items() if key != "layout"})
+    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    length = len(text.encode("utf-16-le", "surrogatepass")) // 2
+    if length > LONGEST:
+        yield issue(
+            "W_DOC_TOO_LARGE",
+            f"the document has {length:,} characters, and the format advises at most {LONGEST:,}",
+            [index.graph.id],
+            "Move long briefs into files that they name, or split the graph.",
+        )
