@@ -1,0 +1,130 @@
+"""Reading gatewright.toml, and limits from the command line or from Python."""
+
+import json
+import re
+import shlex
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from gatewright.core.config import Config, Limits
+from gatewright.errors import GatewrightError
+from gatewright.graph.faults import Fault, find_faults
+from gatewright.graph.json_values import dotted, plain
+from gatewright.graph.wording import shown
+from gatewright.inputs.text import read_text
+from gatewright.inputs.toml_lines import line_of
+
+CONFIG_NAME = "gatewright.toml"
+MOST_LISTED = 30
+
+
+def read_config(root: Path) -> Config:
+    path = root / CONFIG_NAME
+    if not path.exists() and not path.is_symlink():
+        return Config()
+    text = read_text(path)
+    values = _parse(text, path)
+    if faults := [*(_advised(fault, values) for fault in find_faults(values, Config)), *_escaping_copies(values)]:
+        placed = [(line_of(fault.path, text), fault) for fault in faults[:MOST_LISTED]]
+        placed.sort(key=lambda pair: pair[0] or 0)
+        raise _refusal([(f"{path}:{line}: " if line else f"{path}: ", fault) for line, fault in placed])
+    return msgspec.convert(plain(values), Config)
+
+
+def parse_limits(pairs: Iterable[str]) -> Limits:
+    """Limits from `--limit KEY=N` options. Of two for one key, the later wins."""
+    values: dict[str, object] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip():
+            raise GatewrightError(f"--limit takes KEY=N, not {shown(pair)}.", "For example: --limit dispatches=60")
+        values[key.strip().replace("-", "_")] = _number_or_word(value.strip())
+    return _limits(values, "--limit ")
+
+
+def check_limits(values: Mapping[str, object]) -> Limits:
+    """Limits from Python values, where None leaves one unset."""
+    given = {key: value for key, value in values.items() if value is not None or key not in Limits.__struct_fields__}
+    return _limits(given, "The limit ")
+
+
+def _limits(values: dict[str, object], prefix: str) -> Limits:
+    if faults := find_faults(values, Limits):
+        raise _refusal([(prefix, fault) for fault in faults])
+    return msgspec.convert(plain(values), Limits)
+
+
+def _number_or_word(text: str) -> object:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
+        where = f"{path}:{place[1]}:{place[2]}" if place else str(path)
+        reason = str(error).removesuffix(place[0] if place else "")
+        raise GatewrightError(f"{where}: this is not TOML: {reason}.", _syntax_remedy(reason)) from None
+
+
+def _syntax_remedy(reason: str) -> str:
+    if "overwrite" in reason or "twice" in reason:
+        return "A key or table may appear only once. Keep the one that you mean."
+    if "\\" in reason or "hex" in reason:
+        return "Put a string that has backslashes in single quotes, and close it on the same line."
+    return 'Write each setting as key = value, with text in straight quotes: test = "pytest -q". Comments start with #.'
+
+
+def _advised(fault: Fault, values: dict[str, Any]) -> Fault:
+    """The fault with a better remedy, if it is one of the mistakes that TOML invites."""
+    match fault.path:
+        case (_, *_, str(key)) if fault.kind == "unknown" and key in Config.__struct_fields__:
+            remedy = f"Move it above the first [table] header: down here it belongs to [{dotted(fault.path[:-1])}]."
+        case (str(key),) if key in Limits.__struct_fields__:
+            remedy = "Put it under a [limits] header."
+        case ("harnesses", str(name), "command") if isinstance(command := values["harnesses"][name]["command"], str):
+            remedy = f"List the program and its arguments: command = {json.dumps(_words(command), ensure_ascii=False)}"
+        case _:
+            remedy = fault.remedy
+    return Fault(fault.path, fault.problem.replace("an object", "a table"), remedy)
+
+
+def _words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return command.split()
+
+
+def _escaping_copies(values: dict[str, Any]) -> Iterator[Fault]:
+    names = values.get("copy")
+    for index, name in enumerate(names if isinstance(names, list) else ()):
+        if isinstance(name, str) and not _inside_repository(name):
+            yield Fault(
+                ("copy", index),
+                f"should be a path inside the repository, not {shown(name)}",
+                'Name a file or folder from the root of the repository, such as ".env", without ".." or ".git".',
+            )
+
+
+def _inside_repository(name: str) -> bool:
+    parts = PurePosixPath(name.lower()).parts
+    return bool(parts) and not name.startswith(("/", "~")) and not {"..", ".git"} & set(parts)
+
+
+def _refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
+    """One error that lists each fault after its prefix, with its remedy."""
+    sentences = [(f"{prefix}{dotted(fault.path)} {fault.problem}.", fault.remedy) for prefix, fault in faults]
+    if len(sentences) == 1:
+        return GatewrightError(*sentences[0])
+    listing = "\n".join(f"{message}\n  {remedy}" for message, remedy in sentences)
+    return GatewrightError(listing, "Correct these and try again.")

@@ -1,0 +1,40 @@
+"""The gatewright.toml that `init` writes."""
+
+import json
+
+from gatewright.inputs.detect import Detected
+
+TEMPLATE = """\
+# Gatewright's settings for this repository. Every one is optional.
+
+# The coding agent: claude, codex, gemini, opencode, or a name from [harnesses].
+{harness}
+
+# Work lands only if this passes. It runs in a private copy of the repository.
+{test}
+
+# Prepares each copy, and runs again when a lock file or manifest changes.
+{setup}
+
+# copy = [".env"]                  # untracked files that a copy needs
+# pass_env = ["DATABASE_URL"]      # commands inherit only a short safe list, and these
+# protect = ["tests/acceptance/"]  # paths that no agent may change
+
+# A run stops to ask when it reaches a limit. These are the defaults.
+[limits]
+# usd = 20                         # or "unlimited", on a flat-rate plan
+# dispatches = 40                  # executions of an agent or a check
+# minutes = 240
+"""
+
+
+def render_config(detected: Detected, harness: str | None) -> str:
+    return TEMPLATE.format(
+        harness=_setting("harness", harness, example="claude"),
+        test=_setting("test", detected.test, example="make test"),
+        setup=_setting("setup", detected.setup, example="make install"),
+    )
+
+
+def _setting(key: str, value: str | None, example: str) -> str:
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}" if value else f'# {key} = "{example}"'

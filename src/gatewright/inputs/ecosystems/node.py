@@ -1,0 +1,68 @@
+"""How a Node project is installed and tested."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from gatewright.inputs.ecosystems import Detected, parsed, table
+
+LOCK_FILES = {
+    "pnpm": ("pnpm-lock.yaml",),
+    "yarn": ("yarn.lock",),
+    "bun": ("bun.lock", "bun.lockb"),
+    "npm": ("package-lock.json", "npm-shrinkwrap.json"),
+}
+# With a lock file, and without.
+INSTALLS = {
+    "npm": ("npm ci", "npm install --no-package-lock"),
+    "pnpm": ("pnpm install --frozen-lockfile", "pnpm install --no-lockfile"),
+    "yarn": ("yarn install --frozen-lockfile", "yarn install --no-lockfile"),
+    "yarn 2": ("yarn install --immutable", "yarn install"),
+    "bun": ("bun install --frozen-lockfile", "bun install --no-save"),
+}
+# What makes a script wait for changes, and what to put in its place.
+WATCHING = {
+    r" --watch(?:All|-all)?(?:[= ]true)?(?=\s|$)(?! false)": "",
+    r"\b((?:mocha|vitest|ava)\b[^&|;]*?) -w(?=\s|$)": r"\1",
+    r"\bvitest (?:watch|dev)\b": "vitest run",
+    r"\b(ng test)\b(?!.*--(?:no-)?watch)": r"\1 --watch=false",
+    r"\b(karma start)\b(?!.*--single-run)": r"\1 --single-run",
+}
+NEVER_ENDS = re.compile(r"\b(nodemon|onchange|chokidar|watchexec)\b|\brun \S*watch")
+RUN_ONCE_SCRIPTS = ("test:ci", "test:run", "test:once")
+
+
+def detect(root: Path) -> Detected | None:
+    if not (root / "package.json").is_file():
+        return None
+    package = parsed(root / "package.json", json.loads)
+    locked = [manager for manager, names in LOCK_FILES.items() if any((root / name).is_file() for name in names)]
+    declared, _, version = str(package.get("packageManager")).partition("@")
+    manager = declared if declared in LOCK_FILES else next(iter(locked), "npm")
+    modern_yarn = manager == "yarn" and ((root / ".yarnrc.yml").is_file() or version[:2] not in ("", "1."))
+    with_lock, without = INSTALLS["yarn 2" if modern_yarn else manager]
+    needed = any(package.get(key) for key in ("dependencies", "devDependencies", "optionalDependencies", "workspaces"))
+    setup = with_lock if manager in locked else without
+    return Detected(_test(table(package, "scripts"), manager), setup if needed or locked else None, "node")
+
+
+def _test(scripts: dict[str, Any], manager: str) -> str | None:
+    script = str(scripts.get("test") or "")
+    if not script.strip() or "no test specified" in script:
+        return "bun test" if manager == "bun" else None
+    once = script
+    for sign, replacement in WATCHING.items():
+        once = re.sub(sign, replacement, once)
+    if once == script and not NEVER_ENDS.search(script):
+        # `bun test` is bun's own runner, and ignores the script.
+        return _as_in_ci("bun run test" if manager == "bun" else f"{manager} test", script)
+    if name := next((name for name in RUN_ONCE_SCRIPTS if name in scripts), None):
+        return _as_in_ci(f"{manager} run {name}", str(scripts[name]))
+    return None if NEVER_ENDS.search(script) else _as_in_ci(once, script)
+
+
+def _as_in_ci(command: str, script: str) -> str:
+    """These runners watch by default, unless they are told that nobody is there."""
+    watches = re.search(r"\bvitest\b(?! run)|\b(react-scripts|craco|react-app-rewired) test\b", script)
+    return f"CI=true {command}" if watches else command

@@ -1,0 +1,44 @@
+"""Reading a file that a person wrote, however their editor saved it."""
+
+import json
+from pathlib import Path
+
+from gatewright.errors import GatewrightError
+
+LARGEST_MB = 4
+
+
+class TooLarge(GatewrightError):
+    pass
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Every line ends in a plain newline."""
+    data = _read_bytes(path)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise GatewrightError(
+            f"{path}:{line}: the byte 0x{error.object[error.start]:02X} is not {error.encoding.upper()} text.",
+            "Save the file as UTF-8.",
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _read_bytes(path: Path) -> bytes:
+    largest = LARGEST_MB * 2**20
+    try:
+        with path.open("rb") as file:
+            data = file.read(largest + 1)
+    except FileNotFoundError:
+        raise GatewrightError(
+            f"{path} does not exist.", "Check the spelling, and the folder that you are in."
+        ) from None
+    except IsADirectoryError:
+        raise GatewrightError(f"{path} is a folder.", "Name a file instead.") from None
+    except OSError as error:
+        raise GatewrightError(f"{path} cannot be read: {error.strerror}.", "Check its path and permissions.") from None
+    if len(data) > largest:
+        raise TooLarge(f"{path} is larger than {LARGEST_MB} MB.", "Check that it is the file you meant.")
+    return data
