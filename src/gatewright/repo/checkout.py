@@ -1,0 +1,138 @@
+"""A folder of files that the engine tracks with a git directory and an index of its own."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gatewright.repo import disk
+from gatewright.repo.git import Git, GitError
+from gatewright.repo.ignores import DROPPINGS, exactly
+from gatewright.repo.lender import Lender
+from gatewright.repo.objects import Entries, index_entries, named, put_in_index, submodules, tree_entries
+
+
+@dataclass(frozen=True)
+class Checkout:
+    lender: Lender
+    path: Path
+    git_dir: Path
+    lock_fd: int
+    spared: tuple[str, ...] = ()
+    """Untracked paths that count as ignored. Folders may end in a slash."""
+
+    @property
+    def git(self) -> Git:
+        return replace(self.lender.engine_git(self.git_dir, self.path), locks=(self.lock_fd,))
+
+    @property
+    def index(self) -> Path:
+        return self.git_dir / "index"
+
+    @property
+    def ignored(self) -> list[str]:
+        return [*DROPPINGS, *map(exactly, self.spared)]
+
+    @property
+    def exclusions(self) -> list[str]:
+        """As options, which no .gitignore can overrule."""
+        return [f"--exclude={pattern}" for pattern in self.ignored]
+
+    def restore(self, commit: str, head: str) -> None:
+        """Make the files exactly the commit's, apart from ignored ones."""
+        self.lender.fetch_files(commit, head)
+        tree = tree_entries(self.lender.git, commit)
+        if not (disk.is_folder(self.path) and self.index.is_file()):
+            self._start_over()
+        try:
+            self._write_files(commit, tree)
+        except (GitError, OSError):
+            self._start_over()
+            self._write_files(commit, tree)
+        self.renew_dot_git(head)
+        for path, pinned in submodules(tree).items():
+            if inner := self.submodule(commit, path, pinned):
+                inner.restore(pinned, pinned)
+            elif disk.is_within(path, self.spared):
+                disk.remove_within(self.path, f"{path}/.git")  # It points into the `.git` that was just replaced.
+            else:
+                disk.make_empty(self.path / path)
+
+    def renew_dot_git(self, head: str) -> None:
+        self.lender.make_agent_dir(self.path / ".git", head, self.index, self.ignored)
+
+    def submodule(self, commit: str, path: str, pinned: str) -> "Checkout | None":
+        """The checkout of one of the commit's submodules, if the user has its files."""
+        lender = self.lender.submodule(self._submodule_name(commit, path), path, pinned)
+        if lender is None:
+            return None
+        git_dir = self.git_dir / "submodules" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+        inside = (spared.removeprefix(f"{path}/") for spared in self.spared if spared.startswith(f"{path}/"))
+        return Checkout(lender, self.path / path, git_dir, self.lock_fd, tuple(filter(None, inside)))
+
+    def _submodule_name(self, commit: str, path: str) -> str:
+        with contextlib.suppress(GitError):  # There may be no .gitmodules, or a broken one.
+            for key, value in self.lender.git.config(f"--blob={commit}:.gitmodules").items():
+                if key.endswith(".path") and value == path and ".." not in key.split("/"):
+                    return key.removeprefix("submodule.").removesuffix(".path")
+        return path
+
+    def untracked(self, *options: str) -> list[str]:
+        return self.git.fields("ls-files", "-z", "--others", *options)
+
+    def strays(self, commit: str) -> list[str]:
+        """What `restore` would delete: untracked files and whole folders that are not ignored."""
+        options = ("--directory", "--exclude-standard", *self.exclusions)
+        filled = set(self.untracked(*options, "--no-empty-directory"))
+        # A folder that holds only ignored files is no stray, but one that holds nothing at all is.
+        found = [p for p in self.untracked(*options) if p in filled or not any(disk.files_under(self.path, p[:-1]))]
+        for path, pinned in submodules(index_entries(self.git)).items():
+            if inner := self.submodule(commit, path, pinned):
+                found += [f"{path}/{stray}" for stray in inner.strays(pinned)]
+            elif any(disk.files_under(self.path, path)):
+                found.append(f"{path}/")
+        return found
+
+    def _start_over(self) -> None:
+        disk.remove(self.git_dir)
+        disk.make_empty(self.path)
+
+    def _write_files(self, commit: str, tree: Entries) -> None:
+        settings_changed = self.lender.make_engine_dir(self.git_dir)
+        disk.remove(self.git_dir / "index.lock")
+        before = index_entries(self.git)
+        if before and (settings_changed or named(before, ".gitattributes") != named(tree, ".gitattributes")):
+            put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
+        folders = ["", *(f"{folder}/" for folder in sorted(disk.folders_of([*before, *tree])))]
+        self._remove_what_misleads_git(folders, {**before, **tree})
+        self.git.run("read-tree", "--reset", "-u", commit)
+        self._remove_stale_bytecode(folders, tree)
+        self.git.run("clean", "-ffdq", *self.exclusions)
+
+    def _remove_what_misleads_git(self, folders: Iterable[str], tracked: Entries) -> None:
+        """Links in place of folders, nested repositories and untracked rules would all outlive `clean`."""
+        for folder in folders:
+            if (self.path / folder).is_symlink():
+                (self.path / folder).unlink()
+            for path in (f"{folder}.git", f"{folder}.gitattributes", f"{folder}.gitignore"):
+                if path not in tracked and path not in self.spared and os.path.lexists(f"{self.path}/{path}"):
+                    disk.remove_within(self.path, path)
+
+    def _remove_stale_bytecode(self, folders: Iterable[str], tracked: Entries) -> None:
+        """Python trusts bytecode if its source has the same size and was written in the same second."""
+        for folder in folders:
+            cache = self.path / folder / "__pycache__"
+            if not (disk.is_folder(cache) and disk.look(self.path, f"{folder}__pycache__")):
+                continue
+            for compiled in cache.glob("*.pyc"):
+                if f"{folder}__pycache__/{compiled.name}" not in tracked and _may_be_stale(compiled):
+                    disk.remove(compiled)
+            with contextlib.suppress(OSError):
+                cache.rmdir()  # Or a deleted package could still be imported, as a namespace.
+
+
+def _may_be_stale(compiled: Path) -> bool:
+    source = compiled.parent.parent / f"{compiled.name.partition('.')[0]}.py"
+    return not source.exists() or source.stat().st_ctime_ns >= compiled.lstat().st_mtime_ns

@@ -1,0 +1,99 @@
+"""Files, in folders where an agent may have left symbolic links and odd permissions."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a path in a tree, outermost first."""
+    end = path.find("/")
+    while end != -1:
+        yield path[:end]
+        end = path.find("/", end + 1)
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    innermost = {path[: path.rfind("/") + 1] for path in paths}
+    return {folder for path in innermost for folder in parents(path)}
+
+
+def is_within(path: str, others: Iterable[str]) -> bool:
+    return any(f"{path}/".startswith(f"{other.rstrip('/')}/") for other in others)
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def look(root: Path, path: str) -> os.stat_result | None:
+    """What git would see at the path: nothing, if the way there leads through a link."""
+    try:
+        return (root / path).lstat() if all(is_folder(root / folder) for folder in parents(path)) else None
+    except (FileNotFoundError, PermissionError):
+        return None
+
+
+def is_file(root: Path, path: str) -> bool:
+    """Whether the path holds anything but a folder."""
+    found = look(root, path)
+    return found is not None and not stat.S_ISDIR(found.st_mode)
+
+
+def files_under(root: Path, path: str) -> Iterator[str]:
+    if is_file(root, path):
+        yield path
+    elif look(root, path):
+        for child in sorted((root / path).iterdir()):
+            yield from files_under(root, f"{path}/{child.name}")
+
+
+def read_if_present(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
+def remove(path: Path) -> None:
+    """Delete whatever is there, without following links."""
+    if is_folder(path):
+        make_empty(path)
+        path.rmdir()
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_within(root: Path, path: str) -> None:
+    if look(root, path):
+        remove(root / path)
+
+
+def make_empty(folder: Path) -> None:
+    if not is_folder(folder):
+        folder.unlink(missing_ok=True)
+        folder.mkdir(parents=True)
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        folder.chmod(0o755)
+    for child in list(folder.iterdir()):
+        remove(child)
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Replace a file all at once. The caller holds a lock that covers it."""
+    draft = path.with_name(f"{path.name}.draft")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,90 @@
+"""Git's own locks, taken in such a way that those of a killed landing can be told from anyone else's."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gatewright.repo.disk import read_if_present
+from gatewright.repo.git import Git, GitError
+from gatewright.repo.intent import BlockedError, Intent
+
+PATIENCE_MS = 500  # An editor that polls `git status` takes locks for a moment.
+
+
+@contextmanager
+def index_lock(git_dir: Path, new: str) -> Iterator[None]:
+    """Git never reads another's index.lock, so ours can say whose it is."""
+    lock = git_dir / "index.lock"
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while not _create(lock, _signature(new)):
+        if time.monotonic() > deadline:
+            raise _held(lock)
+        time.sleep(0.02)
+    try:
+        yield
+    finally:
+        _remove_if_holding(lock, _signature(new))
+
+
+@contextmanager
+def ref_transaction(git: Git, branch: str, old: str, new: str) -> Iterator[None]:
+    """Lock the branch at old, and HEAD if it is on the branch. The branch moves if the block ends without an error."""
+    git = git.with_config(f"core.filesRefLockTimeout={PATIENCE_MS}")
+    with git.start("update-ref", "-m", "gatewright: land", "--stdin") as process:
+        assert process.stdin and process.stdout
+        process.stdin.write(os.fsencode(f"start\nupdate refs/heads/{branch} {new} {old}\nprepare\n"))
+        process.stdin.flush()
+        if [process.stdout.readline(), process.stdout.readline()] != [b"start: ok\n", b"prepare: ok\n"]:
+            raise _refusal(branch, process.communicate()[1])
+        yield
+        _, stderr = process.communicate(b"commit\n")
+        if process.returncode != 0:
+            raise GitError(f"Moving {branch}", stderr)
+
+
+def head_lock_fingerprint(git_dir: Path) -> str:
+    """Git leaves this lock empty, so it can only be known by its file."""
+    try:
+        found = (git_dir / "HEAD.lock").stat()
+    except FileNotFoundError:
+        return "none"
+    return f"{found.st_ino} {found.st_ctime_ns}"
+
+
+def remove_own_locks(common_dir: Path, branch: str, killed: Intent) -> None:
+    _remove_if_holding(common_dir / f"refs/heads/{branch}.lock", killed.new.encode())
+    if killed.git_dir:
+        git_dir = Path(killed.git_dir)
+        _remove_if_holding(git_dir / "index.lock", _signature(killed.new))
+        if killed.head_lock == head_lock_fingerprint(git_dir) != "none":
+            (git_dir / "HEAD.lock").unlink()
+
+
+def _refusal(branch: str, stderr: bytes) -> Exception:
+    held = re.search(r"Unable to create '(.*)': File exists", os.fsdecode(stderr))
+    return _held(held[1]) if held else GitError(f"Locking {branch}", stderr)
+
+
+def _held(lock: str | Path) -> BlockedError:
+    return BlockedError(f"Another git process holds {lock}. If none is running, delete that file.")
+
+
+def _signature(new: str) -> bytes:
+    return f"gatewright is landing {new}".encode()
+
+
+def _create(lock: Path, content: bytes) -> bool:
+    try:
+        with lock.open("xb") as file:
+            file.write(content)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _remove_if_holding(lock: Path, content: bytes) -> None:
+    if read_if_present(lock).strip() == content:
+        lock.unlink()

@@ -1,0 +1,34 @@
+"""What is never part of a change, as gitignore patterns."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from gatewright.repo.git import Git
+from gatewright.repo.objects import Entries, contents, named
+
+DROPPINGS = (
+    "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/", "*.egg-info/",
+    ".DS_Store",
+)  # fmt: skip
+
+
+def exactly(path: str) -> str:
+    # A pattern is one line, so a line break in a name can only be matched by a wildcard.
+    return "/" + re.sub(r"[\r\n]", "?", re.sub(r"([\\*?\[ ])", r"\\\1", path))
+
+
+def rules_of(git: Git, tree: Entries) -> bytes:
+    """All of a tree's .gitignore files as one, with the deeper ones last so that they still win."""
+    files = contents(git, named(tree, ".gitignore"))
+    outermost_first = sorted(files, key=lambda path: path.count("/"))
+    return os.fsencode("".join(f"{rule}\n" for path in outermost_first for rule in _from_root(path, files[path])))
+
+
+def _from_root(path: str, content: bytes) -> Iterator[str]:
+    folder = exactly(path.removesuffix(".gitignore"))
+    for line in re.split(r"\r?\n", os.fsdecode(content).removeprefix("\ufeff")):
+        negation, pattern = ("!", line[1:]) if line.startswith("!") else ("", line)
+        if pattern.strip("/ ") and not line.startswith("#"):
+            anchored = "/" in pattern.rstrip(" ").removesuffix("/")
+            yield negation + folder + (pattern.removeprefix("/") if anchored else f"**/{pattern}")

@@ -1,0 +1,146 @@
+"""Private git directories that borrow the objects of a repository, and none of its refs, hooks or remotes.
+
+They are written by hand: that is several times quicker than `git init`, and `clone --shared` does not share with a
+shallow source.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gatewright.repo.disk import read_if_present, remove
+from gatewright.repo.git import Git
+from gatewright.repo.repository import Repository
+
+# The settings that decide what is ignored, and how a blob differs from its file.
+SHARED_SETTINGS = (
+    "core.attributesfile", "core.autocrlf", "core.eol", "core.excludesfile", "core.precomposeunicode",
+    "core.sharedrepository", "extensions.objectformat", "filter.",
+)  # fmt: skip
+
+# Whatever the user's global settings say, the index is one plain file and every change on disk is noticed.
+FIXED_SETTINGS = {
+    "core.bare": "false",
+    "core.checkstat": "default",
+    "core.filemode": "true",
+    "core.fsmonitor": "false",
+    "core.ignorestat": "false",
+    "core.sparsecheckout": "false",
+    "core.splitindex": "false",
+    "core.symlinks": "true",
+    "core.trustctime": "true",
+    "core.untrackedcache": "false",
+    "gc.auto": "0",
+}
+
+BRANCH = "refs/heads/work"
+
+
+@dataclass(frozen=True)
+class Lender:
+    """The user's repository, or one of its submodules."""
+
+    git: Git
+    root: Path
+    common_dir: Path
+    git_dir: Path
+
+    @classmethod
+    def of(cls, repo: Repository) -> "Lender":
+        return cls(repo.git, repo.root, repo.common_dir, repo.git_dir)
+
+    @cached_property
+    def config(self) -> dict[str, str]:
+        return self.git.config()
+
+    def fetch_files(self, *commits: str) -> None:
+        """Complete these commits in a partial clone, since a borrower has no remote to fetch from."""
+        remotes = [key[7:-9] for key, on in self.config.items() if key.endswith(".promisor") and on == "true"]
+        remote = self.config.get("extensions.partialclone") or next(iter(remotes), None)
+        asked: list[str] = []
+        # A missing tree hides the blobs in it, which makes for a second round.
+        while remote and (missing := self._missing(commits)) and missing != asked:
+            options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none", "--stdin")
+            git = self.git.with_config("fetch.negotiationAlgorithm=noop")
+            git.run("fetch", remote, *options, stdin="\n".join(missing).encode())
+            asked = missing
+
+    def _missing(self, commits: Iterable[str]) -> list[str]:
+        listing = self.git.text("rev-list", "--objects", "--no-walk", "--no-object-names", "--missing=print", *commits)
+        return [line[1:] for line in listing.split() if line.startswith("?")]
+
+    def submodule(self, name: str, path: str, commit: str) -> "Lender | None":
+        """The user's local repository of a submodule, if there is one that has the commit."""
+        places = [self.git_dir / "modules" / name, self.common_dir / "modules" / name, self.root / path / ".git"]
+        for place in filter(Path.is_dir, places):
+            git = Git(place).with_variables(GIT_DIR=place, GIT_WORK_TREE=place)
+            if git.succeeds("cat-file", "-e", commit):
+                return Lender(git, self.root / path, place, place)
+        return None
+
+    def make_engine_dir(self, git_dir: Path) -> bool:
+        """Make or update a git directory for `engine_git`. Returns whether its settings changed."""
+        return self._make_git_dir(git_dir, {"lfs.storage": str(self.common_dir / "lfs")})
+
+    def make_agent_dir(self, git_dir: Path, head: str, index: Path, ignored: Iterable[str]) -> None:
+        """Replace a workspace's `.git`. What is done in it afterwards stays in it."""
+        remove(git_dir)
+        self._make_git_dir(git_dir, {**self._identity(), "commit.gpgsign": "false", "tag.gpgsign": "false"})
+        (git_dir / "hooks").mkdir()
+        (git_dir / "objects/info").mkdir(parents=True)
+        (git_dir / "objects/info/alternates").write_bytes(os.fsencode(self.common_dir / "objects") + b"\n")
+        if shallow := read_if_present(self.common_dir / "shallow"):
+            (git_dir / "shallow").write_bytes(shallow)
+        refs = {BRANCH: head, **self.git.refs("refs/tags")}
+        (git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in refs.items())))
+        with (git_dir / "info/exclude").open("ab") as file:
+            file.write(os.fsencode("".join(f"\n{pattern}" for pattern in ignored) + "\n"))
+        shutil.copy2(index, git_dir / "index")  # Without its time, the copy would hide a same-size edit.
+
+    def _identity(self) -> dict[str, str]:
+        found = {
+            key: os.environ.get(variable) or self.config.get(key)
+            for key, variable in (("user.name", "GIT_AUTHOR_NAME"), ("user.email", "GIT_AUTHOR_EMAIL"))
+        }
+        return {key: value for key, value in found.items() if value}
+
+    def _make_git_dir(self, git_dir: Path, extra: Mapping[str, str]) -> bool:
+        for folder in ("refs/heads", "info"):
+            (git_dir / folder).mkdir(parents=True, exist_ok=True)
+        _update(git_dir / "HEAD", f"ref: {BRANCH}\n".encode())
+        _update(git_dir / "info/exclude", read_if_present(self.common_dir / "info/exclude"))
+        settings = {key: value for key, value in self.config.items() if key.startswith(SHARED_SETTINGS)}
+        settings["core.repositoryformatversion"] = "1" if "extensions.objectformat" in settings else "0"
+        settings["core.ignorecase"] = "true" if (git_dir / "head").exists() else "false"
+        new_config = _update(git_dir / "config", _config_file({**settings, **FIXED_SETTINGS, **extra}))
+        new_attributes = _update(git_dir / "info/attributes", read_if_present(self.common_dir / "info/attributes"))
+        return new_config or new_attributes
+
+    def engine_git(self, git_dir: Path, work_tree: Path) -> Git:
+        """Git that writes to the lender's objects, and never looks at the work tree's own `.git`."""
+        objects = self.common_dir / "objects"
+        return Git(work_tree).with_variables(GIT_DIR=git_dir, GIT_WORK_TREE=work_tree, GIT_OBJECT_DIRECTORY=objects)
+
+
+def _update(path: Path, content: bytes) -> bool:
+    differs = read_if_present(path) != content
+    if differs:
+        path.write_bytes(content)
+    return differs
+
+
+def _config_file(settings: Mapping[str, str]) -> bytes:
+    lines = []
+    for key, value in settings.items():
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        header = f"{section} {_quoted(subsection)}" if subsection else section
+        lines.append(f"[{header}]\n\t{name} = {_quoted(value)}\n")
+    return os.fsencode("".join(lines))
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,109 @@
+"""Workspaces persist across runs, in a pool for each kind of work, because resetting one is quicker than making one."""
+
+import hashlib
+import itertools
+import os
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from gatewright.errors import GatewrightError
+from gatewright.locks import try_lock, wait_for_lock
+from gatewright.repo import disk
+from gatewright.repo.repository import Repository
+from gatewright.repo.workspace import STATE, Workspace, owner_of
+
+Kind = Literal["writer", "critic", "check"]
+
+MOVE_HOME = "Set GATEWRIGHT_HOME to a folder of yours outside the repository."
+
+
+class Pools:
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
+        self._token = repo.state_dir / "pool-token"
+        self.root = _home()
+        self._refuse_root_in_checkout()
+
+    def acquire(self, kind: Kind) -> Workspace:
+        """The first workspace of its kind that is neither in use nor claimed. Reset it before use."""
+        pools = self._create()
+        slots = itertools.count()
+        while True:
+            folder = pools / f"{kind}-{next(slots)}"
+            if lock := _lock_if_idle(folder):
+                return self._open(folder, lock)
+
+    def claimed(self, owner: str) -> Workspace | None:
+        """The workspace that holds the owner's edits, once the last process in it is gone."""
+        for folder in self._folders():
+            if owner_of(folder) != owner:
+                continue
+            lock = wait_for_lock(_lock_path(folder))
+            if owner_of(folder) == owner:
+                disk.remove_within(folder, "files/.git/index.lock")
+                return self._open(folder, lock)
+            lock.close()
+        return None
+
+    def claims(self) -> list[str]:
+        return sorted(filter(None, map(owner_of, self._folders())))
+
+    def remove_idle(self) -> int:
+        removed = 0
+        for folder in self._folders():
+            if lock := _lock_if_idle(folder):
+                with lock:
+                    disk.remove(folder / STATE)  # First, so that what a kill leaves is not taken for a workspace.
+                    disk.remove(folder)
+                removed += 1
+        return removed
+
+    def _open(self, folder: Path, lock: BinaryIO) -> Workspace:
+        return Workspace(self._repo, folder, int(folder.name.rpartition("-")[2]), lock)
+
+    def _location(self) -> Path | None:
+        """The path tells a repository from its copy, and the token from an earlier one at the same path."""
+        token = disk.read_if_present(self._token)
+        key = hashlib.sha256(os.fsencode(self._repo.common_dir) + token).hexdigest()[:12]
+        return self.root / key if token else None
+
+    def _folders(self) -> list[Path]:
+        pools = self._location()
+        return sorted(filter(disk.is_folder, pools.glob("*-*"))) if pools else []
+
+    def _create(self) -> Path:
+        while (pools := self._location()) is None:
+            with wait_for_lock(self._token.with_suffix(".lock")):
+                if self._location() is None:
+                    disk.write_durably(self._token, os.urandom(16).hex().encode())
+        try:
+            pools.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, since secrets are copied in.
+        except OSError as error:
+            raise GatewrightError(f"Workspaces cannot be made in {self.root}: {error.strerror}.", MOVE_HOME) from error
+        return pools
+
+    def _refuse_root_in_checkout(self) -> None:
+        repo = self._repo
+        if self.root.is_relative_to(repo.root) and not self.root.is_relative_to(repo.common_dir):
+            git = repo.git.with_variables(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses the setting.
+            if not git.succeeds("check-ignore", "--quiet", str(self.root / "pool")):
+                message = f"Workspaces would be made in {self.root}, which is inside the repository and not ignored."
+                raise GatewrightError(message, MOVE_HOME)
+
+
+def _home() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return Path(os.environ.get("GATEWRIGHT_HOME") or Path(state, "gatewright")).expanduser().resolve()
+
+
+def _lock_path(folder: Path) -> Path:
+    """Beside the folder and never deleted, so that two processes cannot lock different files of one name."""
+    return folder.with_suffix(".lock")
+
+
+def _lock_if_idle(folder: Path) -> BinaryIO | None:
+    lock = try_lock(_lock_path(folder))
+    if lock and owner_of(folder):
+        lock.close()
+        return None
+    return lock

@@ -1,0 +1,165 @@
+"""The user's repository."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gatewright.errors import GatewrightError
+from gatewright.repo.git import Git, GitError, nul_separated
+from gatewright.repo.objects import is_ancestor, tree_entries, write_commit
+from gatewright.repo.worktrees import checkouts_of, operation_holding
+
+Status = Literal["added", "modified", "deleted"]
+
+OLDEST_GIT = (2, 38)
+STATUSES: dict[str, Status] = {"A": "added", "M": "modified", "T": "modified", "D": "deleted"}
+DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """The counts of lines are None for a binary file."""
+
+    path: str
+    status: Status
+    added: int | None
+    removed: int | None
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    common_dir: Path
+    git_dir: Path
+    """Where this worktree keeps its HEAD and index."""
+
+    @classmethod
+    def discover(cls, path: Path) -> "Repository":
+        questions = ("--is-bare-repository", "--show-toplevel", "--git-common-dir", "--git-dir")
+        done = Git(path).run("rev-parse", *questions, ok=(0, 128))
+        bare, *places = os.fsdecode(done.stdout).removesuffix("\n").split("\n")
+        if done.returncode == 0:
+            return cls(*((path / place).resolve() for place in places))
+        if bare == "true":
+            raise GatewrightError(f"{path} is a bare repository.", "Run this in a clone or a worktree of it.")
+        if bare == "false":
+            raise GatewrightError(f"{path} is inside a git directory.", "Run this among the project's files.")
+        if b"not a git repository" in done.stderr:
+            remedy = "Run this in your project, or start one with `git init` and a first commit."
+            raise GatewrightError(f"{path} is not in a git repository.", remedy)
+        raise GitError(f"Opening {path}", done.stderr)
+
+    @property
+    def git(self) -> Git:
+        return Git(self.root)
+
+    @property
+    def state_dir(self) -> Path:
+        return self.common_dir / "gatewright"
+
+    def require_git_version(self) -> None:
+        version = self.git.text("version")
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+            raise GatewrightError(f"{version} is too old.", "Install git 2.38 or newer.")
+
+    def identity(self) -> str:
+        git = self.git.with_config("user.useConfigOnly=true")
+        author, committer = (git.text("var", f"GIT_{role}_IDENT", ok=(0, 128)) for role in ("AUTHOR", "COMMITTER"))
+        if not author or not committer or "<>" in author:
+            raise GatewrightError(
+                "Git does not know who you are, and commits are made in your name.",
+                'Run `git config --global user.name "Your Name"` and `git config --global user.email you@example.com`.',
+            )
+        return author.rsplit(" ", 2)[0]
+
+    def current_branch(self) -> str | None:
+        return self.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)).removeprefix("refs/heads/") or None
+
+    def branches(self) -> list[str]:
+        return [ref.removeprefix("refs/heads/") for ref in self.git.refs("refs/heads")]
+
+    def tip(self, branch: str) -> str | None:
+        ref = f"refs/heads/{branch}"
+        return self.git.refs(ref).get(ref)
+
+    def contains(self, branch: str, commit: str) -> bool:
+        return is_ancestor(self.git, commit, f"refs/heads/{branch}")
+
+    def tree(self, commit: str) -> str:
+        return self.git.text("rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    def is_dirty(self) -> bool:
+        """Whether anything is staged, edited or untracked."""
+        return bool(self.git.text("status", "--porcelain", "--no-renames", "--untracked-files=normal"))
+
+    def files(self, commit: str) -> list[str]:
+        return list(tree_entries(self.git, commit))
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        if ".." in path.split("/"):
+            return None
+        request = nul_separated([f"{commit}:{path}"])
+        answer = self.git.run("cat-file", "-z", "--batch=%(objecttype)", stdin=request).stdout
+        kind, _, content = answer.partition(b"\n")
+        return content[:-1] if kind == b"blob" else None
+
+    def subjects(self, commit: str, count: int) -> list[str]:
+        """Newest first."""
+        done = self.git.run("rev-list", "--no-commit-header", "--format=%s", f"--max-count={count}", commit, "--")
+        return [line.decode(errors="replace") for line in done.stdout.splitlines()]
+
+    def changes(self, old: str, new: str) -> list[FileChange]:
+        fields = self.git.fields(*DIFF, "-z", "--no-renames", "--raw", "--numstat", old, new, "--")
+        end_of_raw = len(fields) // 3 * 2  # Each file has two raw fields, and one of counts after all of those.
+        return [_file_change(*pair) for pair in zip(fields[:end_of_raw:2], fields[end_of_raw:], strict=True)]
+
+    def diff(self, old: str, new: str) -> bytes:
+        return self.git.run(*DIFF, "--patch", "--find-renames", old, new, "--").stdout
+
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """A work-in-progress commit: unsigned, and seen by no hook."""
+        return write_commit(self.git, tree, parents, message)
+
+    def keep(self, name: str, commit: str) -> None:
+        """Make a run's candidate reachable, and show it on the run's branch unless the user has taken that over."""
+        self._set_run_refs(name, commit)
+
+    def forget(self, name: str) -> None:
+        self._set_run_refs(name, None)
+
+    def _set_run_refs(self, name: str, commit: str | None) -> None:
+        private, branch = f"refs/gatewright/{name}", f"refs/heads/gatewright/{name}"
+        refs = self.git.refs(private, branch)
+        kept, shown = refs.get(private), refs.get(branch)
+        ours = shown in (None, kept) or is_ancestor(self.git, branch, commit or private)
+        if ours and not self._is_in_use(f"gatewright/{name}"):
+            try:
+                return self._write_refs({private: kept, branch: shown}, commit)
+            except GitError:
+                pass  # The user has just moved the branch, or has one whose name is in the way.
+        return self._write_refs({private: kept}, commit)
+
+    def _is_in_use(self, branch: str) -> bool:
+        return bool(checkouts_of(self.git, branch) or operation_holding(self.common_dir, branch))
+
+    def _write_refs(self, expected: dict[str, str | None], commit: str | None) -> None:
+        commands = []
+        for ref, old in expected.items():
+            lock = self.common_dir / f"{ref}.lock"
+            if lock.exists():  # One process writes a run's refs, so this is from a predecessor that was killed.
+                lock.unlink(missing_ok=True)
+            if commit:
+                commands.append(f"update {ref} {commit} {old}\n" if old else f"create {ref} {commit}\n")
+            elif old:
+                commands.append(f"delete {ref} {old}\n")
+        self.git.run("update-ref", "-m", "gatewright: candidate", "--stdin", stdin=os.fsencode("".join(commands)))
+
+
+def _file_change(raw: str, counts: str) -> FileChange:
+    added, removed, path = counts.split("\t", 2)
+    if added == "-":
+        return FileChange(path, STATUSES[raw[-1]], None, None)
+    return FileChange(path, STATUSES[raw[-1]], int(added), int(removed))

@@ -1,0 +1,157 @@
+"""A private repository in which one agent or check works at a time."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from gatewright.repo import copies, disk
+from gatewright.repo.checkout import Checkout
+from gatewright.repo.lender import Lender
+from gatewright.repo.repository import Repository
+from gatewright.repo.snapshot import Snapshot, changed_paths, take_snapshot
+
+__all__ = ["Snapshot", "Workspace", "owner_of"]
+
+CLAIM = "claim"
+STATE = "state.json"
+
+
+class _State(msgspec.Struct, frozen=True):
+    commit: str = ""
+    head: str = ""
+    prepared: str | None = None
+    # Paths are bytes here because JSON cannot hold a name that is not UTF-8.
+    copied: tuple[bytes, ...] = ()
+    leftovers: tuple[bytes, ...] = ()
+    """What setup left that nothing ignores."""
+    installed: tuple[bytes, ...] = ()
+    """Everything untracked that was there after setup."""
+
+
+def owner_of(folder: Path) -> str | None:
+    return disk.read_if_present(folder / CLAIM).decode() or None
+
+
+class Workspace:
+    def __init__(self, repo: Repository, folder: Path, slot: int, lock: BinaryIO) -> None:
+        self.folder = folder
+        self.path = folder / "files"
+        self.out = folder / "out"
+        self.slot = slot
+        self.lock_fd = lock.fileno()
+        self._repo = repo
+        self._lock = lock
+        self._state = self._load()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.close()
+
+    @property
+    def commit(self) -> str:
+        """The commit of the last reset; empty before the first."""
+        return self._state.commit
+
+    @property
+    def prepared(self) -> str | None:
+        """The key of the last successful setup, for as long as what it installed is still there."""
+        intact = all(os.path.lexists(self.path / path) for path in _decoded(self._state.installed))
+        return self._state.prepared if intact else None
+
+    def claim(self, owner: str) -> None:
+        """Mark the workspace as holding edits that are in no snapshot, so that only their owner gets it again."""
+        disk.write_durably(self.folder / CLAIM, owner.encode())
+
+    def release_claim(self) -> None:
+        disk.remove(self.folder / CLAIM)
+        disk.sync_folder(self.folder)
+
+    def reset(self, commit: str, *, head: str | None = None) -> None:
+        """Make the files exactly the commit's, apart from ignored ones. With `head`, they show as staged on it."""
+        commit, head = self._repo.git.text("rev-parse", f"{commit}^{{commit}}", f"{head or commit}^{{commit}}").split()
+        self._remove_copies()
+        disk.make_empty(self.out)
+        self._checkout().restore(commit, head)
+        self._save(replace(self._state, commit=commit, head=head))
+
+    def copy_in(self, paths: Iterable[str]) -> None:
+        """Copy untracked files and folders from the user's checkout. They stay until the next reset."""
+        self._remove_copies()
+        checkout = self._checkout()
+        pools = self.folder.parent
+        wanted = [p for p in copies.paths_to_copy(checkout, paths) if not (self._repo.root / p).is_relative_to(pools)]
+        if wanted:
+            self._save(replace(self._state, copied=_encoded(wanted)))  # First, so that a kill leaves none unrecorded.
+            for path in wanted:
+                copies.copy(checkout, path)
+            self._checkout().renew_dot_git(self._state.head)
+
+    def mark_prepared(self, key: str | None) -> None:
+        """Call with None before setup runs, and with its key once it has succeeded."""
+        if key is None:
+            self._save(replace(self._state, prepared=None))
+            return
+        copied = _decoded(self._state.copied)
+        self._state = replace(self._state, leftovers=())
+        self._state = replace(self._state, leftovers=_encoded(self._checkout().strays(self.commit)))
+        checkout = self._checkout()
+        checkout.restore(self.commit, self._state.head)
+        installed = [
+            path
+            for path in checkout.untracked("--directory", "--exclude=__pycache__/")
+            if not any(disk.is_within(copy, [path]) for copy in copied)
+        ]
+        self._save(replace(self._state, prepared=key, installed=_encoded(installed)))
+
+    def changed(self) -> list[str]:
+        """The paths that differ from the last reset."""
+        return changed_paths(self._intact_checkout(), self.commit)
+
+    def snapshot(self, *, base: str, limit_bytes: int) -> Snapshot:
+        """Store the files as they are in the user's repository. The base's .gitignore files still apply."""
+        return take_snapshot(self._intact_checkout(), self.commit, base, limit_bytes)
+
+    def _checkout(self) -> Checkout:
+        spared = _decoded(self._state.copied + self._state.leftovers)
+        return Checkout(Lender.of(self._repo), self.path, self.folder / "git", self.lock_fd, spared)
+
+    def _intact_checkout(self) -> Checkout:
+        """A folder that has vanished is damage, and not a change that deletes every file."""
+        checkout = self._checkout()
+        if not disk.is_folder(self.path):
+            checkout.restore(self.commit, self._state.head)
+        return checkout
+
+    def _remove_copies(self) -> None:
+        for path in _decoded(self._state.copied) if disk.is_folder(self.path) else ():
+            disk.remove_within(self.path, path)
+        self._save(replace(self._state, copied=()))
+
+    def _load(self) -> _State:
+        try:
+            return msgspec.json.decode(disk.read_if_present(self.folder / STATE), type=_State)
+        except msgspec.DecodeError:
+            if not owner_of(self.folder):  # New, half made or half deleted.
+                disk.make_empty(self.folder)
+                self.path.mkdir()
+                self.out.mkdir()
+            return _State()
+
+    def _save(self, state: _State) -> None:
+        if state != self._state:
+            disk.write_durably(self.folder / STATE, msgspec.json.encode(state))
+            self._state = state
+
+
+def _encoded(paths: Iterable[str]) -> tuple[bytes, ...]:
+    return tuple(map(os.fsencode, paths))
+
+
+def _decoded(paths: Iterable[bytes]) -> tuple[str, ...]:
+    return tuple(map(os.fsdecode, paths))
