@@ -58,7 +58,7 @@ class ClaudeCode:
         self, request: Request, launch: Launch, on_usage: Callable[[Usage], None], on_action: Callable[[str], None]
     ) -> Reply:
         try:
-            argv = [self._program(), *HEADLESS, *_permissions(request), *self._options(request)]
+            argv = [self._program(), *HEADLESS, *_permissions(request, launch.cwd), *self._options(request)]
         except GatewrightError as error:
             return Reply("unavailable", problem=str(error))
         launch = configured(launch, self.config, ENVIRONMENT | inherited(["CLAUDE_CONFIG_DIR"]))
@@ -86,7 +86,7 @@ class ClaudeCode:
         return [word for option, value in options.items() if value for word in (option, value)]
 
 
-def _permissions(request: Request) -> list[str]:
+def _permissions(request: Request, workspace: Path) -> list[str]:
     granted = {tool for capability in request.capabilities for tool in TOOLS.get(capability, ())}
     tools = granted | {"Read"} | ({"Skill"} if request.skills else set())
     allowed = [*(tool for tool in ALLOWED_OUTRIGHT if tool in tools), *(f"Skill({name})" for name in request.skills)]
@@ -96,7 +96,7 @@ def _permissions(request: Request) -> list[str]:
         *("--add-dir", str(request.out)),
         *("--tools", ",".join(sorted(tools))),
         *(("--allowedTools", *allowed) if allowed else ()),
-        *(() if "Read" in granted else ("--disallowedTools", "Read(./**)")),
+        *(() if "Read" in granted else ("--disallowedTools", f"Read(/{workspace}/**)")),
     ]
 
 
