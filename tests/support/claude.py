@@ -1,0 +1,44 @@
+"""The pinned Claude Code CLI, pointed at a scripted model server. No other copy is ever run."""
+
+import json
+
+import pytest
+
+from tests.support.shared import PROJECT
+
+PACKAGE = "@anthropic-ai/claude-code"
+KEY = "made-up-key"
+
+
+def pinned_claude():
+    version = json.loads((PROJECT / "tests/tools/package.json").read_text())["dependencies"][PACKAGE]
+    # The package's own `bin` is a stub until its install script has run, so this is the platform's binary.
+    for binary in sorted((PROJECT / ".tools/node_modules").glob(f"{PACKAGE}-*/claude")):
+        if json.loads(binary.with_name("package.json").read_text())["version"] == version:
+            return binary
+    pytest.fail(f"Claude Code {version} is not in .tools/. Run `make test-claude`, which installs it.", pytrace=False)
+
+
+def claude_settings(server, scratch, **env):
+    """The fields of [harnesses.claude]. The CLI gets a HOME and a temporary folder of its own under `scratch`."""
+    home, temporary = scratch / "claude-home", scratch / "claude-tmp"
+    for folder in (home, temporary):
+        folder.mkdir(parents=True, exist_ok=True)
+    defaults = {
+        "ANTHROPIC_BASE_URL": server.url,
+        "ANTHROPIC_API_KEY": KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "DISABLE_TELEMETRY": "1",
+        "HOME": str(home),
+        "TMPDIR": str(temporary),
+        "CLAUDE_CODE_TMPDIR": str(temporary),
+        "SHELL": "/bin/bash",
+    }
+    return {"executable": str(pinned_claude()), "env": defaults | env}
+
+
+def claude_toml(server, scratch, **env):
+    """The same, as a table to put at the end of gatewright.toml."""
+    settings = claude_settings(server, scratch, **env)
+    pairs = ", ".join(f"{name} = {json.dumps(value)}" for name, value in settings["env"].items())
+    return f"[harnesses.claude]\nexecutable = {json.dumps(settings['executable'])}\nenv = {{ {pairs} }}\n"

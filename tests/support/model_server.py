@@ -1,0 +1,199 @@
+"""A scripted stand-in for Anthropic's Messages API, on loopback.
+
+    with ModelServer(call("Bash", command="pytest"), answer(verdict="pass", summary="Fine", when="critic")) as server:
+        ...
+
+Each request takes the first unused step whose `when` is in its body.
+"""
+
+import json
+import threading
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PATIENCE = 60
+
+
+class Hold:
+    """Keeps a response back until the test releases it."""
+
+    def __init__(self):
+        self.reached = threading.Event()
+        self.released = threading.Event()
+
+    def wait(self):
+        assert self.reached.wait(PATIENCE), "the held step was never requested"
+
+    def release(self):
+        self.released.set()
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int = 1000
+    output: int = 200
+    cache_read: int = 5000
+    cache_write: int = 300
+
+    @property
+    def total(self):
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    when: str = ""
+    repeat: bool = False
+    hold: Hold | None = None
+    tokens: Tokens = Tokens()
+    text: str = ""
+    tool: str = ""
+    arguments: object = None  # a dict, or a function from the request to one
+    status: int = 200
+    error: str = ""
+    headers: dict = field(default_factory=dict)
+
+
+def say(text, **options):
+    return Step(text=text, **options)
+
+
+def call(tool, /, *, when="", repeat=False, hold=None, tokens=Step.tokens, **arguments):
+    return Step(tool=tool, arguments=arguments, when=when, repeat=repeat, hold=hold, tokens=tokens)
+
+
+def answer(**fields):
+    return call("StructuredOutput", **fields)
+
+
+def refuse(status, error, message, *, repeat=True, **options):
+    return Step(status=status, error=error, text=message, repeat=repeat, **options)
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    headers: dict
+    body: dict
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def tools(self):
+        return {tool["name"]: tool for tool in self.body.get("tools", ())}
+
+    @property
+    def tool_results(self):
+        contents = [message["content"] for message in self.body["messages"] if isinstance(message["content"], list)]
+        return [block for content in contents for block in content if block["type"] == "tool_result"]
+
+
+class ModelServer:
+    def __init__(self, *steps):
+        self.requests = []
+        self._steps = list(steps)
+        self._holds = []
+        self._lock = threading.Lock()
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http.script = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        for hold in self._holds:
+            hold.release()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def add(self, *steps):
+        with self._lock:
+            self._steps += steps
+
+    def take(self, request):
+        text = request.text
+        with self._lock:
+            self.requests.append(request)
+            step = next((step for step in self._steps if step.when in text), None)
+            if step is None:
+                return refuse(400, "invalid_request_error", "The script has no step for this request")
+            if not step.repeat:
+                self._steps.remove(step)
+            if step.hold:
+                self._holds.append(step.hold)
+        if step.hold:
+            step.hold.reached.set()
+            step.hold.released.wait(PATIENCE)
+        return step
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path.partition("?")[0] != "/v1/messages":
+            return self._send(404, "application/json", "{}")
+        request = ModelRequest({name.lower(): value for name, value in self.headers.items()}, body)
+        step = self.server.script.take(request)
+        if step.error:
+            error = {"type": "error", "error": {"type": step.error, "message": step.text}}
+            return self._send(step.status, "application/json", json.dumps(error), step.headers)
+        message = _message(step, request)
+        if not body.get("stream"):
+            return self._send(200, "application/json", json.dumps(message))
+        events = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message))
+        return self._send(200, "text/event-stream", events)
+
+    def _send(self, status, content_type, text, headers=None):
+        data = text.encode()
+        try:
+            self.send_response(status)
+            for name, value in {"content-type": content_type, "content-length": len(data), **(headers or {})}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(data)
+        except ConnectionError:
+            pass  # tests kill agents in mid-request
+
+    def log_message(self, *_):
+        pass
+
+
+def _message(step, request):
+    content = [{"type": "text", "text": step.text}] if step.text else []
+    if step.tool:
+        arguments = step.arguments(request) if callable(step.arguments) else step.arguments
+        content.append({"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": step.tool, "input": arguments})
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": request.body["model"],
+        "content": content,
+        "stop_reason": "tool_use" if step.tool else "end_turn",
+        "usage": {
+            "input_tokens": step.tokens.input,
+            "output_tokens": step.tokens.output,
+            "cache_read_input_tokens": step.tokens.cache_read,
+            "cache_creation_input_tokens": step.tokens.cache_write,
+        },
+    }
+
+
+def _events(message):
+    opening = {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 1}}
+    yield {"type": "message_start", "message": message | opening}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    usage = {"output_tokens": message["usage"]["output_tokens"]}
+    yield {"type": "message_delta", "delta": {"stop_reason": message["stop_reason"]}, "usage": usage}
+    yield {"type": "message_stop"}
