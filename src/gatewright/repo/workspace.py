@@ -98,8 +98,8 @@ class Workspace:
             self._save(replace(self._state, prepared=None))
             return
         copied = _decoded(self._state.copied)
-        self._state = replace(self._state, leftovers=())
-        self._state = replace(self._state, leftovers=_encoded(self._checkout().strays(self.commit)))
+        leftovers = self._checkout(sparing=copied).strays(self.commit)
+        self._save(replace(self._state, leftovers=_encoded(leftovers)))
         checkout = self._checkout()
         checkout.restore(self.commit, self._state.head)
         installed = [
@@ -117,8 +117,8 @@ class Workspace:
         """Store the files as they are in the user's repository. The base's .gitignore files still apply."""
         return take_snapshot(self._intact_checkout(), self.commit, base, limit_bytes)
 
-    def _checkout(self) -> Checkout:
-        spared = _decoded(self._state.copied + self._state.leftovers)
+    def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
+        spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing
         return Checkout(Lender.of(self._repo), self.path, self.folder / "git", self.lock_fd, spared)
 
     def _intact_checkout(self) -> Checkout:
