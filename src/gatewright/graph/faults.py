@@ -6,6 +6,7 @@ jsonschema-rs on the model's schema. The words come from the schema at the fault
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
@@ -61,10 +62,8 @@ def _explain(errors: Iterable["ValidationError"], root: Schema, document: object
                 known = list(intended(schema, value)["properties"])
                 for key in (key for key in value if key not in known):
                     yield Fault((*path, key), "is not a known key", unknown_key_remedy(key, known), "unknown")
-            case "propertyNames":
-                key, names = details["error"].instance, schema["propertyNames"]
-                remedy = did_you_mean(key, choices(names)) or "Rename the key."
-                yield Fault((*path, key), f"has a key that should be {expectation(names)}", remedy)
+            case "not":
+                yield from _bad_keys(path, schema["not"]["not"]["propertyNames"], value)
             case _:
                 yield _bad_value(path, intended(schema, value), value)
 
@@ -97,6 +96,14 @@ def _missing(path: KeyPath, schema: Schema, strays: Iterable[str]) -> Fault:
     misspelt = next((key for key in sorted(strays) if did_you_mean(key, [str(path[-1])])), None)
     remedy = f"Did you mean {shown(path[-1])} for {shown(misspelt)}?" if misspelt else f"Add {shown(path[-1])}."
     return Fault(path, f"is missing; it should be {expectation(schema)}", remedy, "missing")
+
+
+def _bad_keys(path: KeyPath, schema: Schema, keys: Iterable[str]) -> Iterator[Fault]:
+    import jsonschema_rs
+
+    for key in filterfalse(jsonschema_rs.validator_for(schema).is_valid, keys):
+        remedy = did_you_mean(key, choices(schema)) or "Rename the key."
+        yield Fault((*path, key), f"is not allowed as a key, which should be {expectation(schema)}", remedy)
 
 
 def _bad_value(path: KeyPath, schema: Schema, value: object) -> Fault:

@@ -38,6 +38,9 @@ def schema_of(model: type) -> Schema:
         for keyword in ("items", "additionalProperties"):
             if schema.get(keyword):
                 schema[keyword] = expand(schema[keyword])
+        if "propertyNames" in schema:
+            # Negated twice, it gives one error for the object. Otherwise each bad key's error copies the whole object.
+            schema["not"] = {"not": {"propertyNames": schema.pop("propertyNames")}}
         return schema
 
     return expand(generated)
@@ -73,7 +76,9 @@ def unknown_keys(schema: Schema, value: object, path: KeyPath = ()) -> Iterator[
 
 
 def choices(schema: Schema) -> list[str]:
-    return [str(value) for option in schema.get("anyOf", [schema]) for value in option.get("enum", ())]
+    """The words that the schema allows."""
+    values = (value for option in schema.get("anyOf", [schema]) for value in option.get("enum", ()))
+    return [value for value in values if isinstance(value, str)]
 
 
 def expectation(schema: Schema) -> str:

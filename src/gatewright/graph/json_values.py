@@ -1,5 +1,6 @@
 """Parsed JSON, and places within it."""
 
+import re
 import sys
 from typing import Any
 
@@ -7,16 +8,19 @@ Document = dict[str, Any]
 KeyPath = tuple[str | int, ...]
 
 DEEPEST = 64
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def plain(value: object, depth: int = 0) -> Any:
-    """The value as JSON means it: `1.0` is `1`, and what JSON cannot hold (NaN, a date) is null."""
+    """The value as JSON means it: `1.0` is `1`, and what JSON cannot hold (NaN, a date, undecoded bytes) is null."""
     match value:
         case dict() if depth < DEEPEST:
-            return {str(key): plain(item, depth + 1) for key, item in value.items()}
+            return {SURROGATE.sub("?", str(key)): plain(item, depth + 1) for key, item in value.items()}
         case list() | tuple() if depth < DEEPEST:
             return [plain(item, depth + 1) for item in value]
-        case bool() | str():
+        case str() if not SURROGATE.search(value):
+            return value
+        case bool():
             return value
         case int() | float() if abs(value) <= sys.float_info.max:
             return int(value) if value == int(value) else value

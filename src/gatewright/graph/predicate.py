@@ -10,7 +10,7 @@ from gatewright.graph.document import CheckBody, CheckNode, Predicate
 from gatewright.graph.phrasings import QUOTED, Terms, read_clause
 
 SENTENCE_BREAK = r";|\.(?=\s|$)"
-EXPLANATION = r":\s"
+EXPLANATION = r":\s(?!\d)|(?<!code)(?<!status):\s"  # any colon but the one in "exit code: 0"
 CLAUSE_BREAK = r"[,()]|\band\b"
 # Beside one of these words, a clause that looks like a condition may be an alternative or a way to fail.
 HEDGE = re.compile(r"\b(or|either|if|when|unless|otherwise|else|except)\b|^fail(s|ure|ed)?$", re.IGNORECASE)

@@ -29,7 +29,9 @@ def read_config(root: Path) -> Config:
         return Config()
     text = read_text(path)
     values = _parse(text, path)
-    if faults := [*(_advised(fault, values) for fault in find_faults(values, Config)), *_escaping_copies(values)]:
+    faults = [_advised(fault, values) for fault in find_faults(values, Config)]
+    faults += [*_escaping_copies(values), *_garbled_commands(values)]
+    if faults:
         placed = [(line_of(fault.path, text), fault) for fault in faults[:MOST_LISTED]]
         placed.sort(key=lambda pair: pair[0] or 0)
         raise _refusal([(f"{path}:{line}: " if line else f"{path}: ", fault) for line, fault in placed])
@@ -119,6 +121,13 @@ def _escaping_copies(values: dict[str, Any]) -> Iterator[Fault]:
 def _inside_repository(name: str) -> bool:
     parts = PurePosixPath(name.lower()).parts
     return bool(parts) and not name.startswith(("/", "~")) and not {"..", ".git"} & set(parts)
+
+
+def _garbled_commands(values: dict[str, Any]) -> Iterator[Fault]:
+    """A command pasted from a web page may have spaces that the shell does not take for spaces."""
+    for key in ("test", "setup"):
+        if isinstance(command := values.get(key), str) and (odd := re.search(r"[\0\xa0\u200b\u202f]", command)):
+            yield Fault((key,), f"holds the invisible character U+{ord(odd[0]):04X}", "Retype it with plain spaces.")
 
 
 def _refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:

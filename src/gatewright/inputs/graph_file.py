@@ -6,14 +6,13 @@ import re
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
-from gatewright.graph.json_values import DEEPEST
+from gatewright.graph.json_values import DEEPEST, SURROGATE
 from gatewright.graph.wording import shown
 from gatewright.inputs.text import TooLarge, read_text
 
 TOKEN = re.compile(
     r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*:)?|(?P<number>-?(?:\d[\d.eE+-]*|NaN|Infinity))|[\[\]{}]'
 )
-SURROGATE = re.compile("[\ud800-\udfff]")
 # What the text looks like from the point where the parser gave up, and what that calls for.
 REMEDIES = {
     r"/[/*]|#": "JSON has no comments. Remove this one.",

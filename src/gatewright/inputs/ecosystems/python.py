@@ -1,6 +1,7 @@
 """How a Python project is tested."""
 
 import re
+import shlex
 from pathlib import Path
 
 from gatewright.inputs.ecosystems import Detected, peek
@@ -9,6 +10,7 @@ from gatewright.inputs.ecosystems.python_setup import requirement_files, setup_c
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")
 NOT_SEARCHED = {"node_modules", "venv", "env", "build", "dist", "target", "vendor", "site-packages", "__pycache__"}
 TEST_FILE = re.compile(r"(test_.*|.*_test|tests?)\.py")
+PYTEST = "-m pytest -q"
 MOST_READ = 200
 DEEPEST = 4
 
@@ -28,10 +30,12 @@ def detect_loose_tests(root: Path) -> Detected | None:
 
 
 def _commands(root: Path, files: list[Path], uses_pytest: bool) -> Detected:
-    runner = "-m pytest -q" if uses_pytest else _runner(root, files)
-    setup = setup_command(root, pytest=runner == "-m pytest -q")
+    runner = PYTEST if uses_pytest else _runner(root, files)
+    setup = setup_command(root, pytest=runner == PYTEST)
     if runner is None:
         return Detected(None, setup, "python")
+    if runner == PYTEST and all(file.stem in ("test", "tests") for file in files):  # names that pytest passes over
+        runner = " ".join([runner, *(shlex.quote(str(file)) for file in files)])
     test = f"{'python' if setup else 'python3'} {runner}"
     packaged = (root / "pyproject.toml").is_file() or (root / "setup.py").is_file()
     return Detected(f"PYTHONPATH=src {test}" if (root / "src").is_dir() and not packaged else test, setup, "python")
@@ -43,7 +47,7 @@ def _runner(root: Path, files: list[Path]) -> str | None:
         return None
     texts = [peek(root / file) for file in files]
     if any("pytest" in text for text in texts) or any((root / f.parent / "conftest.py").is_file() for f in files):
-        return "-m pytest -q"
+        return PYTEST
     if (root / "manage.py").is_file():
         return "manage.py test"
     if all(map(_is_unittest, files, texts)):
@@ -52,7 +56,7 @@ def _runner(root: Path, files: list[Path]) -> str | None:
             return "-m unittest"
         if len(starts) == 1 and re.fullmatch(r"[\w/-]+", start := str(starts.pop())):
             return f"-m unittest discover -s {start}"
-    return "-m pytest -q"
+    return PYTEST
 
 
 def _is_unittest(file: Path, text: str) -> bool:

@@ -34,7 +34,7 @@ def setup_command(root: Path, *, pytest: bool) -> str | None:
         command = ["POETRY_VIRTUALENVS_IN_PROJECT=true poetry install -n"]
         command += [*_options("--extras", extras), *_options("--with", groups)]
     elif (lock := root / "pdm.lock").is_file():
-        command = ["python3 -m venv .venv && PDM_IGNORE_SAVED_PYTHON=1 pdm sync"]
+        command = ["python3 -m venv .venv && pdm sync && rm -f .pdm-python"]
     elif (lock := root / "Pipfile.lock").is_file():
         command = ["PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev"]
     elif (lock := root / "Pipfile").is_file():
