@@ -1,0 +1,206 @@
+"""Everything that can happen to a run. The journal stores these, and all state is a fold over them.
+
+There are three sources. The core decides (`decide.py`), the engine reports what its steps did, and people act
+(`decisions.py`). The core's decisions are stored rather than derived again on reading, so a journal means the same
+to every later version, whatever that version would have decided.
+"""
+
+from typing import Any, Literal
+
+from gatewright.core.config import Config, Limits
+from gatewright.core.jobs import Candidate, Job, Outcome, Tagged
+from gatewright.core.reply import Record, Reply, Usage
+
+
+class Spec(Record, frozen=True, kw_only=True):
+    """What a run was started with. Later changes to the user's files do not reach it."""
+
+    name: str
+    goal: str
+    document: dict[str, Any]
+    config: Config
+    target: str
+    checkout: str
+    land: bool | None = None  # None lands on approval at a landing gate
+    allow: tuple[str, ...] = ()
+    guarded: tuple[str, ...] = ()  # files that judge the work: the graph, checklists, the checks' scripts
+    commands: tuple[str, ...] = ()  # each `output of CMD` that starts with a real program
+    tracked: tuple[str, ...] = ()  # the paths that the graph names and the base has
+    warnings: tuple[str, ...] = ()
+
+
+class Feedback(Record, frozen=True):
+    """One reason why work is sent on or back, and the step whose log or reports say more."""
+
+    title: str
+    text: str = ""
+    step: int | None = None
+
+
+class Arrival(Record, frozen=True):
+    node: str
+    edges: tuple[str, ...] = ()
+    feedback: tuple[Feedback, ...] = ()
+    returned: bool = False  # by a failure, so that changing nothing is no progress
+
+
+QuestionCode = Literal[
+    "gate", "max-iterations", "budget", "no-progress", "malformed", "failed", "scope", "landing-blocked"
+]
+
+
+class Question(Record, frozen=True):
+    id: str
+    code: QuestionCode
+    node: str
+    candidate: str
+    message: str
+    options: tuple[str, ...]
+    loop: str | None = None
+    raise_to: Limits | None = None  # what the option `raise` would set
+
+
+class RunStarted(Tagged, frozen=True, tag="run-started"):
+    spec: Spec
+    candidate: Candidate
+
+
+# What the core decides
+
+Why = Literal["entry", "edge", "stop", "sent-back", "review-again", "steered", "new-message"]
+Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked"]
+
+
+class Routed(Tagged, frozen=True, tag="routed"):
+    """The visit to `source` is over, and the work arrives at other nodes."""
+
+    source: str | None
+    why: Why
+    arrivals: tuple[Arrival, ...]
+    result: str = ""
+    rounds: tuple[str, ...] = ()  # the loops that begin another round
+    stop: tuple[str, int] | None = None  # the loop, and which of its stops, whose `then` this follows
+
+
+class Repeated(Tagged, frozen=True, tag="repeated"):
+    """The node gets another attempt within the round."""
+
+    node: str
+    cause: Cause
+    problem: str
+
+
+class StepStarted(Tagged, frozen=True, tag="step-started"):
+    step: int
+    node: str
+    job: Job
+
+
+class Asked(Tagged, frozen=True, tag="asked"):
+    question: Question
+
+
+class Withdrawn(Tagged, frozen=True, tag="withdrawn"):
+    """What the question was about has gone away, as when a limit is raised."""
+
+    question: str
+
+
+class Ended(Tagged, frozen=True, tag="ended"):
+    outcome: Literal["succeeded", "halted", "cancelled"]
+    reason: str
+    node: str | None = None
+
+
+# What the engine reports
+
+
+class Elapsed(Tagged, frozen=True, tag="elapsed"):
+    """Time in which steps were running. The core has no other clock."""
+
+    seconds: float
+
+
+class Metered(Tagged, frozen=True, tag="metered"):
+    step: int
+    usage: Usage
+
+
+class Replied(Tagged, frozen=True, tag="replied"):
+    """Recorded the moment an agent ends, so that a crash during its snapshot does not pay for it twice."""
+
+    step: int
+    reply: Reply
+
+
+class StepFinished(Tagged, frozen=True, tag="step-finished"):
+    step: int
+    outcome: Outcome
+
+
+# What people do
+
+
+class Answered(Tagged, frozen=True, tag="answered"):
+    question: str
+    option: str
+    by: str
+    note: str = ""
+
+
+class LimitsSet(Tagged, frozen=True, tag="limits-set"):
+    limits: Limits
+
+
+class RoundsAdded(Tagged, frozen=True, tag="rounds-added"):
+    loops: tuple[str, ...]
+    rounds: int
+
+
+class Noted(Tagged, frozen=True, tag="noted"):
+    note: str
+    steers: bool = False  # the writer must hear it before the work goes on
+
+
+class Edited(Tagged, frozen=True, tag="edited"):
+    candidate: Candidate
+
+
+class Paused(Tagged, frozen=True, tag="paused"):
+    pass
+
+
+class Resumed(Tagged, frozen=True, tag="resumed"):
+    pass
+
+
+class LandRequested(Tagged, frozen=True, tag="land-requested"):
+    pass
+
+
+class CancelRequested(Tagged, frozen=True, tag="cancel-requested"):
+    pass
+
+
+Event = (
+    RunStarted
+    | Routed
+    | Repeated
+    | StepStarted
+    | Asked
+    | Withdrawn
+    | Ended
+    | Elapsed
+    | Metered
+    | Replied
+    | StepFinished
+    | Answered
+    | LimitsSet
+    | RoundsAdded
+    | Noted
+    | Edited
+    | Paused
+    | Resumed
+    | LandRequested
+    | CancelRequested
+)

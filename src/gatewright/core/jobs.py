@@ -1,0 +1,110 @@
+"""The effects that the core can ask for, and how each can turn out."""
+
+from typing import Literal
+
+from gatewright.core.reply import Record, Reply
+from gatewright.graph.shape import Check
+
+
+class Candidate(Record, frozen=True):
+    """The commit that the work has reached, with what git shows to be wrong with it."""
+
+    commit: str
+    tree: str
+    base: str  # the target's commit that the change is measured against
+    base_tree: str
+    out_of_scope: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    oversized: tuple[str, ...] = ()  # left out of the snapshot
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tree == self.base_tree
+
+
+class Tagged(Record, frozen=True, tag_field="type"):
+    """Its tag is what the journal stores, so classes may be renamed and tags may not."""
+
+
+class RunAgent(Tagged, frozen=True, tag="agent"):
+    harness: str
+    estimate_usd: float
+    budget_usd: float | None
+
+
+class RunCheck(Tagged, frozen=True, tag="check"):
+    check: Check
+    # Only a node's own check is a dispatch. The others are the engine gathering evidence.
+    purpose: Literal["node", "evidence", "base"]
+
+
+class Seal(Tagged, frozen=True, tag="seal"):
+    """Build the one commit that would land, or rebase the candidate if the target has moved."""
+
+
+class Land(Tagged, frozen=True, tag="land"):
+    commit: str
+
+
+class Wait(Tagged, frozen=True, tag="wait"):
+    """Sit out a usage limit or an outage: for this long, and until that time if it is later."""
+
+    seconds: float
+    until: float | None = None
+
+
+Job = RunAgent | RunCheck | Seal | Land | Wait
+
+
+def is_dispatch(job: Job) -> bool:
+    return isinstance(job, RunAgent) or (isinstance(job, RunCheck) and job.purpose == "node")
+
+
+class Worked(Tagged, frozen=True, tag="worked"):
+    reply: Reply
+    candidate: Candidate | None = None  # from a node that edits
+    reports: tuple[str, ...] = ()
+    discarded: tuple[str, ...] = ()
+
+
+class Checked(Tagged, frozen=True, tag="checked"):
+    passed: bool
+    code: int | None  # None if it ran out of time
+    output: str
+    flaky: bool = False
+    reports: tuple[str, ...] = ()
+
+
+class Rebased(Tagged, frozen=True, tag="rebased"):
+    candidate: Candidate
+    overlap: bool  # the target changed a file that the candidate changed too
+
+
+class HookRefused(Tagged, frozen=True, tag="hook-refused"):
+    hook: str
+    output: str
+
+
+class Sealed(Tagged, frozen=True, tag="sealed"):
+    commit: str
+
+
+class Landed(Tagged, frozen=True, tag="landed"):
+    pass
+
+
+class Waited(Tagged, frozen=True, tag="waited"):
+    pass
+
+
+class Blocked(Tagged, frozen=True, tag="blocked"):
+    """The job could not be done, for a reason that is not the work's fault. That is a question, not a result."""
+
+    problem: str
+
+
+class Abandoned(Tagged, frozen=True, tag="abandoned"):
+    """The job was stopped, or overtaken by the target, and left nothing behind."""
+
+
+Outcome = Worked | Checked | Rebased | HookRefused | Sealed | Landed | Waited | Blocked | Abandoned

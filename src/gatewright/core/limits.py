@@ -1,0 +1,130 @@
+"""Caps and budgets: which ones bind a node, and whether another dispatch or round fits within them.
+
+A loop's stops and the limits of gatewright.toml hold side by side. A limit given on the command line is the owner's
+latest word, and takes the place of both.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from gatewright.core.jobs import RunAgent
+from gatewright.core.state import State, Tally
+from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure
+
+MEASURES: tuple[Measure, ...] = ("usd", "dispatches", "minutes", "tokens", "turns")
+RUN_DEFAULTS: Tally = {"usd": 20, "dispatches": 40, "minutes": 240}
+STEP_DEFAULTS = {"dispatch_minutes": 30.0, "silence_minutes": 10.0, "snapshot_mb": 50.0}
+EDITING_ESTIMATE_USD = 1.0
+READING_ESTIMATE_USD = 0.5
+
+
+@dataclass(frozen=True)
+class Bound:
+    measure: Measure | Literal["rounds"]
+    limit: float
+    spent: float
+    loop: str | None = None
+    index: int = 0  # among the loop's stops
+    then: str | None = None
+
+    @property
+    def left(self) -> float:
+        return round(self.limit - self.spent, 9)
+
+
+def step_limit(state: State, key: str) -> float:
+    return getattr(state.limits, key) or getattr(state.spec.config.limits, key) or STEP_DEFAULTS[key]
+
+
+def estimate(state: State, node: Agent) -> float:
+    role = state.spec.config.roles.get(node.role_name)
+    return (role and role.estimate_usd) or (EDITING_ESTIMATE_USD if node.edits else READING_ESTIMATE_USD)
+
+
+def run_bounds(state: State) -> list[Bound]:
+    limits = ((measure, _run_limit(state, measure)) for measure in MEASURES)
+    return [Bound(measure, limit, state.spent[measure]) for measure, limit in limits if limit is not None]
+
+
+def _run_limit(state: State, measure: Measure) -> float | None:
+    for limits in (state.limits, state.spec.config.limits):
+        if (limit := getattr(limits, measure)) is not None:
+            return None if limit == "unlimited" else float(limit)
+    uncovered = {*state.shape.agents, *state.shape.checks}
+    allotted = 0.0
+    for loop in state.shape.graph.loops:
+        if budgets := [stop.limit for stop in loop.stops if isinstance(stop, Budget) and stop.measure == measure]:
+            uncovered -= set(loop.members)
+            allotted += min(budgets)
+    # The default is for what the graph leaves unbounded, so it must not fire before the graph's own budget.
+    return RUN_DEFAULTS[measure] + allotted if uncovered and measure in RUN_DEFAULTS else None
+
+
+def loop_bounds(state: State, loop: Loop) -> list[Bound]:
+    """The loop's caps and budgets, in the order of its stops."""
+    lap = state.laps[loop.id]
+    rounds = state.limits.rounds or state.spec.config.limits.rounds
+    stops = list(loop.stops)
+    if rounds and not any(isinstance(stop, MaxIterations) for stop in stops):
+        stops.append(MaxIterations(rounds))
+    bounds = []
+    for index, stop in enumerate(stops):
+        if isinstance(stop, MaxIterations):
+            cap = (rounds or stop.n) + state.extra_rounds[loop.id]
+            bounds.append(Bound("rounds", cap, lap.round + 1, loop.id, index, stop.then))
+        elif isinstance(stop, Budget) and getattr(state.limits, stop.measure) is None:
+            bounds.append(Bound(stop.measure, stop.limit, lap.spent[stop.measure], loop.id, index, stop.then))
+    return bounds
+
+
+def budgets(state: State, node: str) -> list[Bound]:
+    in_loops = [bound for loop in state.shape.loops_of(node) for bound in loop_bounds(state, loop)]
+    return [bound for bound in in_loops if bound.measure != "rounds"] + run_bounds(state)
+
+
+def due(state: State, loops: list[Loop]) -> Bound | None:
+    """The first stop that forbids another round of these loops."""
+    return next((bound for loop in loops for bound in loop_bounds(state, loop) if bound.left <= 0), None)
+
+
+def usd_left(state: State, node: str) -> float | None:
+    left = [bound.left for bound in budgets(state, node) if bound.measure == "usd"]
+    return min(left) - _reserved(state) if left else None
+
+
+def shortfall(state: State, node: str, job: RunAgent | None = None) -> Bound | None:
+    """The first budget that has no room for a dispatch of this node."""
+    needed = 0.0
+    if job and (state.running or job.harness in state.unmetered):
+        needed = job.estimate_usd + _reserved(state)
+    for bound in budgets(state, node):
+        too_little = (bound.measure == "usd" and bound.left < needed) or (
+            bound.measure == "dispatches" and bound.left < 1
+        )
+        if bound.left <= 0 or too_little:
+            return bound
+    return None
+
+
+def overrun(state: State, node: str) -> bool:
+    """Whether a dispatch of this node that is under way has to stop. One that lands exactly on a limit may finish."""
+    return any(bound.left < 0 for bound in budgets(state, node) if bound.measure != "dispatches")
+
+
+def seconds_left(state: State) -> float:
+    """Until a step that is under way runs into a limit on minutes."""
+    bounds = [bound for step in state.running.values() for bound in budgets(state, step.node)]
+    return min((60 * b.left for b in bounds if b.measure == "minutes" and b.left >= 0), default=math.inf)
+
+
+def _reserved(state: State) -> float:
+    agents = [(step.job, step) for step in state.running.values() if isinstance(step.job, RunAgent)]
+    return sum(max(job.estimate_usd - step.spent["usd"], 0) for job, step in agents)
+
+
+def amount(measure: str, value: float) -> str:
+    if measure == "usd":
+        return f"${value:,.2f}" if round(value, 2) == value or value >= 0.1 else f"${value:.3f}"
+    number = f"{round(value, 2):,.10g}"
+    return f"{number} {measure.removesuffix('es' if measure == 'dispatches' else 's') if value == 1 else measure}"
