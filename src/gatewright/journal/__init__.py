@@ -1,0 +1,1 @@
+"""The append-only list of events from which all state is derived."""

@@ -1,0 +1,70 @@
+"""One run's state, kept up to date with its events."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from gatewright.core.events import Event, RunStarted, StepStarted
+from gatewright.core.fold import apply
+from gatewright.core.state import State
+from gatewright.journal.store import Entry, Journal
+
+
+class History:
+    def __init__(self, journal: Journal, run: int) -> None:
+        self._journal = journal
+        self._run = run
+        self._load()
+
+    def _load(self) -> None:
+        first, *rest = self._journal.entries(self._run)
+        assert isinstance(first.event, RunStarted)
+        self._state = State(first.event)
+        self._position = first.position
+        self._sound = True
+        self.started_at = first.at
+        self.step_started_at: dict[int, float] = {}
+        self._fold(rest)
+
+    def _fold(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            apply(self._state, entry.event)
+            self._position = entry.position
+            if isinstance(entry.event, StepStarted):
+                self.step_started_at[entry.event.step] = entry.at
+
+    @contextmanager
+    def reading(self) -> Iterator[State]:
+        """The state as of the latest event. No other thread changes it meanwhile."""
+        with self._journal.mutex:
+            if not self._sound:
+                self._load()
+            self._fold(self.entries(self._position))
+            yield self._state
+
+    @contextmanager
+    def writing(self) -> Iterator[State]:
+        """Like `reading`, and no other process appends meanwhile: what is decided here cannot be stale."""
+        with self._journal.mutex:
+            try:
+                with self._journal.transaction(), self.reading() as state:
+                    yield state
+            except BaseException:
+                self._sound = False  # the state may hold events that were rolled back
+                raise
+
+    def append(self, event: Event) -> None:
+        self._journal.append(self._run, self._position + 1, event)
+        # Read back, so that a live run and a resumed one fold exactly the same values.
+        self._fold(self.entries(self._position))
+
+    def record(self, decision: Callable[[State], Iterable[Event]]) -> None:
+        with self.writing() as state:
+            for event in decision(state):
+                self.append(event)
+
+    def entries(self, after: int = 0) -> list[Entry]:
+        return self._journal.entries(self._run, after)
+
+    def erase(self) -> None:
+        with self._journal.transaction():
+            self._journal.remove_run(self._run)
