@@ -9,7 +9,7 @@ from gatewright.repo.objects import Entries, contents, named
 
 DROPPINGS = (
     "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/", "*.egg-info/",
-    ".DS_Store",
+    ".nyc_output/", ".coverage", ".DS_Store",
 )  # fmt: skip
 
 

@@ -1,0 +1,65 @@
+"""One run of a check, on a clean copy of the commit that it is about."""
+
+from gatewright.core.jobs import Blocked, Checked, RunCheck
+from gatewright.engine import preparation, reports
+from gatewright.engine.order import Order
+from gatewright.errors import GatewrightError
+from gatewright.graph import prose
+from gatewright.graph.predicate import holds
+from gatewright.repo.workspace import Workspace
+
+
+def run_check(order: Order, job: RunCheck) -> Checked | Blocked:
+    with order.site.pools.acquire("check") as workspace:
+        if job.purpose == "base":
+            return _on_base(order, job, workspace)
+        result = _attempt(order, job, workspace, order.candidate.commit)
+        # A check that only routes has answered "no", which is not a failure to retry.
+        retries = order.spec.config.test_retries if job.check in order.shape.required_checks() else 0
+        for _ in range(retries):
+            if not isinstance(result, Checked) or result.passed:
+                break
+            result = _attempt(order, job, workspace, order.candidate.commit, again=True)
+        return result
+
+
+def _on_base(order: Order, job: RunCheck, workspace: Workspace) -> Checked:
+    """This is only ever a remark beside a failure, so it never holds the run up."""
+    try:
+        result = _attempt(order, job, workspace, order.candidate.base)
+    except GatewrightError as error:
+        result = Blocked(str(error))
+    return result if isinstance(result, Checked) else Checked(False, 1, result.problem)
+
+
+def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, again: bool = False) -> Checked | Blocked:
+    command = job.check.command
+    if failure := preparation.prepare(order, workspace, commit):
+        return Checked(False, 1, f"`setup` fails with this change: {order.spec.config.setup}\n{failure.output}")
+    given = [name for name in order.reports if prose.mentions(command, name)]
+    wanted = _named_as_evidence(order) if job.purpose == "node" else []
+    files = order.site.repo.files(commit) if given or wanted else []
+    loose = reports.untracked([*wanted, *given], files)
+    for name in loose:
+        reports.remove(workspace.path, name)
+    reports.hand_over(order, given, workspace.out)
+    reports.hand_over(order, reports.untracked(given, files), workspace.path)
+
+    result = preparation.run(order, workspace, command)
+
+    written = [name for name in wanted if name in loose and reports.keep(order, workspace.path, name)]
+    for name in loose:
+        reports.remove(workspace.path, name)  # if it is ignored, the next reset would leave it for another run
+    if result.ending == "unstartable":
+        return Blocked(
+            f"`{command}` could not start in a fresh copy of the repository:\n  {result.output.strip()[-600:]}\n"
+            "Install what it needs, or have `setup` in gatewright.toml do so."
+        )
+    code = result.code if result.ending == "exited" else None
+    passed = code is not None and holds(job.check.predicate, code, result.stdout)
+    return Checked(passed, code, result.output, flaky=passed and again, reports=tuple(written))
+
+
+def _named_as_evidence(order: Order) -> list[str]:
+    evidence = [text for edge in order.shape.outgoing[order.node] for text in edge.evidence]
+    return list(dict.fromkeys(filter(None, map(prose.path_in, evidence))))

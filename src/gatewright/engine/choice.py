@@ -1,0 +1,124 @@
+"""Settles which graph, goal, commands and harness a run will use, from the options, the files and what is detected."""
+
+import difflib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from msgspec.structs import replace
+
+from gatewright.agents.harness import detect_harness, load_harness
+from gatewright.core.config import Config
+from gatewright.errors import GatewrightError
+from gatewright.graph.document import Agent, Graph, RoleName
+from gatewright.graph.issues import Issue
+from gatewright.graph.rules import check_rules
+from gatewright.graph.runnable import check_runnable
+from gatewright.graph.schema import check_schema, to_graph
+from gatewright.graph.slots import fill_slots, instantiate, slots_in
+from gatewright.inputs.detect import detect_commands
+from gatewright.inputs.graph_file import read_document
+
+Document = dict[str, Any]
+GOAL_SLOT = "task"
+TEST_SLOT = "test-command"
+HARNESS_OF_TARGET = {"claude-code": "claude"}
+
+
+def find_graph(graph: str | Path, cwd: Path) -> Path:
+    """A file, or else a built-in pattern."""
+    patterns = Path(str(resources.files("gatewright") / "patterns"))
+    pattern = patterns / f"{graph}.grooph.json"
+    is_pattern = isinstance(graph, str) and "/" not in graph and pattern.is_file()
+    return pattern if is_pattern and not (cwd / graph).is_file() else cwd / graph
+
+
+def read_graph(path: Path) -> Document:
+    document = read_document(path)
+    _refuse(path, check_schema(document))
+    return cast(Document, document)
+
+
+def with_test(config: Config, root: Path) -> Config:
+    """Detect the commands, for a graph that cannot do without a test command."""
+    if config.test:
+        return config
+    detected = detect_commands(root)
+    return replace(config, test=detected.test, setup=config.setup or detected.setup) if detected.test else config
+
+
+def no_test(root: Path) -> GatewrightError:
+    return GatewrightError(
+        f"No test command is set, and none was detected in {root}.",
+        'Pass --test CMD, or put test = "CMD" in gatewright.toml. Only checked work lands.',
+    )
+
+
+def complete(
+    path: Path, document: Document, goal: str | None, slots: Mapping[str, str], config: Config, root: Path
+) -> tuple[Document, str, Config]:
+    """Fill the slots. The goal and the test command fill their customary ones, unless --set does."""
+    used = slots_in(document)
+    values = dict(slots)
+    if TEST_SLOT in used and TEST_SLOT not in values:
+        config = with_test(config, root)
+        if not config.test:
+            raise no_test(root)
+        values[TEST_SLOT] = config.test
+    if goal and GOAL_SLOT in used and GOAL_SLOT not in values:
+        values[GOAL_SLOT] = goal
+    filled = instantiate(fill_slots(document, values))
+    if not goal or (values.get(GOAL_SLOT) == goal and GOAL_SLOT in slots_in({"goal": document.get("goal", "")})):
+        goal = filled.get("goal", "")
+    unfilled = [key for key in used if key not in values]
+    if not goal or not goal.strip() or GOAL_SLOT in unfilled:
+        raise GatewrightError("There is no goal.", 'Say what is to be done: gatewright run "fix the flaky test"')
+    if unfilled:
+        options = " ".join(f"--set {key}=..." for key in unfilled)
+        raise GatewrightError(f"{path} has slots with no value: {', '.join(unfilled)}.", f"Fill them with: {options}")
+    return filled, goal.strip(), config
+
+
+def validate(path: Path, document: Document) -> tuple[Graph, list[str]]:
+    """The graph, and its warnings."""
+    _refuse(path, check_schema(document))
+    graph = to_graph(document)
+    issues = check_rules(document, graph, loops="error", complete=False)
+    _refuse(path, issues)
+    _refuse(path, check_runnable(graph))
+    return graph, [f"{issue.message} ({issue.code})" for issue in issues]
+
+
+def _refuse(path: Path, issues: list[Issue]) -> None:
+    if errors := [issue for issue in issues if issue.severity == "error"]:
+        lines = [f"  {issue.message} ({issue.code})\n    {issue.remedy}" for issue in errors]
+        raise GatewrightError(f"{path} cannot be run:", "\n".join(lines))
+
+
+def with_harness(config: Config, graph: Graph, root: Path) -> Config:
+    """Name the default harness, and make sure that every agent's harness can be found."""
+    roles = {node.role_name for node in graph.nodes if isinstance(node, Agent)}
+    for role in config.roles.keys() - roles - set(get_args(RoleName)):
+        # It may be a custom role of another graph, so only a near miss is taken for a slip.
+        if close := difflib.get_close_matches(role, [*roles, *get_args(RoleName)], n=1, cutoff=0.8):
+            raise GatewrightError(f"gatewright.toml: there is no role {role!r}.", f"Did you mean [roles.{close[0]}]?")
+    names = {config.roles[role].harness if role in config.roles else None for role in roles}
+    if None in names:
+        config = replace(config, harness=config.harness or _default_harness(config, graph, root))
+    for name in sorted(filter(None, (name or config.harness for name in names))):
+        load_harness(name, config.harnesses.get(name), root).require()
+    return config
+
+
+def _default_harness(config: Config, graph: Graph, root: Path) -> str:
+    if len(config.harnesses) == 1:
+        return next(iter(config.harnesses))
+    if graph.target:
+        return HARNESS_OF_TARGET.get(graph.target.harness, graph.target.harness)
+    if detected := detect_harness(root):
+        return detected
+    raise GatewrightError(
+        "No harness is set, and Claude Code (`claude`) is not on PATH.",
+        "Install Claude Code, or define a harness under [harnesses] in gatewright.toml and name it with --harness.",
+    )

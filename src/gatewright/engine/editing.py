@@ -1,0 +1,60 @@
+"""A person works on the candidate by hand, in a workspace that stays theirs until they finish or discard it."""
+
+from pathlib import Path
+
+from gatewright.core import decisions
+from gatewright.engine import candidates, driver, preparation
+from gatewright.engine.order import PERSON, Order, owner
+from gatewright.engine.site import Site
+from gatewright.errors import GatewrightError
+from gatewright.journal.history import History
+from gatewright.repo.workspace import Workspace
+
+
+def open_edit(site: Site, history: History, name: str) -> Path:
+    if workspace := site.pools.claimed(owner(name, PERSON)):
+        with workspace:
+            return workspace.path
+    order = _order(site, history, name)
+    with site.pools.acquire("writer") as workspace:
+        preparation.prepare(order, workspace, order.candidate.commit)
+        workspace.claim(order.owner)
+        return workspace.path
+
+
+def finish_edit(site: Site, history: History, name: str) -> bool:
+    """Whether anything had changed."""
+    with _opened(site, name) as workspace:
+        order = _order(site, history, name)
+        # Held through the snapshot, so that no step can start from the old candidate meanwhile.
+        with history.writing() as state:
+            decisions.require_editable(state, opened_at=workspace.commit)
+            candidate, _ = candidates.snapshot(order, workspace)
+            if candidate.oversized:
+                remedy = f"Remove or ignore them in {workspace.path}, then: gatewright edit {name} --done"
+                raise GatewrightError(f"These are too large for a change: {', '.join(candidate.oversized)}", remedy)
+            events = decisions.edit(state, candidate)
+            for event in events:
+                history.append(event)
+        workspace.release_claim()
+    return bool(events)
+
+
+def discard_edit(site: Site, name: str) -> None:
+    with _opened(site, name) as workspace:
+        workspace.release_claim()
+
+
+def _opened(site: Site, name: str) -> Workspace:
+    workspace = site.pools.claimed(owner(name, PERSON))
+    if workspace is None:
+        raise GatewrightError(f"Run {name} is not open for editing.", f"Open it with: gatewright edit {name}")
+    return workspace
+
+
+def _order(site: Site, history: History, name: str) -> Order:
+    driver.settle(site, history, name)
+    with history.reading() as state:
+        decisions.require_editable(state, opened_at=state.candidate.commit)
+        assert state.writer
+        return Order(site, state, PERSON, state.writer, state.candidate)

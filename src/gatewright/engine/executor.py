@@ -1,0 +1,63 @@
+"""Performs the jobs that the core asks for, on this machine. Each ends by recording its `StepFinished`."""
+
+import time
+from typing import assert_never
+
+from gatewright.core.briefing import Briefing
+from gatewright.core.events import StepFinished
+from gatewright.core.jobs import Abandoned, Blocked, Job, Land, Outcome, RunAgent, RunCheck, Seal, Wait, Waited
+from gatewright.core.state import Step
+from gatewright.engine import landing_step
+from gatewright.engine.agent_step import Record, Unsaved, recover_agent, run_agent
+from gatewright.engine.candidates import printable
+from gatewright.engine.check_step import run_check
+from gatewright.engine.order import Order
+from gatewright.engine.preparation import Stopped
+from gatewright.errors import GatewrightError
+
+
+def perform(order: Order, job: Job, briefing: Briefing | None, record: Record) -> None:
+    outcome: Outcome
+    try:
+        match job:
+            case RunAgent():
+                assert briefing
+                run_agent(order, job, briefing, record)
+                return
+            case RunCheck():
+                outcome = run_check(order, job)
+            case Seal():
+                outcome = landing_step.seal(order)
+            case Land():
+                outcome = landing_step.land(order, job)
+            case Wait():
+                outcome = _wait(order, job)
+            case _:
+                assert_never(job)
+    except Stopped:
+        outcome = Abandoned()
+    except (GatewrightError, OSError) as error:
+        if isinstance(error, Unsaved) or isinstance(job, Land):
+            raise  # it may have had an effect, and only recovery can tell
+        outcome = Blocked(printable([str(error)])[0])
+    record(StepFinished(order.step, outcome))
+
+
+def recover(order: Order, step: Step, record: Record) -> None:
+    """Find out what became of a step whose engine died."""
+    match step.job:
+        case RunAgent():
+            recover_agent(order, step.reply, step.usage, record)
+        case Land():
+            record(StepFinished(step.id, landing_step.recover_landing(order, step.job)))
+        case _:
+            record(StepFinished(step.id, Abandoned()))
+
+
+def _wait(order: Order, job: Wait) -> Waited:
+    until = max(time.time() + job.seconds, job.until or 0)
+    # In short stretches by the wall clock, since the reset comes whether or not the laptop is awake.
+    while (left := until - time.time()) > 0:
+        if order.stop.wait(min(left, 5)):
+            raise Stopped
+    return Waited()

@@ -1,0 +1,73 @@
+"""Fetches what a briefing refers to, from git and the run's files, and puts it where the agent can read it."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from gatewright.agents.prompt import Exhibit, Setting
+from gatewright.core.briefing import Briefing
+from gatewright.core.events import Feedback
+from gatewright.engine import reports
+from gatewright.engine.order import Order
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+
+
+def gather(order: Order, briefing: Briefing, out: Path, files: list[str]) -> Setting:
+    candidate = order.candidate
+    reports.hand_over(order, briefing.reports, out)
+    evidence = out / ".evidence"
+    evidence.mkdir()
+    return Setting(
+        out=str(out),
+        base=candidate.base,
+        has_work=not candidate.is_empty,
+        constraints=order.shape.graph.constraints,
+        feedback=[_feedback(order, item, evidence) for item in briefing.feedback],
+        exhibits=[
+            *_reports(briefing, out),
+            *_files(order, briefing, files),
+            *([_diff(order, evidence)] if briefing.sees_diff else []),
+        ],
+        checks=[check.command for check in order.shape.required_checks()],
+        subjects=order.site.repo.subjects(candidate.base, 5) if briefing.node.edits else (),
+    )
+
+
+def _feedback(order: Order, item: Feedback, evidence: Path) -> Exhibit:
+    folder = order.site.folder(order.spec.name, item.step)
+    # A step with a prompt was an agent, and its log is a transcript.
+    if item.step is None or (folder / "prompt.md").exists() or not (folder / "log").exists():
+        return Exhibit(item.title, item.text)
+    return Exhibit(item.title, item.text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
+
+
+def _reports(briefing: Briefing, out: Path) -> Iterator[Exhibit]:
+    for name in briefing.reports:
+        path = out / name
+        text = _text(path.read_bytes()) if path.is_file() else "\n".join(map(str, reports.files_of(path)))
+        yield Exhibit(f"The report {name}", text, str(path))
+
+
+def _files(order: Order, briefing: Briefing, files: list[str]) -> Iterator[Exhibit]:
+    repo, candidate = order.site.repo, order.candidate
+    for path in dict.fromkeys(briefing.paths):
+        if path in files:
+            yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b""), path)
+    if briefing.node.is_critic:
+        # From the base, so that a change cannot rewrite the rules by which it is judged.
+        for name in INSTRUCTION_FILES:
+            if content := repo.read(candidate.base, name):
+                yield Exhibit(f"The project's conventions: {name}, as it was before the change", _text(content))
+
+
+def _diff(order: Order, evidence: Path) -> Exhibit:
+    if order.candidate.is_empty:
+        return Exhibit("The diff is empty. Judge whether the repository already meets the goal")
+    patch = order.site.repo.diff(order.candidate.base, order.candidate.commit)
+    (evidence / "change.diff").write_bytes(patch)
+    return Exhibit("The diff of the change", patch.decode(errors="replace"), str(evidence / "change.diff"))
+
+
+def _text(content: bytes) -> str:
+    return "" if b"\0" in content else content.decode(errors="replace")

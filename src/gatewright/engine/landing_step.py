@@ -1,0 +1,99 @@
+"""The two steps of a landing: build the commit on the target's tip, then move the target to it."""
+
+import re
+import textwrap
+
+from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Sealed
+from gatewright.engine import preparation
+from gatewright.engine.candidates import printable
+from gatewright.engine.order import Order
+from gatewright.repo import landing
+from gatewright.repo.hooks import commit_hooks, has_commit_hooks
+from gatewright.repo.rebase import rebase
+from gatewright.repo.workspace import Workspace
+
+TRAILER = "Gatewright-Run"
+
+
+def seal(order: Order) -> Rebased | Sealed | HookRefused | Blocked:
+    repo, candidate, target = order.site.repo, order.candidate, order.spec.target
+    tip = repo.tip(target)
+    if tip is None:
+        return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
+    if tip != candidate.base:
+        return _rebase(order, tip)
+    message = _with_trailer(order.commit_message or _from_goal(order.spec.goal), order.spec.name)
+    if has_commit_hooks(repo, tip):
+        with order.site.pools.acquire("check") as workspace:
+            result = _run_hooks(order, workspace, message)
+        if not isinstance(result, str):
+            return result
+        message = result if f"{TRAILER}: {order.spec.name}" in result else _with_trailer(result, order.spec.name)
+    return Sealed(landing.seal(repo, candidate.tree, tip, message))
+
+
+def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
+    move = landing.move_target(order.site.repo, order.spec.target, order.candidate.base, job.commit)
+    if move.result == "blocked":
+        return Blocked(printable([move.problem])[0])
+    return Landed() if move.result == "landed" else Abandoned()
+
+
+def recover_landing(order: Order, job: Land) -> Landed | Abandoned:
+    return Landed() if landing.has_landed(order.site.repo, order.spec.target, job.commit) else Abandoned()
+
+
+def _rebase(order: Order, tip: str) -> Rebased:
+    repo, before, spec = order.site.repo, order.candidate, order.spec
+    merged = rebase(repo, before.base, before.commit, tip)
+    # With the old candidate as a parent, every commit that evidence names stays reachable.
+    commit = repo.commit(merged.tree, [before.commit, tip], f"{spec.name}: catch up with {spec.target}")
+    repo.keep(spec.name, commit)
+    candidate = Candidate(commit, merged.tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts))
+    return Rebased(candidate, merged.overlap)
+
+
+def _run_hooks(order: Order, workspace: Workspace, message: str) -> str | HookRefused | Blocked:
+    """Run the hooks as `git commit` would, with the change staged. Returns the message as they leave it."""
+    repo, candidate = order.site.repo, order.candidate
+    preparation.prepare(order, workspace, candidate.commit, head=candidate.base)
+    file = workspace.out / "COMMIT_EDITMSG"
+    file.write_text(message, encoding="utf-8")
+    arguments = {"pre-commit": [], "prepare-commit-msg": [str(file), "message"], "commit-msg": [str(file)]}
+    for hook in commit_hooks(repo, candidate.base, workspace):
+        order.action = f"{hook.name} hook"
+        # Through the shell, which like git runs a script that has no #! line.
+        result = preparation.run(
+            order, workspace, ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *arguments[hook.name]]
+        )
+        if result.ending == "unstartable":
+            return Blocked(f"The {hook.name} hook could not start:\n  {result.output.strip()[-600:]}")
+        # What lands is the tree that was checked, so a formatter's edits have to come back through the builder.
+        edits = _edits(order, workspace)
+        if result.code != 0 or edits:
+            return HookRefused(hook.name, result.output + edits)
+    return file.read_text(encoding="utf-8", errors="replace")
+
+
+def _edits(order: Order, workspace: Workspace) -> str:
+    repo, candidate = order.site.repo, order.candidate
+    if not set(workspace.changed()).intersection(repo.files(candidate.commit)):
+        return ""
+    tree = workspace.snapshot(base=candidate.base, limit_bytes=order.snapshot_bytes).tree
+    patch = repo.diff(candidate.commit, repo.commit(tree, [candidate.commit], "As the hook left it"))
+    return f"\nIt changed files. Make the same changes:\n{patch.decode(errors='replace')[:20_000]}"
+
+
+def _from_goal(goal: str) -> str:
+    first_line = goal.strip().partition("\n")[0]
+    subject = first_line if len(first_line) <= 72 else first_line[:69].rsplit(" ", 1)[0] + "..."
+    body = "\n".join(textwrap.fill(line, 72) for line in goal.strip().splitlines())
+    return subject if subject == goal.strip() else f"{subject}\n\n{body}"
+
+
+def _with_trailer(message: str, name: str) -> str:
+    lines = [line.rstrip() for line in message.replace("\0", "").splitlines() if not line.startswith(f"{TRAILER}:")]
+    text = "\n".join(lines).strip() or name
+    _, _, last = text.rpartition("\n\n")
+    joins_trailers = last != text and all(re.match(r"[\w-]+: ", line) for line in last.splitlines())
+    return text + ("\n" if joins_trailers else "\n\n") + f"{TRAILER}: {name}\n"

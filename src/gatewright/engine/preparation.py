@@ -1,0 +1,67 @@
+"""Gets a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in."""
+
+import hashlib
+from pathlib import Path
+
+from gatewright.agents.environment import child_environment
+from gatewright.agents.process import Exit, Launch, run_command
+from gatewright.engine.order import Order
+from gatewright.errors import GatewrightError
+from gatewright.inputs.detect import is_manifest
+from gatewright.repo.workspace import Workspace
+
+
+class Stopped(Exception):
+    """The step was told to stop before it had a result."""
+
+
+def prepare(order: Order, workspace: Workspace, commit: str, *, head: str | None = None) -> Exit | None:
+    """Returns `setup`'s failure if the change is to blame for it, and raises if not."""
+    config = order.spec.config
+    workspace.reset(commit, head=head)
+    workspace.copy_in(config.copy)
+    if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, commit)):
+        return None
+    order.action = f"setup: {config.setup}"
+    workspace.mark_prepared(None)
+    result = run(order, workspace, config.setup)
+    order.action = ""
+    if result.code == 0:
+        workspace.mark_prepared(key)
+        return None
+    workspace.reset(commit, head=head)  # what a failed setup left is not the agent's work
+    workspace.copy_in(config.copy)
+    if any(is_manifest(change.path) for change in order.site.repo.changes(order.candidate.base, commit)):
+        return result
+    how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
+    raise GatewrightError(f"`setup` {how} in {workspace.path}: {config.setup}", result.output.strip()[-1500:])
+
+
+def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
+    digest = hashlib.sha256(repr(order.spec.config.setup).encode())
+    for path in filter(is_manifest, order.site.repo.files(commit)):
+        file = workspace.path / path
+        digest.update(repr((path, file.is_file() and file.read_bytes())).encode())
+    return digest.hexdigest()
+
+
+def run(order: Order, workspace: Workspace, command: str | list[str]) -> Exit:
+    result = run_command(command, launch(order, workspace))
+    if result.ending == "stopped":
+        raise Stopped
+    return result
+
+
+def launch(order: Order, workspace: Workspace, **variables: str) -> Launch:
+    spec = order.spec
+    commands = [check.command for check in (*order.shape.required_checks(), *order.shape.checks.values())]
+    env = child_environment(Path(spec.checkout), workspace.path, spec.config.pass_env, commands) | {
+        "GATEWRIGHT_RUN": spec.name,
+        "GATEWRIGHT_NODE": order.node,
+        "GATEWRIGHT_ROUND": str(order.round),
+        "GATEWRIGHT_OUT": str(workspace.out),
+        "GATEWRIGHT_SLOT": str(workspace.slot),
+        **variables,
+    }
+    order.folder.mkdir(parents=True, exist_ok=True)
+    return Launch(workspace.path, env, order.folder / "log", order.timeout, order.stop, hold=(workspace.lock_fd,))

@@ -1,0 +1,58 @@
+"""Where a repository's runs live: its journal, their files, their locks and their workspaces."""
+
+import difflib
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from gatewright.errors import GatewrightError
+from gatewright.journal.history import History
+from gatewright.journal.store import Journal
+from gatewright.locks import try_lock
+from gatewright.repo.repository import Repository
+
+if TYPE_CHECKING:
+    from gatewright.repo.pool import Pools
+
+
+class Site:
+    def __init__(self, path: Path) -> None:
+        self.repo = Repository.discover(path)
+        self.journal = Journal(self.repo.state_dir)
+
+    @cached_property
+    def pools(self) -> "Pools":
+        from gatewright.repo.pool import Pools
+
+        return Pools(self.repo)
+
+    def history(self, name: str) -> History:
+        run = self.journal.find(name)
+        if run is None:
+            close = difflib.get_close_matches(name, self.journal.names(), n=1)
+            remedy = f"Did you mean {close[0]}?" if close else "List the runs with: gatewright status"
+            raise GatewrightError(f"There is no run named {name!r} in {self.repo.root}.", remedy)
+        return History(self.journal, run)
+
+    def folder(self, name: str, step: int | None = None) -> Path:
+        """A run's files, or one step's: `prompt.md`, `log`, `action` and `reports/`."""
+        return self.repo.state_dir / "runs" / name / ("" if step is None else str(step))
+
+    def take_wheel(self, name: str) -> BinaryIO | None:
+        """The right to drive a run, unless another process has it."""
+        while not (lock := try_lock(self._lock(name))):
+            if self.is_driven(name):
+                return None
+            time.sleep(0.005)  # somebody was only looking
+        return lock
+
+    def is_driven(self, name: str) -> bool:
+        if not self._lock(name).exists():
+            return False
+        if lock := try_lock(self._lock(name), shared=True):
+            lock.close()
+        return lock is None
+
+    def _lock(self, name: str) -> Path:
+        return self.repo.state_dir / "locks" / name
