@@ -1,0 +1,37 @@
+"""Gatewright runs coding agents through loops of building, checking, reviewing and approval that code enforces.
+
+The names in `__all__` are the public API. Every other module may change from one release to the next.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gatewright.errors import GatewrightError
+
+if TYPE_CHECKING:
+    from gatewright.api import Change, Cost, LogEntry, Plan, Question, Run, Status, clean, get, inbox, init, runs, start
+else:
+
+    def __getattr__(name: str) -> object:
+        # On demand, because each landing starts a process that imports this package and needs none of them.
+        if name in __all__:
+            return getattr(import_module("gatewright.api"), name)
+        raise AttributeError(f"module 'gatewright' has no attribute {name!r}")
+
+
+__all__ = [
+    "Change",
+    "Cost",
+    "GatewrightError",
+    "LogEntry",
+    "Plan",
+    "Question",
+    "Run",
+    "Status",
+    "clean",
+    "get",
+    "inbox",
+    "init",
+    "runs",
+    "start",
+]

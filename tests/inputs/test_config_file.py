@@ -4,7 +4,7 @@ import pytest
 
 from gatewright.core.config import Config, HarnessConfig, Limits, Role
 from gatewright.errors import GatewrightError
-from gatewright.inputs.config_file import check_limits, parse_limits, read_config
+from gatewright.inputs.config_file import check_limits, read_config
 from gatewright.inputs.config_template import render_config
 from gatewright.inputs.detect import Detected
 
@@ -94,16 +94,15 @@ def test_every_problem_is_listed_in_the_order_of_the_file(read):
 
 
 def test_limits_from_options():
-    pairs = ["usd=unlimited", "dispatch-minutes = 2.5", "tokens=1e6", "rounds=2", "rounds=3"]
-    assert parse_limits(pairs) == Limits(usd="unlimited", dispatch_minutes=2.5, tokens=1_000_000, rounds=3)
+    typed = {"usd": "unlimited", "dispatch-minutes ": " 2.5", "tokens": "1e6", "rounds": "3"}
+    assert check_limits(typed) == Limits(usd="unlimited", dispatch_minutes=2.5, tokens=1_000_000, rounds=3)
 
 
 @pytest.mark.parametrize(
     ("pair", "words"),
     [
-        ("usd", "takes KEY=N"),
         ("dispaches=3", 'Did you mean "dispatches"'),
-        ("usd=inf", "--limit usd should be a number"),
+        ("usd=inf", "The limit usd should be a number"),
         ("minutes=unlimited", "should be a number of 0 or more, not"),
         ("rounds=0", "a whole number of 1 or more, not 0"),
         ("turns=", 'not ""'),
@@ -113,7 +112,7 @@ def test_limits_from_options():
 )
 def test_bad_limit_options(pair, words):
     with pytest.raises(GatewrightError, match=words):
-        parse_limits([pair])
+        check_limits(dict([pair.split("=")]))
 
 
 def test_limits_from_python():

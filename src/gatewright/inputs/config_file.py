@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -38,34 +38,23 @@ def read_config(root: Path) -> Config:
     return msgspec.convert(plain(values), Config)
 
 
-def parse_limits(pairs: Iterable[str]) -> Limits:
-    """Limits from `--limit KEY=N` options. Of two for one key, the later wins."""
-    values: dict[str, object] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not equals or not key.strip():
-            raise GatewrightError(f"--limit takes KEY=N, not {shown(pair)}.", "For example: --limit dispatches=60")
-        values[key.strip().replace("-", "_")] = _number_or_word(value.strip())
-    return _limits(values, "--limit ")
-
-
 def check_limits(values: Mapping[str, object]) -> Limits:
-    """Limits from Python values, where None leaves one unset."""
-    given = {key: value for key, value in values.items() if value is not None or key not in Limits.__struct_fields__}
-    return _limits(given, "The limit ")
-
-
-def _limits(values: dict[str, object], prefix: str) -> Limits:
-    if faults := find_faults(values, Limits):
-        raise _refusal([(prefix, fault) for fault in faults])
-    return msgspec.convert(plain(values), Limits)
+    """Limits from Python values, or as typed after `--limit`. None leaves one unset."""
+    given = {
+        key.strip().replace("-", "_"): _number_or_word(value) if isinstance(value, str) else value
+        for key, value in values.items()
+        if value is not None or key not in Limits.__struct_fields__
+    }
+    if faults := find_faults(given, Limits):
+        raise _refusal([("The limit ", fault) for fault in faults])
+    return msgspec.convert(plain(given), Limits)
 
 
 def _number_or_word(text: str) -> object:
     for kind in (int, float):
         with suppress(ValueError):
-            return kind(text)
-    return text
+            return kind(text.strip().removeprefix("$"))
+    return text.strip()
 
 
 def _parse(text: str, path: Path) -> dict[str, Any]:

@@ -1,0 +1,151 @@
+"""Tells a run's events in plain words."""
+
+import time
+
+from msgspec import to_builtins
+
+from gatewright.api.views import LogEntry, Tone
+from gatewright.core import events as ev, evidence, jobs, limits
+from gatewright.core.state import State, Step
+from gatewright.journal.store import Entry
+
+Told = tuple[Tone, str]
+
+
+def narrate(state: State, entry: Entry) -> LogEntry | None:
+    """None for an event that is only bookkeeping."""
+    event = entry.event
+    step = state.steps[event.step] if isinstance(event, ev.StepStarted | ev.StepFinished) else None
+    told = _step(state, step, event) if step else _other(state, event)
+    if told is None:
+        return None
+    stored = to_builtins(event)
+    return LogEntry(
+        position=entry.position,
+        at=entry.at,
+        type=stored["type"],
+        node=step.node if step else _node_of(event),
+        step=step.id if step else None,
+        tone=told[0],
+        text=told[1],
+        # The spec holds the harnesses' environments, which may be secret.
+        event={key: value for key, value in stored.items() if key != "spec"},
+    )
+
+
+def _node_of(event: ev.Event) -> str | None:
+    if isinstance(event, ev.Asked):
+        return event.question.node
+    return event.node if isinstance(event, ev.Repeated) else None
+
+
+def doing(state: State, step: Step) -> str:
+    match step.job:
+        case jobs.RunAgent(harness):
+            return f"{'reviewing' if state.shape.agents[step.node].is_critic else 'working'} with {harness}"
+        case jobs.RunCheck(check, purpose):
+            return f"running `{check.command}`{' on the base' if purpose == 'base' else ''}"
+        case jobs.Seal():
+            return "preparing the commit"
+        case jobs.Land():
+            return f"landing on {state.spec.target}"
+        case jobs.Wait(seconds, until):
+            if until:
+                return f"waiting until {time.strftime('%a %H:%M', time.localtime(until))}, when its usage limit resets"
+            return f"turned away by its provider, and waiting {seconds:g} s"
+
+
+def _step(state: State, step: Step, event: ev.Event) -> Told | None:
+    if isinstance(event, ev.StepStarted):
+        return "note" if isinstance(step.job, jobs.Wait) else "start", doing(state, step)
+    match step.job, step.outcome:
+        case _, jobs.Worked() as worked:
+            return _worked(state, step, worked)
+        case jobs.RunCheck(check, "base"), jobs.Checked(passed):
+            return "note", f"`{check.command}` {'passes on the base' if passed else 'already fails on the base'}"
+        case jobs.RunCheck(check), jobs.Checked() as result:
+            return "good" if result.passed else "bad", f"`{check.command}` {evidence.describe(result)}"
+        case _, jobs.Rebased(candidate):
+            how = f"conflicts with it in {_some(candidate.conflicts)}" if candidate.conflicts else "is rebased on it"
+            return "bad" if candidate.conflicts else "note", f"{state.spec.target} has moved, and the work {how}"
+        case _, jobs.HookRefused(hook):
+            return "bad", f"the {hook} hook refused the commit"
+        case _, jobs.Blocked(problem):
+            return "bad", _headline(problem)
+        case _, jobs.Abandoned():
+            return "note", f"stopped {doing(state, step)}"
+    return None
+
+
+def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
+    reply, node = worked.reply, state.shape.agents[step.node]
+    tone: Tone = "good" if reply.verdict == "pass" or not (reply.verdict or node.is_critic) else "bad"
+    if reply.ending != "finished":
+        kept = ", and its edits are kept" if worked.candidate and worked.candidate != step.candidate else ""
+        tone, text = ("note", f"interrupted{kept}") if reply.ending == "interrupted" else ("bad", reply.problem)
+    elif worked.candidate and worked.candidate.tree == step.candidate.tree:
+        tone, text = "note", f"changed nothing. {reply.summary}"
+    elif node.is_critic or reply.verdict:
+        text = f"{reply.verdict or 'no verdict'}{': ' if reply.summary else ''}{reply.summary}"
+    else:
+        text = reply.summary or "finished"
+    price = f"{'~' if step.estimated else ''}{limits.amount('usd', step.spent['usd'])}"
+    lines = [f"{_headline(text)} ({step.spent['minutes'] * 60:.0f} s, {price})"]
+    lines += [f"{finding.id}: {_headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
+    if worked.discarded:
+        lines.append(f"Its edits to {_some(worked.discarded)} were discarded.")
+    return tone, "\n".join(lines)
+
+
+def _other(state: State, event: ev.Event) -> Told | None:
+    match event:
+        case ev.RunStarted(spec, candidate):
+            return "start", f"started from {spec.target} at {candidate.base[:10]}: {_headline(spec.goal)}"
+        case ev.Routed():
+            return _routed(event)
+        case ev.Repeated(_, cause, problem):
+            return "note", "trying again" + (f". {_headline(problem)}" if cause == "malformed" else "")
+        case ev.Asked(question):
+            return "start", f"asked {question.id}: {_headline(question.message)}"
+        case ev.Answered(_, option, by, note):
+            return "note", f"{by.partition(' <')[0]} answered {option}{': ' if note else ''}{note}"
+        case ev.LimitsSet(new):
+            return "note", "limits set: " + ", ".join(f"{key}={value}" for key, value in to_builtins(new).items())
+        case ev.RoundsAdded(_, rounds):
+            return "note", f"{limits.amount('rounds', rounds)} added"
+        case ev.Noted(note, steers):
+            return "note", f"{'steered' if steers else 'note'}: {note}"
+        case ev.Edited(candidate):
+            return "note", f"edited by hand, to {candidate.commit[:10]}"
+        case ev.Paused() | ev.Resumed() | ev.LandRequested() | ev.CancelRequested():
+            return "note", str(event.__struct_config__.tag).replace("-", " ")
+        case ev.Ended(outcome, reason):
+            return "good" if outcome == "succeeded" else "bad", f"{outcome}. {_headline(reason)}"
+    return None
+
+
+def _routed(event: ev.Routed) -> Told | None:
+    to = ", ".join(arrival.node for arrival in event.arrivals)
+    first = next((item for arrival in event.arrivals for item in arrival.feedback), None)
+    match event.why:
+        case "edge" if event.rounds:
+            return "round", f"back to {to}"
+        case "sent-back" if first:
+            detail = "" if first.step else ": " + _some(first.text.partition("\n\n")[0].splitlines())
+            return "round", f"back to {to}. {first.title}{detail}"
+        case "stop" if first:
+            return "note", f"{first.title}, so the work goes to {to}"
+        case "review-again":
+            return "note", f"{to} has not reviewed this candidate"
+        case "steered":
+            return "note", f"back to {to} with the note"
+    return None
+
+
+def _headline(text: str) -> str:
+    line = text.strip().partition("\n")[0].rstrip(":")
+    return line if len(line) <= 200 else f"{line[:197]}..."
+
+
+def _some(paths: tuple[str, ...] | list[str]) -> str:
+    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")

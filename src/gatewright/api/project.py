@@ -1,0 +1,90 @@
+"""What can be done with a repository as a whole. `cwd` is any folder inside it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gatewright.api import views
+from gatewright.api.run import Run, text
+from gatewright.engine.site import Site
+from gatewright.errors import GatewrightError
+
+
+def start(
+    goal: str | None = None,
+    *,
+    cwd: str | Path = ".",
+    graph: str | Path | None = None,
+    slots: Mapping[str, str] | None = None,
+    name: str | None = None,
+    harness: str | None = None,
+    test: str | None = None,
+    limits: Mapping[str, float | str] | None = None,
+    allow: Sequence[str] = (),
+    onto: str | None = None,
+    land: bool | None = None,
+) -> Run:
+    """Record a new run. Nothing is dispatched until it is driven."""
+    from gatewright.engine import starting
+    from gatewright.inputs.config_file import check_limits
+
+    site = Site(Path(cwd))
+    options = starting.Options(
+        cwd=Path(cwd),
+        goal=goal and text(goal),
+        graph=graph,
+        slots={key: value.encode(errors="replace").decode() for key, value in (slots or {}).items()},
+        name=name,
+        harness=harness,
+        test=test and text(test),
+        limits=check_limits(limits or {}),
+        allow=tuple(map(text, [allow] if isinstance(allow, str) else allow)),
+        onto=onto,
+        land=land,
+    )
+    return Run(site, starting.start(site, options))
+
+
+def get(name: str, *, cwd: str | Path = ".") -> Run:
+    return Run(Site(Path(cwd)), text(name))
+
+
+def runs(*, cwd: str | Path = ".") -> list[Run]:
+    """Oldest first."""
+    site = Site(Path(cwd))
+    return [Run(site, name) for name in site.journal.names()]
+
+
+def inbox(*, cwd: str | Path = ".") -> list[views.Question]:
+    return [question for run in runs(cwd=cwd) for question in run.status().questions]
+
+
+def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
+    """Write gatewright.toml from what is detected."""
+    from gatewright.agents.harness import detect_harness
+    from gatewright.inputs.config_template import render_config
+    from gatewright.inputs.detect import detect_commands
+
+    root = Site(Path(cwd)).repo.root
+    path = root / "gatewright.toml"
+    if path.exists() and not force:
+        raise GatewrightError(f"{path} exists already.", "Edit it, or replace it with: gatewright init --force")
+    detected, harness = detect_commands(root), detect_harness(root)
+    path.write_text(render_config(detected, harness), encoding="utf-8")
+    return views.Initialised(path=str(path), harness=harness, test=detected.test, setup=detected.setup)
+
+
+def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Cleaned:
+    """Delete idle workspaces and the branches of landed runs, or else the named runs with all their records."""
+    from gatewright.engine import cleaning
+
+    site = Site(Path(cwd))
+    if not names:
+        branches = cleaning.drop_landed_branches(site)
+        return views.Cleaned(workspaces=site.pools.remove_idle(), branches=tuple(branches), runs=())
+    named = tuple(dict.fromkeys(Run(site, name).name for name in names))
+    for name in named:
+        cleaning.require_removable(site, name, force=force)
+    before = set(site.repo.branches())
+    for name in named:
+        cleaning.remove_run(site, name)
+    return views.Cleaned(workspaces=0, branches=tuple(sorted(before - set(site.repo.branches()))), runs=named)

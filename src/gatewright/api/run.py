@@ -1,0 +1,198 @@
+"""A handle on one run."""
+
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from gatewright.api import status, views
+from gatewright.api.narration import narrate
+from gatewright.core import decisions
+from gatewright.engine.site import Site
+from gatewright.errors import GatewrightError
+
+
+class Run:
+    """Get one from `gatewright.start` or `gatewright.get`.
+
+    A decision is recorded at once, or refused with a `GatewrightError`. Only `drive` and `detach` run any steps.
+    """
+
+    def __init__(self, site: Site, name: str) -> None:
+        self._site = site
+        self._history = site.history(name)
+        with self._history.reading() as state:
+            self.name: str = state.spec.name
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name}>"
+
+    # Driving
+
+    def drive(self, *, stop: threading.Event | None = None, watch: Callable[[], None] | None = None) -> views.Status:
+        """Go on until the run ends or waits, or `stop` is set. `watch` is called about ten times a second.
+
+        Returns at once, with the state `running`, if another process is driving it.
+        """
+        from gatewright.engine.driver import drive
+
+        drive(self._site, self._history, self.name, stop or threading.Event(), watch or (lambda: None))
+        return self.status()
+
+    def detach(self) -> views.Status:
+        """Drive the run in a process that outlives this one and its terminal."""
+        output = self._site.folder(self.name) / "engine.log"
+        output.parent.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-P", "-m", "gatewright", "drive", "--", self.name]
+        with output.open("ab") as log:
+            engine = subprocess.Popen(
+                command,
+                cwd=self._site.repo.root,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        threading.Thread(target=engine.wait, daemon=True).start()
+        while engine.poll() is None and not self._site.is_driven(self.name):
+            time.sleep(0.02)
+        return self.status()
+
+    # Looking
+
+    def status(self) -> views.Status:
+        return status.status(self._site, self._history, self.name)
+
+    def plan(self) -> views.Plan:
+        with self._history.reading() as state:
+            return status.plan(state)
+
+    def cost(self) -> views.Cost:
+        with self._history.reading() as state:
+            return status.cost(state)
+
+    def log(self, after: int = 0) -> list[views.LogEntry]:
+        """What has happened since that position."""
+        entries = self._history.entries(after)
+        with self._history.reading() as state:
+            return [told for entry in entries if (told := narrate(state, entry))]
+
+    def output(self, step: int) -> Path:
+        """The file with what that step printed."""
+        path = self._site.folder(self.name, step) / "log"
+        if not path.exists():
+            raise GatewrightError(
+                f"Run {self.name} has no output of a step {step}.", f"See: gatewright log {self.name}"
+            )
+        return path
+
+    def change(self) -> views.Change:
+        from gatewright.engine.candidates import printable
+        from gatewright.inputs.test_files import is_test, is_test_config
+
+        base, candidate = self._range()
+        files = [
+            views.ChangedFile(
+                path=printable([file.path])[0], status=file.status, added=file.added, removed=file.removed
+            )
+            for file in self._site.repo.changes(base, candidate)
+        ]
+        return views.Change(
+            base=base,
+            candidate=candidate,
+            files=tuple(files),
+            deleted_tests=tuple(file.path for file in files if file.status == "deleted" and is_test(file.path)),
+            test_configuration=tuple(file.path for file in files if is_test_config(file.path)),
+        )
+
+    def diff(self) -> bytes:
+        """The whole change as a patch."""
+        return self._site.repo.diff(*self._range())
+
+    def _range(self) -> tuple[str, str]:
+        with self._history.reading() as state:
+            return state.candidate.base, state.landed or state.candidate.commit
+
+    # Deciding
+
+    def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
+        """Pass the open gate. With `commit`, only if that is still the candidate."""
+        self._answer_gate("pass", message, commit, question)
+
+    def reject(self, message: str, *, commit: str | None = None, question: str | None = None) -> None:
+        self._answer_gate("fail", _required(message), commit, question)
+
+    def _answer_gate(self, result: str, message: str, commit: str | None, question: str | None) -> None:
+        by, note = self._site.repo.identity(), text(message)
+        self._history.record(
+            lambda state: decisions.answer_gate(state, result, by, note=note, question_id=question, commit=commit)
+        )
+
+    def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
+        by, note = self._site.repo.identity(), text(message)
+        self._history.record(
+            lambda state: decisions.answer(state, option, by, note=note, question_id=question, commit=commit)
+        )
+
+    def resume(self, message: str = "", *, limits: Mapping[str, float | str] | None = None, rounds: int = 0) -> None:
+        """Lift a pause and retry what had failed. `limits` are new totals; `rounds` are added."""
+        from gatewright.inputs.config_file import check_limits
+
+        if rounds < 0:
+            raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
+        by, note, totals = self._site.repo.identity(), text(message), check_limits(limits or {})
+        self._history.record(lambda state: decisions.resume(state, by, limits=totals, rounds=rounds, note=note))
+
+    def pause(self) -> None:
+        """Start nothing more. What is running finishes."""
+        self._history.record(decisions.pause)
+
+    def steer(self, message: str) -> None:
+        """Interrupt the writer, keep its edits, and have it go on with this note."""
+        note = _required(message)
+        self._history.record(lambda state: decisions.steer(state, note))
+
+    def land(self) -> None:
+        """Ask for a run that has succeeded to be landed."""
+        by = self._site.repo.identity()
+        self._history.record(lambda state: decisions.land(state, by))
+
+    def cancel(self) -> views.Status:
+        """End the run and its agents, and keep its work on its branch."""
+        self._history.record(decisions.cancel)
+        deadline = time.monotonic() + 10
+        while (now := self.drive()).state == "running" and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return now
+
+    # Editing by hand
+
+    def edit(self) -> Path:
+        """A prepared workspace with the candidate. It is yours until `finish_edit` or `discard_edit`."""
+        from gatewright.engine.editing import open_edit
+
+        return open_edit(self._site, self._history, self.name)
+
+    def finish_edit(self) -> bool:
+        """Make that workspace's files the new candidate. Returns whether anything had changed."""
+        from gatewright.engine.editing import finish_edit
+
+        return finish_edit(self._site, self._history, self.name)
+
+    def discard_edit(self) -> None:
+        from gatewright.engine.editing import discard_edit
+
+        discard_edit(self._site, self.name)
+
+
+def text(words: str) -> str:
+    """A shell can pass bytes that are not UTF-8, and the journal cannot hold them."""
+    return words.encode(errors="replace").decode().strip()
+
+
+def _required(message: str) -> str:
+    if not message.strip():
+        raise GatewrightError("The message is empty.", 'Say what the builder should do: -m "..."')
+    return text(message)

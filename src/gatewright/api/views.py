@@ -1,0 +1,156 @@
+"""What the API returns. `--json` prints these as they are, so fields are only ever added."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
+Tone = Literal["start", "good", "bad", "note", "round"]
+
+
+class View(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Question(View, frozen=True, kw_only=True):
+    run: str
+    id: str
+    code: str
+    node: str
+    message: str
+    candidate: str
+    options: dict[str, str]  # each answer, and what it does
+    refusals: tuple[str, ...]  # those of a gate's answers that turn the work down
+    commands: tuple[str, ...]  # ways to answer from a shell
+
+
+class Spent(View, frozen=True, kw_only=True):
+    usd: float
+    tokens: int
+    dispatches: int
+    turns: int
+    minutes: float
+    estimated: bool
+
+
+class Limit(View, frozen=True, kw_only=True):
+    measure: str
+    limit: float
+    spent: float
+    loop: str | None
+    text: str
+
+
+class Activity(View, frozen=True, kw_only=True):
+    step: int
+    node: str
+    doing: str
+    action: str
+    started_at: float
+
+
+class CheckResult(View, frozen=True, kw_only=True):
+    command: str
+    commit: str | None
+    passed: bool | None  # None if it has not run on the candidate's tree
+    flaky: bool
+    fails_on_base: bool
+    step: int | None
+
+
+class Review(View, frozen=True, kw_only=True):
+    node: str
+    commit: str
+    verdict: str | None
+    summary: str
+    findings: tuple[dict[str, str], ...]
+
+
+class Status(View, frozen=True, kw_only=True):
+    name: str
+    state: RunState
+    reason: str  # why it ended
+    goal: str
+    target: str
+    branch: str
+    base: str
+    candidate: str
+    landed: str | None
+    lands_on_approval: bool
+    round: int  # from 0
+    questions: tuple[Question, ...]
+    active: tuple[Activity, ...]
+    checks: tuple[CheckResult, ...]
+    reviews: tuple[Review, ...]
+    reports: dict[str, str]  # where the latest version of each is kept
+    spent: Spent
+    limits: tuple[Limit, ...]
+    manager: str
+    conductor: str
+    started_at: float
+
+
+class Plan(View, frozen=True, kw_only=True):
+    """What a run is going to do."""
+
+    graph: str
+    agents: dict[str, str]
+    setup: str | None
+    commands: tuple[str, ...]
+    landing: Literal["on approval", "on success", "on request"]
+    warnings: tuple[str, ...]
+
+
+class ChangedFile(View, frozen=True, kw_only=True):
+    path: str
+    status: str
+    added: int | None  # None for a binary file
+    removed: int | None
+
+
+class Change(View, frozen=True, kw_only=True):
+    base: str
+    candidate: str
+    files: tuple[ChangedFile, ...]
+    deleted_tests: tuple[str, ...]
+    test_configuration: tuple[str, ...]
+
+
+class Charge(View, frozen=True, kw_only=True):
+    step: int
+    node: str
+    round: int
+    harness: str | None
+    model: str | None
+    spent: Spent
+
+
+class Cost(View, frozen=True, kw_only=True):
+    name: str
+    spent: Spent
+    flat_rate: bool  # the dollars are what an API would have charged
+    charges: tuple[Charge, ...]
+
+
+class LogEntry(View, frozen=True, kw_only=True):
+    position: int
+    at: float
+    type: str
+    node: str | None
+    step: int | None
+    tone: Tone
+    text: str
+    event: dict[str, Any]  # as stored; its fields belong to the journal's format, not to this API
+
+
+class Initialised(View, frozen=True, kw_only=True):
+    path: str
+    harness: str | None
+    test: str | None
+    setup: str | None
+
+
+class Cleaned(View, frozen=True, kw_only=True):
+    workspaces: int
+    branches: tuple[str, ...]
+    runs: tuple[str, ...]

@@ -1,0 +1,21 @@
+"""The command line. It parses, calls the public API and prints."""
+
+from gatewright.cli import deciding, looking, project, running
+from gatewright.cli.group import Gatewright
+
+main = Gatewright(
+    {
+        "Everyday": [running.run, looking.status, looking.inbox, deciding.approve, deciding.reject, looking.diff],
+        "Guide a run": [
+            deciding.answer,
+            deciding.resume,
+            deciding.steer,
+            deciding.edit,
+            deciding.pause,
+            deciding.cancel,
+            deciding.land,
+        ],
+        "Look back": [looking.log, looking.cost],
+        "Set up": [running.demo, project.init, project.clean, project.completion, running.drive],
+    }
+)

@@ -1,0 +1,103 @@
+"""Takes the answer to a question at the terminal. The question stays open to other terminals meanwhile."""
+
+import os
+import select
+import termios
+from collections.abc import Callable
+
+from rich.console import Console
+from rich.text import Text
+
+from gatewright import GatewrightError, Question, Run
+from gatewright.cli import render
+from gatewright.cli.editing import edit_with
+from gatewright.cli.output import complain
+
+EXTRAS = {"diff": "see the change", "edit": "change it by hand", "quit": "decide later"}
+
+
+class Overtaken(Exception):
+    """The question was answered from somewhere else."""
+
+
+def ask(console: Console, run: Run, question: Question) -> bool:
+    """False if the person leaves it for later."""
+
+    def read(prompt: str) -> str:
+        console.print(Text(prompt, "bold"), end="")
+        return _read_line(lambda: any(each.id == question.id for each in run.status().questions))
+
+    termios.tcflush(0, termios.TCIFLUSH)  # a key pressed an hour ago is not an answer
+    console.print(_menu(question))
+    try:
+        while True:
+            try:
+                if (settled := _act(console, run, question, read)) is not None:
+                    return settled
+            except GatewrightError as error:
+                complain(error)
+    except Overtaken:
+        console.print(Text("\nThat was answered elsewhere.", "dim"))
+        return True
+    except (EOFError, KeyboardInterrupt):
+        console.print()
+        return False
+
+
+def _act(console: Console, run: Run, question: Question, read: Callable[[str], str]) -> bool | None:
+    """None to ask again."""
+    typed = read("> ").lower()
+    if extra := next((extra for extra in EXTRAS if typed in (extra, extra[0]) and typed not in question.options), None):
+        if extra == "diff":
+            render.page_diff(run.diff())
+        elif extra == "edit":
+            edit_with(run)
+            return True
+        else:
+            return False
+    elif option := _option(question, typed):
+        note = ""
+        if option in question.refusals:
+            while not (note := read("Why? The agents will read this: ")):
+                pass
+        elif question.code != "gate" and option in ("retry", "continue"):
+            note = read("A note for the agents (optional): ")
+        run.answer(option, note, question=question.id, commit=question.candidate)
+        return True
+    console.print(_menu(question))
+    return None
+
+
+def _option(question: Question, typed: str) -> str | None:
+    options = list(question.options)
+    shortcuts = {str(number): option for number, option in enumerate(options, 1)}
+    if question.refusals and len(options) == 2:
+        shortcuts |= dict.fromkeys(["y", "yes"], options[0]) | dict.fromkeys(["n", "no"], question.refusals[0])
+    shortcuts |= {option.lower(): option for option in options}
+    starting = [option for option in options if typed and option.lower().startswith(typed)]
+    return shortcuts.get(typed) or (starting[0] if len(starting) == 1 else None)
+
+
+def _menu(question: Question) -> Text:
+    def item(key: object, label: str, meaning: str = "") -> Text:
+        return Text.assemble(
+            (f"  {key} ", "bold cyan"), render.plain(label), (f": {meaning}" if meaning else "", "dim")
+        )
+
+    answers = [item(number, *option) for number, option in enumerate(question.options.items(), 1)]
+    extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in EXTRAS.items())
+    return Text(" " if question.code == "gate" else "\n").join([*answers, extras])
+
+
+def _read_line(still_open: Callable[[], bool]) -> str:
+    line = b""
+    # What arrives together is one answer, so that pasted lines stay one note.
+    while not line.endswith(b"\n") or select.select([0], [], [], 0.02)[0]:
+        if not select.select([0], [], [], 0.5)[0]:
+            if not still_open():
+                raise Overtaken
+        elif chunk := os.read(0, 4096):
+            line += chunk
+        else:
+            raise EOFError
+    return line.decode(errors="replace").strip()

@@ -1,0 +1,164 @@
+"""Commands with which a person decides. Most record the decision and then drive the run on."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+import gatewright
+from gatewright import GatewrightError, Run
+from gatewright.cli import options
+
+if TYPE_CHECKING:
+    from gatewright.cli.session import Session
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def drives(command: Command) -> Command:
+    """The options that say how the run goes on after the decision. They arrive as `how`."""
+    return options.no_resume(options.detach(options.as_json(command)))
+
+
+def _session(name: str, as_json: bool) -> "Session":
+    from gatewright.cli.session import Session
+
+    return Session(gatewright.get(name), as_json=as_json)
+
+
+@contextmanager
+def deciding(name: str, *, as_json: bool, no_resume: bool = False, detach: bool = False) -> Iterator[Run]:
+    session = _session(name, as_json)
+    yield session.run
+    sys.exit(session.leave() if no_resume else session.go_on(detach=detach))
+
+
+@click.command()
+@options.name
+@options.note
+@options.commit
+@options.question
+@drives
+def approve(name: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
+    """Approve the work at a run's gate."""
+    with deciding(name, **how) as run:
+        run.approve(message, commit=commit, question=question)
+
+
+@click.command()
+@options.name
+@options.message
+@options.commit
+@options.question
+@drives
+def reject(name: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
+    """Send the work at a run's gate back, with your reasons."""
+    with deciding(name, **how) as run:
+        run.reject(message, commit=commit, question=question)
+
+
+def _complete_option(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    try:
+        questions = gatewright.get(ctx.params["name"]).status().questions
+    except GatewrightError:
+        return []
+    return [option for question in questions for option in question.options if option.startswith(typed)]
+
+
+@click.command()
+@options.name
+@click.argument("option", shell_complete=_complete_option)
+@options.note
+@options.commit
+@options.question
+@drives
+def answer(name: str, option: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
+    """Answer a run's question with one of its options."""
+    with deciding(name, **how) as run:
+        run.answer(option, message, commit=commit, question=question)
+
+
+@click.command()
+@options.name
+@options.budget_usd
+@click.option("--rounds", type=click.IntRange(min=1, max=10**6), metavar="N", help="Allow this many more rounds.")
+@options.limit
+@options.note
+@drives
+def resume(
+    name: str, budget_usd: str | None, rounds: int | None, limit: tuple[str, ...], message: str, **how: Any
+) -> None:
+    """Go on after an interruption, a pause, a failure or a limit."""
+    with deciding(name, **how) as run:
+        run.resume(message, limits=options.limits(budget_usd, limit), rounds=rounds or 0)
+
+
+@click.command()
+@options.name
+@drives
+def land(name: str, **how: Any) -> None:
+    """Land a run that succeeded without landing."""
+    with deciding(name, **how) as run:
+        run.land()
+
+
+@click.command()
+@options.name
+@options.message
+@options.as_json
+def steer(name: str, message: str, as_json: bool) -> None:
+    """Interrupt the builder with a note. Its edits are kept, and no round is used."""
+    with deciding(name, as_json=as_json, no_resume=True) as run:
+        run.steer(message)
+
+
+@click.command()
+@options.name
+@options.as_json
+def pause(name: str, as_json: bool) -> None:
+    """Let the running step finish, and start no other."""
+    with deciding(name, as_json=as_json, no_resume=True) as run:
+        run.pause()
+
+
+@click.command()
+@options.name
+@options.as_json
+def cancel(name: str, as_json: bool) -> None:
+    """End a run now. Its work stays on its branch."""
+    with deciding(name, as_json=as_json, no_resume=True) as run:
+        run.cancel()
+
+
+@click.command()
+@options.name
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.option("--done", is_flag=True, help="Take the open workspace's files as the new candidate.")
+@click.option("--discard", is_flag=True, help="Give up the open workspace and its changes.")
+@drives
+def edit(name: str, command: tuple[str, ...], done: bool, discard: bool, **how: Any) -> None:
+    """Change the work by hand. Checks and review then run again.
+
+    At a terminal this opens your shell, or COMMAND, in a prepared copy of the candidate, and takes what you leave there
+    if it exits 0. Otherwise it prints the copy's path, for you to finish with --done.
+    """
+    from gatewright.cli.editing import edit_with
+    from gatewright.cli.output import print_json
+    from gatewright.cli.session import at_terminal
+
+    if done + discard + bool(command) > 1:
+        raise click.UsageError("Give only one of COMMAND, --done and --discard.")
+    if not (done or discard or command or (at_terminal() and not how["as_json"])):
+        path = gatewright.get(name).edit()
+        print_json({"name": name, "path": str(path)}) if how["as_json"] else click.echo(path)
+        click.echo(f"Edit the files there, then: gatewright edit {name} --done", err=True)
+        return
+    with deciding(name, **how | {"no_resume": how["no_resume"] or discard}) as run:
+        if discard:
+            run.discard_edit()
+        elif done:
+            run.finish_edit()
+        else:
+            edit_with(run, command)

@@ -1,0 +1,119 @@
+"""Commands that only read."""
+
+import sys
+import time
+
+import click
+import msgspec
+
+import gatewright
+from gatewright import Run
+from gatewright.cli import options
+from gatewright.cli.output import harmless, print_json
+
+FOLLOW_SECONDS = 0.2
+
+
+@click.command()
+@options.any_name
+@options.as_json
+def status(name: str | None, as_json: bool) -> None:
+    """Show where a run stands, or list them all."""
+    run = gatewright.get(name) if name else None
+    if as_json:
+        print_json(run.status() if run else {"runs": [each.status() for each in gatewright.runs()]})
+        return
+    from gatewright.cli import render, tables
+
+    if run:
+        render.console().print(render.status(run.status(), run.change()))
+    else:
+        render.console().print(tables.runs([each.status() for each in gatewright.runs()]))
+
+
+@click.command()
+@options.as_json
+def inbox(as_json: bool) -> None:
+    """List the questions that are waiting for you."""
+    questions = gatewright.inbox()
+    if as_json:
+        print_json({"questions": questions})
+        return
+    from gatewright.cli import render, tables
+
+    render.console().print(tables.inbox(questions))
+
+
+@click.command()
+@options.name
+@click.option("--stat", is_flag=True, help="Only the changed files.")
+@options.as_json
+def diff(name: str, stat: bool, as_json: bool) -> None:
+    """Show a run's whole change."""
+    run = gatewright.get(name)
+    if as_json:
+        print_json(msgspec.to_builtins(run.change()) | ({} if stat else {"diff": run.diff().decode(errors="replace")}))
+    elif stat or sys.stdout.isatty():
+        from gatewright.cli import render
+
+        render.console().print(render.files(run.change(), most=None)) if stat else render.page_diff(run.diff())
+    else:
+        click.echo(run.diff(), nl=False)
+
+
+@click.command()
+@options.name
+@click.option("-f", "--follow", is_flag=True, help="Keep printing while the run goes on.")
+@click.option("--step", type=int, metavar="N", help="Show what that step's agent or command printed.")
+@options.as_json
+def log(name: str, follow: bool, step: int | None, as_json: bool) -> None:
+    """Show what happened in a run, in order."""
+    run = gatewright.get(name)
+    if step is not None:
+        _show_output(run, step, follow=follow, as_json=as_json)
+    elif as_json and not follow:
+        print_json({"name": run.name, "events": run.log()})
+    else:
+        _show_events(run, follow=follow, as_json=as_json)
+
+
+def _show_events(run: Run, *, follow: bool, as_json: bool) -> None:
+    from gatewright.cli import render
+
+    console, position = render.console(), 0
+    while True:
+        going_on = follow and run.status().state == "running"
+        for entry in run.log(position):
+            position = entry.position
+            print_json(entry, one_line=True) if as_json else console.print(render.log_line(entry))
+        if not going_on:
+            return
+        time.sleep(FOLLOW_SECONDS)
+
+
+def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
+    with run.output(step).open(encoding="utf-8", errors="replace") as file:
+        if as_json:
+            print_json({"name": run.name, "step": step, "output": file.read()})
+            return
+        while True:
+            going_on = follow and any(activity.step == step for activity in run.status().active)
+            while chunk := file.read(2**16):
+                click.echo(harmless(chunk), nl=False)
+            if not going_on:
+                return
+            time.sleep(FOLLOW_SECONDS)
+
+
+@click.command()
+@options.any_name
+@options.as_json
+def cost(name: str | None, as_json: bool) -> None:
+    """Show what a run has spent, step by step, or what each run has."""
+    costs = [run.cost() for run in ([gatewright.get(name)] if name else gatewright.runs())]
+    if as_json:
+        print_json(costs[0] if name else {"usd": round(sum(each.spent.usd for each in costs), 6), "runs": costs})
+        return
+    from gatewright.cli import render, tables
+
+    render.console().print(tables.charges(costs[0]) if name else tables.costs(costs))

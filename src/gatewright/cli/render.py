@@ -1,0 +1,241 @@
+"""How one run looks on a screen. All text goes through `plain`, so none of it is ever read as markup."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+
+import click
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from gatewright import Change, LogEntry, Plan, Question, Status
+from gatewright.api.views import CheckResult, Review, Spent
+from gatewright.cli.output import harmless
+
+MARKS = {
+    "start": ("·", "dim"),
+    "good": ("✓", "green"),
+    "bad": ("✗", "red"),
+    "note": ("·", "yellow"),
+    "round": ("↻", "cyan"),
+}
+STATE_STYLES = {"succeeded": "green", "running": "cyan", "halted": "red", "cancelled": "dim"}
+TITLES = {
+    "gate": "Your decision",
+    "max-iterations": "Out of rounds",
+    "budget": "Out of budget",
+    "no-progress": "No progress",
+    "malformed": "No usable result",
+    "failed": "A step failed",
+    "scope": "Out of scope",
+    "landing-blocked": "Cannot land",
+}
+Row = tuple[str, RenderableType]
+
+
+class Lines(Console):
+    """For a pipe or a file: nothing is wrapped or padded, so that lines can be searched and commands copied."""
+
+    def print(self, *objects: object, **options: object) -> None:
+        with self.capture() as captured:
+            super().print(*objects)
+        click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), file=self.file)
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="replace")
+    if not stream.isatty():
+        return Lines(file=stream, width=10_000, force_terminal=False, color_system=None)
+    return Console(file=stream, highlight=False, color_system=None if os.environ.get("NO_COLOR") else "auto")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(harmless(text), style, overflow="fold")
+
+
+def grid(rows: Iterable[Row]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows:
+        table.add_row(plain(label), value)
+    return table
+
+
+def dollars(spent: Spent) -> str:
+    return f"{'~' if spent.estimated else ''}${spent.usd:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def state(status: Status) -> Text:
+    return plain(status.state, STATE_STYLES.get(status.state, "yellow"))
+
+
+def spending(status: Status) -> str:
+    def of(measure: str, form: str) -> str:
+        totals = [limit.limit for limit in status.limits if limit.measure == measure]
+        return f" of {min(totals):{form}}".replace("of ", "of $" if measure == "usd" else "of ") if totals else ""
+
+    spent = status.spent
+    parts = [
+        f"round {status.round + 1}{of('rounds', 'g')}",
+        f"{dollars(spent)}{of('usd', ',.2f')}",
+        f"{spent.dispatches}{of('dispatches', 'g')} dispatches",
+        f"{spent.tokens:,} tokens",
+    ]
+    return " · ".join(parts)
+
+
+def plan(status: Status, plan: Plan) -> RenderableType:
+    limits = [limit.text for limit in status.limits]
+    if not any(limit.measure == "usd" for limit in status.limits):
+        limits.append("no limit in dollars, which are shown as API-equivalent")
+    rows: list[Row] = [
+        ("Run", plain(status.name, "bold")),
+        ("Goal", plain(status.goal if len(status.goal) <= 600 else f"{status.goal[:600]}...")),
+        ("Graph", plain(plan.graph)),
+        ("Target", plain(f"{status.target}, now at {status.base[:10]}. The work lands {plan.landing}.")),
+        ("Agents", plain("\n".join(f"{node}: {how}" for node, how in plan.agents.items()))),
+        *([("Setup", plain(plan.setup, "cyan"))] if plan.setup else []),
+        ("Commands", plain("\n".join(plan.commands) or "none", "cyan")),
+        ("Limits", plain(" · ".join(limits))),
+        *(("Note", plain(warning, "yellow")) for warning in plan.warnings),
+    ]
+    return Group(grid(rows), Text())
+
+
+def log_line(entry: LogEntry) -> Text:
+    when = time.strftime("%H:%M:%S", time.localtime(entry.at))
+    who = f"{entry.node}{f' #{entry.step}' if entry.step else ''}: " if entry.node else ""
+    style = "" if entry.tone == "note" else MARKS[entry.tone][1]
+    return Text.assemble(
+        (f"{when}  ", "dim"), plain(who, "bold"), plain(entry.text.replace("\n", "\n" + " " * 12), style)
+    )
+
+
+def progress_line(entry: LogEntry, width: int) -> Table:
+    row = Table.grid(padding=(0, 1))
+    mark, style = MARKS[entry.tone]
+    who = [plain(entry.node.ljust(width), "bold")] if entry.node else []
+    row.add_row(Text(mark, style), *who, plain(entry.text, style if entry.tone == "round" else ""))
+    for column in row.columns[:-1]:
+        column.no_wrap = True
+    return row
+
+
+def files(change: Change, most: int | None = 12) -> RenderableType:
+    if not change.files:
+        return plain("nothing has changed")
+    table = Table.grid(padding=(0, 1))
+    for file in change.files[:most]:
+        counts = (
+            [plain("binary")]
+            if file.added is None
+            else [Text(f"+{file.added}", "green"), Text(f"-{file.removed}", "red")]
+        )
+        table.add_row(plain(file.path + {"added": " (new)", "deleted": " (deleted)"}.get(file.status, "")), *counts)
+    hidden = len(change.files) - table.row_count
+    return Group(table, plain(f"and {hidden} more", "dim")) if hidden else table
+
+
+def _check(check: CheckResult) -> Text:
+    mark, style = MARKS["start" if check.passed is None else "good" if check.passed else "bad"]
+    words = {None: "not run yet", True: "passed", False: "failed"}[check.passed]
+    if check.flaky:
+        words += " on a retry: flaky"
+    if check.fails_on_base:
+        words += " (it fails without this change)" if check.passed else " (it fails without this change too)"
+    return Text.assemble((f"{mark} ", style), plain(check.command, "cyan"), f"  {words}")
+
+
+def _review(review: Review) -> Text:
+    mark, style = MARKS["good" if review.verdict == "pass" else "bad"]
+    lines = [f"{review.node}: {review.verdict or 'no verdict'}", review.summary]
+    lines += [f"{finding['id']}: {finding['message']}" for finding in review.findings]
+    return Text.assemble((f"{mark} ", style), plain("\n".join(filter(None, lines))))
+
+
+def _work(status: Status, change: Change) -> list[Row]:
+    warnings = [f"deletes the test {path}" for path in change.deleted_tests]
+    warnings += [f"changes test configuration: {path}" for path in change.test_configuration]
+    estimated = " (~ includes estimates)" if status.spent.estimated else ""
+    return [
+        ("Change", files(change)),
+        *(("Look out", plain(warning, "yellow")) for warning in warnings),
+        *(("Check", _check(check)) for check in status.checks),
+        *(("Review", _review(review)) for review in status.reviews),
+        *(("Report", plain(os.path.relpath(path))) for path in status.reports.values()),
+        ("Spent", plain(f"{spending(status)} · {duration(status.spent.minutes * 60)}{estimated}")),
+    ]
+
+
+def _asking(status: Status, question: Question) -> Text:
+    message = plain(question.message)
+    message.stylize("bold", 0, len(message.plain.partition("\n")[0]))
+    if question.code == "gate" and status.lands_on_approval:
+        message.append(plain(f"\nApproving lands it on {status.target}."))
+    return message
+
+
+def question(status: Status, change: Change, question: Question, *, framed: bool) -> RenderableType:
+    title = plain(f"{TITLES.get(question.code, question.code)}: {status.name} at {question.candidate[:10]}", "bold")
+    body = Group(grid(_work(status, change)), Text(), _asking(status, question))
+    if framed:
+        return Group(Text(), Panel(body, title=title, title_align="left", border_style="yellow"))
+    return Group(Text(), title, body)
+
+
+def commands(question: Question) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for command, meaning in zip(question.commands, question.options.values(), strict=True):
+        table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
+    return table
+
+
+def outlook(status: Status) -> RenderableType:
+    """How the run stands, and what the person can do about it."""
+    name = status.name
+    if status.state == "waiting":
+        return Group(plain(f"Run {name} is waiting for you:"), *map(commands, status.questions))
+    unlanded = status.landed is None and status.candidate != status.base
+    words = {
+        "running": f"Run {name} is running. Follow it with: gatewright log {name} -f",
+        "paused": f"Run {name} is paused. Go on with: gatewright resume {name}",
+        "interrupted": f"No process is driving run {name}, and nothing is lost. Go on with: gatewright resume {name}",
+        "succeeded": f"Succeeded. {status.reason}" + (f"\nLand it with: gatewright land {name}" if unlanded else ""),
+        "halted": f"Halted. {status.reason}" + (f"\nThe work is on {status.branch}." if unlanded else ""),
+        "cancelled": f"Cancelled. {status.reason}",
+    }
+    return plain(words[status.state], STATE_STYLES.get(status.state, "yellow"))
+
+
+def status(status: Status, change: Change) -> RenderableType:
+    now = [
+        f"{each.node} is {each.doing} ({duration(time.time() - each.started_at)})  {each.action}"
+        for each in status.active
+    ]
+    rows: list[Row] = [
+        ("Run", Text.assemble(plain(status.name, "bold"), "  ", state(status))),
+        ("Goal", plain(status.goal)),
+        ("Work", plain(f"{status.candidate[:10]}, for {status.target}")),
+        *(("Now", plain(line.rstrip())) for line in now),
+        *_work(status, change),
+    ]
+    return Group(grid(rows), Text(), *(_asking(status, each) for each in status.questions), outlook(status))
+
+
+def page_diff(patch: bytes) -> None:
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    lines = harmless(patch.decode(errors="replace")).split("\n")
+    styled = "\n".join(click.style(line, fg=colours.get(line[:1]), bold=line.startswith("diff ")) for line in lines)
+    os.environ.setdefault("LESS", "FRX")  # as git does: colours, and no paging for what fits on the screen
+    click.echo_via_pager(styled, color=not os.environ.get("NO_COLOR"))
