@@ -2,6 +2,10 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.project import Project  # noqa: E402
+
 KEPT = ("PATH", "LANG", "PYENV_ROOT", "PYTEST_CURRENT_TEST")
 
 
@@ -14,5 +18,25 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    (path / ".gitconfig").write_text("[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
+    (path / ".gitconfig").write_text(
+        "[user]\nname = Test User\nemail = test@example.com\n[init]\ndefaultBranch = main\n"
+    )
     return path
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    made = []
+
+    def make(*args, **options):
+        made.append(Project(tmp_path, *args, **options))
+        return made[-1]
+
+    yield make
+    for project in made:
+        project.close()
+
+
+@pytest.fixture
+def project(make_project):
+    return make_project()

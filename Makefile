@@ -1,0 +1,43 @@
+# Every target does its own set-up. It needs Python 3.11 or newer and git; the last two suites also need npm.
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto
+
+.PHONY: demo test lint test-install test-claude test-libraries lock
+
+demo: .venv/.installed
+	$(BIN)/gatewright demo
+
+test: lint
+	$(PYTEST)
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test-install: .venv/.installed
+	$(PYTEST) -m install
+
+test-claude: .venv/.installed .tools/.installed
+	$(PYTEST) -m claude
+
+test-libraries: .venv/.installed .tools/.installed
+	$(PYTEST) -m libraries
+
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		pyproject.toml --output-file requirements.lock
+
+.venv/.installed: pyproject.toml requirements.lock
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.lock --editable .
+	touch $@
+
+.tools/.installed: tests/tools/package.json
+	mkdir -p .tools
+	cp $< .tools/
+	cd .tools && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+	touch $@
