@@ -107,7 +107,7 @@ def test_a_kept_candidate_survives_gc_until_it_is_forgotten(root, repo, base):
     git(root, "config", "commit.gpgsign", "true")
     first, unrelated = (change(repo, base, {"a": text}) for text in "12")
     repo.keep("fix", first)
-    write(root / ".git", {"refs/gatewright/fix.lock": "", "refs/heads/gatewright/fix.lock": ""})
+    write(root / ".git", {"refs/gatewright-runs/fix.lock": "", "refs/heads/gatewright/fix.lock": ""})
     repo.keep("fix", unrelated)
     git(root, "prune")
     assert (repo.tip("gatewright/fix"), repo.read(unrelated, "a")) == (unrelated, b"2")
@@ -121,7 +121,7 @@ def test_a_run_branch_that_the_user_took_over_is_left_alone(root, repo, base):
     git(root, "switch", "gatewright/fix")
     second, third = (change(repo, base, {"a": text}) for text in "23")
     repo.keep("fix", second)
-    assert (repo.tip("gatewright/fix"), git(root, "rev-parse", "refs/gatewright/fix")) == (base, second)
+    assert (repo.tip("gatewright/fix"), git(root, "rev-parse", "refs/gatewright-runs/fix")) == (base, second)
     theirs = commit(root, {"mine": "!"})
     git(root, "switch", "main")
     repo.keep("fix", third)
@@ -141,4 +141,4 @@ def test_a_run_branch_catches_up_once_the_user_leaves_it(root, repo, base):
 def test_a_branch_named_gatewright_does_not_stop_a_run(root, repo, base):
     git(root, "branch", "gatewright")
     repo.keep("fix", base)
-    assert git(root, "rev-parse", "refs/gatewright/fix") == base
+    assert git(root, "rev-parse", "refs/gatewright-runs/fix") == base

@@ -39,8 +39,8 @@ class Project:
     def __init__(self, folder, files=None, init=(), name="repo"):
         self.stage = folder / "stage"
         self._engines = []
-        preamble = f"STAGE='{self.stage}'\n{VERBS}"
-        write(self.stage, {"agent": preamble + AGENT, "test": f'{preamble}. "$STAGE/test.sh"\n', "calls": ""})
+        self.verbs = f"STAGE='{self.stage}'\n{VERBS}"
+        write(self.stage, {"agent": self.verbs + AGENT, "test": f'{self.verbs}. "$STAGE/test.sh"\n', "calls": ""})
         self.test_command = f"sh '{self.stage}/test'"
         self.test("grep -qx good value.txt")
         self.script("builder", FIX)

@@ -207,15 +207,16 @@ def outlook(status: Status) -> RenderableType:
     if status.state == "waiting":
         return Group(plain(f"Run {name} is waiting for you:"), *map(commands, status.questions))
     unlanded = status.landed is None and status.candidate != status.base
-    words = {
-        "running": f"Run {name} is running. Follow it with: gatewright log {name} -f",
-        "paused": f"Run {name} is paused. Go on with: gatewright resume {name}",
-        "interrupted": f"No process is driving run {name}, and nothing is lost. Go on with: gatewright resume {name}",
-        "succeeded": f"Succeeded. {status.reason}" + (f"\nLand it with: gatewright land {name}" if unlanded else ""),
-        "halted": f"Halted. {status.reason}" + (f"\nThe work is on {status.branch}." if unlanded else ""),
-        "cancelled": f"Cancelled. {status.reason}",
-    }
-    return plain(words[status.state], STATE_STYLES.get(status.state, "yellow"))
+    words, command = {
+        "running": (f"Run {name} is running. To follow it:", f"log {name} -f"),
+        "paused": (f"Run {name} is paused. To go on:", f"resume {name}"),
+        "interrupted": (f"Run {name} is not running, and nothing is lost. To go on:", f"resume {name}"),
+        "succeeded": (f"Succeeded. {status.reason}", f"land {name}" if unlanded else ""),
+        "halted": (f"Halted. {status.reason}", f"diff {name}" if unlanded else ""),
+        "cancelled": (f"Cancelled. {status.reason}", ""),
+    }[status.state]
+    said = plain(words, STATE_STYLES.get(status.state, "yellow"))
+    return Group(said, plain(f"  gatewright {command}", "cyan")) if command else said
 
 
 def status(status: Status, change: Change) -> RenderableType:

@@ -5,7 +5,7 @@ from gatewright.core.config import Limits
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
 from gatewright.errors import GatewrightError
-from gatewright.graph.document import Gate
+from gatewright.graph.document import Gate, StopNode
 
 
 def answer_gate(
@@ -109,7 +109,8 @@ def land(state: State, by: str) -> list[ev.Event]:
     if state.ending and state.ending.outcome == "succeeded":
         return [ev.LandRequested()]
     _require_open(state)
-    if not (state.landing_begun or state.land):
+    at_success = all(isinstance(state.shape.nodes[node], StopNode) for node in state.visits)
+    if not (state.visits and at_success and state.will_land):
         remedy = f"See what it is waiting for: gatewright status {name}"
         if any(question.node in state.shape.landing_gates for question in state.questions.values()):
             remedy = f"Answer its gate first: gatewright approve {name}"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Site:
     def __init__(self, path: Path) -> None:
-        self.repo = Repository.discover(path)
+        self.repo = Repository.discover(path.absolute())
         self.journal = Journal(self.repo.state_dir)
 
     @cached_property

@@ -131,7 +131,7 @@ class Repository:
         self._set_run_refs(name, None)
 
     def _set_run_refs(self, name: str, commit: str | None) -> None:
-        private, branch = f"refs/gatewright/{name}", f"refs/heads/gatewright/{name}"
+        private, branch = f"refs/gatewright-runs/{name}", f"refs/heads/gatewright/{name}"
         refs = self.git.refs(private, branch)
         kept, shown = refs.get(private), refs.get(branch)
         ours = shown in (None, kept) or is_ancestor(self.git, branch, commit or private)
