@@ -1,13 +1,13 @@
 """Rules about the document as it is written."""
 
-import json
 from collections.abc import Iterator
 
+from gatewright.graph.canonical import canonical
 from gatewright.graph.document import Graph
 from gatewright.graph.faults import unknown_key_remedy
 from gatewright.graph.issues import Issue, issue
 from gatewright.graph.json_schema import schema_of, unknown_keys
-from gatewright.graph.json_values import locate, plain
+from gatewright.graph.json_values import locate
 from gatewright.graph.rules.index import Index
 
 LONGEST = 24_000
@@ -21,9 +21,7 @@ def unknown_key(index: Index) -> Iterator[Issue]:
 
 
 def doc_too_large(index: Index) -> Iterator[Issue]:
-    # The canonical text differs from this one only in the order of its keys.
-    content = plain({key: value for key, value in index.document.items() if key != "layout"})
-    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    text = canonical({key: value for key, value in index.document.items() if key != "layout"})
     length = len(text.encode("utf-16-le", "surrogatepass")) // 2
     if length > LONGEST:
         yield issue(
