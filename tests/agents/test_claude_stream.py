@@ -64,6 +64,29 @@ def test_an_unknown_model_is_never_free(stream, models, usd):
     assert (stream.usage.usd, stream.usage.tokens) == (usd, 13_000)
 
 
+@pytest.mark.parametrize(
+    ("model", "relative"),
+    [
+        ("claude-opus-99", "claude-opus-5-5"),
+        ("claude-sonnet-99-1[1m]", "claude-sonnet-5-5"),
+        ("eu.anthropic.claude-haiku-99-v1:0", "claude-haiku-5-5"),
+    ],
+)
+def test_a_new_model_is_priced_like_the_newest_of_its_family(stream, model, relative):
+    known = ClaudeStream("claude", Path("/repo"))
+    feed(known, *response("m1", model=relative))
+    feed(stream, *response("m1", model=model))
+    assert stream.usage == known.usage
+    assert stream.usage.usd and stream.usage.estimated
+
+
+@pytest.mark.parametrize(("model", "usd"), [("claude-opus-99", 0.015), (PRICED, 0.01725)])
+def test_only_a_listed_price_can_pass_the_budget(model, usd):
+    stream = ClaudeStream("claude", Path("/repo"), budget_usd=0.015)
+    feed(stream, *response("m1", model=model), *response("m2", model=model))
+    assert stream.usage.usd == usd
+
+
 def test_a_login_gets_one_retry(stream):
     feed(stream, retry(1, 401, "authentication_failed"))
     assert stream.conclusion is None

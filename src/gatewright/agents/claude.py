@@ -62,7 +62,8 @@ class ClaudeCode:
         except GatewrightError as error:
             return Reply("unavailable", problem=str(error))
         launch = configured(launch, self.config, ENVIRONMENT | inherited(["CLAUDE_CONFIG_DIR"]))
-        dispatch = Dispatch(ClaudeStream(self.name, launch.cwd), request.silence, on_usage, on_action)
+        stream = ClaudeStream(self.name, launch.cwd, request.budget_usd)
+        dispatch = Dispatch(stream, request.silence, on_usage, on_action)
         return dispatch.run(argv, _message(request.prompt), launch)
 
     def _program(self) -> str:

@@ -15,10 +15,10 @@ SUBJECTS = ("command", "pattern", "file_path", "url", "query", "skill", "descrip
 
 
 class ClaudeStream(Stream):
-    def __init__(self, harness: str, workspace: Path) -> None:
+    def __init__(self, harness: str, workspace: Path, budget_usd: float | None = None) -> None:
         self._harness = harness
         self._workspace = workspace
-        self._meter = Meter()
+        self._meter = Meter(budget_usd)
         self._streaming = ""  # the id of the response that is arriving
         self._calls: set[str] = set()  # the tool calls that have no answer yet
         self._said = ""
