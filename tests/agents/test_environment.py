@@ -55,6 +55,21 @@ def program(path, text):
     path.chmod(0o755)
 
 
+@pytest.mark.parametrize(
+    ("address", "passes"),
+    [
+        ("https://mirror-of-the-company.example/simple/", True),
+        ("https://user:secret@mirror.example/simple", False),
+        ("https://mirror.example/simple?token=secret", False),
+        ("https://mirror.example/Zk3p9QwLm2Xv8RtY/simple", False),
+    ],
+)
+def test_a_package_mirror_passes_unless_it_holds_a_login(checkout, workspace, monkeypatch, address, passes):
+    monkeypatch.setenv("PIP_INDEX_URL", address)
+    assert ("PIP_INDEX_URL" in child_environment(checkout, workspace, ())) == passes
+    assert child_environment(checkout, workspace, ["PIP_INDEX_URL"])["PIP_INDEX_URL"] == address
+
+
 def test_only_safe_and_named_variables_pass(checkout, workspace, monkeypatch, home):
     for name in (
         "CARGO_HOME",

@@ -1,6 +1,7 @@
 """What a check or an agent inherits: no secrets, and nothing that leads back to the user's checkout."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,12 +26,19 @@ _SAFE = {
     "GRADLE_USER_HOME JAVA_HOME MAVEN_HOME MISE_DATA_DIR RBENV_ROOT SDKROOT",
 }
 SAFE = tuple(name for names in _SAFE.values() for name in names.split())
+# Without these, `setup` would go past a company's mirror to the public index. One that holds a login is a secret.
+INDEXES = (
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL"),
+    *("NPM_CONFIG_REGISTRY", "npm_config_registry", "COREPACK_NPM_REGISTRY", "YARN_NPM_REGISTRY_SERVER"),
+    *("GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB"),
+)
 
 
 def child_environment(
     checkout: Path, workspace: Path, pass_env: Iterable[str], commands: Iterable[str] = ()
 ) -> dict[str, str]:
-    env = inherited((*SAFE, *pass_env))
+    env = {name: value for name, value in inherited(INDEXES).items() if not _may_hold_login(value)}
+    env |= inherited((*SAFE, *pass_env))
     env.pop("VIRTUAL_ENV", None)
     own_tools = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")]
     env["PATH"] = os.pathsep.join([*own_tools, *search_path(checkout)])
@@ -42,6 +50,11 @@ def child_environment(
 
 def inherited(names: Iterable[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def _may_hold_login(address: str) -> bool:
+    """A user and password, a query, or a long token in the path."""
+    return re.search(r"[@?]|/[\w-]{16,}(?![\w.-])", address) is not None
 
 
 def _import_roots(checkout: Path, workspace: Path, commands: Iterable[str]) -> list[str]:
