@@ -85,6 +85,21 @@ def test_pytest_is_chosen_where_unittest_would_miss_a_file(detect, other):
     assert detect({"tests/test_a.py": CASE, other: CASE}).test == PYTEST
 
 
+@pytest.mark.parametrize(
+    ("files", "installer"),
+    [
+        ({"setup.py": "setup(ext_modules=[speedups])"}, "python -m pip install -q"),
+        ({"pyproject.toml": "[[tool.setuptools.ext-modules]]\n[build-system]"}, "python -m pip install -q"),
+        (
+            {"pyproject.toml": '[build-system]\nbuild-backend = "maturin"', "uv.lock": ""},
+            "uv pip install -q --reinstall",
+        ),
+    ],
+)
+def test_compiled_code_is_built_again_before_it_is_tested(detect, files, installer):
+    assert detect(PLAIN | files).test == f"{installer} --no-deps -e . && {PYTEST}"
+
+
 def test_a_file_that_pytest_would_pass_over_is_named(detect):
     assert detect({"test.py": CASE, "tox.ini": "deps = pytest"}).test == f"{PYTEST} test.py"
 
@@ -129,8 +144,8 @@ def test_watching_scripts_run_once(detect, scripts, test):
     ("files", "expected"),
     [
         ({"go.mod": "", "Makefile": "test:\n", **PLAIN}, Detected("go test ./...", None, "go")),
-        ({"Cargo.toml": "[workspace]"}, Detected("cargo test --workspace", None, "rust")),
-        ({"Cargo.toml": "", "requirements.txt": "mkdocs"}, Detected("cargo test", None, "rust")),
+        ({"Cargo.toml": "[workspace]"}, Detected("cargo test --workspace", "cargo fetch", "rust")),
+        ({"Cargo.toml": "", "requirements.txt": "mkdocs"}, Detected("cargo test", "cargo fetch", "rust")),
         ({"manage.py": "", "app/tests.py": CASE}, Detected("python3 manage.py test", None, "python")),
         (package("") | {"Makefile": "check test: a\n"}, Detected("make test", "npm install --no-package-lock", "make")),
         ({"Makefile": "test := 1\n.PHONY: test\nunit-test:\n"}, Detected(None, None, "unknown")),

@@ -49,9 +49,9 @@ def _go(root: Path) -> Detected | None:
 def _rust(root: Path) -> Detected | None:
     if not (root / "Cargo.toml").is_file():
         return None
-    return Detected(
-        "cargo test --workspace" if "[workspace" in peek(root / "Cargo.toml") else "cargo test", None, "rust"
-    )
+    test = "cargo test --workspace" if "[workspace" in peek(root / "Cargo.toml") else "cargo test"
+    # Cargo always writes a lock file. If setup is the first to, it does not become part of a change.
+    return Detected(test, "cargo fetch", "rust")
 
 
 def _makes_test(root: Path) -> bool:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from gatewright.inputs.ecosystems import Detected, peek
-from gatewright.inputs.ecosystems.python_setup import requirement_files, setup_command
+from gatewright.inputs.ecosystems.python_setup import rebuild_command, requirement_files, setup_command
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "pytest.ini", "tox.ini", "manage.py")
 NOT_SEARCHED = {"node_modules", "venv", "env", "build", "dist", "target", "vendor", "site-packages", "__pycache__"}
@@ -37,6 +37,8 @@ def _commands(root: Path, files: list[Path], uses_pytest: bool) -> Detected:
     if runner == PYTEST and all(file.stem in ("test", "tests") for file in files):  # names that pytest passes over
         runner = " ".join([runner, *(shlex.quote(str(file)) for file in files)])
     test = f"{'python' if setup else 'python3'} {runner}"
+    if setup and (rebuild := rebuild_command(root)):
+        test = f"{rebuild} && {test}"
     packaged = (root / "pyproject.toml").is_file() or (root / "setup.py").is_file()
     return Detected(f"PYTHONPATH=src {test}" if (root / "src").is_dir() and not packaged else test, setup, "python")
 

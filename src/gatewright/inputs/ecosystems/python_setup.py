@@ -19,6 +19,9 @@ TEST_REQUIREMENTS = (
     "{}/requirements.txt",
 )
 PIP = ".venv/bin/python -m pip install -q"
+COMPILES = re.compile(
+    r"\b(ext[_-]modules|rust_extensions|cffi_modules)\b|build-backend *= *.(maturin|scikit_build_core)"
+)
 
 
 def setup_command(root: Path, *, pytest: bool) -> str | None:
@@ -43,6 +46,14 @@ def setup_command(root: Path, *, pytest: bool) -> str | None:
         return _with_pip(root, pyproject, extras, groups, pytest)
     lacks_pytest = pytest and not re.search(r'^(name = "pytest"|\s*"?pytest"? ?[=:])', peek(lock), re.MULTILINE)
     return " ".join([*command, f"&& {add_pytest}"] if lacks_pytest else command)
+
+
+def rebuild_command(root: Path) -> str | None:
+    """An editable install does not follow edits to compiled code, so tests alone would pass on the old build."""
+    if not any(COMPILES.search(peek(root / name)) for name in ("setup.py", "pyproject.toml")):
+        return None
+    installer = "uv pip install -q --reinstall" if (root / "uv.lock").is_file() else "python -m pip install -q"
+    return f"{installer} --no-deps -e ."
 
 
 def requirement_files(root: Path) -> list[str]:
