@@ -142,3 +142,19 @@ def test_a_vanished_workspace_does_not_delete_the_project(root, repo, base, work
     shutil.rmtree(workspace.path)
     assert snapshot(workspace).tree == repo.tree(base)
     assert files_in(workspace.path) == files_in(root)
+
+
+@pytest.mark.parametrize(
+    ("files", "kept"),
+    [
+        (["coverage/coverage-final.json", "coverage/index.html"], False),
+        (["packages/a/coverage/lcov.info", "packages/a/coverage/lcov-report/base.css"], False),
+        (["target/CACHEDIR.TAG", "target/debug/app"], False),
+        (["env/pyvenv.cfg", "env/bin/activate"], False),
+        (["coverage/__init__.py", "target/linux.c", "fixtures/lcov.info", "fixtures/env/pyvenv.cfg"], True),
+        (["src/CACHEDIR.TAG", "src/new.py"], True),
+    ],
+)
+def test_a_new_folder_of_tool_output_is_no_part_of_a_change(repo, base, workspace, files, kept):
+    write(workspace.path, dict.fromkeys(files, "text"))
+    assert sorted(statuses(repo, base, snapshot(workspace).tree)) == (sorted(files) if kept else [])

@@ -2,15 +2,37 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from gatewright.repo import disk
 from gatewright.repo.git import Git
 from gatewright.repo.objects import Entries, contents, named
 
 DROPPINGS = (
     "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/", "*.egg-info/",
-    ".nyc_output/", ".coverage", ".DS_Store",
+    ".nyc_output/", ".coverage", "/coverage.xml", ".tox/", ".nox/", ".hypothesis/", ".eslintcache", ".DS_Store",
 )  # fmt: skip
+# Folders such as `coverage`, `target` and `env` may be somebody's source, so they are known by a file inside them.
+_TELLTALE = re.compile(
+    r"""
+    (.+)/CACHEDIR\.TAG
+    | ([^/]+)/pyvenv\.cfg
+    | ((?:.+/)?coverage)/
+      (?: coverage-(?:final|summary)\.json | lcov\.info | clover\.xml | cobertura-coverage\.xml | prettify\.js
+        | tmp/coverage-[\d-]+\.json )
+    """,
+    re.VERBOSE,
+)
+
+
+def without_tool_output(new_files: list[str], tracked: Iterable[str]) -> list[str]:
+    """Leave out the new folders that a compiler, an installer or a coverage tool has filled."""
+    folders = {
+        folder for path in new_files if (sign := _TELLTALE.fullmatch(path)) for folder in sign.groups() if folder
+    }
+    if folders:
+        folders -= disk.folders_of(tracked)
+    return [path for path in new_files if not disk.is_within(path, folders)]
 
 
 def exactly(path: str) -> str:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from gatewright.repo import disk
 from gatewright.repo.checkout import Checkout
 from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.ignores import rules_of
+from gatewright.repo.ignores import rules_of, without_tool_output
 from gatewright.repo.objects import Entries, Entry, index_entries, put_in_index, submodules, tree_entries
 from gatewright.repo.oversize import oversized
 
@@ -64,7 +64,8 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
     # A file that the base tracks may come back after an earlier round deleted it, even if it is ignored.
     returned = [path for path in base_tree if path not in tracked and not disk.is_within(path, checkout.spared)]
     sizes, left_out = {}, []
-    for path in sorted({*modified, *returned, *_new_files(checkout, git, base_tree)}):
+    new = without_tool_output(_new_files(checkout, git, base_tree), tracked)
+    for path in sorted({*modified, *returned, *new}):
         found = disk.look(checkout.path, path)
         if found is None or stat.S_ISDIR(found.st_mode) or disk.is_within(path, modules):
             continue
