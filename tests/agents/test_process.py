@@ -95,6 +95,19 @@ def test_the_log_can_be_followed(launch):
     assert running.result() == Exit(None, "stopped", "early", "early")
 
 
+@pytest.mark.parametrize(
+    "sign", ["not ok 7 adds", "--- FAIL: TestAdd", "E   assert 1 == 2", "  ● adds", "TypeError: x"]
+)
+def test_failures_in_the_middle_of_long_output_are_kept(launch, sign):
+    done = run_command(f"seq 5000; echo '{sign}'; echo '  expected: 2'; seq 5000; echo last", launch)
+    assert f"{sign}\n  expected: 2\n" in done.output
+    assert done.output.endswith("last\n") and len(done.output) < 7_000
+
+
+def test_paths_in_the_workspace_are_given_as_relative(launch):
+    assert run_command(["echo", f"at {launch.cwd}/src/a.js:3"], launch).output == "at src/a.js:3\n"
+
+
 def test_a_flood_keeps_its_head_and_tail_in_flat_memory(launch):
     tracemalloc.start()
     done = run_command("echo first; head -c 100000000 /dev/zero; echo last", launch)

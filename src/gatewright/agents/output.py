@@ -10,6 +10,13 @@ LOG_HEAD = 4_000_000
 LOG_TAIL = 1_000_000
 LONGEST_LINE = 8_000_000
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+SEARCHED = 1_000_000
+# How test runners and compilers begin to report a failure, and the lines that follow it.
+_FAILURE = re.compile(
+    r"^(?:[ \t]*(?:not ok |(?:--- )?FAIL|ERROR[: ]|E   |error[:\[]|Traceback |\w*Error\b|[●✖])|thread .* panicked at )"
+    r".*(?:\n.*){0,6}",
+    re.MULTILINE,
+)
 
 
 class Tail:
@@ -46,6 +53,28 @@ class Excerpt:
 
     def text(self) -> str:
         return (self._head + bytes(self._tail)).decode(errors="replace")
+
+
+class Digest(Excerpt):
+    """An excerpt with the first failures from the part that it leaves out, where a long suite's usually are."""
+
+    def __init__(self, head: int, tail: int, failures: int) -> None:
+        super().__init__(head, tail)
+        self._failures = failures
+        self._middle = slice(head, -tail)
+        self._start = bytearray()
+
+    def add(self, data: bytes) -> None:
+        super().add(data)
+        self._start += data[: SEARCHED - len(self._start)]
+
+    def text(self) -> str:
+        middle = _COLOUR.sub("", self._start[self._middle].decode(errors="replace"))
+        found = "\n".join(_FAILURE.findall(middle))[: self._failures]
+        if not found:
+            return super().text()
+        failures = f"\n[... only failures are shown from here: ...]\n{found}"
+        return self._head.decode(errors="replace") + failures + bytes(self._tail).decode(errors="replace")
 
 
 class Log:

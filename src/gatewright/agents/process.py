@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, Protocol
 
-from gatewright.agents.output import Excerpt, Log, open_log
+from gatewright.agents.output import Digest, Excerpt, Log, open_log
 from gatewright.agents.tree import Tree
 
 TICK = 0.02  # how soon a stop is noticed while nothing is being printed
@@ -53,7 +53,9 @@ def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
     with open_log(launch.log) as log:
         capture = _Capture(log)
         code, ending = supervise(argv, launch, capture)
-    return Exit(code, ending, capture.stdout.text(), capture.output.text())
+    # Whoever reads this works in another copy, where only a relative path leads to the same file.
+    output = capture.output.text().replace(f"file://{launch.cwd}/", "").replace(f"{launch.cwd}/", "")
+    return Exit(code, ending, capture.stdout.text(), output)
 
 
 def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: bytes = b"") -> tuple[int | None, Ending]:
@@ -127,7 +129,7 @@ class _Capture:
     def __init__(self, log: Log) -> None:
         self._log = log
         self.stdout = Excerpt(head=500_000, tail=500_000)
-        self.output = Excerpt(head=1_500, tail=4_500)
+        self.output = Digest(head=1_500, tail=4_500, failures=4_000)
 
     def on_stdout(self, data: bytes) -> None:
         self.stdout.add(data)
