@@ -7,6 +7,7 @@ Each request takes the first unused step whose `when` is in its body.
 """
 
 import json
+import re
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -67,6 +68,21 @@ def answer(**fields):
     return call("StructuredOutput", **fields)
 
 
+def edit(path, old, new):
+    """The two steps of an edit, since the CLI refuses to change a file that has not been read."""
+    return call("Read", file_path=path), call("Edit", file_path=path, old_string=old, new_string=new)
+
+
+def write_report(name, content):
+    """Write the report where the prompt says to."""
+
+    def arguments(request):
+        paths = re.findall(rf"^- (/.+/{re.escape(name)})", request.prompt, re.MULTILINE)
+        return {"file_path": paths[-1], "content": content}
+
+    return Step(tool="Write", arguments=arguments)
+
+
 def refuse(status, error, message, *, repeat=True, **options):
     return Step(status=status, error=error, text=message, repeat=repeat, **options)
 
@@ -79,6 +95,11 @@ class ModelRequest:
     @property
     def text(self):
         return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def prompt(self):
+        content = self.body["messages"][0]["content"]
+        return content if isinstance(content, str) else "\n".join(block.get("text", "") for block in content)
 
     @property
     def tools(self):
@@ -113,6 +134,19 @@ class ModelServer:
     def add(self, *steps):
         with self._lock:
             self._steps += steps
+
+    def replace(self, *steps):
+        with self._lock:
+            self._steps = list(steps)
+
+    @property
+    def openings(self):
+        """The first request of each conversation."""
+        return [r for r in self.requests if all(message["role"] != "assistant" for message in r.body["messages"])]
+
+    @property
+    def prompts(self):
+        return [request.prompt for request in self.openings]
 
     def take(self, request):
         text = request.text

@@ -1,0 +1,180 @@
+"""Whole runs through the command line, with the pinned Claude Code CLI on a scripted model."""
+
+import json
+import os
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.claude import claude_toml
+from tests.support.model_server import Hold, Tokens, answer, call, refuse, write_report
+from tests.support.processes import alive, eventually, written_pids
+from tests.support.project import finished
+from tests.support.shared import shared
+
+pytestmark = pytest.mark.claude
+
+RUN = ("run", "Make the value good", "--name", "fix", "--harness", "claude")
+# What the pinned CLI reports for one scripted response.
+SONNET, OPUS = 0.00525, 0.0105
+FIX = call("Bash", command="echo good > value.txt")
+DONE = answer(summary="Made it good", commit_message="Make the value good")
+PASS = answer(verdict="pass", summary="It is good")
+
+CHECKLIST = "concepts/workshop/graphs/CHECKLIST.md"
+KIT = "concepts/workshop/kit.js"
+MEASURE = "concepts/workshop/tools/measure.mjs"
+WORKSHOP = {
+    CHECKLIST: "- There are 640 splats.\n- The next part is named.\n",
+    KIT: "exports.splats = 0;\n",
+    MEASURE: 'import kit from "../kit.js"; console.log("splats:", kit.splats); process.exit(+(kit.splats !== 640));',
+}
+
+
+@pytest.fixture
+def make_claude_project(make_project, model, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYENV_ROOT", raising=False)
+
+    def make(files=None, test='test = "grep -qx good value.txt"'):
+        return make_project({"gatewright.toml": f"{test}\n{claude_toml(model, tmp_path)}", **(files or {})})
+
+    return make
+
+
+@pytest.fixture
+def project(make_claude_project):
+    return make_claude_project()
+
+
+def question(project):
+    (only,) = project.json("status", "fix")["questions"]
+    return only
+
+
+def agents_charges(project):
+    return [charge["spent"] for charge in project.json("cost", "fix")["charges"] if charge["harness"]]
+
+
+def test_a_failed_round_is_mended_reviewed_and_landed(project, model):
+    model.add(call("Bash", command="echo fair > value.txt"), answer(summary="BUILDERS-OWN-WORDS"), FIX, DONE, PASS)
+
+    project.cli(*RUN, code=3)
+    assert project.untouched
+    project.cli("approve", "fix")
+
+    assert project.git("log", "--format=%s", f"{project.base}..main") == "Make the value good"
+    assert (project.files(), project.show("value.txt")) == ({"value.txt"}, "good")
+    first, second, review = model.prompts
+    assert "came back" not in first and "`grep -qx good value.txt` failed" in second
+    assert "+good" in review and "BUILDERS-OWN-WORDS" not in review
+    assert [charge["usd"] for charge in agents_charges(project)] == [2 * SONNET, 2 * SONNET, OPUS]
+    spent = project.json("status", "fix")["spent"]
+    assert spent["usd"] == pytest.approx(4 * SONNET + OPUS)
+    assert (spent["tokens"], spent["estimated"]) == (5 * Tokens().total, False)
+
+
+def test_the_review_gate_graph_runs_unchanged(make_claude_project, model):
+    graph = shared("mission/review-gate.grooph.json")
+    project = make_claude_project(WORKSHOP, test="")
+    model.add(
+        call("Bash", command=f"echo 'exports.splats = 640;' > {KIT}; echo Splats > $GATEWRIGHT_OUT/CHANGES.md"),
+        answer(summary="Drew the splats"),
+        call("Bash", command=f"node {MEASURE}; echo '// by the critic' >> {KIT}"),
+        write_report("REVIEW.md", "The part has NO-NAME"),
+        answer(verdict="fail", summary="One item is unmet"),
+        call("Bash", command=f"echo 'exports.part = \"wheel\";' >> {KIT}"),
+        write_report("CHANGES.md", "Named the part"),
+        answer(summary="Named the part", commit_message="Draw the wheel"),
+        call("Bash", command="echo Both hold > $GATEWRIGHT_OUT/REVIEW.md"),
+        PASS,
+    )
+
+    output = project.cli("run", "--graph", graph, "--name", "fix", "--harness", "claude", code=3).stdout
+    project.cli("approve", "fix")
+
+    assert project.git("diff", "--name-only", project.base, "main") == KIT
+    assert project.show(KIT) == 'exports.splats = 640;\nexports.part = "wheel";'
+    assert f"{KIT} were discarded" in output
+    reports = {name: Path(path).read_text().strip() for name, path in project.json("status", "fix")["reports"].items()}
+    assert reports == {"CHANGES.md": "Named the part", "REVIEW.md": "Both hold"}
+    _, review, rework, _ = model.prompts
+    assert "splats: 640" in review and "The next part is named." in review
+    assert "NO-NAME" in rework
+    critics = {"Bash", "Glob", "Grep", "Read", "StructuredOutput", "Write"}
+    tools = [set(request.tools) - {"DeferredToolPlaceholder"} for request in model.openings]
+    assert tools == [critics | {"Edit"}, critics] * 2
+    for request in model.requests:
+        assert "sonnet" in request.body["model"] and request.body["output_config"]["effort"] == "high"
+
+
+def test_each_node_gets_its_own_model_and_effort(project, model):
+    with (project.root / "gatewright.toml").open("a") as config:
+        config.write('[roles.builder]\neffort = "low"\n')
+    model.add(FIX, DONE, PASS)
+    project.cli(*RUN, code=3)
+    chosen = [(r.body["model"].split("-")[1], r.body["output_config"]["effort"]) for r in model.openings]
+    assert chosen == [("sonnet", "low"), ("opus", "high")]
+
+
+def test_a_budget_stops_the_builder_within_one_response_and_can_be_raised(project, model):
+    model.add(FIX, *[call("Bash", command="true")] * 3, DONE, PASS)
+
+    project.cli(*RUN, "--budget-usd", 3.5 * SONNET, code=3)
+
+    assert (question(project)["code"], len(model.requests)) == ("budget", 4)
+    spent = project.json("status", "fix")["spent"]
+    assert (spent["usd"], spent["estimated"]) == (4 * SONNET, False)
+    assert project.untouched and project.show("value.txt", "gatewright/fix") == "good"
+    project.cli("resume", "fix", "--budget-usd", 1, code=3)
+    project.cli("approve", "fix")
+    assert project.show("value.txt") == "good"
+
+
+def test_a_refused_key_costs_nothing_and_says_what_to_do(project, model):
+    model.add(refuse(401, "authentication_error", "invalid x-api-key"))
+
+    assert "claude auth login" in project.cli(*RUN, code=3).stdout
+
+    spent = project.json("status", "fix")["spent"]
+    assert (spent["usd"], spent["dispatches"]) == (0, 0)
+    assert len(model.requests) <= 3 and project.untouched
+    model.replace(FIX, DONE, PASS)
+    project.cli("resume", "fix", code=3)
+    assert question(project)["code"] == "gate"
+
+
+def test_killing_the_engine_during_a_command_loses_nothing_and_leaves_nothing(project, model):
+    pids = project.stage / "pids"
+    command = f"echo kept > early.txt; sleep 600 & echo $! >> {pids}; echo $$ >> {pids}; wait"
+    model.add(call("Bash", command=command, tokens=Tokens(cache_read=150_000)), FIX, DONE, PASS)
+    engine = project.spawn(*RUN)
+    sleepers = written_pids(pids, 2)
+    eventually(lambda: project.status().spent.tokens == Tokens(cache_read=150_000).total)
+    started = {*sleepers, *(child.pid for child in psutil.Process(engine.pid).children(recursive=True))}
+
+    os.kill(engine.pid, 9)
+
+    eventually(lambda: not alive(started), seconds=5)
+    assert project.json("status", "fix")["state"] == "interrupted"
+    project.cli("resume", "fix", code=3)
+    project.cli("approve", "fix")
+    assert (project.show("early.txt"), project.show("value.txt")) == ("kept", "good")
+    assert "cut short" in model.prompts[1]
+    killed = agents_charges(project)[0]
+    assert killed["estimated"] and 0.01 < killed["usd"] < 0.1  # by its tokens, not the role's flat dollar
+
+
+def test_steering_keeps_the_edits_and_reaches_the_builder_and_the_critic(project, model):
+    hold = Hold()
+    model.add(call("Bash", command="echo kept > early.txt"), answer(summary="Never sent", hold=hold), FIX, DONE, PASS)
+    engine = project.spawn(*RUN, "--json")
+    hold.wait()
+
+    project.cli("steer", "fix", "-m", "Use lower case")
+
+    status = json.loads(finished(engine, 3).stdout)
+    assert (status["round"], status["questions"][0]["code"]) == (0, "gate")
+    assert ["Use lower case" in prompt for prompt in model.prompts] == [False, True, True]
+    project.cli("approve", "fix")
+    assert (project.show("early.txt"), project.show("value.txt")) == ("kept", "good")
