@@ -60,8 +60,13 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     """What goes under a `gatewright` key. Unlike the format's, an unknown key here is an error."""
 
 
+class AgentSettings(Settings, frozen=True):
+    harness: Annotated[str, Meta(min_length=1)] | None = None
+
+
 class CheckSettings(Settings, frozen=True):
     passes: Predicate | None = field(default=None, name="pass")
+    items: bool = False
 
 
 class Model(Part, frozen=True):
@@ -90,6 +95,7 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
     owns: tuple[str, ...] = ()
     irreversible: tuple[str, ...] = ()
     skills: tuple[Token, ...] = ()
+    gatewright: AgentSettings = AgentSettings()
 
     @property
     def role_name(self) -> str:
