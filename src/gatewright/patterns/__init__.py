@@ -1,0 +1,22 @@
+"""The built-in graphs, which lie beside this file."""
+
+from pathlib import Path
+
+from gatewright.errors import GatewrightError
+from gatewright.graph.wording import did_you_mean, listed, shown
+
+SUFFIX = ".grooph.json"
+
+
+def built_in() -> dict[str, Path]:
+    """Each pattern's file by its name: the default, and then the rest from A to Z."""
+    files = {file.name.removesuffix(SUFFIX): file for file in sorted(Path(__file__).parent.glob(f"*{SUFFIX}"))}
+    return {"default": files["default"]} | files
+
+
+def find_pattern(name: str) -> Path:
+    patterns = built_in()
+    if name not in patterns:
+        remedy = f"{did_you_mean(name, patterns)} The patterns are {listed(patterns)}."
+        raise GatewrightError(f"There is no pattern or file named {shown(name)}.", remedy.lstrip())
+    return patterns[name]
