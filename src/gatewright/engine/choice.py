@@ -1,8 +1,8 @@
 """Settles which graph, goal, commands and harness a run will use, from the options, the files and what is detected."""
 
 import difflib
-from collections.abc import Mapping
-from importlib import resources
+import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -10,15 +10,16 @@ from msgspec.structs import replace
 
 from gatewright.agents.harness import detect_harness, load_harness
 from gatewright.core.config import Config
+from gatewright.engine.validating import Checkout, examine
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Agent, Graph, RoleName
 from gatewright.graph.issues import Issue
-from gatewright.graph.rules import check_rules
-from gatewright.graph.runnable import check_runnable
-from gatewright.graph.schema import check_schema, to_graph
+from gatewright.graph.own_rules.survey import is_dispatched
+from gatewright.graph.schema import check_schema
 from gatewright.graph.slots import fill_slots, instantiate, slots_in
 from gatewright.inputs.detect import detect_commands
 from gatewright.inputs.graph_file import read_document
+from gatewright.patterns import find_pattern
 
 Document = dict[str, Any]
 GOAL_SLOT = "task"
@@ -28,10 +29,8 @@ HARNESS_OF_TARGET = {"claude-code": "claude"}
 
 def find_graph(graph: str | Path, cwd: Path) -> Path:
     """A file, or else a built-in pattern."""
-    patterns = Path(str(resources.files("gatewright") / "patterns"))
-    pattern = patterns / f"{graph}.grooph.json"
-    is_pattern = isinstance(graph, str) and "/" not in graph and pattern.is_file()
-    return pattern if is_pattern and not (cwd / graph).is_file() else cwd / graph
+    is_name = isinstance(graph, str) and re.fullmatch(r"[\w -]{1,100}", graph)
+    return find_pattern(str(graph)) if is_name and not (cwd / graph).is_file() else cwd / graph
 
 
 def read_graph(path: Path) -> Document:
@@ -80,14 +79,14 @@ def complete(
     return filled, goal.strip(), config
 
 
-def validate(path: Path, document: Document) -> tuple[Graph, list[str]]:
-    """The graph, and its warnings."""
-    _refuse(path, check_schema(document))
-    graph = to_graph(document)
-    issues = check_rules(document, graph, loops="error", complete=False)
-    _refuse(path, issues)
-    _refuse(path, check_runnable(graph))
-    return graph, [f"{issue.message} ({issue.code})" for issue in issues]
+def validate(
+    path: Path, document: Document, root: Path, test: str | None, files: Collection[str]
+) -> tuple[Graph, tuple[str, ...], list[str]]:
+    """The graph, the real commands in its prose, and its warnings."""
+    found = examine(document, Checkout(root, test, files))
+    _refuse(path, found.issues)
+    assert found.graph
+    return found.graph, found.prose_commands, [f"{issue.message} ({issue.code})" for issue in found.issues]
 
 
 def _refuse(path: Path, issues: list[Issue]) -> None:
@@ -103,12 +102,17 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
         # It may be a custom role of another graph, so only a near miss is taken for a slip.
         if close := difflib.get_close_matches(role, [*roles, *get_args(RoleName)], n=1, cutoff=0.8):
             raise GatewrightError(f"gatewright.toml: there is no role {role!r}.", f"Did you mean [roles.{close[0]}]?")
-    names = {config.roles[role].harness if role in config.roles else None for role in roles}
+    names = {_own_harness(node, config) for node in graph.nodes if isinstance(node, Agent) and is_dispatched(node)}
     if None in names:
         config = replace(config, harness=config.harness or _default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):
         load_harness(name, config.harnesses.get(name), root).require()
     return config
+
+
+def _own_harness(agent: Agent, config: Config) -> str | None:
+    role = config.roles.get(agent.role_name)
+    return agent.gatewright.harness or (role.harness if role else None)
 
 
 def _default_harness(config: Config, graph: Graph, root: Path) -> str:

@@ -22,8 +22,7 @@ from gatewright.engine.reports import is_tracked
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
-from gatewright.graph.document import CheckNode, Graph
-from gatewright.graph.predicate import read_predicate
+from gatewright.graph.document import Graph
 from gatewright.graph.shape import Shape
 from gatewright.inputs.config_file import read_config
 from gatewright.repo.repository import Repository
@@ -117,11 +116,10 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
     config = replace(config, test=options.test or config.test, harness=options.harness or config.harness)
     path = choice.find_graph(options.graph or "default", options.cwd)
     document, goal, config = choice.complete(path, choice.read_graph(path), options.goal, options.slots, config, root)
-    graph, warnings = choice.validate(path, document)
-
     files = repo.files(base)
+    graph, real, warnings = choice.validate(path, document, root, config.test, files)
+
     tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
-    real = _real_commands(graph, config, root)
     shape = Shape(graph, config.test, real, tracked)
     if not shape.required_checks() and any(map(shape.edits, shape.agents)):
         config = choice.with_test(config, root)
@@ -143,7 +141,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
         guarded=_guarded(shape, config, path, root, files),
         commands=real,
         tracked=tuple(tracked),
-        warnings=(*_checkout_warnings(repo, shape, config), *_graph_warnings(shape, files), *warnings),
+        warnings=(*_checkout_warnings(repo, shape, config), *warnings),
     )
     scope.require_patterns(spec)
     return spec
@@ -151,20 +149,6 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
 
 def _named_paths(graph: Graph) -> list[str]:
     return list(dict.fromkeys(filter(None, map(prose.path_in, prose.artifacts(graph)))))
-
-
-def _real_commands(graph: Graph, config: Config, root: Path) -> tuple[str, ...]:
-    """ "Output of the scan" is prose. To take a command for prose would drop a check, so doubt goes the other way."""
-    known = {commands.program_of(node.check.run or "") for node in graph.nodes if isinstance(node, CheckNode)}
-    known |= {commands.program_of(config.test or ""), *commands.BUILTINS, *commands.WELL_KNOWN}
-    quoted = " ".join([*prose.artifacts(graph), *(loop.bar.acceptance for loop in graph.loops if loop.bar)])
-
-    def is_real(command: str) -> bool:
-        program = commands.program_of(command)
-        local = any((root / folder / program).is_file() for folder in (".venv/bin", "node_modules/.bin"))
-        return "/" in program or program in known or f"`{command}`" in quoted or local or bool(shutil.which(program))
-
-    return tuple(filter(is_real, dict.fromkeys(filter(None, map(prose.command_in, prose.artifacts(graph))))))
 
 
 def _require_programs(shape: Shape, config: Config, root: Path) -> None:
@@ -209,18 +193,5 @@ def _checkout_warnings(repo: Repository, shape: Shape, config: Config) -> Iterat
             yield f"`copy` names {pattern}, which is not in your checkout."
     if config.sandbox == "auto":
         yield "There is no sandbox: agents and checks run with your user's access to this machine."
-
-
-def _graph_warnings(shape: Shape, files: list[str]) -> Iterator[str]:
-    graph = shape.graph
     if not shape.required_checks():
         yield "No command checks this work. Pass --test CMD to add one."
-    written = {output.name for agent in shape.agents.values() for output in shape.outputs(agent)}
-    for ref in (ref for loop in graph.loops for ref in prose.inspected(loop)):
-        if prose.command_in(ref) and not shape.commands_in([ref]):
-            yield f"The bar's {ref!r} does not start with a program, so it is passed on as text and not enforced."
-        elif (name := prose.path_in(ref)) and name not in written and not is_tracked(name, files):
-            yield f"The bar inspects {name}, which is not committed, so the critic cannot read it."
-    for node in graph.nodes:
-        if isinstance(node, CheckNode) and (unenforced := read_predicate(node)[1]):
-            yield f"Check {node.id} does not enforce {unenforced!r}. State it exactly with gatewright.pass."

@@ -18,4 +18,12 @@ class Issue(Struct, frozen=True):
 
 def issue(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
     """An issue under one of the format's codes, at the severity that the code's prefix gives it."""
-    return Issue(code, "error" if code.startswith("E_") else "warning", message, tuple(at), remedy)
+    return (error if code.startswith("E_") else warning)(code, message, at, remedy)
+
+
+def error(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
+    return Issue(code, "error", message, tuple(at), remedy)
+
+
+def warning(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
+    return Issue(code, "warning", message, tuple(at), remedy)

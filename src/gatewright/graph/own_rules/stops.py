@@ -1,0 +1,99 @@
+"""Rules about a loop's stops: that one of them ends it, and that `then` does not start it all again."""
+
+import math
+from collections.abc import Iterator
+
+from gatewright.graph.document import (
+    Agent,
+    BarPassed,
+    Budget,
+    DiminishingReturns,
+    EvidenceInvalid,
+    HumanStop,
+    Loop,
+    MaxIterations,
+    Stop,
+)
+from gatewright.graph.issues import Issue, error, warning
+from gatewright.graph.own_rules.survey import Survey
+from gatewright.graph.topology import cycles, grouped
+
+
+def loop_no_limit(survey: Survey) -> Iterator[Issue]:
+    for loop in survey.graph.loops:
+        if not any(isinstance(stop, MaxIterations | Budget) for stop in loop.stops):
+            remedy = 'Add {"kind": "max-iterations", "n": 4} or a budget to its stops.'
+            yield error("GW_LOOP_NO_LIMIT", f'loop "{loop.id}" has no cap and no budget', [loop.id], remedy)
+
+
+def then_unbounded(survey: Survey) -> Iterator[Issue]:
+    """A loop that is entered afresh has fresh limits, so a jump out and a way back in never add up to an end."""
+    on_a_cycle = {name: i for i, cycle in enumerate(cycles(grouped(_uncounted_steps(survey)))) for name in cycle}
+    for loop in survey.graph.loops:
+        for target in _jumps(loop):
+            if target not in loop.members and on_a_cycle.get(target, -1) == on_a_cycle.get(_stops_of(loop)):
+                yield error(
+                    "GW_THEN_UNBOUNDED",
+                    f'a stop of loop "{loop.id}" goes on at "{target}", which leads back into the loop without limit',
+                    [loop.id, target],
+                    "Put a human gate on the way back, or make it the back edge of an outer loop with a cap.",
+                )
+
+
+def then_repeats(survey: Survey) -> Iterator[Issue]:
+    for loop in survey.graph.loops:
+        for target in _jumps(loop):
+            if target in loop.members:
+                yield warning(
+                    "GW_THEN_REPEATS",
+                    f'a stop of loop "{loop.id}" jumps to its member "{target}": once, and then a person is asked',
+                    [loop.id, target],
+                    'For a run that goes on unattended, have "then" name a node outside the loop.',
+                )
+
+
+def stop_never_due(survey: Survey) -> Iterator[Issue]:
+    for loop in survey.graph.loops:
+        caps = (stop.n for stop in loop.stops if isinstance(stop, MaxIterations) and stop.then not in loop.members)
+        cap = min(caps, default=math.inf)
+        judged = not survey.critics.isdisjoint(loop.members)
+        for stop in loop.stops:
+            if isinstance(stop, BarPassed) and not loop.bar:
+                reason, remedy = "the loop has no bar", "Give the loop a bar, or remove the stop."
+            elif isinstance(stop, EvidenceInvalid) and not judged:
+                reason, remedy = "no member is a critic", "Remove the stop."
+            elif _earliest_pass(stop) > cap:
+                reason, remedy = f"the cap of {cap} comes first", "Lower its number, or raise the cap."
+            else:
+                continue
+            message = f'the {stop.__struct_config__.tag} stop of loop "{loop.id}" is never due: {reason}'
+            yield warning("GW_STOP_NEVER_DUE", message, [loop.id], remedy)
+
+
+def _jumps(loop: Loop) -> list[str]:
+    """Where the loop's stops lead without asking anybody."""
+    return list(dict.fromkeys(stop.then for stop in loop.stops if stop.then and not isinstance(stop, HumanStop)))
+
+
+def _uncounted_steps(survey: Survey) -> Iterator[tuple[str, str]]:
+    """The steps that cost no round and need no person."""
+    people = {name for name, node in survey.nodes.items() if isinstance(node, Agent) and node.by == "person"}
+    people.update(survey.gates)
+    yield from ((edge.source, edge.to) for edge in survey.forward if not edge.approval and edge.source not in people)
+    for loop in survey.graph.loops:
+        yield from ((member, _stops_of(loop)) for member in loop.members)
+        yield from ((_stops_of(loop), target) for target in _jumps(loop) if target not in loop.members)
+
+
+def _stops_of(loop: Loop) -> str:
+    """A place that stands for all of them, so that the steps are members plus stops, not members times stops."""
+    return f"loop:{loop.id}"
+
+
+def _earliest_pass(stop: Stop) -> int:
+    match stop:
+        case MaxIterations(n=passes) | HumanStop(every=passes):
+            return passes
+        case DiminishingReturns(rounds=passes) | EvidenceInvalid(rounds=passes):
+            return passes
+    return 1

@@ -1,0 +1,49 @@
+"""A graph with the look-ups that our rules share. It may break the format's rules, but no reference dangles."""
+
+from dataclasses import dataclass
+
+from gatewright.graph.document import Agent, CheckNode, Edge, Gate, Graph, Merge, Node, StopNode
+from gatewright.graph.shape import Shape
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What only the machine and the repository can tell about a graph."""
+
+    commands: tuple[str, ...] = ()  # those in its prose that start with a real program
+    files: frozenset[str] | None = None  # the committed ones, or None outside a repository
+
+
+class Survey:
+    def __init__(self, graph: Graph, surroundings: Surroundings) -> None:
+        self.graph = graph
+        self.surroundings = surroundings
+        self.shape = Shape(graph, None, surroundings.commands, ())
+        self.nodes = {node.id: node for node in graph.nodes}
+        self.agents = {name: node for name, node in self.nodes.items() if isinstance(node, Agent)}
+        self.checks = {name: node for name, node in self.nodes.items() if isinstance(node, CheckNode)}
+        self.gates = {name: node for name, node in self.nodes.items() if isinstance(node, Gate)}
+        self.critics = {name for name, agent in self.agents.items() if agent.is_critic}
+        back = {edge for loop in graph.loops for edge in loop.back}
+        self.forward: list[Edge] = [edge for edge in graph.edges if edge.id not in back]
+        ends = {end for edge in graph.edges for end in (edge.source, edge.to)}
+        self.ignored = {name for name, agent in self.agents.items() if agent.role == "lead" and name not in ends}
+
+    def results(self, node: Node) -> list[str] | None:
+        """Those that the node can have, or None if it is an agent, which may give any label."""
+        if isinstance(node, Gate):
+            return list(dict.fromkeys(self.shape.options(node).values()))
+        if isinstance(node, CheckNode):
+            return ["pass", "fail"]
+        if isinstance(node, StopNode):
+            return []
+        return ["pass"] if is_passed_through(node) else None
+
+
+def is_passed_through(node: Node) -> bool:
+    return isinstance(node, Merge) or (isinstance(node, Agent) and node.role == "lead")
+
+
+def is_dispatched(node: Node) -> bool:
+    """Whether a harness does this step."""
+    return isinstance(node, Agent) and node.by == "agent" and node.role != "lead"
