@@ -9,7 +9,28 @@ from typing import TYPE_CHECKING
 from gatewright.errors import GatewrightError
 
 if TYPE_CHECKING:
-    from gatewright.api import Change, Cost, LogEntry, Plan, Question, Run, Status, clean, get, inbox, init, runs, start
+    from gatewright.api import (
+        Change,
+        Cost,
+        LogEntry,
+        Pattern,
+        Plan,
+        Question,
+        Run,
+        Status,
+        Validation,
+        clean,
+        get,
+        graph_schema,
+        inbox,
+        init,
+        insert_graph,
+        list_patterns,
+        runs,
+        show_pattern,
+        start,
+        validate,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -24,14 +45,21 @@ __all__ = [
     "Cost",
     "GatewrightError",
     "LogEntry",
+    "Pattern",
     "Plan",
     "Question",
     "Run",
     "Status",
+    "Validation",
     "clean",
     "get",
+    "graph_schema",
     "inbox",
     "init",
+    "insert_graph",
+    "list_patterns",
     "runs",
+    "show_pattern",
     "start",
+    "validate",
 ]

@@ -1,5 +1,14 @@
 """What the package exports, and the command line is built on. The engine is imported only when it is needed."""
 
+from gatewright.api.graphs import (
+    Pattern as Pattern,
+    Validation as Validation,
+    graph_schema as graph_schema,
+    insert_graph as insert_graph,
+    list_patterns as list_patterns,
+    show_pattern as show_pattern,
+    validate as validate,
+)
 from gatewright.api.project import (
     clean as clean,
     get as get,

@@ -1,6 +1,6 @@
 """The command line. It parses, calls the public API and prints."""
 
-from gatewright.cli import deciding, looking, project, running
+from gatewright.cli import deciding, graphs, looking, project, running
 from gatewright.cli.group import Gatewright
 
 main = Gatewright(
@@ -16,6 +16,7 @@ main = Gatewright(
             deciding.land,
         ],
         "Look back": [looking.log, looking.cost],
+        "Graphs": [graphs.validate, graphs.patterns],
         "Set up": [running.demo, project.init, project.clean, project.completion, running.drive],
     }
 )

@@ -15,6 +15,8 @@ LONGEST = 24_000
 
 def unknown_key(index: Index) -> Iterator[Issue]:
     for path, known in unknown_keys(schema_of(Graph), index.document):
+        if path == ("$schema",):  # how a document tells an editor where its JSON Schema is
+            continue
         place, at = locate(index.document, path)
         message = f"{place} is not a known key, and is ignored"
         yield issue("W_UNKNOWN_KEY", message, at, unknown_key_remedy(str(path[-1]), known))
