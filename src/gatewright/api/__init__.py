@@ -1,5 +1,7 @@
 """What the package exports, and the command line is built on. The engine is imported only when it is needed."""
 
+from gatewright.api.drawing import Drawing as Drawing, draw as draw
+from gatewright.api.exporting import Exported as Exported, export as export
 from gatewright.api.graphs import (
     Pattern as Pattern,
     Validation as Validation,

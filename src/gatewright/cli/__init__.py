@@ -1,6 +1,6 @@
 """The command line. It parses, calls the public API and prints."""
 
-from gatewright.cli import deciding, graphs, looking, project, running
+from gatewright.cli import deciding, drawing, exporting, graphs, looking, project, running
 from gatewright.cli.group import Gatewright
 
 main = Gatewright(
@@ -15,8 +15,8 @@ main = Gatewright(
             deciding.cancel,
             deciding.land,
         ],
-        "Look back": [looking.log, looking.cost],
-        "Graphs": [graphs.validate, graphs.patterns],
+        "Look back": [looking.log, looking.cost, exporting.export],
+        "Graphs": [graphs.validate, drawing.draw, graphs.patterns],
         "Set up": [running.demo, project.init, project.clean, project.completion, running.drive],
     }
 )
