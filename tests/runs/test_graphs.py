@@ -6,7 +6,7 @@ from tests.graph.documents import edge, loop, node
 from tests.support import graphs
 from tests.support.git import commit
 from tests.support.graphs import READS, builder, command, critic, gate, graph
-from tests.support.project import FIX, asked
+from tests.support.project import FIX, REWORK, asked
 
 
 def test_a_check_that_cannot_start_is_a_question(project):
@@ -121,7 +121,7 @@ def test_an_inner_loop_starts_afresh_in_each_round_of_the_outer(project):
         loop(id="outer", members=["builder", "tests", "critic"], back=["critic-builder"], bar=graphs.bar("it")),
     ]
     loops[1]["stops"] = [graphs.cap(2)]
-    project.script("builder", "echo no > value.txt", FIX, "echo nor > value.txt", FIX)
+    project.script("builder", "echo no > value.txt", FIX, "echo nor > value.txt", REWORK)
     project.script("critic", "verdict fail", "verdict pass")
     document = graph([builder(), command("tests", project.test_command), critic()], edges, loops)
     assert project.run(graph=project.graph(document)).status().state == "succeeded"

@@ -10,7 +10,7 @@ from gatewright.agents.dispatch import Dispatch, configured
 from gatewright.agents.environment import inherited
 from gatewright.agents.output import encodable
 from gatewright.agents.process import Launch
-from gatewright.agents.request import Request
+from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json
 from gatewright.agents.search_path import find_program
 from gatewright.core.config import HarnessConfig
@@ -54,6 +54,9 @@ class ClaudeCode:
     def require(self) -> None:
         self._program()
 
+    def describe(self, casting: Casting) -> tuple[str | None, tuple[str, ...]]:
+        return casting.choose_model("claude-code", MODELS | self.config.models), tuple(sorted(_tools(casting)))
+
     def run(
         self, request: Request, launch: Launch, on_usage: Callable[[Usage], None], on_action: Callable[[str], None]
     ) -> Reply:
@@ -80,16 +83,23 @@ class ClaudeCode:
         budget = request.budget_usd
         options = {
             "--json-schema": json.dumps(_schema(request)),
-            "--model": request.choose_model("claude-code", MODELS | self.config.models),
+            "--model": self.describe(request)[0],
             "--effort": request.effort,
             "--max-budget-usd": None if budget is None else f"{max(budget, 1e-6):.6f}",  # it refuses zero
         }
         return [word for option, value in options.items() if value for word in (option, value)]
 
 
+def _granted(casting: Casting) -> set[str]:
+    return {tool for capability in casting.capabilities for tool in TOOLS.get(capability, ())}
+
+
+def _tools(casting: Casting) -> set[str]:
+    return _granted(casting) | {"Read"} | ({"Skill"} if casting.skills else set())
+
+
 def _permissions(request: Request, workspace: Path) -> list[str]:
-    granted = {tool for capability in request.capabilities for tool in TOOLS.get(capability, ())}
-    tools = granted | {"Read"} | ({"Skill"} if request.skills else set())
+    granted, tools = _granted(request), _tools(request)
     allowed = [*(tool for tool in ALLOWED_OUTRIGHT if tool in tools), *(f"Skill({name})" for name in request.skills)]
     return [
         *(ISOLATED if request.isolated else ()),
@@ -117,6 +127,10 @@ def _schema(request: Request) -> Json:
         required += ["verdict"] if request.verdict_required else []
     if "edit-files" in request.capabilities:
         fields["commit_message"] = {"type": "string", "description": "For the whole change, in the repository's style"}
+    if request.lists_items:
+        fields["items"] = {"type": "array", "items": {"type": "string"}, "description": "Each a whole brief by itself"}
+    if request.gives_score:
+        fields["score"] = {"type": "number", "description": "Higher is better"}
     return {"type": "object", "properties": fields, "required": required}
 
 

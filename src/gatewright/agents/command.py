@@ -1,14 +1,17 @@
 """Any program as an agent: the prompt on stdin, and on stdout a log with `usage`, `result` and `limit` lines in it."""
 
 import re
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gatewright.agents.dispatch import Dispatch, Stream, configured
 from gatewright.agents.output import Excerpt
 from gatewright.agents.process import Launch
-from gatewright.agents.request import Request
+from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.search_path import find_program
 from gatewright.core.config import HarnessConfig
@@ -27,6 +30,9 @@ class CommandHarness:
     def require(self) -> None:
         self._program()
 
+    def describe(self, casting: Casting) -> tuple[str | None, tuple[str, ...]]:
+        return casting.choose_model(self.name, self.config.models), tuple(sorted(casting.capabilities))
+
     def run(
         self, request: Request, launch: Launch, on_usage: Callable[[Usage], None], on_action: Callable[[str], None]
     ) -> Reply:
@@ -35,7 +41,14 @@ class CommandHarness:
         except GatewrightError as error:
             return Reply("unavailable", problem=str(error))
         dispatch = Dispatch(CommandStream(), request.silence, on_usage, on_action)
-        return dispatch.run(argv, request.prompt, configured(launch, self.config, {}))
+        conversation = str(uuid.uuid4()) if request.remembered else None
+        told = {
+            "GATEWRIGHT_MODEL": self.describe(request)[0],
+            "GATEWRIGHT_CONVERSATION": conversation,
+            "GATEWRIGHT_CONTINUES": request.continues,
+        }
+        launch = configured(launch, self.config, {name: value for name, value in told.items() if value})
+        return replace(dispatch.run(argv, request.prompt, launch), conversation=conversation)
 
     def _program(self) -> str:
         """Never found in the workspace, where a builder could replace the program that will review its work."""

@@ -7,7 +7,7 @@ from typing import Protocol
 from gatewright.agents.claude import ClaudeCode
 from gatewright.agents.command import CommandHarness
 from gatewright.agents.process import Launch
-from gatewright.agents.request import Request
+from gatewright.agents.request import Casting, Request
 from gatewright.agents.search_path import find_program
 from gatewright.core.config import HarnessConfig
 from gatewright.core.reply import Reply, Usage
@@ -21,6 +21,9 @@ NOT_YET = ("codex", "gemini", "opencode")
 class Harness(Protocol):
     def require(self) -> None:
         """Raise GatewrightError if the program cannot be found. This never runs it."""
+
+    def describe(self, casting: Casting) -> tuple[str | None, tuple[str, ...]]:
+        """The model and the tools that such an agent would get."""
 
     def run(
         self, request: Request, launch: Launch, on_usage: Callable[[Usage], None], on_action: Callable[[str], None]

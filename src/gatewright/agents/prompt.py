@@ -25,6 +25,7 @@ class Setting:
 
     out: str
     base: str
+    turf: Sequence[str]
     has_work: bool
     constraints: Constraints
     feedback: Sequence[Exhibit]
@@ -36,15 +37,16 @@ class Setting:
 def write_prompt(spec: Spec, briefing: Briefing, setting: Setting) -> str:
     node = briefing.node
     limits = setting.constraints
-    sections = {
+    sections: dict[str, Iterable[str | None]] = {
         "Goal": [spec.goal, _list([limits.budget, limits.time, limits.other], "Constraints:")],
         f"Your part: {node.name}": [node.brief, node.description],
+        "Your item": [briefing.item and f"Others are doing the other items at the same time. Yours:\n{briefing.item}"],
         "What the work must meet": map(_bar, briefing.bars),
         "Why the work came back" if briefing.returned else "Results so far": map(_exhibit, setting.feedback),
         "Notes from the person who owns this work, oldest first": briefing.notes,
         "Your last attempt": _last_attempt(briefing),
         "What to work from": [_list(briefing.material), *map(_exhibit, setting.exhibits)],
-        "Ground rules": _editing_rules(spec, setting) if node.edits else _reading_rules(spec, briefing),
+        "Ground rules": _editing_rules(spec, briefing, setting) if node.edits else _reading_rules(spec, briefing),
         "What to hand in": _hand_in(briefing, setting),
     }
     filled = {title: [part for part in parts if part] for title, parts in sections.items()}
@@ -71,8 +73,13 @@ def _last_attempt(briefing: Briefing) -> list[str]:
     return parts
 
 
-def _editing_rules(spec: Spec, setting: Setting) -> list[str]:
-    protected = [*spec.config.protect, *spec.guarded, *(pattern.lstrip("/") for pattern in SETTINGS)]
+def _editing_rules(spec: Spec, briefing: Briefing, setting: Setting) -> list[str]:
+    protected = [
+        *briefing.reserved,
+        *spec.config.protect,
+        *spec.guarded,
+        *(pattern.lstrip("/") for pattern in SETTINGS),
+    ]
     rules = [
         "The working directory is a private copy of the repository. What you leave in its files is your change, "
         "committed or not. Nobody can answer questions while you work.",
@@ -80,6 +87,7 @@ def _editing_rules(spec: Spec, setting: Setting) -> list[str]:
         _prepared(spec),
         *(f"`{command}` will be run on your change, and must pass." for command in setting.checks),
         f"Change only these paths: {', '.join(spec.allow)}" if spec.allow else "",
+        f"You own these paths, and may change no others: {', '.join(setting.turf)}" if setting.turf else "",
         f"Do not change: {', '.join(protected)}",
         f"...except: {', '.join(spec.config.unprotect)}" if spec.config.unprotect else "",
     ]
@@ -121,6 +129,13 @@ def _hand_in(briefing: Briefing, setting: Setting) -> list[str]:
         _list(reports, "Reports are not part of the change. Write them under $GATEWRIGHT_OUT:"),
         f"{result}.",
     ]
+    if briefing.spreads_to:
+        who = " and ".join(briefing.spreads_to)
+        parts.append(
+            f"List in `items` the independent pieces of work for {who}, which runs once for each, in parallel."
+        )
+    if briefing.metric:
+        parts.append(f"Give a `score` for {briefing.metric}: a number that is higher when the work is better.")
     if briefing.node.edits:
         parts.append("Include a `commit_message` for the whole change, not only this round.")
         parts.append(_list(setting.subjects, "Write it in the style of the repository's latest commits:"))
@@ -131,6 +146,8 @@ def _exhibit(exhibit: Exhibit) -> str:
     text, heading = exhibit.text.strip("\n"), f"## {exhibit.title}"
     if len(text) > EXCERPT:
         text = f"{text[: EXCERPT // 2]}\n[... {len(text) - EXCERPT:,} characters left out ...]\n{text[-EXCERPT // 2 :]}"
+    # An agent that repeats its prompt must not seem to give a result.
+    text = re.sub(r'^(?=\s*\{.*"type")', "| ", text, flags=re.MULTILINE)
     if exhibit.path:
         heading += f"\nIn full: {exhibit.path}"
     # Longer than any run of backticks inside, so that the text cannot close its own quotation.

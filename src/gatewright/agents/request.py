@@ -8,20 +8,30 @@ from gatewright.graph.document import Effort, Tier
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    prompt: str
-    out: Path  # $GATEWRIGHT_OUT: always readable, and writable with `write-outputs` or `edit-files`
+class Casting:
+    """Who the agent is to be. It is known before a run starts."""
+
     capabilities: frozenset[str]
     isolated: bool  # a critic, which must not take instructions from the repository under review
-    verdicts: tuple[str, ...]
-    verdict_required: bool
     tier: Tier | None
     pins: Mapping[str, str]
     model: str | None
     effort: Effort | None
     skills: tuple[str, ...]
-    budget_usd: float | None
-    silence: float  # seconds
 
     def choose_model(self, harness: str, tiers: Mapping[Tier, str]) -> str | None:
         return self.model or self.pins.get(harness) or (tiers.get(self.tier) if self.tier else None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Casting):
+    prompt: str
+    out: Path  # $GATEWRIGHT_OUT: always readable, and writable with `write-outputs` or `edit-files`
+    verdicts: tuple[str, ...]
+    verdict_required: bool
+    budget_usd: float | None
+    silence: float  # seconds
+    lists_items: bool = False
+    gives_score: bool = False
+    remembered: bool = False  # a later dispatch may continue this conversation
+    continues: str | None = None  # an earlier reply's `conversation`, which must stay as it was

@@ -44,13 +44,25 @@ def read_result(result: Json) -> Reply:
     findings = result.get("findings") or []
     if not isinstance(findings, list) or not all(isinstance(item, str | dict) for item in findings):
         return unreadable("`findings` is not a list of objects or strings")
+    items = result.get("items") or []
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        return unreadable("`items` is not a list of strings")
     return Reply(
         "finished",
+        items=tuple(shorten(item, LONGEST_FINDING) for item in items[:MOST_FINDINGS] if item.strip()),
+        score=_score(result.get("score")),
         verdict=shorten(result.get("verdict") or "", LONGEST_NAME) or None,
         summary=shorten(result.get("summary") or "", LONGEST_TEXT),
         findings=tuple(_finding(number, item) for number, item in enumerate(findings[:MOST_FINDINGS], 1)),
         commit_message=shorten(result.get("commit_message") or "", LONGEST_TEXT),
     )
+
+
+def _score(value: object) -> float | None:
+    """A count of what is still wrong is given as a negative number."""
+    if isinstance(value, int | float) and value < 0:
+        return (size := figure(-value)) and -size
+    return figure(value)
 
 
 def unreadable(reason: str) -> Reply:

@@ -13,6 +13,7 @@ from gatewright.api.graphs import (
 )
 from gatewright.api.project import (
     clean as clean,
+    dry_run as dry_run,
     get as get,
     inbox as inbox,
     init as init,

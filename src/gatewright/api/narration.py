@@ -15,7 +15,7 @@ Told = tuple[Tone, str]
 def narrate(state: State, entry: Entry) -> LogEntry | None:
     """None for an event that is only bookkeeping."""
     event = entry.event
-    step = state.steps[event.step] if isinstance(event, ev.StepStarted | ev.StepFinished) else None
+    step = state.steps[event.step] if isinstance(event, ev.StepStarted | ev.SettingUp | ev.StepFinished) else None
     told = _step(state, step, event) if step else _other(state, event)
     if told is None:
         return None
@@ -24,13 +24,20 @@ def narrate(state: State, entry: Entry) -> LogEntry | None:
         position=entry.position,
         at=entry.at,
         type=stored["type"],
-        node=step.node if step else _node_of(event),
+        node=actor(step) if step else _node_of(event),
         step=step.id if step else None,
         tone=told[0],
         text=told[1],
-        # The spec holds the harnesses' environments, which may be secret.
-        event={key: value for key, value in stored.items() if key != "spec"},
+        # These hold the harnesses' environments, which may be secret.
+        event={key: value for key, value in stored.items() if key not in ("spec", "config")},
     )
+
+
+def actor(step: Step) -> str:
+    """A bar's command is run by the engine, not by the critic whose visit it serves."""
+    if jobs.is_dispatch(step.job) or isinstance(step.job, jobs.Wait):
+        return f"{step.node}[{step.copy}]" if step.copy else step.node
+    return "engine"
 
 
 def _node_of(event: ev.Event) -> str | None:
@@ -45,6 +52,8 @@ def doing(state: State, step: Step) -> str:
             return f"{'reviewing' if state.shape.agents[step.node].is_critic else 'working'} with {harness}"
         case jobs.RunCheck(check, purpose):
             return f"running `{check.command}`{' on the base' if purpose == 'base' else ''}"
+        case jobs.Merge():
+            return f"merging parallel work for {step.node}"
         case jobs.Seal():
             return "preparing the commit"
         case jobs.Land():
@@ -58,7 +67,13 @@ def doing(state: State, step: Step) -> str:
 def _step(state: State, step: Step, event: ev.Event) -> Told | None:
     if isinstance(event, ev.StepStarted):
         return "note" if isinstance(step.job, jobs.Wait) else "start", doing(state, step)
+    if isinstance(event, ev.SettingUp):
+        return "note", f"setting up a workspace: {state.spec.config.setup}"
     match step.job, step.outcome:
+        case _, jobs.Merged(candidate) if candidate.conflicts:
+            return "bad", f"parallel work conflicts in {_some(candidate.conflicts)}"
+        case _, jobs.Merged():
+            return "good", f"merged parallel work for {step.node}"
         case _, jobs.Worked() as worked:
             return _worked(state, step, worked)
         case jobs.RunCheck(check, "base"), jobs.Checked(passed):
@@ -82,9 +97,11 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     tone: Tone = "good" if reply.verdict == "pass" or not (reply.verdict or node.is_critic) else "bad"
     if reply.ending != "finished":
         kept = ", and its edits are kept" if worked.candidate and worked.candidate != step.candidate else ""
-        tone, text = ("note", f"interrupted{kept}") if reply.ending == "interrupted" else ("bad", reply.problem)
+        tone, text = (
+            ("note", f"interrupted{kept}. {reply.problem}") if reply.ending == "interrupted" else ("bad", reply.problem)
+        )
     elif worked.candidate and worked.candidate.tree == step.candidate.tree:
-        tone, text = "note", f"changed nothing. {reply.summary}"
+        tone, text = "note", f"made no new change. {reply.summary}"
     elif node.is_critic or reply.verdict:
         text = f"{reply.verdict or 'no verdict'}{': ' if reply.summary else ''}{reply.summary}"
     else:
@@ -110,22 +127,27 @@ def _other(state: State, event: ev.Event) -> Told | None:
         case ev.Answered(_, option, by, note):
             return "note", f"{by.partition(' <')[0]} answered {option}{': ' if note else ''}{note}"
         case ev.LimitsSet(new):
-            return "note", "limits set: " + ", ".join(f"{key}={value}" for key, value in to_builtins(new).items())
+            return "note", "limits set: " + ", ".join(
+                f"{key}={value if isinstance(value, str) else f'{value:.10g}'}"
+                for key, value in to_builtins(new).items()
+            )
         case ev.RoundsAdded(_, rounds):
             return "note", f"{limits.amount('rounds', rounds)} added"
         case ev.Noted(note, steers):
             return "note", f"{'steered' if steers else 'note'}: {note}"
         case ev.Edited(candidate):
             return "note", f"edited by hand, to {candidate.commit[:10]}"
-        case ev.Paused() | ev.Resumed() | ev.LandRequested() | ev.CancelRequested():
+        case ev.Paused() | ev.Resumed() | ev.LandRequested() | ev.Reconfigured():
             return "note", str(event.__struct_config__.tag).replace("-", " ")
+        case ev.Stopping(ending):
+            return "note", "cancelling" if ending.outcome == "cancelled" else "halting"
         case ev.Ended(outcome, reason):
             return "good" if outcome == "succeeded" else "bad", f"{outcome}. {_headline(reason)}"
     return None
 
 
 def _routed(event: ev.Routed) -> Told | None:
-    to = ", ".join(arrival.node for arrival in event.arrivals)
+    to = ", ".join(dict.fromkeys(arrival.node for arrival in event.arrivals))
     first = next((item for arrival in event.arrivals for item in arrival.feedback), None)
     match event.why:
         case "edge" if event.rounds:
@@ -135,6 +157,8 @@ def _routed(event: ev.Routed) -> Told | None:
             return "round", f"back to {to}. {first.title}{detail}"
         case "stop" if first:
             return "note", f"{first.title}, so the work goes to {to}"
+        case "items":
+            return "note", f"{event.source} runs once for each of {len(event.arrivals)} items"
         case "review-again":
             return "note", f"{to} has not reviewed this candidate"
         case "steered":

@@ -2,46 +2,68 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from gatewright.api import views
 from gatewright.api.run import Run, text
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 
+if TYPE_CHECKING:
+    from gatewright.engine import starting
 
-def start(
-    goal: str | None = None,
-    *,
-    cwd: str | Path = ".",
-    graph: str | Path | None = None,
-    slots: Mapping[str, str] | None = None,
-    name: str | None = None,
-    harness: str | None = None,
-    test: str | None = None,
-    limits: Mapping[str, float | str] | None = None,
-    allow: Sequence[str] = (),
-    onto: str | None = None,
-    land: bool | None = None,
-) -> Run:
+
+class Options(TypedDict, total=False):
+    """As the options of `gatewright run`."""
+
+    cwd: str | Path
+    graph: str | Path | None
+    slots: Mapping[str, str] | None
+    name: str | None
+    harness: str | None
+    test: str | None
+    limits: Mapping[str, float | str] | None
+    allow: Sequence[str]
+    onto: str | None
+    land: bool | None
+
+
+def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
     """Record a new run. Nothing is dispatched until it is driven."""
+    from gatewright.engine import starting
+
+    site, chosen = _read(goal, options)
+    return Run(site, starting.start(site, chosen))
+
+
+def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
+    """What `start` would do with the same arguments. It refuses what that would, and creates nothing."""
+    from gatewright.api.plan import plan
+    from gatewright.engine import starting
+
+    return plan(starting.rehearse(*_read(goal, options)))
+
+
+def _read(goal: str | None, options: Options) -> tuple[Site, "starting.Options"]:
     from gatewright.engine import starting
     from gatewright.inputs.config_file import check_limits
 
-    site = Site(Path(cwd))
-    options = starting.Options(
-        cwd=Path(cwd),
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    cwd, test, allow = Path(options.get("cwd", ".")), options.get("test"), options.get("allow", ())
+    return Site(cwd), starting.Options(
+        cwd=cwd,
         goal=goal and text(goal),
-        graph=graph,
-        slots={key: value.encode(errors="replace").decode() for key, value in (slots or {}).items()},
-        name=name,
-        harness=harness,
+        graph=options.get("graph"),
+        slots={key: value.encode(errors="replace").decode() for key, value in (options.get("slots") or {}).items()},
+        name=options.get("name"),
+        harness=options.get("harness"),
         test=test and text(test),
-        limits=check_limits(limits or {}),
+        limits=check_limits(options.get("limits") or {}),
         allow=tuple(map(text, [allow] if isinstance(allow, str) else allow)),
-        onto=onto,
-        land=land,
+        onto=options.get("onto"),
+        land=options.get("land"),
     )
-    return Run(site, starting.start(site, options))
 
 
 def get(name: str, *, cwd: str | Path = ".") -> Run:

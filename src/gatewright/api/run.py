@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from gatewright.api import status, views
@@ -25,6 +26,12 @@ class Run:
         self._history = site.history(name)
         with self._history.reading() as state:
             self.name: str = state.spec.name
+            checkout = Path(state.spec.checkout)
+        # Untracked files and hooks come from the worktree that started the run, whichever one drives it.
+        if checkout != site.repo.root:
+            with suppress(GatewrightError):
+                if (origin := Site(checkout)).repo.common_dir == site.repo.common_dir:
+                    self._site = origin
 
     def __repr__(self) -> str:
         return f"<Run {self.name}>"
@@ -66,8 +73,10 @@ class Run:
         return status.status(self._site, self._history, self.name)
 
     def plan(self) -> views.Plan:
+        from gatewright.api.plan import plan
+
         with self._history.reading() as state:
-            return status.plan(state)
+            return plan(state)
 
     def cost(self) -> views.Cost:
         with self._history.reading() as state:
@@ -119,15 +128,15 @@ class Run:
 
     def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
         """Pass the open gate. With `commit`, only if that is still the candidate."""
-        self._answer_gate("pass", message, commit, question)
+        self._say(True, message, commit, question)
 
     def reject(self, message: str, *, commit: str | None = None, question: str | None = None) -> None:
-        self._answer_gate("fail", _required(message), commit, question)
+        self._say(False, _required(message), commit, question)
 
-    def _answer_gate(self, result: str, message: str, commit: str | None, question: str | None) -> None:
+    def _say(self, yes: bool, message: str, commit: str | None, question: str | None) -> None:
         by, note = self._site.repo.identity(), text(message)
         self._history.record(
-            lambda state: decisions.answer_gate(state, result, by, note=note, question_id=question, commit=commit)
+            lambda state: decisions.say(state, yes, by, note=note, question_id=question, commit=commit)
         )
 
     def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
@@ -144,6 +153,12 @@ class Run:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
         by, note, totals = self._site.repo.identity(), text(message), check_limits(limits or {})
         self._history.record(lambda state: decisions.resume(state, by, limits=totals, rounds=rounds, note=note))
+
+    def reload(self) -> None:
+        """Take up gatewright.toml as it is now, apart from the test command and the limits."""
+        from gatewright.engine.starting import reread_config
+
+        self._history.record(lambda state: decisions.reconfigure(state, reread_config(self._site.repo.root, state)))
 
     def pause(self) -> None:
         """Start nothing more. What is running finishes."""

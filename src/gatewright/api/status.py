@@ -5,17 +5,15 @@ from contextlib import suppress
 from msgspec import to_builtins
 
 from gatewright.api import views
-from gatewright.api.narration import doing
+from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
 from gatewright.core import evidence, limits
-from gatewright.core.dispatches import harness_of
+from gatewright.core.decide import decide
 from gatewright.core.facts import observe
 from gatewright.core.jobs import RunAgent, is_dispatch
 from gatewright.core.state import State, Step, Tally
 from gatewright.core.tables import conductor, manager
 from gatewright.engine.site import Site
-from gatewright.graph import prose
-from gatewright.graph.document import Agent
 from gatewright.graph.shape import Check
 from gatewright.journal.history import History
 
@@ -25,8 +23,8 @@ def status(site: Site, history: History, name: str) -> views.Status:
     driven = site.is_driven(name)
     with history.reading() as state:
         driven = driven or site.is_driven(name)
-        facts = observe(state, asking=bool(state.questions))
-        at_landing_gate = any(question.node in state.shape.landing_gates for question in state.questions.values())
+        facts = observe(state, state.candidate, asking=bool(state.questions))
+        at_landing_gate = any(q.node in state.shape.landing_gates and not q.subject for q in state.questions.values())
         return views.Status(
             name=name,
             state=_state(state, driven),
@@ -42,12 +40,12 @@ def status(site: Site, history: History, name: str) -> views.Status:
             questions=tuple(question_view(state, question) for question in state.questions.values()),
             active=tuple(_activity(site, history, state, step) for step in state.running.values() if driven),
             checks=tuple(_check(state, check) for check in state.shape.required_checks()),
-            reviews=tuple(map(_review, state.reviews.values())),
+            reviews=tuple(map(_review, state.dossier(state.candidate).reviews.values())),
             reports={
                 report: str(site.folder(name, step) / "reports" / report) for report, step in state.reports.items()
             },
             spent=_total(state),
-            limits=tuple(_limits(state)),
+            limits=tuple(limit_views(state)),
             manager=manager(facts),
             conductor=conductor(facts),
             started_at=history.started_at,
@@ -59,7 +57,7 @@ def _state(state: State, driven: bool) -> views.RunState:
         return state.ending.outcome
     if state.paused and not (driven and state.running):
         return "paused"
-    if state.questions and not state.running:
+    if state.questions and not state.running and (driven or decide(state) is None):
         return "waiting"
     return "running" if driven else "interrupted"
 
@@ -69,17 +67,19 @@ def _activity(site: Site, history: History, state: State, step: Step) -> views.A
     with suppress(FileNotFoundError):
         action = (site.folder(state.spec.name, step.id) / "action").read_text(encoding="utf-8", errors="replace")
     started_at = history.step_started_at[step.id]
-    return views.Activity(step=step.id, node=step.node, doing=doing(state, step), action=action, started_at=started_at)
+    return views.Activity(
+        step=step.id, node=actor(step), doing=doing(state, step), action=action, started_at=started_at
+    )
 
 
 def _check(state: State, check: Check) -> views.CheckResult:
-    step, result = state.checks.get((state.candidate.tree, check)), state.checked(check)
+    step, result = state.checks.get((state.candidate.tree, check)), state.checked(check, state.candidate.tree)
     return views.CheckResult(
         command=check.command,
         commit=step.candidate.commit if step else None,
         passed=result.passed if result else None,
         flaky=bool(result and result.flaky),
-        fails_on_base=evidence.fails_on_base(state, check),
+        fails_on_base=evidence.fails_on_base(state, state.candidate, check),
         step=step.id if step else None,
     )
 
@@ -96,7 +96,7 @@ def _review(step: Step) -> views.Review:
     )
 
 
-def _limits(state: State) -> list[views.Limit]:
+def limit_views(state: State) -> list[views.Limit]:
     in_loops = [bound for loop in state.shape.graph.loops for bound in limits.loop_bounds(state, loop)]
     return [
         views.Limit(
@@ -136,24 +136,3 @@ def cost(state: State) -> views.Cost:
     ]
     flat_rate = (state.limits.usd or state.spec.config.limits.usd) == "unlimited"
     return views.Cost(name=state.spec.name, spent=_total(state), flat_rate=flat_rate, charges=tuple(charges))
-
-
-def plan(state: State) -> views.Plan:
-    shape = state.shape
-    checks = [*shape.required_checks(), *shape.checks.values(), *shape.commands_in(prose.artifacts(shape.graph))]
-    gated = bool(shape.landing_gates) and state.land is not False
-    return views.Plan(
-        graph=shape.graph.name,
-        agents={node.id: _agent(state, node) for node in shape.agents.values()},
-        setup=state.spec.config.setup,
-        commands=tuple(dict.fromkeys(check.command for check in checks)),
-        landing="on approval" if gated else "on success" if state.land else "on request",
-        warnings=state.spec.warnings,
-    )
-
-
-def _agent(state: State, node: Agent) -> str:
-    role = state.spec.config.roles.get(node.role_name)
-    tier = f"{node.model.tier} tier" if node.model else None
-    model = role.model if role and role.model else tier
-    return ", ".join(filter(None, [harness_of(state, node), model, "edits files" if node.edits else "read-only"]))

@@ -90,14 +90,37 @@ class Status(View, frozen=True, kw_only=True):
     started_at: float
 
 
+class PlannedStep(View, frozen=True, kw_only=True):
+    node: str
+    kind: str
+    does: str
+    then: tuple[str, ...]  # where each result leads
+    harness: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    tools: tuple[str, ...] = ()
+
+
+class WorstCase(View, frozen=True, kw_only=True):
+    """What the limits allow, however the run goes, unless they are raised."""
+
+    dispatches: int
+    usd: float | None  # None if unlimited. The responses in flight when it is reached come on top
+
+
 class Plan(View, frozen=True, kw_only=True):
     """What a run is going to do."""
 
+    goal: str
     graph: str
-    agents: dict[str, str]
+    target: str
+    base: str
+    steps: tuple[PlannedStep, ...]
     setup: str | None
     commands: tuple[str, ...]
     landing: Literal["on approval", "on success", "on request"]
+    limits: tuple[Limit, ...]
+    worst_case: WorstCase
     warnings: tuple[str, ...]
 
 

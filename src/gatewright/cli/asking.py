@@ -57,10 +57,10 @@ def _act(console: Console, run: Run, question: Question, read: Callable[[str], s
             return False
     elif option := _option(question, typed):
         note = ""
-        if option in question.refusals:
+        if option in question.refusals and question.code != "human":
             while not (note := read("Why? The agents will read this: ")):
                 pass
-        elif question.code != "gate" and option in ("retry", "continue"):
+        elif question.code == "step" or (question.code != "gate" and option in ("retry", "continue", "stop")):
             note = read("A note for the agents (optional): ")
         run.answer(option, note, question=question.id, commit=question.candidate)
         return True

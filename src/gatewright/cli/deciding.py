@@ -86,12 +86,21 @@ def answer(name: str, option: str, message: str, commit: str | None, question: s
 @click.option("--rounds", type=click.IntRange(min=1, max=10**6), metavar="N", help="Allow this many more rounds.")
 @options.limit
 @options.note
+@click.option("--reload", is_flag=True, help="Take up gatewright.toml as it is now, apart from `test` and limits.")
 @drives
 def resume(
-    name: str, budget_usd: str | None, rounds: int | None, limit: tuple[str, ...], message: str, **how: Any
+    name: str,
+    budget_usd: str | None,
+    rounds: int | None,
+    limit: tuple[str, ...],
+    message: str,
+    reload: bool,
+    **how: Any,
 ) -> None:
     """Go on after an interruption, a pause, a failure or a limit."""
     with deciding(name, **how) as run:
+        if reload:
+            run.reload()
         run.resume(message, limits=options.limits(budget_usd, limit), rounds=rounds or 0)
 
 

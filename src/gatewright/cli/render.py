@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterable
+from itertools import zip_longest
 
 import click
 from rich.console import Console, Group, RenderableType
@@ -11,7 +12,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from gatewright import Change, LogEntry, Plan, Question, Status
+from gatewright import Change, LogEntry, Question, Status
 from gatewright.api.views import CheckResult, Review, Spent
 from gatewright.cli.output import harmless
 
@@ -26,6 +27,12 @@ STATE_STYLES = {"succeeded": "green", "running": "cyan", "halted": "red", "cance
 TITLES = {
     "gate": "Your decision",
     "max-iterations": "Out of rounds",
+    "step": "Your step",
+    "irreversible": "Cannot be undone",
+    "human": "Go on?",
+    "diminishing-returns": "No longer improving",
+    "evidence-invalid": "Unreadable evidence",
+    "conflict": "Conflict",
     "budget": "Out of budget",
     "no-progress": "No progress",
     "malformed": "No usable result",
@@ -93,24 +100,6 @@ def spending(status: Status) -> str:
         f"{spent.tokens:,} tokens",
     ]
     return " · ".join(parts)
-
-
-def plan(status: Status, plan: Plan) -> RenderableType:
-    limits = [limit.text for limit in status.limits]
-    if not any(limit.measure == "usd" for limit in status.limits):
-        limits.append("no limit in dollars, which are shown as API-equivalent")
-    rows: list[Row] = [
-        ("Run", plain(status.name, "bold")),
-        ("Goal", plain(status.goal if len(status.goal) <= 600 else f"{status.goal[:600]}...")),
-        ("Graph", plain(plan.graph)),
-        ("Target", plain(f"{status.target}, now at {status.base[:10]}. The work lands {plan.landing}.")),
-        ("Agents", plain("\n".join(f"{node}: {how}" for node, how in plan.agents.items()))),
-        *([("Setup", plain(plan.setup, "cyan"))] if plan.setup else []),
-        ("Commands", plain("\n".join(plan.commands) or "none", "cyan")),
-        ("Limits", plain(" · ".join(limits))),
-        *(("Note", plain(warning, "yellow")) for warning in plan.warnings),
-    ]
-    return Group(grid(rows), Text())
 
 
 def log_line(entry: LogEntry) -> Text:
@@ -196,7 +185,7 @@ def question(status: Status, change: Change, question: Question, *, framed: bool
 
 def commands(question: Question) -> Table:
     table = Table.grid(padding=(0, 2))
-    for command, meaning in zip(question.commands, question.options.values(), strict=True):
+    for command, meaning in zip_longest(question.commands, question.options.values(), fillvalue="do it by hand"):
         table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
     return table
 

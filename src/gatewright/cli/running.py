@@ -2,11 +2,13 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 import gatewright
 from gatewright.cli import options
+from gatewright.cli.output import print_json
 
 
 @click.command()
@@ -21,6 +23,7 @@ from gatewright.cli import options
 @click.option("--allow", multiple=True, metavar="GLOB", help="Let only these paths change.")
 @click.option("--onto", metavar="BRANCH", help="Start from and land on this branch, not the current one.")
 @click.option("--land/--no-land", default=None, help="Land on success even without a gate, or do not land.")
+@click.option("--dry-run", is_flag=True, help="Show what would run and the most it could cost, and start nothing.")
 @options.detach
 @options.as_json
 def run(
@@ -35,6 +38,7 @@ def run(
     allow: tuple[str, ...],
     onto: str | None,
     land: bool | None,
+    dry_run: bool,
     detach: bool,
     as_json: bool,
 ) -> None:
@@ -42,21 +46,25 @@ def run(
 
     The work happens in private copies of the repository, starting from your last commit.
     """
+    from gatewright.cli import plans, render
     from gatewright.cli.session import Session
 
-    started = gatewright.start(
-        goal,
-        graph=graph,
-        slots=options.pairs("--set", slots),
-        name=name,
-        harness=harness,
-        test=test,
-        limits=options.limits(budget_usd, limit),
-        allow=allow,
-        onto=onto,
-        land=land,
-    )
-    session = Session(started, as_json=as_json)
+    settings: dict[str, Any] = {
+        "graph": graph,
+        "slots": options.pairs("--set", slots),
+        "name": name,
+        "harness": harness,
+        "test": test,
+        "limits": options.limits(budget_usd, limit),
+        "allow": allow,
+        "onto": onto,
+        "land": land,
+    }
+    if dry_run:
+        plan = gatewright.dry_run(goal, **settings)
+        print_json(plan) if as_json else render.console().print(plans.in_full(plan))
+        return
+    session = Session(gatewright.start(goal, **settings), as_json=as_json)
     session.show_plan()
     sys.exit(session.go_on(detach=detach))
 

@@ -14,7 +14,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from gatewright import GatewrightError, Run, Status
-from gatewright.cli import render
+from gatewright.cli import plans, render
 from gatewright.cli.asking import ask
 from gatewright.cli.output import FAILED, complain, exit_code, harmless, print_json
 
@@ -34,7 +34,10 @@ class Session:
         self._as_json = as_json
         self._console = render.console(stderr=as_json)
         self._position = max(entry.position for entry in run.log())
-        self._width = max(map(len, run.plan().agents), default=0)
+        self._plan = run.plan()
+        self._width = max(
+            len("engine"), *(len(step.node) for step in self._plan.steps if step.kind in ("agent", "check")), 0
+        )
         self._spinner = Spinner("dots", style="cyan")
         self._began = time.time()
 
@@ -42,7 +45,7 @@ class Session:
         self._console.print(render.plain(words, style))
 
     def show_plan(self) -> None:
-        self._console.print(render.plan(self.run.status(), self.run.plan()))
+        self._console.print(plans.summary(self._plan, self.run.name))
 
     def show_question(self, status: Status) -> None:
         framed = self._console.is_terminal
@@ -114,6 +117,9 @@ class Session:
             who = f" {each.node.ljust(self._width)} "
             lines += [line((frame, "cyan"), (who, "bold"), (each.doing, ""), (elapsed, "dim"))]
             lines += [line((" " * (len(who) + 1) + each.action, "dim"))]
+        lines += [
+            line((f"? {each.node} is waiting for you: {each.commands[0]}", "yellow")) for each in status.questions
+        ]
         return Group(*lines, line((f"{render.spending(status)} · {render.duration(now - self._began)}", "dim")))
 
 
@@ -129,8 +135,13 @@ def _stopped_by_signals() -> Iterator[threading.Event]:
             os._exit(130)
         stop.set()
 
-    # nohup asks for SIGHUP to be ignored.
-    numbers = [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN))]
+    # Ctrl-Z would leave the agents spending with nobody counting. nohup asks for SIGHUP to be ignored.
+    numbers = [
+        signal.SIGINT,
+        signal.SIGTERM,
+        signal.SIGTSTP,
+        *([signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)),
+    ]
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop

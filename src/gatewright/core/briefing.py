@@ -4,16 +4,19 @@ from dataclasses import dataclass
 
 from gatewright.core import evidence
 from gatewright.core.events import Feedback, Repeated
-from gatewright.core.state import State, Step
+from gatewright.core.jobs import Checked, Worked
+from gatewright.core.state import State, Step, Visit
 from gatewright.graph import prose
-from gatewright.graph.document import Agent, Bar
+from gatewright.graph.document import Agent, Bar, DiminishingReturns
 
 
 @dataclass(frozen=True, kw_only=True)
 class Briefing:
     node: Agent
+    item: str | None  # its share, if it is one of several copies
     material: list[str]  # its inputs and evidence, in the graph's words
     paths: list[str]  # what among them may be a file of the repository
+    needed: list[str]  # those without which it must not start
     reports: dict[str, int]  # those that it may see, and the steps that wrote them
     sees_diff: bool
     bars: list[Bar]
@@ -22,48 +25,79 @@ class Briefing:
     notes: list[str]
     correction: Repeated | None
     interrupted: bool
-    outputs: list[prose.Output]
+    drafts: list[str]  # the reports that it had written by then
     own_reports: list[prose.Output]
+    reserved: list[str]  # paths that other nodes own
     verdicts: tuple[str, ...]
     needs_verdict: bool
+    spreads_to: list[str]  # nodes that run once for each item that it lists
+    metric: str | None  # what it is to give a score for
 
 
 def brief(state: State, step: Step) -> Briefing:
-    shape, visit = state.shape, state.visits[step.node]
+    shape, visit = state.shape, state.visits[step.place]
     node = shape.agents[step.node]
-    material = shape.material(node, visit.arrival.edges)
-    feedback = _feedback(state, step, material)
-    # Whoever sends work back is heard in full, whether or not an edge says so.
-    senders = {item.step for item in feedback} if visit.arrival.returned else set()
-    reports = {
-        name: author
-        for name, author in state.reports.items()
-        if author in senders or any(prose.mentions(text, name) for text in material)
-    }
+    loops = shape.loops_of(node.id)
+    material = shape.material(node, visit.edges)
+    feedback = _feedback(state, visit, material)
+    reports = _visible_reports(state, visit, material)
+    seen = {evidence.declared_name(name) for name in reports}
     said = {item.text for item in feedback}
+    last = visit.attempt.outcome if visit.attempt else None
+    cut_short = last if isinstance(last, Worked) and last.reply.ending != "finished" else None
+    ends_passes = shape.loops_turned_by(shape.outgoing[node.id])
+    metrics = [stop.metric for loop in ends_passes for stop in loop.stops if isinstance(stop, DiminishingReturns)]
     return Briefing(
         node=node,
+        item=visit.items[0] if visit.copy else None,
         material=material,
-        paths=[path for text in material if (path := prose.path_in(text) or text) not in reports],
+        paths=[path for text in material if (path := prose.path_in(text) or text) not in seen],
+        needed=[path for path in shape.required_evidence(visit.edges) if path not in seen],
         reports=reports,
         sees_diff=node.is_critic or any(map(prose.means_diff, material)),
-        bars=[loop.bar for loop in shape.loops_of(node.id) if loop.bar and node.is_critic],
+        bars=[loop.bar for loop in loops if loop.bar and node.is_critic],
         feedback=feedback,
-        returned=visit.arrival.returned,
+        returned=visit.returned,
         notes=[note for note in state.notes if note not in said],
         correction=visit.correction,
-        interrupted=visit.interrupted,
-        outputs=shape.outputs(node),
+        interrupted=bool(cut_short),
+        drafts=list(cut_short.reports if cut_short else ()),
         own_reports=shape.reports(node),
+        reserved=shape.reserved_from(node.id),
         verdicts=shape.verdicts(node),
         needs_verdict=shape.needs_verdict(node),
+        spreads_to=[edge.to for edge in shape.outgoing[node.id] if shape.spreads(edge)],
+        metric=next(filter(None, metrics), "how close the work is to done") if metrics else None,
     )
 
 
-def _feedback(state: State, step: Step, material: list[str]) -> list[Feedback]:
+def _visible_reports(state: State, visit: Visit, material: list[str]) -> dict[str, int]:
+    # Whoever sends work back is heard in full, whether or not an edge says so.
+    senders = {item.step for item in visit.feedback} if visit.returned else set()
+    return {
+        name: author
+        for name, author in state.reports.items()
+        if author in senders or any(prose.mentions(text, evidence.declared_name(name)) for text in material)
+    }
+
+
+def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]:
     checks = state.shape.commands_in(material)
     if any(map(prose.means_check_output, material)):
-        checks += state.shape.required_checks()
-    results = [evidence.from_check(state, check) for check in checks if state.checked(check)]
-    told = [*state.visits[step.node].arrival.feedback, *evidence.flaws(state.candidate), *results]
+        checks += [*state.shape.required_checks(), *state.shape.checks.values()]
+    steps = filter(None, (state.checks.get((visit.candidate.tree, check)) for check in checks))
+    told = [*visit.feedback, *evidence.flaws(visit.candidate), *(evidence.from_check(state, step) for step in steps)]
+    if any(map(prose.means_run_notes, material)):
+        told.append(
+            Feedback("The run so far", "\n".join(filter(None, (_note(state, s) for s in state.steps.values()))))
+        )
     return list({item.step or item.title: item for item in told}.values())
+
+
+def _note(state: State, step: Step) -> str:
+    match step.outcome:
+        case Worked(reply):
+            return f"Round {step.round + 1}, {step.node}: {reply.verdict or reply.ending}"
+        case Checked():
+            return f"Round {step.round + 1}, {step.node}: {evidence.from_check(state, step).title}"
+    return ""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from gatewright.graph.document import Count, Effort, Positive, Tier
+from gatewright.graph.document import Agent, Count, Effort, Positive, Tier
 
 Amount = Annotated[float, Meta(ge=0)]
 Span = Annotated[float, Meta(gt=0)]
@@ -25,6 +25,7 @@ class Limits(Section, frozen=True):
     tokens: Count | None = None
     turns: Count | None = None
     rounds: Positive | None = None
+    parallel: Positive | None = None
     dispatch_minutes: Span | None = None
     silence_minutes: Span | None = None
     snapshot_mb: Span | None = None
@@ -59,3 +60,11 @@ class Config(Section, frozen=True):
     limits: Limits = Limits()
     roles: dict[str, Role] = {}
     harnesses: dict[str, HarnessConfig] = {}
+
+    def named_harness(self, node: Agent) -> str | None:
+        return node.gatewright.harness or self.roles.get(node.role_name, Role()).harness
+
+    def harness_of(self, node: Agent) -> str:
+        harness = self.named_harness(node) or self.harness
+        assert harness, "a run does not start without one"
+        return harness

@@ -1,22 +1,25 @@
 """State in, the next event out.
 
-A run is a set of visits: work that has arrived at a node. For each visit with no step under way, the rules for its
-kind of node *propose* one event (`dispatches.py`, `guards.py`), and the conductor admits it, asks, or stops. The engine
-records the event and calls again until nothing is left to decide. `StepStarted` is an intent: the engine performs the
-job only once it is in the journal.
+A run is a set of visits: work that has arrived at a node. For each visit that has no step under way and awaits no
+other branch, the rules for its kind of node *propose* one event (`dispatches.py`, `guards.py`), and the conductor
+admits it, asks, or stops. The engine records the event and calls again until nothing is left to decide. `StepStarted`
+is an intent: the engine performs the job only once it is in the journal.
+
+Work moves on before any step starts, so that a join has heard from every branch that has finished. Work that would
+begin another round moves last, once the rest of its loop has finished the pass.
 
 A question is a proposal like any other, derived afresh each time. So it is asked once, and withdrawn as soon as its
 reason has gone, with no list of what clears what.
 """
 
-from gatewright.core import dispatches, guards, limits, moves
-from gatewright.core.events import Arrival, Asked, Ended, Event, Question, Routed, Withdrawn
+from gatewright.core import branches, dispatches, guards, limits, moves, routing, stops
+from gatewright.core.events import Arrival, Asked, Ended, Event, Question, Routed, StepStarted, Stopping, Withdrawn
 from gatewright.core.facts import observe
-from gatewright.core.jobs import Blocked, Land, RunAgent, Seal, Wait, is_dispatch
+from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
+from gatewright.core.moves import Proposal, Turn
 from gatewright.core.state import State, Step, Visit
 from gatewright.core.tables import conductor
-from gatewright.graph.document import Agent, CheckNode, Gate, StopNode
-from gatewright.graph.topology import entries
+from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode
 
 
 def decide(state: State) -> Event | None:
@@ -24,56 +27,97 @@ def decide(state: State) -> Event | None:
         return None
     if state.landed:
         return Ended("succeeded", f"Landed on {state.spec.target} as {state.landed[:10]}.")
-    if state.cancelling:
-        return None if state.running else Ended("cancelled", f"The work so far is on gatewright/{state.spec.name}.")
+    if state.stopping:
+        return None if state.running else state.stopping
     if not state.visits:
-        return Routed(None, "entry", tuple(map(Arrival, entries(state.shape.graph))))
-    busy = {step.node for step in state.running.values()}
-    for visit in state.visits.values():
-        if visit.node not in busy and (event := _admit(state, visit, _propose(state, visit))):
-            return event
+        return Routed(None, "entry", tuple(map(Arrival, state.shape.entries)))
+    busy = {step.place for step in state.running.values()}
+    proposals = {visit: None if visit.place in busy else _propose(state, visit) for visit in branches.unblocked(state)}
+    for visit, proposal in sorted(proposals.items(), key=lambda pair: _urgency(pair[1])):
+        if isinstance(proposal, Turn):
+            proposal = proposal.event if _pass_is_over(state, proposal, proposals) else None
+        if event := _admit(state, visit, proposal):
+            return Stopping(event) if isinstance(event, Ended) and state.running else event
     return None
 
 
 def must_stop(state: State, step: Step) -> bool:
     """Whether a step that is under way has to be interrupted."""
-    if state.cancelling:
-        return True
     if isinstance(step.job, Wait):
-        return state.paused
-    steered = state.unheard and isinstance(step.job, RunAgent) and state.shape.edits(step.node)
-    return steered or (is_dispatch(step.job) and limits.overrun(state, step.node))
+        return bool(state.paused or state.stopping)
+    if state.stopping:
+        # A halt on another branch lets an irreversible step finish. Only the person's own word cuts it short.
+        return state.stopping.outcome == "cancelled" or not state.shape.is_irreversible(step.node)
+    steered = state.unheard and isinstance(step.job, RunAgent) and state.shape.mends(step.node)
+    if is_dispatch(step.job):
+        return steered or limits.overrun(state, step.node)
+    return isinstance(step.job, RunCheck) and limits.out_of_time(state, step.node) is not None
 
 
-def _propose(state: State, visit: Visit) -> Event:
+def _urgency(proposal: Proposal) -> int:
+    return 2 if isinstance(proposal, Turn) else 1 if isinstance(proposal, StepStarted | Asked) else 0
+
+
+def _pass_is_over(state: State, turn: Turn, proposals: dict[Visit, Proposal]) -> bool:
+    unfinished = [visit for visit, proposal in proposals.items() if not isinstance(proposal, Turn)]
+    return not any(loop.id in turn.loops for visit in unfinished for loop in state.shape.loops_of(visit.node))
+
+
+def _propose(state: State, visit: Visit) -> Proposal:
+    proposal = _by_kind(state, visit)
+    # The engine's own checks are not dispatches, but they do take time.
+    takes_time = isinstance(proposal, StepStarted) and isinstance(proposal.job, RunCheck)
+    bound = limits.out_of_time(state, visit.node) if takes_time else None
+    return stops.at_limit(state, visit, bound) if bound else proposal
+
+
+def _by_kind(state: State, visit: Visit) -> Proposal:
+    node = state.shape.nodes[visit.node]
     if visit.step and isinstance(visit.step.outcome, Blocked):
         landing = isinstance(visit.step.job, Seal | Land)
         return moves.blocked(state, visit, "landing-blocked" if landing else "failed", visit.step.outcome.problem)
-    if state.unheard and state.writer and not (visit.step or visit.answer or state.shape.edits(visit.node)):
-        return Routed(visit.node, "steered", (Arrival(state.writer),))
-    match node := state.shape.nodes[visit.node]:
+    if proposal := branches.join(state, visit) or _steer(state, visit):
+        return proposal
+    match node:
         case Agent():
             return dispatches.at_agent(state, visit, node)
         case CheckNode():
             return dispatches.at_check(state, visit)
         case Gate():
             return guards.at_gate(state, visit, node)
+        case Merge():
+            return routing.follow(state, visit, "pass", visit.feedback)
         case StopNode():
             return guards.at_stop(state, visit, node)
-    raise AssertionError(f"{node.id} is of a kind that is refused before a run starts")
 
 
-def _admit(state: State, visit: Visit, proposal: Event) -> Event | None:
-    standing = state.question_at(visit.node)
+def _steer(state: State, visit: Visit) -> Event | None:
+    """A note that no writer has heard takes the work back before anything more is spent on judging it."""
+    writer = state.dossier(visit.candidate).writer
+    undisturbed = visit.step or visit.answers or visit.settled or visit.attempt or state.shape.mends(visit.node)
+    return routing.go(visit, "steered", Arrival(writer)) if state.unheard and writer and not undisturbed else None
+
+
+def _admit(state: State, visit: Visit, proposal: Event | None) -> Event | None:
+    standing = state.question_at(visit)
     if standing and not (isinstance(proposal, Asked) and _same(standing, proposal.question)):
         return Withdrawn(standing.id)
-    match conductor(observe(state, asking=isinstance(proposal, Asked))):
+    if proposal is None or (isinstance(proposal, StepStarted) and not branches.has_room(state, visit, proposal.job)):
+        return None
+    match conductor(observe(state, visit.candidate, asking=isinstance(proposal, Asked))):
         case "DISPATCH":
             return proposal
-        case "ASK" if not standing:
+        case "ASK" if isinstance(proposal, Asked) and not standing and not _is_asked(state, proposal.question):
             return proposal
     return None
 
 
 def _same(one: Question, other: Question) -> bool:
-    return all(getattr(one, key) == getattr(other, key) for key in ("code", "candidate", "options", "loop", "raise_to"))
+    keys = ("code", "candidate", "options", "loop", "subject", "raise_to")
+    return all(getattr(one, key) == getattr(other, key) for key in keys)
+
+
+def _is_asked(state: State, question: Question) -> bool:
+    """A limit that holds up several branches is one question."""
+    shared = question.loop or question.code == "budget"
+    return bool(shared) and any((q.code, q.loop) == (question.code, question.loop) for q in state.questions.values())

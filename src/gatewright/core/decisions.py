@@ -1,26 +1,28 @@
 """What a person may do to a run. Each function returns the events to record, or refuses and changes nothing."""
 
 from gatewright.core import events as ev
-from gatewright.core.config import Limits
+from gatewright.core.config import Config, Limits
 from gatewright.core.jobs import Candidate
-from gatewright.core.state import State
+from gatewright.core.state import Place, State
 from gatewright.errors import GatewrightError
-from gatewright.graph.document import Gate, StopNode
+
+YES_OR_NO = ("gate", "step", "human", "irreversible")  # the questions that `approve` and `reject` answer
+STALLS = ("diminishing-returns", "evidence-invalid")
 
 
-def answer_gate(
-    state: State, result: str, by: str, *, note: str, question_id: str | None, commit: str | None
-) -> list[ev.Event]:
-    """Approve or reject, in whatever words the gate has for that."""
+def approval(question: ev.Question) -> str | None:
+    options = question.options if question.code in YES_OR_NO else ()
+    return next((option for option in options if option not in question.refusals), None)
+
+
+def say(state: State, yes: bool, by: str, *, note: str, question_id: str | None, commit: str | None) -> list[ev.Event]:
+    """Approve or reject, in whatever words the question has for that."""
     question = _question(state, question_id, commit)
-    gate = state.shape.nodes[question.node]
-    options = state.shape.options(gate) if isinstance(gate, Gate) and question.code == "gate" else {}
-    option = next((option for option, leads_to in options.items() if leads_to == result), None)
+    option = approval(question) if yes else next(iter(question.refusals), None)
     if option is None:
         headline = question.message.partition("\n")[0]
-        raise GatewrightError(
-            f"Run {state.spec.name} is not asking for approval: {headline}", _choices(state, question)
-        )
+        message = f"Run {state.spec.name} is not asking to be {'approved' if yes else 'rejected'}: {headline}"
+        raise GatewrightError(message, _choices(state, question))
     return [ev.Answered(question.id, option, by, note)]
 
 
@@ -28,7 +30,7 @@ def answer(
     state: State, choice: str, by: str, *, note: str, question_id: str | None, commit: str | None
 ) -> list[ev.Event]:
     question = _question(state, question_id, commit)
-    matches = [option for option in question.options if option.casefold() == choice.casefold()] or [
+    matches = [option for option in question.options if option.casefold() == choice.casefold()][:1] or [
         option for option in question.options if choice and option.casefold().startswith(choice.casefold())
     ]
     if len(matches) != 1:
@@ -39,8 +41,8 @@ def answer(
             return [answered, ev.RoundsAdded((question.loop,), 1)]
         case "budget", "raise" if question.raise_to:
             return [answered, ev.LimitsSet(question.raise_to)]
-        case code, "cancel" if code != "gate":
-            return [answered, ev.CancelRequested()]
+        case code, "cancel" if code not in ("gate", "step"):
+            return [answered, *cancel(state)]
     return [answered]
 
 
@@ -48,16 +50,22 @@ def resume(state: State, by: str, *, limits: Limits, rounds: int, note: str) -> 
     """Lift a pause, set limits, and try again whatever had failed. A cap, a budget or a gate is not waved through."""
     if limits != Limits() or rounds or note:
         _require_open(state)
+    questions = [question for question in state.questions.values() if question.code not in YES_OR_NO]
     events: list[ev.Event] = [ev.Resumed()] if state.paused else []
     if limits != Limits():
         events.append(ev.LimitsSet(limits))
     if rounds:
-        capped = [q.loop for q in state.questions.values() if q.code == "max-iterations" and q.loop]
-        events.append(ev.RoundsAdded(tuple(capped or state.laps), rounds))
+        stopped = [q.loop for q in questions if q.loop and q.code != "budget"]
+        events.append(ev.RoundsAdded(tuple(stopped or state.laps), rounds))
+        events += [ev.Answered(question.id, "continue", by) for question in questions if question.code in STALLS]
     if note:
         events.append(ev.Noted(note))
-    failed = [q for q in state.questions.values() if q.code != "gate" and "retry" in q.options]
-    return events + [ev.Answered(question.id, "retry", by) for question in failed]
+    return events + [ev.Answered(question.id, "retry", by) for question in questions if "retry" in question.options]
+
+
+def reconfigure(state: State, config: Config) -> list[ev.Event]:
+    _require_open(state)
+    return [] if config == state.spec.config else [ev.Reconfigured(config)]
 
 
 def pause(state: State) -> list[ev.Event]:
@@ -66,40 +74,54 @@ def pause(state: State) -> list[ev.Event]:
 
 
 def cancel(state: State) -> list[ev.Event]:
-    if state.cancelling and not state.landed:
+    ending = state.ending or state.stopping
+    if ending and ending.outcome == "cancelled":
         return []
-    _require_open(state)
-    return [ev.CancelRequested()]
+    if state.ending:
+        _require_open(state)
+    return [ev.Stopping(ev.Ended("cancelled", f"The work so far is on gatewright/{state.spec.name}."))]
 
 
 def steer(state: State, note: str) -> list[ev.Event]:
     _require_open(state)
-    if state.questions:
+    if state.questions and not state.running:
         # Steering uses no round, so here it would be a way around a cap.
-        at_gate = any(question.code == "gate" for question in state.questions.values())
-        remedy = f"Send your note with: gatewright {'reject' if at_gate else 'resume'} {state.spec.name} -m TEXT"
+        refusable = any(question.refusals for question in state.questions.values())
+        remedy = f"Send your note with: gatewright {'reject' if refusable else 'resume'} {state.spec.name} -m TEXT"
         raise GatewrightError(f"Run {state.spec.name} is waiting for an answer, so there is nobody to steer.", remedy)
     return [ev.Noted(note, steers=True)]
 
 
-def require_editable(state: State, opened_at: str | None) -> None:
+def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
+    """The node whose work a person's edit would stand for, and whether the work is there already."""
     name = state.spec.name
-    if state.landed or state.cancelling:
+    if state.landed or state.stopping or (state.ending and state.ending.outcome == "cancelled"):
         _require_open(state)
     if state.running:
         remedy = f"Let it come to rest first: gatewright pause {name}, then gatewright status {name}"
         raise GatewrightError(f"Run {name} is in the middle of a step.", remedy)
-    if state.writer is None:
-        raise GatewrightError(f"Run {name} has no work to edit yet.", f"Start it with: gatewright resume {name}")
     if opened_at != state.candidate.commit:
-        raise GatewrightError(
-            f"Run {state.spec.name} has moved on since it was opened for editing.",
-            f"Copy what you want to keep, then: gatewright edit {state.spec.name} --discard",
-        )
+        remedy = f"Copy what you want to keep, then: gatewright edit {name} --discard"
+        raise GatewrightError(f"Run {name} has moved on since it was opened for editing.", remedy)
+    question = next(iter(state.questions.values()), None)
+    if question and (question.code in ("step", "conflict") or state.shape.mends(question.node)):
+        return (question.node, question.copy), True
+    for visit in state.visits.values():
+        if state.shape.mends(visit.node) and visit.heads == [state.candidate]:
+            return visit.place, True
+    writer = state.dossier(state.candidate).writer
+    if writer is None or (writer, 0) in state.visits:
+        raise GatewrightError(f"Run {name} has no work to edit yet.", f"See where it stands: gatewright status {name}")
+    return (writer, 0), False
 
 
-def edit(state: State, candidate: Candidate) -> list[ev.Event]:
-    return [] if candidate == state.candidate else [ev.Edited(candidate)]
+def edit(state: State, candidate: Candidate, reports: tuple[str, ...]) -> list[ev.Event]:
+    if candidate == state.candidate and not reports:
+        return []
+    (node, copy), stays = edit_at(state, state.candidate.commit)
+    # At their own step, the person still has to say that it is done.
+    settles = not stays or (state.shape.mends(node) and state.shape.agents[node].by == "agent")
+    return [ev.Edited(candidate, node, copy, stays, settles, reports)]
 
 
 def land(state: State, by: str) -> list[ev.Event]:
@@ -109,8 +131,8 @@ def land(state: State, by: str) -> list[ev.Event]:
     if state.ending and state.ending.outcome == "succeeded":
         return [ev.LandRequested()]
     _require_open(state)
-    at_success = all(isinstance(state.shape.nodes[node], StopNode) for node in state.visits)
-    if not (state.visits and at_success and state.will_land):
+    at_success = state.visits and all(state.shape.is_success(node) for node, _ in state.visits)
+    if not (at_success and state.will_land(state.candidate)):
         remedy = f"See what it is waiting for: gatewright status {name}"
         if any(question.node in state.shape.landing_gates for question in state.questions.values()):
             remedy = f"Answer its gate first: gatewright approve {name}"
@@ -119,9 +141,9 @@ def land(state: State, by: str) -> list[ev.Event]:
 
 
 def _require_open(state: State) -> None:
-    if state.ending or state.cancelling:
-        outcome = state.ending.outcome if state.ending else "cancelled"
-        raise GatewrightError(f"Run {state.spec.name} has ended: {outcome}.", "Start another with: gatewright run GOAL")
+    if ending := state.ending or state.stopping:
+        remedy = "Start another with: gatewright run GOAL"
+        raise GatewrightError(f"Run {state.spec.name} has ended: {ending.outcome}.", remedy)
 
 
 def _question(state: State, question_id: str | None, commit: str | None) -> ev.Question:
@@ -132,7 +154,8 @@ def _question(state: State, question_id: str | None, commit: str | None) -> ev.Q
     if not questions:
         raise GatewrightError(f"Run {name} has no open question{f' {question_id}' if question_id else ''}.", look)
     if len(questions) > 1:
-        raise GatewrightError(f"Run {name} has {len(questions)} open questions.", "Choose one with --question ID.")
+        ids = ", ".join(question.id for question in questions)
+        raise GatewrightError(f"Run {name} has several open questions: {ids}.", "Choose one with --question ID.")
     candidate = questions[0].candidate
     if commit is not None and not (len(commit) >= 4 and candidate.startswith(commit.lower())):
         raise GatewrightError(f"The candidate of run {name} is {candidate[:10]}, not {commit or 'empty'}.", look)

@@ -1,8 +1,11 @@
 """What comes next at an agent or a check: dispatch it, or draw the consequence of its result."""
 
-from gatewright.core import evidence, limits, moves
-from gatewright.core.events import Arrival, Event, Feedback, Routed
+import math
+
+from gatewright.core import evidence, limits, moves, routing, stops
+from gatewright.core.events import Arrival, Event, Feedback
 from gatewright.core.jobs import Checked, RunAgent, RunCheck, Wait
+from gatewright.core.moves import Proposal
 from gatewright.core.reply import Reply
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Agent
@@ -15,25 +18,31 @@ EVIDENCE_RETRIES = 1
 OUTAGES = 12
 
 
-def at_check(state: State, visit: Visit) -> Event:
-    check = state.shape.checks[visit.node]
+def at_check(state: State, visit: Visit) -> Proposal:
     if visit.step is None:
-        bound = limits.shortfall(state, visit.node)
-        return moves.stop_at(state, visit, bound) if bound else moves.start(state, visit, RunCheck(check, "node"))
+        if bound := limits.shortfall(state, visit.node):
+            return stops.at_limit(state, visit, bound)
+        return moves.start(state, visit, RunCheck(state.shape.checks[visit.node], "node"))
     result = visit.step.outcome
     assert isinstance(result, Checked)
-    feedback = [evidence.from_check(state, check)]
+    feedback = [evidence.from_check(state, visit.step)]
+    if len(result.items) > evidence.MOST_ITEMS:
+        return moves.blocked(state, visit, "failed", f"{visit.node} printed more than {evidence.MOST_ITEMS} items.")
     if result.passed:
-        return moves.follow(state, visit, "pass", feedback)
+        return routing.follow(state, visit, "pass", feedback, result.items)
     if result.code not in (0, 1) and not state.shape.is_required(visit.node):
         # grep exits 1 for "no" and 2 for "I could not look". Routing on the second would be a guess.
         return moves.blocked(state, visit, "failed", moves.explain(f"Check {visit.node} gave no answer.", feedback))
-    return moves.check_base(state, visit) or moves.follow(state, visit, "fail", feedback)
+    return moves.check_base(state, visit) or routing.follow(state, visit, "fail", feedback, result.items)
 
 
-def at_agent(state: State, visit: Visit, node: Agent) -> Event:
-    if visit.edited:
+def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
+    if visit.settled or node.role == "lead":  # the engine is the lead
         return _hand_on(state, visit, "pass", [])
+    if node.by == "person":
+        return _ask_person(state, visit, node)
+    if visit.items and not visit.copy:
+        return _split(visit)
     if visit.step is None:
         return _dispatch(state, visit, node)
     reply = visit.step.reply
@@ -44,26 +53,66 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Event:
         case "limited" | "offline":
             return _wait(state, visit, reply)
         case "crashed":
-            return _crashed(state, visit, reply)
-    return _idle(state, visit, node, reply) or _malformed(state, visit, visit.step) or _judge(state, visit, node, reply)
+            return _crashed(state, visit, node, reply)
+    fault = _idle(state, visit, node, reply) or _malformed(state, visit, node, visit.step)
+    return fault or _judge(state, visit, node, reply)
 
 
-def harness_of(state: State, node: Agent) -> str:
-    config = state.spec.config
-    role = config.roles.get(node.role_name)
-    harness = (role and role.harness) or config.harness
-    assert harness, "a run does not start without one"
-    return harness
+def _split(visit: Visit) -> Event:
+    edges, feedback = tuple(visit.edges), tuple(visit.feedback)
+    copies = [Arrival(visit.node, edges, feedback, copy=n, items=(item,)) for n, item in enumerate(visit.items, 1)]
+    return routing.go(visit, "items", *copies)
 
 
-def _dispatch(state: State, visit: Visit, node: Agent) -> Event:
-    job = RunAgent(harness_of(state, node), limits.estimate(state, node), limits.usd_left(state, node.id))
+def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
+    harness = state.spec.config.harness_of(node)
+    continues = _conversation(state, visit, harness)
+    if continues == "":
+        return moves.halt(visit, f"{node.id} is to continue a conversation, and there is none on its harness.")
+    job = RunAgent(harness, limits.estimate(state, node), limits.usd_left(state, node.id), continues)
     if bound := limits.shortfall(state, node.id, job):
-        return moves.stop_at(state, visit, bound)
-    for check in state.shape.commands_in(state.shape.material(node, visit.arrival.edges)):
-        if state.checked(check) is None:
+        # What is reserved for the steps in flight may yet come free.
+        return None if state.running and bound.left > 0 else stops.at_limit(state, visit, bound)
+    if node.irreversible and not visit.authorised:
+        return _ask_leave(state, visit, node)
+    for check in state.shape.commands_in(state.shape.material(node, visit.edges)):
+        if state.checked(check, visit.candidate.tree) is None:
             return moves.start(state, visit, RunCheck(check, "evidence"))
     return moves.check_base(state, visit) or moves.start(state, visit, job)
+
+
+def _conversation(state: State, visit: Visit, harness: str) -> str | None:
+    """What a `shared` edge has it continue: its source's, or else its own. Empty if there is neither."""
+    sources = [edge.source for edge in map(state.shape.edges.__getitem__, visit.edges) if edge.isolation == "shared"]
+    if not sources or visit.back_to:
+        return None
+    for step in filter(None, map(state.conversations.get, [*sources, visit.node])):
+        if isinstance(step.job, RunAgent) and step.job.harness == harness and step.reply:
+            return step.reply.conversation
+    return ""
+
+
+def _ask_leave(state: State, visit: Visit, node: Agent) -> Event:
+    what = f"{node.id} does something that cannot be undone ({', '.join(node.irreversible)})."
+    if not visit.attempt:
+        return moves.ask(state, visit, "irreversible", f"{what} Nobody has said yes to it on this candidate.", ["run"])
+    problem = visit.correction.problem if visit.correction else "It was interrupted."
+    message = f"{what} Its last attempt may or may not have done it, so find out before you answer.\n{problem}"
+    return moves.ask(state, visit, "irreversible", message, ["run", "done"])
+
+
+def _ask_person(state: State, visit: Visit, node: Agent) -> Proposal:
+    if answer := visit.answers.get(""):
+        said = Feedback(f"The person answered {answer.option!r} at {node.id}", answer.note)
+        return _weigh(state, visit, node, "pass" if answer.option == "done" else answer.option, [said])
+    for check in state.shape.bar_checks(node.id) if node.is_critic else ():
+        if state.checked(check, visit.candidate.tree) is None:
+            return moves.start(state, visit, RunCheck(check, "evidence"))
+    labels = [label for label in state.shape.verdicts(node) if label != "invalid-evidence"]
+    options = labels if state.shape.needs_verdict(node) else ["done", *(label for label in labels if label != "pass")]
+    lines = [f"{node.name} is yours to do. {node.brief}", *(f"Hand in: {output}" for output in node.outputs)]
+    message = moves.explain("\n".join(lines), visit.feedback)
+    return moves.ask(state, visit, "step", message, options, refusals=tuple({"fail"}.intersection(options)))
 
 
 def _wait(state: State, visit: Visit, reply: Reply) -> Event:
@@ -75,9 +124,14 @@ def _wait(state: State, visit: Visit, reply: Reply) -> Event:
     return moves.start(state, visit, Wait(min(back_off, 1800), reply.resets_at))
 
 
-def _crashed(state: State, visit: Visit, reply: Reply) -> Event:
-    stated = [edge.retry.max for edge in map(state.shape.edges.__getitem__, visit.arrival.edges) if edge.retry]
-    if again := moves.repeat(visit, "crashed", min(stated, default=CRASH_RETRIES), reply.problem):
+def _tries(node: Agent, times: int) -> float:
+    """Each attempt at an irreversible step is asked for anyway, so no count leads to a second question."""
+    return math.inf if node.irreversible else times
+
+
+def _crashed(state: State, visit: Visit, node: Agent, reply: Reply) -> Event:
+    stated = [edge.retry.max for edge in map(state.shape.edges.__getitem__, visit.edges) if edge.retry]
+    if again := moves.repeat(visit, "crashed", _tries(node, min(stated, default=CRASH_RETRIES)), reply.problem):
         return again
     attempts = visit.repeats["crashed"] + 1
     headline = f"{visit.node} failed {'once' if attempts == 1 else f'{attempts} times'}. {reply.problem}"
@@ -85,34 +139,37 @@ def _crashed(state: State, visit: Visit, reply: Reply) -> Event:
 
 
 def _idle(state: State, visit: Visit, node: Agent, reply: Reply) -> Event | None:
-    if not (node.edits and visit.arrival.returned and state.candidate == visit.found):
+    candidate = visit.candidate
+    faulted = candidate.tree in state.faulted and not evidence.flaws(candidate)
+    if not (state.shape.mends(node.id) and visit.returned and (candidate == visit.found or faulted)):
         return None
-    if state.hook_refused_at and state.commit_message != visit.found_message:
+    if (stop := state.dossier(candidate).hook_refused_at) and state.commit_message != visit.found_message:
         # A commit hook may have objected to the message alone. The tree keeps its evidence and its approval.
-        return Routed(node.id, "new-message", (Arrival(state.hook_refused_at),))
-    if again := moves.repeat(visit, "idle", IDLE_RETRIES, "The work was sent back, and nothing was changed."):
+        return routing.go(visit, "new-message", Arrival(stop))
+    if again := moves.repeat(visit, "idle", IDLE_RETRIES, "The files are as they were when the work came back."):
         return again
-    message = moves.explain(f"{node.id} changed nothing, twice.", [*visit.arrival.feedback, *_last_words(reply)])
-    if state.candidate.out_of_scope:
+    message = moves.explain(
+        f"{node.id} has twice handed in work that had already come back.", [*visit.feedback, *_last_words(reply)]
+    )
+    if candidate.out_of_scope:
         return moves.ask(state, visit, "scope", message, ["retry", "allow"])
-    options = ["retry"] if evidence.flaws(state.candidate) else ["retry", "recheck"]
+    if candidate.conflicts:
+        return moves.ask(state, visit, "conflict", message, ["retry"])
+    options = ["retry"] if evidence.flaws(candidate) else ["retry", "recheck"]
     return moves.ask(state, visit, "no-progress", message, options)
 
 
-def _malformed(state: State, visit: Visit, step: Step) -> Event | None:
-    problem = evidence.malformation(state, step)
-    if not problem:
+def _malformed(state: State, visit: Visit, node: Agent, step: Step) -> Event | None:
+    if not (problem := evidence.malformation(state, step)):
         return None
+    if again := moves.repeat(visit, "malformed", _tries(node, BOUNCES), problem):
+        return again
     assert step.reply
-    message = moves.explain(
-        f"{visit.node} keeps giving a result that cannot be used. {problem}", _last_words(step.reply)
-    )
-    return moves.repeat(visit, "malformed", BOUNCES, problem) or moves.ask(
-        state, visit, "malformed", message, ["retry"]
-    )
+    headline = f"{visit.node} keeps giving a result that cannot be used. {problem}"
+    return moves.ask(state, visit, "malformed", moves.explain(headline, _last_words(step.reply)), ["retry"])
 
 
-def _judge(state: State, visit: Visit, node: Agent, reply: Reply) -> Event:
+def _judge(state: State, visit: Visit, node: Agent, reply: Reply) -> Proposal:
     assert visit.step
     result = reply.verdict if reply.verdict and reply.verdict in state.shape.verdicts(node) else "pass"
     if result == "invalid-evidence" and all(edge.result != result for edge in state.shape.outgoing[node.id]):
@@ -120,17 +177,23 @@ def _judge(state: State, visit: Visit, node: Agent, reply: Reply) -> Event:
             return again
         result = "fail"
     # A writer's own account is never handed to those who judge it.
-    feedback = [] if node.edits and result == "pass" else [evidence.from_agent(visit.step)]
-    if node.is_critic and (failures := evidence.failures(state, state.shape.bar_checks(node.id))):
-        feedback += failures
-        result = "fail" if result == "pass" else result
+    feedback = [] if (node.edits or node.is_writer) and result == "pass" else [evidence.from_agent(visit.step)]
+    return _weigh(state, visit, node, result, feedback)
+
+
+def _weigh(state: State, visit: Visit, node: Agent, result: str, feedback: list[Feedback]) -> Proposal:
+    if node.is_critic and (failures := evidence.failures(state, visit.candidate, state.shape.bar_checks(node.id))):
+        return _hand_on(state, visit, "fail" if result == "pass" else result, feedback + failures)
     return _hand_on(state, visit, result, feedback)
 
 
-def _hand_on(state: State, visit: Visit, result: str, feedback: list[Feedback]) -> Event:
-    if state.shape.edits(visit.node) and (flaws := evidence.flaws(state.candidate)):
-        return moves.send_back(state, visit, "landing-blocked" if state.candidate.conflicts else "scope", flaws)
-    return moves.follow(state, visit, result, feedback)
+def _hand_on(state: State, visit: Visit, result: str, feedback: list[Feedback]) -> Proposal:
+    if state.shape.edits(visit.node) and (flaws := evidence.flaws(visit.candidate)):
+        return routing.send_back(state, visit, "conflict" if visit.candidate.conflicts else "scope", flaws)
+    if visit.back_to and result == "pass":
+        return routing.go(visit, "reviewed", Arrival(visit.back_to), result=result)
+    items = visit.step.reply.items if visit.step and visit.step.reply else ()
+    return routing.follow(state, visit, result, feedback, items)
 
 
 def _last_words(reply: Reply) -> list[Feedback]:

@@ -42,10 +42,39 @@ class Arrival(Record, frozen=True):
     edges: tuple[str, ...] = ()
     feedback: tuple[Feedback, ...] = ()
     returned: bool = False  # by a failure, so that changing nothing is no progress
+    items: tuple[str, ...] = ()
+    copy: int = 0  # from 1, if the node runs once for each item
+    source_copy: int = 0
+    authorised: bool = False  # a person said yes on the way
+    back_to: str | None = None  # the gate or stop that wants this review
+
+
+class Progress(Record, frozen=True):
+    """What one pass of a loop came to."""
+
+    fingerprint: str = ""
+    score: float | None = None
+    invalid: bool = False
+
+    def with_invalid(self, invalid: bool) -> "Progress":
+        return Progress(self.fingerprint, self.score, invalid)
 
 
 QuestionCode = Literal[
-    "gate", "max-iterations", "budget", "no-progress", "malformed", "failed", "scope", "landing-blocked"
+    "gate",
+    "step",
+    "irreversible",
+    "human",
+    "max-iterations",
+    "budget",
+    "diminishing-returns",
+    "evidence-invalid",
+    "no-progress",
+    "malformed",
+    "failed",
+    "scope",
+    "conflict",
+    "landing-blocked",
 ]
 
 
@@ -56,7 +85,10 @@ class Question(Record, frozen=True):
     candidate: str
     message: str
     options: tuple[str, ...]
+    refusals: tuple[str, ...] = ()  # the options that say no
+    copy: int = 0
     loop: str | None = None
+    subject: str = ""  # an edge, or a stop as LOOP/INDEX, if it is not about the node itself
     raise_to: Limits | None = None  # what the option `raise` would set
 
 
@@ -67,7 +99,9 @@ class RunStarted(Tagged, frozen=True, tag="run-started"):
 
 # What the core decides
 
-Why = Literal["entry", "edge", "stop", "sent-back", "review-again", "steered", "new-message"]
+Why = Literal[
+    "entry", "edge", "stop", "items", "gathered", "sent-back", "review-again", "reviewed", "steered", "new-message"
+]
 Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked"]
 
 
@@ -80,6 +114,8 @@ class Routed(Tagged, frozen=True, tag="routed"):
     result: str = ""
     rounds: tuple[str, ...] = ()  # the loops that begin another round
     stop: tuple[str, int] | None = None  # the loop, and which of its stops, whose `then` this follows
+    progress: Progress = Progress()
+    copy: int = 0
 
 
 class Repeated(Tagged, frozen=True, tag="repeated"):
@@ -88,12 +124,14 @@ class Repeated(Tagged, frozen=True, tag="repeated"):
     node: str
     cause: Cause
     problem: str
+    copy: int = 0
 
 
 class StepStarted(Tagged, frozen=True, tag="step-started"):
     step: int
     node: str
     job: Job
+    copy: int = 0
 
 
 class Asked(Tagged, frozen=True, tag="asked"):
@@ -112,7 +150,17 @@ class Ended(Tagged, frozen=True, tag="ended"):
     node: str | None = None
 
 
+class Stopping(Tagged, frozen=True, tag="stopping"):
+    """The run is to end, as soon as the steps that are under way have been stopped and their edits saved."""
+
+    ending: Ended
+
+
 # What the engine reports
+
+
+class SettingUp(Tagged, frozen=True, tag="setting-up"):
+    step: int
 
 
 class Elapsed(Tagged, frozen=True, tag="elapsed"):
@@ -164,6 +212,15 @@ class Noted(Tagged, frozen=True, tag="noted"):
 
 class Edited(Tagged, frozen=True, tag="edited"):
     candidate: Candidate
+    node: str  # whose work it stands for
+    copy: int = 0
+    stays: bool = False  # the work was at that node, and does not have to go back to it
+    settles: bool = False  # the node is done
+    reports: tuple[str, ...] = ()
+
+
+class Reconfigured(Tagged, frozen=True, tag="reconfigured"):
+    config: Config
 
 
 class Paused(Tagged, frozen=True, tag="paused"):
@@ -178,10 +235,6 @@ class LandRequested(Tagged, frozen=True, tag="land-requested"):
     pass
 
 
-class CancelRequested(Tagged, frozen=True, tag="cancel-requested"):
-    pass
-
-
 Event = (
     RunStarted
     | Routed
@@ -190,6 +243,8 @@ Event = (
     | Asked
     | Withdrawn
     | Ended
+    | Stopping
+    | SettingUp
     | Elapsed
     | Metered
     | Replied
@@ -202,5 +257,5 @@ Event = (
     | Paused
     | Resumed
     | LandRequested
-    | CancelRequested
+    | Reconfigured
 )

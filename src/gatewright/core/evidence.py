@@ -1,53 +1,72 @@
-"""What is known for and against the candidate, put as the feedback that a worker would get."""
+"""What is known for and against a candidate, put as the feedback that a worker would get."""
 
+import re
 from collections.abc import Iterable
 
 from gatewright.core.events import Feedback
-from gatewright.core.jobs import Candidate, Checked
+from gatewright.core.jobs import Candidate, Checked, RunCheck, Worked
 from gatewright.core.state import State, Step
 from gatewright.graph.document import Gate
 from gatewright.graph.shape import Check
 
-
-def defects(state: State) -> list[Feedback]:
-    reviews = [state.reviews[node] for node in state.shape.required_reviews if _verdict(state, node) == "fail"]
-    return [*flaws(state.candidate), *failures(state, state.shape.required_checks()), *map(from_agent, reviews)]
+MOST_ITEMS = 50
 
 
-def missing_checks(state: State, before: Gate | None = None) -> list[Check]:
-    return [check for check in state.shape.required_checks(before) if state.checked(check) is None]
+def defects(state: State, candidate: Candidate) -> list[Feedback]:
+    reviews = [step for node in state.shape.required_reviews() for step in _reviews(state, candidate, node, "fail")]
+    return [*flaws(candidate), *failures(state, candidate, state.shape.required_checks()), *map(from_agent, reviews)]
 
 
-def missing_reviews(state: State) -> list[str]:
-    return [node for node in state.shape.required_reviews if _verdict(state, node) not in ("pass", "fail")]
+def missing_checks(state: State, candidate: Candidate, before: Gate | None = None) -> list[Check]:
+    return [check for check in state.shape.required_checks(before) if state.checked(check, candidate.tree) is None]
 
 
-def _verdict(state: State, critic: str) -> str | None:
-    step = state.reviews.get(critic)
-    return step.reply.verdict if step and step.reply and not malformation(state, step) else None
+def missing_reviews(state: State, candidate: Candidate, before: Gate | None = None) -> list[str]:
+    def is_complete(critic: str) -> bool:
+        copies = sum(node == critic for node, _ in state.dossier(candidate).reviews)
+        return 0 < len(_reviews(state, candidate, critic, "pass", "fail")) == copies
+
+    return [critic for critic in state.shape.required_reviews(before) if not is_complete(critic)]
+
+
+def _reviews(state: State, candidate: Candidate, critic: str, *verdicts: str) -> list[Step]:
+    reviews = [step for step in state.dossier(candidate).reviews.values() if step.node == critic]
+    return [step for step in reviews if step.reply and step.reply.verdict in verdicts and not malformation(state, step)]
 
 
 def malformation(state: State, step: Step) -> str:
     """What is wrong with the form of an agent's result, if anything."""
-    assert step.reply
-    node, verdict = state.shape.agents[step.node], step.reply.verdict
+    assert isinstance(step.outcome, Worked)
+    node, reply = state.shape.agents[step.node], step.outcome.reply
     verdicts = state.shape.verdicts(node)
     problems = []
-    if state.shape.needs_verdict(node) and verdict not in verdicts:
-        given = f"The verdict {verdict!r} is not allowed." if verdict else "There was no structured verdict."
-        problems += [given, step.reply.problem, f"It must be one of: {', '.join(verdicts)}."]
-    written = getattr(step.outcome, "reports", ())
+    if state.shape.needs_verdict(node) and reply.verdict not in verdicts:
+        given = (
+            f"The verdict {reply.verdict!r} is not allowed." if reply.verdict else "There was no structured verdict."
+        )
+        problems += [given, reply.problem, f"It must be one of: {', '.join(verdicts)}."]
+    elif state.shape.fans_out(node.id) and (reply.problem or len(reply.items) > MOST_ITEMS):
+        problems.append(reply.problem or f"There are more than {MOST_ITEMS} items.")
     for report in state.shape.reports(node):
-        if report.mandatory and report.name not in written:
+        if report.mandatory and report_name(report.name, step.copy) not in step.outcome.reports:
             problems.append(f"The report {report.name} was not written under $GATEWRIGHT_OUT.")
     return " ".join(filter(None, problems))
+
+
+def report_name(name: str, copy: int) -> str:
+    """Copies of a node would otherwise write over each other."""
+    return f"item-{copy}/{name}" if copy else name
+
+
+def declared_name(report: str) -> str:
+    return re.sub(r"^item-\d+/", "", report)
 
 
 def flaws(candidate: Candidate) -> list[Feedback]:
     """What git alone shows to be wrong."""
     found = [
-        (candidate.conflicts, "The target has moved, and these files conflict with it", "Resolve each conflict."),
-        (candidate.out_of_scope, "These paths may not be changed", f"Restore them as they are in {candidate.base}."),
+        (candidate.conflicts, "These files conflict with other work that was merged in", "Resolve each conflict."),
+        (candidate.out_of_scope, "These paths may not be changed", f"Restore them as they are in {candidate.clean}."),
         (
             candidate.oversized,
             "These paths are too large to be part of a change, and were left out",
@@ -57,22 +76,22 @@ def flaws(candidate: Candidate) -> list[Feedback]:
     return [Feedback(title, "\n".join([*paths, "", remedy])) for paths, title, remedy in found if paths]
 
 
-def failures(state: State, checks: Iterable[Check]) -> list[Feedback]:
-    return [from_check(state, check) for check in checks if (result := state.checked(check)) and not result.passed]
+def failures(state: State, candidate: Candidate, checks: Iterable[Check]) -> list[Feedback]:
+    failed = (check for check in checks if (result := state.checked(check, candidate.tree)) and not result.passed)
+    return [from_check(state, state.checks[candidate.tree, check]) for check in failed]
 
 
-def from_check(state: State, check: Check) -> Feedback:
-    step = state.checks[state.candidate.tree, check]
-    assert isinstance(step.outcome, Checked)
-    title = f"`{check.command}` {describe(step.outcome)}"
-    if not step.outcome.passed and fails_on_base(state, check):
+def from_check(state: State, step: Step) -> Feedback:
+    assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
+    title = f"`{step.job.check.command}` {describe(step.outcome)}"
+    if not step.outcome.passed and fails_on_base(state, step.candidate, step.job.check):
         title += ". It also fails on the base, without this change, so some failures may be old ones"
     return Feedback(title, step.outcome.output, step.id)
 
 
-def fails_on_base(state: State, check: Check) -> bool:
-    result = state.checked(check, state.candidate.base_tree)
-    return result is not None and not result.passed
+def fails_on_base(state: State, candidate: Candidate, check: Check) -> bool:
+    result = state.checked(check, candidate.base_tree)
+    return check == state.shape.test and result is not None and not result.passed
 
 
 def describe(result: Checked) -> str:

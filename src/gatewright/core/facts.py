@@ -1,20 +1,21 @@
 """The six facts that the tables read, derived from the state."""
 
 from gatewright.core import evidence
+from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
 from gatewright.core.tables import Facts, Permit, Work
 
 
-def observe(state: State, *, asking: bool) -> Facts:
-    """`asking` says whether the next step needs a person's answer."""
+def observe(state: State, candidate: Candidate, *, asking: bool) -> Facts:
+    """`asking` says whether the candidate's next step needs a person's answer."""
     closed = state.ending is not None and state.ending.outcome == "succeeded"
-    given_up = state.cancelling or (state.ending is not None and not closed)
+    given_up = not closed and bool(state.stopping or state.ending)
     permit: Permit = "missing" if asking else "granted"
-    work = _work(state)
+    work = _work(state, candidate)
     return Facts(
         closed=closed,
         work=work,
-        permit="refused" if given_up and not closed else permit,
+        permit="refused" if given_up else permit,
         hold=state.paused,
         collision=False,  # every step gets a workspace of its own
         # What the graph still holds after the work is proven, the landing included.
@@ -22,11 +23,12 @@ def observe(state: State, *, asking: bool) -> Facts:
     )
 
 
-def _work(state: State) -> Work:
-    if state.refused or evidence.defects(state):
+def _work(state: State, candidate: Candidate) -> Work:
+    dossier = state.dossier(candidate)
+    if dossier.refused or evidence.defects(state, candidate):
         return "wrong"
-    if evidence.missing_checks(state) or evidence.missing_reviews(state):
+    if evidence.missing_checks(state, candidate) or evidence.missing_reviews(state, candidate):
         return "unproven"
     # Where nothing is required, silence must not count as proof.
-    criteria = state.shape.required_checks() or state.shape.required_reviews or state.approvals
-    return "proven" if criteria or state.candidate.is_empty else "unproven"
+    criteria = state.shape.required_checks() or state.shape.required_reviews() or dossier.approved
+    return "proven" if criteria or candidate.is_empty else "unproven"

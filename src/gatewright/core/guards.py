@@ -1,9 +1,10 @@
 """What comes next at a gate or a stop node. Here the manager stands between the work and the target."""
 
-from gatewright.core import evidence, moves
-from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode, Routed
+from gatewright.core import evidence, moves, routing
+from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode
 from gatewright.core.facts import observe
 from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
+from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Visit
 from gatewright.core.tables import manager
 from gatewright.graph.document import Gate, StopNode
@@ -11,60 +12,74 @@ from gatewright.graph.document import Gate, StopNode
 REBASES = 25  # within one landing: enough for a busy target, and an end to chasing one that never rests
 
 
-def at_gate(state: State, visit: Visit, gate: Gate) -> Event:
-    options = state.shape.options(gate)
-    if answer := visit.answer:
+def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
+    options, refusals = state.shape.options(gate), state.shape.refusals(gate)
+    if answer := visit.answers.get(""):
         said = Feedback(f"The person answered {answer.option!r} at {gate.id}", answer.note)
-        return moves.follow(state, visit, options[answer.option], [said])
-    if gate.id in state.shape.landing_gates:
-        match manager(observe(state, asking=False)):
+        return routing.follow(state, visit, options[answer.option], [said], refused=answer.option in refusals)
+    if gate.id in state.shape.last_gates and _holds_all_the_work(state, visit):
+        match manager(observe(state, visit.candidate, asking=False)):
             case "REJECT":
                 return _reject(state, visit)
             case "VERIFY" if verification := _verify(state, visit, before=gate):
                 return verification
-    if gate.id in state.approvals:
-        return moves.follow(state, visit, "pass")
-    return moves.ask(state, visit, "gate", gate.prompt, list(options))
+    return moves.ask(state, visit, "gate", gate.prompt, list(options), refusals=refusals)
 
 
-def at_stop(state: State, visit: Visit, stop: StopNode) -> Event:
+def _holds_all_the_work(state: State, visit: Visit) -> bool:
+    """One branch of several cannot be held to the checks that are meant for the whole."""
+    return all(
+        state.shape.is_success(other.node) and all(state.includes(visit.candidate, head) for head in other.heads)
+        for other in state.visits.values()
+        if other is not visit
+    )
+
+
+def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
     if stop.outcome == "halt":
-        return Ended("halted", moves.explain(f"The graph halts at {stop.id}.", visit.arrival.feedback))
-    match manager(observe(state, asking=False)):
+        return moves.halt(visit, f"The graph halts at {stop.id}.", visit.feedback)
+    if other := next((other for other in state.visits.values() if other is not visit), None):
+        # Only other success stops are left, and a run has one end.
+        return routing.go(visit, "gathered", Arrival(other.node))
+    match manager(observe(state, visit.candidate, asking=False)):
         case "ACCEPT":
             return _land(state, visit)
         case "VERIFY":
-            return _verify(state, visit) or Ended("halted", "No check, review or approval covers this change.")
+            return _verify(state, visit) or moves.halt(visit, "No check, review or approval covers this change.")
         case "REJECT" if state.landing_begun:
             return _reject(state, visit)
-    reason = moves.explain(f"The graph reached {stop.id}, but the work does not pass.", evidence.defects(state))
-    return moves.check_base(state, visit) or Ended("halted", reason)
+    headline = f"The graph reached {stop.id}, but the work does not pass."
+    return moves.check_base(state, visit) or moves.halt(visit, headline, evidence.defects(state, visit.candidate))
 
 
-def _reject(state: State, visit: Visit) -> Event:
+def _reject(state: State, visit: Visit) -> Proposal:
     code: QuestionCode = "landing-blocked" if state.landing_begun else "failed"
-    return moves.check_base(state, visit) or moves.send_back(state, visit, code, evidence.defects(state))
+    defects = evidence.defects(state, visit.candidate)
+    return moves.check_base(state, visit) or routing.send_back(state, visit, code, defects)
 
 
 def _verify(state: State, visit: Visit, before: Gate | None = None) -> Event | None:
-    if checks := evidence.missing_checks(state, before):
+    if checks := evidence.missing_checks(state, visit.candidate, before):
         return moves.start(state, visit, RunCheck(checks[0], "evidence"))
-    if critics := evidence.missing_reviews(state):
-        # The work re-enters the graph at the critic, so that its verdict is routed like any other.
-        return Routed(visit.node, "review-again", (Arrival(critics[0], state.shape.ways_in(critics[0])),))
+    if critics := evidence.missing_reviews(state, visit.candidate, before):
+        # A pass comes straight back here. Any other verdict takes the critic's own edges.
+        return routing.go(
+            visit, "review-again", Arrival(critics[0], state.shape.ways_in(critics[0]), back_to=visit.node)
+        )
     return None
 
 
-def _land(state: State, visit: Visit) -> Event:
-    if state.candidate.is_empty:
+def _land(state: State, visit: Visit) -> Proposal:
+    candidate = visit.candidate
+    if candidate.is_empty:
         return Ended("succeeded", "Nothing needed to change, so nothing landed.", visit.node)
-    if not state.will_land:
+    if not state.will_land(candidate):
         return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.", visit.node)
     if visit.step and isinstance(refusal := visit.step.outcome, HookRefused):
         feedback = Feedback(f"The repository's {refusal.hook} hook refused the commit", refusal.output, visit.step.id)
-        return moves.send_back(state, visit, "landing-blocked", [feedback])
-    if state.sealed:
-        return moves.start(state, visit, Land(state.sealed))
+        return routing.send_back(state, visit, "landing-blocked", [feedback])
+    if sealed := state.dossier(candidate).sealed:
+        return moves.start(state, visit, Land(sealed))
     if state.rebases >= REBASES:
         problem = f"{state.spec.target} has moved {state.rebases} times while the work was being checked against it."
         return moves.blocked(state, visit, "landing-blocked", problem)

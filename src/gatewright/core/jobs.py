@@ -5,6 +5,8 @@ from typing import Literal
 from gatewright.core.reply import Record, Reply
 from gatewright.graph.shape import Check
 
+PERSON = 0  # in place of a step's number, when a person does the work
+
 
 class Candidate(Record, frozen=True):
     """The commit that the work has reached, with what git shows to be wrong with it."""
@@ -14,6 +16,7 @@ class Candidate(Record, frozen=True):
     base: str  # the target's commit that the change is measured against
     base_tree: str
     out_of_scope: tuple[str, ...] = ()
+    clean: str | None = None  # the last commit with nothing out of scope, if this is not it
     conflicts: tuple[str, ...] = ()
     oversized: tuple[str, ...] = ()  # left out of the snapshot
 
@@ -30,12 +33,22 @@ class RunAgent(Tagged, frozen=True, tag="agent"):
     harness: str
     estimate_usd: float
     budget_usd: float | None
+    continues: str | None = None  # a conversation
 
 
 class RunCheck(Tagged, frozen=True, tag="check"):
     check: Check
     # Only a node's own check is a dispatch. The others are the engine gathering evidence.
     purpose: Literal["node", "evidence", "base"]
+
+    def tree(self, candidate: Candidate) -> str:
+        return candidate.base_tree if self.purpose == "base" else candidate.tree
+
+
+class Merge(Tagged, frozen=True, tag="merge"):
+    """Combine the candidate with what a parallel writer made."""
+
+    other: Candidate
 
 
 class Seal(Tagged, frozen=True, tag="seal"):
@@ -53,7 +66,7 @@ class Wait(Tagged, frozen=True, tag="wait"):
     until: float | None = None
 
 
-Job = RunAgent | RunCheck | Seal | Land | Wait
+Job = RunAgent | RunCheck | Merge | Seal | Land | Wait
 
 
 def is_dispatch(job: Job) -> bool:
@@ -64,6 +77,7 @@ class Worked(Tagged, frozen=True, tag="worked"):
     reply: Reply
     candidate: Candidate | None = None  # from a node that edits
     reports: tuple[str, ...] = ()
+    digest: str = ""  # of the reports
     discarded: tuple[str, ...] = ()
 
 
@@ -73,6 +87,12 @@ class Checked(Tagged, frozen=True, tag="checked"):
     output: str
     flaky: bool = False
     reports: tuple[str, ...] = ()
+    digest: str = ""
+    items: tuple[str, ...] = ()
+
+
+class Merged(Tagged, frozen=True, tag="merged"):
+    candidate: Candidate
 
 
 class Rebased(Tagged, frozen=True, tag="rebased"):
@@ -107,4 +127,4 @@ class Abandoned(Tagged, frozen=True, tag="abandoned"):
     """The job was stopped, or overtaken by the target, and left nothing behind."""
 
 
-Outcome = Worked | Checked | Rebased | HookRefused | Sealed | Landed | Waited | Blocked | Abandoned
+Outcome = Worked | Checked | Merged | Rebased | HookRefused | Sealed | Landed | Waited | Blocked | Abandoned

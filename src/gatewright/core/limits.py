@@ -10,11 +10,11 @@ from typing import Literal
 
 from gatewright.core.jobs import RunAgent
 from gatewright.core.state import State, Tally
-from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure
+from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure, Stop
 
 MEASURES: tuple[Measure, ...] = ("usd", "dispatches", "minutes", "tokens", "turns")
 RUN_DEFAULTS: Tally = {"usd": 20, "dispatches": 40, "minutes": 240}
-STEP_DEFAULTS = {"dispatch_minutes": 30.0, "silence_minutes": 10.0, "snapshot_mb": 50.0}
+STEP_DEFAULTS = {"parallel": 8, "dispatch_minutes": 30.0, "silence_minutes": 10.0, "snapshot_mb": 50.0}
 EDITING_ESTIMATE_USD = 1.0
 READING_ESTIMATE_USD = 0.5
 
@@ -51,41 +51,63 @@ def _run_limit(state: State, measure: Measure) -> float | None:
     for limits in (state.limits, state.spec.config.limits):
         if (limit := getattr(limits, measure)) is not None:
             return None if limit == "unlimited" else float(limit)
-    uncovered = {*state.shape.agents, *state.shape.checks}
-    allotted = 0.0
-    for loop in state.shape.graph.loops:
-        if budgets := [stop.limit for stop in loop.stops if isinstance(stop, Budget) and stop.measure == measure]:
+    covered, allotted = allotment(state, measure)
+    # The default is for what the graph leaves unbounded, so it must not fire before the graph's own budgets.
+    return RUN_DEFAULTS[measure] + allotted if not covered and measure in RUN_DEFAULTS else None
+
+
+def allotment(state: State, measure: Measure) -> tuple[bool, float]:
+    """Whether the loops' budgets bound every dispatch of the run, and what they come to."""
+    shape = state.shape
+    uncovered, total = {*shape.workers, *shape.checks}, 0.0
+    for loop in shape.graph.loops:
+        if not (budgets := _budgets(loop, measure)):
+            continue
+        # An inner loop's budget starts afresh in each round of the outer, so it bounds nothing by itself.
+        if not shape.loops_around(loop):
             uncovered -= set(loop.members)
-            allotted += min(budgets)
-    # The default is for what the graph leaves unbounded, so it must not fire before the graph's own budget.
-    return RUN_DEFAULTS[measure] + allotted if uncovered and measure in RUN_DEFAULTS else None
+            total += min(budgets)
+        elif not any(_budgets(outer, measure) for outer in shape.loops_around(loop)):
+            total += min(budgets) * math.prod(_cap(outer) for outer in shape.loops_around(loop))
+    return not uncovered, total
+
+
+def _budgets(loop: Loop, measure: Measure) -> list[float]:
+    return [stop.limit for stop in loop.stops if isinstance(stop, Budget) and stop.measure == measure]
+
+
+def _cap(loop: Loop) -> int:
+    return min((stop.n for stop in loop.stops if isinstance(stop, MaxIterations)), default=1)
+
+
+def stops_of(state: State, loop: Loop) -> list[Stop]:
+    """Its stops, with a cap added last if the owner has set one and it has none."""
+    rounds = state.limits.rounds or state.spec.config.limits.rounds
+    uncapped = not any(isinstance(stop, MaxIterations) for stop in loop.stops)
+    return [*loop.stops, *([MaxIterations(rounds)] if rounds and uncapped else [])]
 
 
 def loop_bounds(state: State, loop: Loop) -> list[Bound]:
     """The loop's caps and budgets, in the order of its stops."""
     lap = state.laps[loop.id]
-    rounds = state.limits.rounds or state.spec.config.limits.rounds
-    stops = list(loop.stops)
-    if rounds and not any(isinstance(stop, MaxIterations) for stop in stops):
-        stops.append(MaxIterations(rounds))
     bounds = []
-    for index, stop in enumerate(stops):
+    for index, stop in enumerate(stops_of(state, loop)):
         if isinstance(stop, MaxIterations):
-            cap = (rounds or stop.n) + state.extra_rounds[loop.id]
-            bounds.append(Bound("rounds", cap, lap.round + 1, loop.id, index, stop.then))
-        elif isinstance(stop, Budget) and getattr(state.limits, stop.measure) is None:
+            cap = state.limits.rounds or min(stop.n, state.spec.config.limits.rounds or stop.n)
+            bounds.append(Bound("rounds", cap + state.extra_rounds[loop.id], lap.round + 1, loop.id, index, stop.then))
+        elif isinstance(stop, Budget) and not _is_replaced(state, stop, index in lap.jumped):
             bounds.append(Bound(stop.measure, stop.limit, lap.spent[stop.measure], loop.id, index, stop.then))
     return bounds
+
+
+def _is_replaced(state: State, stop: Budget, jumped: bool) -> bool:
+    """A budget with a `then` is part of the route, and stays until that has been followed."""
+    return getattr(state.limits, stop.measure) is not None and (jumped or not stop.then)
 
 
 def budgets(state: State, node: str) -> list[Bound]:
     in_loops = [bound for loop in state.shape.loops_of(node) for bound in loop_bounds(state, loop)]
     return [bound for bound in in_loops if bound.measure != "rounds"] + run_bounds(state)
-
-
-def due(state: State, loops: list[Loop]) -> Bound | None:
-    """The first stop that forbids another round of these loops."""
-    return next((bound for loop in loops for bound in loop_bounds(state, loop) if bound.left <= 0), None)
 
 
 def usd_left(state: State, node: str) -> float | None:
@@ -110,6 +132,18 @@ def shortfall(state: State, node: str, job: RunAgent | None = None) -> Bound | N
 def overrun(state: State, node: str) -> bool:
     """Whether a dispatch of this node that is under way has to stop. One that lands exactly on a limit may finish."""
     return any(bound.left < 0 for bound in budgets(state, node) if bound.measure != "dispatches")
+
+
+def out_of_time(state: State, node: str) -> Bound | None:
+    return next((bound for bound in budgets(state, node) if bound.measure == "minutes" and bound.left <= 0), None)
+
+
+def worst_case(state: State, measure: Measure) -> float | None:
+    """The most that the run can spend unless its owner raises a limit. None if nothing bounds that measure."""
+    covered, allotted = allotment(state, measure)
+    in_force = covered and getattr(state.limits, measure) is None
+    totals = [total for total in (_run_limit(state, measure), allotted if in_force else None) if total is not None]
+    return min(totals, default=None)
 
 
 def seconds_left(state: State) -> float:

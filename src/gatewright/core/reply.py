@@ -43,3 +43,6 @@ class Reply(Record, frozen=True):
     problem: str = ""  # in plain words, why it did not finish, or why its result could not be read
     resets_at: float | None = None
     model: str = ""
+    items: tuple[str, ...] = ()  # pieces of work, for a node that runs once for each
+    score: float | None = None  # of progress: higher is better
+    conversation: str | None = None  # the harness's name for it, if it was kept for a `shared` edge

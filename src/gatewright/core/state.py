@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gatewright.core.config import Limits
-from gatewright.core.events import Answered, Arrival, Cause, Ended, Question, Repeated, RunStarted
+from gatewright.core.events import Answered, Arrival, Cause, Ended, Feedback, Progress, Question, Repeated, RunStarted
 from gatewright.core.jobs import Candidate, Checked, Job, Outcome
 from gatewright.core.reply import Reply, Usage
 from gatewright.graph.document import Measure
@@ -12,6 +12,7 @@ from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Check, Shape
 
 Tally = dict[Measure, float]
+Place = tuple[str, int]  # a node, and which copy of it: 0 unless it runs once for each of a list of items
 
 
 def nothing_spent() -> Tally:
@@ -24,6 +25,7 @@ class Step:
 
     id: int
     node: str
+    copy: int
     job: Job
     candidate: Candidate  # what it started from, and so what its evidence is about
     round: int
@@ -34,26 +36,79 @@ class Step:
     reply: Reply | None = None
     outcome: Outcome | None = None
 
+    @property
+    def place(self) -> Place:
+        return self.node, self.copy
+
 
 @dataclass
+class Dossier:
+    """What is known about one commit. Evidence is bound because there is nowhere else to put it."""
+
+    parents: tuple[str, ...] = ()
+    depth: int = 0
+    writer: str | None = None  # the node to which it would be sent back
+    reviews: dict[Place, Step] = field(default_factory=dict)
+    approved: bool = False  # at a landing gate
+    refused: bool = False
+    sealed: str | None = None  # the commit that would land
+    hook_refused_at: str | None = None  # the stop node to return to with a new commit message
+
+
+@dataclass(eq=False)
 class Visit:
     """Work that has arrived at a node and not yet left it. Each live branch of the graph is one visit."""
 
-    arrival: Arrival
-    found: Candidate  # on arrival, to tell progress from none
+    node: str
+    copy: int
+    arrivals: list[Arrival]
+    heads: list[Candidate]  # several, until what parallel writers made has been merged
+    found: Candidate  # before the node's own work, to tell progress from none
     found_message: str
+    begun: bool = False  # and so no longer waiting for other branches to join it
+    later: list[tuple[Arrival, Candidate]] = field(default_factory=list)  # what arrived after that
+    merged: bool = False
+
     step: Step | None = None  # finished, and waiting for the core to draw the consequence
-    answer: Answered | None = None
-    edited: bool = False  # a person did this node's work
+    answers: dict[str, Answered] = field(default_factory=dict)  # by subject
+    settled: bool = False  # a person has done this node's work, or declared it done
+    authorised: bool = False  # for one attempt at an irreversible step
+    attempt: Step | None = None  # the last time that its agent really ran
     repeats: Counter[Cause] = field(default_factory=Counter)
     correction: Repeated | None = None
     retry: bool = False  # a person granted a fresh set of attempts
     outages: int = 0
-    interrupted: bool = False
+    # Loops whose pass another branch has ended: this one follows it, to a stop's `then` or into the next round.
+    follows: dict[str, str | None] = field(default_factory=dict)
 
     @property
-    def node(self) -> str:
-        return self.arrival.node
+    def place(self) -> Place:
+        return self.node, self.copy
+
+    @property
+    def candidate(self) -> Candidate:
+        return self.heads[0]
+
+    @property
+    def edges(self) -> list[str]:
+        return list(dict.fromkeys(edge for arrival in self.arrivals for edge in arrival.edges))
+
+    @property
+    def feedback(self) -> list[Feedback]:
+        return list(dict.fromkeys(item for arrival in self.arrivals for item in arrival.feedback))
+
+    @property
+    def returned(self) -> bool:
+        return any(arrival.returned for arrival in self.arrivals)
+
+    @property
+    def items(self) -> list[str]:
+        """Those that it is to be split into, or the one that this copy is for."""
+        return [item for arrival in self.arrivals for item in arrival.items]
+
+    @property
+    def back_to(self) -> str | None:
+        return next((arrival.back_to for arrival in self.arrivals if arrival.back_to), None)
 
 
 @dataclass
@@ -63,6 +118,8 @@ class Lap:
     round: int = 0
     spent: Tally = field(default_factory=nothing_spent)
     jumped: set[int] = field(default_factory=set)
+    invalid: bool = False  # a critic could not read its evidence in this round
+    passes: list[Progress] = field(default_factory=list)  # since a person last let it go on
 
 
 class State:
@@ -72,13 +129,14 @@ class State:
         self.shape = Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked)
 
         # Where the work is
-        self.candidate = started.candidate
+        self.latest = started.candidate
         self.commit_message = ""
-        self.visits: dict[str, Visit] = {}
+        self.visits: dict[Place, Visit] = {}
         self.laps = {loop.id: Lap() for loop in self.shape.graph.loops}
-        self.writer: str | None = None  # the node that edited last, to which work is sent back
         self.dispatched: set[str] = set()
-        self.sent_back = 0
+        self.conversations: dict[str, Step] = {}  # each agent's latest
+        self.sent_back: Counter[Place] = Counter()
+        self.stopping: Ended | None = None  # how it will end once its steps have been stopped
         self.ending: Ended | None = None
 
         # The ledger
@@ -88,11 +146,10 @@ class State:
         self.unmetered: set[str] = set()  # harnesses that finished without a cost, and so cannot be stopped at one
 
         # Evidence
+        self.dossiers = {started.candidate.commit: Dossier()}
         self.checks: dict[tuple[str, Check], Step] = {}  # by tree
+        self.faulted: set[str] = set()  # trees that a critic has failed
         self.rechecked: set[tuple[str, Check]] = set()
-        self.reviews: dict[str, Step] = {}  # on the candidate, by critic
-        self.approvals: set[str] = set()  # of the candidate, by gate
-        self.refused = False
         self.reports: dict[str, int] = {}  # the step that wrote the latest version
 
         # The owner's word
@@ -104,28 +161,40 @@ class State:
         self.notes: list[str] = []
         self.unheard = False
         self.paused = False
-        self.cancelling = False
 
         # Landing
         self.land = spec.land
         self.landing_begun = False
         self.rebases = 0
-        self.hook_refused_at: str | None = None  # the stop node to return to with a new commit message
-        self.sealed: str | None = None
         self.landed: str | None = None
 
-    def checked(self, check: Check, tree: str | None = None) -> Checked | None:
-        """The check's result on the candidate, or on another tree."""
-        step = self.checks.get((tree or self.candidate.tree, check))
+    @property
+    def candidate(self) -> Candidate:
+        """Where branches have several, the one that a person is being asked about, or else the newest."""
+        question = next(iter(self.questions.values()), None)
+        return self.visits[question.node, question.copy].candidate if question else self.latest
+
+    def dossier(self, candidate: Candidate) -> Dossier:
+        return self.dossiers[candidate.commit]
+
+    def includes(self, candidate: Candidate, other: Candidate) -> bool:
+        """Whether the candidate is the other, or was made from it."""
+        floor = self.dossier(other).depth
+        commits = {candidate.commit}
+        while commits and other.commit not in commits:
+            commits = {parent for c in commits if self.dossiers[c].depth > floor for parent in self.dossiers[c].parents}
+        return bool(commits)
+
+    def checked(self, check: Check, tree: str) -> Checked | None:
+        step = self.checks.get((tree, check))
         return step.outcome if step and isinstance(step.outcome, Checked) else None
 
     def round_at(self, node: str) -> int:
         loops = self.shape.loops_of(node)
         return self.laps[loops[0].id].round if loops else 0
 
-    def question_at(self, node: str) -> Question | None:
-        return next((question for question in self.questions.values() if question.node == node), None)
+    def question_at(self, visit: Visit) -> Question | None:
+        return next((q for q in self.questions.values() if (q.node, q.copy) == visit.place), None)
 
-    @property
-    def will_land(self) -> bool:
-        return bool(self.approvals) if self.land is None else self.land
+    def will_land(self, candidate: Candidate) -> bool:
+        return self.dossier(candidate).approved if self.land is None else self.land

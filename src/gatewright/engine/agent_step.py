@@ -1,34 +1,32 @@
 """One dispatch of an agent. Its workspace is claimed from before it starts until its outcome is in the journal."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from gatewright.agents.harness import Request, load_harness
 from gatewright.agents.prompt import write_prompt
 from gatewright.core.briefing import Briefing
-from gatewright.core.config import Role
-from gatewright.core.events import Event, Metered, Replied, StepFinished
+from gatewright.core.events import Metered, Replied, StepFinished
 from gatewright.core.jobs import Abandoned, RunAgent, Worked
 from gatewright.core.reply import Reply, Usage
-from gatewright.engine import candidates, exhibits, preparation, reports
+from gatewright.engine import candidates, exhibits, preparation, reports, requests
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
+from gatewright.repo.git import GitError
 from gatewright.repo.workspace import Workspace
-
-Record = Callable[[Event], None]
 
 
 class Unsaved(GatewrightError):
-    """An agent's edits could not be saved. The step stays open, so that `resume` tries again."""
+    """An agent's outcome could not be recorded. The step stays open, so that `resume` tries again."""
 
 
-def run_agent(order: Order, job: RunAgent, briefing: Briefing, record: Record) -> None:
+def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
     node, spec = briefing.node, order.spec
     harness = load_harness(job.harness, spec.config.harnesses.get(job.harness), Path(spec.checkout))
     with order.site.pools.acquire("writer" if node.edits else "critic") as workspace:
         # If the change has broken `setup`, the agent is the one to mend it, and a check has said why.
         preparation.prepare(order, workspace, order.candidate.commit)
-        launch = preparation.launch(order, workspace, GATEWRIGHT_ROLE=node.role_name)
+        item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
+        launch = preparation.launch(order, workspace, GATEWRIGHT_ROLE=node.role_name, **item)
         request = _request(order, job, briefing, workspace)
         if order.stop.is_set():
             raise preparation.Stopped
@@ -37,82 +35,58 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing, record: Record) -
             reply = harness.run(
                 request,
                 launch,
-                on_usage=lambda usage: record(Metered(order.step, usage)),
+                on_usage=lambda usage: order.record(Metered(order.step, usage)),
                 on_action=lambda action: setattr(order, "action", action),
             )
-            record(Replied(order.step, reply))
+            order.record(Replied(order.step, reply))
+            _finish(order, workspace, reply)
         except (GatewrightError, OSError) as error:
-            raise Unsaved(f"The step of {node.id} broke off: {error}", _resume(order)) from error
-        _finish(order, workspace, reply, record)
+            remedy = f"Nothing is lost. See to that, then: gatewright resume {spec.name}"
+            raise Unsaved(f"The work of {node.id} in {workspace.path} could not be saved: {error}", remedy) from error
 
 
-def recover_agent(order: Order, reply: Reply | None, usage: Usage, record: Record) -> None:
+def recover_agent(order: Order, reply: Reply | None, usage: Usage) -> None:
     """Finish a dispatch whose engine died: with its reply if that was recorded, and with its edits in any case."""
-    interrupted = Reply("interrupted", usage)
     if workspace := order.site.pools.claimed(order.owner):
         with workspace:
-            _finish(order, workspace, reply or interrupted, record)
+            _finish(order, workspace, reply or Reply("interrupted", usage))
+    elif (order.folder / "log").exists():
+        lost = Reply("interrupted", usage, problem="Its workspace is gone, so its edits could not be kept.")
+        order.record(StepFinished(order.step, Worked(lost)))
     else:
-        launched = reply or usage != Usage()  # and somebody has deleted its workspace since
-        record(StepFinished(order.step, Worked(interrupted) if launched else Abandoned()))
+        order.record(StepFinished(order.step, Abandoned()))
 
 
 def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspace) -> Request:
     node = briefing.node
     files = order.site.repo.files(order.candidate.commit)
+    if missing := reports.untracked(briefing.needed, files):
+        raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
     for name in reports.untracked((report.name for report in briefing.own_reports), files):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
     prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace.out, files))
     prompt = prompt.encode(errors="backslashreplace").decode()
     (order.folder / "prompt.md").write_text(prompt, encoding="utf-8")
-    role = order.spec.config.roles.get(node.role_name, Role())
-    return Request(
-        prompt=prompt,
-        out=workspace.out,
-        capabilities=node.capabilities,
-        isolated=node.is_critic,
-        verdicts=briefing.verdicts,
-        verdict_required=briefing.needs_verdict,
-        tier=node.model.tier if node.model else None,
-        pins=node.model.pin if node.model else {},
-        model=role.model,
-        effort=role.effort or node.effort,
-        skills=node.skills,
-        budget_usd=job.budget_usd,
-        silence=order.silence,
-    )
+    return requests.request(order, job, briefing, prompt, workspace.out)
 
 
-def _finish(order: Order, workspace: Workspace, reply: Reply, record: Record) -> None:
+def _finish(order: Order, workspace: Workspace, reply: Reply) -> None:
     try:
-        written = _collect_reports(order, workspace)
-        if order.shape.edits(order.node):
-            candidate, discarded = candidates.snapshot(order, workspace)
-        else:
-            candidate = None
-            discarded = candidates.printable(path for path in workspace.changed() if path not in written)
-        record(StepFinished(order.step, Worked(reply, candidate, written, discarded[:100])))
-    except (GatewrightError, OSError) as error:
-        raise Unsaved(f"The work in {workspace.path} could not be saved: {error}", _resume(order)) from error
-    workspace.release_claim()
+        outcome, saved = _collect(order, workspace, reply), True
+    except (GitError, PermissionError) as error:
+        # It is the agent's files that are at fault, so trying them again would fail for ever.
+        problem = f"Its files could not be saved, and are kept in {workspace.path}: {error}"
+        outcome, saved = Worked(Reply("crashed", reply.usage, problem=candidates.printable([problem])[0])), False
+        workspace.claim(f"{order.owner}-unsaved")
+    order.record(StepFinished(order.step, outcome))
+    if saved:
+        workspace.release_claim()
 
 
-def _collect_reports(order: Order, workspace: Workspace) -> tuple[str, ...]:
-    """Safe to repeat after a crash: a report is removed from the workspace only once it is kept."""
-    node = order.shape.agents[order.node]
-    names = [output.name for output in order.shape.outputs(node)]
-    own = [report.name for report in order.shape.reports(node)]
-    loose = reports.untracked(own, order.site.repo.files(order.candidate.commit)) if own else []
-    # A node that cannot edit may also have written over a tracked file of its report's name.
-    overwritten = set(own).intersection(workspace.changed()) if not node.edits and own != loose else set()
-    for name in names:
-        at_bare_name = (name in loose or name in overwritten) and reports.keep(order, workspace.path, name)
-        if not at_bare_name and not reports.is_kept(order, name):
-            reports.keep(order, workspace.out, name)
-        if name in loose:
-            reports.remove(workspace.path, name)
-    return tuple(name for name in names if reports.is_kept(order, name))
-
-
-def _resume(order: Order) -> str:
-    return f"Nothing is lost. See to that, then: gatewright resume {order.spec.name}"
+def _collect(order: Order, workspace: Workspace, reply: Reply) -> Worked:
+    written = reports.collect(order, workspace)
+    if order.shape.edits(order.node):
+        candidate, discarded = candidates.snapshot(order, workspace)
+    else:
+        candidate, discarded = None, candidates.printable(path for path in workspace.changed() if path not in written)
+    return Worked(reply, candidate, written, reports.digest(order), discarded[:100])

@@ -1,46 +1,87 @@
-"""Turns the files in a workspace into the run's next candidate."""
+"""Makes a run's next candidate: from the files in a workspace, or from two that parallel writers made."""
 
 import os
 from collections.abc import Iterable
 
-from gatewright.core.jobs import Candidate
-from gatewright.core.scope import out_of_scope
-from gatewright.engine.order import PERSON, Order
-from gatewright.repo.rebase import still_conflicted
+from gatewright.core import scope
+from gatewright.core.jobs import PERSON, Candidate, Merge, Merged
+from gatewright.engine.order import Order
+from gatewright.repo.rebase import rebase, still_conflicted
 from gatewright.repo.workspace import Workspace
 
 
 def snapshot(order: Order, workspace: Workspace) -> tuple[Candidate, tuple[str, ...]]:
     """The candidate, and the paths that could not be part of it."""
-    repo, before = order.site.repo, order.candidate
+    before = order.candidate
     taken = workspace.snapshot(base=before.base, limit_bytes=order.snapshot_bytes)
     commit = before.commit
     if taken.tree != before.tree:
         author = "edited by hand" if order.step == PERSON else f"{order.node}, round {order.round + 1}"
-        commit = repo.commit(taken.tree, [before.commit], f"{order.spec.name}: {author}")
-        repo.keep(order.spec.name, commit)
+        commit = record_commit(order, taken.tree, [before.commit], author)
+    touched = _changed(order, before.commit, commit)
+    breaches = _breaches(order, commit, touched)
     candidate = Candidate(
         commit,
         taken.tree,
         before.base,
         before.base_tree,
-        out_of_scope=_breaches(order, commit),
-        conflicts=still_conflicted(repo, commit, before.conflicts),
+        out_of_scope=breaches,
+        clean=(before.clean or before.commit) if breaches else None,
+        conflicts=_conflicts(order, commit, touched),
         oversized=printable(taken.oversized),
     )
     return candidate, printable(taken.left_out)
 
 
-def _breaches(order: Order, commit: str) -> tuple[str, ...]:
+def merge(order: Order, job: Merge) -> Merged:
+    repo, one, other = order.site.repo, order.candidate, job.other
+    merged = rebase(repo, repo.merge_base(one.commit, other.commit), other.commit, one.commit)
+    commit = record_commit(order, merged.tree, [one.commit, other.commit], f"join at {order.node}")
+    candidate = Candidate(
+        commit,
+        merged.tree,
+        one.base,
+        one.base_tree,
+        out_of_scope=one.out_of_scope + other.out_of_scope,
+        clean=one.clean or other.clean,
+        conflicts=tuple(sorted({*one.conflicts, *other.conflicts, *printable(merged.conflicts)})),
+    )
+    return Merged(candidate)
+
+
+def record_commit(order: Order, tree: str, parents: list[str], what: str) -> str:
+    # With the step in its message, no two steps make the same commit, and so none inherits another's evidence.
+    commit = order.site.repo.commit(tree, parents, f"{order.spec.name}: {what}\n\nStep {order.step}\n")
+    order.site.repo.pin(order.spec.name, commit)
+    return commit
+
+
+def _changed(order: Order, old: str, new: str) -> set[str]:
+    return set(printable(change.path for change in order.site.repo.changes(old, new))) if old != new else set()
+
+
+def _breaches(order: Order, commit: str, touched: set[str]) -> tuple[str, ...]:
     """A person may change anything. That does not open the path to agents, so it matters who changed it last."""
-    repo, before = order.site.repo, order.candidate
-    breaches = printable(out_of_scope(order.spec, (change.path for change in repo.changes(before.base, commit))))
-    if not breaches:
-        return ()
-    touched = set(printable(change.path for change in repo.changes(before.commit, commit)))
+    before = order.candidate
     standing = set(before.out_of_scope)
-    blamed = standing - touched if order.step == PERSON else standing | touched
-    return tuple(path for path in breaches if path in blamed - order.allowed)
+    if order.step == PERSON:
+        return tuple(sorted(standing - touched))
+    suspects = standing | {
+        *scope.out_of_scope(order.spec, touched),
+        *scope.trespasses(order.shape, order.node, touched),
+    }
+    if not (suspects := suspects - order.allowed):
+        return ()
+    # What has been put back is no breach, and nor is clearing away what the run itself had added.
+    differing = _changed(order, before.clean or before.commit, commit) & _changed(order, before.base, commit)
+    return tuple(sorted(suspects & differing))
+
+
+def _conflicts(order: Order, commit: str, touched: set[str]) -> tuple[str, ...]:
+    """Binary and deleted files conflict without markers. That stands until they are touched, or a person looks."""
+    standing = order.candidate.conflicts
+    marked = still_conflicted(order.site.repo, commit, standing)
+    return tuple(path for path in standing if path in marked or (path not in touched and order.step != PERSON))
 
 
 def printable(paths: Iterable[str]) -> tuple[str, ...]:

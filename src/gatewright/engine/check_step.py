@@ -1,10 +1,12 @@
 """One run of a check, on a clean copy of the commit that it is about."""
 
+from gatewright.core.evidence import MOST_ITEMS
 from gatewright.core.jobs import Blocked, Checked, RunCheck
 from gatewright.engine import preparation, reports
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
+from gatewright.graph.document import CheckNode
 from gatewright.graph.predicate import holds
 from gatewright.repo.workspace import Workspace
 
@@ -14,13 +16,19 @@ def run_check(order: Order, job: RunCheck) -> Checked | Blocked:
         if job.purpose == "base":
             return _on_base(order, job, workspace)
         result = _attempt(order, job, workspace, order.candidate.commit)
-        # A check that only routes has answered "no", which is not a failure to retry.
-        retries = order.spec.config.test_retries if job.check in order.shape.required_checks() else 0
-        for _ in range(retries):
+        if job.check not in order.shape.required_checks():
+            return result  # its "no" is an answer, not a failure
+        if isinstance(result, Blocked) and not order.candidate.is_empty and _starts_on_base(order, job, workspace):
+            return Checked(False, 127, result.problem.rpartition("\n")[0])  # so it is the change that broke it
+        for _ in range(order.spec.config.test_retries):
             if not isinstance(result, Checked) or result.passed:
                 break
             result = _attempt(order, job, workspace, order.candidate.commit, again=True)
         return result
+
+
+def _starts_on_base(order: Order, job: RunCheck, workspace: Workspace) -> bool:
+    return isinstance(_attempt(order, RunCheck(job.check, "base"), workspace, order.candidate.base), Checked)
 
 
 def _on_base(order: Order, job: RunCheck, workspace: Workspace) -> Checked:
@@ -47,17 +55,26 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
 
     result = preparation.run(order, workspace, command)
 
-    written = [name for name in wanted if name in loose and reports.keep(order, workspace.path, name)]
+    changed = workspace.changed() if set(wanted) - set(loose) else []
+    made = [name for name in wanted if name in loose or reports.is_tracked(name, changed)]
+    written = [name for name in made if reports.keep(order, workspace.path, name)]
     for name in loose:
         reports.remove(workspace.path, name)  # if it is ignored, the next reset would leave it for another run
     if result.ending == "unstartable":
         return Blocked(
             f"`{command}` could not start in a fresh copy of the repository:\n  {result.output.strip()[-600:]}\n"
-            "Install what it needs, or have `setup` in gatewright.toml do so."
+            f"Install what it needs, or have `setup` do so. {preparation.reload_hint(order)}"
         )
     code = result.code if result.ending == "exited" else None
     passed = code is not None and holds(job.check.predicate, code, result.stdout)
-    return Checked(passed, code, result.output, flaky=passed and again, reports=tuple(written))
+    items = _items(order, result.stdout) if job.purpose == "node" else ()
+    return Checked(passed, code, result.output, passed and again, tuple(written), reports.digest(order), items)
+
+
+def _items(order: Order, printed: str) -> tuple[str, ...]:
+    node = order.shape.nodes[order.node]
+    lines = printed.splitlines() if isinstance(node, CheckNode) and node.gatewright.items else []
+    return tuple(line.strip()[:4000] for line in lines if line.strip())[: MOST_ITEMS + 1]
 
 
 def _named_as_evidence(order: Order) -> list[str]:

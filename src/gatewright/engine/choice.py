@@ -102,17 +102,12 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
         # It may be a custom role of another graph, so only a near miss is taken for a slip.
         if close := difflib.get_close_matches(role, [*roles, *get_args(RoleName)], n=1, cutoff=0.8):
             raise GatewrightError(f"gatewright.toml: there is no role {role!r}.", f"Did you mean [roles.{close[0]}]?")
-    names = {_own_harness(node, config) for node in graph.nodes if isinstance(node, Agent) and is_dispatched(node)}
+    names = {config.named_harness(node) for node in graph.nodes if isinstance(node, Agent) and is_dispatched(node)}
     if None in names:
         config = replace(config, harness=config.harness or _default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):
         load_harness(name, config.harnesses.get(name), root).require()
     return config
-
-
-def _own_harness(agent: Agent, config: Config) -> str | None:
-    role = config.roles.get(agent.role_name)
-    return agent.gatewright.harness or (role.harness if role else None)
 
 
 def _default_harness(config: Config, graph: Graph, root: Path) -> str:

@@ -20,7 +20,7 @@ def drop_landed_branches(site: Site) -> list[str]:
 def _is_delivered(site: Site, state: State) -> bool:
     if state.landed:
         return site.repo.contains(state.spec.target, state.landed)
-    return state.ending is not None and state.candidate.is_empty
+    return state.ending is not None and len(state.dossiers) == 1
 
 
 def require_removable(site: Site, name: str, *, force: bool) -> None:

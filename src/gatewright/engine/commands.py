@@ -3,11 +3,14 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import pairwise
 
 INTERPRETER = re.compile(r"(python|pypy)[\d.]*|node|nodejs|deno|bun|tsx|ts-node|(ba|z|da)?sh|ruby|perl|php|source|\.")
 # Words that only say how the next one is run.
-WRAPPERS = {"env", "exec", "time", "timeout", "nice", "uv", "poetry", "pdm", "pipenv", "run", "npx", "!"}
+WRAPPERS = {"env", "exec", "time", "timeout", "nice", "uv", "poetry", "pdm", "pipenv", "run", "npx", "coverage"}
+WRAPPERS |= {"!", "{", "if", "then", "elif", "else", "while", "until", "do"}
+SCRIPT = re.compile(r"\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php)$")
 # After one of these, the interpreter's other arguments are not a script.
 NO_SCRIPT = {"-m", "-c", "-e", "-p", "--eval", "--test", "test"}
 BUILTINS = {"cd", ".", "source", "export", "exit", "set", "if", "for", "[", "!", "exec", ":"}
@@ -20,36 +23,50 @@ WELL_KNOWN = {
 
 
 def program_of(command: str) -> str:
-    return next((words[0] for words in _simple_commands(command)), "")
+    return next((words[0] for words in _simple_commands(command) if words != ["("]), "")
 
 
-def scripts_of(command: str) -> Iterator[str]:
+def scripts_of(command: str, files: Container[str] = (), folder: str = "") -> Iterator[str]:
     """The files that it runs as programs, relative to where it starts. Not those that it merely passes to one."""
-    folder = ""
+    outer = []
     for words in _simple_commands(command):
-        if words[0] == "cd" and words[1:]:
+        if words == ["("]:
+            outer.append(folder)
+        elif words == [")"]:
+            folder = outer.pop() if outer else folder
+        elif words[0] == "cd" and words[1:]:
             folder = posixpath.join(folder, words[1])
-        elif script := _script(words):
-            yield posixpath.normpath(posixpath.join(folder, script))
+        else:
+            yield from _scripts(words, files, folder)
 
 
-def _script(words: list[str]) -> str | None:
+def _scripts(words: list[str], files: Container[str], folder: str) -> Iterator[str]:
+    def path(word: str) -> str:
+        return posixpath.normpath(posixpath.join(folder, word))
+
     while words and (words[0] in WRAPPERS or re.match(r"-|\d|\w+=", words[0])):
         words = words[1:]
     if not words:
-        return None
-    if not INTERPRETER.fullmatch(posixpath.basename(words[0])):
-        return words[0] if "/" in words[0] else None
-    for word in words[1:]:
-        if word in NO_SCRIPT and not (word == "-e" and words[0].endswith("sh")):
-            return None
-        if not word.startswith("-") and word != "run":
-            return word
-    return None
+        return
+    program, *arguments = words
+    if not INTERPRETER.fullmatch(posixpath.basename(program)):
+        if "/" in program or SCRIPT.search(program):
+            yield path(program)
+        return
+    is_shell = program.endswith("sh")
+    for before, word in pairwise(["", *arguments]):
+        if is_shell and re.fullmatch(r"-[a-z]*c", before):
+            yield from scripts_of(word, files, folder)
+            return
+        if word in NO_SCRIPT and not is_shell:
+            return
+        if not word.startswith("-") and (path(word) in files or SCRIPT.search(word)):
+            yield path(word)
+            return
 
 
 def _simple_commands(command: str) -> Iterator[list[str]]:
-    lexer = shlex.shlex(command.replace("\n", ";"), posix=True, punctuation_chars=";&|()")
+    lexer = shlex.shlex(command.replace("\n", ";"), posix=True, punctuation_chars=";&|()<>")
     lexer.whitespace_split = True
     try:
         tokens = list(lexer)
@@ -57,9 +74,10 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
         tokens = command.split()
     words: list[str] = []
     for token in [*tokens, ";"]:
-        if token and not token.strip(";&|()"):
+        if token and not token.strip(";&|()<>"):
             if words:
                 yield words
-            words = []
+            yield from ([bracket] for bracket in token if bracket in "()")
+            words = [">"] if token[-1] in "<>" or token[-2:] == ">&" else []  # what follows is a file, not a command
         elif words or not re.match(r"\w+=", token):
             words.append(token)

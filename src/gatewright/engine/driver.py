@@ -14,10 +14,10 @@ from gatewright.core import limits
 from gatewright.core.briefing import Briefing, brief
 from gatewright.core.decide import decide, must_stop
 from gatewright.core.events import Elapsed, Event, StepFinished
-from gatewright.core.jobs import Job, RunAgent
+from gatewright.core.jobs import PERSON, Job, RunAgent
 from gatewright.core.state import State, Step
 from gatewright.engine import executor
-from gatewright.engine.order import PERSON, Order
+from gatewright.engine.order import Order, Record
 from gatewright.engine.site import Site
 from gatewright.journal.history import History
 
@@ -59,6 +59,7 @@ class Driver:
         self._errors: list[BaseException] = []
         self._wake = threading.Event()
         self._ticked = time.monotonic()
+        self._shown: str | None = None
 
     def run(self, watch: Callable[[], None]) -> None:
         self._recover()
@@ -79,16 +80,19 @@ class Driver:
 
     def _recover(self) -> None:
         with self._history.reading() as state:
-            name, commit = state.spec.name, state.candidate.commit
-            orphans = [(self._order(state, step), step) for step in state.running.values()]
-            if len(state.steps) == 0:
-                self._site.repo.keep(name, commit)
+            name = state.spec.name
+            orphans = [(self._order(state, step, self._append), step) for step in state.running.values()]
         for order, step in orphans:
-            executor.recover(order, step, lambda event: self._history.record(lambda _: [event]))
+            executor.recover(order, step)
         for owner in self._site.pools.claims():
             run, _, step_id = owner.rpartition("/")
             # The outcome was recorded, and the engine died before it let the workspace go.
-            if run == name and int(step_id) != PERSON and (workspace := self._site.pools.claimed(owner)):
+            if (
+                run == name
+                and step_id.isdigit()
+                and int(step_id) != PERSON
+                and (workspace := self._site.pools.claimed(owner))
+            ):
                 with workspace:
                     workspace.release_claim()
 
@@ -101,28 +105,34 @@ class Driver:
             self._interrupt(state)
             if time.monotonic() - self._ticked > min(TICK_SECONDS, limits.seconds_left(state)):
                 self._record(None)
+            self._show_candidate(state)
             if self._stop.is_set() or decide(state) is None:
                 return
             with self._history.writing() as state:
                 self._tick(state)
                 while event := decide(state):
                     self._history.append(event)
+            self._show_candidate(state)
+            self._interrupt(state)
             for step in state.running.keys() - self._workers.keys():
                 self._start(state, state.running[step])
 
     def _start(self, state: State, step: Step) -> None:
-        order = self._order(state, step)
+        order = self._order(state, step, self._record)
         briefing = brief(state, step) if isinstance(step.job, RunAgent) else None
         thread = threading.Thread(target=self._work, args=(order, step.job, briefing), name=f"step {step.id}")
         self._workers[step.id] = Worker(order, thread)
         thread.start()
 
-    def _order(self, state: State, step: Step) -> Order:
-        return Order(self._site, state, step.id, step.node, step.candidate)
+    def _order(self, state: State, step: Step, record: Record) -> Order:
+        return Order(self._site, state, step.id, step.place, step.candidate, record)
+
+    def _append(self, event: Event) -> None:
+        self._history.record(lambda _: [event])
 
     def _work(self, order: Order, job: Job, briefing: Briefing | None) -> None:
         try:
-            executor.perform(order, job, briefing, self._record)
+            executor.perform(order, job, briefing)
         except BaseException as error:
             self._errors.append(error)
             self._wake.set()
@@ -147,6 +157,12 @@ class Driver:
         for step in state.running.values():
             if step.id in self._workers and (self._stop.is_set() or must_stop(state, step)):
                 self._workers[step.id].order.stop.set()
+
+    def _show_candidate(self, state: State) -> None:
+        """The run's branch follows the journal. A landed run's may have been cleaned away."""
+        if state.candidate.commit != self._shown and not state.landed:
+            self._shown = state.candidate.commit
+            self._site.repo.keep(state.spec.name, self._shown)
 
     def _show_actions(self) -> None:
         for worker in self._workers.values():

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from gatewright.core import decisions
-from gatewright.engine import candidates, driver, preparation
-from gatewright.engine.order import PERSON, Order, owner
+from gatewright.core.jobs import PERSON
+from gatewright.engine import candidates, driver, preparation, reports
+from gatewright.engine.order import Order, owner
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
@@ -28,16 +29,24 @@ def finish_edit(site: Site, history: History, name: str) -> bool:
         order = _order(site, history, name)
         # Held through the snapshot, so that no step can start from the old candidate meanwhile.
         with history.writing() as state:
-            decisions.require_editable(state, opened_at=workspace.commit)
+            decisions.edit_at(state, opened_at=workspace.commit)
+            written = _reports(order, workspace)
             candidate, _ = candidates.snapshot(order, workspace)
             if candidate.oversized:
                 remedy = f"Remove or ignore them in {workspace.path}, then: gatewright edit {name} --done"
                 raise GatewrightError(f"These are too large for a change: {', '.join(candidate.oversized)}", remedy)
-            events = decisions.edit(state, candidate)
+            events = decisions.edit(state, candidate, written)
             for event in events:
                 history.append(event)
         workspace.release_claim()
+    driver.settle(site, history, name)
     return bool(events)
+
+
+def _reports(order: Order, workspace: Workspace) -> tuple[str, ...]:
+    """A person who has a step of their own writes its reports at their bare names."""
+    node = order.shape.agents.get(order.node)
+    return reports.collect(order, workspace) if node and node.by == "person" else ()
 
 
 def discard_edit(site: Site, name: str) -> None:
@@ -55,6 +64,5 @@ def _opened(site: Site, name: str) -> Workspace:
 def _order(site: Site, history: History, name: str) -> Order:
     driver.settle(site, history, name)
     with history.reading() as state:
-        decisions.require_editable(state, opened_at=state.candidate.commit)
-        assert state.writer
-        return Order(site, state, PERSON, state.writer, state.candidate)
+        place, _ = decisions.edit_at(state, opened_at=state.candidate.commit)
+        return Order(site, state, PERSON, place, state.candidate, record=lambda _: None)

@@ -5,27 +5,29 @@ from typing import assert_never
 
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import StepFinished
-from gatewright.core.jobs import Abandoned, Blocked, Job, Land, Outcome, RunAgent, RunCheck, Seal, Wait, Waited
+from gatewright.core.jobs import Abandoned, Blocked, Job, Land, Merge, Outcome, RunAgent, RunCheck, Seal, Wait, Waited
 from gatewright.core.state import Step
 from gatewright.engine import landing_step
-from gatewright.engine.agent_step import Record, Unsaved, recover_agent, run_agent
-from gatewright.engine.candidates import printable
+from gatewright.engine.agent_step import Unsaved, recover_agent, run_agent
+from gatewright.engine.candidates import merge, printable
 from gatewright.engine.check_step import run_check
 from gatewright.engine.order import Order
 from gatewright.engine.preparation import Stopped
 from gatewright.errors import GatewrightError
 
 
-def perform(order: Order, job: Job, briefing: Briefing | None, record: Record) -> None:
+def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
     outcome: Outcome
     try:
         match job:
             case RunAgent():
                 assert briefing
-                run_agent(order, job, briefing, record)
+                run_agent(order, job, briefing)
                 return
             case RunCheck():
                 outcome = run_check(order, job)
+            case Merge():
+                outcome = merge(order, job)
             case Seal():
                 outcome = landing_step.seal(order)
             case Land():
@@ -40,18 +42,18 @@ def perform(order: Order, job: Job, briefing: Briefing | None, record: Record) -
         if isinstance(error, Unsaved) or isinstance(job, Land):
             raise  # it may have had an effect, and only recovery can tell
         outcome = Blocked(printable([str(error)])[0])
-    record(StepFinished(order.step, outcome))
+    order.record(StepFinished(order.step, outcome))
 
 
-def recover(order: Order, step: Step, record: Record) -> None:
+def recover(order: Order, step: Step) -> None:
     """Find out what became of a step whose engine died."""
     match step.job:
         case RunAgent():
-            recover_agent(order, step.reply, step.usage, record)
+            recover_agent(order, step.reply, step.usage)
         case Land():
-            record(StepFinished(step.id, landing_step.recover_landing(order, step.job)))
+            order.record(StepFinished(step.id, landing_step.recover_landing(order, step.job)))
         case _:
-            record(StepFinished(step.id, Abandoned()))
+            order.record(StepFinished(step.id, Abandoned()))
 
 
 def _wait(order: Order, job: Wait) -> Waited:

@@ -16,11 +16,13 @@ INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 def gather(order: Order, briefing: Briefing, out: Path, files: list[str]) -> Setting:
     candidate = order.candidate
     reports.hand_over(order, briefing.reports, out)
+    reports.hand_back(order, briefing.drafts, out)
     evidence = out / ".evidence"
     evidence.mkdir()
     return Setting(
         out=str(out),
         base=candidate.base,
+        turf=order.shape.turf(order.node),
         has_work=not candidate.is_empty,
         constraints=order.shape.graph.constraints,
         feedback=[_feedback(order, item, evidence) for item in briefing.feedback],

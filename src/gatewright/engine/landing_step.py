@@ -5,7 +5,7 @@ import textwrap
 
 from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Sealed
 from gatewright.engine import preparation
-from gatewright.engine.candidates import printable
+from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.order import Order
 from gatewright.repo import landing
 from gatewright.repo.hooks import commit_hooks, has_commit_hooks
@@ -47,8 +47,7 @@ def _rebase(order: Order, tip: str) -> Rebased:
     repo, before, spec = order.site.repo, order.candidate, order.spec
     merged = rebase(repo, before.base, before.commit, tip)
     # With the old candidate as a parent, every commit that evidence names stays reachable.
-    commit = repo.commit(merged.tree, [before.commit, tip], f"{spec.name}: catch up with {spec.target}")
-    repo.keep(spec.name, commit)
+    commit = record_commit(order, merged.tree, [before.commit, tip], f"catch up with {spec.target}")
     candidate = Candidate(commit, merged.tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts))
     return Rebased(candidate, merged.overlap)
 

@@ -1,25 +1,28 @@
 """All that a step needs, taken from the state when its intent is recorded. Steps never read the state."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from gatewright.core import limits
+from gatewright.core.events import Event
 from gatewright.core.jobs import Candidate
-from gatewright.core.state import State
+from gatewright.core.state import Place, State
 from gatewright.engine.site import Site
 
-PERSON = 0  # in place of a step's number, when a person does the work
+Record = Callable[[Event], None]
 
 
 class Order:
-    def __init__(self, site: Site, state: State, step: int, node: str, candidate: Candidate) -> None:
+    def __init__(self, site: Site, state: State, step: int, place: Place, candidate: Candidate, record: Record) -> None:
         self.site = site
         self.step = step
-        self.node = node
+        self.node, self.copy = place
         self.candidate = candidate
+        self.record = record
         self.spec = state.spec
         self.shape = state.shape
-        self.round = state.round_at(node)
+        self.round = state.round_at(self.node)
         self.reports = dict(state.reports)
         self.allowed = frozenset(state.allowed)
         self.commit_message = state.commit_message

@@ -1,10 +1,12 @@
 """Gets a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Exit, Launch, run_command
+from gatewright.core.events import SettingUp
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.detect import is_manifest
@@ -23,8 +25,9 @@ def prepare(order: Order, workspace: Workspace, commit: str, *, head: str | None
     if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, commit)):
         return None
     order.action = f"setup: {config.setup}"
+    order.record(SettingUp(order.step))
     workspace.mark_prepared(None)
-    result = run(order, workspace, config.setup)
+    result = run(order, workspace, config.setup, log="setup.log")
     order.action = ""
     if result.code == 0:
         workspace.mark_prepared(key)
@@ -34,7 +37,12 @@ def prepare(order: Order, workspace: Workspace, commit: str, *, head: str | None
     if any(is_manifest(change.path) for change in order.site.repo.changes(order.candidate.base, commit)):
         return result
     how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
-    raise GatewrightError(f"`setup` {how} in {workspace.path}: {config.setup}", result.output.strip()[-1500:])
+    message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
+    raise GatewrightError(message, reload_hint(order))
+
+
+def reload_hint(order: Order) -> str:
+    return f"If that takes a change to gatewright.toml: gatewright resume {order.spec.name} --reload"
 
 
 def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
@@ -45,8 +53,8 @@ def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
     return digest.hexdigest()
 
 
-def run(order: Order, workspace: Workspace, command: str | list[str]) -> Exit:
-    result = run_command(command, launch(order, workspace))
+def run(order: Order, workspace: Workspace, command: str | list[str], log: str = "log") -> Exit:
+    result = run_command(command, replace(launch(order, workspace), log=order.folder / log))
     if result.ending == "stopped":
         raise Stopped
     return result

@@ -1,26 +1,69 @@
 """Moves reports between workspaces and the run's own files. Links are never followed: an agent made them."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gatewright.core.evidence import declared_name, report_name
 from gatewright.engine.order import Order
+from gatewright.repo.workspace import Workspace
 
 
 def hand_over(order: Order, names: Iterable[str], folder: Path) -> None:
+    """They are dated 1970, which is how one that is handed back untouched is told from a new one."""
     for name in names:
         remove(folder, name)
         _copy(order.report(name), folder / name)
+        for file in files_of(folder / name):
+            os.utime(file, (0, 0))
+
+
+def hand_back(order: Order, drafts: Iterable[str], folder: Path) -> None:
+    """What an interrupted attempt had written still counts."""
+    for name in drafts:
+        _copy(order.report(name), folder / declared_name(name))
 
 
 def keep(order: Order, folder: Path, name: str) -> bool:
-    """Store `name` from the folder as this step's report, if it is there."""
-    return _inside(folder, name) and _copy(folder / name, order.folder / "reports" / name)
+    """Store `name` from the folder as this step's report, if the step wrote it."""
+    is_new = _inside(folder, name) and any(file.stat().st_mtime for file in files_of(folder / name))
+    return is_new and _copy(folder / name, _stored(order, name))
 
 
 def is_kept(order: Order, name: str) -> bool:
-    return any(files_of(order.folder / "reports" / name))
+    return any(files_of(_stored(order, name)))
+
+
+def digest(order: Order) -> str:
+    files = list(files_of(order.folder / "reports"))
+    hashes = [(file.name, hashlib.sha256(file.read_bytes()).digest()) for file in files]
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16] if files else ""
+
+
+def collect(order: Order, workspace: Workspace) -> tuple[str, ...]:
+    """An agent's reports, taken out of the change. Safe to repeat: each is removed only once it is kept."""
+    node = order.shape.agents[order.node]
+    names = [output.name for output in order.shape.outputs(node)]
+    own = [report.name for report in order.shape.reports(node)]
+    # A copy of another step's report must not land either.
+    others = [name for name in order.reports if name not in names and not name.endswith("/")]
+    loose = untracked([*own, *others], order.site.repo.files(order.candidate.commit)) if own or others else []
+    # A node that cannot edit may also have written over a tracked file of its report's name.
+    tracked = set(own) - set(loose)
+    overwritten = tracked.intersection(workspace.changed()) if tracked and not node.edits else set()
+    for name in names:
+        at_bare_name = (name in loose or name in overwritten) and keep(order, workspace.path, name)
+        if not at_bare_name and not is_kept(order, name):
+            keep(order, workspace.out, name)
+    for name in loose:
+        remove(workspace.path, name)
+    return tuple(report_name(name, order.copy) for name in names if is_kept(order, name))
+
+
+def _stored(order: Order, name: str) -> Path:
+    return order.folder / "reports" / report_name(name, order.copy)
 
 
 def remove(folder: Path, name: str) -> None:

@@ -112,6 +112,8 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
     @property
     def capabilities(self) -> frozenset[str]:
         """A denial wins, and a critic never edits: it would be grading its own work."""
+        if self.by == "person" or self.role == "lead":
+            return frozenset(["edit-files"] if self.is_writer else [])
         return frozenset(self.allow) - {*self.deny, *(["edit-files"] if self.is_critic else [])}
 
     @property

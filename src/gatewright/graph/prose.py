@@ -50,6 +50,16 @@ def means_check_output(text: str) -> bool:
     return re.search(r"\b(output|results?|log)$", text.strip(), re.IGNORECASE) is not None
 
 
+def means_run_notes(text: str) -> bool:
+    return re.search(r"\brun(['\u2019]s)? notes\b", text, re.IGNORECASE) is not None
+
+
+def owned_path(text: str) -> str | None:
+    """An entry of `owns` as a path prefix. One with spaces is a description."""
+    path = text.strip().removeprefix("./").removesuffix("**").strip("/")
+    return path if re.fullmatch(r"[^\s\\]+", path) else None
+
+
 def inspected(loop: Loop) -> list[str]:
     return [evidence.ref for evidence in loop.bar.inspects] if loop.bar else []
 

@@ -1,15 +1,17 @@
 """What follows from a valid graph: where results lead, and which checks, reviews and gates guard success."""
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from msgspec import Struct
 
-from gatewright.graph import prose
+from gatewright.graph import prose, topology
 from gatewright.graph.document import Agent, CheckNode, Edge, Gate, Graph, Loop, Node, Predicate, StopNode
 from gatewright.graph.predicate import read_predicate
 
 CRITIC_VERDICTS = ("pass", "fail", "invalid-evidence")
+REFUSAL = re.compile(r"(reject|deny|decline|refuse)\b|(no|fail)$", re.IGNORECASE)
 
 
 class Check(Struct, frozen=True, omit_defaults=True):
@@ -27,6 +29,7 @@ class Shape:
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
         self.edges = {edge.id: edge for edge in graph.edges}
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}
+        self.workers = {name: node for name, node in self.agents.items() if node.by == "agent" and node.role != "lead"}
         self.checks = {
             node.id: Check(node.check.run or "", read_predicate(node)[0])
             for node in graph.nodes
@@ -38,6 +41,11 @@ class Shape:
         self._commands = commands
         self._tracked = tracked
         self._innermost_first = sorted(graph.loops, key=lambda loop: len(loop.members))
+        self._loops: dict[str, list[Loop]] = {}
+        for loop in self._innermost_first:
+            for member in dict.fromkeys(loop.members):
+                self._loops.setdefault(member, []).append(loop)
+        self._feeders: dict[str, Collection[str]] = {}
 
     # Routing
 
@@ -56,18 +64,94 @@ class Shape:
     def options(self, gate: Gate) -> dict[str, str]:
         """The result of each answer: an edge's label if there is one, else `pass` for the first and `fail` after."""
         labels = {edge.result for edge in self.outgoing[gate.id]}
-        options = gate.options or ("approve", "reject")
-        results = {option: option if option in labels else "fail" if n else "pass" for n, option in enumerate(options)}
+        yes = self.yes(gate)
+        options = dict.fromkeys([yes, *gate.options])
+        results = {option: option if option in labels else "pass" if option == yes else "fail" for option in options}
         # A person can always say no.
-        return results if "fail" in results.values() else {**results, "reject": results.get("reject", "fail")}
+        if not any(result == "fail" or REFUSAL.match(option) for option, result in results.items()):
+            results["reject"] = "reject" if "reject" in labels else "fail"
+        return results
+
+    def yes(self, gate: Gate) -> str:
+        """Its first option, unless that plainly says no."""
+        return next((option for option in gate.options if not REFUSAL.match(option)), "approve")
+
+    def refusals(self, gate: Gate) -> tuple[str, ...]:
+        """The answers that turn the work down, wherever their edges lead."""
+        return tuple(
+            option for option, result in self.options(gate).items() if result == "fail" or REFUSAL.match(option)
+        )
 
     def edits(self, node: str) -> bool:
         return node in self.agents and self.agents[node].edits
 
+    def is_irreversible(self, node: str) -> bool:
+        return node in self.agents and bool(self.agents[node].irreversible)
+
+    def mends(self, node: str) -> bool:
+        """Whether work may be sent back to it."""
+        return self.edits(node) and not self.is_irreversible(node)
+
+    def is_success(self, node: str) -> bool:
+        return isinstance(stop := self.nodes[node], StopNode) and stop.outcome == "success"
+
+    # Branches
+
+    @cached_property
+    def entries(self) -> list[str]:
+        """A lead node with no edges only describes the run."""
+        leads = {node.id for node in self.agents.values() if node.role == "lead" and not self.outgoing[node.id]}
+        return [node for node in topology.entries(self.graph) if node not in leads]
+
+    def feeders(self, node: str) -> Collection[str]:
+        """The nodes from which work can still come to it, without another round of a loop that it is in."""
+        if node not in self._feeders:
+            own = self.loops_of(node)
+            back = {edge for loop in own for edge in loop.back}
+            ways = [(edge.to, edge.source) for edge in self.graph.edges if edge.id not in back]
+            for loop in (loop for loop in self.graph.loops if loop not in own):
+                ways += [(stop.then, member) for stop in loop.stops if stop.then for member in loop.members]
+            self._feeders[node] = topology.reach(topology.grouped(ways), [node]).keys()
+        return self._feeders[node]
+
+    def spreads(self, edge: Edge) -> bool:
+        """Whether its target runs once for each item that its source lists."""
+        return edge.concurrency is not None and edge.to in self.workers
+
+    def fans_out(self, node: str) -> bool:
+        return any(map(self.spreads, self.outgoing[node]))
+
+    def covers(self, scope: str, node: str, edges: Collection[str]) -> bool:
+        """Whether a policy of that scope applies to the node, when it is reached by these edges."""
+        match scope.partition(":"):
+            case "edge", _, edge:
+                return edge in edges
+            case "node", _, other:
+                return other == node or any(self.edges[edge].source == other for edge in edges)
+            case "loop", _, loop:
+                return any(each.id == loop for each in self.loops_of(node))
+        return True
+
+    # Ownership
+
+    def owned(self, node: str) -> list[str]:
+        return list(filter(None, map(prose.owned_path, self.agents[node].owns)))
+
+    def reserved_from(self, node: str) -> list[str]:
+        return [path for other in self.agents for path in self.owned(other) if path not in self.owned(node)]
+
+    def turf(self, node: str) -> list[str]:
+        """All that it may change, or nothing if its `owns` cannot be read as that: a bare word may be just a name."""
+        agent, owned = self.agents[node], self.owned(node)
+        outputs = [output.name.rstrip("/") for output in self.outputs(agent)]
+        paths = [path for path in owned if re.search(r"[/.*]", path) or path in self._tracked or path in outputs]
+        paths += [path for path in owned if path not in paths and f"{path}/" in agent.owns]
+        return [*owned, *outputs] if agent.owns and len(paths) == len(agent.owns) else []
+
     # Loops, innermost first
 
     def loops_of(self, node: str) -> list[Loop]:
-        return [loop for loop in self._innermost_first if node in loop.members]
+        return self._loops.get(node, [])
 
     def loops_turned_by(self, edges: Collection[Edge]) -> list[Loop]:
         return [loop for loop in self._innermost_first if any(edge.id in loop.back for edge in edges)]
@@ -75,6 +159,9 @@ class Shape:
     def loops_inside(self, outer: str) -> list[Loop]:
         members = next(set(loop.members) for loop in self.graph.loops if loop.id == outer)
         return [loop for loop in self._innermost_first if set(loop.members) < members]
+
+    def loops_around(self, inner: Loop) -> list[Loop]:
+        return [loop for loop in self._innermost_first if set(inner.members) < set(loop.members)]
 
     def ways_in(self, node: str) -> tuple[str, ...]:
         return tuple(edge.id for edge in self.graph.edges if edge.to == node and not self.loops_turned_by([edge]))
@@ -97,8 +184,17 @@ class Shape:
     def material(self, node: Agent, edges: Iterable[str]) -> list[str]:
         """The prose that says what this agent may look at, when it is reached by these edges."""
         evidence = [text for edge in edges for text in self.edges[edge].evidence]
-        bars = [ref for loop in self.loops_of(node.id) for ref in prose.inspected(loop)] if node.is_critic else []
-        return list(dict.fromkeys([*node.inputs, *evidence, *bars]))
+        loops = self.loops_of(node.id) if node.is_critic else []
+        bars = [ref for loop in loops for ref in prose.inspected(loop)]
+        setters = [self.agents.get(loop.bar.answer_key_from or "") for loop in loops if loop.bar]
+        answer_keys = [output.name for setter in setters if setter for output in self.outputs(setter)]
+        return list(dict.fromkeys([*node.inputs, *evidence, *bars, *answer_keys]))
+
+    def required_evidence(self, edges: Iterable[str]) -> list[str]:
+        """The files that an `evidence-required` policy wants on these edges."""
+        scopes = [policy.scope for policy in self.graph.policies if policy.kind == "evidence-required"]
+        covered = [self.edges[e] for e in edges if any(self.covers(scope, self.edges[e].to, [e]) for scope in scopes)]
+        return list(filter(None, (prose.path_in(text) for edge in covered for text in edge.evidence)))
 
     def outputs(self, node: Agent) -> list[prose.Output]:
         return [output for output in map(prose.output_in, node.outputs) if output]
@@ -108,7 +204,7 @@ class Shape:
         return [output for output in self.outputs(node) if not node.edits or self._is_note(output.name)]
 
     def _is_note(self, name: str) -> bool:
-        owned = any(name in agent.owns for agent in self.agents.values() if agent.edits)
+        owned = any(name in self.owned(agent.id) for agent in self.agents.values() if agent.edits)
         return name.endswith(".md") and "/" not in name and name not in self._tracked and not owned
 
     # What guards success
@@ -120,27 +216,48 @@ class Shape:
         return not on_fail or bool(fellows.intersection(on_fail))
 
     def required_checks(self, before: Gate | None = None) -> list[Check]:
-        """A check node that stands behind the gate `before` has to wait for the approval."""
-        behind = self._onwards(before.id, "pass", self.agents.__contains__) if before else set()
-        nodes = [check for node, check in self.checks.items() if self.is_required(node) and node not in behind]
+        """What stands behind the gate `before` has to wait for the approval."""
+        if before is None:
+            return self._required_checks
+        waiting = {self.checks[node] for node in self._behind(before) if node in self.checks} - {self.test}
+        return [check for check in self._required_checks if check not in waiting]
+
+    def required_reviews(self, before: Gate | None = None) -> list[str]:
+        behind = self._behind(before) if before else ()
+        return [critic for critic in self._required_reviews if critic not in behind]
+
+    @cached_property
+    def _required_checks(self) -> list[Check]:
+        nodes = [check for node, check in self.checks.items() if self.is_required(node)]
         return list(dict.fromkeys([*([self.test] if self.test else []), *self._bar_checks(self.graph.loops), *nodes]))
 
     @cached_property
-    def required_reviews(self) -> list[str]:
+    def _required_reviews(self) -> list[str]:
         return [
             node.id
-            for node in self.agents.values()
+            for node in self.workers.values()
             if node.is_critic and [v for v in self.verdicts(node) if self._succeeds(node.id, v, self.edits)] == ["pass"]
         ]
 
     @cached_property
     def landing_gates(self) -> list[str]:
-        gates = [node.id for node in self.graph.nodes if isinstance(node, Gate)]
-        return [gate for gate in gates if self._succeeds(gate, "pass", self.agents.__contains__)]
+        """Approving at one of these lands the work."""
+        return self._gates_to_success(lambda node: node in self.agents and self.agents[node].role != "lead")
+
+    @cached_property
+    def last_gates(self) -> list[str]:
+        """Nobody edits after one of these, so it opens only on work that has passed."""
+        return self._gates_to_success(self.mends)
+
+    def _gates_to_success(self, blocks: Callable[[str], bool]) -> list[str]:
+        gates = [node for node in self.graph.nodes if isinstance(node, Gate)]
+        return [gate.id for gate in gates if self._succeeds(gate.id, self.options(gate)[self.yes(gate)], blocks)]
+
+    def _behind(self, gate: Gate) -> set[str]:
+        return self._onwards(gate.id, self.options(gate)[self.yes(gate)], self.mends)
 
     def _succeeds(self, node: str, result: str, blocks: Callable[[str], bool]) -> bool:
-        reached = (self.nodes[other] for other in self._onwards(node, result, blocks))
-        return any(isinstance(other, StopNode) and other.outcome == "success" for other in reached)
+        return any(map(self.is_success, self._onwards(node, result, blocks)))
 
     def _onwards(self, node: str, result: str, blocks: Callable[[str], bool]) -> set[str]:
         """The nodes that this result can reach without passing one that blocks, or its own node again."""

@@ -7,7 +7,7 @@ from gatewright.inputs.detect import Detected
 TEMPLATE = """\
 # Gatewright's settings for this repository. Every one is optional.
 
-# The coding agent: claude, codex, gemini, opencode, or a name from [harnesses].
+# The coding agent: claude, or a name from [harnesses].
 {harness}
 
 # Work lands only if this passes. It runs in a private copy of the repository.

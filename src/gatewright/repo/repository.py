@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -91,9 +91,10 @@ class Repository:
     def tree(self, commit: str) -> str:
         return self.git.text("rev-parse", "--verify", f"{commit}^{{tree}}")
 
-    def is_dirty(self) -> bool:
+    def is_dirty(self, apart_from: Collection[str] = ()) -> bool:
         """Whether anything is staged, edited or untracked."""
-        return bool(self.git.text("status", "--porcelain", "--no-renames", "--untracked-files=normal"))
+        entries = self.git.fields("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
+        return any(entry[3:] not in apart_from for entry in entries)
 
     def files(self, commit: str) -> list[str]:
         return list(tree_entries(self.git, commit))
@@ -127,7 +128,16 @@ class Repository:
         """Make a run's candidate reachable, and show it on the run's branch unless the user has taken that over."""
         self._set_run_refs(name, commit)
 
+    def pin(self, name: str, commit: str) -> None:
+        """Make a commit reachable before any event names it. Parallel writers each have one that is on no branch."""
+        ref = f"refs/gatewright-work/{name}/{commit}"
+        self._write_refs({ref: self.git.refs(ref).get(ref)}, commit)
+
+    def merge_base(self, one: str, other: str) -> str:
+        return self.git.text("merge-base", one, other)
+
     def forget(self, name: str) -> None:
+        self._write_refs(dict(self.git.refs(f"refs/gatewright-work/{name}/")), None)
         self._set_run_refs(name, None)
 
     def _set_run_refs(self, name: str, commit: str | None) -> None:

@@ -1,0 +1,85 @@
+"""The part of the fold that moves work through the graph: visits come and go, and loops count their rounds."""
+
+from gatewright.core.events import Arrival, Routed
+from gatewright.core.jobs import Candidate
+from gatewright.core.state import Dossier, Lap, State, Visit
+from gatewright.graph.document import Gate, StopNode
+
+
+def route(state: State, event: Routed) -> None:
+    candidate = state.latest
+    if event.source:
+        source = state.visits[event.source, event.copy]
+        candidate = source.candidate
+        leave(state, source)
+    for loop in event.rounds:
+        lap = state.laps[loop]
+        lap.round += 1
+        lap.passes.append(event.progress.with_invalid(lap.invalid))
+        lap.invalid = False
+        state.laps.update({inner.id: Lap() for inner in state.shape.loops_inside(loop)})
+        _lead(state, loop, None)
+    if event.stop:
+        state.laps[event.stop[0]].jumped.add(event.stop[1])
+        _lead(state, event.stop[0], event.arrivals[0].node)
+    for arrival in event.arrivals:
+        if event.why == "sent-back" and not event.rounds:
+            state.sent_back[arrival.node, arrival.copy] += 1
+        arrive(state, arrival, candidate)
+
+
+def _lead(state: State, loop: str, then: str | None) -> None:
+    """Branches that end the same pass share its one round, or its one jump."""
+    for visit in state.visits.values():
+        if (then or visit.begun) and any(each.id == loop for each in state.shape.loops_of(visit.node)):
+            visit.follows[loop] = then
+
+
+def leave(state: State, visit: Visit) -> None:
+    del state.visits[visit.place]
+    if question := state.question_at(visit):
+        del state.questions[question.id]
+    for arrival, candidate in visit.later:
+        arrive(state, arrival, candidate)
+
+
+def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
+    node, dossier = state.shape.nodes[arrival.node], state.dossier(candidate)
+    if isinstance(node, StopNode) and dossier.refused:
+        state.land = False  # the graph may call a refusal success, but what a person refused does not land
+    if isinstance(node, Gate | StopNode):
+        dossier.refused = False
+
+    visit = state.visits.get((node.id, arrival.copy))
+    if visit is None:
+        visit = Visit(node.id, arrival.copy, [arrival], [candidate], candidate, state.commit_message)
+        state.visits[visit.place] = visit
+    elif visit.begun or visit.copy:
+        visit.later.append((arrival, candidate))
+        return
+    else:
+        _join(state, visit, arrival, candidate)
+    # A yes is given for a candidate, and for one way in.
+    visit.authorised = arrival.authorised and all(each.authorised for each in visit.arrivals) and len(visit.heads) == 1
+
+
+def _join(state: State, visit: Visit, arrival: Arrival, candidate: Candidate) -> None:
+    def outdated(earlier: Arrival) -> bool:
+        return bool(arrival.edges) and (earlier.edges, earlier.source_copy) == (arrival.edges, arrival.source_copy)
+
+    visit.arrivals = [*(earlier for earlier in visit.arrivals if not outdated(earlier)), arrival]
+    if not any(state.includes(head, candidate) for head in visit.heads):
+        visit.heads = [*(head for head in visit.heads if not state.includes(candidate, head)), candidate]
+    visit.found = visit.candidate
+
+
+def advance(state: State, visit: Visit, candidate: Candidate, *others: Candidate) -> Dossier:
+    """The visit's work has become this candidate. A new commit starts with no review and no approval."""
+    parents = [state.dossier(parent) for parent in (visit.candidate, *others)]
+    if candidate.commit not in state.dossiers:
+        commits = tuple(parent.commit for parent in (visit.candidate, *others))
+        writer = next((parent.writer for parent in reversed(parents) if parent.writer), None)
+        state.dossiers[candidate.commit] = Dossier(commits, 1 + max(parent.depth for parent in parents), writer)
+    visit.heads = [candidate, *visit.heads[1 + len(others) :]]
+    state.latest = candidate
+    return state.dossier(candidate)

@@ -1,0 +1,80 @@
+"""Looks at the checkout for what would make a run fail, or mislead, after money has been spent."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gatewright.agents.editable import editable_installs
+from gatewright.agents.environment import find_program
+from gatewright.core.config import Config
+from gatewright.engine import commands
+from gatewright.errors import GatewrightError
+from gatewright.graph import prose
+from gatewright.graph.shape import Shape
+from gatewright.repo.repository import Repository
+
+
+def require_programs(shape: Shape, config: Config, root: Path) -> None:
+    """A builder would be paid, and then the check could never start."""
+    for check in [] if config.setup else shape.required_checks():
+        program = commands.program_of(check.command)
+        found = None if "/" in program else shutil.which(program)
+        if found and not find_program(program, root):
+            raise GatewrightError(
+                f"`{check.command}` needs {found}, and checks cannot use what is installed in your checkout.",
+                "Set `setup` in gatewright.toml to the command that installs it. `gatewright init` suggests one.",
+            )
+
+
+def guarded_files(shape: Shape, config: Config, graph_file: Path, root: Path, files: list[str]) -> tuple[str, ...]:
+    """The files that judge the work, and that the work may therefore not change."""
+    bars = [loop.bar for loop in shape.graph.loops if loop.bar]
+    refs = [item.ref for bar in bars for item in bar.inspects if item.kind == "checklist"]
+    checklists = [name for ref in refs if (name := ref if ref in files else prose.path_in(ref))]
+    bar_scripts = _scripts((check.command for node in shape.agents for check in shape.bar_checks(node)), files)
+    harnesses = [shlex.join(harness.command) for harness in config.harnesses.values()]
+    scripts = _scripts([*(check.command for check in shape.required_checks()), *harnesses], files)
+    # What a step is there to write is that step's work, and so is a test script that does not exist yet.
+    outputs = {output.name for agent in shape.agents.values() for output in shape.outputs(agent)}
+    guarded = [name for name in (*checklists, *bar_scripts) if name not in outputs]
+    guarded += [script for script in scripts if script in files or (root / script).is_file()]
+    if graph_file.resolve().is_relative_to(root.resolve()):
+        guarded.append(graph_file.resolve().relative_to(root.resolve()).as_posix())
+    return tuple(dict.fromkeys(guarded))
+
+
+def _scripts(judges: Iterable[str], files: list[str]) -> list[str]:
+    scripts = (script for command in judges for script in commands.scripts_of(command, set(files)))
+    return [script for script in scripts if not script.startswith(("/", "../"))]
+
+
+def require_committed(shape: Shape, config: Config, root: Path, files: list[str]) -> None:
+    copied = [path for pattern in config.copy for path in root.glob(pattern)]
+    for check in [] if config.setup else shape.required_checks():
+        # Only its first command, since that may build what the rest runs.
+        for script in _scripts([re.split(r"[;&|\n]", check.command)[0]], files):
+            path = root / script
+            if script not in files and path.is_file() and not any(map(path.is_relative_to, copied)):
+                message = f"`{check.command}` runs {script}, which is in your checkout but not in the last commit."
+                raise GatewrightError(message, "Commit it, or have `setup` or `copy` in gatewright.toml provide it.")
+
+
+def warnings(repo: Repository, shape: Shape, config: Config, read: list[Path]) -> Iterator[str]:
+    """`read` are the files that the run takes from the checkout as they are."""
+    if repo.is_dirty(apart_from=[os.path.relpath(path, repo.root) for path in read]):
+        yield "Your uncommitted changes are left out: the run starts from the last commit."
+    for install in editable_installs(repo.root, [check.command for check in shape.required_checks()]):
+        yield (
+            f"{install.environment} has an editable install that points at your checkout. "
+            "Checks import the candidate instead, through PYTHONPATH."
+        )
+    for pattern in config.copy:
+        if not any(repo.root.glob(pattern)):
+            yield f"`copy` names {pattern}, which is not in your checkout."
+    if config.sandbox == "auto":
+        yield "There is no sandbox: agents and checks run with your user's access to this machine."
+    if not shape.required_checks():
+        yield "No command checks this work. Pass --test CMD to add one."

@@ -1,0 +1,40 @@
+"""Turns a node of the graph into what a harness is asked for."""
+
+from pathlib import Path
+
+from gatewright.agents.request import Casting, Request
+from gatewright.core.briefing import Briefing
+from gatewright.core.config import Config, Role
+from gatewright.core.jobs import RunAgent
+from gatewright.engine.order import Order
+from gatewright.graph.document import Agent
+
+
+def casting(config: Config, node: Agent) -> Casting:
+    role = config.roles.get(node.role_name, Role())
+    return Casting(
+        capabilities=node.capabilities,
+        isolated=node.is_critic,
+        tier=node.model.tier if node.model else None,
+        pins=node.model.pin if node.model else {},
+        model=role.model,
+        effort=role.effort or node.effort,
+        skills=node.skills,
+    )
+
+
+def request(order: Order, job: RunAgent, briefing: Briefing, prompt: str, out: Path) -> Request:
+    shared = [edge for edge in order.shape.graph.edges if edge.isolation == "shared"]
+    return Request(
+        **vars(casting(order.spec.config, briefing.node)),
+        prompt=prompt,
+        out=out,
+        verdicts=briefing.verdicts,
+        verdict_required=briefing.needs_verdict,
+        budget_usd=job.budget_usd,
+        silence=order.silence,
+        lists_items=bool(briefing.spreads_to),
+        gives_score=briefing.metric is not None,
+        remembered=any(order.node in (edge.source, edge.to) for edge in shared),
+        continues=job.continues,
+    )
