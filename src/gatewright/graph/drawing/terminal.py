@@ -62,7 +62,7 @@ def _rows(picture: Picture) -> list[list[Line]]:
 
 def _draw_item(canvas: Canvas, placed: Placed) -> None:
     item, rect = placed.item, placed.border
-    *corners, level, upright = BORDERS.get(item.kind, SQUARE) if isinstance(item, Box) else DASHED
+    *corners, level, upright = list(BORDERS.get(item.kind, SQUARE) if isinstance(item, Box) else DASHED)
     border = {(x, y): level for x in rect.columns for y in (rect.top, rect.bottom)}
     border |= {(x, y): upright for x in (rect.left, rect.right) for y in rect.rows}
     border |= zip([(x, y) for y in (rect.top, rect.bottom) for x in (rect.left, rect.right)], corners, strict=True)
