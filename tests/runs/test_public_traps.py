@@ -7,6 +7,7 @@ from tests.support.project import FIX, asked
 from tests.support.public import (
     BANK,
     BREAK,
+    CAPTURE,
     DEBATE,
     NOTE,
     PIECE_PASSES,
@@ -26,7 +27,7 @@ from tests.support.public import (
 
 pytest_plugins = ["tests.support.public"]
 
-# Checks
+# Checks and evidence
 
 
 def test_ralph_goes_by_the_count_that_grep_prints(played):
@@ -59,6 +60,18 @@ def test_tickets_left_for_later_are_kept(play):
     project, run = play("patrol-pulse")
     status = answering(run, "prioritize: later")
     assert status.state == "succeeded" and "T2" in project.show("TICKETS.md", status.branch)
+
+
+def test_a_capture_check_that_leaves_no_captures_has_not_passed(play):
+    scripts = {"owner": f'{FIX}; echo "card $N" > card.txt; {NOTE}', "critic": judges("GAPS.md", "pass")}
+    _, run = play("taste-polish", scripts, slots={"capture-command": f"grep -q 1 card.txt || {{ {CAPTURE}; }}"})
+    assert_order(run, f"owner capture-check {POLISH}")
+
+
+def test_traces_add_up_when_the_red_team_writes_them_where_its_brief_says(play):
+    attack = "put traces/$N.txt input; report ATTACK.md; verdict fail"
+    project, _ = play("red-team-loop", {"red-team": [attack, attack, judges("ATTACK.md", "pass")]})
+    assert all(f"traces/{n}.txt" in project.prompt("red-team", 3) for n in (1, 2))
 
 
 # Joins and copies
