@@ -53,6 +53,16 @@ def test_live_usage_counts_each_response_once_until_the_result_replaces_it(strea
     assert stream.usage == Usage(0.02, 13_007, 2)
 
 
+def test_a_resumed_conversation_is_charged_only_what_each_result_adds():
+    stream = ClaudeStream("claude", Path("/repo"), resumed=True)
+    totals = {"type": "result", "total_cost_usd": 9, "modelUsage": {PRICED: {"inputTokens": 900_000}}}
+    feed(stream, *response("m1"), totals)
+    assert stream.usage == Usage(0.008625, 6_500, 1, estimated=True)
+    added = totals | {"model_usage_since_last_result": {PRICED: {"inputTokens": 6_500, "costUSD": 0.01}}}
+    feed(stream, added, *response("m2"), added)
+    assert stream.usage == Usage(0.02, 13_000, 2)
+
+
 def test_a_result_without_figures_does_not_erase_what_was_seen(stream):
     feed(stream, *response("m1"), {"type": "result", "total_cost_usd": 0, "modelUsage": {}})
     assert stream.usage == Usage(0.008625, 6_500, 1, estimated=True)

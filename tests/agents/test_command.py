@@ -86,6 +86,35 @@ def test_it_gets_only_the_environment_that_is_configured(agent, monkeypatch):
     assert reply.summary == str(["1", None, "3", agent.launch.env["PATH"]])
 
 
+def told(agent, **options):
+    script = "print(json.dumps({k[11:]: v for k, v in os.environ.items() if k.startswith('GATEWRIGHT_')}))"
+    reply = agent.run(script, **options)
+    return reply, {name: value for name, value in json.loads(reply.summary).items() if name != "TREE"}
+
+
+@pytest.mark.parametrize(
+    ("casting", "variables"),
+    [
+        ({"tier": "frontier", "pins": {"claude-code": "opus"}}, {}),
+        ({"tier": "fast"}, {"MODEL": "small"}),
+        ({"tier": "fast", "pins": {"mine": "pinned"}}, {"MODEL": "pinned"}),
+        ({"tier": "fast", "pins": {"mine": "pinned"}, "model": "the role's"}, {"MODEL": "the role's"}),
+    ],
+)
+def test_it_is_told_its_model_if_it_has_one(agent, casting, variables):
+    assert told(agent, config={"models": {"fast": "small"}}, **casting)[1] == variables
+
+
+def test_a_conversation_gets_a_new_name_each_time_that_it_is_to_be_kept(agent):
+    first, variables = told(agent, remembered=True)
+    assert variables == {"CONVERSATION": first.conversation}
+    second, variables = told(agent, remembered=True, continues=first.conversation)
+    assert variables == {"CONVERSATION": second.conversation, "CONTINUES": first.conversation}
+    assert second.conversation != first.conversation
+    last, variables = told(agent, continues=second.conversation)
+    assert (last.conversation, variables) == (None, {"CONTINUES": second.conversation})
+
+
 def test_a_large_prompt_reaches_an_agent_that_writes_a_lot_first(agent):
     prompt = "é" * 500_000
     script = """
@@ -177,6 +206,18 @@ def test_an_absurd_figure_is_large_but_can_be_stored():
     assert read({"type": "usage", "usd": 10**400, "tokens": 1e300}).usage == Usage(1e15, 10**15)
 
 
+def test_blank_items_are_dropped():
+    assert read(result(items=["One", " ", "Two\nlines"])).conclusion.items == ("One", "Two\nlines")
+
+
+@pytest.mark.parametrize(
+    ("given", "score"),
+    [(0, 0), (7.5, 7.5), (-3, -3), (-(10**400), -1e15), ("3", None), (True, None), (float("-inf"), None)],
+)
+def test_a_score_is_a_finite_number_of_either_sign(given, score):
+    assert read(result(score=given)).conclusion.score == score
+
+
 def test_findings_may_be_strings_or_lack_ids():
     reply = read(result(findings=["One", {"message": "Two"}, {"id": 7, "text": "Three"}])).conclusion
     assert reply.findings == (Finding("F1", "One"), Finding("F2", "Two"), Finding("7", '{"id": 7, "text": "Three"}'))
@@ -188,10 +229,11 @@ def test_findings_may_be_strings_or_lack_ids():
         (result(verdict=True), "`verdict`"),
         (result(verdict="pass", summary=["a"]), "`summary`"),
         (result(verdict="pass", findings=3), "`findings`"),
+        (result(verdict="pass", items=["One", 2]), "`items`"),
         ('{"type": "result", "verdict": "fa', "not valid JSON"),
         ('{"type": "result", "findings": ' + "[" * 100_000, "not valid JSON"),
     ],
-    ids=["verdict", "summary", "findings", "cut short", "nested"],
+    ids=["verdict", "summary", "findings", "items", "cut short", "nested"],
 )
 def test_an_unreadable_result_voids_an_earlier_pass(line, reason):
     reply = read(result(verdict="pass"), line).conclusion

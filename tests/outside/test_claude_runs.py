@@ -7,7 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.claude import claude_toml
+from tests.graph.documents import agent, edge, loop
+from tests.support.claude import claude_toml, kept_sessions
+from tests.support.graphs import builder, cap, command, critic, graph
 from tests.support.model_server import Hold, Tokens, answer, call, refuse, write_report
 from tests.support.processes import alive, eventually, written_pids
 from tests.support.project import finished
@@ -21,6 +23,8 @@ SONNET, OPUS = 0.00525, 0.0105
 FIX = call("Bash", command="echo good > value.txt")
 DONE = answer(summary="Made it good", commit_message="Make the value good")
 PASS = answer(verdict="pass", summary="It is good")
+PLANNER = agent("planner", "planner", outputs=["a plan"], allow=["read-files"])
+BUILDER = builder(allow=["edit-files", "run-commands"])
 
 CHECKLIST = "concepts/workshop/graphs/CHECKLIST.md"
 KIT = "concepts/workshop/kit.js"
@@ -115,6 +119,68 @@ def test_each_node_gets_its_own_model_and_effort(project, model):
     project.cli(*RUN, code=3)
     chosen = [(r.body["model"].split("-")[1], r.body["output_config"]["effort"]) for r in model.openings]
     assert chosen == [("sonnet", "low"), ("opus", "high")]
+
+
+def test_a_builder_continues_the_planners_conversation_and_then_its_own(project, model, tmp_path):
+    document = graph(
+        [PLANNER, BUILDER, command("tests", "grep -qx good value.txt"), critic()],
+        [
+            edge("planner", "builder", isolation="shared"),
+            edge("tests", "builder", when="fail", isolation="shared"),
+            *("builder tests", "tests critic pass", "critic done pass"),
+        ],
+        [loop(members=["builder", "tests"], back=["tests-builder"], stops=[cap(3)])],
+    )
+    model.add(answer(summary="THE-PLAN"), call("Bash", command="echo fair > value.txt"), answer(summary="FIRST-TRY"))
+    model.add(FIX, DONE, PASS)
+
+    project.cli(*RUN, "--graph", project.graph(document), "--land")
+
+    assert project.show("value.txt") == "good"
+    _, build, _, rework, _, review = (request.text for request in model.requests)
+    assert "THE-PLAN" in build and "Environment update" in build  # planners and builders have different workspaces
+    assert "THE-PLAN" in rework and "FIRST-TRY" in rework
+    assert "THE-PLAN" not in review and "FIRST-TRY" not in review
+    assert [charge["usd"] for charge in agents_charges(project)] == [OPUS, 2 * OPUS, 2 * OPUS, OPUS]
+    assert project.json("status", "fix")["spent"]["tokens"] == 6 * Tokens().total
+    assert len(kept_sessions(tmp_path)) == 3
+
+
+def test_each_item_gets_a_builder_that_continues_the_planners_conversation(project, model):
+    spread = edge("planner", "builder", isolation="shared", concurrency={"max": 2})
+    document = graph(
+        [PLANNER, BUILDER, command("tests", "grep -qx good value.txt")], [spread, "builder tests", "tests done pass"]
+    )
+    model.add(answer(summary="THE-PLAN", items=["left", "right"]))
+    for item in ("left", "right"):
+        when = f"Yours:\\n{item}"
+        model.add(call("Bash", command="echo good > value.txt; touch $GATEWRIGHT_ITEM", when=when))
+        model.add(answer(summary="Done", when=when))
+
+    project.cli(*RUN, "--graph", project.graph(document), "--land")
+
+    assert project.files() == {"value.txt", "left", "right"}
+    assert all("THE-PLAN" in request.text for request in model.requests[1:])
+    assert [charge["usd"] for charge in agents_charges(project)] == [OPUS, 2 * OPUS, 2 * OPUS]
+
+
+def test_a_lost_conversation_is_a_question_and_the_run_goes_on_once_it_is_back(project, model, tmp_path):
+    lose = command("tests", f"mv {tmp_path}/claude-home/.claude/projects {tmp_path}/moved; grep -qx good value.txt")
+    document = graph(
+        [BUILDER, lose],
+        ["builder tests", edge("tests", "builder", when="fail", isolation="shared"), "tests done pass"],
+        [loop(members=["builder", "tests"], back=["tests-builder"], stops=[cap(3)])],
+    )
+    model.add(call("Bash", command="echo fair > value.txt"), DONE, FIX, DONE)
+
+    project.cli(*RUN, "--graph", project.graph(document), "--land", code=3)
+
+    asked = question(project)
+    assert asked["code"] == "failed" and "no longer has the conversation" in asked["message"]
+    assert project.json("status", "fix")["spent"]["usd"] == 2 * OPUS
+    (tmp_path / "moved").replace(tmp_path / "claude-home/.claude/projects")
+    project.cli("resume", "fix")
+    assert project.show("value.txt") == "good"
 
 
 def test_a_budget_stops_the_builder_within_one_response_and_can_be_raised(project, model):

@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from gatewright.agents.environment import child_environment
+from gatewright.agents.harness import load_harness
+from gatewright.core.config import HarnessConfig
+from tests.support.git import make_repo
+from tests.support.processes import make_launch, make_request
 from tests.support.shared import PROJECT
 
 PACKAGE = "@anthropic-ai/claude-code"
@@ -37,8 +42,37 @@ def claude_settings(server, scratch, **env):
     return {"executable": str(pinned_claude()), "env": defaults | env}
 
 
+def kept_sessions(scratch):
+    """The CLI's session files under `scratch`, by id."""
+    return {file.stem: file for file in scratch.glob("claude-home/.claude/projects/*/*.jsonl")}
+
+
 def claude_toml(server, scratch, **env):
     """The same, as a table to put at the end of gatewright.toml."""
     settings = claude_settings(server, scratch, **env)
     pairs = ", ".join(f"{name} = {json.dumps(value)}" for name, value in settings["env"].items())
     return f"[harnesses.claude]\nexecutable = {json.dumps(settings['executable'])}\nenv = {{ {pairs} }}\n"
+
+
+class Claude:
+    """A workspace to dispatch it in. Those with the same `scratch` have the same HOME."""
+
+    def __init__(self, root, server, scratch=None):
+        self.root, self.server, self.scratch = root, server, scratch or root
+        self.workspace = make_repo(root / "workspace", {"a.py": "x = 1\n"})
+        self.launch = make_launch(root, env=child_environment(root / "checkout", self.workspace, ()))
+        self.env, self.usages, self.actions = {}, [], []
+
+    def run(self, *steps, **request):
+        self.server.add(*steps)
+        config = HarnessConfig(**claude_settings(self.server, self.scratch, **self.env))
+        harness = load_harness("claude", config, self.root / "checkout")
+        return harness.run(make_request(self.root, **request), self.launch, self.usages.append, self.actions.append)
+
+    @property
+    def first(self):
+        return self.server.requests[0]
+
+    @property
+    def failures(self):
+        return [bool(result.get("is_error")) for result in self.server.requests[-1].tool_results]

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gatewright.agents.claude_stream import ClaudeStream
 from gatewright.agents.dispatch import Dispatch, configured
 from gatewright.agents.environment import inherited
@@ -33,16 +35,20 @@ ALLOWED_OUTRIGHT = ("Bash", "WebFetch", "WebSearch", "Agent")
 HEADLESS = (
     *("--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"),
     "--include-partial-messages",  # the only live source of output tokens
-    "--no-session-persistence",
     "--strict-mcp-config",
 )
 # Safe mode alone still applies the `env` of the repository's settings. The user's own may hold their login.
-ISOLATED = ("--safe-mode", "--setting-sources", "user")
+ISOLATED = ("--setting-sources", "user")
 ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # or sub-agents go on after the result
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # or one run's notes reach the next that gets this workspace
     "DISABLE_AUTOUPDATER": "1",
 }
+# Nothing confines a shell command, and the conversation is full of paths into a workspace that another may now have.
+MOVED = (
+    "Your working directory is now {workspace}, and its files may have changed. "
+    "Do not use any other working directory that this conversation names.\n\n"
+)
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,12 @@ class ClaudeCode:
         except GatewrightError as error:
             return Reply("unavailable", problem=str(error))
         launch = configured(launch, self.config, ENVIRONMENT | inherited(["CLAUDE_CONFIG_DIR"]))
-        stream = ClaudeStream(self.name, launch.cwd, request.budget_usd)
+        stream = ClaudeStream(self.name, launch.cwd, request.budget_usd, resumed=bool(request.continues))
         dispatch = Dispatch(stream, request.silence, on_usage, on_action)
-        return dispatch.run(argv, _message(request.prompt), launch)
+        conversation = request.name_conversation()
+        preface = MOVED.format(workspace=launch.cwd) if request.continues else ""
+        reply = dispatch.run([*argv, *_session(conversation, request)], _message(preface + request.prompt), launch)
+        return replace(reply, conversation=conversation)
 
     def _program(self) -> str:
         name = self.config.executable or "claude"
@@ -103,11 +112,20 @@ def _permissions(request: Request, workspace: Path) -> list[str]:
     allowed = [*(tool for tool in ALLOWED_OUTRIGHT if tool in tools), *(f"Skill({name})" for name in request.skills)]
     return [
         *(ISOLATED if request.isolated else ()),
+        *(("--safe-mode",) if request.isolated and not request.skills else ()),  # it hides the user's skills too
         *("--permission-mode", "acceptEdits" if "Write" in tools else "dontAsk"),
         *("--add-dir", str(request.out)),
         *("--tools", ",".join(sorted(tools))),
         *(("--allowedTools", *allowed) if allowed else ()),
         *(() if "Read" in granted else ("--disallowedTools", f"Read(/{workspace}/**)")),
+    ]
+
+
+def _session(conversation: str | None, request: Request) -> list[str]:
+    """It files a session under its working directory, but finds it by its id from any other."""
+    return [
+        *(("--resume", request.continues, "--fork-session") if request.continues else ()),
+        *(("--session-id", conversation) if conversation else ("--no-session-persistence",)),
     ]
 
 

@@ -15,10 +15,12 @@ SUBJECTS = ("command", "pattern", "file_path", "url", "query", "skill", "descrip
 
 
 class ClaudeStream(Stream):
-    def __init__(self, harness: str, workspace: Path, budget_usd: float | None = None) -> None:
+    def __init__(
+        self, harness: str, workspace: Path, budget_usd: float | None = None, *, resumed: bool = False
+    ) -> None:
         self._harness = harness
         self._workspace = workspace
-        self._meter = Meter(budget_usd)
+        self._meter = Meter(budget_usd, resumed)
         self._streaming = ""  # the id of the response that is arriving
         self._calls: set[str] = set()  # the tool calls that have no answer yet
         self._said = ""
@@ -106,6 +108,8 @@ class ClaudeStream(Stream):
     def _conclude(self, result: Json) -> Reply:
         text = shorten(str(result.get("result") or "; ".join(result.get("errors", ()))), LONGEST_TEXT)
         match result:
+            case {"startup_failure_reason": "resume_target_not_found"}:
+                return _forgotten(one_line(text, 500))
             case {"subtype": "error_max_budget_usd"}:
                 return Reply("interrupted", summary=self._said, problem="It stopped at its budget.")
             case {"subtype": "error_max_structured_output_retries"}:
@@ -136,6 +140,14 @@ class ClaudeStream(Stream):
 
 def _offline(reason: str) -> Reply:
     return Reply("offline", problem=f"Claude Code could not reach its provider: {reason}")
+
+
+def _forgotten(reason: str) -> Reply:
+    remedy = (
+        "A `shared` edge needs it. If HOME or CLAUDE_CONFIG_DIR has changed since it was held, change that back. "
+        "If it was deleted, cancel the run: the work so far stays on its branch."
+    )
+    return Reply("unavailable", problem=f"Claude Code no longer has the conversation to continue: {reason}\n{remedy}")
 
 
 def _account(reply: Reply, already_shown: str) -> list[str]:

@@ -22,7 +22,7 @@ class _Response:
 
 
 class Meter:
-    def __init__(self, budget_usd: float | None) -> None:
+    def __init__(self, budget_usd: float | None, resumed: bool) -> None:
         # Slow to import, so it is done before the agent starts, when no stop can be kept waiting.
         import genai_prices
         from genai_prices.data_snapshot import get_snapshot
@@ -32,6 +32,8 @@ class Meter:
         self._listed = [match for model in models if (match := MODEL_NAME.fullmatch(model))]
         self._budget_usd = math.inf if budget_usd is None else budget_usd
         self._responses: dict[str, _Response] = {}
+        self._resumed = resumed
+        self._since_resuming: list[Json] = []
 
     def note(self, message_id: str, model: str, usage: Json) -> Usage:
         """A response is reported several times, and some of the reports repeat its opening figures."""
@@ -45,11 +47,19 @@ class Meter:
     def settle(self, result: Json) -> Usage:
         """The result's `usage` leaves out sub-agents, and `num_turns` is not a count of requests."""
         live = self._estimate()
-        tokens = sum(count(model.get(kind)) for model in result.get("modelUsage", {}).values() for kind in TOTALS)
-        usd = figure(result.get("total_cost_usd"))
+        usd, models = self._reported(result)
+        tokens = sum(count(model.get(kind)) for model in models for kind in TOTALS)
         if usd is None or (live.tokens and not tokens):
             return live
         return Usage(round(usd, 12), tokens, live.turns)
+
+    def _reported(self, result: Json) -> tuple[float | None, list[Json]]:
+        """The totals of a resumed conversation include what earlier dispatches were charged."""
+        if not self._resumed:
+            return figure(result.get("total_cost_usd")), list(result.get("modelUsage", {}).values())
+        self._since_resuming += (result.get("model_usage_since_last_result") or {}).values()
+        costs = [figure(model.get("costUSD")) for model in self._since_resuming]
+        return None if None in costs else sum(filter(None, costs), 0.0), self._since_resuming
 
     def _estimate(self) -> Usage:
         responses = self._responses.values()

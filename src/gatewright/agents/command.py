@@ -1,7 +1,6 @@
 """Any program as an agent: the prompt on stdin, and on stdout a log with `usage`, `result` and `limit` lines in it."""
 
 import re
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +40,7 @@ class CommandHarness:
         except GatewrightError as error:
             return Reply("unavailable", problem=str(error))
         dispatch = Dispatch(CommandStream(), request.silence, on_usage, on_action)
-        conversation = str(uuid.uuid4()) if request.remembered else None
+        conversation = request.name_conversation()
         told = {
             "GATEWRIGHT_MODEL": self.describe(request)[0],
             "GATEWRIGHT_CONVERSATION": conversation,
@@ -83,6 +82,11 @@ class CommandStream(Stream):
 
     def without_result(self) -> Reply:
         return Reply("finished", summary=self._printed.text().strip())
+
+
+def is_protocol(line: str) -> bool:
+    """Whether printing this line would be more than a log."""
+    return (parse_object(line) or {}).get("type") in ("usage", "result", "limit") or bool(_MEANT_AS_RESULT.match(line))
 
 
 def _added(total: Usage, line: Json) -> Usage:

@@ -1,5 +1,6 @@
 """One dispatch of an agent, in terms that suit every harness."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,3 +36,7 @@ class Request(Casting):
     gives_score: bool = False
     remembered: bool = False  # a later dispatch may continue this conversation
     continues: str | None = None  # an earlier reply's `conversation`, which must stay as it was
+
+    def name_conversation(self) -> str | None:
+        """A new name even for one that is continued, since two branches may continue it at once."""
+        return str(uuid.uuid4()) if self.remembered else None
