@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gatewright.agents.command import is_protocol
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Spec
 from gatewright.core.scope import SETTINGS
@@ -50,7 +51,9 @@ def write_prompt(spec: Spec, briefing: Briefing, setting: Setting) -> str:
         "What to hand in": _hand_in(briefing, setting),
     }
     filled = {title: [part for part in parts if part] for title, parts in sections.items()}
-    return "\n\n".join("\n\n".join([f"# {title}", *parts]) for title, parts in filled.items() if parts) + "\n"
+    text = "\n\n".join("\n\n".join([f"# {title}", *parts]) for title, parts in filled.items() if parts)
+    # An agent that repeats its prompt must not seem to give a result.
+    return "".join(f"| {line}\n" if is_protocol(line) else f"{line}\n" for line in text.split("\n"))
 
 
 def _bar(bar: Bar) -> str:
@@ -146,8 +149,6 @@ def _exhibit(exhibit: Exhibit) -> str:
     text, heading = exhibit.text.strip("\n"), f"## {exhibit.title}"
     if len(text) > EXCERPT:
         text = f"{text[: EXCERPT // 2]}\n[... {len(text) - EXCERPT:,} characters left out ...]\n{text[-EXCERPT // 2 :]}"
-    # An agent that repeats its prompt must not seem to give a result.
-    text = re.sub(r'^(?=\s*\{.*"type")', "| ", text, flags=re.MULTILINE)
     if exhibit.path:
         heading += f"\nIn full: {exhibit.path}"
     # Longer than any run of backticks inside, so that the text cannot close its own quotation.
