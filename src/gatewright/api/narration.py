@@ -36,7 +36,7 @@ def narrate(state: State, entry: Entry) -> LogEntry | None:
 def actor(step: Step) -> str:
     """A bar's command is run by the engine, not by the critic whose visit it serves."""
     if jobs.is_dispatch(step.job) or isinstance(step.job, jobs.Wait):
-        return f"{step.node}[{step.copy}]" if step.copy else step.node
+        return step.label
     return "engine"
 
 
@@ -79,7 +79,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
         case jobs.RunCheck(check, "base"), jobs.Checked(passed):
             return "note", f"`{check.command}` {'passes on the base' if passed else 'already fails on the base'}"
         case jobs.RunCheck(check), jobs.Checked() as result:
-            return "good" if result.passed else "bad", f"`{check.command}` {evidence.describe(result)}"
+            tone: Tone = "note" if evidence.only_routes(state, step) else "good" if result.passed else "bad"
+            return tone, f"`{check.command}` {evidence.describe(state, step)}"
         case _, jobs.Rebased(candidate):
             how = f"conflicts with it in {_some(candidate.conflicts)}" if candidate.conflicts else "is rebased on it"
             return "bad" if candidate.conflicts else "note", f"{state.spec.target} has moved, and the work {how}"
@@ -158,7 +159,8 @@ def _routed(event: ev.Routed) -> Told | None:
         case "stop" if first:
             return "note", f"{first.title}, so the work goes to {to}"
         case "items":
-            return "note", f"{event.source} runs once for each of {len(event.arrivals)} items"
+            items = [f"{arrival.copy}. {_headline(arrival.items[0])}" for arrival in event.arrivals]
+            return "note", "\n".join([f"{event.source} runs once for each item", *items])
         case "review-again":
             return "note", f"{to} has not reviewed this candidate"
         case "steered":

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gatewright.core import evidence
 from gatewright.core.events import Feedback, Repeated
-from gatewright.core.jobs import Checked, Worked
+from gatewright.core.jobs import Checked, RunCheck, Worked
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph import prose
 from gatewright.graph.document import Agent, Bar, DiminishingReturns
@@ -18,7 +18,9 @@ class Briefing:
     paths: list[str]  # what among them may be a file of the repository
     needed: list[str]  # those without which it must not start
     reports: dict[str, int]  # those that it may see, and the steps that wrote them
+    earlier: set[str]  # those of them that were written before the latest change
     sees_diff: bool
+    sees_graph: bool
     bars: list[Bar]
     feedback: list[Feedback]
     returned: bool
@@ -29,6 +31,7 @@ class Briefing:
     own_reports: list[prose.Output]
     reserved: list[str]  # paths that other nodes own
     verdicts: tuple[str, ...]
+    dead_ends: list[str]  # the verdicts for which the graph has no edge
     needs_verdict: bool
     spreads_to: list[str]  # nodes that run once for each item that it lists
     metric: str | None  # what it is to give a score for
@@ -37,10 +40,11 @@ class Briefing:
 def brief(state: State, step: Step) -> Briefing:
     shape, visit = state.shape, state.visits[step.place]
     node = shape.agents[step.node]
-    loops = shape.loops_of(node.id)
     material = shape.material(node, visit.edges)
     feedback = _feedback(state, visit, material)
-    reports = _visible_reports(state, visit, material)
+    bars = shape.bars(node.id) if node.is_critic else []
+    reports = _visible_reports(state, visit, [*material, *(bar.acceptance for bar in bars)])
+    has_work = not visit.candidate.is_empty or state.dossier(visit.candidate).writer is not None
     seen = {evidence.declared_name(name) for name in reports}
     said = {item.text for item in feedback}
     last = visit.attempt.outcome if visit.attempt else None
@@ -54,8 +58,12 @@ def brief(state: State, step: Step) -> Briefing:
         paths=[path for text in material if (path := prose.path_in(text) or text) not in seen],
         needed=[path for path in shape.required_evidence(visit.edges) if path not in seen],
         reports=reports,
-        sees_diff=node.is_critic or any(map(prose.means_diff, material)),
-        bars=[loop.bar for loop in loops if loop.bar and node.is_critic],
+        earlier={
+            name for name, author in reports.items() if _tree_after(state, author) not in (None, step.candidate.tree)
+        },
+        sees_diff=(node.is_critic and has_work) or any(map(prose.means_diff, material)),
+        sees_graph=any(map(prose.means_graph, material)),
+        bars=bars,
         feedback=feedback,
         returned=visit.returned,
         notes=[note for note in state.notes if note not in said],
@@ -65,6 +73,7 @@ def brief(state: State, step: Step) -> Briefing:
         own_reports=shape.reports(node),
         reserved=shape.reserved_from(node.id),
         verdicts=shape.verdicts(node),
+        dead_ends=[v for v in ("pass", "fail") if node.is_critic and not shape.selected(node.id, v)],
         needs_verdict=shape.needs_verdict(node),
         spreads_to=[edge.to for edge in shape.outgoing[node.id] if shape.spreads(edge)],
         metric=next(filter(None, metrics), "how close the work is to done") if metrics else None,
@@ -74,11 +83,22 @@ def brief(state: State, step: Step) -> Briefing:
 def _visible_reports(state: State, visit: Visit, material: list[str]) -> dict[str, int]:
     # Whoever sends work back is heard in full, whether or not an edge says so.
     senders = {item.step for item in visit.feedback} if visit.returned else set()
+    # An edge that names no evidence hands on all that its source wrote, except to a critic.
+    edges = [] if state.shape.agents[visit.node].is_critic else map(state.shape.edges.__getitem__, visit.edges)
+    sources = {edge.source for edge in edges if not edge.evidence}
+    senders |= {author for author in state.reports.values() if author and state.steps[author].node in sources}
     return {
         name: author
         for name, author in state.reports.items()
         if author in senders or any(prose.mentions(text, evidence.declared_name(name)) for text in material)
     }
+
+
+def _tree_after(state: State, step_id: int) -> str | None:
+    if not (step := state.steps.get(step_id)):
+        return None
+    made = step.outcome.candidate if isinstance(step.outcome, Worked) else None
+    return (made or step.candidate).tree
 
 
 def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]:
@@ -95,9 +115,9 @@ def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]
 
 
 def _note(state: State, step: Step) -> str:
-    match step.outcome:
-        case Worked(reply):
+    match step.job, step.outcome:
+        case _, Worked(reply):
             return f"Round {step.round + 1}, {step.node}: {reply.verdict or reply.ending}"
-        case Checked():
+        case RunCheck(_, purpose), Checked() if purpose != "base":
             return f"Round {step.round + 1}, {step.node}: {evidence.from_check(state, step).title}"
     return ""

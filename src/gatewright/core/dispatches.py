@@ -30,10 +30,15 @@ def at_check(state: State, visit: Visit) -> Proposal:
         return moves.blocked(state, visit, "failed", f"{visit.node} printed more than {evidence.MOST_ITEMS} items.")
     if result.passed:
         return routing.follow(state, visit, "pass", feedback, result.items)
-    if result.code not in (0, 1) and not state.shape.is_required(visit.node):
-        # grep exits 1 for "no" and 2 for "I could not look". Routing on the second would be a guess.
+    if not state.shape.is_required(visit.node) and _could_not_look(state, visit, result):
         return moves.blocked(state, visit, "failed", moves.explain(f"Check {visit.node} gave no answer.", feedback))
     return moves.check_base(state, visit) or routing.follow(state, visit, "fail", feedback, result.items)
+
+
+def _could_not_look(state: State, visit: Visit, result: Checked) -> bool:
+    """grep exits 1 for "no" and 2 for an error. A pipe hides that, so a "no" that ends the run must also be silent."""
+    ends_clean = any(state.shape.is_success(edge.to) for edge in state.shape.selected(visit.node, "fail"))
+    return result.code not in (0, 1) or (result.code == 1 and result.complained and ends_clean)
 
 
 def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
@@ -176,9 +181,14 @@ def _judge(state: State, visit: Visit, node: Agent, reply: Reply) -> Proposal:
         if again := moves.repeat(visit, "invalid-evidence", EVIDENCE_RETRIES, reply.summary):
             return again
         result = "fail"
-    # A writer's own account is never handed to those who judge it.
-    feedback = [] if (node.edits or node.is_writer) and result == "pass" else [evidence.from_agent(visit.step)]
-    return _weigh(state, visit, node, result, feedback)
+    is_private = (node.edits or node.is_writer) and result == "pass" and not _goes_to_colleagues(state, node)
+    return _weigh(state, visit, node, result, [] if is_private else [evidence.from_agent(visit.step)])
+
+
+def _goes_to_colleagues(state: State, writer: Agent) -> bool:
+    """A writer's own account is never handed to those who judge it."""
+    edges = state.shape.selected(writer.id, "pass")
+    return all(state.shape.edits(edge.to) for edge in edges) and not state.shape.loops_turned_by(edges)
 
 
 def _weigh(state: State, visit: Visit, node: Agent, result: str, feedback: list[Feedback]) -> Proposal:

@@ -83,7 +83,9 @@ def failures(state: State, candidate: Candidate, checks: Iterable[Check]) -> lis
 
 def from_check(state: State, step: Step) -> Feedback:
     assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
-    title = f"`{step.job.check.command}` {describe(step.outcome)}"
+    title = f"`{step.job.check.command}` {describe(state, step)}"
+    if only_routes(state, step) and (meaning := state.shape.nodes[step.node].description):
+        return Feedback(title, f"{meaning}\n{step.outcome.output}", step.id)
     if not step.outcome.passed and fails_on_base(state, step.candidate, step.job.check):
         title += ". It also fails on the base, without this change, so some failures may be old ones"
     return Feedback(title, step.outcome.output, step.id)
@@ -94,7 +96,15 @@ def fails_on_base(state: State, candidate: Candidate, check: Check) -> bool:
     return check == state.shape.test and result is not None and not result.passed
 
 
-def describe(result: Checked) -> str:
+def only_routes(state: State, step: Step) -> bool:
+    return isinstance(step.job, RunCheck) and step.job.purpose == "node" and not state.shape.is_required(step.node)
+
+
+def describe(state: State, step: Step) -> str:
+    result = step.outcome
+    assert isinstance(result, Checked)
+    if only_routes(state, step) and (result.passed or result.code in (0, 1)):
+        return f"answered {'yes' if result.passed else 'no'}"
     if result.passed:
         return "passed on a retry, so it is flaky" if result.flaky else "passed"
     if result.code is None:
@@ -106,4 +116,5 @@ def from_agent(step: Step) -> Feedback:
     assert step.reply
     findings = [f"- {finding.id}: {finding.message}" for finding in step.reply.findings]
     text = "\n".join([step.reply.summary, *findings]).strip()
-    return Feedback(f"The verdict of {step.node} was {step.reply.verdict or 'done'}", text, step.id)
+    title = f"The verdict of {step.label} was {step.reply.verdict}" if step.reply.verdict else f"{step.label} is done"
+    return Feedback(title, text, step.id)

@@ -89,6 +89,7 @@ class Checked(Tagged, frozen=True, tag="checked"):
     reports: tuple[str, ...] = ()
     digest: str = ""
     items: tuple[str, ...] = ()
+    complained: bool = False  # it printed on standard error alone
 
 
 class Merged(Tagged, frozen=True, tag="merged"):

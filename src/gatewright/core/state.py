@@ -40,6 +40,10 @@ class Step:
     def place(self) -> Place:
         return self.node, self.copy
 
+    @property
+    def label(self) -> str:
+        return f"{self.node}[{self.copy}]" if self.copy else self.node
+
 
 @dataclass
 class Dossier:

@@ -62,7 +62,9 @@ def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspa
     files = order.site.repo.files(order.candidate.commit)
     if missing := reports.untracked(briefing.needed, files):
         raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
-    for name in reports.untracked((report.name for report in briefing.own_reports), files):
+    for name in reports.untracked(
+        [*(report.name for report in briefing.own_reports), *reports.exhibited(order)], files
+    ):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
     prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace.out, files))
     prompt = prompt.encode(errors="backslashreplace").decode()
@@ -87,6 +89,7 @@ def _collect(order: Order, workspace: Workspace, reply: Reply) -> Worked:
     written = reports.collect(order, workspace)
     if order.shape.edits(order.node):
         candidate, discarded = candidates.snapshot(order, workspace)
+        written = tuple(dict.fromkeys(written + reports.collect_ignored(order, workspace, candidate.commit)))
     else:
         candidate, discarded = None, candidates.printable(path for path in workspace.changed() if path not in written)
     return Worked(reply, candidate, written, reports.digest(order), discarded[:100])

@@ -45,7 +45,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
     if failure := preparation.prepare(order, workspace, commit):
         return Checked(False, 1, f"`setup` fails with this change: {order.spec.config.setup}\n{failure.output}")
     given = [name for name in order.reports if prose.mentions(command, name)]
-    wanted = _named_as_evidence(order) if job.purpose == "node" else []
+    wanted = order.shape.passed_on(order.node) if job.purpose == "node" else []
     files = order.site.repo.files(commit) if given or wanted else []
     loose = reports.untracked([*wanted, *given], files)
     for name in loose:
@@ -68,15 +68,12 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
     code = result.code if result.ending == "exited" else None
     passed = code is not None and holds(job.check.predicate, code, result.stdout)
     items = _items(order, result.stdout) if job.purpose == "node" else ()
-    return Checked(passed, code, result.output, passed and again, tuple(written), reports.digest(order), items)
+    complained = bool(result.output.strip()) and not result.stdout.strip()
+    digest = reports.digest(order)
+    return Checked(passed, code, result.output, passed and again, tuple(written), digest, items, complained)
 
 
 def _items(order: Order, printed: str) -> tuple[str, ...]:
     node = order.shape.nodes[order.node]
     lines = printed.splitlines() if isinstance(node, CheckNode) and node.gatewright.items else []
     return tuple(line.strip()[:4000] for line in lines if line.strip())[: MOST_ITEMS + 1]
-
-
-def _named_as_evidence(order: Order) -> list[str]:
-    evidence = [text for edge in order.shape.outgoing[order.node] for text in edge.evidence]
-    return list(dict.fromkeys(filter(None, map(prose.path_in, evidence))))

@@ -67,6 +67,9 @@ def complete(
         values[TEST_SLOT] = config.test
     if goal and GOAL_SLOT in used and GOAL_SLOT not in values:
         values[GOAL_SLOT] = goal
+    if "goal" in document:
+        # A template's own sentence may follow the task, which as typed has no full stop.
+        document = {**document, "goal": re.sub(r"(\{\{\s*task\s*\}\}) (?=[A-Z])", "\\1\n\n", document["goal"])}
     filled = instantiate(fill_slots(document, values))
     if not goal or (values.get(GOAL_SLOT) == goal and GOAL_SLOT in slots_in({"goal": document.get("goal", "")})):
         goal = filled.get("goal", "")

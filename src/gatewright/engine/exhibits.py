@@ -1,5 +1,6 @@
 """Fetches what a briefing refers to, from git and the run's files, and puts it where the agent can read it."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,19 +16,22 @@ INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 def gather(order: Order, briefing: Briefing, out: Path, files: list[str]) -> Setting:
     candidate = order.candidate
-    reports.hand_over(order, briefing.reports, out)
+    # Where the work itself has a later version, that is the one to look at.
+    current = [name for name in briefing.reports if name not in briefing.earlier or not reports.is_tracked(name, files)]
+    reports.hand_over(order, current, out)
     reports.hand_back(order, briefing.drafts, out)
     evidence = out / ".evidence"
     evidence.mkdir()
     return Setting(
         out=str(out),
         base=candidate.base,
-        turf=order.shape.turf(order.node),
+        turf=[path for path in order.shape.turf(order.node) if all(path != r.name for r in briefing.own_reports)],
         has_work=not candidate.is_empty,
         constraints=order.shape.graph.constraints,
         feedback=[_feedback(order, item, evidence) for item in briefing.feedback],
         exhibits=[
-            *_reports(briefing, out),
+            *_reports(briefing, current, out),
+            *([Exhibit("The graph", json.dumps(order.spec.document, indent=1))] if briefing.sees_graph else []),
             *_files(order, briefing, files),
             *([_diff(order, evidence)] if briefing.sees_diff else []),
         ],
@@ -44,11 +48,11 @@ def _feedback(order: Order, item: Feedback, evidence: Path) -> Exhibit:
     return Exhibit(item.title, item.text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
 
 
-def _reports(briefing: Briefing, out: Path) -> Iterator[Exhibit]:
-    for name in briefing.reports:
-        path = out / name
+def _reports(briefing: Briefing, names: list[str], out: Path) -> Iterator[Exhibit]:
+    for name in names:
+        path, age = out / name, ", from before the latest change to the work" if name in briefing.earlier else ""
         text = _text(path.read_bytes()) if path.is_file() else "\n".join(map(str, reports.files_of(path)))
-        yield Exhibit(f"The report {name}", text, str(path))
+        yield Exhibit(f"The report {name}{age}", text, str(path))
 
 
 def _files(order: Order, briefing: Briefing, files: list[str]) -> Iterator[Exhibit]:

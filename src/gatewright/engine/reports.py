@@ -62,6 +62,19 @@ def collect(order: Order, workspace: Workspace) -> tuple[str, ...]:
     return tuple(report_name(name, order.copy) for name in names if is_kept(order, name))
 
 
+def exhibited(order: Order) -> list[str]:
+    """An editing node's outputs that others are to look at. Where git ignores one, it has to travel as a report."""
+    node = order.shape.agents[order.node]
+    wanted = {*order.shape.passed_on(node.id), *order.reports} - {report.name for report in order.shape.reports(node)}
+    return [output.name for output in order.shape.outputs(node) if output.name in wanted]
+
+
+def collect_ignored(order: Order, workspace: Workspace, commit: str) -> tuple[str, ...]:
+    names = exhibited(order)
+    ignored = untracked(names, order.site.repo.files(commit)) if names else []
+    return tuple(report_name(name, order.copy) for name in ignored if keep(order, workspace.path, name))
+
+
 def _stored(order: Order, name: str) -> Path:
     return order.folder / "reports" / report_name(name, order.copy)
 

@@ -27,6 +27,16 @@ def output_in(text: str) -> Output | None:
     return Output(name, mandatory=not name.endswith("/") and match["rest"][:1] in ("", ":")) if name else None
 
 
+def outputs_in(text: str) -> Iterator[Output]:
+    """That one, and the others of a list such as "PLAN.md, or REBUT.md if it is not ready"."""
+    for number, part in enumerate(re.split(r",? (?:or|and) |, ", text)):
+        if not (output := output_in(part if number else text)):
+            return
+        yield Output(output.name, output.mandatory and not number)
+        if part.strip(" `") != output.name:
+            return
+
+
 def path_in(text: str) -> str | None:
     output = output_in(text)
     return output.name if output else None
@@ -48,6 +58,10 @@ def means_diff(text: str) -> bool:
 
 def means_check_output(text: str) -> bool:
     return re.search(r"\b(output|results?|log)$", text.strip(), re.IGNORECASE) is not None
+
+
+def means_graph(text: str) -> bool:
+    return re.fullmatch(r"(the|this) graph( document)?", text.strip(), re.IGNORECASE) is not None
 
 
 def means_run_notes(text: str) -> bool:

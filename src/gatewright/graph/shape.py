@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from gatewright.graph import prose, topology
-from gatewright.graph.document import Agent, CheckNode, Edge, Gate, Graph, Loop, Node, Predicate, StopNode
+from gatewright.graph.document import Agent, Bar, CheckNode, Edge, Gate, Graph, Loop, Node, Predicate, StopNode
 from gatewright.graph.predicate import read_predicate
 
 CRITIC_VERDICTS = ("pass", "fail", "invalid-evidence")
@@ -146,7 +146,7 @@ class Shape:
         outputs = [output.name.rstrip("/") for output in self.outputs(agent)]
         paths = [path for path in owned if re.search(r"[/.*]", path) or path in self._tracked or path in outputs]
         paths += [path for path in owned if path not in paths and f"{path}/" in agent.owns]
-        return [*owned, *outputs] if agent.owns and len(paths) == len(agent.owns) else []
+        return list(dict.fromkeys([*owned, *outputs])) if agent.owns and len(paths) == len(agent.owns) else []
 
     # Loops, innermost first
 
@@ -171,6 +171,12 @@ class Shape:
     def commands_in(self, texts: Iterable[str]) -> list[Check]:
         commands = dict.fromkeys(map(prose.command_in, texts))
         return [Check(command) for command in commands if command and command in self._commands]
+
+    def bars(self, critic: str) -> list[Bar]:
+        """Those of the loops that its verdict can turn. The bar of an outer loop is for whoever judges the whole."""
+        turned = self.loops_turned_by(self.outgoing[critic])
+        bars = [[loop.bar for loop in loops if loop.bar] for loops in (turned, self.loops_of(critic))]
+        return bars[0] or bars[1][:1]
 
     def bar_checks(self, node: str) -> list[Check]:
         """The commands that must exit 0 before this critic's pass counts."""
@@ -197,11 +203,16 @@ class Shape:
         return list(filter(None, (prose.path_in(text) for edge in covered for text in edge.evidence)))
 
     def outputs(self, node: Agent) -> list[prose.Output]:
-        return [output for output in map(prose.output_in, node.outputs) if output]
+        return [output for text in node.outputs for output in prose.outputs_in(text)]
 
     def reports(self, node: Agent) -> list[prose.Output]:
         """The outputs that are kept with the run instead of being part of the change."""
         return [output for output in self.outputs(node) if not node.edits or self._is_note(output.name)]
+
+    def passed_on(self, node: str) -> list[str]:
+        """The files that its outgoing edges name as evidence."""
+        evidence = [text for edge in self.outgoing[node] for text in edge.evidence]
+        return list(dict.fromkeys(filter(None, map(prose.path_in, evidence))))
 
     def _is_note(self, name: str) -> bool:
         owned = any(name in self.owned(agent.id) for agent in self.agents.values() if agent.edits)
