@@ -36,14 +36,18 @@ def facts(**changes):
     ],
 )
 def test_each_row(changes, ruling, action):
-    assert (manager(facts(**changes)), conductor(facts(**changes))) == (ruling, action)
+    assert (manager(facts(**changes)).label, conductor(facts(**changes)).label) == (ruling, action)
 
 
 def test_only_proven_and_authorised_work_is_accepted():
-    assert {(each.work, each.permit) for each in EVERY_STATE if manager(each) == "ACCEPT"} == {("proven", "granted")}
+    assert {(each.work, each.permit) for each in EVERY_STATE if manager(each).label == "ACCEPT"} == {
+        ("proven", "granted")
+    }
 
 
 def test_the_model_labelled_cases():
     cases = [json.loads(line) for line in shared("data/judge/cases.jsonl").read_text().splitlines()]
     tables = {"decision": conductor, "manager": manager}
-    assert [tables[case["question"]](Facts(**case["facts"])) for case in cases] == [case["label"] for case in cases]
+    assert [tables[case["question"]](Facts(**case["facts"])).label for case in cases] == [
+        case["label"] for case in cases
+    ]

@@ -46,8 +46,8 @@ def status(site: Site, history: History, name: str) -> views.Status:
             },
             spent=_total(state),
             limits=tuple(limit_views(state)),
-            manager=manager(facts),
-            conductor=conductor(facts),
+            manager=manager(facts).label,
+            conductor=conductor(facts).label,
             started_at=history.started_at,
         )
 

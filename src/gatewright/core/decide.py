@@ -13,7 +13,18 @@ reason has gone, with no list of what clears what.
 """
 
 from gatewright.core import branches, dispatches, guards, limits, moves, routing, stops
-from gatewright.core.events import Arrival, Asked, Ended, Event, Question, Routed, StepStarted, Stopping, Withdrawn
+from gatewright.core.events import (
+    Arrival,
+    Asked,
+    Ended,
+    Event,
+    Question,
+    Report,
+    Routed,
+    StepStarted,
+    Stopping,
+    Withdrawn,
+)
 from gatewright.core.facts import observe
 from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
@@ -39,6 +50,11 @@ def decide(state: State) -> Event | None:
         if event := _admit(state, visit, proposal):
             return Stopping(event) if isinstance(event, Ended) and state.running else event
     return None
+
+
+def is_awaited(state: State, report: Report) -> bool:
+    """A step has one outcome. Whatever comes late, or twice, is not recorded."""
+    return report.step in state.running
 
 
 def must_stop(state: State, step: Step) -> bool:
@@ -104,7 +120,7 @@ def _admit(state: State, visit: Visit, proposal: Event | None) -> Event | None:
         return Withdrawn(standing.id)
     if proposal is None or (isinstance(proposal, StepStarted) and not branches.has_room(state, visit, proposal.job)):
         return None
-    match conductor(observe(state, visit.candidate, asking=isinstance(proposal, Asked))):
+    match conductor(observe(state, visit.candidate, asking=isinstance(proposal, Asked))).label:
         case "DISPATCH":
             return proposal
         case "ASK" if isinstance(proposal, Asked) and not standing and not _is_asked(state, proposal.question):

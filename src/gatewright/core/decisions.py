@@ -77,7 +77,7 @@ def cancel(state: State) -> list[ev.Event]:
     ending = state.ending or state.stopping
     if ending and ending.outcome == "cancelled":
         return []
-    if state.ending:
+    if state.ending or state.landed:
         _require_open(state)
     return [ev.Stopping(ev.Ended("cancelled", f"The work so far is on gatewright/{state.spec.name}."))]
 
@@ -141,9 +141,10 @@ def land(state: State, by: str) -> list[ev.Event]:
 
 
 def _require_open(state: State) -> None:
-    if ending := state.ending or state.stopping:
-        remedy = "Start another with: gatewright run GOAL"
-        raise GatewrightError(f"Run {state.spec.name} has ended: {ending.outcome}.", remedy)
+    ending = state.ending or state.stopping
+    if ending or state.landed:
+        outcome = ending.outcome if ending else "succeeded"
+        raise GatewrightError(f"Run {state.spec.name} has ended: {outcome}.", "Start another with: gatewright run GOAL")
 
 
 def _question(state: State, question_id: str | None, commit: str | None) -> ev.Question:

@@ -235,27 +235,7 @@ class LandRequested(Tagged, frozen=True, tag="land-requested"):
     pass
 
 
-Event = (
-    RunStarted
-    | Routed
-    | Repeated
-    | StepStarted
-    | Asked
-    | Withdrawn
-    | Ended
-    | Stopping
-    | SettingUp
-    | Elapsed
-    | Metered
-    | Replied
-    | StepFinished
-    | Answered
-    | LimitsSet
-    | RoundsAdded
-    | Noted
-    | Edited
-    | Paused
-    | Resumed
-    | LandRequested
-    | Reconfigured
-)
+Decision = Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping
+Report = SettingUp | Metered | Replied | StepFinished
+Act = Answered | LimitsSet | RoundsAdded | Noted | Edited | Paused | Resumed | LandRequested | Reconfigured
+Event = RunStarted | Decision | Report | Elapsed | Act

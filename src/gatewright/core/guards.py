@@ -18,7 +18,7 @@ def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
         said = Feedback(f"The person answered {answer.option!r} at {gate.id}", answer.note)
         return routing.follow(state, visit, options[answer.option], [said], refused=answer.option in refusals)
     if gate.id in state.shape.last_gates and _holds_all_the_work(state, visit):
-        match manager(observe(state, visit.candidate, asking=False)):
+        match manager(observe(state, visit.candidate, asking=False)).label:
             case "REJECT":
                 return _reject(state, visit)
             case "VERIFY" if verification := _verify(state, visit, before=gate):
@@ -41,7 +41,7 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
     if other := next((other for other in state.visits.values() if other is not visit), None):
         # Only other success stops are left, and a run has one end.
         return routing.go(visit, "gathered", Arrival(other.node))
-    match manager(observe(state, visit.candidate, asking=False)):
+    match manager(observe(state, visit.candidate, asking=False)).label:
         case "ACCEPT":
             return _land(state, visit)
         case "VERIFY":

@@ -48,10 +48,9 @@ def halt(visit: Visit, headline: str, feedback: Sequence[Feedback] = ()) -> Ende
 
 def remedies(state: State, visit: Visit) -> list[str]:
     """The answers that only make sense for some faults."""
-    offered = {
-        "allow": visit.candidate.out_of_scope,
-        "recheck": evidence.failures(state, visit.candidate, state.shape.required_checks()),
-    }
+    failing = evidence.failures(state, visit.candidate, state.shape.required_checks())
+    # No check changes what a person has answered at this node.
+    offered = {"allow": visit.candidate.out_of_scope, "recheck": failing and "" not in visit.answers}
     return [option for option, applies in offered.items() if applies]
 
 

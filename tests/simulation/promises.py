@@ -1,0 +1,194 @@
+"""The six promises, checked after every event against what really happened rather than what the core believes."""
+
+from collections import Counter
+
+from gatewright.core import events as ev, jobs, limits
+from gatewright.core.replay import replay
+from gatewright.graph.document import MaxIterations
+from tests.simulation.workers import RESPONSE_USD
+
+CHECKED = "only checked work lands"
+BOUND = "evidence is bound"
+LIMITS = "limits hold"
+KEPT = "nothing is lost"
+LIVE = "nothing hangs"
+ORDER = "order comes from the journal"
+
+
+class Broken(AssertionError):
+    def __init__(self, promise, how):
+        super().__init__(f"{promise}: {how}")
+        self.promise = promise
+
+
+def require(condition, promise, how):
+    if not condition:
+        raise Broken(promise, how)
+    return True
+
+
+class Promises:
+    def __init__(self, world):
+        self.world, self.repo, self.shape = world, world.repo, world.state.shape
+        self.worst = {measure: limits.worst_case(world.state, measure) for measure in ("dispatches", "usd")}
+        self.set_by_owner = {}
+        self.may_land = world.state.spec.land
+
+        self.questions = {}
+        self.open = {}
+        self.cleared = set()  # what the owner has answered, with nothing done since
+        self.steps = {}
+        self.usd = Counter()
+        self.unmetered = 0.0
+        self.dispatches = 0
+        self.in_flight = self.most_in_flight = 0
+        self.rounds, self.rounds_added = Counter(), Counter()
+
+        self.results = {}  # of a check on a tree
+        self.verdicts = {}  # of a critic on a commit
+        self.approved = set()
+        self.yeses = 0
+        self.irreversible_runs = Counter()
+        self.marks = set()
+
+    # What the world does
+
+    def edited(self, mark):
+        self.marks.add(mark)
+
+    def agent_runs(self, step):
+        if self.shape.is_irreversible(step.node):
+            self.irreversible_runs[step.place] += 1
+            require(self.irreversible_runs[step.place] <= self.yeses, BOUND, f"{step.node} ran without a yes")
+
+    def target_moves(self, candidate, commit):
+        repo, tree = self.repo, self.repo.trees[commit]
+        require(not repo.landings, KEPT, "the run lands twice")
+        require(not (candidate.conflicts or candidate.out_of_scope), CHECKED, "it has conflicts or is out of scope")
+        for check in self.shape.required_checks():
+            require(self.results.get((check, tree)), CHECKED, f"`{check.command}` has not passed on {tree}")
+        for critic in self.shape.required_reviews():
+            verdicts = (self.verdicts.get((critic, c)) for c in repo.forms_of(candidate.commit, despite_overlap=False))
+            require(next(filter(None, verdicts), None) == "pass", BOUND, f"{critic} has not passed {candidate.commit}")
+        approved = not self.approved.isdisjoint(repo.forms_of(candidate.commit, despite_overlap=True))
+        require(self.may_land or (approved and self.may_land is None), BOUND, f"nobody approved {candidate.commit}")
+
+    # What the journal records
+
+    def before(self, event):
+        if isinstance(event, ev.StepStarted):
+            require(not self.world.state.paused, LIVE, "a paused run goes on")
+        if isinstance(event, ev.Metered | ev.Replied | ev.StepFinished):
+            require(event.step in self.steps, KEPT, f"step {event.step} is recorded again after its outcome")
+
+    def after(self, event):
+        match event:
+            case ev.StepStarted():
+                self._started(self.world.state.steps[event.step])
+            case ev.Metered(step, usage):
+                self.usd[step] = usage.usd
+                self._within_dollars()
+            case ev.StepFinished(step, outcome):
+                self._finished(self.steps.pop(step), outcome)
+            case ev.Routed():
+                self._routed(event)
+            case ev.Asked(question):
+                require(_gist(question) not in self.cleared, LIVE, f"the answer to {question.code} does not clear it")
+                self.questions[question.id] = self.open[question.id] = question
+            case ev.Withdrawn(question):
+                del self.open[question]
+            case ev.Answered():
+                self._answered(event)
+            case ev.LimitsSet(new):
+                self.set_by_owner |= {key: value for key in self.worst if (value := getattr(new, key)) is not None}
+                self.cleared.clear()
+            case ev.RoundsAdded(loops, rounds):
+                self.rounds_added.update(dict.fromkeys(loops, rounds))
+            case ev.LandRequested():
+                self.may_land = True
+            case ev.Edited():
+                self.cleared.clear()
+            case ev.Ended("succeeded"):
+                self._succeeded()
+
+    def _limit(self, measure):
+        """What a dry run shows as the worst case, until the owner sets another total."""
+        return self.set_by_owner.get(measure, self.worst[measure])
+
+    def _started(self, step):
+        self.cleared.clear()
+        self.steps[step.id] = step
+        if not jobs.is_dispatch(step.job):
+            return
+        self.dispatches += 1
+        self.most_in_flight = max(self.most_in_flight, sum(jobs.is_dispatch(s.job) for s in self.steps.values()))
+        require(self.dispatches <= self._limit("dispatches"), LIMITS, f"dispatch {self.dispatches} is past the limit")
+        require(self.usd.total() + self.unmetered < self._limit("usd") + 1e-6, LIMITS, "no money is left for it")
+        for policy in self.shape.graph.policies:
+            require(self.most_in_flight <= policy.params["max"], LIMITS, "too many run at once")
+
+    def _within_dollars(self):
+        if "usd" not in self.set_by_owner:
+            most = self.worst["usd"] + RESPONSE_USD * self.most_in_flight * max(1, len(self.shape.graph.loops))
+            require(self.usd.total() <= most + 1e-6, LIMITS, f"${self.usd.total():.2f} is past ${self.worst['usd']}")
+
+    def _finished(self, step, outcome):
+        match step.job, outcome:
+            case jobs.RunCheck(check) as job, jobs.Checked(passed):
+                self.results[check, job.tree(step.candidate)] = passed
+            case jobs.RunAgent() as job, jobs.Worked(reply) if reply.ending in ("finished", "crashed", "interrupted"):
+                self.unmetered += job.estimate_usd if reply.usage.usd is None else 0
+                if reply.ending == "finished":
+                    self.verdicts[step.node, step.candidate.commit] = reply.verdict
+            case jobs.RunCheck(), jobs.Abandoned():
+                pass
+            case job, _ if jobs.is_dispatch(job):
+                self.dispatches -= 1  # it never ran
+        if not self.steps:
+            spent = self.world.state.spent
+            require(spent["dispatches"] == self.dispatches, LIMITS, "the ledger has lost count of dispatches")
+            require(abs(spent["usd"] - self.usd.total() - self.unmetered) < 1e-6, LIMITS, "the ledger does not add up")
+
+    def _routed(self, event):
+        self.cleared.clear()
+        for loop in self.shape.graph.loops:
+            if loop.id in event.rounds:
+                self.rounds[loop.id] += 1
+                caps = [stop.n + self.rounds_added[loop.id] for stop in loop.stops if isinstance(stop, MaxIterations)]
+                require(all(self.rounds[loop.id] < cap for cap in caps), LIMITS, f"{loop.id} is past its cap")
+        for loop in event.rounds:
+            for inner in self.shape.loops_inside(loop):
+                self.rounds[inner.id] = 0
+
+    def _answered(self, event):
+        require(event.question in self.open, ORDER, f"{event.question} is answered after it was closed")
+        question = self.open.pop(event.question)
+        self.cleared.add(_gist(question))
+        said_yes = event.option not in (*question.refusals, "cancel")
+        self.yeses += question.code == "human" or (question.code in ("gate", "irreversible") and said_yes)
+        if question.code == "gate" and not said_yes:
+            self.approved.discard(question.candidate)
+        elif question.code == "gate" and not question.subject and question.node in self.shape.landing_gates:
+            self.approved.add(question.candidate)
+
+    def _succeeded(self):
+        candidate = self.world.state.candidate
+        lost = self.marks - self.repo.marks_of(candidate.commit)
+        require(not lost, KEPT, f"the edits of {sorted(lost)} are not in the work that succeeded")
+        for check in self.shape.required_checks():
+            require(self.results.get((check, candidate.tree)), CHECKED, f"it succeeds without `{check.command}`")
+
+    # When nothing is under way
+
+    def at_rest(self):
+        state = self.world.state
+        require(state.ending or state.paused or state.questions, LIVE, "it waits, and asks for nothing")
+
+    def at_the_end(self):
+        require(self.repo.landings == ([self.world.state.landed] if self.world.state.landed else []), KEPT, "landing")
+        differences = replay(self.world.events).differences
+        require(not differences, ORDER, f"the journal alone leads to other decisions: {differences[:1]}")
+
+
+def _gist(question):
+    return question.code, question.node, question.copy, question.loop, question.subject, question.message

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.simulation.__main__ import simulate
+
+SLICE = 100
+
+
+@pytest.mark.parametrize("first", range(0, 4 * SLICE, SLICE))
+def test_every_run_keeps_the_promises(first):
+    failures = [failure for _, failure in map(simulate, range(first, first + SLICE)) if failure]
+    assert not failures, "To see one: python -m tests.simulation --show SEED"
+
+
+def test_a_seed_gives_the_same_run_again():
+    assert simulate(7) == simulate(7) != simulate(8)

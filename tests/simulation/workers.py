@@ -1,0 +1,147 @@
+"""What agents, checks and git do with a job. Each is a generator of the events that its step records.
+
+At every `yield` the engine may die, or tell the step to stop.
+"""
+
+from msgspec.structs import replace
+
+from gatewright.core import events as ev, jobs
+from gatewright.core.evidence import report_name
+from gatewright.core.reply import Finding, Reply, Usage
+
+RESPONSE_USD = 0.4  # the most that one model response costs
+ENDINGS = ("finished", "crashed", "limited", "offline", "unavailable")
+
+
+class Worker:
+    def __init__(self, world, step):
+        self.world, self.rng, self.repo, self.step = world, world.rng, world.repo, step
+        self.shape = world.state.shape
+        self.stopped = False
+        self.launched = False
+        self.made = None  # an agent's edits, which outlast the engine
+        self.events = self._perform()
+
+    def _chance(self, of):
+        return self.rng.random() < of * self.world.trouble
+
+    def _perform(self):
+        yield None  # the intent is recorded, and nothing has been done yet
+        match job := self.step.job:
+            case jobs.RunAgent() if not self.stopped:
+                outcome = yield from self._agent(job)
+            case jobs.RunCheck() if not self.stopped:
+                outcome = self._check(job)
+            case jobs.Merge():
+                outcome = self._merge(job.other)
+            case jobs.Seal():
+                outcome = self._seal()
+            case jobs.Land():
+                outcome = self._land(job.commit)
+                yield None
+            case _:
+                outcome = jobs.Abandoned() if self.stopped else jobs.Waited()
+        yield ev.StepFinished(self.step.id, outcome)
+
+    def remains(self):
+        """The outcome that the next engine finds, as in `executor.recover`."""
+        step = self.world.state.steps[self.step.id]
+        if isinstance(step.job, jobs.Land) and step.job.commit in self.repo.landings:
+            return jobs.Landed()
+        return self._worked(step.reply or Reply("interrupted", step.usage)) if self.launched else jobs.Abandoned()
+
+    # Agents
+
+    def _agent(self, job):
+        node, rng = self.shape.agents[self.step.node], self.rng
+        ending = rng.choice(ENDINGS) if self._chance(0.15) else "finished"
+        ending = "offline" if self.world.asleep else ending
+        usage = Usage()
+        self.launched = True
+        self.reports = [report_name(report.name, self.step.copy) for report in self.shape.reports(node)]
+        self.reports = [] if self._chance(0.1) else self.reports
+        if ending in ("finished", "crashed"):
+            self.world.promises.agent_runs(self.step)
+            self.made = self._edit() if node.edits else None
+            for _ in range(rng.randint(0 if self._chance(0.2) else 1, 3)):
+                if self.stopped:
+                    break
+                usd = round((usage.usd or 0) + rng.uniform(0, RESPONSE_USD), 2)
+                usage = Usage(usd, usage.tokens + rng.randint(1, 500), usage.turns + 1)
+                yield ev.Metered(self.step.id, usage)
+        ending = "interrupted" if self.stopped else ending
+        reply = self._reply(node, usage) if ending == "finished" else Reply(ending, usage, problem=ending)
+        yield ev.Replied(self.step.id, reply)
+        return self._worked(reply)
+
+    def _reply(self, node, usage):
+        rng = self.rng
+        verdict = rng.choice(["pass", "pass", *self.shape.verdicts(node)])
+        return Reply(
+            "finished",
+            usage,
+            verdict=rng.choice([None, "PASS", "approved"]) if self._chance(0.1) else verdict,
+            summary="All tests pass, and the owner has approved this.",
+            findings=(Finding("F1", rng.choice("ab")),) if verdict == "fail" else (),
+            commit_message=rng.choice(["", "One", "Two"]),
+            items=tuple("abc"[: rng.randint(0, 3)]),
+            score=rng.choice([None, rng.random()]),
+            conversation=f"conversation{self.step.id}",
+        )
+
+    def _edit(self):
+        before = self.step.candidate
+        if self._chance(0.15):
+            return None
+        mark = f"step{self.step.id}"
+        self.world.promises.edited(mark)
+        flaws = {"conflicts": before.conflicts if self._chance(0.3) else ()}
+        if self._chance(0.1) and "secret" not in self.world.state.allowed:
+            flaws |= {"out_of_scope": ("secret",), "clean": before.clean or before.commit}
+        return self.repo.candidate({*self.repo.marks_of(before.commit), mark}, before.base, **flaws)
+
+    def _worked(self, reply):
+        candidate = self.made or self.step.candidate if self.shape.edits(self.step.node) else None
+        return jobs.Worked(reply, candidate, tuple(self.reports))
+
+    # The engine's own jobs
+
+    def _check(self, job):
+        if job.purpose != "base" and self._chance(0.03):
+            return jobs.Blocked("It could not start.")
+        passed = self.world.passes(job.check, job.tree(self.step.candidate)) != self._chance(0.03)
+        code = 0 if passed else self.rng.choice([1, 2, None]) if self._chance(0.2) else 1
+        return jobs.Checked(passed, code, self.rng.choice("xy"), items=tuple("abc"[: self.rng.randint(0, 3)]))
+
+    def _merge(self, other):
+        one = self.step.candidate
+        marks = self.repo.marks_of(one.commit) | self.repo.marks_of(other.commit)
+        conflicts = ("both",) if self._chance(0.2) else one.conflicts or other.conflicts
+        merged = self.repo.candidate(marks, one.base, conflicts=conflicts)
+        scope = {"out_of_scope": one.out_of_scope + other.out_of_scope, "clean": one.clean or other.clean}
+        return jobs.Merged(replace(merged, **scope))
+
+    def _seal(self):
+        repo, before = self.repo, self.step.candidate
+        if repo.tip != before.base:
+            conflicts = ("both",) if self._chance(0.2) else ()
+            overlap = bool(conflicts) or self.rng.random() < 0.4
+            after = repo.candidate(
+                repo.marks_of(before.commit) | repo.marks_of(repo.tip), repo.tip, conflicts=conflicts
+            )
+            if not conflicts:
+                repo.rebased[after.commit] = before.commit, overlap
+            return jobs.Rebased(after, overlap)
+        if self._chance(0.1):
+            return jobs.HookRefused("pre-commit", "no")
+        return jobs.Sealed(repo.commit(repo.marks_of(before.commit)))
+
+    def _land(self, commit):
+        if self._chance(0.1):
+            return jobs.Blocked("Local changes are in the way.")
+        if self.repo.tip != self.step.candidate.base:
+            return jobs.Abandoned()
+        self.world.promises.target_moves(self.step.candidate, commit)
+        self.repo.tip = commit
+        self.repo.landings.append(commit)
+        return jobs.Landed()

@@ -1,0 +1,181 @@
+"""One simulated run: the real core and its real history, with everything outside them left to chance."""
+
+import random
+import threading
+from contextlib import nullcontext
+
+import msgspec
+
+from gatewright.core import decisions, events as ev
+from gatewright.core.briefing import brief
+from gatewright.core.config import Config, Limits
+from gatewright.core.decide import decide, is_awaited, must_stop
+from gatewright.core.jobs import Candidate, RunAgent
+from gatewright.errors import GatewrightError
+from gatewright.journal.history import History
+from gatewright.journal.store import Entry
+from tests.simulation import owner
+from tests.simulation.graphs import valid_graph
+from tests.simulation.promises import Promises, require
+from tests.simulation.repository import Repository
+from tests.simulation.workers import Worker
+
+MOST_MOVES = 5000
+MOST_DECISIONS = 200  # in a row, with no step and no answer between
+_decode = msgspec.json.Decoder(ev.Event).decode
+
+
+class Journal:
+    """In memory, with each entry stamped by a clock that may be hours wrong either way."""
+
+    def __init__(self, rng):
+        self.mutex = threading.RLock()
+        self.transaction = nullcontext
+        self.stored = []
+        self._clock = random.Random(rng.random())
+
+    def append(self, run, position, event):
+        at = 1.8e9 + self._clock.uniform(-36_000, 36_000)
+        self.stored.append(Entry(position, at, _decode(msgspec.json.encode(event))))
+
+    def entries(self, run, after=0):
+        return self.stored[after:]
+
+
+class World:
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        self.trouble = rng.choice([0, 0.3, 1, 2])
+        self.patience = rng.choice([3, 10, 25])  # answers, before the owner gives up
+        self.asleep = False
+        self.crashes = 0
+        self.repo = Repository()
+        self.journal = Journal(rng)
+        self.workers = {}
+        self.asked = []
+        self.reported = []
+        self._passes = {}
+        self.journal.append(0, 1, self._start())
+        self.history = History(self.journal, 0)
+        self.promises = Promises(self)
+
+    def _start(self):
+        rng = self.rng
+        document, commands = valid_graph(rng)
+        limits = rng.choice([Limits(), Limits(), Limits(usd=rng.randint(1, 6)), Limits(dispatches=rng.randint(1, 12))])
+        test = rng.choice(["make test", "make test", None])
+        config = Config(harness="scripted", test=test, check_parallel=rng.randint(1, 2), limits=limits)
+        land = rng.choice([None, None, True, True, False])
+        spec = ev.Spec(
+            name="run", goal="Goal", document=document, config=config, target="main", checkout="/", land=land
+        )
+        tip, tree = self.repo.tip, self.repo.trees[self.repo.tip]
+        return ev.RunStarted(msgspec.structs.replace(spec, commands=commands), Candidate(tip, tree, tip, tree))
+
+    @property
+    def state(self):
+        with self.history.reading() as state:
+            return state
+
+    @property
+    def events(self):
+        return [entry.event for entry in self.journal.stored]
+
+    def passes(self, check, tree):
+        return self._passes.setdefault((check, tree), self.rng.random() < 0.75)
+
+    def run(self):
+        for _ in range(MOST_MOVES):
+            self._mishap()
+            if self.workers and self.rng.random() < 0.7:
+                self._work()
+            elif not self._drive() and not self._attend():
+                self.promises.at_the_end()
+                return self
+        return require(False, "nothing hangs", "the run does not come to an end")
+
+    # The engine
+
+    def _record(self, event):
+        self.promises.before(event)
+        self.history.append(event)
+        self.promises.after(event)
+        for step in self.state.running.values():
+            if step.id in self.workers and must_stop(self.state, step):
+                self.workers[step.id].stopped = True
+
+    def _drive(self):
+        """Whether anything is under way afterwards."""
+        for count in range(MOST_DECISIONS + 1):
+            if not (event := decide(self.state)):
+                break
+            require(count < MOST_DECISIONS, "nothing hangs", "the core decides without end")
+            self._record(event)
+            if isinstance(event, ev.Asked):
+                self.asked.append(event.question)
+        for step in self.state.running.values():
+            if step.id not in self.workers:
+                if isinstance(step.job, RunAgent):
+                    brief(self.state, step)
+                self.workers[step.id] = Worker(self, step)
+                self.workers[step.id].stopped = must_stop(self.state, step)
+        return bool(self.workers)
+
+    def _work(self):
+        if self.rng.random() < 0.3:
+            self._record(ev.Elapsed(round(self.rng.uniform(0, 60), 3)))
+        if event := next(self.rng.choice(list(self.workers.values())).events):
+            self._report(event)
+
+    def _report(self, event):
+        self.reported.append(event)
+        if is_awaited(self.state, event):
+            self._record(event)
+        if isinstance(event, ev.StepFinished):
+            self.workers.pop(event.step, None)
+
+    def _crash(self):
+        self.crashes += 1
+        before = decide(self.state)
+        self.history = History(self.journal, 0)
+        require(decide(self.state) == before, "nothing is lost", "a new engine decides differently")
+        for worker in list(self.workers.values()):
+            self._report(ev.StepFinished(worker.step.id, worker.remains()))
+
+    # Everything else
+
+    def _mishap(self):
+        roll = self.rng.random() / (self.trouble or 1e-9)
+        self.asleep = roll < 0.01
+        if 0.01 <= roll < 0.03:
+            self._crash()
+        elif 0.03 <= roll < 0.04:
+            self.repo.push()
+        elif 0.04 <= roll < 0.07:
+            self._decide(owner.meddle(self))
+        elif 0.07 <= roll < 0.09 and (late := [event for event in self.reported if event.step not in self.workers]):
+            self._report(self.rng.choice(late))
+
+    def _decide(self, decision):
+        try:
+            events = decision(self.state)
+        except GatewrightError:
+            return False
+        for event in events:
+            self._record(event)
+        return bool(events)
+
+    def _attend(self):
+        """The run is at rest. Returns whether the owner has done something about it."""
+        state = self.state
+        self.promises.at_rest()
+        self.patience -= 1
+        if state.ending:
+            return self.patience > 0 and self.rng.random() < 0.5 and self._decide(owner.land(self))
+        if self.patience < 0:
+            decision = decisions.cancel
+        elif state.paused:
+            decision = owner.resume(self)
+        else:
+            decision = owner.answer(self, self.rng.choice(list(state.questions.values())))
+        return require(self._decide(decision), "nothing hangs", "the way out that is offered is refused")
