@@ -10,9 +10,9 @@ from gatewright.graph.own_rules.survey import Survey
 
 RULES = (
     routes.no_entry,
+    routes.halts_at_once,
     routes.check_no_command,
     routes.empty_cycle,
-    stops.loop_no_limit,
     stops.then_unbounded,
     routes.cap_no_max,
     conversations.critic_inherits,
@@ -22,6 +22,7 @@ RULES = (
     irreversible.needs_remote,
     routes.result_no_edge,
     routes.edge_never_taken,
+    routes.required_to_fail,
     routes.no_fan_out,
     stops.then_repeats,
     stops.stop_never_due,

@@ -1,12 +1,12 @@
 """The format compares `owns` as exact strings. A run takes them as path prefixes, which can overlap."""
 
-import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
 from gatewright.graph.document import Merge
 from gatewright.graph.issues import Issue, error, warning
 from gatewright.graph.own_rules.survey import Survey
+from gatewright.graph.prose import owned_path
 from gatewright.graph.rules.index import shared_artifacts
 from gatewright.graph.topology import grouped
 from gatewright.graph.wording import listed, shown
@@ -16,11 +16,11 @@ DEEPEST_PREFIX = 64  # or the prefixes of one absurd path would fill the memory
 
 def owners_overlap(survey: Survey) -> Iterator[Issue]:
     agents = survey.agents.values()
-    claims = dict.fromkeys((_path(entry), agent.id) for agent in agents for entry in agent.owns if is_path(entry))
+    claims = dict.fromkeys((path, name) for name in survey.agents for path in survey.shape.owned(name))
     owners_of = grouped(claims)
-    merged = {_path(entry) for node in survey.graph.nodes if isinstance(node, Merge) for entry in node.merges}
+    merged = {owned_path(entry) for node in survey.graph.nodes if isinstance(node, Merge) for entry in node.merges}
     conflicts = shared_artifacts(agent for agent in agents if agent.is_writer)  # E_OWNERSHIP_CONFLICT has these
-    reported = {(_path(entry), frozenset(owners)) for entry, owners in conflicts.items()}
+    reported = {(owned_path(entry), frozenset(owners)) for entry, owners in conflicts.items()}
     covered = _covered(survey)
     for path in owners_of:
         prefixes = list(_prefixes(path))
@@ -28,22 +28,13 @@ def owners_overlap(survey: Survey) -> Iterator[Issue]:
         if len(owners) > 1 and merged.isdisjoint(prefixes) and (path, frozenset(owners)) not in reported:
             yield (error if any(map(covered, owners)) else warning)(
                 "GW_OWNERS_OVERLAP",
-                f"{shown(path or '.')} lies within what is owned by each of {listed(owners)}",
+                f"{shown(path)} lies within what is owned by each of {listed(owners)}",
                 owners,
                 'Narrow their "owns" until none holds another, or list it in the "merges" of a merge node.',
             )
 
 
-def is_path(entry: str) -> bool:
-    return bool(entry) and not re.search(r"\s", entry)
-
-
-def _path(entry: str) -> str:
-    return "/".join(part for part in entry.split("/") if part not in ("", "."))
-
-
 def _prefixes(path: str) -> Iterator[str]:
-    yield ""
     yield from accumulate(path.split("/", DEEPEST_PREFIX)[:-1], lambda folder, name: f"{folder}/{name}")
     yield path
 

@@ -1,12 +1,10 @@
-"""Rules about a loop's stops: that one of them ends it, and that `then` does not start it all again."""
+"""Rules about a loop's stops: that each can be due, and that `then` does not start it all again."""
 
-import math
 from collections.abc import Iterator
 
 from gatewright.graph.document import (
     Agent,
     BarPassed,
-    Budget,
     DiminishingReturns,
     EvidenceInvalid,
     HumanStop,
@@ -19,15 +17,8 @@ from gatewright.graph.own_rules.survey import Survey
 from gatewright.graph.topology import cycles, grouped
 
 
-def loop_no_limit(survey: Survey) -> Iterator[Issue]:
-    for loop in survey.graph.loops:
-        if not any(isinstance(stop, MaxIterations | Budget) for stop in loop.stops):
-            remedy = 'Add {"kind": "max-iterations", "n": 4} or a budget to its stops.'
-            yield error("GW_LOOP_NO_LIMIT", f'loop "{loop.id}" has no cap and no budget', [loop.id], remedy)
-
-
 def then_unbounded(survey: Survey) -> Iterator[Issue]:
-    """A loop that is entered afresh has fresh limits, so a jump out and a way back in never add up to an end."""
+    """As written, this starts the loop afresh for ever. A run would not: only an outer loop's round renews a limit."""
     on_a_cycle = {name: i for i, cycle in enumerate(cycles(grouped(_uncounted_steps(survey)))) for name in cycle}
     for loop in survey.graph.loops:
         for target in _jumps(loop):
@@ -46,7 +37,7 @@ def then_repeats(survey: Survey) -> Iterator[Issue]:
             if target in loop.members:
                 yield warning(
                     "GW_THEN_REPEATS",
-                    f'a stop of loop "{loop.id}" jumps to its member "{target}": once, and then a person is asked',
+                    f'a stop of loop "{loop.id}" jumps to its member "{target}", which a run does only once',
                     [loop.id, target],
                     'For a run that goes on unattended, have "then" name a node outside the loop.',
                 )
@@ -54,16 +45,18 @@ def then_repeats(survey: Survey) -> Iterator[Issue]:
 
 def stop_never_due(survey: Survey) -> Iterator[Issue]:
     for loop in survey.graph.loops:
-        caps = (stop.n for stop in loop.stops if isinstance(stop, MaxIterations) and stop.then not in loop.members)
-        cap = min(caps, default=math.inf)
+        # Of the stops that are due on one pass, the first in the list acts.
+        turns = [(_earliest_pass(stop), index) for index, stop in enumerate(loop.stops)]
+        caps = [turn for turn, stop in zip(turns, loop.stops, strict=True) if _ends(stop, loop)]
+        cap = min(caps, default=None)
         judged = not survey.critics.isdisjoint(loop.members)
-        for stop in loop.stops:
-            if isinstance(stop, BarPassed) and not loop.bar:
+        for turn, stop in zip(turns, loop.stops, strict=True):
+            if isinstance(stop, BarPassed) and not loop.bar and not stop.then:
                 reason, remedy = "the loop has no bar", "Give the loop a bar, or remove the stop."
             elif isinstance(stop, EvidenceInvalid) and not judged:
                 reason, remedy = "no member is a critic", "Remove the stop."
-            elif _earliest_pass(stop) > cap:
-                reason, remedy = f"the cap of {cap} comes first", "Lower its number, or raise the cap."
+            elif cap and turn > cap:
+                reason, remedy = f"the cap of {cap[0]} comes first", "Lower its number, or raise the cap."
             else:
                 continue
             message = f'the {stop.__struct_config__.tag} stop of loop "{loop.id}" is never due: {reason}'
@@ -90,10 +83,14 @@ def _stops_of(loop: Loop) -> str:
     return f"loop:{loop.id}"
 
 
+def _ends(stop: Stop, loop: Loop) -> bool:
+    return isinstance(stop, MaxIterations) and stop.then not in loop.members
+
+
 def _earliest_pass(stop: Stop) -> int:
     match stop:
-        case MaxIterations(n=passes) | HumanStop(every=passes):
+        case MaxIterations(n=passes) | HumanStop(every=passes) | EvidenceInvalid(rounds=passes):
             return passes
-        case DiminishingReturns(rounds=passes) | EvidenceInvalid(rounds=passes):
-            return passes
-    return 1
+        case DiminishingReturns(rounds=rounds):
+            return rounds + 1  # the first pass has none to be compared with
+    return 0

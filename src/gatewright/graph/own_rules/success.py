@@ -18,7 +18,7 @@ def limit_to_success(survey: Survey) -> Iterator[Issue]:
                 "GW_LIMIT_TO_SUCCESS",
                 f'when loop "{loop.id}" runs out, "{target}" leads to success although the work has not passed',
                 [loop.id, target],
-                "Lead that way to a halting stop or a gate. Now, only a failing required check halts it.",
+                "Lead that way to a halting stop or a gate. Now only a required check or review can halt it.",
             )
 
 

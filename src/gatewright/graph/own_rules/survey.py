@@ -19,13 +19,13 @@ class Survey:
         self.graph = graph
         self.surroundings = surroundings
         self.shape = Shape(graph, None, surroundings.commands, ())
-        self.nodes = {node.id: node for node in graph.nodes}
-        self.agents = {name: node for name, node in self.nodes.items() if isinstance(node, Agent)}
+        self.nodes = self.shape.nodes
+        self.agents = self.shape.agents
         self.checks = {name: node for name, node in self.nodes.items() if isinstance(node, CheckNode)}
         self.gates = {name: node for name, node in self.nodes.items() if isinstance(node, Gate)}
         self.critics = {name for name, agent in self.agents.items() if agent.is_critic}
-        back = {edge for loop in graph.loops for edge in loop.back}
-        self.forward: list[Edge] = [edge for edge in graph.edges if edge.id not in back]
+        self.back = {edge for loop in graph.loops for edge in loop.back}
+        self.forward: list[Edge] = [edge for edge in graph.edges if edge.id not in self.back]
         ends = {end for edge in graph.edges for end in (edge.source, edge.to)}
         self.ignored = {name for name, agent in self.agents.items() if agent.role == "lead" and name not in ends}
 

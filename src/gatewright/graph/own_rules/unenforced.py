@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gatewright.graph import prose
 from gatewright.graph.document import Custom, DiminishingReturns, Merge
 from gatewright.graph.issues import Issue, warning
-from gatewright.graph.own_rules.ownership import is_path
 from gatewright.graph.own_rules.survey import Survey, is_dispatched
 from gatewright.graph.predicate import read_predicate
 from gatewright.graph.slots import SLOT
@@ -60,9 +59,12 @@ def _checks(survey: Survey) -> Unenforced:
 
 def _agents(survey: Survey) -> Unenforced:
     for name, agent in survey.agents.items():
-        if described := [shown(entry) for entry in agent.owns if not is_path(SLOT.sub("slot", entry))]:
+        if described := [shown(entry) for entry in agent.owns if not prose.owned_path(SLOT.sub("slot", entry))]:
             message = f'"{name}" owns {listed(described)}, but only a path can be reserved'
             yield name, message, "Name a file or folder from the root of the repository, without spaces."
+        if agent.role == "lead" and agent.brief.strip():
+            message = f'Gatewright itself leads the run, so the brief of "{name}" is not followed'
+            yield name, message, "Move what matters into the goal, or into the briefs of the other steps."
         if not is_dispatched(agent):
             continue
         if agent.is_critic and "edit-files" in agent.allow and "edit-files" not in agent.deny:
@@ -82,7 +84,12 @@ def _merges(survey: Survey) -> Unenforced:
 
 def _retries(survey: Survey) -> Unenforced:
     for edge in survey.graph.edges:
-        if edge.retry and edge.retry.max and edge.to in survey.agents and survey.agents[edge.to].irreversible:
+        if not (edge.retry and edge.retry.max):
+            continue
+        if edge.to not in survey.shape.workers:
+            message = f'only an agent that crashes is retried, and "{edge.to}" is not one'
+            yield edge.id, message, 'Remove "retry". To rerun a failed check, set test_retries in gatewright.toml.'
+        elif survey.shape.is_irreversible(edge.to):
             message = f'"{edge.to}" cannot be undone, so it is never retried without a new yes'
             yield edge.id, message, 'Remove "retry" from the edge.'
 
@@ -97,12 +104,12 @@ def _bars(survey: Survey) -> Unenforced:
 
 
 def _scores(survey: Survey) -> Unenforced:
-    from_agents = {edge.id for edge in survey.graph.edges if edge.source in survey.agents}
+    scored = {edge.id for edge in survey.graph.edges if edge.source in survey.shape.workers}
     for loop in survey.graph.loops:
-        has_threshold = any(isinstance(stop, DiminishingReturns) and stop.threshold for stop in loop.stops)
-        if has_threshold and from_agents.isdisjoint(loop.back):
-            message = f'no agent scores the rounds of loop "{loop.id}", so its threshold is not used'
-            yield loop.id, message, "Remove the threshold. The stop is due when the same failure repeats."
+        stops = [stop for stop in loop.stops if isinstance(stop, DiminishingReturns)]
+        if any(stop.metric.strip() or stop.threshold for stop in stops) and scored.isdisjoint(loop.back):
+            message = f'no agent scores the rounds of loop "{loop.id}", so its metric and threshold are not used'
+            yield loop.id, message, "Remove them. The stop is due when a round ends just as the last one did."
 
 
 def _policies(survey: Survey) -> Unenforced:
