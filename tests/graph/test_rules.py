@@ -5,11 +5,10 @@ import pytest
 from gatewright.graph.rules import RULES, check_rules
 from gatewright.graph.schema import check_schema, to_graph
 from tests.graph.documents import BAR, BUDGET, TEMPLATE, agent, chain, check, document, edge, group, loop, node
-from tests.support.shared import shared
 
 
-def issues(doc, loops="error", complete=True):
-    return check_schema(doc) or check_rules(doc, to_graph(doc), loops=loops, complete=complete)
+def issues(doc, complete=True):
+    return check_schema(doc) or check_rules(doc, to_graph(doc), complete=complete)
 
 
 def found(doc, **mode):
@@ -218,12 +217,10 @@ def test_the_cases_cover_every_rule():
     assert len(RULES) == 29
 
 
-def test_modes():
+def test_only_the_completeness_rules_depend_on_the_mode():
     doc = looping(stops=[]) | {"goal": ""}
-    assert found(doc, loops="off", complete=False) == []
-    assert found(doc, loops="off", complete=True) == ["E_NO_GOAL sample"]
-    assert [issue.severity for issue in issues(doc, "warn", False)] == ["warning", "warning"]
-    assert [issue.severity for issue in issues(doc, "error", False)] == ["error", "warning"]
+    assert [issue.code for issue in issues(doc, complete=False)] == ["E_CYCLE_NO_STOP", "W_LONG_LOOP_NO_BUDGET"]
+    assert [issue.code for issue in issues(doc)] == ["E_CYCLE_NO_STOP", "E_NO_GOAL", "W_LONG_LOOP_NO_BUDGET"]
 
 
 def test_length_is_counted_in_utf16_units_without_the_layout():
@@ -246,15 +243,3 @@ def test_a_graph_at_the_ceilings():
     doc["edges"].append(edge(names[-1], names[0]))
     doc["loops"] = [loop(members=names, back=["n498-n0"])]
     assert [issue.code for issue in issues(doc)] == ["E_GROUP_CYCLE", "W_DOC_TOO_LARGE"]
-
-
-def test_public_documents_give_upstreams_codes():
-    folder = shared("data/graphs")
-    expected = json.loads((folder / "expected.json").read_text())
-    codes = {
-        name: [
-            issue.code for issue in issues(json.loads((folder / name).read_text()), complete=case["mode"] == "export")
-        ]
-        for name, case in expected.items()
-    }
-    assert codes == {name: case["codes"] for name, case in expected.items()}

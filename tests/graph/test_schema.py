@@ -108,6 +108,6 @@ def test_any_value_anywhere_is_either_explained_or_readable(replacement):
     doc["nodes"][1]["gatewright"] = {"pass": {"exit": [0], "prints": "ok"}}
     for holder, key in list(places(doc)):
         original, holder[key] = holder[key], replacement
-        issues = check_schema(doc) or check_rules(doc, to_graph(doc), loops="error", complete=True)
+        issues = check_schema(doc) or check_rules(doc, to_graph(doc), complete=True)
         assert all(issue.remedy for issue in issues)
         holder[key] = original

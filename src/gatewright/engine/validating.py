@@ -50,7 +50,7 @@ def examine(value: object, checkout: Checkout, *, complete: bool = False) -> Exa
     document = cast(Document, value)
     graph = to_graph(document)
     real = _real_commands(graph, checkout)
-    issues = check_rules(document, graph, loops="error", complete=complete)
+    issues = check_rules(document, graph, complete=complete)
     if not any(issue.code == "E_DANGLING_REF" for issue in issues):
         files = None if checkout.files is None else frozenset(checkout.files)
         issues += check_own_rules(Survey(graph, Surroundings(real, files)))

@@ -71,7 +71,7 @@ def unknown_keys(schema: Schema, value: object, path: KeyPath = ()) -> Iterator[
     for step, part in parts:
         if "properties" in schema and step not in schema["properties"]:
             yield (*path, step), list(schema["properties"])
-        elif inner := part_of(schema, step):
+        elif isinstance(part, dict | list) and (inner := part_of(schema, step)):
             yield from unknown_keys(inner, part, (*path, step))
 
 

@@ -14,12 +14,12 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 def plain(value: object, depth: int = 0) -> Any:
     """The value as JSON means it: `1.0` is `1`, and what JSON cannot hold (NaN, a date, undecoded bytes) is null."""
     match value:
+        case str() if value.isascii() or not SURROGATE.search(value):
+            return value
         case dict() if depth < DEEPEST:
             return {SURROGATE.sub("?", str(key)): plain(item, depth + 1) for key, item in value.items()}
         case list() | tuple() if depth < DEEPEST:
             return [plain(item, depth + 1) for item in value]
-        case str() if not SURROGATE.search(value):
-            return value
         case bool():
             return value
         case int() | float() if abs(value) <= sys.float_info.max:

@@ -19,6 +19,10 @@ def check_schema(document: object) -> list[Issue]:
     return [_as_issue(fault, document) for fault in faults]
 
 
+def is_oversize(document: object) -> bool:
+    return any(_oversize(document))
+
+
 def to_graph(document: Document) -> Graph:
     """The graph of a document that passed `check_schema`."""
     return msgspec.convert(plain(document), Graph)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gatewright.errors import GatewrightError
 from gatewright.graph.json_values import DEEPEST, SURROGATE
+from gatewright.graph.schema import is_oversize
 from gatewright.graph.wording import shown
 from gatewright.inputs.text import TooLarge, read_text
 
@@ -60,7 +61,8 @@ def _parse(text: str) -> object:
     except (RecursionError, ValueError):  # nesting or digits past Python's own limits, which are wider than ours
         _refuse_ambiguity(text)
         raise
-    _refuse_ambiguity(text)
+    if not is_oversize(document):  # which the schema refuses at once, however long a search would take
+        _refuse_ambiguity(text)
     return document
 
 

@@ -1,9 +1,5 @@
 """Rules 1 to 29 of the format, for a document that passed the schema."""
 
-from typing import Literal
-
-from msgspec.structs import replace
-
 from gatewright.graph.document import Graph
 from gatewright.graph.issues import Issue
 from gatewright.graph.json_values import Document
@@ -41,14 +37,6 @@ RULES = (
     text.unknown_key,
     text.doc_too_large,
 )
-LOOP_RULES = {
-    looping.cycle_no_stop,
-    looping.judgment_loop_no_bar,
-    looping.stop_not_inspectable,
-    looping.long_loop_no_budget,
-    looping.aspiration_as_acceptance,
-    looping.only_max_iterations,
-}
 COMPLETENESS_RULES = {
     completeness.no_target,
     completeness.no_goal,
@@ -58,15 +46,7 @@ COMPLETENESS_RULES = {
 }
 
 
-def check_rules(
-    document: Document, graph: Graph, *, loops: Literal["off", "warn", "error"], complete: bool
-) -> list[Issue]:
-    """The issues in the format's order. With `loops="error"`, each loop rule has its own severity."""
+def check_rules(document: Document, graph: Graph, *, complete: bool) -> list[Issue]:
+    """The issues in the format's order. The loop rules, which the format makes optional, always apply."""
     index = Index(document, graph)
-    issues: list[Issue] = []
-    for rule in RULES:
-        if (rule in LOOP_RULES and loops == "off") or (rule in COMPLETENESS_RULES and not complete):
-            continue
-        softened = rule in LOOP_RULES and loops == "warn"
-        issues += (replace(issue, severity="warning") if softened else issue for issue in rule(index))
-    return issues
+    return [issue for rule in RULES if complete or rule not in COMPLETENESS_RULES for issue in rule(index)]

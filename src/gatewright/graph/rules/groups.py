@@ -25,13 +25,14 @@ def fanout_on_coupled(index: Index) -> Iterator[Issue]:
     code = "W_FANOUT_ON_COUPLED"
     remedy = 'Set its concurrency.max to 1, or remove "coupled".'
     wide = [edge for edge in index.graph.edges if edge.concurrency and edge.concurrency.max > 1]
+    coupled = [group.id for group in index.groups.values() if group.coupled]
+    holders = grouped((member, group) for group in coupled for member in index.contents[group])
     for edge in (edge for edge in wide if edge.to in index.nodes):
         subject = f'edge "{edge.id}" runs several copies of "{edge.to}"'
         if index.nodes[edge.to].coupled:
             yield issue(code, f"{subject}, which is coupled", [edge.id, edge.to], remedy)
-        for group in index.groups.values():
-            if group.coupled and edge.to in index.contents[group.id]:
-                yield issue(code, f'{subject} in the coupled group "{group.id}"', [edge.id, group.id], remedy)
+        for group in holders.get(edge.to, ()):
+            yield issue(code, f'{subject} in the coupled group "{group}"', (edge.id, group), remedy)
     for artifact, owners in shared_artifacts(agent for agent in index.agents if agent.coupled).items():
         message = f"{shown(artifact)} is split between the coupled nodes {listed(owners)}"
         yield issue(code, message, owners, "Give coupled work to one node.")

@@ -1,6 +1,6 @@
 """Rules about loops: that they are cycles, and that something sensible ends them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from gatewright.graph.document import BarPassed, Budget, CheckNode, Edge, Loop, MaxIterations
 from gatewright.graph.issues import Issue, issue
@@ -13,6 +13,7 @@ GIVE_A_BAR = 'a bar whose "inspects" names a file, checklist, metric, artifact o
 
 
 def loop_back_edge(index: Index) -> Iterator[Issue]:
+    targets = grouped((edge.source, edge.to) for edge in index.graph.edges)
     for loop in index.graph.loops:
         if not loop.back:
             yield issue(
@@ -22,7 +23,8 @@ def loop_back_edge(index: Index) -> Iterator[Issue]:
                 'List the edge that starts another round in the loop\'s "back".',
             )
         members = set(loop.members)
-        on_a_cycle = {name: i for i, cycle in enumerate(_cycles_among(members, index.graph.edges)) for name in cycle}
+        within = {name: members.intersection(targets.get(name, ())) for name in members}
+        on_a_cycle = {name: i for i, cycle in enumerate(cycles(within)) for name in cycle}
         for edge in _back_edges(loop, index):
             subject = f'back edge "{edge.id}" of loop "{loop.id}"'
             if outside := sorted({edge.source, edge.to} - members):
@@ -40,7 +42,8 @@ def loop_back_edge(index: Index) -> Iterator[Issue]:
 
 def cycle_no_stop(index: Index) -> Iterator[Issue]:
     stopped = {edge for loop in index.graph.loops if loop.stops for edge in loop.back}
-    for cycle in _cycles_among(set(index.nodes), (edge for edge in index.graph.edges if edge.id not in stopped)):
+    steps = [(edge.source, edge.to) for edge in index.graph.edges if edge.id not in stopped]
+    for cycle in cycles(grouped((source, to) for source, to in steps if source in index.nodes and to in index.nodes)):
         yield issue(
             "E_CYCLE_NO_STOP",
             f"nothing stops the cycle through {listed(cycle)}",
@@ -110,10 +113,6 @@ def only_max_iterations(index: Index) -> Iterator[Issue]:
 
 def _back_edges(loop: Loop, index: Index) -> list[Edge]:
     return [index.edges[name] for name in loop.back if name in index.edges]
-
-
-def _cycles_among(nodes: set[str], edges: Iterable[Edge]) -> list[list[str]]:
-    return cycles(grouped((edge.source, edge.to) for edge in edges if edge.source in nodes and edge.to in nodes))
 
 
 def _stops_only_by(kind: type, loop: Loop) -> bool:

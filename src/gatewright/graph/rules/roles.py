@@ -77,14 +77,20 @@ def irreversible_no_gate(index: Index) -> Iterator[Issue]:
 def homogeneous_critics(index: Index) -> Iterator[Issue]:
     back = {edge for loop in index.graph.loops for edge in loop.back}
     forward = [edge for edge in index.graph.edges if edge.id not in back]
-    until_writers = grouped((edge.to, edge.source) for edge in forward if edge.to not in index.writers)
+    until_writers = grouped((edge.source, edge.to) for edge in forward if edge.to not in index.writers)
     agents = [agent for agent in index.agents if agent.by == "agent"]
     writer_models = {agent.id: _model_key(agent, index) for agent in reversed(agents) if agent.id in index.writers}
-    alike = []
-    for critic in (agent for agent in agents if agent.is_critic):
-        nearest = writer_models.keys() & reach(until_writers, [critic.id])
-        if {writer_models[writer] for writer in nearest} == {_model_key(critic, index)}:
-            alike.append(critic.id)
+    # One walk for each model, rather than one back from each critic.
+    judged = {
+        model: reach(until_writers, [writer for writer, its in writer_models.items() if its == model])
+        for model in set(writer_models.values())
+    }
+    alike = [
+        critic.id
+        for critic in agents
+        if critic.is_critic
+        if [model for model, nodes in judged.items() if critic.id in nodes] == [_model_key(critic, index)]
+    ]
     if alike:
         yield issue(
             "W_HOMOGENEOUS_CRITICS",

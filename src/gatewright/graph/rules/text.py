@@ -1,5 +1,6 @@
 """Rules about the document as it is written."""
 
+import json
 from collections.abc import Iterator
 
 from gatewright.graph.canonical import canonical
@@ -23,12 +24,13 @@ def unknown_key(index: Index) -> Iterator[Issue]:
 
 
 def doc_too_large(index: Index) -> Iterator[Issue]:
-    text = canonical({key: value for key, value in index.document.items() if key != "layout"})
-    length = len(text.encode("utf-16-le", "surrogatepass")) // 2
-    if length > LONGEST:
+    counted = {key: value for key, value in index.document.items() if key != "layout"}
+    # The compact text is never the longer one, and takes a tenth of the time to write.
+    compact = json.dumps(counted, ensure_ascii=False, separators=(",", ":"))
+    if len(compact) > LONGEST or len(canonical(counted).encode("utf-16-le", "surrogatepass")) // 2 > LONGEST:
         yield issue(
             "W_DOC_TOO_LARGE",
-            f"the document has {length:,} characters, and the format advises at most {LONGEST:,}",
+            f"the document is longer than the {LONGEST:,} characters that the format advises",
             [index.graph.id],
             "Move long briefs into files that they name, or split the graph.",
         )
