@@ -42,9 +42,9 @@ def draw(
 def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
     from gatewright.engine.choice import find_graph, read_graph
 
-    site = None if isinstance(subject, Path) else _site(cwd)
+    site = None if isinstance(subject, Path) or (cwd / subject).is_file() else _site(cwd)
     runs = site.journal.names() if site else []
-    if site and subject in runs and not (cwd / subject).is_file():
+    if site and subject in runs:
         record = read_record(site, str(subject))
         return record.state.shape.graph, record.progress
     try:

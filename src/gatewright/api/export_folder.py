@@ -8,18 +8,23 @@ from pathlib import Path
 
 import msgspec
 
+from gatewright.engine.reports import files_of
 from gatewright.errors import GatewrightError
 
 DIGESTS = ".gatewright-export.json"
 
 
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Nothing is written if anything is in the way."""
+def write_files(folder: Path, files: Mapping[str, bytes], *, renewed: str) -> None:
+    """Nothing is written if anything is in the way. Under `renewed`, what only an earlier export had is removed."""
     written = _read_digests(folder)
     for name, content in files.items():
         _require_ours(folder, name, {_digest(content), written.get(name)})
     for name, content in files.items():
         _replace(folder / name, content)
+    for file in list(files_of(folder / renewed)) if not (folder / renewed).is_symlink() else ():
+        name = file.relative_to(folder).as_posix()
+        if name not in files and name in written and written.pop(name) == _digest(file.read_bytes()):
+            file.unlink()
     written |= {name: _digest(content) for name, content in files.items()}
     _replace(folder / DIGESTS, msgspec.json.format(msgspec.json.encode({"sha256": written})) + b"\n")
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from gatewright.api.notes import run_notes
@@ -12,6 +13,7 @@ from gatewright.api.record import RunRecord, read_record
 from gatewright.api.run import text
 from gatewright.api.views import View
 from gatewright.engine.site import Site
+from gatewright.errors import GatewrightError
 
 Files = Iterator[tuple[str, bytes]]
 
@@ -35,11 +37,12 @@ def export(name: str, folder: str | Path | None = None, *, cwd: str | Path = "."
     name, run_id = record.status.name, _run_id(site, record)
     run_folder, bundle = f".grooph/{record.state.shape.graph.id}/runs/{run_id}", f"{name}.grooph-run.json"
     kept, bundled = _records(record, run_id)
-    reports = dict(_latest_reports(site, record))
+    reports_folder = f"{name}-reports"
+    reports = dict(_latest_reports(site, record, reports_folder))
     in_run_folder = [*((file, content.encode()) for file, content in kept.items()), *_reports_by_round(site, record)]
     files = {f"{run_folder}/{file}": content for file, content in in_run_folder} | {bundle: bundled.encode()} | reports
     target = Path(cwd, f"{name}-export" if folder is None else folder).absolute()
-    write_files(target, files)
+    write_files(target, files, renewed=reports_folder)
     return Exported(
         name=name,
         run_id=run_id,
@@ -54,8 +57,12 @@ def export(name: str, folder: str | Path | None = None, *, cwd: str | Path = "."
 def _run_id(site: Site, record: RunRecord) -> str:
     """The second at which the run started, numbered if the runs just before it started in that second too."""
     names, second = site.journal.names(), int(record.status.started_at)
-    earlier = (int(site.history(name).started_at) for name in reversed(names[: names.index(record.status.name)]))
-    clashes = len(list(itertools.takewhile(lambda other: other == second, earlier)))
+    clashes = 0
+    with suppress(GatewrightError):  # another run's damage must not hold this one up
+        for name in reversed(names[: names.index(record.status.name)]):
+            if int(site.history(name).started_at) != second:
+                break
+            clashes += 1
     return time.strftime("%Y%m%d-%H%M%S", time.gmtime(second)) + (f"-{clashes + 1}" if clashes else "")
 
 
@@ -63,7 +70,7 @@ def _records(record: RunRecord, run_id: str) -> tuple[dict[str, str], str]:
     """The run folder's own files, and the bundle that holds the same."""
     from gatewright.graph.canonical import canonical
 
-    graph, notes = canonical(record.state.spec.document), run_notes(record.state, record.entries, run_id)
+    graph, notes = canonical(record.state.spec.document), run_notes(record.entries, run_id)
     page, document = progress_page(record, notes, run_id), json.loads(graph)
     # Escaped to ASCII, since some readers also end a line at U+2028.
     lines = "".join(f"{json.dumps(note)}\n" for note in notes)
@@ -72,9 +79,9 @@ def _records(record: RunRecord, run_id: str) -> tuple[dict[str, str], str]:
     return files, json.dumps(bundle, indent=2, ensure_ascii=False) + "\n"
 
 
-def _latest_reports(site: Site, record: RunRecord) -> Files:
+def _latest_reports(site: Site, record: RunRecord, folder: str) -> Files:
     for report, step in record.state.reports.items():
-        yield from _contents(site.folder(record.status.name, step) / "reports" / report, f"reports/{report}")
+        yield from _contents(site.folder(record.status.name, step) / "reports" / report, f"{folder}/{report}")
 
 
 def _reports_by_round(site: Site, record: RunRecord) -> Files:

@@ -1,14 +1,14 @@
 """Retells a run's events as the format's run notes. A note never depends on later events, so notes are only added."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from gatewright.api.narration import narrate
-from gatewright.api.progress import FAILURES, edge_of, final_result, gate_result, result_of, stops_reached
+from gatewright.api.progress import Outcome, Result, Tracker, edge_of, final_outcome
 from gatewright.core import events as ev, jobs
-from gatewright.core.state import State, Step
-from gatewright.graph.document import Agent, BarPassed, Loop, Merge, Stop
+from gatewright.core.state import Place, Step
+from gatewright.graph.document import BarPassed, Loop, Stop, StopNode
 from gatewright.journal.store import Entry
 
 Note = dict[str, Any]
@@ -16,141 +16,153 @@ Note = dict[str, Any]
 KEY_ORDER = ("started", "ended", "outcome", "verdict", "round", "stop", "evidence", "cost", "text")
 
 
-def run_notes(state: State, entries: Sequence[Entry], run_id: str) -> list[Note]:
-    teller = _Teller(state, run_id)
-    for entry in entries:
+def run_notes(entries: Sequence[Entry], run_id: str) -> list[Note]:
+    teller = _Teller(entries[0], run_id)
+    for entry in entries[1:]:
         teller.tell(entry)
     return teller.notes
 
 
 class _Teller:
-    def __init__(self, state: State, run_id: str) -> None:
+    def __init__(self, first: Entry, run_id: str) -> None:
+        assert isinstance(first.event, ev.RunStarted)
         self.notes: list[Note] = []
-        self._state = state
-        self._shape = state.shape
+        self._tracker = Tracker(first.event)
+        self._state = self._tracker.state
+        self._shape = self._state.shape
         self._run_id = run_id
-        self._routes: list[ev.Routed] = []
+        self._now = _time(first)
         self._questions: dict[str, ev.Question] = {}
         self._started: dict[int, str] = {}
-        self._rounds = dict.fromkeys(state.laps, 0)
+        self._rounds: dict[str, int] = {}  # as they were before the event that is being told
         self._passing: set[str] = set()  # the loops with a pass that has no note yet
+        self._add("graph", started=self._now, text=first.event.spec.goal)
 
     def tell(self, entry: Entry) -> None:
-        now = datetime.fromtimestamp(entry.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        self._now = _time(entry)
+        self._rounds = {loop: lap.round for loop, lap in self._state.laps.items()}
+        results = self._tracker.follow(entry.event)
+        told = narrate(self._state, entry)
+        words = told.text if told else ""
         match event := entry.event:
-            case ev.RunStarted():
-                self._add("graph", started=now, text=event.spec.goal)
             case ev.StepStarted():
-                self._step_started(self._state.steps[event.step], now)
-            case ev.StepFinished() if jobs.is_dispatch(self._state.steps[event.step].job):
-                self._dispatch_finished(self._state.steps[event.step], now, self._words(entry))
+                self._step_started(self._state.steps[event.step])
+            case ev.StepFinished() if results:
+                step = self._state.steps[event.step]
+                self._dispatch_finished(step, results[step.place], words)
             case ev.Routed():
-                self._routed(event, now)
+                self._undispatched(results)
+                self._routed(event, words)
             case ev.Asked():
-                self._asked(event.question, now)
+                self._asked(event.question)
             case ev.Answered():
-                self._answered(event, now, self._words(entry))
+                self._answered(event, results, words)
             case ev.Ended():
-                self._ended(event, now)
-            case _ if words := self._words(entry):
-                self._add("graph", ended=now, text=words)
+                self._undispatched(results)
+                self._ended(event)
+            case _ if words:
+                at = f"node:{event.node}" if isinstance(event, ev.Repeated) else "graph"
+                self._add(at, ended=self._now, text=words)
 
-    def _step_started(self, step: Step, now: str) -> None:
-        self._started[step.id] = now
+    def _step_started(self, step: Step) -> None:
         if jobs.is_dispatch(step.job):
+            self._started[step.id] = self._now
             self._enter(step.node)
-            self._add(f"node:{step.node}", started=now, outcome="started", round=self._round_of(step))
+            self._at_step(step, "", started=self._now, outcome="started")
 
-    def _dispatch_finished(self, step: Step, now: str, words: str) -> None:
-        is_agent = isinstance(step.job, jobs.RunAgent)
-        self._add(
-            f"node:{step.node}",
+    def _dispatch_finished(self, step: Step, result: Result, words: str) -> None:
+        self._at_step(
+            step,
+            words,
             started=self._started[step.id],
-            ended=now,
-            outcome=_outcome(result_of(self._state, step) or "halt"),
+            ended=self._now,
+            outcome=result.outcome,
             verdict=step.reply and step.reply.verdict,
-            round=self._round_of(step),
             evidence=[f"output of {step.job.check.command}"] if isinstance(step.job, jobs.RunCheck) else None,
-            cost={"measure": "usd", "amount": step.spent["usd"]} if is_agent else None,
-            text=words,
+            cost={"measure": "usd", "amount": step.spent["usd"]} if isinstance(step.job, jobs.RunAgent) else None,
         )
 
-    def _routed(self, routed: ev.Routed, now: str) -> None:
-        self._routes.append(routed)
-        node = self._shape.nodes.get(routed.source or "")
-        undispatched = isinstance(node, Merge) or (isinstance(node, Agent) and node.by == "person")
-        if undispatched and routed.why == "edge":
-            self._add(f"node:{routed.source}", ended=now, outcome=_outcome(routed.result))
-        for loop in sorted(self._shape.graph.loops, key=lambda loop: len(loop.members)):
-            self._end_pass(loop, routed, now)
-        for turned in routed.rounds:
-            self._rounds[turned] += 1
-            self._rounds.update({inner.id: 0 for inner in self._shape.loops_inside(turned)})
+    def _at_step(self, step: Step, words: str, **fields: object) -> None:
+        item = f"item {step.copy}: {', '.join(self._state.visits[step.place].items)}" if step.copy else ""
+        in_round = step.round if self._shape.loops_of(step.node) else None
+        self._add(f"node:{step.node}", round=in_round, text=f"{item}\n{words}".strip(), **fields)
+
+    def _undispatched(self, results: Mapping[Place, Result]) -> None:
+        for (node, _), result in results.items():
+            self._add(f"node:{node}", ended=self._now, outcome=result.outcome)
+
+    def _routed(self, routed: ev.Routed, words: str) -> None:
+        if words and routed.why != "edge":  # the graph does not show why the work went that way
+            self._add("graph", ended=self._now, text=words)
+        for loop in self._open_loops():
+            self._end_pass(loop, routed)
         for arrival in routed.arrivals:
             self._enter(arrival.node)
 
-    def _end_pass(self, loop: Loop, routed: ev.Routed, now: str) -> None:
-        """A pass ends at a back edge, at a stop, or where the work leaves the loop."""
-        leaves = routed.source in loop.members and all(each.node not in loop.members for each in routed.arrivals)
+    def _end_pass(self, loop: Loop, routed: ev.Routed) -> None:
+        """A pass ends at a back edge, at a stop, or where the last of its branches leaves the loop."""
         if routed.stop and routed.stop[0] == loop.id:
             stop = loop.stops[routed.stop[1]]
-            self._pass(loop.id, now, "pass" if isinstance(stop, BarPassed) else "fail", _kind(stop))
-        elif loop.id in self._passing and (leaves or loop.id in routed.rounds):
-            outcome = "fail" if routed.why == "sent-back" else _outcome(routed.result)
-            met = routed.why == "edge" and outcome == "pass" and not routed.rounds
+            self._pass(loop.id, "pass" if isinstance(stop, BarPassed) else "fail", _kind(stop))
+        elif loop.id in routed.rounds:
+            self._pass(loop.id, "pass" if routed.result == "pass" else "fail")
+        elif all(node not in loop.members for node, _ in self._state.visits):
+            met = self._leaves_well(routed)
             bar = next((_kind(stop) for stop in loop.stops if met and isinstance(stop, BarPassed)), None)
-            self._pass(loop.id, now, outcome, bar)
+            self._pass(loop.id, "pass" if met else "fail", bar)
 
-    def _asked(self, question: ev.Question, now: str) -> None:
+    def _leaves_well(self, routed: ev.Routed) -> bool:
+        targets = [self._shape.nodes[arrival.node] for arrival in routed.arrivals]
+        if routed.source is None or any(isinstance(node, StopNode) and node.outcome == "halt" for node in targets):
+            return False
+        only_routes = routed.source in self._shape.checks and not self._shape.is_required(routed.source)
+        result = self._tracker.results.get((routed.source, routed.copy), Result("pass"))
+        return routed.why != "sent-back" and (only_routes or result.outcome == "pass")
+
+    def _asked(self, question: ev.Question) -> None:
         self._questions[question.id] = question
         if question.loop:
-            self._pass(question.loop, now, "halt", question.code, question.message)
+            self._pass(question.loop, "halt", question.code, question.message)
         else:
-            self._add(_place(question), started=now, outcome="halt", text=question.message)
+            self._add(self._place(question), started=self._now, outcome="halt", text=question.message)
 
-    def _answered(self, answer: ev.Answered, now: str, words: str) -> None:
+    def _answered(self, answer: ev.Answered, results: Mapping[Place, Result], words: str) -> None:
         question = self._questions[answer.question]
-        approval = "fail" if answer.option == "reject" else "pass"
-        result = approval if edge_of(question) else gate_result(self._state, question, answer.option)
-        self._add(_place(question), ended=now, outcome=result and _outcome(result), verdict=answer.option, text=words)
+        outcome = next((result.outcome for result in results.values()), None)
+        if edge_of(self._state, question):
+            outcome = "fail" if answer.option in question.refusals else "pass"
+        self._add(self._place(question), ended=self._now, outcome=outcome, verdict=answer.option, text=words)
 
-    def _ended(self, ending: ev.Ended, now: str) -> None:
-        outcome = final_result(ending)
-        for loop in sorted(self._passing):
-            self._pass(loop, now, outcome)
-        for node in stops_reached(self._state, self._routes):
-            self._add(f"node:{node}", ended=now, outcome=outcome)
+    def _ended(self, ending: ev.Ended) -> None:
+        outcome = final_outcome(ending)
+        for loop in self._open_loops():
+            self._pass(loop.id, outcome)
         self._add("graph", outcome="ending")
-        self._add("graph", ended=now, outcome=outcome, text=f"{ending.outcome}. {ending.reason}")
+        self._add("graph", ended=self._now, outcome=outcome, text=f"{ending.outcome}. {ending.reason}")
 
     def _enter(self, node: str) -> None:
         self._passing.update(loop.id for loop in self._shape.loops_of(node))
 
-    def _pass(self, loop: str, now: str, outcome: str, stop: str | None = None, text: str = "") -> None:
+    def _open_loops(self) -> list[Loop]:
+        loops = (loop for loop in self._shape.graph.loops if loop.id in self._passing)
+        return sorted(loops, key=lambda loop: len(loop.members))
+
+    def _pass(self, loop: str, outcome: Outcome, stop: str | None = None, text: str = "") -> None:
         self._passing.discard(loop)
-        self._add(f"loop:{loop}", ended=now, outcome=outcome, round=self._rounds[loop], stop=stop, text=text)
+        self._add(f"loop:{loop}", ended=self._now, outcome=outcome, round=self._rounds[loop], stop=stop, text=text)
 
-    def _round_of(self, step: Step) -> int | None:
-        return step.round if self._shape.loops_of(step.node) else None
-
-    def _words(self, entry: Entry) -> str:
-        told = narrate(self._state, entry)
-        return told.text if told else ""
+    def _place(self, question: ev.Question) -> str:
+        if edge := edge_of(self._state, question):
+            return f"edge:{edge}"
+        return f"loop:{question.loop}" if question.loop else f"node:{question.node}"
 
     def _add(self, at: str, **fields: object) -> None:
         given = {key: fields[key] for key in KEY_ORDER if fields.get(key) not in (None, "")}
         self.notes.append({"id": f"n-{len(self.notes) + 1:04}", "run": self._run_id, "at": at, **given})
 
 
-def _outcome(result: str) -> str:
-    """A verdict of a node's own is no failure."""
-    return result if result in FAILURES else "pass"
-
-
-def _place(question: ev.Question) -> str:
-    if edge := edge_of(question):
-        return f"edge:{edge}"
-    return f"loop:{question.loop}" if question.loop else f"node:{question.node}"
+def _time(entry: Entry) -> str:
+    return datetime.fromtimestamp(entry.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _kind(stop: Stop) -> str:

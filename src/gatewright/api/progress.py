@@ -1,98 +1,170 @@
-"""Reads from a run's events how far it has come on its graph."""
+"""Follows a run's events to tell what each node came to, which the state forgets once the work has moved on."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from gatewright.core import events as ev, jobs
-from gatewright.core.state import State, Step
+from gatewright.core import events as ev, evidence, jobs
+from gatewright.core.fold import apply
+from gatewright.core.state import Place, State, Step, Visit
 from gatewright.graph.document import Gate, StopNode
-from gatewright.graph.drawing.progress import NodeState, Progress
+from gatewright.graph.drawing.progress import NodeProgress, NodeState, Progress
 
-FAILURES = ("fail", "invalid-evidence", "halt")
+Outcome = Literal["pass", "fail", "invalid-evidence", "halt"]
 
-
-def progress(state: State, events: Sequence[ev.Event], run_state: str) -> Progress:
-    routes = [event for event in events if isinstance(event, ev.Routed)]
-    reached = {arrival.node for routed in routes for arrival in routed.arrivals}
-    results = dict(_results(state, events))
-    return Progress(
-        run=state.spec.name,
-        state=run_state,
-        nodes=_states(state, results, driven=run_state == "running"),
-        results=results,
-        dispatches=dict(Counter(step.node for step in state.steps.values() if jobs.is_dispatch(step.job))),
-        edges=dict(Counter(edge for routed in routes for edge in _edges_taken(state, routed))),
-        awaited_edges=tuple(filter(None, map(edge_of, state.questions.values()))),
-        rounds={loop.id: state.laps[loop.id].round for loop in state.shape.graph.loops if reached & {*loop.members}},
-        stops=tuple(dict.fromkeys(routed.stop for routed in routes if routed.stop)),
-    )
+STATES: dict[Outcome, NodeState] = {"pass": "passed", "fail": "failed", "invalid-evidence": "failed", "halt": "halted"}
+# Of a node's copies, the one whose state comes first here speaks for it.
+URGENCY: tuple[NodeState, ...] = ("waiting", "running", "next", "halted", "failed", "passed")
 
 
-def _states(state: State, results: dict[str, str], *, driven: bool) -> dict[str, NodeState]:
-    states: dict[str, NodeState] = dict.fromkeys(state.shape.nodes, "pending")
-    states.update({node: "failed" if result in FAILURES else "passed" for node, result in results.items()})
-    states.update({question.node: "waiting" for question in state.questions.values() if not edge_of(question)})
-    states.update({step.node: "running" if driven else "waiting" for step in state.running.values()})
-    return states
+class Result(NamedTuple):
+    outcome: Outcome
+    label: str = ""  # a verdict or an answer other than pass and fail
 
 
-def _results(state: State, events: Sequence[ev.Event]) -> Iterator[tuple[str, str]]:
-    """Each node's results in order. Routing has the last word, since a bar's command can overrule a critic."""
-    questions = {event.question.id: event.question for event in events if isinstance(event, ev.Asked)}
-    for event in events:
+class Tracker:
+    def __init__(self, started: ev.RunStarted) -> None:
+        self.state = State(started)
+        self.results: dict[Place, Result] = {}  # the latest
+        self._decided: set[Visit] = set()
+        self._gathered: list[Visit] = []  # at success stops, which share the run's ending
+        self._items: dict[str, int] = {}
+        self._edges: Counter[str] = Counter()
+        self._reached: set[str] = set()
+        self._stops: list[tuple[str, int]] = []
+
+    def follow(self, event: ev.Event) -> dict[Place, Result]:
+        """Returns the results that the event brought."""
+        before = dict(self.state.visits)
+        results = self._foreseen(event)
+        apply(self.state, event)
         match event:
-            case ev.StepFinished() if result := result_of(state, state.steps[event.step]):
-                yield state.steps[event.step].node, result
-            case ev.Answered() if result := gate_result(state, questions[event.question], event.option):
-                yield questions[event.question].node, result
-            case ev.Routed(source=str(source), why="edge"):
-                yield source, event.result or "pass"
-            case ev.Routed(source=str(source), why="sent-back") if state.shape.edits(source):
-                yield source, "fail"
-    if state.ending:
-        yield from ((node, final_result(state.ending)) for node in stops_reached(state, events))
+            case ev.Repeated():
+                self._decided.discard(before[event.node, event.copy])
+            case ev.StepFinished() if jobs.is_dispatch((step := self.state.steps[event.step]).job):
+                results = {step.place: _of_dispatch(self.state, step)}
+            case ev.Routed():
+                self._routed(event, before)
+        self.results |= results
+        self._decided.update(before[place] for place in results if place in before and results[place].outcome != "halt")
+        return results
+
+    def _foreseen(self, event: ev.Event) -> dict[Place, Result]:
+        """Results that have to be read before the event takes their visit or their question away."""
+        match event:
+            case ev.Answered():
+                question = self.state.questions[event.question]
+                if result := _of_answer(self.state, question, event):
+                    return {(question.node, question.copy): result}
+            case ev.Routed(source=str(source), why="edge" | "reviewed"):
+                # A merge, a lead, or a step that a person has settled, has no result but that the work goes on.
+                visit = self.state.visits[source, event.copy]
+                if visit.settled or visit not in self._decided:
+                    return {visit.place: Result("pass")}
+            case ev.Ended():
+                return self._at_the_end(event)
+        return {}
+
+    def _at_the_end(self, ending: ev.Ended) -> dict[Place, Result]:
+        results = {}
+        for visit in (*self._gathered, *self.state.visits.values()):
+            is_told = visit in self._decided or self.results.get(visit.place) == Result("halt")
+            if isinstance(self.state.shape.nodes[visit.node], StopNode):
+                results[visit.place] = Result(final_outcome(ending))
+            elif not is_told and (visit.begun or visit.node == ending.node):
+                results[visit.place] = Result("halt")
+        return results
+
+    def _routed(self, routed: ev.Routed, before: dict[Place, Visit]) -> None:
+        self._reached.update(arrival.node for arrival in routed.arrivals)
+        self._stops += [routed.stop] if routed.stop else []
+        match routed.why, routed.source:
+            # Work that moves for another reason also names edges, but only for the evidence that they bring.
+            case "edge", _:
+                self._edges.update(edge for arrival in routed.arrivals for edge in arrival.edges)
+            case "items", str(source):
+                self._forget(source)
+                self._items[source] = len(routed.arrivals)
+            case "gathered", str(source):
+                self._gathered.append(before[source, routed.copy])
+        for arrival in routed.arrivals:
+            if not arrival.copy and self._items.pop(arrival.node, 0):
+                self._forget(arrival.node)
+
+    def _forget(self, node: str) -> None:
+        """The results of a node's items and those of the node as a whole take each other's place."""
+        self.results = {place: result for place, result in self.results.items() if place[0] != node}
+
+    def progress(self, run_state: str) -> Progress:
+        state = self.state
+        seen: dict[Place, tuple[NodeState, str]] = {
+            place: (STATES[result.outcome], result.label) for place, result in self.results.items()
+        }
+        seen |= {place: ("next", "") for place, visit in state.visits.items() if visit not in self._decided}
+        seen |= {step.place: ("running" if run_state == "running" else "next", "") for step in state.running.values()}
+        edges = {question.id: edge_of(state, question) for question in state.questions.values()}
+        for question in (question for question in state.questions.values() if not edges[question.id]):
+            seen[question.node, question.copy] = "waiting", "" if question.code in ("gate", "step") else question.code
+        dispatches = Counter(step.node for step in state.steps.values() if jobs.is_dispatch(step.job))
+        copies: dict[str, list[tuple[NodeState, str]]] = {node: [] for node in state.shape.nodes}
+        for (node, _), each in seen.items():
+            copies[node].append(each)
+        entered = [loop.id for loop in state.shape.graph.loops if self._reached.intersection(loop.members)]
+        return Progress(
+            run=state.spec.name,
+            state=run_state,
+            nodes={node: _summed(each, dispatches[node], self._items.get(node, 0)) for node, each in copies.items()},
+            edges=dict(self._edges),
+            awaited_edges=tuple(filter(None, edges.values())),
+            rounds={loop: state.laps[loop].round for loop in entered},
+            stops=tuple(dict.fromkeys(self._stops)),
+        )
 
 
-def result_of(state: State, step: Step) -> str | None:
-    """What a dispatch came to. None for one that was cut short, and for the engine's own steps."""
-    match step.outcome if jobs.is_dispatch(step.job) else None:
-        case jobs.Checked(passed=passed):
-            return "pass" if passed else "fail"
-        case jobs.Worked(reply=reply) if reply.ending == "finished":
-            node = state.shape.agents[step.node]
-            if reply.verdict in state.shape.verdicts(node):
-                return reply.verdict
-            return "fail" if state.shape.needs_verdict(node) else "pass"
-        case jobs.Worked(reply=reply) if reply.ending == "crashed":
-            return "fail"
-    return None
-
-
-def gate_result(state: State, question: ev.Question, option: str) -> str | None:
-    node = state.shape.nodes[question.node]
-    is_gates_own = question.code == "gate" and not edge_of(question)
-    return state.shape.options(node).get(option) if is_gates_own and isinstance(node, Gate) else None
-
-
-def final_result(ending: ev.Ended) -> str:
+def final_outcome(ending: ev.Ended) -> Outcome:
     return "pass" if ending.outcome == "succeeded" else "halt"
 
 
-def edge_of(question: ev.Question) -> str | None:
-    return getattr(question, "edge", None)
+def edge_of(state: State, question: ev.Question) -> str | None:
+    return question.subject if question.subject in state.shape.edges else None
 
 
-def stops_reached(state: State, events: Sequence[ev.Event]) -> list[str]:
-    """The stop nodes that the work came to and was not sent back from."""
-    here: list[str] = []
-    for event in events:
-        if isinstance(event, ev.Routed):
-            arrived = [each.node for each in event.arrivals if isinstance(state.shape.nodes[each.node], StopNode)]
-            here = [node for node in here if node != event.source and node not in arrived] + arrived
-    return list(dict.fromkeys(here))
+def _summed(copies: list[tuple[NodeState, str]], dispatches: int, items: int) -> NodeProgress:
+    if not copies:
+        return NodeProgress(state="pending", dispatches=dispatches)
+    state, detail = min(copies, key=lambda copy: URGENCY.index(copy[0]))
+    done = sum(each in ("passed", "failed") for each, _ in copies) if items else 0
+    return NodeProgress(state=state, detail=detail, dispatches=dispatches, items=items, items_done=done)
 
 
-def _edges_taken(state: State, routed: ev.Routed) -> list[str]:
-    """Work that is sent back, or reviewed again, also names the edges whose evidence it brings."""
-    named = dict.fromkeys(edge for arrival in routed.arrivals for edge in arrival.edges)
-    return [edge for edge in named if state.shape.edges[edge].source == routed.source and routed.why != "review-again"]
+def _of_dispatch(state: State, step: Step) -> Result:
+    match step.outcome:
+        case jobs.Checked(passed=passed):
+            return Result("pass" if passed else "fail")
+        case jobs.Worked(reply=reply, candidate=candidate) if reply.ending == "finished":
+            if evidence.malformation(state, step) or (candidate and evidence.flaws(candidate)):
+                return Result("fail")
+            known = reply.verdict in state.shape.verdicts(state.shape.agents[step.node])
+            return _of_verdict(state, state.visits[step.place], reply.verdict if reply.verdict and known else "pass")
+        case jobs.Worked(reply=reply) if reply.ending == "crashed":
+            return Result("fail")
+    return Result("halt")
+
+
+def _of_answer(state: State, question: ev.Question, answer: ev.Answered) -> Result | None:
+    node, option = state.shape.nodes[question.node], answer.option
+    if question.code == "step":
+        return _of_verdict(state, state.visits[node.id, question.copy], "pass" if option == "done" else option)
+    if question.code != "gate" or question.subject or not isinstance(node, Gate):
+        return None
+    result = state.shape.options(node)[option]
+    return Result("fail" if option in question.refusals else "pass", "" if result in ("pass", "fail") else result)
+
+
+def _of_verdict(state: State, visit: Visit, verdict: str) -> Result:
+    """A bar's command overrules a critic's pass."""
+    if verdict == "invalid-evidence":
+        return Result("invalid-evidence", verdict)
+    bar = state.shape.bar_checks(visit.node) if state.shape.agents[visit.node].is_critic else ()
+    if verdict == "fail" or (verdict == "pass" and evidence.failures(state, visit.candidate, bar)):
+        return Result("fail")
+    return Result("pass", "" if verdict == "pass" else verdict)

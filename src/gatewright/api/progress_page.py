@@ -7,6 +7,8 @@ from gatewright.api.record import RunRecord
 from gatewright.core.limits import amount
 from gatewright.graph.drawing.text import visible
 
+FORMAT_WORDS = {"next": "pending", "waiting": "halted"}  # for the states that the format does not tell apart
+
 
 def progress_page(record: RunRecord, notes: Sequence[Note], run_id: str) -> str:
     sections = {
@@ -35,9 +37,8 @@ def _summary(record: RunRecord) -> Iterator[str]:
 
 def _nodes(record: RunRecord) -> Iterator[str]:
     yield from ("| Node | State | Dispatches |", "|---|---|---|")
-    for node, state in record.progress.nodes.items():
-        word = "halted" if state == "waiting" else state  # as the format calls it
-        yield f"| `{node}` | {word} | {record.progress.dispatches.get(node, 0)} |"
+    for name, node in record.progress.nodes.items():
+        yield f"| `{name}` | {FORMAT_WORDS.get(node.state, node.state)} | {node.dispatches} |"
 
 
 def _loops(record: RunRecord, notes: Sequence[Note]) -> Iterator[str]:

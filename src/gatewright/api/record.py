@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from gatewright.api.progress import progress
+from gatewright.api.progress import Tracker
 from gatewright.api.status import status
 from gatewright.api.views import Status
 from gatewright.core.events import RunStarted
-from gatewright.core.fold import apply
 from gatewright.core.state import State
 from gatewright.engine.site import Site
 from gatewright.graph.drawing.progress import Progress
@@ -26,8 +25,8 @@ def read_record(site: Site, name: str) -> RunRecord:
     entries = history.entries()
     started, *events = (entry.event for entry in entries)
     assert isinstance(started, RunStarted)
-    state = State(started)
+    tracker = Tracker(started)
     for event in events:
-        apply(state, event)
-    now = status(site, history, state.spec.name)
-    return RunRecord(entries, state, now, progress(state, events, now.state))
+        tracker.follow(event)
+    now = status(site, history, started.spec.name)
+    return RunRecord(entries, tracker.state, now, tracker.progress(now.state))

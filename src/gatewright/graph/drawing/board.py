@@ -5,12 +5,17 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from gatewright.graph.drawing.geometry import DOWN, RIGHT, Cell, Heading, Placed, Rect, heading
+from gatewright.graph.drawing.geometry import DOWN, LEFT, RIGHT, UP, Cell, Crowded, Heading, Placed, Rect, heading
 from gatewright.graph.drawing.scene import Arrow
 
 BEND = 8
-CROSSING = 14
+CROSSING = 60
+FENCE = 14
 MARGIN = 30, 8  # around the picture, for arrows that have to go round it
+# These bound a picture to a few seconds. They are counts, so that the same graph gives the same picture everywhere.
+MOST_CELLS = 400_000
+MOST_EFFORT = 300_000
+ONWARDS = {UP: (UP, LEFT, RIGHT), DOWN: (DOWN, LEFT, RIGHT), LEFT: (LEFT, UP, DOWN), RIGHT: (RIGHT, UP, DOWN)}
 
 
 class Passage(NamedTuple):
@@ -23,7 +28,11 @@ class Passage(NamedTuple):
 
 class Board:
     def __init__(self, placed: Sequence[Placed]) -> None:
-        self.bounds = Rect.around(each.border for each in placed).grown(*MARGIN)
+        bounds = Rect.around(each.border for each in placed).grown(*MARGIN)
+        self._columns, self._rows = bounds.columns, bounds.rows
+        if len(self._columns) * len(self._rows) > MOST_CELLS:
+            raise Crowded
+        self._effort = 0
         self._blocked: set[Cell] = set()
         self._passages: defaultdict[Cell, list[Passage]] = defaultdict(list)
         self._tolls: Counter[tuple[Cell, bool]] = Counter()  # for passing upright, or level
@@ -38,6 +47,8 @@ class Board:
     def lay(self, arrow: Arrow, path: Sequence[Cell]) -> None:
         for before, cell, after in zip(path, path[1:], path[2:], strict=False):
             self._pass(cell, Passage(arrow, heading(before, cell), heading(cell, after)))
+        x, y = path[-2]
+        self._tolls.update({((x + offset, y), True): BEND for offset in (-2, -1, 1, 2)})  # heads must not touch
 
     def discourage(self, path: Iterable[Cell]) -> None:
         for cell, after in pairwise(path):
@@ -46,17 +57,28 @@ class Board:
     def is_free(self, cell: Cell) -> bool:
         return cell not in self._blocked and cell not in self._passages
 
-    def cost(self, cell: Cell, mine: Passage) -> int | None:
-        """None if the line cannot go that way."""
-        if cell in self._blocked:
-            return None
-        upright, straight = mine.leaving[0] == 0, mine.entering == mine.leaving
-        length = 2 if upright else 1  # a cell is twice as high as it is wide
+    def is_blocked(self, cell: Cell) -> bool:
+        return cell in self._blocked
+
+    def ways_on(self, arrow: Arrow, cell: Cell, entering: Heading) -> list[tuple[int, Heading]]:
+        """Each heading in which the line can leave the cell, with its cost."""
         others = self._passages.get(cell, ())
-        crossed = [other for other in others if straight and _crosses(other, upright)]
-        if shared := [other for other in others if other not in crossed]:
-            return length + (0 if straight else BEND // 2) if _may_share(mine, shared) else None
-        return length + self._tolls[cell, upright] + (CROSSING if crossed else 0 if straight else BEND)
+        self._effort += 1 + len(others)
+        if self._effort > MOST_EFFORT:
+            raise Crowded
+        if cell in self._blocked or cell[0] not in self._columns or cell[1] not in self._rows:
+            return []
+        ways = []
+        for leaving in ONWARDS[entering]:
+            upright, straight = leaving[0] == 0, entering == leaving
+            length = 2 if upright else 1  # a cell is twice as high as it is wide
+            shared = others and [other for other in others if not (straight and _crosses(other, upright))]
+            if not shared:
+                crossing = (CROSSING if any(other.arrow for other in others) else FENCE) if others else 0
+                ways.append((length + self._tolls.get((cell, upright), 0) + (crossing if straight else BEND), leaving))
+            elif _may_share(Passage(arrow, entering, leaving), shared):
+                ways.append((length + (0 if straight else BEND // 2), leaving))
+        return ways
 
     def _fence(self, rect: Rect) -> None:
         for x in rect.columns:
@@ -87,7 +109,7 @@ def _may_share(mine: Passage, others: Sequence[Passage]) -> bool:
 
 def _forks(mine: Passage, other: Passage) -> bool:
     one, two = mine.arrow, other.arrow
-    if not (one and two) or one.label or two.label:
+    if not (one and two) or one.label != two.label:
         return False
     return mine.entering == other.entering and one.source == two.source and _alike(one, two)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gatewright.graph import document as doc
-from gatewright.graph.drawing.progress import NodeState, Progress
+from gatewright.graph.drawing.progress import NodeProgress, NodeState, Progress
 from gatewright.graph.drawing.scene import Line, Tone
 from gatewright.graph.drawing.text import clipped, readable
 
@@ -11,10 +11,12 @@ ASIDE = 44  # cells for a command or a note, which would otherwise crowd out the
 TIMES = "\N{MULTIPLICATION SIGN}"
 STATES: dict[NodeState, tuple[str, Tone]] = {
     "pending": ("○", "muted"),
+    "next": ("○", "active"),
     "running": ("●", "active"),
+    "waiting": ("◆", "person"),
     "passed": ("✓", "good"),
     "failed": ("✗", "bad"),
-    "waiting": ("◆", "person"),
+    "halted": ("■", "bad"),
 }
 
 
@@ -26,7 +28,7 @@ def of_node(node: doc.Node) -> Iterator[Line]:
     yield Line(name_of(node), "plain", bold=True)
     yield Line(_aside(_kind(node)))
     if isinstance(node, doc.Agent) and node.irreversible:
-        yield Line(_aside(f"! irreversible: {', '.join(node.irreversible)}"), "bad")
+        yield Line(_aside(f"irreversible: {', '.join(node.irreversible)}"), "bad")
 
 
 def _kind(node: doc.Node) -> str:
@@ -34,7 +36,8 @@ def _kind(node: doc.Node) -> str:
         case doc.Agent(by="person"):
             return f"person: {node.role_name}"
         case doc.Agent():
-            return f"{node.role_name}, {node.model.tier}" if node.model else node.role_name
+            role = f"{node.role_name}, {node.model.tier}" if node.model else node.role_name
+            return f"{role}, on {node.gatewright.harness}" if node.gatewright.harness else role
         case doc.CheckNode():
             return f"check: {node.check.run or node.check.kind}"
         case doc.Gate():
@@ -45,12 +48,15 @@ def _kind(node: doc.Node) -> str:
             return f"stop: {node.outcome}"
 
 
-def of_progress(node: str, progress: Progress) -> Line:
-    state, result = progress.nodes[node], progress.results.get(node, "pass")
-    mark, tone = STATES[state]
-    word = result if state in ("passed", "failed") and result not in ("pass", "fail") else state
-    count = progress.dispatches.get(node, 0)
-    return Line(_aside(f"{mark} {word}, {count} runs" if count > 1 else f"{mark} {word}"), tone)
+def of_progress(node: NodeProgress) -> Iterator[Line]:
+    mark, tone = STATES[node.state]
+    if node.state == "passed" and node.detail:
+        mark, tone = "→", "plain"  # a verdict of its own only chooses a way
+    words = f"{node.state}: {node.detail}" if node.state == "waiting" and node.detail else node.detail or node.state
+    runs = f", {node.dispatches} runs" if node.dispatches > max(node.items, 1) else ""
+    yield Line(_aside(f"{mark} {words}{runs}"), tone)
+    if node.items:
+        yield Line(f"items: {node.items_done} of {node.items}", tone)
 
 
 def of_edge(edge: doc.Edge, *, back: bool, times: int, awaited: bool) -> tuple[str, ...]:
@@ -73,7 +79,7 @@ def of_loop(loop: doc.Loop, names: dict[str, str], progress: Progress | None) ->
 def of_stop(stop: doc.Stop) -> str:
     match stop:
         case doc.BarPassed():
-            return "bar passed"
+            return "until bar passed"
         case doc.MaxIterations():
             return f"max {_rounds(stop.n)}"
         case doc.Budget(measure="usd"):

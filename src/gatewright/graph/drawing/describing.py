@@ -31,8 +31,8 @@ def describe(graph: doc.Graph, progress: Progress | None = None) -> Scene:
 def _box(key: str, node: doc.Node, progress: Progress | None) -> Box:
     kind, lines = _kind(node), tuple(captions.of_node(node))
     if progress:
-        state = captions.of_progress(node.id, progress)
-        return Box(key, kind, state.tone, (*lines, state))
+        state = tuple(captions.of_progress(progress.nodes[node.id]))
+        return Box(key, kind, state[0].tone, (*lines, *state))
     if isinstance(node, doc.StopNode):
         return Box(key, kind, "good" if node.outcome == "success" else "bad", lines)
     return Box(key, kind, KIND_TONES.get(kind, "plain"), lines)

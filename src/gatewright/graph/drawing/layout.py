@@ -6,15 +6,16 @@ from dataclasses import replace
 from gatewright.graph.drawing.geometry import Crowded, Picture
 from gatewright.graph.drawing.placing import Spacing, place
 from gatewright.graph.drawing.routing import Router
-from gatewright.graph.drawing.scene import Arrow, Box, Item, Line, Scene
+from gatewright.graph.drawing.scene import Arrow, Box, Item, Line, Scene, walk
 from gatewright.graph.drawing.squeezing import squeeze
 
-MOST_ARROWS = 800
+# graphlay's time grows steeply with the width of a rank, and cannot be bounded in any other way.
+MOST_ITEMS, MOST_ARROWS = 120, 240
 
 
 def lay_out(scene: Scene, spacing: Spacing) -> Picture | None:
     """None if the scene is too dense for a picture."""
-    if not scene.items or len(scene.arrows) > MOST_ARROWS:
+    if not 0 < len(list(walk(scene.items))) <= MOST_ITEMS or len(scene.arrows) > MOST_ARROWS:
         return None
     arrows = [arrow for arrow in scene.arrows if arrow.source != arrow.target]
     items = _with_own_arrows(scene.items, [arrow for arrow in scene.arrows if arrow.source == arrow.target])

@@ -25,11 +25,14 @@ COLOURS: dict[Tone, str] = {
     "loop": "#986ee2",
 }
 # Mermaid finds Markdown, HTML, icons, formulas and even `direction LR` inside quotes, so only these stay as they are.
-MEANINGFUL = re.compile(r"[^\w ,?!/·→↻◆○●✓✗…\xd7-]|_|(?<!\w)-|(?<=direction) ")
+MEANINGFUL = re.compile(r"[^\w ,?!/·→↻◆○●■✓✗…\xd7-]|_|(?<!\w)-|(?<=direction) ")
+# It strips tags and entities from a title, where it knows no escape for them.
+LOOKALIKES = str.maketrans("<>&", "\uff1c\uff1e\uff06")
 
 
 def to_mermaid(scene: Scene) -> str:
-    title = re.sub(r"[^\w ,.:·-]", lambda found: f"\\U{ord(found[0]):08x}", " · ".join(x.text for x in scene.heading))
+    heading = " · ".join(line.text for line in scene.heading).translate(LOOKALIKES)
+    title = re.sub(r"[^\w ,.:·-]", lambda found: f"\\U{ord(found[0]):08x}", heading)
     body = [*_items(scene.items), *map(_arrow, scene.arrows), *_styles(scene)]
     return "\n".join(["---", f'title: "{title}"', "---", "flowchart TD", *_indented(body), ""])
 

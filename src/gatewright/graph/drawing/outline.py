@@ -24,7 +24,8 @@ def outline(scene: Scene, width: int) -> list[Line]:
                 yield from fitted([*details, *ways_on[item.key]], width, f"{indent}┆ ")
                 yield from listed(item.items, f"{indent}┆ ")
 
-    return list(listed(scene.items, ""))
+    why = "Listed, because a picture would not fit or be legible." if scene.items else "It has no nodes."
+    return [*fitted([Line(why)], width), *listed(scene.items, "")]
 
 
 def fitted(lines: Iterable[Line], width: int, indent: str = "") -> Iterator[Line]:

@@ -1,20 +1,12 @@
-"""Places boxes and frames, leaving ample room for arrows.
+"""Places boxes and frames, one frame at a time and innermost first, leaving ample room for arrows."""
 
-graphlay ranks, orders and aligns the items of one frame at a time, innermost first. It is given sizes, and never text.
-"""
-
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gatewright.graph.drawing.geometry import Cell, Crowded, Placed, Rect
+from gatewright.graph.drawing.geometry import Placed, Rect
+from gatewright.graph.drawing.ranking import origins
 from gatewright.graph.drawing.scene import Arrow, Box, Frame, Item, Line, walk
 from gatewright.graph.drawing.text import cells, wrapped
-
-# graphlay's heuristics are tuned to pixels.
-COLUMN, ROW = 8, 16
-ROWS_BETWEEN_RANKS = 9
-MOST_RANKS_CROSSED = 4000
 
 
 @dataclass(frozen=True)
@@ -37,39 +29,8 @@ def _arranged(items: Sequence[Item], arrows: Sequence[Arrow], spacing: Spacing) 
     blocks = [_framed(item, arrows, spacing) if isinstance(item, Frame) else _boxed(item, spacing) for item in items]
     # Back edges go round the side, and so take no part in ranking.
     links = [(owners[arrow.source], owners[arrow.target]) for arrow in arrows if arrow.kind != "back"]
-    origins = _origins([block[0].border for block in blocks], [(a, b) for a, b in links if a != b], spacing)
-    return [_moved(block, *origin) for block, origin in zip(blocks, origins, strict=True)]
-
-
-def _origins(borders: Sequence[Rect], links: Sequence[tuple[int, int]], spacing: Spacing) -> list[Cell]:
-    import graphlay
-
-    graph = graphlay.Graph()
-    for border in borders:
-        # As wide on both sides of column 0, so that aligning centres makes the flow run straight.
-        graph.node(width=(2 * max(-border.left, border.right) + 1) * COLUMN, height=len(border.rows) * ROW)
-    for source, target in dict.fromkeys(links):
-        graph.edge(source, target)
-    gap = spacing.gap * COLUMN
-    options = {
-        "direction": "topbottom",
-        "effort": "balanced" if len(links) < 100 else "fast",
-        "limits": {"max_dummies": MOST_RANKS_CROSSED},
-        "spacing": {"layer_gap": ROWS_BETWEEN_RANKS * ROW, "node_gap": gap, "dummy_gap": gap, "isolated_gap": 6 * ROW},
-    }
-    try:
-        centres = graphlay.layout(graph, options=options).positions().values()
-    except graphlay.GraphlayError as error:
-        raise Crowded from error
-    return [
-        (_nearest(x / COLUMN), _nearest(y / ROW - len(border.rows) / 2))
-        for (x, y), border in zip(centres, borders, strict=True)
-    ]
-
-
-def _nearest(value: float) -> int:
-    """Values that differ only by floating-point noise must share a cell, even at a half."""
-    return math.floor(value + 0.501)
+    cells_of = origins([block[0] for block in blocks], [(a, b) for a, b in links if a != b], spacing.gap)
+    return [_moved(block, *origin) for block, origin in zip(blocks, cells_of, strict=True)]
 
 
 def _boxed(box: Box, spacing: Spacing) -> Block:

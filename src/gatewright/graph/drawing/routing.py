@@ -4,9 +4,10 @@ graphlay's own routes are not used: they cannot be rounded to cells without coll
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gatewright.graph.drawing.board import Board, Passage
+from gatewright.graph.drawing.board import Board
 from gatewright.graph.drawing.geometry import (
     DOWN,
     LEFT,
@@ -25,10 +26,8 @@ from gatewright.graph.drawing.geometry import (
 from gatewright.graph.drawing.scene import Arrow
 from gatewright.graph.drawing.text import cells, wrapped
 
-MOST_STEPS = 400_000  # of all searches in one picture: a few seconds
 ATTEMPTS = 6
 LABEL_WIDTH = 22
-ONWARDS = {UP: (UP, LEFT, RIGHT), DOWN: (DOWN, LEFT, RIGHT), LEFT: (LEFT, UP, DOWN), RIGHT: (RIGHT, UP, DOWN)}
 # What it costs to leave a box by each side, and to enter by it. Work flows down, and comes back up on the right.
 SIDES = {
     "forward": ({DOWN: 0, LEFT: 16, RIGHT: 20, UP: 40}, {UP: 0, LEFT: 24, RIGHT: 28, DOWN: 40}),
@@ -43,21 +42,24 @@ class Router:
     def __init__(self, placed: Sequence[Placed]) -> None:
         self._board = Board(placed)
         self._solids = {each.item.key: each.solid for each in placed}
-        self._steps = 0
 
     def routes(self, arrows: Sequence[Arrow]) -> list[Route]:
-        return [self._route(arrow) for arrow in sorted(arrows, key=self._precedence)]
+        alike = Counter((arrow.source, arrow.label) for arrow in arrows)
+        ordered = sorted(arrows, key=self._precedence)
+        return [self._route(arrow, forks=alike[arrow.source, arrow.label] > 1) for arrow in ordered]
 
-    def _precedence(self, arrow: Arrow) -> tuple[int, int, int]:
+    def _precedence(self, arrow: Arrow) -> tuple[int, bool, int, int]:
         """The main flow gets the straight ways, and short arrows the inner ones."""
         (x, y), (to_x, to_y) = self._solids[arrow.source].centre, self._solids[arrow.target].centre
-        return list(SIDES).index(arrow.kind), abs(to_y - y) // 8, abs(to_x - x)
+        aslant = arrow.kind == "forward" and to_x != x
+        return list(SIDES).index(arrow.kind), aslant, abs(to_y - y) // 8, abs(to_x - x)
 
-    def _route(self, arrow: Arrow) -> Route:
+    def _route(self, arrow: Arrow, *, forks: bool) -> Route:
+        """Where arrows may start as one line, their labels go to the far end, out of its way."""
         lines = tuple(line for text in arrow.label for line in wrapped(text, LABEL_WIDTH))
         for _ in range(ATTEMPTS):
             path = self._search(arrow)
-            label = next(self._labels(lines, path), None) if lines else None
+            label = next(self._labels(lines, path[::-1] if forks else path), None) if lines else None
             if label or not lines:
                 self._board.lay(arrow, path)
                 if label:
@@ -79,32 +81,26 @@ class Router:
 
         for (cell, side), cost in _ports(self._solids[arrow.source], exits):
             push(cost, (beside(cell, side), side), None)
-        while queue and self._steps < MOST_STEPS:
+        while queue:
             _, saving, move, last = heapq.heappop(queue)
             if move not in before:
                 before[move] = last
                 if move in goals:
                     return _path(move, before)
-                for step, onward in self._onwards(arrow, move):
-                    push(step - saving, onward, move)
+                for step, leaving in self._board.ways_on(arrow, *move):
+                    if (onward := (beside(move[0], leaving), leaving)) not in before:
+                        push(step - saving, onward, move)
         raise Crowded
 
-    def _onwards(self, arrow: Arrow, move: Move) -> Iterator[tuple[int, Move]]:
-        self._steps += 1
-        (cell, entering), bounds = move, self._board.bounds
-        if bounds.left <= cell[0] <= bounds.right and bounds.top <= cell[1] <= bounds.bottom:
-            for leaving in ONWARDS[entering]:
-                if (cost := self._board.cost(cell, Passage(arrow, entering, leaving))) is not None:
-                    yield cost, (beside(cell, leaving), leaving)
-
     def _labels(self, lines: tuple[str, ...], path: Sequence[Cell]) -> Iterator[Label]:
-        """Where the label could sit on a straight stretch of its line, nearest to the source first."""
+        """Where the label could sit on a straight stretch of its line, in the order of the path."""
         corners = _corners(path)
         for cell in path[2:-2]:
             rect = Rect.centred(cell, max(map(cells, lines)), len(lines))
             room = rect.grown(2, 0)
             clear_of_corners = not any(x in room.columns and y in room.rows for x, y in corners)
-            if clear_of_corners and all(map(self._board.is_free, room.cells())):
+            touches = any(map(self._board.is_blocked, rect.grown(2, 1).cells()))
+            if clear_of_corners and not touches and all(map(self._board.is_free, room.cells())):
                 yield Label(lines, rect)
 
 
@@ -122,8 +118,10 @@ def _ports(rect: Rect, sides: dict[Heading, int]) -> Iterator[tuple[Move, float]
 
 
 def _distance(cell: Cell, rect: Rect) -> int:
-    x, y = cell
-    return max(rect.left - x, 0, x - rect.right) + 2 * max(rect.top - y, 0, y - rect.bottom)
+    (x, y), (left, top, right, bottom) = cell, rect
+    across = left - x if x < left else x - right if x > right else 0
+    down = top - y if y < top else y - bottom if y > bottom else 0
+    return across + 2 * down
 
 
 def _path(end: Move, before: dict[Move, Move | None]) -> list[Cell]:

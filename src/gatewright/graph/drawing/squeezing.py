@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from gatewright.graph.drawing.geometry import Picture, Placed, Rect, Route
 
+NEAR = 8  # rows. Labels further apart than this have something between them
+
 
 def squeeze(placed: Sequence[Placed], routes: Sequence[Route]) -> Picture:
     """Rows and columns that only lengthen straight lines are dropped."""
@@ -31,6 +33,11 @@ def _needed(placed: Sequence[Placed], routes: Sequence[Route]) -> Iterator[Rect]
         yield Rect(border.left, border.top, border.left, border.top).grown(1, 0)
         yield Rect(border.right, border.bottom, border.right, border.bottom).grown(1, 0)
     yield from (part.grown(2, 0) for part in _arrow_parts(routes))
+    labels = [route.label.rect.grown(2, 0) for route in routes if route.label]
+    for upper in labels:
+        below = (lower for lower in labels if upper.bottom < lower.top <= upper.bottom + NEAR)
+        if any(upper.left <= lower.right and lower.left <= upper.right for lower in below):
+            yield upper._replace(bottom=upper.bottom + 1)  # or the two could touch
 
 
 def _arrow_parts(routes: Sequence[Route]) -> Iterator[Rect]:

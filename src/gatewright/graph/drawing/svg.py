@@ -18,7 +18,6 @@ OUTLINE_WIDTH = 100
 NARROWEST = 40
 BEND_RADIUS = 8
 CORNER_RADII = {"agent": 9, "critic": 9, "stop": 18}
-BEVELLED = ("person", "merge")
 
 LIGHT = {
     "paper": "#ffffff",
@@ -103,7 +102,7 @@ def _item(placed: Placed) -> Iterator[str]:
         yield from _texts(placed.lines, rect.left + 1.5, rect.top + 1)
         return
     for classes in ("ground paper", f"box {item.tone}"):
-        if item.kind in BEVELLED:
+        if item.kind == "person":
             yield _bevelled(classes, _pixels(rect))
         else:
             yield _rect(classes, _pixels(rect), CORNER_RADII.get(item.kind, 1))

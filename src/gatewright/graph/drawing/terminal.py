@@ -12,7 +12,7 @@ from gatewright.graph.drawing.scene import Box, Line, Scene, Tone, walk
 from gatewright.graph.drawing.text import cells
 
 MOST_ITEMS = 60  # past this, a picture is many screens of lines to follow
-SPACINGS = (Spacing(text=26, gap=8), Spacing(text=18, gap=5), Spacing(text=12, gap=3))
+SPACINGS = (Spacing(text=26, gap=8), Spacing(text=18, gap=5), Spacing(text=13, gap=3), Spacing(text=11, gap=3))
 COLOURS: dict[Tone, str] = {"muted": "2", "good": "32", "bad": "31", "active": "34", "person": "33", "loop": "35"}
 BORDERS = {"agent": "╭╮╰╯─│", "critic": "╭╮╰╯─│", "person": "╔╗╚╝═║", "stop": "┏┓┗┛━┃"}
 SQUARE, DASHED = "┌┐└┘─│", "╭╮╰╯┄┆"
