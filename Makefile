@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-install test-claude test-libraries lock
+.PHONY: demo test lint test-crashes test-install test-claude test-libraries bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -17,6 +17,9 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+test-crashes: .venv/.installed
+	$(PYTEST) -m crashes -raP
+
 test-install: .venv/.installed
 	$(PYTEST) -m install
 
@@ -25,6 +28,9 @@ test-claude: .venv/.installed .tools/.installed
 
 test-libraries: .venv/.installed .tools/.installed
 	$(PYTEST) -m libraries
+
+bench: .venv/.installed
+	$(BIN)/python benchmarks/validate.py
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

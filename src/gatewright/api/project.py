@@ -1,6 +1,7 @@
 """What can be done with a repository as a whole. `cwd` is any folder inside it."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -8,6 +9,7 @@ from gatewright.api import views
 from gatewright.api.run import Run, text
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
+from gatewright.journal.faults import Unreadable
 
 if TYPE_CHECKING:
     from gatewright.engine import starting
@@ -70,14 +72,23 @@ def get(name: str, *, cwd: str | Path = ".") -> Run:
     return Run(Site(Path(cwd)), text(name))
 
 
-def runs(*, cwd: str | Path = ".") -> list[Run]:
-    """Oldest first."""
-    site = Site(Path(cwd))
-    return [Run(site, name) for name in site.journal.names()]
+def _warn(error: GatewrightError) -> None:
+    warnings.warn(str(error), stacklevel=3)
 
 
-def inbox(*, cwd: str | Path = ".") -> list[views.Question]:
-    return [question for run in runs(cwd=cwd) for question in run.status().questions]
+def runs(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn) -> list[Run]:
+    """Oldest first. A run that is damaged, or from a newer version, is reported and left out."""
+    site, found = Site(Path(cwd)), []
+    for name in site.journal.names():
+        try:
+            found.append(Run(site, name))
+        except Unreadable as error:
+            on_unreadable(error)
+    return found
+
+
+def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn) -> list[views.Question]:
+    return [question for run in runs(cwd=cwd, on_unreadable=on_unreadable) for question in run.status().questions]
 
 
 def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
@@ -103,7 +114,7 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
     if not names:
         branches = cleaning.drop_landed_branches(site)
         return views.Cleaned(workspaces=site.pools.remove_idle(), branches=tuple(branches), runs=())
-    named = tuple(dict.fromkeys(Run(site, name).name for name in names))
+    named = tuple(dict.fromkeys(site.spelling(text(name)) for name in names))
     for name in named:
         cleaning.require_removable(site, name, force=force)
     before = set(site.repo.branches())

@@ -9,7 +9,7 @@ import msgspec
 import gatewright
 from gatewright import Run
 from gatewright.cli import options
-from gatewright.cli.output import harmless, print_json
+from gatewright.cli.output import complain, harmless, print_json
 
 FOLLOW_SECONDS = 0.2
 
@@ -21,21 +21,23 @@ def status(name: str | None, as_json: bool) -> None:
     """Show where a run stands, or list them all."""
     run = gatewright.get(name) if name else None
     if as_json:
-        print_json(run.status() if run else {"runs": [each.status() for each in gatewright.runs()]})
+        print_json(
+            run.status() if run else {"runs": [each.status() for each in gatewright.runs(on_unreadable=complain)]}
+        )
         return
     from gatewright.cli import render, tables
 
     if run:
         render.console().print(render.status(run.status(), run.change()))
     else:
-        render.console().print(tables.runs([each.status() for each in gatewright.runs()]))
+        render.console().print(tables.runs([each.status() for each in gatewright.runs(on_unreadable=complain)]))
 
 
 @click.command()
 @options.as_json
 def inbox(as_json: bool) -> None:
     """List the questions that are waiting for you."""
-    questions = gatewright.inbox()
+    questions = gatewright.inbox(on_unreadable=complain)
     if as_json:
         print_json({"questions": questions})
         return
@@ -110,7 +112,7 @@ def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
 @options.as_json
 def cost(name: str | None, as_json: bool) -> None:
     """Show what a run has spent, step by step, or what each run has."""
-    costs = [run.cost() for run in ([gatewright.get(name)] if name else gatewright.runs())]
+    costs = [run.cost() for run in ([gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain))]
     if as_json:
         print_json(costs[0] if name else {"usd": round(sum(each.spent.usd for each in costs), 6), "runs": costs})
         return

@@ -10,7 +10,7 @@ from gatewright import GatewrightError
 
 def complete_name(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     try:
-        return [run.name for run in gatewright.runs() if run.name.startswith(typed)]
+        return [run.name for run in gatewright.runs(on_unreadable=lambda _: None) if run.name.startswith(typed)]
     except GatewrightError:
         return []
 

@@ -13,7 +13,7 @@ FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "and", "so", "that", 
 def require_free(site: Site, name: str) -> str:
     if not re.fullmatch(r"\w[\w-]{0,59}", name):
         raise GatewrightError(f"{name!r} cannot name a run.", "Use up to 60 letters, digits, dashes and underscores.")
-    if site.journal.find(name) is not None:
+    if site.journal.spelling(name):
         remedy = f"Choose another --name, or go on with that run: gatewright resume {name}"
         raise GatewrightError(f"The name {name} is in use by another run.", remedy)
     if name.casefold() in _branch_names(site):
@@ -31,4 +31,4 @@ def invent(site: Site, about: str) -> str:
     stem = "-".join(words[:4])[:40].rstrip("-") or "run"
     names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
     branches = _branch_names(site)
-    return next(name for name in names if name not in branches and site.journal.find(name) is None)
+    return next(name for name in names if name not in branches and not site.journal.spelling(name))

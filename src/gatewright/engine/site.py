@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from gatewright.errors import GatewrightError
+from gatewright.journal.faults import DamagedRun
 from gatewright.journal.history import History
 from gatewright.journal.store import Journal
 from gatewright.locks import try_lock
@@ -28,12 +29,26 @@ class Site:
         return Pools(self.repo)
 
     def history(self, name: str) -> History:
-        run = self.journal.find(name)
-        if run is None:
-            close = difflib.get_close_matches(name, self.journal.names(), n=1)
-            remedy = f"Did you mean {close[0]}?" if close else "List the runs with: gatewright status"
-            raise GatewrightError(f"There is no run named {name!r} in {self.repo.root}.", remedy)
-        return History(self.journal, run)
+        try:
+            if (run := self.journal.find(name)) is None:
+                name = self.spelling(name)
+                run = self.journal.find(name)  # it may have started this moment
+            if run is None:
+                raise DamagedRun(name, f"all its events are gone from {self.journal.path}")
+            return History(self.journal, run)
+        except DamagedRun as error:
+            raise DamagedRun(error.name, error.problem, self.pools.paths_of(self.claims(error.name))) from error
+
+    def spelling(self, name: str) -> str:
+        if known := self.journal.spelling(name):
+            return known
+        close = difflib.get_close_matches(name, self.journal.names(), n=1)
+        remedy = f"Did you mean {close[0]}?" if close else "List the runs with: gatewright status"
+        raise GatewrightError(f"There is no run named {name!r} in {self.repo.root}.", remedy)
+
+    def claims(self, name: str) -> list[str]:
+        """The owners of the workspaces that hold edits of this run."""
+        return [owner for owner in self.pools.claims() if owner.rpartition("/")[0] == name]
 
     def folder(self, name: str, step: int | None = None) -> Path:
         """A run's files, or one step's: `prompt.md`, `log`, `action` and `reports/`."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from gatewright.core.events import Event, RunStarted, StepStarted
 from gatewright.core.fold import apply
 from gatewright.core.state import State
+from gatewright.journal.faults import DamagedRun, Deleted
 from gatewright.journal.store import Entry, Journal
 
 
@@ -16,14 +17,20 @@ class History:
         self._load()
 
     def _load(self) -> None:
-        first, *rest = self._journal.entries(self._run)
+        if not (entries := self.entries()):
+            raise Deleted
+        first, *rest = entries
         assert isinstance(first.event, RunStarted)
-        self._state = State(first.event)
         self._position = first.position
-        self._sound = True
         self.started_at = first.at
         self.step_started_at: dict[int, float] = {}
-        self._fold(rest)
+        try:
+            self._state = State(first.event)
+            self._fold(rest)
+        except (AssertionError, LookupError, ValueError) as error:
+            problem = f"what comes after event {self._position} cannot follow it ({error!r})"
+            raise DamagedRun(first.event.spec.name, problem) from error
+        self._sound = True
 
     def _fold(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -64,7 +71,3 @@ class History:
 
     def entries(self, after: int = 0) -> list[Entry]:
         return self._journal.entries(self._run, after)
-
-    def erase(self) -> None:
-        with self._journal.transaction():
-            self._journal.remove_run(self._run)

@@ -1,31 +1,24 @@
 """The journal on disk: one SQLite database a repository, shared by every process that drives or decides."""
 
-import sqlite3
-import threading
+import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from gatewright.core.events import Event
-from gatewright.errors import GatewrightError
-from gatewright.locks import wait_for_lock
+from gatewright.core.events import Event, RunStarted
+from gatewright.journal import encoding
+from gatewright.journal.database import Database
+from gatewright.journal.faults import DamagedFile, DamagedRun, Deleted, TooNew
+from gatewright.journal.marks import Marks
 
-FORMAT = 1
-SCHEMA = f"""
-BEGIN;
-CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE COLLATE NOCASE);
-CREATE TABLE events (
-    run INTEGER NOT NULL, position INTEGER NOT NULL, at REAL NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, position)
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
+NAME = re.compile(r"\w[\w.-]*")  # a name becomes a path, so a garbled one must not get out
+EVENTS = """
+SELECT position, at, CAST(event AS BLOB), checksum FROM events WHERE run = ? AND position > ? ORDER BY position
 """
-
-_decode = msgspec.json.Decoder(Event).decode
 
 
 @dataclass(frozen=True)
@@ -36,89 +29,88 @@ class Entry:
 
 
 class Journal:
-    """Threads share one connection under `mutex`. Processes take turns through SQLite's write lock."""
-
     def __init__(self, folder: Path) -> None:
         self.path = folder / "journal.db"
-        self.mutex = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._database = Database(self.path)
+        self.mutex = self._database.mutex
+        self._marks = Marks(folder / "marks")
+        self._reached: dict[str, int] = {}  # in the open transaction
 
     def names(self) -> list[str]:
-        return [name for (name,) in self._read("SELECT name FROM runs ORDER BY id")]
+        """Oldest first, and then the runs that the database has lost."""
+        marked = self._marks.names()
+        stored = [name for (name,) in self._database.read("SELECT name FROM runs ORDER BY id")]
+        return list(filter(_is_name, dict.fromkeys([*stored, *marked])))
+
+    def spelling(self, name: str) -> str | None:
+        """The name as its run has it, whether or not that run can be read."""
+        return next((known for known in self.names() if known.encode().lower() == name.encode().lower()), None)
 
     def find(self, name: str) -> int | None:
-        return next((run for (run,) in self._read("SELECT id FROM runs WHERE name = ?", name)), None)
+        rows = self._database.read("SELECT id FROM runs WHERE name = ?", name)
+        return next((run for (run,) in rows if self._name(run)), None)
 
     def entries(self, run: int, after: int = 0) -> list[Entry]:
-        query = "SELECT position, at, event FROM events WHERE run = ? AND position > ? ORDER BY position"
+        if (name := self._name(run)) is None:
+            return []
+        mark = self._marks.position(name)  # first, so that a commit in between is not taken for a loss
         try:
-            return [Entry(position, at, _decode(event)) for position, at, event in self._read(query, run, after)]
+            rows = self._database.read(EVENTS, run, after)
+        except DamagedFile as error:
+            raise DamagedRun(name, f"its events are on broken pages of {self.path}") from error
+        entries = [self._entry(run, name, position, *row) for position, row in enumerate(rows, after + 1)]
+        if (last := after + len(entries)) < max(mark, 1):
+            raise DamagedRun(name, f"the events after {last} are gone from {self.path}")
+        return entries
+
+    def _entry(self, run: int, name: str, expected: int, position: int, at: float, body: bytes, checksum: int) -> Entry:
+        if position != expected:
+            raise DamagedRun(name, f"event {expected} is gone from {self.path}")
+        if checksum != encoding.checksum(run, position, at, body or b""):
+            raise DamagedRun(name, f"event {position} in {self.path} is not as it was written")
+        try:
+            event = encoding.decode(body)
         except msgspec.DecodeError as error:
-            remedy = "If a newer Gatewright wrote it, upgrade. Each run's work is on its gatewright/ branch."
-            raise GatewrightError(f"{self.path} holds an event that cannot be read: {error}.", remedy) from error
+            raise TooNew(f"event {position} of run {name} in {self.path}: {error}") from error
+        if isinstance(event, RunStarted) and event.spec.name != name:
+            raise DamagedRun(name, f"its events in {self.path} are those of {event.spec.name}")
+        return Entry(position, at, event)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Nobody else writes while this is open, and what was written is on disk when it closes."""
-        with self._open() as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            with connection:
+        with self.mutex:
+            self._reached.clear()
+            with self._database.transaction():
                 yield
+            for name, position in self._reached.items():
+                self._marks.move(name, position)
 
     def add_run(self, name: str) -> int:
-        return self._write("INSERT INTO runs (name) VALUES (?)", name)
+        return self._database.write("INSERT INTO runs (name) VALUES (?)", name)
 
     def append(self, run: int, position: int, event: Event) -> None:
-        body = msgspec.json.encode(event).decode()
-        self._write("INSERT INTO events VALUES (?, ?, ?, ?)", run, position, time.time(), body)
+        if (name := self._name(run)) is None:
+            raise Deleted
+        at, body = time.time(), encoding.encode(event)
+        row = (run, position, at, body.decode(), encoding.checksum(run, position, at, body))
+        self._database.write("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *row)
+        self._reached[name] = position
 
-    def remove_run(self, run: int) -> None:
-        self._write("DELETE FROM events WHERE run = ?", run)
-        self._write("DELETE FROM runs WHERE id = ?", run)
+    def remove_run(self, name: str) -> None:
+        self._marks.remove(name)
+        if (run := self.find(name)) is None:
+            return
+        with self.transaction():
+            self._database.write("DELETE FROM runs WHERE id = ?", run)
+        # Events on broken pages have to stay. No later run gets their id.
+        with suppress(DamagedFile), self.transaction():
+            self._database.write("DELETE FROM events WHERE run = ?", run)
 
-    def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
-        if not (self._connection or self.path.exists()):
-            return []  # looking must not create anything
-        with self._open() as connection:
-            return connection.execute(query, values).fetchall()
+    def _name(self, run: int) -> str | None:
+        rows = self._database.read("SELECT name FROM runs WHERE id = ?", run)
+        return next((name for (name,) in rows if _is_name(name)), None)
 
-    def _write(self, statement: str, *values: object) -> int:
-        with self._open() as connection:
-            assert connection.in_transaction
-            return connection.execute(statement, values).lastrowid or 0
 
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with self.mutex:
-            try:
-                self._connection = self._connection or self._connect()
-                yield self._connection
-            except sqlite3.Error as error:
-                remedy = (
-                    "Check the disk's space and the file's permissions. Each run's work is on its gatewright/ branch."
-                )
-                raise GatewrightError(f"The journal {self.path} cannot be used: {error}.", remedy) from error
-
-    def _connect(self) -> sqlite3.Connection:
-        if not self.path.exists():
-            self._create()
-        connection = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA synchronous = FULL")
-        (found,) = connection.execute("PRAGMA user_version").fetchone()
-        if found != FORMAT:
-            connection.close()
-            remedy = "Upgrade Gatewright." if found > FORMAT else "Move it away to start a new one."
-            raise GatewrightError(f"{self.path} has format {found}, and this version reads format {FORMAT}.", remedy)
-        return connection
-
-    def _create(self) -> None:
-        """Built aside and renamed, so that no process ever sees half a database."""
-        with wait_for_lock(self.path.parent / "locks" / ".journal"):
-            if self.path.exists():
-                return
-            draft = self.path.with_suffix(".new")
-            draft.unlink(missing_ok=True)
-            connection = sqlite3.connect(draft, isolation_level=None)
-            connection.executescript(f"{SCHEMA} PRAGMA journal_mode = WAL;")
-            connection.close()
-            draft.rename(self.path)
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and bool(NAME.fullmatch(value))

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -11,6 +12,7 @@ from gatewright.locks import try_lock, wait_for_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import STATE, Workspace, owner_of
+from gatewright.room import is_full
 
 Kind = Literal["writer", "critic", "check"]
 
@@ -48,6 +50,9 @@ class Pools:
     def claims(self) -> list[str]:
         return sorted(filter(None, map(owner_of, self._folders())))
 
+    def paths_of(self, owners: Container[str]) -> list[Path]:
+        return [folder / "files" for folder in self._folders() if owner_of(folder) in owners]
+
     def remove_idle(self) -> int:
         removed = 0
         for folder in self._folders():
@@ -79,6 +84,8 @@ class Pools:
         try:
             pools.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, since secrets are copied in.
         except OSError as error:
+            if is_full(error):
+                raise
             raise GatewrightError(f"Workspaces cannot be made in {self.root}: {error.strerror}.", MOVE_HOME) from error
         return pools
 

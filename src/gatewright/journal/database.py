@@ -1,0 +1,122 @@
+"""The SQLite file: making it, opening it, and saying what is wrong with it.
+
+It is opened read-only until the first write. A connection that may write folds the write-ahead log into the file when
+it closes, and that must not happen to a journal that turns out to be damaged or too new.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from gatewright.errors import GatewrightError
+from gatewright.journal.faults import DamagedFile, TooNew
+from gatewright.locks import wait_for_lock
+from gatewright.room import no_room, require_room
+
+FORMAT = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE COLLATE NOCASE);
+CREATE TABLE events (
+    run INTEGER NOT NULL, position INTEGER NOT NULL, at REAL NOT NULL, event TEXT NOT NULL, checksum INTEGER NOT NULL,
+    PRIMARY KEY (run, position)
+);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+# Our statements are fixed, so a plain error or a broken constraint means that the tables are not as we left them.
+DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+
+
+class Database:
+    """Threads share one connection under `mutex`. Processes take turns through SQLite's write lock."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.mutex = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._writable = False
+
+    def read(self, query: str, *values: object) -> list[Any]:
+        if not (self._connection or self.path.exists()):
+            return []  # looking must not create anything
+        with self._open(writable=False) as connection:
+            return connection.execute(query, values).fetchall()
+
+    def write(self, statement: str, *values: object) -> int:
+        with self._open(writable=True) as connection:
+            assert connection.in_transaction
+            return connection.execute(statement, values).lastrowid or 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._open(writable=True) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                self._require_format(connection)  # a newer version may have converted it since it was opened
+                yield
+
+    @contextmanager
+    def _open(self, *, writable: bool) -> Iterator[sqlite3.Connection]:
+        with self.mutex:
+            try:
+                if writable and not self._writable:
+                    self._create()
+                    reader = self._connection or self._connect("ro")
+                    self._connection, self._writable = self._connect("rw"), True
+                    reader.close()
+                self._connection = self._connection or self._connect("ro")
+                yield self._connection
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        if self.path.stat().st_size <= 1:  # SQLite would take it for a new database, and delete its log
+            raise DamagedFile(self.path, "the file is empty")
+        address = f"{self.path.as_uri()}?mode={mode}"
+        connection = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
+        connection.text_factory = lambda text: text.decode(errors="replace")
+        try:
+            self._require_format(connection)
+            connection.execute("PRAGMA synchronous = FULL")
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the garbled schema
+                raise DamagedFile(self.path, "its schema is garbled") from error
+            raise
+        return connection
+
+    def _require_format(self, connection: sqlite3.Connection) -> None:
+        (found,) = connection.execute("PRAGMA user_version").fetchone()
+        if found > FORMAT:
+            raise TooNew(f"{self.path}: it has format {found}, and this version reads format {FORMAT}")
+        if found != FORMAT:
+            raise DamagedFile(self.path, "it is a database of something else")
+
+    def _explained(self, error: sqlite3.Error) -> Exception:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_FULL:
+            return no_room(self.path)
+        if code in DAMAGE:
+            return DamagedFile(self.path, str(error))
+        require_room(self.path.parent)
+        remedy = "Check the disk's space and the file's permissions. Each run's work is on its gatewright/ branch."
+        return GatewrightError(f"The journal {self.path} cannot be used: {error}.", remedy)
+
+    def _create(self) -> None:
+        """Built aside and renamed, so that no process ever sees half a database."""
+        with wait_for_lock(self.path.parent / "locks" / ".journal"):
+            if self.path.exists():
+                return
+            if (log := Path(f"{self.path}-wal")).exists():  # SQLite would play the old journal's log into the new one
+                log.replace(f"{log}.old")
+            Path(f"{self.path}-shm").unlink(missing_ok=True)
+            draft = self.path.with_suffix(".new")
+            for leftover in draft.parent.glob(f"{draft.name}*"):
+                leftover.unlink()
+            with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+                connection.executescript(f"{SCHEMA} PRAGMA journal_mode = WAL;")
+            draft.rename(self.path)
