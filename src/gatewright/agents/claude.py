@@ -104,7 +104,7 @@ def _granted(casting: Casting) -> set[str]:
 
 
 def _tools(casting: Casting) -> set[str]:
-    return _granted(casting) | {"Read"} | ({"Skill"} if casting.skills else set())
+    return _granted(casting) | ({"Read"} if casting.reads_out else set()) | ({"Skill"} if casting.skills else set())
 
 
 def _permissions(request: Request, workspace: Path) -> list[str]:

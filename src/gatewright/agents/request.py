@@ -19,6 +19,7 @@ class Casting:
     model: str | None
     effort: Effort | None
     skills: tuple[str, ...]
+    reads_out: bool = True  # False if the prompt holds all that it may see
 
     def choose_model(self, harness: str, tiers: Mapping[Tier, str]) -> str | None:
         return self.model or self.pins.get(harness) or (tiers.get(self.tier) if self.tier else None)
@@ -27,7 +28,7 @@ class Casting:
 @dataclass(frozen=True, kw_only=True)
 class Request(Casting):
     prompt: str
-    out: Path  # $GATEWRIGHT_OUT: always readable, and writable with `write-outputs` or `edit-files`
+    out: Path  # $GATEWRIGHT_OUT: readable with `reads_out`, and writable with `write-outputs` or `edit-files`
     verdicts: tuple[str, ...]
     verdict_required: bool
     budget_usd: float | None
