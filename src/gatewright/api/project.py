@@ -112,8 +112,8 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
 
     site = Site(Path(cwd))
     if not names:
-        branches = cleaning.drop_landed_branches(site)
-        return views.Cleaned(workspaces=site.pools.remove_idle(), branches=tuple(branches), runs=())
+        workspaces = site.pools.remove_idle()  # first, since on a full disk the journal may not open until then
+        return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(site)), runs=())
     named = tuple(dict.fromkeys(site.spelling(text(name)) for name in names))
     for name in named:
         cleaning.require_removable(site, name, force=force)

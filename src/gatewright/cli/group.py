@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gatewright import GatewrightError
+from gatewright import GatewrightError, room
 from gatewright.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain
 
 HELP = """Run coding agents through loops of building, checking, reviewing and your approval.
@@ -40,7 +40,10 @@ class Gatewright(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
-            complain(GatewrightError(str(error), "Check the path, its permissions and the free space."))
+            if room.is_full(error):
+                complain(GatewrightError(*room.describe(error, "give the command again.")))
+            else:
+                complain(GatewrightError(str(error), "Check the path and its permissions."))
             sys.exit(FAILED)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from gatewright import GatewrightError, Run, Status
+from gatewright import GatewrightError, Run, Status, room
 from gatewright.cli import plans, render
 from gatewright.cli.asking import ask
 from gatewright.cli.output import FAILED, complain, exit_code, harmless, print_json
@@ -84,6 +84,12 @@ class Session:
                 live.stop()
                 complain(error)
                 sys.exit(FAILED)  # not bad input: the run has begun
+            except OSError as error:
+                if not room.is_full(error):
+                    raise
+                live.stop()
+                complain(GatewrightError(*room.describe(error, f"go on with: gatewright resume {self.run.name}")))
+                sys.exit(FAILED)
         self._show_log()
         return status
 

@@ -38,6 +38,7 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
                 on_usage=lambda usage: order.record(Metered(order.step, usage)),
                 on_action=lambda action: setattr(order, "action", action),
             )
+            preparation.require_room_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
             order.record(Replied(order.step, reply))
             _finish(order, workspace, reply)
         except (GatewrightError, OSError) as error:

@@ -14,6 +14,7 @@ from gatewright.engine.check_step import run_check
 from gatewright.engine.order import Order
 from gatewright.engine.preparation import Stopped
 from gatewright.errors import GatewrightError
+from gatewright.room import is_full
 
 
 def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
@@ -39,6 +40,7 @@ def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
     except Stopped:
         outcome = Abandoned()
     except (GatewrightError, OSError) as error:
+        _stop_if_full(order, error)
         if isinstance(error, Unsaved) or isinstance(job, Land):
             raise  # it may have had an effect, and only recovery can tell
         outcome = Blocked(printable([str(error)])[0])
@@ -54,6 +56,14 @@ def recover(order: Order, step: Step) -> None:
             order.record(StepFinished(step.id, landing_step.recover_landing(order, step.job)))
         case _:
             order.record(StepFinished(step.id, Abandoned()))
+
+
+def _stop_if_full(order: Order, error: Exception) -> None:
+    cause = error.__cause__ if isinstance(error, Unsaved) else error
+    if isinstance(cause, OSError) and is_full(cause):
+        if not cause.filename:
+            order.site.require_room()  # a failed write does not say where, and this does
+        raise cause from None
 
 
 def _wait(order: Order, job: Wait) -> Waited:

@@ -1,6 +1,7 @@
 """Gets a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in."""
 
 import hashlib
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.detect import is_manifest
 from gatewright.repo.workspace import Workspace
+from gatewright.room import require_room
 
 
 class Stopped(Exception):
@@ -22,6 +24,7 @@ def prepare(order: Order, workspace: Workspace, commit: str, *, head: str | None
     config = order.spec.config
     workspace.reset(commit, head=head)
     workspace.copy_in(config.copy)
+    order.site.require_room()  # before anything is paid for
     if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, commit)):
         return None
     order.action = f"setup: {config.setup}"
@@ -57,7 +60,17 @@ def run(order: Order, workspace: Workspace, command: str | list[str], log: str =
     result = run_command(command, replace(launch(order, workspace), log=order.folder / log))
     if result.ending == "stopped":
         raise Stopped
+    require_room_was_left(workspace, None if result.code == 0 else result.output)
     return result
+
+
+def require_room_was_left(workspace: Workspace, failure: str | None) -> None:
+    """What ends on a full disk has no result: a failure may be the disk's, and a success may have lost files."""
+    if failure is None:
+        require_room(workspace.path)
+    else:
+        temporary, home = os.environ.get("TMPDIR") or "/tmp", os.environ.get("HOME") or "/"
+        require_room(workspace.path, Path(temporary), Path(home), said=failure)
 
 
 def launch(order: Order, workspace: Workspace, **variables: str) -> Launch:

@@ -54,9 +54,10 @@ def collect(order: Order, workspace: Workspace) -> tuple[str, ...]:
     tracked = set(own) - set(loose)
     overwritten = tracked.intersection(workspace.changed()) if tracked and not node.edits else set()
     for name in names:
-        at_bare_name = (name in loose or name in overwritten) and keep(order, workspace.path, name)
-        if not at_bare_name and not is_kept(order, name):
-            keep(order, workspace.out, name)
+        if (name in loose or name in overwritten) and keep(order, workspace.path, name):
+            remove(workspace.out, name)  # or a repeat would take that one instead
+        else:
+            keep(order, workspace.out, name)  # even if it seems kept, since that copy may have been cut short
     for name in loose:
         remove(workspace.path, name)
     return tuple(report_name(name, order.copy) for name in names if is_kept(order, name))

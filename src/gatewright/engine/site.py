@@ -12,6 +12,7 @@ from gatewright.journal.history import History
 from gatewright.journal.store import Journal
 from gatewright.locks import try_lock
 from gatewright.repo.repository import Repository
+from gatewright.room import require_room
 
 if TYPE_CHECKING:
     from gatewright.repo.pool import Pools
@@ -53,6 +54,9 @@ class Site:
     def folder(self, name: str, step: int | None = None) -> Path:
         """A run's files, or one step's: `prompt.md`, `log`, `action` and `reports/`."""
         return self.repo.state_dir / "runs" / name / ("" if step is None else str(step))
+
+    def require_room(self) -> None:
+        require_room(self.repo.state_dir, self.pools.root)
 
     def take_wheel(self, name: str) -> BinaryIO | None:
         """The right to drive a run, unless another process has it."""

@@ -9,6 +9,7 @@ from gatewright.errors import GatewrightError
 from gatewright.repo import disk
 from gatewright.repo.checkout import Checkout
 from gatewright.repo.objects import index_entries
+from gatewright.room import require_room
 
 
 def paths_to_copy(checkout: Checkout, patterns: Iterable[str]) -> list[str]:
@@ -46,6 +47,7 @@ def copy(checkout: Checkout, path: str) -> None:
         else:
             shutil.copy2(source, copied)
     except OSError as error:
+        require_room(checkout.path, said=str(error))
         remedy = "Make it readable, or take it out of `copy` in gatewright.toml."
         raise GatewrightError(f"{path} could not be copied into a workspace: {error}", remedy) from error
 

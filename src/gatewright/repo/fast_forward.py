@@ -9,9 +9,11 @@ from pathlib import Path
 from gatewright.repo import disk
 from gatewright.repo.git import Git, nul_separated
 from gatewright.repo.intent import BlockedError
-from gatewright.repo.objects import Entries, put_in_index, submodules, tree_entries
+from gatewright.repo.objects import Entries, put_in_index, submodules, total_size, tree_entries
+from gatewright.room import SPARE_BYTES, require_free
 
 SHOWN = 10
+SMALLEST_BLOCK = 512
 
 
 class FastForward:
@@ -46,6 +48,8 @@ class FastForward:
         if untracked := set(self._obstacles()):
             raise BlockedError(f"Untracked or ignored files are in the way: {self._listed(untracked)}. Move them.")
         self._git.run("read-tree", "--dry-run", "-m", "-u", self._old, self._new)
+        # `undo` needs room too, so a disk that fills halfway would leave the user's files mixed until `resume`.
+        require_free(self._root, total_size(self._git, self._after) + SPARE_BYTES)
 
     def apply(self) -> None:
         self._git.run("read-tree", "-m", "-u", self._old, self._new)
@@ -55,8 +59,7 @@ class FastForward:
         """Take back an `apply` that stopped at any point, unless the user has since edited one of its paths."""
         present = {path for path in {*self._before, *self._after} if disk.is_file(self._root, path)}
         written = present - self._matching(self._before)
-        # Git creates a file and then fills it, so an empty one is its work too.
-        edited = {path for path in written - self._matching(self._after) if (self._root / path).lstat().st_size}
+        edited = {path for path in written - self._matching(self._after) if not self._is_cut_short(path)}
         if edited := edited | (self._staged(self._old) & self._staged(self._new)):
             raise BlockedError(
                 f"A landing was interrupted, and neither the old nor the new version is in {self._listed(edited)}. "
@@ -69,6 +72,14 @@ class FastForward:
         self._git.run("checkout-index", "--index", "-z", "--stdin", stdin=nul_separated(sorted(self._unstaged())))
         self._refresh()
         self._draft.replace(self._index)
+
+    def _is_cut_short(self, path: str) -> bool:
+        """Git creates a file and then fills it. Stopped by a kill or a full disk, it leaves whole blocks, or none."""
+        file = self._root / path
+        if file.is_symlink() or file.stat().st_size % SMALLEST_BLOCK:
+            return False
+        start, ids = file.read_bytes(), [files[path].id for files in (self._after, self._before) if path in files]
+        return any(self._git.run("cat-file", "--filters", f"--path={path}", id).stdout.startswith(start) for id in ids)
 
     def _changing_files(self, tree: Entries) -> Entries:
         changing = {path: tree[path] for path in self._paths if path in tree}

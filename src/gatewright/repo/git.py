@@ -1,12 +1,14 @@
 """The one door to git."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
+from gatewright.room import COMPLAINT, no_room, require_room
 
 # Any other GIT_* variable may point at another repository, index or date, as it does inside a hook.
 INHERITED = (
@@ -84,9 +86,18 @@ class Git:
         # Not subprocess.run: on Ctrl-C it sends SIGKILL, and a killed git leaves its locks behind.
         with self.start(*args) as process:
             stdout, stderr = process.communicate(stdin)
+        if process.returncode not in ok or (process.returncode and COMPLAINT.search(os.fsdecode(stderr))):
+            self._require_room(process.returncode, stderr)
         if process.returncode not in ok:
             raise GitError(f"git {args[0]}", stderr)
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def _require_room(self, code: int, stderr: bytes) -> None:
+        """Git does not always say why it could not write."""
+        objects = Path(self.variables.get("GIT_OBJECT_DIRECTORY", self.cwd))
+        require_room(objects, self.cwd, said=os.fsdecode(stderr))
+        if code == -signal.SIGXFSZ:
+            raise no_room(objects)
 
     def text(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok).stdout).removesuffix("\n")

@@ -78,10 +78,15 @@ def _signature(new: str) -> bytes:
 
 def _create(lock: Path, content: bytes) -> bool:
     try:
-        with lock.open("xb") as file:
-            file.write(content)
+        file = lock.open("xb")
     except FileExistsError:
         return False
+    try:
+        with file:
+            file.write(content)
+    except OSError:
+        lock.unlink()  # Unsigned, it would pass for another's and stop the user's git too.
+        raise
     return True
 
 

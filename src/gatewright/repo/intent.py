@@ -13,8 +13,9 @@ from gatewright.repo.repository import Repository
 
 @dataclass(frozen=True)
 class Move:
-    result: Literal["landed", "moved", "blocked"]
+    result: Literal["landed", "moved", "blocked", "full"]
     problem: str = ""
+    """For a full disk, where it is."""
 
 
 class BlockedError(Exception):

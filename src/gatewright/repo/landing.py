@@ -15,6 +15,7 @@ from gatewright.repo.git import GitError
 from gatewright.repo.intent import Intent, Move, intent_path
 from gatewright.repo.objects import write_commit
 from gatewright.repo.repository import Repository
+from gatewright.room import no_room
 
 __all__ = ["Move", "has_landed", "move_target", "seal"]
 
@@ -73,4 +74,7 @@ def _move_detached(repo: Repository, branch: str, old: str, new: str, lock: Bina
         stdout, stderr = mover.communicate()
     if mover.returncode != 0:
         raise GitError(f"Landing on {branch}", stderr)
-    return Move(*json.loads(stdout))
+    move = Move(*json.loads(stdout))
+    if move.result == "full":
+        raise no_room(move.problem)
+    return move

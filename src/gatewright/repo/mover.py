@@ -20,11 +20,12 @@ from pathlib import Path
 
 from gatewright.errors import GatewrightError
 from gatewright.repo.fast_forward import FastForward
-from gatewright.repo.git import Git
+from gatewright.repo.git import Git, GitError
 from gatewright.repo.git_locks import head_lock_fingerprint, index_lock, ref_transaction, remove_own_locks
 from gatewright.repo.intent import BlockedError, Intent, Move, intent_path
 from gatewright.repo.repository import Repository
 from gatewright.repo.worktrees import checkouts_of, operation_holding, operation_in
+from gatewright.room import is_full, require_room
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,17 @@ class Mover:
             self._repair()
             return self._foregone(old, new) or self._attempt(old, new)
         except (BlockedError, GatewrightError, OSError) as error:
-            return self._foregone(old, new) or Move("blocked", str(error))
+            return self._foregone(old, new) or self._failure(error)
+
+    def _failure(self, error: Exception) -> Move:
+        if isinstance(error, GitError):
+            try:
+                require_room(self.repo.common_dir, said=error.stderr)
+            except OSError as full:
+                error = full
+        if isinstance(error, OSError) and is_full(error):
+            return Move("full", str(error.filename or self.repo.common_dir))
+        return Move("blocked", str(error))
 
     def _foregone(self, old: str, new: str) -> Move | None:
         tip = self.repo.tip(self.branch)

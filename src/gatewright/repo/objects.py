@@ -57,6 +57,12 @@ def contents(git: Git, files: Entries) -> dict[str, bytes]:
     return {path: output.read(int(output.readline()) + 1)[:-1] for path in files}
 
 
+def total_size(git: Git, files: Entries) -> int:
+    ids = "".join(f"{entry.id}\n" for entry in files.values())
+    sizes = git.text("cat-file", "--batch-check=%(objectsize)", stdin=ids.encode())
+    return sum(int(size) for size in sizes.splitlines() if size.isdigit())
+
+
 def write_commit(git: Git, tree: str, parents: Sequence[str], message: str, *, sign: bool = False) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
     text = message.replace("\0", "").rstrip("\n") + "\n"
