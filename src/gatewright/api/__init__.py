@@ -11,6 +11,14 @@ from gatewright.api.graphs import (
     show_pattern as show_pattern,
     validate as validate,
 )
+from gatewright.api.judging import (
+    Advice as Advice,
+    Evaluation as Evaluation,
+    Judgement as Judgement,
+    NoAnswer as NoAnswer,
+    evaluate_judge as evaluate_judge,
+    judge as judge,
+)
 from gatewright.api.project import (
     clean as clean,
     dry_run as dry_run,

@@ -1,6 +1,6 @@
 """The command line. It parses, calls the public API and prints."""
 
-from gatewright.cli import deciding, drawing, exporting, graphs, looking, project, running
+from gatewright.cli import deciding, drawing, exporting, graphs, judging, looking, project, running
 from gatewright.cli.group import Gatewright
 
 main = Gatewright(
@@ -17,6 +17,7 @@ main = Gatewright(
         ],
         "Look back": [looking.log, looking.cost, exporting.export],
         "Graphs": [graphs.validate, drawing.draw, graphs.patterns],
+        "Judge": [judging.judge],
         "Set up": [running.demo, project.init, project.clean, project.completion, running.drive],
     }
 )

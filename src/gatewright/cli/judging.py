@@ -1,0 +1,72 @@
+"""The command that puts the manager's or the conductor's question to facts, to a packet or to labelled cases."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+import gatewright
+from gatewright import GatewrightError, NoAnswer
+from gatewright.cli import judgements, options
+from gatewright.cli.output import FAILED, complain, harmless, print_json
+
+FILE = click.Path(readable=False, allow_dash=True)
+
+
+@click.command()
+@click.argument("file", type=FILE, required=False)
+@click.option("--question", metavar="manager|decision", help="Is the work good enough, or what happens next?")
+@click.option("--eval", "cases", type=FILE, metavar="CASES", help="Score labelled cases, one JSON object a line.")
+@click.option("--questions", type=FILE, metavar="FILE", help="Ask in this file's words.")
+@click.option("--harness", metavar="NAME", help="Put packets to this harness.")
+@click.option("--server", metavar="URL", help="Put packets to the choice server at this address.")
+@click.option("--model", metavar="NAME", help="The harness's or the server's model.")
+@click.option("--key-env", metavar="NAME", help="The variable with the server's key. By default GATEWRIGHT_JUDGE_KEY.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="By default 120 for a harness and 10 for a server.")
+@click.option("--budget-usd", type=float, metavar="N", help="The total for a harness. By default $1 a packet.")
+@options.as_json
+def judge(file: str | None, cases: str | None, as_json: bool, **given: Any) -> None:
+    """Label a piece of work from its facts, or get a model's advice on a report.
+
+    FILE, or - for standard input, is a packet of prose or a JSON object of facts:
+
+    \b
+      {"closed": false, "work": "unproven", "permit": "granted",
+       "hold": false, "collision": false, "other_work": false}
+
+    `work` is wrong, unproven or proven, and `permit` is granted, missing or refused. Fixed tables answer facts. A model
+    answers a packet, and that is only advice: it accepts and authorises nothing.
+    """
+    try:
+        if file is not None and cases is None:
+            answer = gatewright.judge(file, **given)
+            print_json(answer) if as_json else _print(judgements.answer(answer))
+        elif cases is not None and file is None:
+            _evaluate(cases, as_json, given)
+        else:
+            example = "For example: gatewright judge --question manager facts.json"
+            raise GatewrightError("Give either a FILE to judge or --eval CASES.", example)
+    except NoAnswer as error:
+        complain(error)
+        sys.exit(FAILED)
+
+
+def _evaluate(cases: str, as_json: bool, given: dict[str, Any]) -> None:
+    try:
+        found = gatewright.evaluate_judge(cases, on_case=lambda n, total: _progress(f"Case {n} of {total}"), **given)
+    finally:
+        _progress("")
+    print_json(found) if as_json else _print(judgements.evaluation(found))
+    if found.stopped:
+        raise NoAnswer(found.stopped)
+
+
+def _progress(text: str) -> None:
+    if sys.stderr.isatty():
+        click.echo(f"\r{text:24}\r", err=True, nl=False)
+
+
+def _print(lines: Iterable[str]) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(harmless("\n".join(lines)).encode(encoding, "replace").decode(encoding))
