@@ -129,14 +129,22 @@ def test_sixteen_runs_start_at_once_in_a_clone(project, tmp_path):
 
 @pytest.mark.parametrize(
     "stops",
-    [[], [{"kind": "bar-passed"}], [{"kind": "max-iteration", "n": 3}], [{"kind": "max-iterations", "N": 3}]],
-    ids=["none", "omitted", "misspelt kind", "misspelt key"],
+    [[], [{"kind": "max-iteration", "n": 3}], [{"kind": "max-iterations", "N": 3}]],
+    ids=["omitted", "misspelt kind", "misspelt key"],
 )
 def test_a_missing_cap_is_refused_before_any_agent_starts(project, stops):
     document = graphs.reviewed()
     document["loops"][0]["stops"] = stops
     project.cli("run", "--graph", project.graph(document), code=2)
     assert project.calls == [] and project.git("branch", "--list", "gatewright/*") == ""
+
+
+def test_a_loop_that_stops_only_at_its_bar_is_pointed_out_and_gets_the_default_limits(project):
+    document = graphs.reviewed()
+    document["loops"][0]["stops"] = [{"kind": "bar-passed"}]
+    plan = project.start(graph=project.graph(document)).plan()
+    assert (plan.worst_case.dispatches, plan.worst_case.usd) == (40, 20)
+    assert any("W_LONG_LOOP_NO_BUDGET" in warning for warning in plan.warnings)
 
 
 def test_reaching_the_cap_is_not_success(project):

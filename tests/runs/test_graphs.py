@@ -110,7 +110,7 @@ def test_a_cap_with_then_cannot_land_failing_work(project):
 def test_a_goal_and_slot_values_stay_text(project):
     document = graph([builder(brief="Mind {{topic}}")], ["builder done"], [], goal="{{task}} Be brief.")
     project.run("Render {{name}} and $(id).", graph=project.graph(document), slots={"topic": '"{{task}}"'})
-    assert "Render {{name}} and $(id). Be brief." in project.prompt("builder")
+    assert "Render {{name}} and $(id).\n\nBe brief." in project.prompt("builder")
     assert 'Mind "{{task}}"' in project.prompt("builder")
 
 

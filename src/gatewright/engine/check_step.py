@@ -67,10 +67,22 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
         )
     code = result.code if result.ending == "exited" else None
     passed = code is not None and holds(job.check.predicate, code, result.stdout)
+    if passed and (missing := _missing_captures(order, wanted, [*written, *files])):
+        return Checked(False, 1, f"{result.output}\nIt exited 0, but left nothing at {', '.join(missing)}.")
     items = _items(order, result.stdout) if job.purpose == "node" else ()
     complained = bool(result.output.strip()) and not result.stdout.strip()
     digest = reports.digest(order)
     return Checked(passed, code, result.output, passed and again, tuple(written), digest, items, complained)
+
+
+def _missing_captures(order: Order, wanted: list[str], present: list[str]) -> list[str]:
+    """Evidence is prose, so one path too many may be read from it. Only a check that leaves none of them has failed."""
+    node = order.shape.nodes[order.node]
+    if not (isinstance(node, CheckNode) and node.check.kind == "evidence"):
+        return []
+    by_agents = {report.name for agent in order.shape.agents.values() for report in order.shape.reports(agent)}
+    captures = [name for name in wanted if name not in by_agents]
+    return captures if reports.untracked(captures, present) == captures else []
 
 
 def _items(order: Order, printed: str) -> tuple[str, ...]:

@@ -17,7 +17,9 @@ INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 def gather(order: Order, briefing: Briefing, out: Path, files: list[str]) -> Setting:
     candidate = order.candidate
     # Where the work itself has a later version, that is the one to look at.
-    current = [name for name in briefing.reports if name not in briefing.earlier or not reports.is_tracked(name, files)]
+    changes = order.site.repo.changes(candidate.base, candidate.commit) if briefing.earlier else []
+    outdated = [name for name in briefing.earlier if reports.is_tracked(name, [change.path for change in changes])]
+    current = [name for name in briefing.reports if name not in outdated]
     reports.hand_over(order, current, out)
     reports.hand_back(order, briefing.drafts, out)
     evidence = out / ".evidence"

@@ -106,13 +106,23 @@ class Shape:
     def feeders(self, node: str) -> Collection[str]:
         """The nodes from which work can still come to it, without another round of a loop that it is in."""
         if node not in self._feeders:
-            own = self.loops_of(node)
+            own = [*self.loops_of(node), *self._loops_through(node)]
             back = {edge for loop in own for edge in loop.back}
             ways = [(edge.to, edge.source) for edge in self.graph.edges if edge.id not in back]
             for loop in (loop for loop in self.graph.loops if loop not in own):
                 ways += [(stop.then, member) for stop in loop.stops if stop.then for member in loop.members]
             self._feeders[node] = topology.reach(topology.grouped(ways), [node]).keys()
         return self._feeders[node]
+
+    def _loops_through(self, node: str) -> list[Loop]:
+        """Those with a cycle that passes it, whether or not they list it as a member."""
+        back = {edge for loop in self.graph.loops for edge in loop.back}
+        forward = [(edge.source, edge.to) for edge in self.graph.edges if edge.id not in back]
+        after = topology.reach(topology.grouped(forward), [node])
+        before = topology.reach(topology.grouped((to, source) for source, to in forward), [node])
+        return self.loops_turned_by(
+            [e for e in map(self.edges.__getitem__, back) if e.source in after and e.to in before]
+        )
 
     def spreads(self, edge: Edge) -> bool:
         """Whether its target runs once for each item that its source lists."""
