@@ -2,6 +2,8 @@
 
 from gatewright.core import decisions
 from gatewright.core.config import Limits
+from gatewright.core.events import Granted
+from tests.simulation.workers import SECRET
 
 WHO = "Owner <owner@example.com>"
 
@@ -11,7 +13,7 @@ def answer(world, question):
     rng = world.rng
     options = [option for option in question.options if option != "cancel"]
     option = options[0] if rng.random() < 0.7 else rng.choice(options)
-    note = rng.choice(["", "A note"])
+    note = "A note" if option == "reply" else rng.choice(["", "A note"])
     return lambda state: decisions.answer(
         state, option, WHO, note=note, question_id=question.id, commit=question.candidate
     )
@@ -30,13 +32,30 @@ def edit(world):
         decisions.edit_at(state, before.commit)
         mark = f"by-hand{len(world.events)}"
         world.promises.edited(mark)
-        return decisions.edit(state, world.repo.candidate({*world.repo.marks_of(before.commit), mark}, before.base), ())
+        marks = {*world.repo.marks_of(before.commit), mark} - {SECRET}
+        return decisions.edit(state, world.repo.candidate(marks, before.base), ())
 
     return decide
 
 
 def land(world):
     return lambda state: decisions.land(state, WHO)
+
+
+def grant(world):
+    terms = [{"repairs": 2}, {"repairs": "unlimited"}, {"allow": (SECRET,)}, {"replacements": {"scripted": "other"}}]
+    granted = Granted(WHO, **world.rng.choice(terms))
+    return lambda state: decisions.grant(state, granted)
+
+
+def look_back(world):
+    """One of the things that can be done with a run that has ended."""
+    if world.rng.random() < 0.5:
+        world.repo.push()
+    tip = world.repo.at_tip()
+    return world.rng.choice(
+        [land(world), lambda state: decisions.verify(state, tip), lambda state: decisions.reopen(state, WHO, "No", tip)]
+    )
 
 
 def meddle(world):
@@ -48,7 +67,8 @@ def meddle(world):
         (2, lambda: decisions.pause),
         (2, lambda: lambda state: decisions.steer(state, "Another way")),
         (2, lambda: edit(world)),
-        (1, lambda: land(world)),
+        (2, lambda: look_back(world)),
+        (2, lambda: grant(world)),
         (0.3, lambda: decisions.cancel),
     ]
     weights, makers = zip(*choices, strict=True)

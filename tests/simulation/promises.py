@@ -5,7 +5,7 @@ from collections import Counter
 from gatewright.core import events as ev, jobs, limits
 from gatewright.core.replay import replay
 from gatewright.graph.document import MaxIterations
-from tests.simulation.workers import RESPONSE_USD
+from tests.simulation.workers import RESPONSE_USD, SECRET
 
 CHECKED = "only checked work lands"
 BOUND = "evidence is bound"
@@ -50,6 +50,9 @@ class Promises:
         self.yeses = 0
         self.irreversible_runs = Counter()
         self.marks = set()
+        self.secret_allowed = False
+        self.banned = set()
+        self.may_land_again = True
 
     # What the world does
 
@@ -63,7 +66,9 @@ class Promises:
 
     def target_moves(self, candidate, commit):
         repo, tree = self.repo, self.repo.trees[commit]
-        require(not repo.landings, KEPT, "the run lands twice")
+        require(self.may_land_again, KEPT, "the run lands twice")
+        self.may_land_again = False
+        require(self.secret_allowed or SECRET not in repo.marks[tree], CHECKED, "a protected path has changed")
         require(not (candidate.conflicts or candidate.out_of_scope), CHECKED, "it has conflicts or is out of scope")
         for check in self.shape.required_checks():
             require(self.results.get((check, tree)), CHECKED, f"`{check.command}` has not passed on {tree}")
@@ -78,6 +83,7 @@ class Promises:
     def before(self, event):
         if isinstance(event, ev.StepStarted):
             require(not self.world.state.paused, LIVE, "a paused run goes on")
+            require(getattr(event.job, "harness", None) not in self.banned, BOUND, "a banned harness is used")
         if isinstance(event, ev.Metered | ev.Replied | ev.StepFinished):
             require(event.step in self.steps, KEPT, f"step {event.step} is recorded again after its outcome")
 
@@ -106,6 +112,12 @@ class Promises:
                 self.rounds_added.update(dict.fromkeys(loops, rounds))
             case ev.LandRequested():
                 self.may_land = True
+            case ev.Granted():
+                self.secret_allowed |= bool(event.allow)
+                self.banned.update(event.replacements)
+                self.cleared.clear()
+            case ev.Reopened() | ev.ReopenRequested():
+                self._reopened()
             case ev.Edited():
                 self.cleared.clear()
             case ev.Ended("succeeded"):
@@ -164,12 +176,19 @@ class Promises:
         require(event.question in self.open, ORDER, f"{event.question} is answered after it was closed")
         question = self.open.pop(event.question)
         self.cleared.add(_gist(question))
+        self.secret_allowed |= event.option == "allow"
         said_yes = event.option not in (*question.refusals, "cancel")
         self.yeses += question.code == "human" or (question.code in ("gate", "irreversible") and said_yes)
         if question.code == "gate" and not said_yes:
             self.approved.discard(question.candidate)
         elif question.code == "gate" and not question.subject and question.node in self.shape.landing_gates:
             self.approved.add(question.candidate)
+
+    def _reopened(self):
+        self.cleared.clear()
+        if self.world.state.afterwards:
+            self.may_land_again, self.may_land = True, self.world.state.spec.land
+            self.approved.clear()
 
     def _succeeded(self):
         candidate = self.world.state.candidate
@@ -185,7 +204,8 @@ class Promises:
         require(state.ending or state.paused or state.questions, LIVE, "it waits, and asks for nothing")
 
     def at_the_end(self):
-        require(self.repo.landings == ([self.world.state.landed] if self.world.state.landed else []), KEPT, "landing")
+        recorded = [landing.commit for landing in self.world.state.landings]
+        require(self.repo.landings == recorded, KEPT, "the journal and the target differ on what has landed")
         differences = replay(self.world.events).differences
         require(not differences, ORDER, f"the journal alone leads to other decisions: {differences[:1]}")
 

@@ -25,6 +25,9 @@ class Repository:
         commit = self.commit(marks)
         return Candidate(commit, self.trees[commit], base, self.trees[base], **flaws)
 
+    def at_tip(self):
+        return Candidate(self.tip, self.trees[self.tip], self.tip, self.trees[self.tip])
+
     def push(self):
         """Somebody else moves the target."""
         self.tip = self.commit({*self.marks_of(self.tip), f"upstream{len(self.trees)}"})

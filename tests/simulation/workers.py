@@ -10,6 +10,7 @@ from gatewright.core.evidence import report_name
 from gatewright.core.reply import Finding, Reply, Usage
 
 RESPONSE_USD = 0.4  # the most that one model response costs
+SECRET = "secret"  # the one protected path
 ENDINGS = ("finished", "crashed", "limited", "offline", "unavailable")
 
 
@@ -86,6 +87,8 @@ class Worker:
             commit_message=rng.choice(["", "One", "Two"]),
             items=tuple("abc"[: rng.randint(0, 3)]),
             score=rng.choice([None, rng.random()]),
+            question="Which way?" if self._chance(0.04) else "",
+            scope=(SECRET,) if self._chance(0.04) else (),
             conversation=f"conversation{self.step.id}",
         )
 
@@ -96,13 +99,15 @@ class Worker:
         mark = f"step{self.step.id}"
         self.world.promises.edited(mark)
         flaws = {"conflicts": before.conflicts if self._chance(0.3) else ()}
-        if self._chance(0.1) and "secret" not in self.world.state.allowed:
-            flaws |= {"out_of_scope": ("secret",), "clean": before.clean or before.commit}
-        return self.repo.candidate({*self.repo.marks_of(before.commit), mark}, before.base, **flaws)
+        marks = {*self.repo.marks_of(before.commit), mark} - {SECRET}
+        if self._chance(0.1):
+            marks.add(SECRET)
+            flaws |= {"out_of_scope": (SECRET,), "clean": before.clean or before.commit}
+        return self.repo.candidate(marks, before.base, **flaws)
 
     def _worked(self, reply):
         candidate = self.made or self.step.candidate if self.shape.edits(self.step.node) else None
-        return jobs.Worked(reply, candidate, tuple(self.reports))
+        return jobs.Worked(reply, candidate, tuple(self.reports), self.rng.choice("abcd") if self.reports else "")
 
     # The engine's own jobs
 

@@ -10,7 +10,8 @@ from gatewright.core import decisions, events as ev
 from gatewright.core.briefing import brief
 from gatewright.core.config import Config, Limits
 from gatewright.core.decide import decide, is_awaited, must_stop
-from gatewright.core.jobs import Candidate, RunAgent
+from gatewright.core.jobs import RunAgent
+from gatewright.core.observation import observe
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
 from gatewright.journal.store import Entry
@@ -18,7 +19,7 @@ from tests.simulation import owner
 from tests.simulation.graphs import valid_graph
 from tests.simulation.promises import Promises, require
 from tests.simulation.repository import Repository
-from tests.simulation.workers import Worker
+from tests.simulation.workers import SECRET, Worker
 
 MOST_MOVES = 5000
 MOST_DECISIONS = 200  # in a row, with no step and no answer between
@@ -64,13 +65,14 @@ class World:
         document, commands = valid_graph(rng)
         limits = rng.choice([Limits(), Limits(), Limits(usd=rng.randint(1, 6)), Limits(dispatches=rng.randint(1, 12))])
         test = rng.choice(["make test", "make test", None])
-        config = Config(harness="scripted", test=test, check_parallel=rng.randint(1, 2), limits=limits)
+        config = Config(
+            harness="scripted", test=test, check_parallel=rng.randint(1, 2), limits=limits, protect=(SECRET,)
+        )
         land = rng.choice([None, None, True, True, False])
         spec = ev.Spec(
             name="run", goal="Goal", document=document, config=config, target="main", checkout="/", land=land
         )
-        tip, tree = self.repo.tip, self.repo.trees[self.repo.tip]
-        return ev.RunStarted(msgspec.structs.replace(spec, commands=commands), Candidate(tip, tree, tip, tree))
+        return ev.RunStarted(msgspec.structs.replace(spec, commands=commands), self.repo.at_tip())
 
     @property
     def state(self):
@@ -153,6 +155,8 @@ class World:
             self.repo.push()
         elif 0.04 <= roll < 0.07:
             self._decide(owner.meddle(self))
+        elif 0.09 <= roll < 0.12:
+            observe(self.state)
         elif 0.07 <= roll < 0.09 and (late := [event for event in self.reported if event.step not in self.workers]):
             self._report(self.rng.choice(late))
 
@@ -169,9 +173,10 @@ class World:
         """The run is at rest. Returns whether the owner has done something about it."""
         state = self.state
         self.promises.at_rest()
+        observe(state)
         self.patience -= 1
         if state.ending:
-            return self.patience > 0 and self.rng.random() < 0.5 and self._decide(owner.land(self))
+            return self.patience > 0 and self.rng.random() < 0.6 and self._decide(owner.look_back(self))
         if self.patience < 0:
             decision = decisions.cancel
         elif state.paused:

@@ -138,6 +138,7 @@ def _schema(request: Request) -> Json:
             "description": "Problems that remain, each with where it is",
             "items": {"type": "object", "properties": finding, "required": ["message"]},
         },
+        "question": {"type": "string", "description": "Leave it out, unless you cannot go on without the owner"},
     }
     required = ["summary"]
     if request.verdicts:
@@ -145,6 +146,7 @@ def _schema(request: Request) -> Json:
         required += ["verdict"] if request.verdict_required else []
     if "edit-files" in request.capabilities:
         fields["commit_message"] = {"type": "string", "description": "For the whole change, in the repository's style"}
+        fields["scope"] = {"type": "array", "items": {"type": "string"}, "description": "Barred paths that you need"}
     if request.lists_items:
         fields["items"] = {"type": "array", "items": {"type": "string"}, "description": "Each a whole brief by itself"}
     if request.gives_score:

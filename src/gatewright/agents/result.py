@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any
 
 from gatewright.agents.output import shorten
@@ -12,6 +13,7 @@ LONGEST_FINDING = 4_000
 LONGEST_NAME = 200
 MOST_FINDINGS = 100
 LARGEST_FIGURE = 10**15  # sums of these still fit in the journal
+NOTHING = ("none", "n/a", "null", "no", "-")  # what a model puts in a field that it should have left out
 
 Json = dict[str, Any]
 
@@ -38,15 +40,17 @@ def count(value: object) -> int:
 
 
 def read_result(result: Json) -> Reply:
-    for key in ("verdict", "summary", "commit_message"):
+    for key in ("verdict", "summary", "commit_message", "question"):
         if not isinstance(result.get(key), str | None):
             return unreadable(f"`{key}` is not a string")
     findings = result.get("findings") or []
     if not isinstance(findings, list) or not all(isinstance(item, str | dict) for item in findings):
         return unreadable("`findings` is not a list of objects or strings")
-    items = result.get("items") or []
-    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
-        return unreadable("`items` is not a list of strings")
+    items, scope = (result.get(key) or [] for key in ("items", "scope"))
+    for key, texts in (("items", items), ("scope", scope)):
+        if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+            return unreadable(f"`{key}` is not a list of strings")
+    question = (result.get("question") or "").strip()
     return Reply(
         "finished",
         items=tuple(shorten(item, LONGEST_FINDING) for item in items[:MOST_FINDINGS] if item.strip()),
@@ -55,7 +59,15 @@ def read_result(result: Json) -> Reply:
         summary=shorten(result.get("summary") or "", LONGEST_TEXT),
         findings=tuple(_finding(number, item) for number, item in enumerate(findings[:MOST_FINDINGS], 1)),
         commit_message=shorten(result.get("commit_message") or "", LONGEST_TEXT),
+        question="" if question.lower().rstrip(".") in NOTHING else shorten(question, LONGEST_FINDING),
+        scope=tuple(filter(None, map(_path, scope[:MOST_FINDINGS]))),
     )
+
+
+def _path(text: str) -> str:
+    """A request is for the very file or folder that the person will read, never for a pattern."""
+    path = re.sub(r"^(\./|/)+|(?<=/)[*/]+$", "", shorten(text, LONGEST_FINDING).strip())
+    return path if path.isprintable() and not {".", ".."} & set(path.split("/")) else ""
 
 
 def _score(value: object) -> float | None:

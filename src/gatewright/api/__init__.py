@@ -28,12 +28,16 @@ from gatewright.api.project import (
     runs as runs,
     start as start,
 )
+from gatewright.api.receipts import check_receipt as check_receipt
 from gatewright.api.run import Run as Run
 from gatewright.api.views import (
     Change as Change,
     Cost as Cost,
+    Explanation as Explanation,
     LogEntry as LogEntry,
     Plan as Plan,
     Question as Question,
+    ReceiptCheck as ReceiptCheck,
+    Replay as Replay,
     Status as Status,
 )

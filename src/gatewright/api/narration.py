@@ -87,7 +87,7 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
         case _, jobs.HookRefused(hook):
             return "bad", f"the {hook} hook refused the commit"
         case _, jobs.Blocked(problem):
-            return "bad", _headline(problem)
+            return "bad", headline(problem)
         case _, jobs.Abandoned():
             return "note", f"stopped {doing(state, step)}"
     return None
@@ -108,8 +108,8 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     else:
         text = reply.summary or "finished"
     price = f"{'~' if step.estimated else ''}{limits.amount('usd', step.spent['usd'])}"
-    lines = [f"{_headline(text)} ({step.spent['minutes'] * 60:.0f} s, {price})"]
-    lines += [f"{finding.id}: {_headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
+    lines = [f"{headline(text)} ({step.spent['minutes'] * 60:.0f} s, {price})"]
+    lines += [f"{finding.id}: {headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
     if worked.discarded:
         lines.append(f"Its edits to {_some(worked.discarded)} were discarded.")
     return tone, "\n".join(lines)
@@ -118,15 +118,15 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
 def _other(state: State, event: ev.Event) -> Told | None:
     match event:
         case ev.RunStarted(spec, candidate):
-            return "start", f"started from {spec.target} at {candidate.base[:10]}: {_headline(spec.goal)}"
+            return "start", f"started from {spec.target} at {candidate.base[:10]}: {headline(spec.goal)}"
         case ev.Routed():
             return _routed(event)
         case ev.Repeated(_, cause, problem):
-            return "note", "trying again" + (f". {_headline(problem)}" if cause == "malformed" else "")
+            return "note", "trying again" + (f". {headline(problem)}" if cause == "malformed" else "")
         case ev.Asked(question):
-            return "start", f"asked {question.id}: {_headline(question.message)}"
-        case ev.Answered(_, option, by, note):
-            return "note", f"{by.partition(' <')[0]} answered {option}{': ' if note else ''}{note}"
+            return "start", f"asked {question.id}: {headline(question.message)}"
+        case ev.Answered(_, _, option, by, note):
+            return "note", f"{_person(by)} answered {option}{': ' if note else ''}{note}"
         case ev.LimitsSet(new):
             return "note", "limits set: " + ", ".join(
                 f"{key}={value if isinstance(value, str) else f'{value:.10g}'}"
@@ -140,11 +140,29 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "note", f"edited by hand, to {candidate.commit[:10]}"
         case ev.Paused() | ev.Resumed() | ev.LandRequested() | ev.Reconfigured():
             return "note", str(event.__struct_config__.tag).replace("-", " ")
+        case ev.Granted():
+            return "note", f"{_person(event.by)} granted: {', '.join(_grants(event))}"
+        case ev.VerifyRequested(tip):
+            return "start", f"verifying {state.spec.target} at {tip.commit[:10]}"
+        case ev.Reopened():
+            return "bad", f"reopened, since {state.spec.target} no longer passes"
+        case ev.ReopenRequested(by, note):
+            return "note", f"{_person(by)} reopened it: {note}"
         case ev.Stopping(ending):
             return "note", "cancelling" if ending.outcome == "cancelled" else "halting"
         case ev.Ended(outcome, reason):
-            return "good" if outcome == "succeeded" else "bad", f"{outcome}. {_headline(reason)}"
+            return "good" if outcome == "succeeded" else "bad", f"{outcome}. {headline(reason)}"
     return None
+
+
+def _grants(event: ev.Granted) -> list[str]:
+    repairs = [] if event.repairs is None else [f"{event.repairs} repairs"]
+    replaced = [f"{new} in place of {old}" for old, new in event.replacements.items()]
+    return [*repairs, *(f"changes to {pattern}" for pattern in event.allow), *replaced]
+
+
+def _person(identity: str) -> str:
+    return identity.partition(" <")[0]
 
 
 def _routed(event: ev.Routed) -> Told | None:
@@ -159,7 +177,7 @@ def _routed(event: ev.Routed) -> Told | None:
         case "stop" if first:
             return "note", f"{first.title}, so the work goes to {to}"
         case "items":
-            items = [f"{arrival.copy}. {_headline(arrival.items[0])}" for arrival in event.arrivals]
+            items = [f"{arrival.copy}. {headline(arrival.items[0])}" for arrival in event.arrivals]
             return "note", "\n".join([f"{event.source} runs once for each item", *items])
         case "review-again":
             return "note", f"{to} has not reviewed this candidate"
@@ -168,7 +186,7 @@ def _routed(event: ev.Routed) -> Told | None:
     return None
 
 
-def _headline(text: str) -> str:
+def headline(text: str) -> str:
     line = text.strip().partition("\n")[0].rstrip(":")
     return line if len(line) <= 200 else f"{line[:197]}..."
 

@@ -140,8 +140,8 @@ def _of_dispatch(state: State, step: Step) -> Result:
     match step.outcome:
         case jobs.Checked(passed=passed):
             return Result("pass" if passed else "fail")
-        case jobs.Worked(reply=reply, candidate=candidate) if reply.ending == "finished":
-            if evidence.malformation(state, step) or (candidate and evidence.flaws(candidate)):
+        case jobs.Worked(reply=reply, candidate=made) if reply.ending == "finished":
+            if evidence.malformation(state, step) or (made and evidence.flaws(state.visits[step.place].candidate)):
                 return Result("fail")
             known = reply.verdict in state.shape.verdicts(state.shape.agents[step.node])
             return _of_verdict(state, state.visits[step.place], reply.verdict if reply.verdict and known else "pass")

@@ -9,22 +9,29 @@ from gatewright.core import limits
 from gatewright.core.decisions import approval
 from gatewright.core.events import Question
 from gatewright.core.state import State
+from gatewright.graph.document import Gate, StopNode
+from gatewright.graph.shape import Shape
 
 MEANINGS = {
     "retry": "try again",
-    "recheck": "check and review the work again as it stands",
+    "afresh": "start it without the earlier conversation",
+    "recheck": "run the failed checks again on the work as it stands",
+    "review": "have the work reviewed again as it stands",
+    "rework": "send the work back to its writer",
     "allow": "let this run change those paths",
-    "delegate": "have the last writer resolve it",
+    "deny": "have it do without them",
+    "reply": "answer it",
+    "proceed": "go on with what it has handed in",
     "run": "run the step",
     "done": "it has been done: go on without running it",
     "stop": "leave the loop",
     "cancel": "end the run, and keep its work on its branch",
 }
+NOTES = {"reply": ' -m "your answer"', "rework": ' -m "what to change"'}
 
 
 def question_view(state: State, question: Question) -> views.Question:
-    which = f" --question {question.id}" if len(state.questions) > 1 else ""
-    commands = [_command(state.spec.name, question, option, which) for option in question.options]
+    commands = [_command(state.spec.name, question, option) for option in question.options]
     if question.code in ("step", "conflict"):
         commands.append(f"edit {state.spec.name}")
     return views.Question(
@@ -34,31 +41,50 @@ def question_view(state: State, question: Question) -> views.Question:
         node=question.node,
         message=question.message,
         candidate=question.candidate,
-        options={option: _meaning(question, option) for option in question.options},
+        options={option: _meaning(state.shape, question, option) for option in question.options},
         refusals=question.refusals,
         commands=tuple(f"gatewright {command}" for command in commands),
     )
 
 
-def _meaning(question: Question, option: str) -> str:
+def _meaning(shape: Shape, question: Question, option: str) -> str:
     match question.code, option:
-        case "gate" | "step", _:
+        case "gate", _:
+            return _consequence(shape, question, option)
+        case "step", _:
             return ""  # the graph's own words
         case "budget", "raise":
             return f"raise the budget to {limits.amount(*_raised(question))}"
+        case "banned", _ if option != "cancel":
+            return f"use {option} in its place"
         case code, "continue":
             return "allow one more round" if code == "max-iterations" else "let the loop go on"
     return MEANINGS[option]
 
 
-def _command(name: str, question: Question, option: str, which: str) -> str:
+def _consequence(shape: Shape, question: Question, option: str) -> str:
+    """A gate's options are the graph's own words. Only what they might not lead one to expect is added."""
+    gate = shape.nodes[question.node]
+    if isinstance(gate, Gate) and not question.subject:
+        onward = [edge.to for edge in shape.selected(gate.id, shape.options(gate)[option])]
+    else:
+        onward = [] if option in question.refusals else [shape.edges[question.subject].to]
+    if final := [node for node in onward if shape.is_irreversible(node)]:
+        return f"starts {', '.join(final)}, which cannot be undone"
+    ends = option in question.refusals and all(isinstance(shape.nodes[node], StopNode) for node in onward)
+    return "ends the run" if ends else ""
+
+
+def _command(name: str, question: Question, option: str) -> str:
+    """A command that is pasted hours later must not answer a question that its user has never seen."""
+    which = f"--question {question.id}"
     match question.code, option:
         case "gate", _ if option == approval(question):
-            return f"approve {name}{which}"
+            return f"approve {name} {which}"
         case "gate", _ if (option,) == question.refusals[:1]:
-            return f'reject {name}{which} -m "what to change"'
+            return f'reject {name} {which} -m "your reasons"'
         case "gate" | "step", _:
-            pass
+            return f"answer {name} {shlex.quote(option)} {which}"
         case "budget", "raise":
             measure, total = _raised(question)
             return f"resume {name} {'--budget-usd ' if measure == 'usd' else f'--limit {measure}='}{total:.10g}"
@@ -68,7 +94,7 @@ def _command(name: str, question: Question, option: str, which: str) -> str:
             return f"resume {name}"
         case _, "cancel":
             return f"cancel {name}"
-    return f"answer {name} {shlex.quote(option)}{which}"
+    return f"answer {name} {shlex.quote(option)} {which}{NOTES.get(option, '')}"
 
 
 def _raised(question: Question) -> tuple[str, float]:

@@ -4,13 +4,17 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from msgspec import to_builtins
 
 from gatewright.api import status, views
 from gatewright.api.narration import narrate
 from gatewright.core import decisions
+from gatewright.core.jobs import Candidate
+from gatewright.core.state import State
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 
@@ -88,6 +92,20 @@ class Run:
         with self._history.reading() as state:
             return [told for entry in entries if (told := narrate(state, entry))]
 
+    def why(self, position: int | None = None) -> views.Explanation:
+        """What was decided and why: now, or as things stood at that position of the journal."""
+        from gatewright.api.explaining import explain
+
+        return explain(self.name, self._history.entries(), position)
+
+    def replay(self) -> views.Replay:
+        """Derive every past decision again from the events before it."""
+        from gatewright.core.replay import replay
+
+        result = replay([entry.event for entry in self._history.entries()])
+        differences = tuple(views.Difference(**to_builtins(each)) for each in result.differences)
+        return views.Replay(name=self.name, decisions=result.decisions, differences=differences)
+
     def output(self, step: int) -> Path:
         """The file with what that step printed."""
         path = self._site.folder(self.name, step) / "log"
@@ -160,6 +178,16 @@ class Run:
 
         self._history.record(lambda state: decisions.reconfigure(state, reread_config(self._site.repo.root, state)))
 
+    def grant(
+        self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None
+    ) -> None:
+        """Standing authority: a number of `repairs` or "unlimited", more paths, or one harness in another's place."""
+        from gatewright.engine.granting import grant
+
+        patterns = tuple(map(text, [allow] if isinstance(allow, str) else allow))
+        replacements = {text(old): text(new) for old, new in (replace or {}).items()}
+        self._history.record(lambda state: grant(self._site.repo, state, repairs, patterns, replacements))
+
     def pause(self) -> None:
         """Start nothing more. What is running finishes."""
         self._history.record(decisions.pause)
@@ -181,6 +209,23 @@ class Run:
         while (now := self.drive()).state == "running" and time.monotonic() < deadline:
             time.sleep(0.05)
         return now
+
+    # After it has ended
+
+    def verify(self) -> None:
+        """Ask for the required checks to be run on the target's tip. If one fails, the run is reopened and paused."""
+        self._history.record(lambda state: decisions.verify(state, self._tip(state)))
+
+    def reopen(self, message: str) -> None:
+        """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
+        by, note = self._site.repo.identity(), _required(message)
+        self._history.record(lambda state: decisions.reopen(state, by, note, self._tip(state)))
+
+    def _tip(self, state: State) -> Candidate:
+        repo, target = self._site.repo, state.spec.target
+        if not (tip := repo.tip(target)):
+            raise GatewrightError(f"The branch {target} is gone.", f"Bring it back with: git branch {target} COMMIT")
+        return Candidate(tip, repo.tree(tip), tip, repo.tree(tip))
 
     # Editing by hand
 

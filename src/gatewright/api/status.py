@@ -9,8 +9,8 @@ from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
 from gatewright.core import evidence, limits
 from gatewright.core.decide import decide
-from gatewright.core.facts import observe
 from gatewright.core.jobs import RunAgent, is_dispatch
+from gatewright.core.observation import observe
 from gatewright.core.state import State, Step, Tally
 from gatewright.core.tables import conductor, manager
 from gatewright.engine.site import Site
@@ -23,7 +23,7 @@ def status(site: Site, history: History, name: str) -> views.Status:
     driven = site.is_driven(name)
     with history.reading() as state:
         driven = driven or site.is_driven(name)
-        facts = observe(state, state.candidate, asking=bool(state.questions))
+        seen = observe(state)
         at_landing_gate = any(q.node in state.shape.landing_gates and not q.subject for q in state.questions.values())
         return views.Status(
             name=name,
@@ -46,9 +46,12 @@ def status(site: Site, history: History, name: str) -> views.Status:
             },
             spent=_total(state),
             limits=tuple(limit_views(state)),
-            manager=manager(facts).label,
-            conductor=conductor(facts).label,
+            manager=manager(seen.facts).label,
+            conductor=conductor(seen.facts).label,
             started_at=history.started_at,
+            landings=tuple(landing.commit for landing in state.landings),
+            verified=_verified(state),
+            observation=seen,
         )
 
 
@@ -60,6 +63,14 @@ def _state(state: State, driven: bool) -> views.RunState:
     if state.questions and not state.running and (driven or decide(state) is None):
         return "waiting"
     return "running" if driven else "interrupted"
+
+
+def _verified(state: State) -> views.Verified | None:
+    if not (tip := state.verified):
+        return None
+    results = [state.checked(check, tip.tree) for check in state.shape.required_checks()]
+    passed = all(result.passed for result in results if result) and (all(results) or None)
+    return views.Verified(commit=tip.commit, passed=passed)
 
 
 def _activity(site: Site, history: History, state: State, step: Step) -> views.Activity:
@@ -128,11 +139,11 @@ def cost(state: State) -> views.Cost:
             node=step.node,
             round=step.round,
             harness=step.job.harness if isinstance(step.job, RunAgent) else None,
-            model=(step.reply and step.reply.model) or None,
+            model=step.model,
             spent=_spent(step.spent, step.estimated),
         )
         for step in state.steps.values()
         if is_dispatch(step.job)
     ]
-    flat_rate = (state.limits.usd or state.spec.config.limits.usd) == "unlimited"
+    flat_rate = limits.is_flat_rate(state)
     return views.Cost(name=state.spec.name, spent=_total(state), flat_rate=flat_rate, charges=tuple(charges))

@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from gatewright.core.observation import Observation
+from gatewright.core.receipt import Receipt
+
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
 Tone = Literal["start", "good", "bad", "note", "round"]
 
@@ -66,6 +69,13 @@ class Review(View, frozen=True, kw_only=True):
     findings: tuple[dict[str, str], ...]
 
 
+class Verified(View, frozen=True, kw_only=True):
+    """The latest `verify` since the run landed."""
+
+    commit: str  # the target's tip at the time
+    passed: bool | None  # None while a required check has not run on it
+
+
 class Status(View, frozen=True, kw_only=True):
     name: str
     state: RunState
@@ -88,6 +98,43 @@ class Status(View, frozen=True, kw_only=True):
     manager: str
     conductor: str
     started_at: float
+    landings: tuple[str, ...]  # more than one if it was reopened, and `landed` is None until it lands again
+    verified: Verified | None
+    observation: Observation
+
+
+class Label(View, frozen=True, kw_only=True):
+    label: str
+    reason: str
+
+
+class Explanation(View, frozen=True, kw_only=True):
+    name: str
+    position: int
+    manager: Label
+    conductor: Label
+    facts: tuple[str, ...]
+    next: tuple[str, ...]
+    commands: tuple[str, ...]  # ways to answer its open questions
+    observation: Observation
+
+
+class Difference(View, frozen=True, kw_only=True):
+    position: int
+    recorded: dict[str, Any]  # both in the journal's format
+    derived: dict[str, Any] | None
+
+
+class Replay(View, frozen=True, kw_only=True):
+    name: str
+    decisions: int
+    differences: tuple[Difference, ...]
+
+
+class ReceiptCheck(View, frozen=True, kw_only=True):
+    commit: str
+    receipt: Receipt | None
+    problems: tuple[str, ...]  # none, if it has a receipt that is about this very commit
 
 
 class PlannedStep(View, frozen=True, kw_only=True):

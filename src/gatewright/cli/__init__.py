@@ -1,6 +1,6 @@
 """The command line. It parses, calls the public API and prints."""
 
-from gatewright.cli import deciding, drawing, exporting, graphs, judging, looking, project, running
+from gatewright.cli import deciding, drawing, exporting, graphs, judging, looking, project, running, supervising
 from gatewright.cli.group import Gatewright
 
 main = Gatewright(
@@ -11,11 +11,13 @@ main = Gatewright(
             deciding.resume,
             deciding.steer,
             deciding.edit,
+            supervising.grant,
             deciding.pause,
             deciding.cancel,
             deciding.land,
         ],
-        "Look back": [looking.log, looking.cost, exporting.export],
+        "Look back": [supervising.why, looking.log, looking.cost, exporting.export],
+        "After landing": [supervising.verify, supervising.reopen],
         "Graphs": [graphs.validate, drawing.draw, graphs.patterns],
         "Judge": [judging.judge],
         "Set up": [running.demo, project.init, project.clean, project.completion, running.drive],

@@ -14,6 +14,7 @@ from gatewright.cli.editing import edit_with
 from gatewright.cli.output import complain
 
 EXTRAS = {"diff": "see the change", "edit": "change it by hand", "quit": "decide later"}
+HEARD = ("retry", "rework", "review", "deny", "continue", "stop")  # an agent comes next, and may need a word
 
 
 class Overtaken(Exception):
@@ -56,16 +57,21 @@ def _act(console: Console, run: Run, question: Question, read: Callable[[str], s
         else:
             return False
     elif option := _option(question, typed):
-        note = ""
-        if option in question.refusals and question.code != "human":
-            while not (note := read("Why? The agents will read this: ")):
-                pass
-        elif question.code == "step" or (question.code != "gate" and option in ("retry", "continue", "stop")):
-            note = read("A note for the agents (optional): ")
+        note = _note(question, option, read)
         run.answer(option, note, question=question.id, commit=question.candidate)
         return True
     console.print(_menu(question))
     return None
+
+
+def _note(question: Question, option: str, read: Callable[[str], str]) -> str:
+    if (option in question.refusals and question.code != "human") or (question.code, option) == ("question", "reply"):
+        while not (note := read("Your answer: " if option == "reply" else "Why? The agents will read this: ")):
+            pass
+        return note
+    if question.code == "step" or (question.code != "gate" and option in HEARD):
+        return read("A note for the agents (optional): ")
+    return ""
 
 
 def _option(question: Question, typed: str) -> str | None:

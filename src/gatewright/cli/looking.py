@@ -9,7 +9,7 @@ import msgspec
 import gatewright
 from gatewright import Run
 from gatewright.cli import options
-from gatewright.cli.output import complain, harmless, print_json
+from gatewright.cli.output import FAILED, complain, harmless, print_json
 
 FOLLOW_SECONDS = 0.2
 
@@ -67,11 +67,16 @@ def diff(name: str, stat: bool, as_json: bool) -> None:
 @options.name
 @click.option("-f", "--follow", is_flag=True, help="Keep printing while the run goes on.")
 @click.option("--step", type=int, metavar="N", help="Show what that step's agent or command printed.")
+@click.option("--replay", is_flag=True, help="Derive every past decision again, and show any that differs.")
 @options.as_json
-def log(name: str, follow: bool, step: int | None, as_json: bool) -> None:
+def log(name: str, follow: bool, step: int | None, replay: bool, as_json: bool) -> None:
     """Show what happened in a run, in order."""
     run = gatewright.get(name)
-    if step is not None:
+    if replay and (follow or step is not None):
+        raise click.UsageError("--replay goes with neither --follow nor --step.")
+    if replay:
+        _show_replay(run, as_json=as_json)
+    elif step is not None:
         _show_output(run, step, follow=follow, as_json=as_json)
     elif as_json and not follow:
         print_json({"name": run.name, "events": run.log()})
@@ -91,6 +96,14 @@ def _show_events(run: Run, *, follow: bool, as_json: bool) -> None:
         if not going_on:
             return
         time.sleep(FOLLOW_SECONDS)
+
+
+def _show_replay(run: Run, *, as_json: bool) -> None:
+    from gatewright.cli import accounts, render
+
+    result = run.replay()
+    print_json(result) if as_json else render.console().print(accounts.replay(result))
+    sys.exit(FAILED if result.differences else 0)
 
 
 def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:

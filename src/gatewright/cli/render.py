@@ -39,6 +39,8 @@ TITLES = {
     "failed": "A step failed",
     "scope": "Out of scope",
     "landing-blocked": "Cannot land",
+    "question": "An agent asks",
+    "banned": "Banned harness",
 }
 Row = tuple[str, RenderableType]
 
@@ -88,15 +90,16 @@ def state(status: Status) -> Text:
 
 
 def spending(status: Status) -> str:
-    def of(measure: str, form: str) -> str:
-        totals = [limit.limit for limit in status.limits if limit.measure == measure]
-        return f" of {min(totals):{form}}".replace("of ", "of $" if measure == "usd" else "of ") if totals else ""
+    def of(measure: str, used: float, form: str) -> str:
+        # A loop that has counted only a part of the run would make nonsense of the pair.
+        totals = [each.limit for each in status.limits if each.measure == measure and abs(each.spent - used) < 1e-5]
+        return f" of {form.format(min(totals))}" if totals else ""
 
     spent = status.spent
     parts = [
-        f"round {status.round + 1}{of('rounds', 'g')}",
-        f"{dollars(spent)}{of('usd', ',.2f')}",
-        f"{spent.dispatches}{of('dispatches', 'g')} dispatches",
+        f"round {status.round + 1}{of('rounds', status.round + 1, '{:g}')}",
+        f"{dollars(spent)}{of('usd', spent.usd, '${:,.2f}')}",
+        f"{spent.dispatches}{of('dispatches', spent.dispatches, '{:g}')} dispatches",
         f"{spent.tokens:,} tokens",
     ]
     return " · ".join(parts)
@@ -196,9 +199,11 @@ def outlook(status: Status) -> RenderableType:
     if status.state == "waiting":
         return Group(plain(f"Run {name} is waiting for you:"), *map(commands, status.questions))
     unlanded = status.landed is None and status.candidate != status.base
+    regressed = status.verified and status.verified.passed is False and status.candidate == status.verified.commit
+    paused = f"is reopened and paused, since {status.target} fails. To mend it" if regressed else "is paused. To go on"
     words, command = {
         "running": (f"Run {name} is running. To follow it:", f"log {name} -f"),
-        "paused": (f"Run {name} is paused. To go on:", f"resume {name}"),
+        "paused": (f"Run {name} {paused}:", f"resume {name}"),
         "interrupted": (f"Run {name} is not running, and nothing is lost. To go on:", f"resume {name}"),
         "succeeded": (f"Succeeded. {status.reason}", f"land {name}" if unlanded else ""),
         "halted": (f"Halted. {status.reason}", f"diff {name}" if unlanded else ""),

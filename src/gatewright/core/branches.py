@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gatewright.core import evidence, limits, moves, routing
+from gatewright.core import evidence, limits, moves
 from gatewright.core.jobs import Job, Merge, RunAgent, RunCheck, is_dispatch
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Visit
@@ -31,11 +31,8 @@ def join(state: State, visit: Visit) -> Proposal:
         return moves.start(state, visit, Merge(visit.heads[1]))
     if not (visit.merged and visit.candidate.conflicts) or _has_writer(state, visit.node):
         return None
-    conflicts = evidence.flaws(visit.candidate)
-    if visit.retry:
-        return routing.send_back(state, visit, "conflict", conflicts)
-    message = moves.explain(f"Parallel work conflicts at {visit.node}, where no writer can resolve it.", conflicts)
-    return moves.ask(state, visit, "conflict", message, ["delegate"])
+    headline = f"Parallel work conflicts at {visit.node}, where no writer can resolve it."
+    return moves.ask(state, visit, "conflict", moves.explain(headline, evidence.flaws(visit.candidate)), ["rework"])
 
 
 def _has_writer(state: State, node: str) -> bool:

@@ -7,7 +7,8 @@ from gatewright.core.events import Feedback, Repeated
 from gatewright.core.jobs import Checked, RunCheck, Worked
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph import prose
-from gatewright.graph.document import Agent, Bar, DiminishingReturns
+from gatewright.graph.contract import contracts
+from gatewright.graph.document import Agent, Bar, Contract, DiminishingReturns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,8 @@ class Briefing:
     interrupted: bool
     drafts: list[str]  # the reports that it had written by then
     own_reports: list[prose.Output]
+    contracts: dict[str, Contract]
+    granted: list[str]
     reserved: list[str]  # paths that other nodes own
     verdicts: tuple[str, ...]
     dead_ends: list[str]  # the verdicts for which the graph has no edge
@@ -71,6 +74,8 @@ def brief(state: State, step: Step) -> Briefing:
         interrupted=bool(cut_short),
         drafts=list(cut_short.reports if cut_short else ()),
         own_reports=shape.reports(node),
+        contracts=contracts(shape.graph, node),
+        granted=list(state.granted),
         reserved=shape.reserved_from(node.id),
         verdicts=shape.verdicts(node),
         dead_ends=[v for v in ("pass", "fail") if node.is_critic and not shape.selected(node.id, v)],

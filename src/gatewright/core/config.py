@@ -44,6 +44,8 @@ class HarnessConfig(Section, frozen=True):
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
     models: dict[Tier, str] = {}
+    banned: bool = False
+    replacement: str | None = None  # takes over its work while it is banned
 
 
 class Config(Section, frozen=True):
@@ -67,4 +69,14 @@ class Config(Section, frozen=True):
     def harness_of(self, node: Agent) -> str:
         harness = self.named_harness(node) or self.harness
         assert harness, "a run does not start without one"
-        return harness
+        return self.rerouted(harness)
+
+    def rerouted(self, harness: str) -> str:
+        """The result is still banned if its replacements lead to none that is not."""
+        name = harness
+        for _ in self.harnesses:
+            name = (self.is_banned(name) and self.harnesses[name].replacement) or name
+        return harness if self.is_banned(name) else name
+
+    def is_banned(self, harness: str) -> bool:
+        return harness in self.harnesses and self.harnesses[harness].banned

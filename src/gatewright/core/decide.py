@@ -12,7 +12,9 @@ A question is a proposal like any other, derived afresh each time. So it is aske
 reason has gone, with no list of what clears what.
 """
 
-from gatewright.core import branches, dispatches, guards, limits, moves, routing, stops
+from collections.abc import Iterator
+
+from gatewright.core import branches, dispatches, evidence, guards, limits, moves, routing, stops
 from gatewright.core.events import (
     Arrival,
     Asked,
@@ -25,31 +27,46 @@ from gatewright.core.events import (
     Stopping,
     Withdrawn,
 )
-from gatewright.core.facts import observe
+from gatewright.core.facts import facts_of
 from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
 from gatewright.core.state import State, Step, Visit
-from gatewright.core.tables import conductor
+from gatewright.core.tables import Facts, conductor
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode
 
 
 def decide(state: State) -> Event | None:
     if state.ending:
         return None
-    if state.landed:
+    if state.landed and not state.afterwards:
         return Ended("succeeded", f"Landed on {state.spec.target} as {state.landed[:10]}.")
     if state.stopping:
         return None if state.running else state.stopping
     if not state.visits:
         return Routed(None, "entry", tuple(map(Arrival, state.shape.entries)))
-    busy = {step.place for step in state.running.values()}
-    proposals = {visit: None if visit.place in busy else _propose(state, visit) for visit in branches.unblocked(state)}
-    for visit, proposal in sorted(proposals.items(), key=lambda pair: _urgency(pair[1])):
-        if isinstance(proposal, Turn):
-            proposal = proposal.event if _pass_is_over(state, proposal, proposals) else None
+    for visit, proposal in proposals(state):
         if event := _admit(state, visit, proposal):
             return Stopping(event) if isinstance(event, Ended) and state.running else event
     return None
+
+
+def proposals(state: State) -> Iterator[tuple[Visit, Event | None]]:
+    """What each branch would do next, most urgent first. None if it is busy, or has to wait for another."""
+    busy = {step.place for step in state.running.values()}
+    proposed = {visit: None if visit.place in busy else _propose(state, visit) for visit in branches.unblocked(state)}
+    for visit, proposal in sorted(proposed.items(), key=lambda pair: _urgency(pair[1])):
+        if isinstance(proposal, Turn):
+            proposal = proposal.event if _pass_is_over(state, proposal, proposed) else None
+        yield visit, proposal
+
+
+def facts_at(state: State, visit: Visit, proposal: Event | None) -> Facts:
+    if proposal is None:
+        jobs = [step.job for step in state.running.values() if step.place == visit.place]
+        collision = not jobs or isinstance(jobs[0], Wait)
+    else:
+        collision = isinstance(proposal, StepStarted) and not branches.has_room(state, visit, proposal.job)
+    return facts_of(state, visit.candidate, asking=isinstance(proposal, Asked), collision=collision)
 
 
 def is_awaited(state: State, report: Report) -> bool:
@@ -64,9 +81,11 @@ def must_stop(state: State, step: Step) -> bool:
     if state.stopping:
         # A halt on another branch lets an irreversible step finish. Only the person's own word cuts it short.
         return state.stopping.outcome == "cancelled" or not state.shape.is_irreversible(step.node)
-    steered = state.unheard and isinstance(step.job, RunAgent) and state.shape.mends(step.node)
+    steered = state.unheard and state.shape.mends(step.node)
+    if isinstance(step.job, RunAgent) and (steered or state.spec.config.is_banned(step.job.harness)):
+        return True
     if is_dispatch(step.job):
-        return steered or limits.overrun(state, step.node)
+        return limits.overrun(state, step.node)
     return isinstance(step.job, RunCheck) and limits.out_of_time(state, step.node) is not None
 
 
@@ -89,7 +108,11 @@ def _propose(state: State, visit: Visit) -> Proposal:
 
 def _by_kind(state: State, visit: Visit) -> Proposal:
     node = state.shape.nodes[visit.node]
+    if visit.objection and len(visit.heads) == 1:
+        return routing.send_back(state, visit, "failed", [visit.objection, *evidence.defects(state, visit.candidate)])
     if visit.step and isinstance(visit.step.outcome, Blocked):
+        if state.landed:
+            return guards.unverifiable(state, visit, visit.step.outcome.problem)
         landing = isinstance(visit.step.job, Seal | Land)
         return moves.blocked(state, visit, "landing-blocked" if landing else "failed", visit.step.outcome.problem)
     if proposal := branches.join(state, visit) or _steer(state, visit):
@@ -110,7 +133,14 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
 def _steer(state: State, visit: Visit) -> Event | None:
     """A note that no writer has heard takes the work back before anything more is spent on judging it."""
     writer = state.dossier(visit.candidate).writer
-    undisturbed = visit.step or visit.answers or visit.settled or visit.attempt or state.shape.mends(visit.node)
+    undisturbed = (
+        visit.step
+        or visit.answers
+        or visit.settled
+        or visit.attempt
+        or state.shape.mends(visit.node)
+        or state.afterwards
+    )
     return routing.go(visit, "steered", Arrival(writer)) if state.unheard and writer and not undisturbed else None
 
 
@@ -118,9 +148,9 @@ def _admit(state: State, visit: Visit, proposal: Event | None) -> Event | None:
     standing = state.question_at(visit)
     if standing and not (isinstance(proposal, Asked) and _same(standing, proposal.question)):
         return Withdrawn(standing.id)
-    if proposal is None or (isinstance(proposal, StepStarted) and not branches.has_room(state, visit, proposal.job)):
+    if proposal is None:
         return None
-    match conductor(observe(state, visit.candidate, asking=isinstance(proposal, Asked))).label:
+    match conductor(facts_at(state, visit, proposal)).label:
         case "DISPATCH":
             return proposal
         case "ASK" if isinstance(proposal, Asked) and not standing and not _is_asked(state, proposal.question):

@@ -1,12 +1,13 @@
 """What a person may do to a run. Each function returns the events to record, or refuses and changes nothing."""
 
-from gatewright.core import events as ev
+from gatewright.core import events as ev, scope
 from gatewright.core.config import Config, Limits
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import Place, State
 from gatewright.errors import GatewrightError
 
 YES_OR_NO = ("gate", "step", "human", "irreversible")  # the questions that `approve` and `reject` answer
+START_ANOTHER = "Start another with: gatewright run GOAL"
 STALLS = ("diminishing-returns", "evidence-invalid")
 
 
@@ -23,7 +24,7 @@ def say(state: State, yes: bool, by: str, *, note: str, question_id: str | None,
         headline = question.message.partition("\n")[0]
         message = f"Run {state.spec.name} is not asking to be {'approved' if yes else 'rejected'}: {headline}"
         raise GatewrightError(message, _choices(state, question))
-    return [ev.Answered(question.id, option, by, note)]
+    return [_answered(question, option, by, note)]
 
 
 def answer(
@@ -35,7 +36,7 @@ def answer(
     ]
     if len(matches) != 1:
         raise GatewrightError(f"{choice!r} is not one of the answers to {question.id}.", _choices(state, question))
-    answered = ev.Answered(question.id, matches[0], by, note)
+    answered = _answered(question, matches[0], by, note)
     match question.code, answered.option:
         case "max-iterations", "continue" if question.loop:
             return [answered, ev.RoundsAdded((question.loop,), 1)]
@@ -43,6 +44,12 @@ def answer(
             return [answered, ev.LimitsSet(question.raise_to)]
         case code, "cancel" if code not in ("gate", "step"):
             return [answered, *cancel(state)]
+        case "banned", replacement:
+            return [answered, ev.Granted(by, replacements={question.subject: replacement})]
+        case "question", "reply" if not note:
+            raise GatewrightError(
+                "The reply is empty.", f'Give it with: gatewright answer {state.spec.name} reply -m "..."'
+            )
     return [answered]
 
 
@@ -57,10 +64,41 @@ def resume(state: State, by: str, *, limits: Limits, rounds: int, note: str) -> 
     if rounds:
         stopped = [q.loop for q in questions if q.loop and q.code != "budget"]
         events.append(ev.RoundsAdded(tuple(stopped or state.laps), rounds))
-        events += [ev.Answered(question.id, "continue", by) for question in questions if question.code in STALLS]
-    if note:
+        events += [_answered(question, "continue", by) for question in questions if question.code in STALLS]
+    if note and len(questions) == 1 and questions[0].code == "question":
+        events.append(_answered(questions[0], "reply", by, note))
+    elif note:
         events.append(ev.Noted(note))
-    return events + [ev.Answered(question.id, "retry", by) for question in questions if "retry" in question.options]
+    return events + [_answered(question, "retry", by) for question in questions if "retry" in question.options]
+
+
+def grant(state: State, granted: ev.Granted) -> list[ev.Event]:
+    _require_open(state)
+    scope.require_patterns(granted.allow, state.spec.checkout)
+    return [granted]
+
+
+def verify(state: State, tip: Candidate) -> list[ev.Event]:
+    name = state.spec.name
+    if not state.landed:
+        why = "has been reopened, and has not landed again" if state.landings else "has not landed"
+        raise GatewrightError(f"Run {name} {why}, so there is nothing to verify.", _look(state))
+    if state.afterwards:
+        return []  # it is being verified already
+    if not state.ending:
+        raise GatewrightError(f"Run {name} is still finishing.", f"Let it: gatewright resume {name}")
+    return [ev.VerifyRequested(tip)] if state.shape.required_checks() else []
+
+
+def reopen(state: State, by: str, note: str, tip: Candidate) -> list[ev.Event]:
+    name = state.spec.name
+    if not state.ending:
+        remedy = f"Send your note with: gatewright {_way_to_note(state)} {name} -m TEXT"
+        raise GatewrightError(f"Run {name} has not ended, so there is nothing to reopen.", remedy)
+    visit = state.left_off.get((state.ending.node or "", state.ending.copy)) if not state.landed else None
+    if state.ending.outcome != "cancelled" and not state.dossier(visit.candidate if visit else state.latest).writer:
+        raise GatewrightError(f"No step of run {name} has made work that could go back to it.", START_ANOTHER)
+    return [ev.ReopenRequested(by, note, tip if state.landed else None)]
 
 
 def reconfigure(state: State, config: Config) -> list[ev.Event]:
@@ -86,10 +124,15 @@ def steer(state: State, note: str) -> list[ev.Event]:
     _require_open(state)
     if state.questions and not state.running:
         # Steering uses no round, so here it would be a way around a cap.
-        refusable = any(question.refusals for question in state.questions.values())
-        remedy = f"Send your note with: gatewright {'reject' if refusable else 'resume'} {state.spec.name} -m TEXT"
+        remedy = f"Send your note with: gatewright {_way_to_note(state)} {state.spec.name} -m TEXT"
         raise GatewrightError(f"Run {state.spec.name} is waiting for an answer, so there is nobody to steer.", remedy)
     return [ev.Noted(note, steers=True)]
+
+
+def _way_to_note(state: State) -> str:
+    if any(question.refusals for question in state.questions.values()):
+        return "reject"
+    return "resume" if state.questions or state.paused else "steer"
 
 
 def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
@@ -111,7 +154,7 @@ def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
             return visit.place, True
     writer = state.dossier(state.candidate).writer
     if writer is None or (writer, 0) in state.visits:
-        raise GatewrightError(f"Run {name} has no work to edit yet.", f"See where it stands: gatewright status {name}")
+        raise GatewrightError(f"Run {name} has no work to edit yet.", _look(state))
     return (writer, 0), False
 
 
@@ -129,10 +172,10 @@ def land(state: State, by: str) -> list[ev.Event]:
     if state.landed:
         return []
     if state.ending and state.ending.outcome == "succeeded":
-        return [ev.LandRequested()]
+        return [ev.LandRequested(by)]
     _require_open(state)
     at_success = state.visits and all(state.shape.is_success(node) for node, _ in state.visits)
-    if not (at_success and state.will_land(state.candidate)):
+    if not (at_success and state.consent(state.candidate)):
         remedy = f"See what it is waiting for: gatewright status {name}"
         if any(question.node in state.shape.landing_gates for question in state.questions.values()):
             remedy = f"Answer its gate first: gatewright approve {name}"
@@ -144,13 +187,22 @@ def _require_open(state: State) -> None:
     ending = state.ending or state.stopping
     if ending or state.landed:
         outcome = ending.outcome if ending else "succeeded"
-        raise GatewrightError(f"Run {state.spec.name} has ended: {outcome}.", "Start another with: gatewright run GOAL")
+        remedy = f"To take it up again: gatewright reopen {state.spec.name} -m TEXT. {START_ANOTHER}"
+        raise GatewrightError(f"Run {state.spec.name} has ended: {outcome}.", remedy)
+
+
+def _look(state: State) -> str:
+    return f"See where it stands: gatewright status {state.spec.name}"
+
+
+def _answered(question: ev.Question, option: str, by: str, note: str = "") -> ev.Answered:
+    return ev.Answered(question.id, question.candidate, option, by, note)
 
 
 def _question(state: State, question_id: str | None, commit: str | None) -> ev.Question:
     name = state.spec.name
     _require_open(state)
-    look = f"See where it stands: gatewright status {name}"
+    look = _look(state)
     questions = [question for question in state.questions.values() if question_id in (None, question.id)]
     if not questions:
         raise GatewrightError(f"Run {name} has no open question{f' {question_id}' if question_id else ''}.", look)

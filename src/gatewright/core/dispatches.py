@@ -2,7 +2,7 @@
 
 import math
 
-from gatewright.core import evidence, limits, moves, routing, stops
+from gatewright.core import evidence, limits, moves, petitions, routing, stops
 from gatewright.core.events import Arrival, Event, Feedback
 from gatewright.core.jobs import Checked, RunAgent, RunCheck, Wait
 from gatewright.core.moves import Proposal
@@ -54,13 +54,14 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
     assert reply
     match reply.ending:
         case "unavailable":
-            return moves.blocked(state, visit, "failed", f"{node.id} could not start. {reply.problem}")
+            afresh = ["afresh"] if isinstance(visit.step.job, RunAgent) and visit.step.job.continues else []
+            return moves.blocked(state, visit, "failed", f"{node.id} could not start. {reply.problem}", *afresh)
         case "limited" | "offline":
             return _wait(state, visit, reply)
         case "crashed":
             return _crashed(state, visit, node, reply)
-    fault = _idle(state, visit, node, reply) or _malformed(state, visit, node, visit.step)
-    return fault or _judge(state, visit, node, reply)
+    fault = petitions.hear(state, visit, reply) or _idle(state, visit, node, reply)
+    return fault or _malformed(state, visit, node, visit.step) or _judge(state, visit, node, reply)
 
 
 def _split(visit: Visit) -> Event:
@@ -71,6 +72,8 @@ def _split(visit: Visit) -> Event:
 
 def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     harness = state.spec.config.harness_of(node)
+    if state.spec.config.is_banned(harness):
+        return _ask_for_replacement(state, visit, harness)
     continues = _conversation(state, visit, harness)
     if continues == "":
         return moves.halt(visit, f"{node.id} is to continue a conversation, and there is none on its harness.")
@@ -89,12 +92,25 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
 def _conversation(state: State, visit: Visit, harness: str) -> str | None:
     """What a `shared` edge has it continue: its source's, or else its own. Empty if there is neither."""
     sources = [edge.source for edge in map(state.shape.edges.__getitem__, visit.edges) if edge.isolation == "shared"]
-    if not sources or visit.back_to:
+    if not sources or visit.back_to or visit.afresh:
         return None
     for step in filter(None, map(state.conversations.get, [*sources, visit.node])):
-        if isinstance(step.job, RunAgent) and step.job.harness == harness and step.reply:
+        assert isinstance(step.job, RunAgent) and step.reply
+        if step.job.harness == harness:
             return step.reply.conversation
+        if state.spec.config.is_banned(step.job.harness):
+            return None  # whoever approved the replacement knew that it has no memory
     return ""
+
+
+def _ask_for_replacement(state: State, visit: Visit, harness: str) -> Event:
+    config = state.spec.config
+    message = (
+        f"{visit.node} needs the harness {harness}, which is banned, and no replacement is approved.\n"
+        f"To approve one: gatewright grant {state.spec.name} --replace {harness}=HARNESS"
+    )
+    others = [name for name in config.harnesses if not config.is_banned(name) and name != "cancel"]
+    return moves.ask(state, visit, "banned", message, others, subject=harness)
 
 
 def _ask_leave(state: State, visit: Visit, node: Agent) -> Event:
@@ -129,49 +145,53 @@ def _wait(state: State, visit: Visit, reply: Reply) -> Event:
     return moves.start(state, visit, Wait(min(back_off, 1800), reply.resets_at))
 
 
-def _tries(node: Agent, times: int) -> float:
+def _tries(node: Agent, times: float) -> float:
     """Each attempt at an irreversible step is asked for anyway, so no count leads to a second question."""
     return math.inf if node.irreversible else times
 
 
 def _crashed(state: State, visit: Visit, node: Agent, reply: Reply) -> Event:
     stated = [edge.retry.max for edge in map(state.shape.edges.__getitem__, visit.edges) if edge.retry]
-    if again := moves.repeat(visit, "crashed", _tries(node, min(stated, default=CRASH_RETRIES)), reply.problem):
+    times = min(stated, default=moves.patience(state, CRASH_RETRIES))
+    if again := moves.repeat(visit, "crashed", _tries(node, times), reply.problem):
         return again
     attempts = visit.repeats["crashed"] + 1
     headline = f"{visit.node} failed {'once' if attempts == 1 else f'{attempts} times'}. {reply.problem}"
-    return moves.ask(state, visit, "failed", moves.explain(headline, _last_words(reply)), ["retry"])
+    message = moves.explain(headline, _last_words(reply))
+    return moves.ask(state, visit, "failed", message, ["retry", *moves.rework(state, visit)])
 
 
 def _idle(state: State, visit: Visit, node: Agent, reply: Reply) -> Event | None:
     candidate = visit.candidate
-    faulted = candidate.tree in state.faulted and not evidence.flaws(candidate)
-    if not (state.shape.mends(node.id) and visit.returned and (candidate == visit.found or faulted)):
+    if not evidence.is_idle(state, visit):
         return None
     if (stop := state.dossier(candidate).hook_refused_at) and state.commit_message != visit.found_message:
         # A commit hook may have objected to the message alone. The tree keeps its evidence and its approval.
         return routing.go(visit, "new-message", Arrival(stop))
-    if again := moves.repeat(visit, "idle", IDLE_RETRIES, "The files are as they were when the work came back."):
+    problem = "The files are as they were when the work came back."
+    if again := moves.repeat(visit, "idle", moves.patience(state, IDLE_RETRIES), problem):
         return again
-    message = moves.explain(
-        f"{node.id} has twice handed in work that had already come back.", [*visit.feedback, *_last_words(reply)]
-    )
+    times = "twice" if visit.repeats["idle"] == 1 else f"{visit.repeats['idle'] + 1} times"
+    headline = f"{node.id} has {times} handed in work that had already come back."
+    message = moves.explain(headline, [*visit.feedback, *_last_words(reply)])
     if candidate.out_of_scope:
         return moves.ask(state, visit, "scope", message, ["retry", "allow"])
     if candidate.conflicts:
         return moves.ask(state, visit, "conflict", message, ["retry"])
-    options = ["retry"] if evidence.flaws(candidate) else ["retry", "recheck"]
-    return moves.ask(state, visit, "no-progress", message, options)
+    # Either lets the work go on as it stands. They differ in which of its failures they set aside.
+    again_as_is = [] if evidence.flaws(candidate) else ["recheck", "review"]
+    return moves.ask(state, visit, "no-progress", message, ["retry", *again_as_is])
 
 
 def _malformed(state: State, visit: Visit, node: Agent, step: Step) -> Event | None:
     if not (problem := evidence.malformation(state, step)):
         return None
-    if again := moves.repeat(visit, "malformed", _tries(node, BOUNCES), problem):
+    if again := moves.repeat(visit, "malformed", _tries(node, moves.patience(state, BOUNCES)), problem):
         return again
     assert step.reply
     headline = f"{visit.node} keeps giving a result that cannot be used. {problem}"
-    return moves.ask(state, visit, "malformed", moves.explain(headline, _last_words(step.reply)), ["retry"])
+    message = moves.explain(headline, _last_words(step.reply))
+    return moves.ask(state, visit, "malformed", message, ["retry", *moves.rework(state, visit)])
 
 
 def _judge(state: State, visit: Visit, node: Agent, reply: Reply) -> Proposal:

@@ -7,6 +7,8 @@ to every later version, whatever that version would have decided.
 
 from typing import Any, Literal
 
+from msgspec import field
+
 from gatewright.core.config import Config, Limits
 from gatewright.core.jobs import Candidate, Job, Outcome, Tagged
 from gatewright.core.reply import Record, Reply, Usage
@@ -21,6 +23,7 @@ class Spec(Record, frozen=True, kw_only=True):
     config: Config
     target: str
     checkout: str
+    owner: str = ""  # who started it
     land: bool | None = None  # None lands on approval at a landing gate
     allow: tuple[str, ...] = ()
     guarded: tuple[str, ...] = ()  # files that judge the work: the graph, checklists, the checks' scripts
@@ -75,7 +78,10 @@ QuestionCode = Literal[
     "scope",
     "conflict",
     "landing-blocked",
+    "question",
+    "banned",
 ]
+PETITION = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
 
 
 class Question(Record, frozen=True):
@@ -90,6 +96,7 @@ class Question(Record, frozen=True):
     loop: str | None = None
     subject: str = ""  # an edge, or a stop as LOOP/INDEX, if it is not about the node itself
     raise_to: Limits | None = None  # what the option `raise` would set
+    paths: tuple[str, ...] = ()  # what an agent asks to be allowed to change
 
 
 class RunStarted(Tagged, frozen=True, tag="run-started"):
@@ -102,7 +109,7 @@ class RunStarted(Tagged, frozen=True, tag="run-started"):
 Why = Literal[
     "entry", "edge", "stop", "items", "gathered", "sent-back", "review-again", "reviewed", "steered", "new-message"
 ]
-Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked"]
+Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked", "answered"]
 
 
 class Routed(Tagged, frozen=True, tag="routed"):
@@ -148,6 +155,11 @@ class Ended(Tagged, frozen=True, tag="ended"):
     outcome: Literal["succeeded", "halted", "cancelled"]
     reason: str
     node: str | None = None
+    copy: int = 0
+
+
+class Reopened(Tagged, frozen=True, tag="reopened"):
+    """What had landed fails on the target's tip. The run is held, since a verification is no order to spend."""
 
 
 class Stopping(Tagged, frozen=True, tag="stopping"):
@@ -191,6 +203,7 @@ class StepFinished(Tagged, frozen=True, tag="step-finished"):
 
 class Answered(Tagged, frozen=True, tag="answered"):
     question: str
+    candidate: str
     option: str
     by: str
     note: str = ""
@@ -232,10 +245,44 @@ class Resumed(Tagged, frozen=True, tag="resumed"):
 
 
 class LandRequested(Tagged, frozen=True, tag="land-requested"):
-    pass
+    by: str
 
 
-Decision = Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping
+class VerifyRequested(Tagged, frozen=True, tag="verify-requested"):
+    tip: Candidate  # the target's, as a change with nothing in it
+
+
+class ReopenRequested(Tagged, frozen=True, tag="reopen-requested"):
+    by: str
+    note: str
+    tip: Candidate | None = None  # if the run has landed
+
+
+class Granted(Tagged, frozen=True, tag="granted"):
+    """Standing authority: it answers questions before they are asked."""
+
+    by: str
+    repairs: int | Literal["unlimited"] | None = None  # attempts beyond each of the engine's own caps
+    allow: tuple[str, ...] = ()
+    replacements: dict[str, str] = field(
+        default_factory=dict
+    )  # each of these harnesses is banned, in favour of the other
+
+
+Decision = Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping | Reopened
 Report = SettingUp | Metered | Replied | StepFinished
-Act = Answered | LimitsSet | RoundsAdded | Noted | Edited | Paused | Resumed | LandRequested | Reconfigured
+Act = (
+    Answered
+    | LimitsSet
+    | RoundsAdded
+    | Noted
+    | Edited
+    | Paused
+    | Resumed
+    | LandRequested
+    | Reconfigured
+    | VerifyRequested
+    | ReopenRequested
+    | Granted
+)
 Event = RunStarted | Decision | Report | Elapsed | Act

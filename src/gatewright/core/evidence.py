@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from typing import Literal
 
 from gatewright.core.events import Feedback
 from gatewright.core.jobs import Candidate, Checked, RunCheck, Worked
-from gatewright.core.state import State, Step
+from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Gate
 from gatewright.graph.shape import Check
 
@@ -13,8 +14,12 @@ MOST_ITEMS = 50
 
 
 def defects(state: State, candidate: Candidate) -> list[Feedback]:
-    reviews = [step for node in state.shape.required_reviews() for step in _reviews(state, candidate, node, "fail")]
-    return [*flaws(candidate), *failures(state, candidate, state.shape.required_checks()), *map(from_agent, reviews)]
+    failing = failures(state, candidate, state.shape.required_checks())
+    return [*flaws(candidate), *failing, *map(from_agent, failed_reviews(state, candidate))]
+
+
+def failed_reviews(state: State, candidate: Candidate) -> list[Step]:
+    return [step for node in state.shape.required_reviews() for step in _reviews(state, candidate, node, "fail")]
 
 
 def missing_checks(state: State, candidate: Candidate, before: Gate | None = None) -> list[Check]:
@@ -22,11 +27,34 @@ def missing_checks(state: State, candidate: Candidate, before: Gate | None = Non
 
 
 def missing_reviews(state: State, candidate: Candidate, before: Gate | None = None) -> list[str]:
+    if state.afterwards:
+        return []  # the target's tip is other people's work too, and only the checks are asked of it
+
     def is_complete(critic: str) -> bool:
         copies = sum(node == critic for node, _ in state.dossier(candidate).reviews)
         return 0 < len(_reviews(state, candidate, critic, "pass", "fail")) == copies
 
     return [critic for critic in state.shape.required_reviews(before) if not is_complete(critic)]
+
+
+def verification(state: State, candidate: Candidate) -> Literal["pass", "fail"] | None:
+    """The verdict of the required checks and reviews together, once there is one."""
+    if failures(state, candidate, state.shape.required_checks()) or failed_reviews(state, candidate):
+        return "fail"
+    required = state.shape.required_checks() or state.shape.required_reviews()
+    return "pass" if required and not (missing_checks(state, candidate) or missing_reviews(state, candidate)) else None
+
+
+def is_idle(state: State, visit: Visit) -> bool:
+    """Whether a node that had its work returned has handed in the same again."""
+    shape, candidate, outcome = state.shape, visit.candidate, visit.step.outcome if visit.step else None
+    if not (visit.returned and isinstance(outcome, Worked)):
+        return False
+    if shape.edits(visit.node):
+        faulted = candidate.tree in state.faulted and not flaws(candidate)
+        return shape.mends(visit.node) and (candidate == visit.found or faulted)
+    declined = any(isinstance(shape.nodes[shape.edges[edge].source], Gate) for edge in visit.edges)
+    return declined and not shape.agents[visit.node].is_critic and outcome.digest == visit.found_digest != ""
 
 
 def _reviews(state: State, candidate: Candidate, critic: str, *verdicts: str) -> list[Step]:
@@ -50,6 +78,9 @@ def malformation(state: State, step: Step) -> str:
     for report in state.shape.reports(node):
         if report.mandatory and report_name(report.name, step.copy) not in step.outcome.reports:
             problems.append(f"The report {report.name} was not written under $GATEWRIGHT_OUT.")
+    for name, sections in step.outcome.lacking.items():
+        if sections:
+            problems.append(f"{name} lacks these headings: {', '.join(sections)}.")
     return " ".join(filter(None, problems))
 
 
@@ -93,7 +124,8 @@ def from_check(state: State, step: Step) -> Feedback:
 
 def fails_on_base(state: State, candidate: Candidate, check: Check) -> bool:
     result = state.checked(check, candidate.base_tree)
-    return check == state.shape.test and result is not None and not result.passed
+    # Once a run has landed, the base holds its work.
+    return check == state.shape.test and result is not None and not result.passed and not state.landings
 
 
 def only_routes(state: State, step: Step) -> bool:

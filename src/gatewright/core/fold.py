@@ -4,12 +4,12 @@ from typing import assert_never
 
 from msgspec.structs import asdict, replace
 
-from gatewright.core import events as ev, jobs, ledger, visits
-from gatewright.core.state import State, Step, Visit
-from gatewright.graph.document import Gate
+from gatewright.core import authority, events as ev, jobs, ledger, visits
+from gatewright.core.state import Asking, Landing, State, Step, Visit
 
 
 def apply(state: State, event: ev.Event) -> None:
+    state.position += 1
     match event:
         case ev.RunStarted():
             raise ValueError("a run starts once")
@@ -22,7 +22,7 @@ def apply(state: State, event: ev.Event) -> None:
         case ev.Asked(question):
             state.visits[question.node, question.copy].begun = True
             state.questions[question.id] = question
-            state.asked += 1
+            state.asked[question.id] = Asking(question, state.position)
         case ev.Withdrawn(question_id):
             del state.questions[question_id]
         case ev.Stopping(ending):
@@ -30,6 +30,9 @@ def apply(state: State, event: ev.Event) -> None:
             state.questions.clear()
         case ev.Ended():
             _ended(state, event)
+        case ev.Reopened():
+            authority.reopened(state, state.visits[state.landings[-1].node, 0])
+            state.paused = True
         case ev.SettingUp():
             pass
         case ev.Elapsed(seconds):
@@ -42,43 +45,44 @@ def apply(state: State, event: ev.Event) -> None:
         case ev.StepFinished(step, outcome):
             _finished(state, state.running.pop(step), outcome)
         case ev.Answered():
-            _answered(state, event)
+            authority.answered(state, event)
         case ev.LimitsSet(limits):
             state.limits = replace(state.limits, **{k: v for k, v in asdict(limits).items() if v is not None})
             if limits.rounds:
                 state.extra_rounds.clear()
         case ev.Reconfigured(config):
-            state.spec = replace(state.spec, config=config)
+            authority.reconfigured(state, config)
         case ev.RoundsAdded(loops, rounds):
             state.extra_rounds.update(dict.fromkeys(loops, rounds))
         case ev.Noted(note, steers):
             state.notes.append(note)
             state.unheard |= steers
         case ev.Edited():
-            _edited(state, event)
+            authority.edited(state, event)
         case ev.Paused() | ev.Resumed():
             state.paused = isinstance(event, ev.Paused)
         case ev.LandRequested():
-            state.land = True
-            if state.ending and state.ending.node:
-                _reopen(state, state.ending.node)
+            authority.land_requested(state, event)
+        case ev.VerifyRequested():
+            authority.verify_requested(state, event)
+        case ev.ReopenRequested():
+            authority.reopen_requested(state, event)
+        case ev.Granted():
+            authority.granted(state, event)
         case _:
             assert_never(event)
 
 
 def _ended(state: State, event: ev.Ended) -> None:
-    if visit := state.visits.get((event.node or "", 0)):
-        state.latest = visit.candidate
-    state.ending = event
-    state.stopping = None
-    state.visits.clear()
+    if visit := state.visits.get((event.node or "", event.copy)):
+        visits.show(state, visit.candidate)
+    if state.landings and event.outcome == "succeeded" and state.latest.is_empty:
+        # It was verified, or reopened for nothing, so what had landed is still its work.
+        state.landed, state.latest = state.landings[-1].commit, state.landings[-1].candidate
+    state.ending, state.stopping, state.afterwards = event, None, None
+    state.left_off, state.visits = state.visits, {}
     state.questions.clear()
     state.paused = False
-
-
-def _reopen(state: State, node: str) -> None:
-    state.ending = None
-    visits.arrive(state, ev.Arrival(node), state.latest)
 
 
 def _repeated(visit: Visit, event: ev.Repeated) -> None:
@@ -89,6 +93,7 @@ def _repeated(visit: Visit, event: ev.Repeated) -> None:
         visit.repeats[event.cause] += 1
     if event.cause != "blocked":
         visit.correction = event
+    visit.answers.pop(ev.PETITION, None)
     visit.step = None
     visit.retry = False
 
@@ -96,7 +101,8 @@ def _repeated(visit: Visit, event: ev.Repeated) -> None:
 def _started(state: State, event: ev.StepStarted) -> None:
     visit = state.visits[event.node, event.copy]
     accounts = [state.spent, *(state.laps[loop.id].spent for loop in state.shape.loops_of(event.node))]
-    step = Step(event.step, event.node, event.copy, event.job, visit.candidate, state.round_at(event.node), accounts)
+    at_round = state.round_at(event.node)
+    step = Step(event.step, event.node, event.copy, event.job, visit.candidate, at_round, accounts, state.position)
     state.steps[step.id] = state.running[step.id] = step
     visit.begun = True
     state.landing_begun |= isinstance(step.job, jobs.Seal)
@@ -111,7 +117,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
     visit = state.visits[step.place]
     dossier = state.dossier(step.candidate)
     ledger.settle(state, step, outcome)
-    step.outcome = outcome
+    step.outcome, step.closed = outcome, state.position
     if isinstance(outcome, jobs.Worked | jobs.Checked):
         state.reports.update(dict.fromkeys(outcome.reports, step.id))
     match outcome:
@@ -121,18 +127,23 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             _checked(state, visit, step, outcome)
         case jobs.Merged(candidate):
             visits.advance(state, visit, candidate, visit.heads[1])
-            visit.found, visit.merged = candidate, True
+            visit.found, visit.merged = visit.candidate, True
             state.commit_message = ""  # each writer's describes only its own part
         case jobs.Rebased(candidate, overlap):
             rebased = visits.advance(state, visit, candidate)
             state.rebases += 1
             if not candidate.conflicts:
-                rebased.approved = dossier.approved
+                rebased.approval, rebased.rebased_from = (
+                    dossier.approval,
+                    (step.candidate.commit, *dossier.rebased_from),
+                )
                 rebased.reviews = {} if overlap else dict(dossier.reviews)
         case jobs.Sealed(commit):
             dossier.sealed = commit
         case jobs.Landed():
-            state.landed, state.latest = dossier.sealed, step.candidate
+            assert isinstance(step.job, jobs.Land)
+            state.landed, state.latest, state.verified = step.job.commit, step.candidate, None
+            state.landings.append(Landing(step.job.commit, step.candidate, step.node))
         case jobs.Waited():
             visit.step = None
             visit.outages += 1
@@ -155,12 +166,17 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
         dossier = visits.advance(state, visit, outcome.candidate)
         dossier.writer = node.id if state.shape.mends(node.id) else dossier.writer
         state.commit_message = reply.commit_message or state.commit_message
+    if outcome.candidate.tree != step.candidate.tree if outcome.candidate else _has_new_reports(state, step, outcome):
+        visits.produced(state, step.candidate)
     if step.spent["dispatches"]:  # it really ran
         visit.attempt, visit.authorised = step, False
     if reply.ending != "interrupted":
         visit.step = step
     if reply.ending != "finished":
         return
+    state.digests[step.place] = outcome.digest
+    state.lacking |= outcome.lacking
+    visit.answers.pop(ev.PETITION, None)
     if reply.conversation:
         state.conversations[node.id] = step
     if node.is_critic:
@@ -174,6 +190,10 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
             state.laps[loop.id].invalid |= reply.verdict == "invalid-evidence"
 
 
+def _has_new_reports(state: State, step: Step, outcome: jobs.Worked) -> bool:
+    return not state.shape.agents[step.node].is_critic and outcome.digest not in ("", state.digests.get(step.place))
+
+
 def _checked(state: State, visit: Visit, step: Step, outcome: jobs.Checked) -> None:
     assert isinstance(step.job, jobs.RunCheck)
     key = (step.job.tree(step.candidate), step.job.check)
@@ -182,68 +202,3 @@ def _checked(state: State, visit: Visit, step: Step, outcome: jobs.Checked) -> N
     state.checks[key] = step
     if step.job.purpose == "node":
         visit.step = step
-
-
-def _edited(state: State, event: ev.Edited) -> None:
-    state.reports.update(dict.fromkeys(event.reports, jobs.PERSON))
-    if not event.stays:
-        before = state.candidate
-        for other in list(state.visits.values()):
-            if all(state.includes(before, head) for head in other.heads):
-                other.later.clear()
-                visits.leave(state, other)
-        state.latest = before
-        _reopen(state, event.node)
-    visit = state.visits[event.node, event.copy]
-    if question := state.question_at(visit):
-        del state.questions[question.id]
-    visits.advance(state, visit, event.candidate)
-    visit.begun, visit.authorised, visit.step = True, False, None
-    visit.settled = event.settles
-    visit.answers.clear()
-
-
-def _answered(state: State, event: ev.Answered) -> None:
-    question = state.questions.pop(event.question)
-    visit = state.visits[question.node, question.copy]
-    node, dossier = state.shape.nodes[question.node], state.dossier(visit.candidate)
-    if event.note:
-        state.notes.append(event.note)
-    match question.code, event.option:
-        case "gate" | "step" | "human", option:
-            visit.answers[question.subject] = event
-            if question.code == "step" and state.shape.mends(node.id):
-                dossier.writer = node.id
-                state.dispatched.add(node.id)
-                state.unheard = False
-            if question.code == "gate" and option in question.refusals:
-                dossier.approved, dossier.refused = False, True
-            elif isinstance(node, Gate) and not question.subject:
-                dossier.approved |= node.id in state.shape.landing_gates and option == state.shape.yes(node)
-        case _, "retry" | "delegate":
-            visit.retry = True
-            state.rebases = 0
-        case _, "recheck":
-            _recheck(state, visit)
-        case _, "allow":
-            state.allowed.update(visit.candidate.out_of_scope)
-            visits.advance(state, visit, replace(visit.candidate, out_of_scope=(), clean=None))
-        case "irreversible", "run":
-            visit.authorised = True
-        case "irreversible", "done":
-            visit.settled = True
-        case "diminishing-returns" | "evidence-invalid", "continue" if question.loop:
-            state.laps[question.loop].passes.clear()
-            visit.answers[question.subject] = event
-
-
-def _recheck(state: State, visit: Visit) -> None:
-    for check in state.shape.required_checks():
-        key = (visit.candidate.tree, check)
-        if (result := state.checked(check, visit.candidate.tree)) and not result.passed:
-            state.rechecked.add(key)
-            del state.checks[key]
-    if state.shape.edits(visit.node):
-        visit.settled = True
-    else:
-        visit.step = None

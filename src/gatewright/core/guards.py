@@ -1,8 +1,9 @@
 """What comes next at a gate or a stop node. Here the manager stands between the work and the target."""
 
 from gatewright.core import evidence, moves, routing
-from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode
-from gatewright.core.facts import observe
+from gatewright.core.certifying import certify
+from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode, Reopened
+from gatewright.core.facts import facts_of
 from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Visit
@@ -18,7 +19,7 @@ def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
         said = Feedback(f"The person answered {answer.option!r} at {gate.id}", answer.note)
         return routing.follow(state, visit, options[answer.option], [said], refused=answer.option in refusals)
     if gate.id in state.shape.last_gates and _holds_all_the_work(state, visit):
-        match manager(observe(state, visit.candidate, asking=False)).label:
+        match manager(facts_of(state, visit.candidate)).label:
             case "REJECT":
                 return _reject(state, visit)
             case "VERIFY" if verification := _verify(state, visit, before=gate):
@@ -41,7 +42,13 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
     if other := next((other for other in state.visits.values() if other is not visit), None):
         # Only other success stops are left, and a run has one end.
         return routing.go(visit, "gathered", Arrival(other.node))
-    match manager(observe(state, visit.candidate, asking=False)).label:
+    if visit.later:
+        return routing.go(visit, "gathered", Arrival(stop.id))
+    match manager(facts_of(state, visit.candidate)).label:
+        case "REOPEN":
+            return _reopen(state, visit)
+        case "ACCEPT" if state.afterwards:
+            return Ended("succeeded", f"{_landed(state)} It passes at {visit.candidate.commit[:10]}.", visit.node)
         case "ACCEPT":
             return _land(state, visit)
         case "VERIFY":
@@ -50,6 +57,23 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
             return _reject(state, visit)
     headline = f"The graph reached {stop.id}, but the work does not pass."
     return moves.check_base(state, visit) or moves.halt(visit, headline, evidence.defects(state, visit.candidate))
+
+
+def unverifiable(state: State, visit: Visit, problem: str) -> Ended:
+    """A check that cannot start says nothing against the work, and a run that has landed asks no questions."""
+    return Ended("succeeded", f"{_landed(state)} It could not be verified: {problem}", visit.node)
+
+
+def _landed(state: State) -> str:
+    return f"Landed on {state.spec.target} as {state.landings[-1].commit[:10]}."
+
+
+def _reopen(state: State, visit: Visit) -> Proposal:
+    if state.afterwards == "verifying":
+        return _verify(state, visit) or Reopened()  # every check first, so that the builder hears of each failure
+    since = f"as {state.landings[-1].commit[:10]}, and {state.spec.target} no longer passes"
+    defects = evidence.defects(state, visit.candidate)
+    return routing.send_back(state, visit, "failed", [Feedback(f"This work had landed, {since}"), *defects])
 
 
 def _reject(state: State, visit: Visit) -> Proposal:
@@ -73,13 +97,13 @@ def _land(state: State, visit: Visit) -> Proposal:
     candidate = visit.candidate
     if candidate.is_empty:
         return Ended("succeeded", "Nothing needed to change, so nothing landed.", visit.node)
-    if not state.will_land(candidate):
+    if not state.consent(candidate):
         return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.", visit.node)
     if visit.step and isinstance(refusal := visit.step.outcome, HookRefused):
         feedback = Feedback(f"The repository's {refusal.hook} hook refused the commit", refusal.output, visit.step.id)
         return routing.send_back(state, visit, "landing-blocked", [feedback])
     if sealed := state.dossier(candidate).sealed:
-        return moves.start(state, visit, Land(sealed))
+        return moves.start(state, visit, Land(certify(state, candidate, sealed)))
     if state.rebases >= REBASES:
         problem = f"{state.spec.target} has moved {state.rebases} times while the work was being checked against it."
         return moves.blocked(state, visit, "landing-blocked", problem)

@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from msgspec import field
+
+from gatewright.core.receipt import Receipt
 from gatewright.core.reply import Record, Reply
 from gatewright.graph.shape import Check
 
@@ -56,7 +59,11 @@ class Seal(Tagged, frozen=True, tag="seal"):
 
 
 class Land(Tagged, frozen=True, tag="land"):
-    commit: str
+    receipt: Receipt
+
+    @property
+    def commit(self) -> str:
+        return self.receipt.commit
 
 
 class Wait(Tagged, frozen=True, tag="wait"):
@@ -79,6 +86,8 @@ class Worked(Tagged, frozen=True, tag="worked"):
     reports: tuple[str, ...] = ()
     digest: str = ""  # of the reports
     discarded: tuple[str, ...] = ()
+    # For each output that has a contract, the sections that it misses.
+    lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Checked(Tagged, frozen=True, tag="checked"):

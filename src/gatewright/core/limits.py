@@ -42,6 +42,11 @@ def estimate(state: State, node: Agent) -> float:
     return (role and role.estimate_usd) or (EDITING_ESTIMATE_USD if node.edits else READING_ESTIMATE_USD)
 
 
+def is_flat_rate(state: State) -> bool:
+    """Dollars are then still metered, and stop nothing."""
+    return (state.spec.config.limits.usd if state.limits.usd is None else state.limits.usd) == "unlimited"
+
+
 def run_bounds(state: State) -> list[Bound]:
     limits = ((measure, _run_limit(state, measure)) for measure in MEASURES)
     return [Bound(measure, limit, state.spent[measure]) for measure, limit in limits if limit is not None]
@@ -102,6 +107,8 @@ def loop_bounds(state: State, loop: Loop) -> list[Bound]:
 
 def _is_replaced(state: State, stop: Budget, jumped: bool) -> bool:
     """A budget with a `then` is part of the route, and stays until that has been followed."""
+    if stop.measure == "usd" and is_flat_rate(state):
+        return True
     return getattr(state.limits, stop.measure) is not None and (jumped or not stop.then)
 
 
@@ -135,13 +142,15 @@ def overrun(state: State, node: str) -> bool:
 
 
 def out_of_time(state: State, node: str) -> Bound | None:
-    return next((bound for bound in budgets(state, node) if bound.measure == "minutes" and bound.left <= 0), None)
+    """Verifying what has landed is not part of the work that the minutes were for."""
+    bounds = [] if state.landed else budgets(state, node)
+    return next((bound for bound in bounds if bound.measure == "minutes" and bound.left <= 0), None)
 
 
 def worst_case(state: State, measure: Measure) -> float | None:
     """The most that the run can spend unless its owner raises a limit. None if nothing bounds that measure."""
     covered, allotted = allotment(state, measure)
-    in_force = covered and getattr(state.limits, measure) is None
+    in_force = covered and getattr(state.limits, measure) is None and not (measure == "usd" and is_flat_rate(state))
     totals = [total for total in (_run_limit(state, measure), allotted if in_force else None) if total is not None]
     return min(totals, default=None)
 

@@ -1,5 +1,6 @@
 """The moves that stay at a node: start a step, try again, or ask."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from gatewright.core import evidence
 from gatewright.core.events import Asked, Cause, Ended, Event, Feedback, Question, QuestionCode, Repeated, StepStarted
 from gatewright.core.jobs import Job, RunCheck
 from gatewright.core.state import State, Visit
+from gatewright.graph.document import Gate, StopNode
 
 
 @dataclass(frozen=True)
@@ -37,28 +39,50 @@ def repeat(visit: Visit, cause: Cause, times: float, problem: str) -> Repeated |
     return Repeated(visit.node, cause, problem, visit.copy) if visit.retry or visit.repeats[cause] < times else None
 
 
-def blocked(state: State, visit: Visit, code: QuestionCode, problem: str) -> Event:
+def blocked(state: State, visit: Visit, code: QuestionCode, problem: str, *more: str) -> Event:
     """Trying again cannot help until a person has seen to it."""
-    return repeat(visit, "blocked", 0, problem) or ask(state, visit, code, problem, ["retry"])
+    return repeat(visit, "blocked", 0, problem) or ask(
+        state, visit, code, problem, ["retry", *more, *rework(state, visit)]
+    )
+
+
+def patience(state: State, cap: int) -> float:
+    """The engine's own caps yield to the owner's standing grant. The graph's stops and the budgets do not."""
+    return math.inf if state.repairs == "unlimited" else cap + state.repairs
 
 
 def halt(visit: Visit, headline: str, feedback: Sequence[Feedback] = ()) -> Ended:
-    return Ended("halted", explain(headline, feedback), visit.node)
+    return Ended("halted", explain(headline, feedback), visit.node, visit.copy)
 
 
 def remedies(state: State, visit: Visit) -> list[str]:
     """The answers that only make sense for some faults."""
-    failing = evidence.failures(state, visit.candidate, state.shape.required_checks())
-    # No check changes what a person has answered at this node.
-    offered = {"allow": visit.candidate.out_of_scope, "recheck": failing and "" not in visit.answers}
+    node, candidate = state.shape.agents.get(visit.node), visit.candidate
+    # No check or critic changes what a person has said of the work.
+    is_open = "" not in visit.answers and not visit.objection
+    at_review = bool(node and node.is_critic and visit.step)
+    at_guard = isinstance(state.shape.nodes[visit.node], Gate | StopNode)
+    offered = {
+        "allow": candidate.out_of_scope,
+        "recheck": is_open and evidence.failures(state, candidate, state.shape.required_checks()),
+        "review": is_open and (at_review or (at_guard and evidence.failed_reviews(state, candidate))),
+    }
     return [option for option, applies in offered.items() if applies]
+
+
+def rework(state: State, visit: Visit) -> list[str]:
+    """The answer that sends the work back to its writer, if it is anywhere else."""
+    has_writer = len(visit.heads) == 1 and state.dossier(visit.candidate).writer
+    return ["rework"] if has_writer and not state.shape.mends(visit.node) else []
 
 
 def ask(state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str], **more: Any) -> Asked:
     # At a gate or a person's step the graph names the options, and "cancel" could be one of them.
     options = tuple(options) if code in ("gate", "step") else (*options, "cancel")
     commit = visit.candidate.commit
-    return Asked(Question(f"q{state.asked + 1}", code, visit.node, commit, message, options, copy=visit.copy, **more))
+    return Asked(
+        Question(f"q{len(state.asked) + 1}", code, visit.node, commit, message, options, copy=visit.copy, **more)
+    )
 
 
 def explain(headline: str, feedback: Sequence[Feedback]) -> str:

@@ -46,3 +46,5 @@ class Reply(Record, frozen=True):
     items: tuple[str, ...] = ()  # pieces of work, for a node that runs once for each
     score: float | None = None  # of progress: higher is better
     conversation: str | None = None  # the harness's name for it, if it was kept for a `shared` edge
+    question: str = ""  # for the person
+    scope: tuple[str, ...] = ()  # files and folders that it asks to be allowed to change

@@ -60,7 +60,7 @@ def send_back(state: State, visit: Visit, code: QuestionCode, feedback: Sequence
         arrival = replace(arrival, edges=tuple(visit.edges), copy=visit.copy, items=tuple(visit.items))
     loops = state.shape.loops_of(writer)[:1]
     times = state.sent_back[writer, arrival.copy]
-    if not loops and times >= SEND_BACKS and not visit.retry:
+    if not loops and times >= moves.patience(state, SEND_BACKS) and not visit.retry:
         message = moves.explain(f"The work has gone back to {writer} {times} times.", feedback)
         return moves.ask(state, visit, code, message, ["retry", *moves.remedies(state, visit)])
     return _turn(state, visit, loops, go(visit, "sent-back", arrival), "fail", feedback)

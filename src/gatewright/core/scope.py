@@ -22,11 +22,31 @@ SETTINGS = (
 
 
 def out_of_scope(spec: Spec, paths: Iterable[str]) -> list[str]:
-    guarded = ["/" + re.sub(r"([\\*?\[\] ])", r"\\\1", path) for path in spec.guarded]
-    allow, protect, unprotect, by_default = map(
-        _matcher, (spec.allow or ["*"], spec.config.protect, spec.config.unprotect, (*SETTINGS, *guarded))
-    )
-    return [path for path in paths if not allow(path) or protect(path) or (by_default(path) and not unprotect(path))]
+    allow, is_protected = _matcher(spec.allow or ["*"]), _protection(spec)
+    return [path for path in paths if not allow(path) or is_protected(path)]
+
+
+def ungranted(spec: Spec, grants: Iterable[str], paths: Iterable[str]) -> tuple[str, ...]:
+    """A grant opens a protected path only if it is aimed there, so that `*` does not open the checks' own scripts."""
+    grants, is_protected = list(grants), _protection(spec)
+    aimed = [grant for grant in grants if any(is_protected(_as_path(grant) + end) for end in ("", "/"))]
+    widely, pointedly = _matcher(grants), _matcher(aimed)
+    return tuple(p for p in paths if literal(p) not in grants and not (pointedly if is_protected(p) else widely)(p))
+
+
+def literal(path: str) -> str:
+    """The pattern for that file or folder alone."""
+    return "/" + re.sub(r"([\\*?\[\] ])", r"\\\1", path)
+
+
+def _as_path(pattern: str) -> str:
+    return re.sub(r"\\(.)", r"\1", pattern).removeprefix("./").lstrip("/")
+
+
+def _protection(spec: Spec) -> Callable[[str], bool]:
+    defaults = (*SETTINGS, *map(literal, spec.guarded))
+    protect, unprotect, by_default = map(_matcher, (spec.config.protect, spec.config.unprotect, defaults))
+    return lambda path: protect(path) or (by_default(path) and not unprotect(path))
 
 
 def trespasses(shape: Shape, node: str, paths: Iterable[str]) -> list[str]:

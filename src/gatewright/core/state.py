@@ -2,10 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gatewright.core.config import Limits
 from gatewright.core.events import Answered, Arrival, Cause, Ended, Feedback, Progress, Question, Repeated, RunStarted
 from gatewright.core.jobs import Candidate, Checked, Job, Outcome
+from gatewright.core.receipt import Consent
 from gatewright.core.reply import Reply, Usage
 from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph
@@ -30,6 +32,8 @@ class Step:
     candidate: Candidate  # what it started from, and so what its evidence is about
     round: int
     accounts: list[Tally]  # the run's and its loops'
+    opened: int  # positions in the journal
+    closed: int | None = None
     spent: Tally = field(default_factory=nothing_spent)
     estimated: bool = False
     usage: Usage = field(default_factory=Usage)
@@ -44,6 +48,10 @@ class Step:
     def label(self) -> str:
         return f"{self.node}[{self.copy}]" if self.copy else self.node
 
+    @property
+    def model(self) -> str | None:
+        return (self.reply and self.reply.model) or None
+
 
 @dataclass
 class Dossier:
@@ -53,7 +61,8 @@ class Dossier:
     depth: int = 0
     writer: str | None = None  # the node to which it would be sent back
     reviews: dict[Place, Step] = field(default_factory=dict)
-    approved: bool = False  # at a landing gate
+    rebased_from: tuple[str, ...] = ()  # cleanly, newest first
+    approval: Consent | None = None  # at a landing gate
     refused: bool = False
     sealed: str | None = None  # the commit that would land
     hook_refused_at: str | None = None  # the stop node to return to with a new commit message
@@ -69,6 +78,7 @@ class Visit:
     heads: list[Candidate]  # several, until what parallel writers made has been merged
     found: Candidate  # before the node's own work, to tell progress from none
     found_message: str
+    found_digest: str  # of its reports
     begun: bool = False  # and so no longer waiting for other branches to join it
     later: list[tuple[Arrival, Candidate]] = field(default_factory=list)  # what arrived after that
     merged: bool = False
@@ -81,6 +91,8 @@ class Visit:
     repeats: Counter[Cause] = field(default_factory=Counter)
     correction: Repeated | None = None
     retry: bool = False  # a person granted a fresh set of attempts
+    afresh: bool = False  # ...without the conversation that it was to continue
+    objection: Feedback | None = None  # a person wants the work to go back to its writer
     outages: int = 0
     # Loops whose pass another branch has ended: this one follows it, to a stop's `then` or into the next round.
     follows: dict[str, str | None] = field(default_factory=dict)
@@ -126,14 +138,40 @@ class Lap:
     passes: list[Progress] = field(default_factory=list)  # since a person last let it go on
 
 
+@dataclass
+class Asking:
+    question: Question
+    position: int
+    answer: Answered | None = None
+    answered_at: int | None = None
+
+
+@dataclass
+class Decline:
+    position: int
+    candidate: Candidate
+    by: str
+    note: str
+    redone: bool = False
+
+
+@dataclass(frozen=True)
+class Landing:
+    commit: str
+    candidate: Candidate
+    node: str
+
+
 class State:
     def __init__(self, started: RunStarted) -> None:
         spec = started.spec
+        self.position = 1  # of the latest event
         self.spec = spec
         self.shape = Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked)
 
         # Where the work is
         self.latest = started.candidate
+        self.changed_at: int | None = None
         self.commit_message = ""
         self.visits: dict[Place, Visit] = {}
         self.laps = {loop.id: Lap() for loop in self.shape.graph.loops}
@@ -142,6 +180,7 @@ class State:
         self.sent_back: Counter[Place] = Counter()
         self.stopping: Ended | None = None  # how it will end once its steps have been stopped
         self.ending: Ended | None = None
+        self.left_off: dict[Place, Visit] = {}  # where it ended, in case it is reopened
 
         # The ledger
         self.steps: dict[int, Step] = {}
@@ -155,22 +194,32 @@ class State:
         self.faulted: set[str] = set()  # trees that a critic has failed
         self.rechecked: set[tuple[str, Check]] = set()
         self.reports: dict[str, int] = {}  # the step that wrote the latest version
+        self.digests: dict[Place, str] = {}
+        self.lacking: dict[str, tuple[str, ...]] = {}
 
         # The owner's word
         self.questions: dict[str, Question] = {}
-        self.asked = 0
+        self.asked: dict[str, Asking] = {}
+        self.declines: dict[str, Decline] = {}  # the latest at each gate, or edge that needs approval
         self.limits = Limits()
         self.extra_rounds: Counter[str] = Counter()
-        self.allowed: set[str] = set()
+        self.granted: list[str] = []  # path patterns
+        self.denied: set[str] = set()
+        self.repairs: int | Literal["unlimited"] = 0
+        self.replacements: dict[str, str] = {}
         self.notes: list[str] = []
         self.unheard = False
         self.paused = False
 
         # Landing
         self.land = spec.land
+        self.land_request: Consent | None = None
         self.landing_begun = False
         self.rebases = 0
         self.landed: str | None = None
+        self.landings: list[Landing] = []  # more than one only if it was reopened
+        self.verified: Candidate | None = None  # the tip, at the latest `verify` since it landed
+        self.afterwards: Literal["verifying", "reopened"] | None = None  # until the work is accepted or sent back
 
     @property
     def candidate(self) -> Candidate:
@@ -200,5 +249,7 @@ class State:
     def question_at(self, visit: Visit) -> Question | None:
         return next((q for q in self.questions.values() if (q.node, q.copy) == visit.place), None)
 
-    def will_land(self, candidate: Candidate) -> bool:
-        return self.dossier(candidate).approved if self.land is None else self.land
+    def consent(self, candidate: Candidate) -> Consent | None:
+        """On whose word the candidate would land."""
+        standing = self.land_request or Consent(how="--land", by=self.spec.owner) if self.land else None
+        return None if self.land is False else self.dossier(candidate).approval or standing

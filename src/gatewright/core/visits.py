@@ -1,5 +1,8 @@
 """The part of the fold that moves work through the graph: visits come and go, and loops count their rounds."""
 
+from msgspec.structs import replace
+
+from gatewright.core import scope
 from gatewright.core.events import Arrival, Routed
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import Dossier, Lap, State, Visit
@@ -37,6 +40,7 @@ def _lead(state: State, loop: str, then: str | None) -> None:
 
 def leave(state: State, visit: Visit) -> None:
     del state.visits[visit.place]
+    state.afterwards = None
     if question := state.question_at(visit):
         del state.questions[question.id]
     for arrival, candidate in visit.later:
@@ -52,7 +56,8 @@ def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
 
     visit = state.visits.get((node.id, arrival.copy))
     if visit is None:
-        visit = Visit(node.id, arrival.copy, [arrival], [candidate], candidate, state.commit_message)
+        digest = state.digests.get((node.id, arrival.copy), "")
+        visit = Visit(node.id, arrival.copy, [arrival], [candidate], candidate, state.commit_message, digest)
         state.visits[visit.place] = visit
     elif visit.begun or visit.copy:
         visit.later.append((arrival, candidate))
@@ -80,6 +85,28 @@ def advance(state: State, visit: Visit, candidate: Candidate, *others: Candidate
         commits = tuple(parent.commit for parent in (visit.candidate, *others))
         writer = next((parent.writer for parent in reversed(parents) if parent.writer), None)
         state.dossiers[candidate.commit] = Dossier(commits, 1 + max(parent.depth for parent in parents), writer)
-    visit.heads = [candidate, *visit.heads[1 + len(others) :]]
-    state.latest = candidate
+    if candidate.tree != visit.candidate.tree:
+        state.changed_at = state.position
+    visit.heads = [forgiven(state, candidate), *visit.heads[1 + len(others) :]]
+    show(state, visit.candidate)
     return state.dossier(candidate)
+
+
+def show(state: State, candidate: Candidate) -> None:
+    """A branch that has made nothing does not hide what another has made from the same start."""
+    if candidate.commit == state.latest.commit or not state.includes(state.latest, candidate):
+        state.latest = candidate
+
+
+def forgiven(state: State, candidate: Candidate) -> Candidate:
+    """Without the breaches of scope that the owner has allowed, which may have been while the step ran."""
+    if not (state.granted and candidate.out_of_scope):
+        return candidate
+    standing = scope.ungranted(state.spec, state.granted, candidate.out_of_scope)
+    return replace(candidate, out_of_scope=standing, clean=candidate.clean if standing else None)
+
+
+def produced(state: State, start: Candidate) -> None:
+    """Something new has been made from that candidate, which answers whatever was declined on the way to it."""
+    for decline in state.declines.values():
+        decline.redone = decline.redone or state.includes(start, decline.candidate)

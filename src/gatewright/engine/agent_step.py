@@ -93,4 +93,5 @@ def _collect(order: Order, workspace: Workspace, reply: Reply) -> Worked:
         written = tuple(dict.fromkeys(written + reports.collect_ignored(order, workspace, candidate.commit)))
     else:
         candidate, discarded = None, candidates.printable(path for path in workspace.changed() if path not in written)
-    return Worked(reply, candidate, written, reports.digest(order), discarded[:100])
+    lacking = reports.validate(order, reply.verdict, candidate or order.candidate)
+    return Worked(reply, candidate, written, reports.digest(order), discarded[:100], lacking)

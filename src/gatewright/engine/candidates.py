@@ -70,7 +70,7 @@ def _breaches(order: Order, commit: str, touched: set[str]) -> tuple[str, ...]:
         *scope.out_of_scope(order.spec, touched),
         *scope.trespasses(order.shape, order.node, touched),
     }
-    if not (suspects := suspects - order.allowed):
+    if not suspects:
         return ()
     # What has been put back is no breach, and nor is clearing away what the run itself had added.
     differing = _changed(order, before.clean or before.commit, commit) & _changed(order, before.base, commit)

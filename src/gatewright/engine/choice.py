@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -109,8 +109,24 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
     if None in names:
         config = replace(config, harness=config.harness or _default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):
-        load_harness(name, config.harnesses.get(name), root).require()
+        if not config.is_banned(name := config.rerouted(name)):
+            require_harness(config, name, root)
     return config
+
+
+def require_harness(config: Config, name: str, root: Path) -> None:
+    if config.is_banned(name):
+        raise GatewrightError(
+            f"The harness {name} is banned, and no replacement is approved.",
+            f'Name another with --harness, or put replacement = "NAME" under [harnesses.{name}] in gatewright.toml.',
+        )
+    load_harness(name, config.harnesses.get(name), root).require()
+
+
+def require_no_ban(config: Config, agents: Iterable[Agent], root: Path) -> None:
+    """A ban that comes in mid-run is a question. One that is known at the start is refused."""
+    for name in filter(config.is_banned, map(config.harness_of, agents)):
+        require_harness(config, name, root)
 
 
 def _default_harness(config: Config, graph: Graph, root: Path) -> str:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from gatewright.core import limits
 from gatewright.core.briefing import Briefing, brief
-from gatewright.core.decide import decide, must_stop
-from gatewright.core.events import Elapsed, Event, StepFinished
+from gatewright.core.decide import decide, is_awaited, must_stop
+from gatewright.core.events import Elapsed, Report, StepFinished
 from gatewright.core.jobs import PERSON, Job, RunAgent
 from gatewright.core.state import State, Step
 from gatewright.engine import executor
@@ -127,8 +127,8 @@ class Driver:
     def _order(self, state: State, step: Step, record: Record) -> Order:
         return Order(self._site, state, step.id, step.place, step.candidate, record)
 
-    def _append(self, event: Event) -> None:
-        self._history.record(lambda _: [event])
+    def _append(self, event: Report) -> None:
+        self._history.record(lambda state: [event] if is_awaited(state, event) else [])
 
     def _work(self, order: Order, job: Job, briefing: Briefing | None) -> None:
         try:
@@ -137,11 +137,11 @@ class Driver:
             self._errors.append(error)
             self._wake.set()
 
-    def _record(self, event: Event | None) -> None:
+    def _record(self, event: Report | None) -> None:
         """Called from a step's thread, so that usage which breaks a budget stops the agent before its next line."""
         with self._history.writing() as state:
             self._tick(state)
-            if event:
+            if event and is_awaited(state, event):
                 self._history.append(event)
             self._interrupt(state)
         if isinstance(event, StepFinished):

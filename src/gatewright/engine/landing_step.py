@@ -3,16 +3,18 @@
 import re
 import textwrap
 
+import msgspec
+
 from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Sealed
+from gatewright.core.receipt import TRAILER
 from gatewright.engine import preparation
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.order import Order
-from gatewright.repo import landing
+from gatewright.repo import landing, notes
+from gatewright.repo.git import GitError
 from gatewright.repo.hooks import commit_hooks, has_commit_hooks
 from gatewright.repo.rebase import rebase
 from gatewright.repo.workspace import Workspace
-
-TRAILER = "Gatewright-Run"
 
 
 def seal(order: Order) -> Rebased | Sealed | HookRefused | Blocked:
@@ -33,6 +35,10 @@ def seal(order: Order) -> Rebased | Sealed | HookRefused | Blocked:
 
 
 def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
+    try:  # before the move, so that no landed commit is ever without its receipt
+        notes.write_note(order.site.repo, job.commit, msgspec.json.format(msgspec.json.encode(job.receipt)))
+    except GitError as error:
+        return Blocked(printable([f"The receipt could not be written. {error}"])[0])
     move = landing.move_target(order.site.repo, order.spec.target, order.candidate.base, job.commit)
     if move.result == "blocked":
         return Blocked(printable([move.problem])[0])

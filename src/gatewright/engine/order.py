@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gatewright.core import limits
-from gatewright.core.events import Event
+from gatewright.core.events import Report
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import Place, State
 from gatewright.engine.site import Site
 
-Record = Callable[[Event], None]
+Record = Callable[[Report], None]
 
 
 class Order:
@@ -24,7 +24,6 @@ class Order:
         self.shape = state.shape
         self.round = state.round_at(self.node)
         self.reports = dict(state.reports)
-        self.allowed = frozenset(state.allowed)
         self.commit_message = state.commit_message
         self.timeout = 60 * limits.step_limit(state, "dispatch_minutes")
         self.silence = 60 * limits.step_limit(state, "silence_minutes")

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gatewright.core.evidence import declared_name, report_name
+from gatewright.core.jobs import Candidate
 from gatewright.engine.order import Order
+from gatewright.graph import contract
 from gatewright.repo.workspace import Workspace
 
 
@@ -28,8 +30,11 @@ def hand_back(order: Order, drafts: Iterable[str], folder: Path) -> None:
 
 def keep(order: Order, folder: Path, name: str) -> bool:
     """Store `name` from the folder as this step's report, if the step wrote it."""
-    is_new = _inside(folder, name) and any(file.stat().st_mtime for file in files_of(folder / name))
-    return is_new and _copy(folder / name, _stored(order, name))
+    return _is_new(folder, name) and _copy(folder / name, _stored(order, name))
+
+
+def _is_new(folder: Path, name: str) -> bool:
+    return _inside(folder, name) and any(file.stat().st_mtime for file in files_of(folder / name))
 
 
 def is_kept(order: Order, name: str) -> bool:
@@ -54,13 +59,32 @@ def collect(order: Order, workspace: Workspace) -> tuple[str, ...]:
     tracked = set(own) - set(loose)
     overwritten = tracked.intersection(workspace.changed()) if tracked and not node.edits else set()
     for name in names:
-        if (name in loose or name in overwritten) and keep(order, workspace.path, name):
+        if (name in loose or name in overwritten) and _is_new(workspace.path, name):
+            if name.endswith("/") and _inside(workspace.out, name):
+                _copy(workspace.out / name, _stored(order, name))  # earlier rounds' files, to which it has added
+            keep(order, workspace.path, name)
             remove(workspace.out, name)  # or a repeat would take that one instead
         else:
             keep(order, workspace.out, name)  # even if it seems kept, since that copy may have been cut short
     for name in loose:
         remove(workspace.path, name)
     return tuple(report_name(name, order.copy) for name in names if is_kept(order, name))
+
+
+def validate(order: Order, verdict: str | None, candidate: Candidate) -> dict[str, tuple[str, ...]]:
+    """Hold the step's outputs to their contracts. One that it was free not to write, and did not, is not held."""
+    node, found = order.shape.agents[order.node], {}
+    own = {report.name for report in order.shape.reports(node)}
+    for name, terms in contract.contracts(order.shape.graph, node).items():
+        if name not in own:
+            content = order.site.repo.read(candidate.commit, name) or b""
+        elif _stored(order, name).is_file():
+            content = _stored(order, name).read_bytes()
+        else:
+            continue
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")
+        found[report_name(name, order.copy) if name in own else name] = contract.lacking(terms, verdict, text)
+    return found
 
 
 def exhibited(order: Order) -> list[str]:

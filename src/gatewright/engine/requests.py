@@ -12,12 +12,13 @@ from gatewright.graph.document import Agent
 
 def casting(config: Config, node: Agent) -> Casting:
     role = config.roles.get(node.role_name, Role())
+    rerouted = config.is_banned(config.named_harness(node) or config.harness or "")
     return Casting(
         capabilities=node.capabilities,
         isolated=node.is_critic,
         tier=node.model.tier if node.model else None,
         pins=node.model.pin if node.model else {},
-        model=role.model,
+        model=None if rerouted else role.model,  # its replacement would not know the name
         effort=role.effort or node.effort,
         skills=node.skills,
     )

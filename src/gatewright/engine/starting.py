@@ -122,6 +122,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
         if not (config.test or shape.required_reviews() or shape.landing_gates):
             raise choice.no_test(root)
     config = choice.with_harness(config, graph, root)
+    choice.require_no_ban(config, shape.workers.values(), root)
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
     warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path]), *warnings]
@@ -136,6 +137,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
         config=config,
         target=target,
         checkout=str(root),
+        owner=repo.identity(),
         land=options.land,
         allow=options.allow,
         guarded=preflight.guarded_files(shape, config, path, root, files),

@@ -68,7 +68,12 @@ BY_TYPE = {
         "irreversible": "Actions with no undo, such as publish. Each attempt needs a person's yes.",
         "skills": "The harness's skills that the step may use.",
     },
-    "AgentSettings": {"harness": "The harness for this node: claude, or a name from [harnesses] in gatewright.toml."},
+    "AgentSettings": {
+        "harness": "The harness for this node: claude, or a name from [harnesses] in gatewright.toml.",
+        "contract": "The headings that its Markdown outputs must have: one list for all, or by file name.",
+    },
+    "GraphSettings": {"contract": "The headings that a file must have, by its name, whichever agent writes it."},
+    "Contract": {"sections": "Headings that it always needs.", "when": "Headings that it needs, by verdict."},
     "Custom": {"custom": "A name of your own."},
     "Model": {"tier": "How capable the model has to be.", "pin": "An exact model, by harness."},
     "Gate": {

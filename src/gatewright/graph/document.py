@@ -25,6 +25,7 @@ Place = Annotated[
 ]
 Origin = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]*@[1-9][0-9]*$", description='"<id>@<version>", from version 1')]
 SlotKey = Annotated[str, Meta(pattern="^[^{}\\s\x1c-\x1f\x85]+$", description="a slot key without braces or spaces")]
+Heading = Annotated[str, Meta(pattern=r"[^\s#*_.:-]", description="the text of a heading")]
 ExitCode = Annotated[int, Meta(ge=0, le=255)]
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -60,8 +61,20 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     """What goes under a `gatewright` key. Unlike the format's, an unknown key here is an error."""
 
 
+class Contract(Settings, frozen=True):
+    """The headings that a Markdown file must have."""
+
+    sections: tuple[Heading, ...] = ()
+    when: dict[str, tuple[Heading, ...]] = {}  # by verdict
+
+
+class GraphSettings(Settings, frozen=True):
+    contract: dict[str, tuple[Heading, ...] | Contract] = {}
+
+
 class AgentSettings(Settings, frozen=True):
     harness: Annotated[str, Meta(min_length=1)] | None = None
+    contract: dict[str, tuple[Heading, ...] | Contract] | tuple[Heading, ...] = {}
 
 
 class CheckSettings(Settings, frozen=True):
@@ -373,4 +386,4 @@ class Graph(Part, frozen=True, kw_only=True):
     groups: tuple[Group, ...] = ()
     notes: tuple[RunNote, ...] = ()
     layout: dict[Id, Position] = {}
-    gatewright: Settings = Settings()
+    gatewright: GraphSettings = GraphSettings()

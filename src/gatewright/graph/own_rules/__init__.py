@@ -5,7 +5,16 @@ An error is for a graph that cannot run as its author meant, or is not safe. Eve
 """
 
 from gatewright.graph.issues import Issue
-from gatewright.graph.own_rules import conversations, irreversible, ownership, routes, stops, success, unenforced
+from gatewright.graph.own_rules import (
+    contracts,
+    conversations,
+    irreversible,
+    ownership,
+    routes,
+    stops,
+    success,
+    unenforced,
+)
 from gatewright.graph.own_rules.survey import Survey
 
 RULES = (
@@ -17,6 +26,7 @@ RULES = (
     routes.cap_no_max,
     conversations.critic_inherits,
     conversations.nothing_to_share,
+    contracts.contract_no_output,
     ownership.owners_overlap,
     irreversible.irreversible_on_refusal,
     irreversible.needs_remote,

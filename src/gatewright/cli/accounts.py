@@ -1,0 +1,60 @@
+"""How explanations, receipts and replays look on a screen."""
+
+import msgspec
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from gatewright import Explanation, ReceiptCheck, Replay, Status
+from gatewright.api.views import Label
+from gatewright.cli.render import Row, grid, outlook, plain
+
+
+def explanation(why: Explanation) -> RenderableType:
+    def label(each: Label) -> Text:
+        return Text.assemble(plain(each.reason), plain(f" ({each.label})", "dim"))
+
+    rows: list[Row] = [
+        ("Run", Text.assemble(plain(why.name, "bold"), plain(f", at position {why.position} of its journal"))),
+        ("Facts", plain("\n".join(why.facts))),
+        ("Manager", label(why.manager)),
+        ("Conductor", label(why.conductor)),
+        ("Next", Group(plain("\n".join(why.next)), *(plain(f"  {command}", "cyan") for command in why.commands))),
+    ]
+    return grid(rows)
+
+
+def verification(check: ReceiptCheck, status: Status | None) -> RenderableType:
+    verdict = plain("\n".join(check.problems), "red") if check.problems else plain("✓ matches the commit", "green")
+    rows = [("Commit", plain(check.commit[:10])), *_receipt(check), ("Receipt", verdict)]
+    if status is None:
+        last: RenderableType = plain("No check was run again. That takes the run's name, where it ran.", "dim")
+    else:
+        last = outlook(status) if status.verified else plain("The run has no required check to run again.", "dim")
+    return Group(grid(rows), Text(), last)
+
+
+def _receipt(check: ReceiptCheck) -> list[Row]:
+    if not (receipt := check.receipt):
+        return []
+    consent = receipt.approved
+    how = {"gate": f"at {consent.gate}", "land": "with `land`", "--land": "beforehand, with --land"}[consent.how]
+    agents = [f"{agent.role}: {agent.harness} {agent.model or ''}".strip() for agent in receipt.agents]
+    return [
+        ("Run", plain(f"{receipt.run}, for {receipt.target}")),
+        *(("Check", plain(each.command + " (flaky)" * each.flaky, "cyan")) for each in receipt.checks),
+        *(("Review", plain(each.node)) for each in receipt.reviews),
+        ("Approved", plain(f"by {consent.by} {how}")),
+        ("Agents", plain("\n".join(agents) or "none")),
+        ("Cost", plain(f"{'~' * receipt.estimated}${receipt.usd:,.2f}")),
+    ]
+
+
+def replay(result: Replay) -> RenderableType:
+    parts: list[RenderableType] = []
+    for difference in result.differences:
+        recorded, derived = (msgspec.json.encode(e).decode() for e in (difference.recorded, difference.derived))
+        rows = [("  recorded", plain(recorded)), ("  derived", plain(derived))]
+        parts += [plain(f"At position {difference.position}:", "bold"), grid(rows)]
+    if count := len(result.differences):
+        return Group(*parts, plain(f"{count} of {result.decisions} decisions would be made differently now.", "red"))
+    return plain(f"All {result.decisions} decisions follow from the journal.", "green")

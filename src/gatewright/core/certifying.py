@@ -1,0 +1,53 @@
+"""Draws up the receipt for a commit that is about to land."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gatewright.core.jobs import Candidate, Checked, RunAgent, RunCheck
+from gatewright.core.receipt import PassedCheck, PassedReview, Receipt, Worker
+from gatewright.core.state import State, Step
+
+
+def certify(state: State, candidate: Candidate, commit: str) -> Receipt:
+    dossier, graph, consent = state.dossier(candidate), state.shape.graph, state.consent(candidate)
+    assert consent
+    checks = [state.checks[candidate.tree, check] for check in state.shape.required_checks()]
+    return Receipt(
+        receipt=1,
+        run=state.spec.name,
+        graph=f"{graph.id}@{graph.version}",
+        target=state.spec.target,
+        commit=commit,
+        tree=candidate.tree,
+        parent=candidate.base,
+        candidates=(candidate.commit, *dossier.rebased_from),
+        checks=tuple(map(_check, checks)),
+        reviews=tuple(
+            _review(step) for step in dossier.reviews.values() if step.reply and step.reply.verdict == "pass"
+        ),
+        approved=consent,
+        agents=tuple(_agents(state)),
+        usd=state.spent["usd"],
+        estimated=any(step.estimated for step in state.steps.values()),
+        tokens=int(state.spent["tokens"]),
+        dispatches=int(state.spent["dispatches"]),
+    )
+
+
+def _check(step: Step) -> PassedCheck:
+    assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
+    return PassedCheck(command=step.job.check.command, tree=step.job.tree(step.candidate), flaky=step.outcome.flaky)
+
+
+def _review(step: Step) -> PassedReview:
+    assert isinstance(step.job, RunAgent)
+    return PassedReview(node=step.label, candidate=step.candidate.commit, harness=step.job.harness, model=step.model)
+
+
+def _agents(state: State) -> Iterator[Worker]:
+    alike = defaultdict(list)
+    for step in state.steps.values():
+        if isinstance(step.job, RunAgent) and step.spent["dispatches"]:
+            alike[state.shape.agents[step.node].role_name, step.job.harness, step.model].append(step.spent["usd"])
+    for (role, harness, model), costs in alike.items():
+        yield Worker(role=role, harness=harness, model=model, dispatches=len(costs), usd=round(sum(costs), 6))

@@ -1,0 +1,204 @@
+"""All that supervision knows of a run at one position of its journal. `status --json` prints it as it is.
+
+It holds only values, so later events cannot change it, and every "when" in it is a position. `task` is for programs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from msgspec import Struct
+
+from gatewright.core import evidence, limits
+from gatewright.core.decide import facts_at, proposals
+from gatewright.core.facts import facts_of
+from gatewright.core.jobs import Abandoned, RunAgent, Worked, is_dispatch
+from gatewright.core.state import Asking, State, Step
+from gatewright.core.tables import Facts, conductor
+
+EntryState = Literal["open", "closed", "failed", "refused"]
+
+
+class Value(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Decline(Value, frozen=True, kw_only=True):
+    gate: str
+    position: int
+    candidate: str
+    by: str
+    note: str
+    redone: bool
+
+
+class Entry(Value, frozen=True, kw_only=True):
+    step: int
+    node: str
+    role: str
+    task: str | None = None
+    round: int
+    harness: str | None
+    model: str | None
+    state: EntryState
+    usd: float
+    estimated: bool
+    opened: int
+    closed: int | None
+
+
+class Estimate(Value, frozen=True, kw_only=True):
+    role: str
+    node: str
+    usd: float
+
+
+class Count(Value, frozen=True, kw_only=True):
+    role: str
+    node: str
+    task: str | None = None
+    count: int
+
+
+class Artifact(Value, frozen=True, kw_only=True):
+    name: str
+    position: int | None  # of its latest version, unless a person wrote that
+    lacking: tuple[str, ...] | None  # the sections that its contract misses, if it has one
+
+
+class Escalation(Value, frozen=True, kw_only=True):
+    question: str
+    code: str
+    candidate: str
+    asked: int
+    open: bool
+    resolved: int | None
+    option: str | None
+    by: str | None
+
+
+class Surface(Value, frozen=True, kw_only=True):
+    node: str
+    task: str | None = None
+    paths: tuple[str, ...]
+
+
+class Grants(Value, frozen=True, kw_only=True):
+    repairs: int | Literal["unlimited"]
+    allow: tuple[str, ...]
+
+
+class Observation(Value, frozen=True, kw_only=True):
+    position: int
+    candidate: str
+    facts: Facts
+    verification: Literal["pass", "fail"] | None  # of the required checks and reviews, on the candidate
+    last_change: int | None  # nothing is reviewed again unless this is later than its review
+    declines: tuple[Decline, ...]
+    budget_enforced: bool
+    estimates: tuple[Estimate, ...]
+    ledger: tuple[Entry, ...]
+    spent_usd: float
+    idle: tuple[Count, ...]
+    bounces: tuple[Count, ...]
+    artifacts: tuple[Artifact, ...]
+    escalations: tuple[Escalation, ...]
+    in_flight: tuple[Surface, ...]
+    grants: Grants
+
+
+def observe(state: State) -> Observation:
+    shape, candidate = state.shape, state.candidate
+    writing = [step for step in state.running.values() if isinstance(step.job, RunAgent) and shape.edits(step.node)]
+    return Observation(
+        position=state.position,
+        candidate=candidate.commit,
+        facts=_facts(state),
+        verification=evidence.verification(state, candidate),
+        last_change=state.changed_at,
+        declines=tuple(
+            Decline(gate=gate, position=d.position, candidate=d.candidate.commit, by=d.by, note=d.note, redone=d.redone)
+            for gate, d in state.declines.items()
+        ),
+        budget_enforced=not limits.is_flat_rate(state),
+        estimates=tuple(
+            Estimate(role=node.role_name, node=node.id, usd=limits.estimate(state, node))
+            for node in shape.workers.values()
+        ),
+        ledger=tuple(_entry(state, step) for step in state.steps.values() if is_dispatch(step.job)),
+        spent_usd=state.spent["usd"],
+        idle=tuple(_counts(state, "idle")),
+        bounces=tuple(_counts(state, "malformed")),
+        artifacts=tuple(_artifact(state, name) for name in state.reports | state.lacking),
+        escalations=tuple(_escalation(state, asking) for asking in state.asked.values()),
+        in_flight=tuple(
+            Surface(node=step.label, paths=tuple(shape.turf(step.node) or state.spec.allow or ["*"]))
+            for step in writing
+        ),
+        grants=Grants(repairs=state.repairs, allow=tuple(state.granted)),
+    )
+
+
+def _facts(state: State) -> Facts:
+    """Of the branch that holds the candidate. Any other that can go on is `other_work`."""
+    if state.ending or state.stopping or not state.visits:
+        return facts_of(state, state.candidate)
+    branches = [(visit, facts_at(state, visit, proposal)) for visit, proposal in proposals(state)]
+    asked_first = sorted(branches, key=lambda pair: (pair[0].candidate != state.candidate, pair[1].permit != "missing"))
+    (_, facts), *others = asked_first
+    return replace(facts, other_work=facts.other_work or any(conductor(f).label == "DISPATCH" for _, f in others))
+
+
+def _entry(state: State, step: Step) -> Entry:
+    agent = state.shape.agents.get(step.node)
+    return Entry(
+        step=step.id,
+        node=step.label,
+        role=agent.role_name if agent else "check",
+        round=step.round,
+        harness=step.job.harness if isinstance(step.job, RunAgent) else None,
+        model=step.model,
+        state=_entry_state(step),
+        usd=step.spent["usd"],
+        estimated=step.estimated,
+        opened=step.opened,
+        closed=step.closed,
+    )
+
+
+def _entry_state(step: Step) -> EntryState:
+    if step.outcome is None:
+        return "open"
+    if not step.spent["dispatches"]:
+        return "refused"
+    cut_short = isinstance(step.outcome, Worked) and step.outcome.reply.ending != "finished"
+    return "failed" if cut_short or isinstance(step.outcome, Abandoned) else "closed"
+
+
+def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count]:
+    """A count belongs to one visit, and a person's answer clears it: so it is per dispute, not per lifetime."""
+    for visit in state.visits.values():
+        count = 0 if visit.retry or visit.settled else visit.repeats[cause]
+        if cause == "idle" and visit.step and visit.step.reply and visit.step.reply.ending == "finished":
+            count = count + 1 if evidence.is_idle(state, visit) and not (visit.retry or visit.settled) else 0
+        if count:
+            yield Count(role=state.shape.agents[visit.node].role_name, node=visit.node, count=count)
+
+
+def _artifact(state: State, name: str) -> Artifact:
+    step = state.steps.get(state.reports.get(name, 0))
+    return Artifact(name=name, position=step.closed if step else None, lacking=state.lacking.get(name))
+
+
+def _escalation(state: State, asking: Asking) -> Escalation:
+    question, answer = asking.question, asking.answer
+    return Escalation(
+        question=question.id,
+        code=question.code,
+        candidate=question.candidate,
+        asked=asking.position,
+        open=question.id in state.questions,
+        resolved=asking.answered_at,
+        option=answer.option if answer else None,
+        by=answer.by if answer else None,
+    )

@@ -1,0 +1,80 @@
+"""What a landed commit carries in git notes: the evidence for it, who let it land, the models and the cost."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+TRAILER = "Gatewright-Run"
+
+
+class Part(Struct, frozen=True, kw_only=True):
+    """Every field is written out, since people and other versions read it."""
+
+
+class PassedCheck(Part, frozen=True, kw_only=True):
+    command: str
+    tree: str
+    flaky: bool
+
+
+class PassedReview(Part, frozen=True, kw_only=True):
+    node: str
+    candidate: str
+    harness: str
+    model: str | None
+
+
+class Consent(Part, frozen=True, kw_only=True):
+    how: Literal["gate", "land", "--land"]  # an approval, the command, or the option with which the run was started
+    by: str
+    gate: str | None = None
+    candidate: str | None = None
+
+
+class Worker(Part, frozen=True, kw_only=True):
+    role: str
+    harness: str
+    model: str | None
+    dispatches: int
+    usd: float
+
+
+class Receipt(Part, frozen=True, kw_only=True):
+    receipt: Literal[1]
+    run: str
+    graph: str
+    target: str
+    commit: str
+    tree: str
+    parent: str
+    candidates: tuple[str, ...]  # the one with this tree, then those that it was cleanly rebased from
+    checks: tuple[PassedCheck, ...]
+    reviews: tuple[PassedReview, ...]
+    approved: Consent
+    agents: tuple[Worker, ...]
+    usd: float  # like `agents`, for the whole run so far
+    estimated: bool
+    tokens: int
+    dispatches: int
+
+
+def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], message: str) -> Iterator[str]:
+    """How the receipt fails to be about this commit."""
+    for what, stated, actual in (
+        ("commit", receipt.commit, commit),
+        ("tree", receipt.tree, tree),
+        ("parent", receipt.parent, " ".join(parents)),
+    ):
+        if stated != actual:
+            yield f"It is for the {what} {stated[:10]}, not {actual[:10] or 'none'}."
+    if f"{TRAILER}: {receipt.run}" not in message.splitlines():
+        yield f"It is for the run {receipt.run}, which the commit does not name."
+    yield from (f"`{check.command}` passed on another tree." for check in receipt.checks if check.tree != tree)
+    for review in receipt.reviews:
+        if review.candidate not in receipt.candidates:
+            yield f"The review by {review.node} is of another candidate."
+    if receipt.approved.how == "gate" and receipt.approved.candidate not in receipt.candidates:
+        yield "The approval is of another candidate."
+    if not (receipt.checks or receipt.reviews or receipt.approved.how == "gate"):
+        yield "It holds no check, review or approval."
