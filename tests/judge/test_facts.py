@@ -46,6 +46,7 @@ REFUSALS = {
     'facts.work should be .*\nDid you mean "proven"': {"facts": FACTS | {"work": "Proven"}},
     "facts should be an object": {"facts": "none"},
     "this should be an object with .*, not a list": [FACTS],
+    "none of the facts.\nGive closed, work": {"fact": FACTS},
     "neither facts nor a packet": {"id": "a", "facts": None},
     "packet should be text that is not blank": {"packet": " "},
     "packet is not a known key": FACTS | {"packet": PACKET},
@@ -64,10 +65,11 @@ def test_bad_facts_are_refused_with_the_place_and_a_remedy(desk, words):
     assert refusal.value.remedy
 
 
-def test_broken_facts_never_reach_a_model(desk):
+@pytest.mark.parametrize("text", ["{'work': 'wrong'}", f"```json\n{PRETTY}\n```", f"// today\n{PRETTY}"])
+def test_broken_facts_never_reach_a_model(desk, text):
     desk.harness("verdict ACCEPT")
-    said = desk.cli("--question", "manager", "--harness", "scripted", "-", stdin=b"{'work': 'wrong'}", code=2)
-    assert "standard input:1:2" in said and not desk.calls
+    said = desk.cli("--question", "manager", "--harness", "scripted", "-", stdin=text.encode(), code=2)
+    assert "standard input:1:" in said and not desk.calls
 
 
 @pytest.mark.parametrize(

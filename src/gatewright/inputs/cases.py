@@ -11,9 +11,12 @@ from gatewright.core.tables import Facts
 from gatewright.errors import GatewrightError
 from gatewright.graph.faults import find_faults
 from gatewright.graph.json_values import plain
+from gatewright.graph.wording import listed
 from gatewright.inputs.source import Source, refuse
 
 FACTS = get_type_hints(Facts)
+# An object or a list of them, even below a comment or in a Markdown fence.
+_LIKE_JSON = re.compile(r"\s*(//.*\n\s*)*+(```(json)?\s*)?(\[\s*)?\{")
 _OnlyFacts = msgspec.defstruct("OnlyFacts", list(FACTS.items()), forbid_unknown_fields=True)
 
 
@@ -44,7 +47,7 @@ def read_case(source: Source) -> Case:
         raise GatewrightError(f"{source.name} is empty.", "Give a JSON object of facts, or a packet of prose.")
     if "\0" in source.text:
         raise GatewrightError(f"{source.name} is not text.", "Save it as plain text in UTF-8.")
-    if not source.name.lower().endswith((".json", ".jsonl")) and not re.match(r"\s*(\[\s*)?\{", source.text):
+    if not source.name.lower().endswith((".json", ".jsonl")) and not _LIKE_JSON.match(source.text):
         return Case(place=source.name, packet=source.text.strip())
     if len(lines := source.lines()) > 1 and all(re.fullmatch(r"\{.*\}", line.text) for line in lines):
         raise GatewrightError(
@@ -90,5 +93,8 @@ def _is_case(value: Mapping[str, Any]) -> bool:
 
 def _facts(value: Any, place: str, *within: str) -> Facts:
     value = dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, dict) and not value.keys() & FACTS:
+        remedy = f'Give {listed(FACTS)}. For prose, give "packet" instead.'
+        raise GatewrightError(f"{place}: this holds none of the facts.", remedy)
     refuse(place, find_faults(value, _OnlyFacts), within)
     return Facts(**value)
