@@ -96,7 +96,7 @@ def test_clean_removes_what_has_landed_and_other_work_only_by_force(waiting, hom
     assert not list(home.rglob("value.txt")) and "+good" in waiting.cli("diff", "fix").stdout
     waiting.cli("clean", "fix", "open", code=2)
     assert waiting.json("clean", "fix", "open", "--force")["runs"] == ["fix", "open"]
-    assert waiting.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+    assert waiting.git("for-each-ref", "--format=%(refname)").split() == ["refs/heads/main", "refs/notes/gatewright"]
     assert waiting.start().status().spent.dispatches == 0
 
 

@@ -117,6 +117,16 @@ CASES = [
         sharing(builder("a", **on("x")), builder("b", **on("y"))),
         sharing(builder("a", **on("x")), builder("b", **on("x"))),
     ),
+    (
+        "error GW_CONTRACT_NO_OUTPUT builder",
+        chain(builder(gatewright={"contract": ["Risks"]}), check("test")),
+        chain(builder(outputs=["PLAN.md"], gatewright={"contract": ["Risks"]}), check("test")),
+    ),
+    (
+        "error GW_CONTRACT_NO_OUTPUT sample",
+        chain(builder(outputs=["PLAN.md"]), check("test"), gatewright={"contract": {"plan.md": ["Risks"]}}),
+        chain(builder(outputs=["PLAN.md"]), check("test"), gatewright={"contract": {"PLAN.md": ["Risks"]}}),
+    ),
     ("warning GW_OWNERS_OVERLAP builder other", owning("src/**", "./src/a.py"), owning("src/", "src2/a.py")),
     (
         "error GW_OWNERS_OVERLAP builder other",

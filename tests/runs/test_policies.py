@@ -32,7 +32,7 @@ def test_an_owner_keeps_to_its_paths_and_others_keep_out(make_project):
 def test_a_non_owner_may_delete_only_what_the_run_added(make_project):
     project = make_project({"drafts/old": "old\n"})
     project.script("owner", "echo good > drafts/new")
-    project.script("builder", "mv drafts/new value.txt; rm drafts/old", "echo old > drafts/old")
+    project.script("builder", "mv drafts/new value.txt; rm drafts/old", "mkdir drafts; echo old > drafts/old")
     play(project, graph([builder("owner", owns=["drafts/"]), builder()], ["owner builder", "builder done"]), land=True)
     assert "may not be changed\n```\ndrafts/old\n\n" in project.prompt("builder", 2)
     assert (project.files(), project.show("value.txt")) == ({"value.txt", "drafts/old"}, "good")

@@ -67,7 +67,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
         )
     code = result.code if result.ending == "exited" else None
     passed = code is not None and holds(job.check.predicate, code, result.stdout)
-    if passed and (missing := _missing_captures(order, wanted, [*written, *files])):
+    if passed and (missing := _missing_captures(order, wanted, [*written, *order.reports, *files])):
         return Checked(False, 1, f"{result.output}\nIt exited 0, but left nothing at {', '.join(missing)}.")
     items = _items(order, result.stdout) if job.purpose == "node" else ()
     complained = bool(result.output.strip()) and not result.stdout.strip()
@@ -81,7 +81,7 @@ def _missing_captures(order: Order, wanted: list[str], present: list[str]) -> li
     if not (isinstance(node, CheckNode) and node.check.kind == "evidence"):
         return []
     by_agents = {report.name for agent in order.shape.agents.values() for report in order.shape.reports(agent)}
-    captures = [name for name in wanted if name not in by_agents]
+    captures = [name for name in wanted if name not in by_agents and name not in order.spec.tracked]
     return captures if reports.untracked(captures, present) == captures else []
 
 
