@@ -1,4 +1,4 @@
-"""Wraps every effect of this process, to write down the points before and after it and to die at a chosen one.
+"""Wraps every effect of this process, to write down the points before and after it and to fail at a chosen one.
 
 A point's name is the same in every run: who (a step's thread, the driver or the landing process), which effect, and
 how many times they have had that effect. Run as a module, this is the landing process with the same wrapping.
@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gatewright.repo.git import Git
+from tests.crashes.disks import fill
 
 ROOT = Path(__file__).parents[2]
 MOVER = "gatewright.repo.mover"
@@ -46,6 +47,9 @@ class Points:
             file.write(f"{point}\n")
         # Only once, since an engine that is spared starts another landing process.
         if point == os.environ.get("CRASH_AT") and trace.read_text().splitlines().count(point) == 1:
+            if filler := os.environ.get("CRASH_FILLS"):
+                fill(Path(filler))
+                return
             if self._process == "mover" and not os.environ.get("CRASH_SPARES_ENGINE"):
                 os.kill(os.getppid(), signal.SIGKILL)
             os.kill(os.getpid(), signal.SIGKILL)

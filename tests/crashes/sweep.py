@@ -1,4 +1,4 @@
-"""One run of three rounds, played again and again with a kill at another point each time.
+"""One run of three rounds, played again and again with a kill or a full disk at another point each time.
 
 The tests fail in the first round, and the critic in the second, with a report. The third reaches the gate. Then the
 target moves, the gate is approved, and the work lands on the branch that is checked out.
@@ -11,13 +11,16 @@ from collections import Counter
 from dataclasses import dataclass
 
 import gatewright
-from gatewright.core.events import Replied, StepFinished, StepStarted
+from gatewright.core.events import Repeated, Replied, StepFinished, StepStarted
 from gatewright.core.jobs import Checked, RunAgent
-from tests.crashes.outcome import assert_landed_cleanly, events_of
+from tests.crashes.disks import small_disk
+from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_room, events_of
 from tests.support.git import commit
 from tests.support.project import Project
 
+FILLERS = {"repo": "repo/.git/filler", "workspaces": "workspaces/filler"}
 RUN, APPROVE, RESUME = ["run", "Make the value good", "--name", "fix"], ["approve", "fix"], ["resume", "fix"]
+ONLY = os.environ.get("KILL_AT", "")  # keeps to the points with this in their names
 PRICE = 0.25
 STARTS = f'echo "$GATEWRIGHT_NODE $GATEWRIGHT_ROUND" >> "$STAGE/starts"; usage {PRICE}\n'
 BUILDER = """
@@ -63,6 +66,11 @@ class Sweep:
         self._expect(args, code)
         self.kills += [Kill(args[0], point) for point in self._trace()]
 
+    def chosen(self):
+        kills = [kill for kill in sorted(self.kills, key=str) if ONLY in str(kill)]
+        assert kills, f"no point has {ONLY!r} in its name"
+        return kills
+
     def play(self, kill):
         # Always at the same path, which the journal and the workspaces hold.
         shutil.rmtree(self._live)
@@ -82,11 +90,35 @@ class Sweep:
             self._expect(RESUME, 0 if happened else 3)
         if kill.command == "run" or not happened:
             self._expect(APPROVE, 0)
+        self._assert_same_end()
 
+    def play_full(self, at, disk):
+        """The repository and the workspaces are on a disk each, and one of them fills up."""
+        shutil.rmtree(self._live)
+        with small_disk(self._live / "repo"), small_disk(self._live / "workspaces"):
+            shutil.copytree(self._folder / at.command, self._live, symlinks=True, dirs_exist_ok=True)
+            args, usual = (RUN, 3) if at.command == "run" else (APPROVE, 0)
+            filler = self._live / FILLERS[disk]
+            code, output = self._launch(args, CRASH_AT=at.point, CRASH_FILLS=str(filler))
+            happened = any(point.startswith("after journal") for point in self._trace())
+            if code != usual:  # it may have needed no more room
+                assert_stopped_for_room(code, output, self._live / disk)
+                assert ("gatewright resume fix" if happened else "the command again") in output
+                assert self.project.git("--no-optional-locks", "status", "--porcelain") == ""
+                assert not (self.project.root / ".git/index.lock").exists()
+            filler.unlink()
+            self._expect(RESUME if happened else args, usual)
+            if at.command == "run":
+                self._move_target()
+                self._expect(APPROVE, 0)
+            self._assert_same_end()
+
+    def _assert_same_end(self):
         assert self.project.tip("main^{tree}") == self.tree
         assert self.project.tip("gatewright/fix^{tree}") == self.tree
         assert_landed_cleanly(self.project)
         assert self._check_results() == self._checks
+        assert not any(isinstance(event, Repeated) for event in events_of(self.project))
         self._assert_paid_once()
 
     def _assert_paid_once(self):
@@ -125,8 +157,24 @@ class Sweep:
         return (self._folder / "trace").read_text().splitlines()
 
     def _expect(self, args, code, **variables):
-        trace, output = self._folder / "trace", self._live / "output"
+        found, output = self._launch(args, **variables)
+        assert found == code and "Traceback" not in output, f"{args[0]}: {found}\n{output}"
+
+    def _launch(self, args, **variables):
+        trace, output = self._folder / "trace", self._folder / "output"
         trace.write_text("")
+        output.write_text("")
         env = {**os.environ, "CRASH_TRACE": str(trace), "TMPDIR": str(self._folder), **variables}
-        found = self._launcher.run(args, self.project.root, output, env)
-        assert found == code and "Traceback" not in output.read_text(), f"{args[0]}: {found}\n{output.read_text()}"
+        return self._launcher.run(args, self.project.root, output, env), output.read_text()
+
+
+def assert_survived(play, kills):
+    failures = []
+    for kill in kills:
+        try:
+            play(kill)
+        except AssertionError as error:
+            error.add_note(f"KILL_AT='{kill}' make test-crashes")
+            failures.append(error)
+    if failures:
+        raise ExceptionGroup(f"{len(failures)} of {len(kills)} points went wrong", failures)

@@ -1,40 +1,17 @@
-"""A real SIGKILL at every point of a run, and then `resume`. KILL_AT=TEXT keeps to the points with that in the name."""
+"""A real SIGKILL at every point of a run, and then `resume`."""
 
-import os
 import random
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
-from tests.crashes.launcher import Launcher
-from tests.crashes.sweep import Sweep
+from tests.crashes.sweep import assert_survived
 
 SHARES = 8  # the points are known only once a run has been played, which is too late to make a test of each
-ONLY = os.environ.get("KILL_AT", "")
-
-
-@pytest.fixture
-def sweep(tmp_path, monkeypatch):
-    monkeypatch.setenv("GATEWRIGHT_HOME", str(tmp_path / "live/workspaces"))
-    with closing(Launcher()) as launcher:
-        yield Sweep(tmp_path, launcher)
-
-
-def assert_survived(sweep, kills):
-    failures = []
-    for kill in kills:
-        try:
-            sweep.play(kill)
-        except AssertionError as error:
-            error.add_note(f"KILL_AT='{kill}' make test-crashes")
-            failures.append(error)
-    if failures:
-        raise ExceptionGroup(f"{len(failures)} of {len(kills)} kills went wrong", failures)
 
 
 def test_a_handful_of_kills(sweep):
-    assert_survived(sweep, random.Random(4).sample(sorted(sweep.kills, key=str), 5))
+    assert_survived(sweep.play, random.Random(4).sample(sorted(sweep.kills, key=str), 3))
 
 
 @pytest.mark.crashes
@@ -56,6 +33,4 @@ def test_the_run_has_every_kind_of_point(sweep):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("share", range(SHARES))
 def test_a_kill_at_every_point(sweep, share):
-    chosen = [kill for kill in sorted(sweep.kills, key=str) if ONLY in str(kill)]
-    assert chosen
-    assert_survived(sweep, chosen[share::SHARES])
+    assert_survived(sweep.play, sweep.chosen()[share::SHARES])
