@@ -119,8 +119,10 @@ def test_clean_makes_room_on_a_disk_that_is_too_full_to_open_the_journal(project
 
 @pytest.mark.parametrize("disk", FILLERS)
 def test_sweep(sweep, disk):
-    points = [kill for kill in sweep.chosen() if kill.point.startswith("before") and not kill.spares_engine]
+    steps = [kill for kill in sweep.chosen() if kill.point.startswith("before") and "by mover" not in kill.point]
     if disk == "workspaces":
-        points = [point for point in points if "by step" in point.point]  # nobody else writes there
-    print(f"{len(points[::EVERY])} of {len(points)} points fill the disk of the {disk}")
-    assert_survived(partial(sweep.play_full, disk=disk), points[::EVERY])
+        points = [kill for kill in steps if "by step" in kill.point][::EVERY]  # nobody else writes there
+    else:  # every point of the landing process, which writes among the user's own files
+        points = steps[::EVERY] + [k for k in sweep.chosen() if "by mover" in k.point and not k.spares_engine]
+    print(f"The disk of the {disk} fills at {len(points)} points")
+    assert_survived(partial(sweep.play_full, disk=disk), points)
