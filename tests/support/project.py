@@ -36,6 +36,8 @@ REWORK = 'echo good > value.txt; echo "$N" > attempt.txt'
 class Project:
     """The tests pass once value.txt says `good`. Unless scripted otherwise, the builder does that and critics pass."""
 
+    person = "Test User <test@example.com>"
+
     def __init__(self, folder, files=None, init=(), name="repo"):
         self.stage = folder / "stage"
         self._engines = []

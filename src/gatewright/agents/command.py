@@ -40,14 +40,14 @@ class CommandHarness:
         except GatewrightError as error:
             return Reply("unavailable", problem=str(error))
         dispatch = Dispatch(CommandStream(), request.silence, on_usage, on_action)
-        conversation = request.name_conversation()
+        conversation, model = request.name_conversation(), self.describe(request)[0]
         told = {
-            "GATEWRIGHT_MODEL": self.describe(request)[0],
+            "GATEWRIGHT_MODEL": model,
             "GATEWRIGHT_CONVERSATION": conversation,
             "GATEWRIGHT_CONTINUES": request.continues,
         }
         launch = configured(launch, self.config, {name: value for name, value in told.items() if value})
-        return replace(dispatch.run(argv, request.prompt, launch), conversation=conversation)
+        return replace(dispatch.run(argv, request.prompt, launch), conversation=conversation, model=model or "")
 
     def _program(self) -> str:
         """Never found in the workspace, where a builder could replace the program that will review its work."""

@@ -1,0 +1,63 @@
+"""Order comes from the journal, and the journal alone leads to every decision."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from gatewright import GatewrightError
+from gatewright.core import dispatches
+from gatewright.journal import store
+from tests.support.playing import answered, question
+from tests.support.project import FIX, REWORK, approved, asked
+
+CLOCKS = {
+    "backwards": lambda: itertools.count(1.8e9, -3600),
+    "frozen": lambda: itertools.repeat(1.8e9),
+    "two machines": lambda: itertools.cycle([1.8e9 + 3600, 1.8e9 - 3600]),
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_no_clock_changes_what_an_answer_resolves(project, monkeypatch, clock):
+    monkeypatch.setattr(store, "time", SimpleNamespace(time=CLOCKS[clock]().__next__))
+    project.script("builder", "exit 1", "exit 1", FIX, "true", "true", REWORK)
+    project.script("critic", *["true"] * 3, "verdict pass")
+    run = project.run(limits={"rounds": 1})
+    for code, option in [("failed", "retry"), ("malformed", "retry"), ("gate", "reject"), ("max-iterations", None)]:
+        answered(run, code, option, "A note")
+    assert not answered(run, "no-progress", "retry").observation.idle
+    assert run.status().observation.declines[0].redone
+    assert approved(run).landed == project.tip() and run.replay().differences == ()
+
+
+def test_an_answer_names_its_question_and_candidate_and_a_stale_one_is_refused(project):
+    project.script("builder", REWORK)
+    run = project.run()
+    old = question(run)
+    run.reject("Again")
+    run.drive()
+    (answer,) = [entry.event for entry in run.log() if entry.type == "answered"]
+    assert (answer["question"], answer["candidate"]) == (old.id, old.candidate)
+    for stale in ({"question": old.id}, {"commit": old.candidate}):
+        with pytest.raises(GatewrightError):
+            run.approve(**stale)
+    project.cli(*old.commands[0].split()[1:], code=2)
+    assert asked(run) == "gate" and project.untouched
+
+
+def test_replay_finds_every_decision_again(project):
+    approved(project.run())
+    report = project.json("log", "fix", "--replay")
+    assert report["decisions"] > 8 and report["differences"] == []
+    assert f"All {report['decisions']} decisions" in project.cli("log", "fix", "--replay").stdout
+
+
+def test_replay_reports_a_decision_that_another_version_made(project, monkeypatch):
+    monkeypatch.setattr(dispatches, "CRASH_RETRIES", 0)
+    project.script("builder", "exit 1")
+    position = project.run().status().observation.position
+    (difference,) = project.json("log", "fix", "--replay", code=1)["differences"]
+    assert (difference["position"], difference["recorded"]["type"]) == (position, "asked")
+    assert difference["derived"]["type"] == "repeated"
+    assert f"At position {position}" in project.cli("log", "fix", "--replay", code=1).stdout
