@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-install test-claude test-libraries bench lock
+.PHONY: demo test lint test-crashes test-install test-claude test-libraries simulate bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -28,6 +28,9 @@ test-claude: .venv/.installed .tools/.installed
 
 test-libraries: .venv/.installed .tools/.installed
 	$(PYTEST) -m libraries
+
+simulate: .venv/.installed
+	$(BIN)/python -m tests.simulation --runs 10000
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/validate.py
