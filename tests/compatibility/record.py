@@ -1,0 +1,119 @@
+"""python -m tests.compatibility.record NAME: keeps a repository's runs, as this version stores them, as a fixture.
+
+Record a new one whenever events gain a type or a field. Never record over an old one.
+"""
+
+import json
+import os
+import sys
+import tarfile
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import to_builtins
+
+import gatewright
+from tests.support.git import commit, git, make_repo, write
+from tests.support.graphs import builder, graph
+
+HERE = Path(__file__).parent
+# All in the configuration, so that the fixture needs no file from outside itself.
+AGENT = """
+cat > /dev/null
+echo '{"type": "usage", "usd": 0.25, "tokens": 100, "turns": 1}'
+result() { echo '{"type": "result", '"$1"'}'; }
+case $GATEWRIGHT_RUN/$GATEWRIGHT_ROLE/$GATEWRIGHT_ROUND in
+  asking/builder/*) [ -e asking.txt ] || result '"question": "Which way?"' ;;
+  crashed/builder/*) [ -e crashed.txt.3 ] || { echo >> crashed.txt.$(ls crashed.txt.* | wc -l); exit 1; } ;;
+  limited/builder/*) [ -e limited.txt ] || echo '{"type": "limit", "resets_at": 1}' ;;
+  */critic/0) echo 'Say more' > "$GATEWRIGHT_OUT/REVIEW.md"; result '"verdict": "fail", "findings": ["Thin"]'; exit ;;
+  */critic/*) result '"verdict": "pass"'; exit ;;
+esac
+echo "$GATEWRIGHT_NODE $GATEWRIGHT_ROUND" >> "$GATEWRIGHT_RUN$(echo "$GATEWRIGHT_NODE" | tr -dc 0-9).txt"
+rm -f broken
+"""
+CONFIG = f"""harness = "scripted"
+test = "[ ! -e broken ]"
+setup = "true"
+[harnesses.scripted]
+command = {json.dumps(["sh", "-c", AGENT])}
+"""
+
+
+def play(root):
+    def start(name, **options):
+        return gatewright.start(f"Write {name}.txt", name=name, cwd=root, **options)
+
+    def drive(run, *decisions):
+        for decision in (lambda: None, *decisions):
+            decision()
+            run.drive()
+
+    run = start("reopened")
+    drive(run, run.approve, run.verify, lambda: commit(root, {"broken": ""}), run.verify, run.resume, run.approve)
+    drive(run, lambda: run.reopen("Once more"))
+
+    run = start("gate")
+    run.steer("Keep it short")
+    run.grant(repairs=1, allow=["docs/"])
+    drive(run, lambda: run.reject("Again"), lambda: write(run.edit(), {"by-hand.txt": "mine\n"}), run.finish_edit)
+
+    run = start("capped", limits={"rounds": 1})
+    drive(run, lambda: write(root, {"gatewright.toml": f"test_retries = 1\n{CONFIG}"}), run.reload)
+    git(root, "checkout", "gatewright.toml")
+
+    run = start("unlanded", land=False, limits={"rounds": 1})
+    drive(run, lambda: run.resume(rounds=1), run.approve)
+
+    write(root.parent, {"two.json": json.dumps(graph([builder("w1"), builder("w2")], ["w1 done", "w2 done"]))})
+    run = start("parallel", graph=root.parent / "two.json")
+    drive(run, lambda: commit(root, {"other.txt": "moved\n"}), run.land)
+
+    for name in ("asking", "crashed", "limited", "cancelled"):
+        drive(run := start(name))
+    run.cancel()
+    start("paused").pause()
+
+    run = start("interrupted")
+    with suppress(KeyboardInterrupt):
+        run.drive(watch=interrupt)
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def looks(run):
+    """What a user can see of it, apart from what depends on where and when it is read."""
+    status = to_builtins(run.status())
+    kept = ("state", "candidate", "landed", "landings", "round", "spent", "checks", "reviews", "manager", "conductor")
+    return {key: status[key] for key in kept} | {
+        "questions": [[question[key] for key in ("id", "code", "message")] for question in status["questions"]],
+        "reports": {name: Path(path).read_text() for name, path in status["reports"].items()},
+        "position": status["observation"]["position"],
+        "diff": run.diff().decode(),
+    }
+
+
+def portable(entry):
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    return None if Path(entry.name).name in ("hooks", "logs", "index", "journal.db-shm") else entry
+
+
+def main(name):
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(HERE / f"{name}.tar.xz", "x:xz") as archive:
+        path = os.environ["PATH"]
+        os.environ.clear()
+        os.environ.update(HOME=folder, PATH=path, GIT_CONFIG_NOSYSTEM="1")
+        write(Path(folder), {".gitconfig": "[user]\nname = Test User\nemail = test@example.com\n"})
+        root = make_repo(Path(folder, "repo"), {"gatewright.toml": CONFIG}, "--initial-branch=main")
+        play(root)
+        seen = {run.name: looks(run) for run in gatewright.runs(cwd=root)}
+        write(root, {"expected.json": json.dumps(seen, indent=1)})
+        archive.add(root / "expected.json", "expected.json", filter=portable)
+        archive.add(root / ".git", "repo/.git", filter=portable)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

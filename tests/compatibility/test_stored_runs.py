@@ -1,0 +1,58 @@
+"""What an earlier version stored must open whole and go on. Never change a fixture to make these pass."""
+
+import json
+import tarfile
+
+import pytest
+from msgspec.json import encode
+
+import gatewright
+from tests.compatibility.record import HERE, looks
+from tests.support.git import git
+
+FIXTURES = sorted(HERE.glob("*.tar.xz"))
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda path: path.name)
+def root(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # early releases of 3.11 have none
+        archive.extractall(tmp_path)
+    git(tmp_path / "repo", "reset", "--hard")
+    return tmp_path / "repo"
+
+
+def holds(seen, expected):
+    """Later versions may add fields."""
+    if isinstance(expected, dict):
+        return all(key in seen and holds(seen[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(seen) == len(expected) and all(map(holds, seen, expected))
+    return seen == expected
+
+
+def test_the_first_format_is_kept():
+    assert HERE / "format-1.tar.xz" in FIXTURES
+
+
+def test_every_run_opens_as_it_was_left(root):
+    for name, expected in json.loads((root.parent / "expected.json").read_text()).items():
+        run = gatewright.get(name, cwd=root)
+        assert holds(json.loads(encode(looks(run))), expected), name
+        assert run.log() and run.why().facts and run.cost().spent == run.status().spent
+
+
+def test_every_run_goes_on_and_lands(root):
+    runs = gatewright.runs(cwd=root)
+    for run in runs:
+        if run.status().state == "cancelled":
+            run.reopen("Go on")
+        run.resume()
+        for _ in range(5):
+            if not (questions := run.drive().questions):
+                break
+            run.answer(next(iter(questions[0].options)), "Go on")
+        run.land()
+        assert run.drive().landed, (run.name, run.status())
+    assert runs and all(gatewright.check_receipt(run.name, cwd=root).problems == () for run in runs)
+    assert (root / "by-hand.txt").read_text() == "mine\n"
