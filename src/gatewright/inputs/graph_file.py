@@ -36,7 +36,7 @@ class NotJson(GatewrightError):
         self.column = column
 
 
-class _Flaw(Exception):
+class Flaw(Exception):
     """Its arguments are an offset in the text, the problem there and the remedy."""
 
 
@@ -46,14 +46,14 @@ def read_document(path: Path) -> object:
     except TooLarge as error:
         raise NotJson(path, 1, 1, error.message.replace(str(path), "the file"), error.remedy) from None
     try:
-        return _parse(text)
-    except _Flaw as flaw:
+        return parse_json(text)
+    except Flaw as flaw:
         offset, problem, remedy = flaw.args
         line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
         raise NotJson(path, line, column, problem, remedy) from None
 
 
-def _parse(text: str) -> object:
+def parse_json(text: str) -> object:
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
@@ -66,17 +66,17 @@ def _parse(text: str) -> object:
     return document
 
 
-def _syntax_flaw(error: json.JSONDecodeError) -> _Flaw:
+def _syntax_flaw(error: json.JSONDecodeError) -> Flaw:
     text, offset = error.doc, error.pos
     if not text.strip():
-        return _Flaw(0, "the file is empty.", "Put a JSON document in it.")
+        return Flaw(0, "the file is empty.", "Put a JSON document in it.")
     comma = text.rfind(",", 0, offset + 1)
     if comma >= 0 and (trailing := re.compile(r",\s*[\]}]").match(text, comma)) and trailing.end() > offset:
-        return _Flaw(comma, "this is not JSON: a comma comes before a closing bracket.", "Remove the trailing comma.")
+        return Flaw(comma, "this is not JSON: a comma comes before a closing bracket.", "Remove the trailing comma.")
     remedies = (remedy for sign, remedy in REMEDIES.items() if re.match(sign, text[offset:]))
     reason = re.sub(r"( starting)? at$| \(decode.*", "", error.msg[0].lower() + error.msg[1:])
     fallback = "Look for a missing comma, quote or bracket here or just before."
-    return _Flaw(offset, f"this is not JSON: {reason}.", next(remedies, fallback))
+    return Flaw(offset, f"this is not JSON: {reason}.", next(remedies, fallback))
 
 
 def _refuse_ambiguity(text: str) -> None:
@@ -87,21 +87,21 @@ def _refuse_ambiguity(text: str) -> None:
             _check_string(token, keys[-1] if token["colon"] else set())
         elif token["number"]:
             if not math.isfinite(float(token[0])):
-                raise _Flaw(token.start(), f"{token[0][:20]} is not a finite number.", "Write an ordinary number.")
+                raise Flaw(token.start(), f"{token[0][:20]} is not a finite number.", "Write an ordinary number.")
         elif token[0] in "]}":
             keys.pop()
         elif len(keys) < DEEPEST:
             keys.append(set())
         else:
-            raise _Flaw(token.start(), f"this is nested more than {DEEPEST} deep.", "Flatten it or remove it.")
+            raise Flaw(token.start(), f"this is nested more than {DEEPEST} deep.", "Flatten it or remove it.")
 
 
 def _check_string(token: re.Match[str], taken: set[str]) -> None:
     string = json.loads(token["string"]) if "\\" in token["string"] else token["string"][1:-1]
     if SURROGATE.search(string):
         remedy = r"Complete or remove the escape between \ud800 and \udfff."
-        raise _Flaw(token.start(), "this string holds half of a surrogate pair.", remedy)
+        raise Flaw(token.start(), "this string holds half of a surrogate pair.", remedy)
     if string in taken:
         problem = f"the key {shown(string)} appears twice in one object."
-        raise _Flaw(token.start(), problem, "Keep the one that you mean; the other would be silently lost.")
+        raise Flaw(token.start(), problem, "Keep the one that you mean; the other would be silently lost.")
     taken.add(string)
