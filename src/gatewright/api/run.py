@@ -140,7 +140,9 @@ class Run:
 
     def _range(self) -> tuple[str, str]:
         with self._history.reading() as state:
-            return state.candidate.base, state.landed or state.candidate.commit
+            if state.landed:
+                return state.landings[-1].candidate.base, state.landed
+            return state.candidate.base, state.candidate.commit
 
     # Deciding
 

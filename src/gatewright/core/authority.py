@@ -135,7 +135,7 @@ def land_requested(state: State, event: ev.LandRequested) -> None:
 
 def verify_requested(state: State, event: ev.VerifyRequested) -> None:
     _at_the_tip(state, event.tip)
-    state.afterwards, state.verified = "verifying", event.tip
+    state.afterwards, state.verified, state.latest = "verifying", event.tip, event.tip
     for check in state.shape.required_checks():
         state.checks.pop((event.tip.tree, check), None)
 

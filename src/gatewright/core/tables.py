@@ -40,7 +40,7 @@ CONDUCTOR: list[Row[Action]] = [
         "There is work to do or to verify, and it is authorised.",
     ),
     Row("ASK", lambda f: f.permit == "missing" and not f.hold, "Nothing useful can run until a person decides."),
-    Row("STOP", lambda f: f.hold, "The owner has put the work on hold."),
+    Row("STOP", lambda f: f.hold, "The work is on hold until its owner resumes it."),
     Row("STOP", lambda f: f.permit == "refused", "The next step is not authorised, and no question would change that."),
     Row("STOP", lambda f: f.collision, "What the next step needs is in use, so it waits."),
     Row("STOP", lambda f: True, "The work is proven, and nothing is left to do."),
