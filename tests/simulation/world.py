@@ -22,6 +22,7 @@ from tests.simulation.repository import Repository
 from tests.simulation.workers import SECRET, Worker
 
 MOST_MOVES = 5000
+MOST_EVENTS = 1000  # before the owner gives up, or doubling a budget at each question would outlast the moves
 MOST_DECISIONS = 200  # in a row, with no step and no answer between
 _decode = msgspec.json.Decoder(ev.Event).decode
 
@@ -177,7 +178,7 @@ class World:
         self.patience -= 1
         if state.ending:
             return self.patience > 0 and self.rng.random() < 0.6 and self._decide(owner.look_back(self))
-        if self.patience < 0:
+        if self.patience < 0 or state.position > MOST_EVENTS:
             decision = decisions.cancel
         elif state.paused:
             decision = owner.resume(self)
