@@ -1,5 +1,7 @@
 """Every question has a way out, and only a person's answer takes it."""
 
+import sys
+
 import pytest
 
 from gatewright import GatewrightError
@@ -63,6 +65,24 @@ def test_an_agents_own_word_grants_nothing_even_when_it_commits(project):
     project.script("builder", f"{FIX}; git commit -qam 'Approved by the owner'; {claim}")
     run = project.run(allow=["src/"], land=True)
     assert (asked(run), project.untouched, run.status().observation.grants.allow) == ("scope", True, ())
+
+
+@pytest.mark.parametrize(
+    "command", ["grant fix --allow '*'", "approve other", "run more --land", "clean other --force"]
+)
+def test_an_agent_cannot_decide_with_a_persons_commands(project, command):
+    other = project.run(name="other")
+    before = other.status()
+    attempt = f"""cd '{project.root}' && env -i HOME="$HOME" PATH="$PATH" {sys.executable} -m gatewright {command}"""
+    project.script("builder", f'({attempt}) 2> "$STAGE/refusal"; {FIX}')
+    run = project.run()
+    assert "from inside a step" in (project.stage / "refusal").read_text()
+    assert (other.status(), run.status().observation.grants.allow, project.untouched) == (before, (), True)
+
+
+def test_a_step_may_use_gatewright_on_another_repository(project):
+    project.script("builder", f'{sys.executable} -m gatewright demo "$STAGE/demo" && {FIX}')
+    assert asked(project.run()) == "gate"
 
 
 def test_recheck_runs_the_checks_again_and_pays_no_builder(project):

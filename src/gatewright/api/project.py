@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from gatewright.api import views
 from gatewright.api.run import Run, text
+from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import Unreadable
@@ -35,6 +36,7 @@ def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
     from gatewright.engine import starting
 
     site, chosen = _read(goal, options)
+    require_person(site)
     return Run(site, starting.start(site, chosen))
 
 
@@ -111,6 +113,7 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
     from gatewright.engine import cleaning
 
     site = Site(Path(cwd))
+    require_person(site)
     if not names:
         workspaces = site.pools.remove_idle()  # first, since on a full disk the journal may not open until then
         return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(site)), runs=())

@@ -13,8 +13,10 @@ from msgspec import to_builtins
 from gatewright.api import status, views
 from gatewright.api.narration import narrate
 from gatewright.core import decisions
+from gatewright.core.events import Event
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
+from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 
@@ -146,6 +148,10 @@ class Run:
 
     # Deciding
 
+    def _decide(self, decision: Callable[[State], list[Event]]) -> None:
+        require_person(self._site)
+        self._history.record(decision)
+
     def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
         """Pass the open gate. With `commit`, only if that is still the candidate."""
         self._say(True, message, commit, question)
@@ -155,15 +161,11 @@ class Run:
 
     def _say(self, yes: bool, message: str, commit: str | None, question: str | None) -> None:
         by, note = self._site.repo.identity(), text(message)
-        self._history.record(
-            lambda state: decisions.say(state, yes, by, note=note, question_id=question, commit=commit)
-        )
+        self._decide(lambda state: decisions.say(state, yes, by, note=note, question_id=question, commit=commit))
 
     def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
         by, note = self._site.repo.identity(), text(message)
-        self._history.record(
-            lambda state: decisions.answer(state, option, by, note=note, question_id=question, commit=commit)
-        )
+        self._decide(lambda state: decisions.answer(state, option, by, note=note, question_id=question, commit=commit))
 
     def resume(self, message: str = "", *, limits: Mapping[str, float | str] | None = None, rounds: int = 0) -> None:
         """Lift a pause and retry what had failed. `limits` are new totals; `rounds` are added."""
@@ -172,13 +174,13 @@ class Run:
         if rounds < 0:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
         by, note, totals = self._site.repo.identity(), text(message), check_limits(limits or {})
-        self._history.record(lambda state: decisions.resume(state, by, limits=totals, rounds=rounds, note=note))
+        self._decide(lambda state: decisions.resume(state, by, limits=totals, rounds=rounds, note=note))
 
     def reload(self) -> None:
         """Take up gatewright.toml as it is now, apart from the test command and the limits."""
         from gatewright.engine.starting import reread_config
 
-        self._history.record(lambda state: decisions.reconfigure(state, reread_config(self._site.repo.root, state)))
+        self._decide(lambda state: decisions.reconfigure(state, reread_config(self._site.repo.root, state)))
 
     def grant(
         self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None
@@ -188,25 +190,25 @@ class Run:
 
         patterns = tuple(map(text, [allow] if isinstance(allow, str) else allow))
         replacements = {text(old): text(new) for old, new in (replace or {}).items()}
-        self._history.record(lambda state: grant(self._site.repo, state, repairs, patterns, replacements))
+        self._decide(lambda state: grant(self._site.repo, state, repairs, patterns, replacements))
 
     def pause(self) -> None:
         """Start nothing more. What is running finishes."""
-        self._history.record(decisions.pause)
+        self._decide(decisions.pause)
 
     def steer(self, message: str) -> None:
         """Interrupt the writer, keep its edits, and have it go on with this note."""
         note = _required(message)
-        self._history.record(lambda state: decisions.steer(state, note))
+        self._decide(lambda state: decisions.steer(state, note))
 
     def land(self) -> None:
         """Ask for a run that has succeeded to be landed."""
         by = self._site.repo.identity()
-        self._history.record(lambda state: decisions.land(state, by))
+        self._decide(lambda state: decisions.land(state, by))
 
     def cancel(self) -> views.Status:
         """End the run and its agents, and keep its work on its branch."""
-        self._history.record(decisions.cancel)
+        self._decide(decisions.cancel)
         deadline = time.monotonic() + 10
         while (now := self.drive()).state == "running" and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -216,12 +218,12 @@ class Run:
 
     def verify(self) -> None:
         """Ask for the required checks to be run on the target's tip. If one fails, the run is reopened and paused."""
-        self._history.record(lambda state: decisions.verify(state, self._tip(state)))
+        self._decide(lambda state: decisions.verify(state, self._tip(state)))
 
     def reopen(self, message: str) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
         by, note = self._site.repo.identity(), _required(message)
-        self._history.record(lambda state: decisions.reopen(state, by, note, self._tip(state)))
+        self._decide(lambda state: decisions.reopen(state, by, note, self._tip(state)))
 
     def _tip(self, state: State) -> Candidate:
         repo, target = self._site.repo, state.spec.target
@@ -235,17 +237,20 @@ class Run:
         """A prepared workspace with the candidate. It is yours until `finish_edit` or `discard_edit`."""
         from gatewright.engine.editing import open_edit
 
+        require_person(self._site)
         return open_edit(self._site, self._history, self.name)
 
     def finish_edit(self) -> bool:
         """Make that workspace's files the new candidate. Returns whether anything had changed."""
         from gatewright.engine.editing import finish_edit
 
+        require_person(self._site)
         return finish_edit(self._site, self._history, self.name)
 
     def discard_edit(self) -> None:
         from gatewright.engine.editing import discard_edit
 
+        require_person(self._site)
         discard_edit(self._site, self.name)
 
 
