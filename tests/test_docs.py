@@ -1,0 +1,77 @@
+"""The manual's links lead somewhere, and it names everything that a user can type."""
+
+import re
+from pathlib import Path
+from typing import get_args
+
+import click
+import pytest
+
+import gatewright
+from gatewright.cli import main
+from gatewright.core.config import Config, HarnessConfig, Limits, Role
+from gatewright.core.events import QuestionCode
+
+ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```$", "", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    return [target for target in targets if "://" not in target]
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.+)$", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+def unnamed(names, page):
+    """Those that do not appear in code formatting on that page."""
+    code = "\n".join(re.findall(r"`([^`\n]+)`", prose(ROOT / "docs" / page)))
+    return [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code)]
+
+
+def commands_and_options(group, prefix=""):
+    for name, command in group.commands.items():
+        if command.hidden:
+            continue
+        yield prefix + name
+        for option in command.params:
+            if isinstance(option, click.Option) and not option.hidden:
+                yield from (*option.opts, *option.secondary_opts)
+        if isinstance(command, click.Group):
+            yield from commands_and_options(command, f"{name} ")
+
+
+@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+def test_links_resolve(page):
+    assert [link for link in links(page) if not resolves(page, link)] == []
+
+
+def test_the_readme_lists_every_page():
+    assert {f"docs/{page.name}" for page in PAGES} - set(links(README)) == set()
+
+
+def test_every_command_option_and_question_is_named():
+    assert unnamed([*commands_and_options(main), *get_args(QuestionCode)], "commands.md") == []
+
+
+def test_every_setting_is_named():
+    keys = [key for section in (Config, Limits, Role, HarnessConfig) for key in section.__struct_fields__]
+    assert unnamed(keys, "configuration.md") == []
+
+
+def test_every_public_name_is_named():
+    assert unnamed(gatewright.__all__, "python.md") == []
