@@ -41,7 +41,9 @@ def wait_without_asking(patch):
 
 
 def order_branches_by_a_clock(patch):
-    def urgency(proposal, honest=decide._urgency, clock=random.Random(0).random):
+    clock = random.Random(0).random
+
+    def urgency(proposal, honest=decide._urgency):
         return honest(proposal), clock()
 
     patch(decide, "_urgency", urgency)
