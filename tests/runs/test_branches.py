@@ -4,7 +4,7 @@ import pytest
 
 from tests.graph.documents import edge, loop
 from tests.support.git import write
-from tests.support.graphs import bar, builder, cap, command, critic, graph
+from tests.support.graphs import bar, builder, cap, command, critic, gate, graph
 from tests.support.playing import (
     active,
     answered,
@@ -175,3 +175,11 @@ def test_a_cap_on_one_edge_holds_for_the_copies_that_it_starts(project):
     policies = [policy("concurrency-cap", "edge:builder-each", max=2)]
     run = play(project, graph([builder(), reader("each")], edges, policies=policies))
     assert (run.status().state, project.calls.count("each"), most_at_once(run)) == ("succeeded", 3, 2)
+
+
+def test_a_gate_that_sees_only_one_branch_does_not_say_that_approving_lands(project):
+    project.script("other", "echo more > more.txt")
+    edges = ["builder gate", "gate done pass", "other done"]
+    run = play(project, graph([builder(), builder("other"), gate()], edges))
+    assert not run.status().lands_on_approval
+    assert (answered(run, "gate").state, project.untouched) == ("succeeded", True)

@@ -1,5 +1,6 @@
 """A person steps in: pause, cancel, steer, edit, recheck."""
 
+import json
 import time
 
 import pytest
@@ -144,3 +145,16 @@ def test_of_two_answers_at_once_only_one_counts(project):
     project.run()
     answers = [project.spawn(*words, "fix", "--no-resume") for words in (["approve"], ["reject", "-m", "no"])]
     assert sorted(answer.wait() for answer in answers) == [0, 2]
+
+
+def test_a_reload_keeps_the_harness_that_was_given_and_the_setup_that_was_detected(make_project):
+    package = {"scripts": {"test": "node test.js"}, "dependencies": {"left-pad": "1"}}
+    project = make_project({"package.json": json.dumps(package)})
+    project.configure(tables='[harnesses.given]\ncommand = ["true"]', test=False)
+    run = project.start(harness="given")
+    before = run.plan()
+    project.configure("test_retries = 1", '[harnesses.given]\ncommand = ["false"]', test=False)
+    run.reload()
+    assert run.log()[-1].type == "reconfigured" and run.plan() == before
+    assert (before.steps[0].harness, before.setup.split()[0]) == ("given", "npm")
+    assert any(before.setup in note for note in project.start(name="other", test="node test.js").plan().warnings)

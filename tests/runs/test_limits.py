@@ -66,3 +66,8 @@ def test_a_harness_that_cannot_start_costs_nothing(project):
     run.resume("It is installed now")
     run.drive()
     assert asked(run) == "gate" and "It is installed now" in project.prompt("builder", 2)
+
+
+def test_a_configured_number_of_rounds_that_changes_nothing_is_pointed_out(project):
+    project.configure(tables="[limits]\nrounds = 9")
+    assert any("own cap of 5" in warning for warning in project.start().plan().warnings)

@@ -7,8 +7,9 @@ from msgspec import to_builtins
 from gatewright.api import views
 from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
-from gatewright.core import evidence, limits
+from gatewright.core import branches, evidence, limits
 from gatewright.core.decide import decide
+from gatewright.core.events import Question
 from gatewright.core.jobs import RunAgent, is_dispatch
 from gatewright.core.observation import observe
 from gatewright.core.state import State, Step, Tally
@@ -24,7 +25,6 @@ def status(site: Site, history: History, name: str) -> views.Status:
     with history.reading() as state:
         driven = driven or site.is_driven(name)
         seen = observe(state)
-        at_landing_gate = any(q.node in state.shape.landing_gates and not q.subject for q in state.questions.values())
         return views.Status(
             name=name,
             state=_state(state, driven),
@@ -35,7 +35,7 @@ def status(site: Site, history: History, name: str) -> views.Status:
             base=state.candidate.base,
             candidate=state.candidate.commit,
             landed=state.landed,
-            lands_on_approval=at_landing_gate and state.land is not False and not state.candidate.is_empty,
+            lands_on_approval=any(_lands(state, question) for question in state.questions.values()),
             round=max((lap.round for lap in state.laps.values()), default=0),
             questions=tuple(question_view(state, question) for question in state.questions.values()),
             active=tuple(_activity(site, history, state, step) for step in state.running.values() if driven),
@@ -63,6 +63,13 @@ def _state(state: State, driven: bool) -> views.RunState:
     if state.questions and not state.running and (driven or decide(state) is None):
         return "waiting"
     return "running" if driven else "interrupted"
+
+
+def _lands(state: State, question: Question) -> bool:
+    visit = state.visits[question.node, question.copy]
+    at_gate = question.node in state.shape.landing_gates and question.code == "gate" and not question.subject
+    is_whole = bool(state.land) or branches.holds_all_the_work(state, visit)
+    return at_gate and is_whole and state.land is not False and not visit.candidate.is_empty
 
 
 def _verified(state: State) -> views.Verified | None:

@@ -162,7 +162,7 @@ def edit(name: str, command: tuple[str, ...], done: bool, discard: bool, **how: 
     if not (done or discard or command or (at_terminal() and not how["as_json"])):
         path = gatewright.get(name).edit()
         print_json({"name": name, "path": str(path)}) if how["as_json"] else click.echo(path)
-        click.echo(f"Edit the files there, then: gatewright edit {name} --done", err=True)
+        click.echo(f"Edit the files there. Then, from here: gatewright edit {name} --done", err=True)
         return
     with deciding(name, **how | {"no_resume": how["no_resume"] or discard}) as run:
         if discard:

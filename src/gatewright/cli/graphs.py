@@ -16,6 +16,7 @@ from gatewright.cli.output import FAILED, harmless, print_json
 
 COLOURS = {"error": "red", "warning": "yellow"}
 
+always_json = click.option("--json", is_flag=True, expose_value=False, hidden=True)
 slots = click.option("--set", "slots", multiple=True, metavar="KEY=VALUE", help="Fill a {{slot}}.")
 
 
@@ -59,7 +60,7 @@ def _complete_pattern(ctx: click.Context, param: click.Parameter, typed: str) ->
 
 @patterns.command()
 @click.argument("name", shell_complete=_complete_pattern)
-@click.option("--json", is_flag=True, expose_value=False, hidden=True)  # it prints JSON anyway
+@always_json
 def show(name: str) -> None:
     """Print a pattern, to edit and run with --graph FILE."""
     click.echo(gatewright.show_pattern(name).encode(), nl=False)
@@ -71,6 +72,7 @@ def show(name: str) -> None:
 @click.option("--prefix", metavar="P", help="Start the new ids with P-, and group them as P.")
 @slots
 @click.option("--at", metavar="EDGE", help="Splice it into this edge of the host.")
+@always_json
 def insert(fragment: str, host: str, prefix: str | None, slots: tuple[str, ...], at: str | None) -> None:
     """Print HOST with FRAGMENT in it. Each is a file or a pattern."""
     text = gatewright.insert_graph(fragment, host, prefix=prefix, slots=options.pairs("--set", slots), at=at)
@@ -78,6 +80,7 @@ def insert(fragment: str, host: str, prefix: str | None, slots: tuple[str, ...],
 
 
 @patterns.command()
+@always_json
 def schema() -> None:
     """Print the JSON Schema of a graph file, for editors."""
     click.echo(json.dumps(gatewright.graph_schema(), indent=2))

@@ -206,7 +206,7 @@ def outlook(status: Status) -> RenderableType:
         "paused": (f"Run {name} {paused}:", f"resume {name}"),
         "interrupted": (f"Run {name} is not running, and nothing is lost. To go on:", f"resume {name}"),
         "succeeded": (f"Succeeded. {status.reason}", f"land {name}" if unlanded else ""),
-        "halted": (f"Halted. {status.reason}", f"diff {name}" if unlanded else ""),
+        "halted": (f"Halted. {status.reason}", f'reopen {name} -m "what to change"' if unlanded else ""),
         "cancelled": (f"Cancelled. {status.reason}", ""),
     }[status.state]
     said = plain(words, STATE_STYLES.get(status.state, "yellow"))

@@ -25,6 +25,15 @@ def _awaits(state: State, visit: Visit, live: set[str]) -> bool:
     return not live.isdisjoint(state.shape.feeders(visit.node))
 
 
+def holds_all_the_work(state: State, visit: Visit) -> bool:
+    """One branch of several cannot be held to the checks that are meant for the whole."""
+    return all(
+        state.shape.is_success(other.node) and all(state.includes(visit.candidate, head) for head in other.heads)
+        for other in state.visits.values()
+        if other is not visit
+    )
+
+
 def join(state: State, visit: Visit) -> Proposal:
     """Bring what parallel writers made together, before the node sees any of it."""
     if len(visit.heads) > 1:

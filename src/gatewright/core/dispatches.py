@@ -179,7 +179,8 @@ def _idle(state: State, visit: Visit, node: Agent, reply: Reply) -> Event | None
     if candidate.conflicts:
         return moves.ask(state, visit, "conflict", message, ["retry"])
     # Either lets the work go on as it stands. They differ in which of its failures they set aside.
-    again_as_is = [] if evidence.flaws(candidate) else ["recheck", "review"]
+    only_checks_failed = evidence.defects(state, candidate) and not evidence.failed_reviews(state, candidate)
+    again_as_is = [] if evidence.flaws(candidate) else ["recheck"] if only_checks_failed else ["recheck", "review"]
     return moves.ask(state, visit, "no-progress", message, ["retry", *again_as_is])
 
 

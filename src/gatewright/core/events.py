@@ -24,6 +24,7 @@ class Spec(Record, frozen=True, kw_only=True):
     target: str
     checkout: str
     owner: str = ""  # who started it
+    harness: str | None = None  # as given with --harness, which outlasts a reload
     land: bool | None = None  # None lands on approval at a landing gate
     allow: tuple[str, ...] = ()
     guarded: tuple[str, ...] = ()  # files that judge the work: the graph, checklists, the checks' scripts

@@ -1,6 +1,6 @@
 """What comes next at a gate or a stop node. Here the manager stands between the work and the target."""
 
-from gatewright.core import evidence, moves, routing
+from gatewright.core import branches, evidence, moves, routing
 from gatewright.core.certifying import certify
 from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode, Reopened
 from gatewright.core.facts import facts_of
@@ -18,22 +18,13 @@ def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
     if answer := visit.answers.get(""):
         said = Feedback(f"The person answered {answer.option!r} at {gate.id}", answer.note)
         return routing.follow(state, visit, options[answer.option], [said], refused=answer.option in refusals)
-    if gate.id in state.shape.last_gates and _holds_all_the_work(state, visit):
+    if gate.id in state.shape.last_gates and branches.holds_all_the_work(state, visit):
         match manager(facts_of(state, visit.candidate)).label:
             case "REJECT":
                 return _reject(state, visit)
             case "VERIFY" if verification := _verify(state, visit, before=gate):
                 return verification
     return moves.ask(state, visit, "gate", gate.prompt, list(options), refusals=refusals)
-
-
-def _holds_all_the_work(state: State, visit: Visit) -> bool:
-    """One branch of several cannot be held to the checks that are meant for the whole."""
-    return all(
-        state.shape.is_success(other.node) and all(state.includes(visit.candidate, head) for head in other.heads)
-        for other in state.visits.values()
-        if other is not visit
-    )
 
 
 def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:

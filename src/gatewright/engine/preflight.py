@@ -13,6 +13,7 @@ from gatewright.core.config import Config
 from gatewright.engine import commands
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
+from gatewright.graph.document import MaxIterations
 from gatewright.graph.shape import Shape
 from gatewright.repo.repository import Repository
 
@@ -74,6 +75,9 @@ def warnings(repo: Repository, shape: Shape, config: Config, read: list[Path]) -
     for pattern in config.copy:
         if not any(repo.root.glob(pattern)):
             yield f"`copy` names {pattern}, which is not in your checkout."
+    caps = [stop.n for loop in shape.graph.loops for stop in loop.stops if isinstance(stop, MaxIterations)]
+    if caps and (rounds := config.limits.rounds) and rounds > max(caps):
+        yield f"rounds = {rounds} does not raise the graph's own cap of {max(caps)}. --limit rounds={rounds} does."
     if config.sandbox == "auto":
         yield "There is no sandbox: agents and checks run with your user's access to this machine."
     if not shape.required_checks():

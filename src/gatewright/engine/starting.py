@@ -20,6 +20,7 @@ from gatewright.graph import prose
 from gatewright.graph.document import Agent, Graph
 from gatewright.graph.shape import Shape
 from gatewright.inputs.config_file import read_config
+from gatewright.inputs.detect import detect_commands
 from gatewright.repo.repository import Repository
 
 
@@ -60,7 +61,9 @@ def rehearse(site: Site, options: Options) -> State:
 def reread_config(root: Path, state: State) -> Config:
     """The test command is part of the stored graph, and limits are raised by name, so those stay."""
     old, new = state.spec.config, _read_config(root)
-    new = replace(new, test=old.test, limits=old.limits, harness=new.harness or old.harness)
+    if not (new.test or new.setup) and old.setup == detect_commands(root).setup:
+        new = replace(new, setup=old.setup)  # it never came from the file
+    new = replace(new, test=old.test, limits=old.limits, harness=state.spec.harness or new.harness or old.harness)
     return choice.with_harness(new, state.shape.graph, root)
 
 
@@ -126,6 +129,8 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
     warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path]), *warnings]
+    if options.test and not config.setup and (setup := detect_commands(root).setup):
+        warnings.append(f"No `setup` is set. If the tests need dependencies, put this in gatewright.toml: {setup}")
     if options.cwd.resolve() != root.resolve():
         lost = [pattern for pattern in options.allow if not scope.matches_any(pattern, files)]
         warnings += [f"--allow {pattern} matches no file. Patterns start at {root}." for pattern in lost]
@@ -138,6 +143,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
         target=target,
         checkout=str(root),
         owner=repo.identity(),
+        harness=options.harness,
         land=options.land,
         allow=options.allow,
         guarded=preflight.guarded_files(shape, config, path, root, files),
