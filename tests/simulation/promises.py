@@ -32,7 +32,6 @@ class Promises:
         self.world, self.repo, self.shape = world, world.repo, world.state.shape
         self.worst = {measure: limits.worst_case(world.state, measure) for measure in ("dispatches", "usd")}
         self.set_by_owner = {}
-        self.may_land = world.state.spec.land
 
         self.questions = {}
         self.open = {}
@@ -46,7 +45,7 @@ class Promises:
 
         self.results = {}  # of a check on a tree
         self.verdicts = {}  # of a critic on a commit
-        self.approved = set()
+        self.approved, self.requested = set(), set()
         self.yeses = 0
         self.irreversible_runs = Counter()
         self.marks = set()
@@ -75,8 +74,10 @@ class Promises:
         for critic in self.shape.required_reviews():
             verdicts = (self.verdicts.get((critic, c)) for c in repo.forms_of(candidate.commit, despite_overlap=False))
             require(next(filter(None, verdicts), None) == "pass", BOUND, f"{critic} has not passed {candidate.commit}")
-        approved = not self.approved.isdisjoint(repo.forms_of(candidate.commit, despite_overlap=True))
-        require(self.may_land or (approved and self.may_land is None), BOUND, f"nobody approved {candidate.commit}")
+        forms = set(repo.forms_of(candidate.commit, despite_overlap=True))
+        land = self.world.state.spec.land
+        approved = forms & self.requested or (forms & self.approved and land is None)
+        require(land or approved, BOUND, f"nobody approved {candidate.commit}")
 
     # What the journal records
 
@@ -111,7 +112,7 @@ class Promises:
             case ev.RoundsAdded(loops, rounds):
                 self.rounds_added.update(dict.fromkeys(loops, rounds))
             case ev.LandRequested():
-                self.may_land = True
+                self.requested.add(self.world.state.candidate.commit)
             case ev.Granted():
                 self.secret_allowed |= bool(event.allow)
                 self.banned.update(event.replacements)
@@ -187,8 +188,7 @@ class Promises:
     def _reopened(self):
         self.cleared.clear()
         if self.world.state.afterwards:
-            self.may_land_again, self.may_land = True, self.world.state.spec.land
-            self.approved.clear()
+            self.may_land_again, self.approved, self.requested = True, set(), set()
 
     def _succeeded(self):
         candidate = self.world.state.candidate

@@ -5,8 +5,8 @@ import pytest
 import gatewright
 from gatewright import GatewrightError
 from tests.support.git import commit, write
-from tests.support.graphs import builder, critic, graph
-from tests.support.playing import halt, play
+from tests.support.graphs import builder, critic, gate, graph
+from tests.support.playing import answered, halt, play
 from tests.support.project import FIX, REWORK, approved, asked
 
 
@@ -35,9 +35,9 @@ def test_a_regression_reopens_the_run_with_the_failure_and_spends_nothing_yet(pr
     assert "reopened and paused" in project.cli("verify", "fix", code=1).stdout
     status = landed.status()
     assert (status.state, status.manager, status.landed, len(project.calls)) == ("paused", "REOPEN", None, 2)
-    assert "has been reopened" in project.cli("verify", "fix", code=2).stderr
 
     project.cli("resume", "fix", code=3)
+    assert "has been reopened" in project.cli("verify", "fix", code=2).stderr
     prompt = project.prompt("builder", 2)
     assert "the value is broken" in prompt and "had landed" in prompt and "old ones" not in prompt
     assert project.tip() == broken, "the first approval does not cover the repair"
@@ -53,14 +53,40 @@ def test_a_check_that_cannot_start_verifies_nothing_and_reopens_nothing(project,
     assert (landed.status().state, landed.status().verified.passed) == ("succeeded", None)
 
 
-def test_a_verification_that_is_killed_goes_on(project, landed):
-    project.test("hold test")
+def test_a_verification_that_is_killed_starts_again_on_the_tip_as_it_is_then(project, landed):
+    project.test("hold test; grep -qx good value.txt")
     engine = project.spawn("verify", "fix")
     project.held("test")
+    assert "still being landed or verified" in project.cli("verify", "fix", code=2).stderr
     engine.kill()
     engine.communicate()
     project.release("test")
-    assert project.json("verify", "fix")["passed"]
+    assert "gatewright verify fix" in project.cli("reopen", "fix", "-m", "No", code=2).stderr
+    broken = commit(project.root, {"value.txt": "broken\n"})
+    assert project.json("verify", "fix", code=1)["status"]["verified"] == {"commit": broken, "passed": False}
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_regression_that_was_mended_by_hand_costs_nothing(project, landed, cancelled):
+    first = project.tip()
+    commit(project.root, {"value.txt": "broken\n"})
+    project.cli("verify", "fix", code=1)
+    project.cli("verify", "fix", code=1)
+    if cancelled:
+        landed.cancel()
+    commit(project.root, {"value.txt": "good\n"})
+    project.cli("verify", "fix")
+    assert (landed.status().state, landed.status().landed, len(project.calls)) == ("succeeded", first, 2)
+
+
+@pytest.mark.parametrize("rewrite", [["commit", "--amend", "-m", "Mine"], ["reset", "--hard", "HEAD~"]])
+def test_work_that_is_no_longer_on_the_target_is_not_verified(project, landed, rewrite):
+    project.test("true")
+    project.git(*rewrite)
+    project.git("reflog", "expire", "--expire=now", "--all")
+    project.git("gc", "--prune=now")
+    assert "no longer has this commit" in project.cli("verify", "fix", code=1).stdout
+    assert "+good" in project.cli("diff", "fix").stdout
 
 
 def test_verify_works_after_clean_and_a_spent_budget(project):
@@ -127,3 +153,32 @@ def test_a_run_without_a_writer_cannot_be_reopened(project):
     run = play(project, graph([critic()], ["critic done pass"]), test="true")
     with pytest.raises(GatewrightError, match="made work that could go back"):
         run.reopen("Again")
+
+
+def test_cancelling_and_reopening_is_no_way_around_a_cap(project):
+    run = project.run(limits={"rounds": 1})
+    run.cancel()
+    run.reopen("Again")
+    run.drive()
+    assert (asked(run), project.calls) == ("max-iterations", ["builder", "critic"])
+
+
+def test_land_does_not_cover_work_that_is_written_afterwards(project):
+    project.script("builder", FIX, "echo unseen > unseen.txt")
+    run = project.run(graph="grind")
+    write(project.root, {"value.txt": "in the way\n"})
+    run.land()
+    run.drive()
+    project.git("checkout", "value.txt")
+    assert (answered(run, "landing-blocked", "rework").state, project.untouched) == ("succeeded", True)
+    run.land()
+    assert run.drive().landed == project.tip() and run.check_receipt().problems == ()
+
+
+def test_a_refusal_that_halted_the_run_does_not_keep_the_next_approval_from_landing(project):
+    project.script("builder", REWORK)
+    run = play(project, graph([builder(), gate(), halt()], ["builder gate", "gate done pass", "gate give-up fail"]))
+    assert answered(run, "gate", "reject", "No").state == "halted"
+    run.reopen("Like this instead")
+    run.drive()
+    assert approved(run).landed == project.tip()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gatewright import GatewrightError
-from tests.support.playing import answered, driven, question
+from tests.support.playing import answered, driven, question, result
 from tests.support.processes import alive
 from tests.support.project import FIX, REWORK, approved, asked
 
@@ -67,6 +67,21 @@ def test_scope_that_is_granted_while_the_builder_works_counts(project):
         run.grant(allow=["*.txt"])
         project.release("builder")
     assert (approved(run).landed, project.calls) == (project.tip(), ["builder", "critic"])
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_grant_answers_a_request_for_scope(project, early):
+    project.test("true")
+    project.script("builder", f"hold builder; {result(scope=['value.txt'])}", FIX)
+    run = project.start(graph="grind", allow=["docs/"], land=True)
+    with driven(run):
+        project.held("builder")
+        if early:
+            run.grant(allow=["value.txt"])
+        project.release("builder")
+    if not early:
+        run.grant(allow=["value.txt"])
+    assert (run.drive().round, project.show("value.txt")) == (0, "good")
 
 
 def test_a_wide_grant_does_not_open_a_protected_path(project):

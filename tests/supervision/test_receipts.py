@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -31,13 +32,21 @@ def test_it_names_the_evidence_who_approved_the_models_and_the_cost(project, rec
 def test_it_is_checked_in_any_clone(project, receipt, tmp_path):
     clone = tmp_path / "clone"
     git(tmp_path, "clone", "--depth=1", project.root.as_uri(), clone)
-    remedy = project.cli("verify", "fix", cwd=clone, code=1).stdout.partition("Fetch them with: git ")[2]
-    git(clone, *remedy.splitlines()[0].split())
+    remedy = project.cli("verify", "fix", cwd=clone, code=1).stdout.partition("Fetch them with: ")[2]
+    subprocess.run(remedy.splitlines()[0], shell=True, cwd=clone, check=True)
     for name in ("fix", "HEAD", project.tip()[:8]):
         words = project.cli("verify", name, cwd=clone).stdout
         assert "matches the commit" in words and project.person in words and "No check was run again" in words
     assert not (clone / ".git/gatewright").exists()
     assert "has landed" in project.cli("verify", "fi", cwd=clone, code=2).stderr
+
+
+def test_the_remedy_works_in_a_clone_that_has_receipts_of_its_own(project, receipt, tmp_path):
+    git(tmp_path, "clone", project.root, clone := tmp_path / "clone")
+    git(clone, "notes", "--ref", NOTES, "add", "-m", "{}", "HEAD~")
+    remedy = gatewright.check_receipt("fix", cwd=clone).problems[0].partition("Fetch them with: ")[2]
+    subprocess.run(remedy, shell=True, cwd=clone, check=True)
+    assert gatewright.check_receipt("fix", cwd=clone).problems == ()
 
 
 def test_it_does_not_fit_a_commit_that_was_amended(project, receipt):

@@ -6,11 +6,16 @@ import msgspec
 
 from gatewright.api import views
 from gatewright.core.receipt import TRAILER, Receipt, discrepancies
+from gatewright.core.state import State
 from gatewright.errors import GatewrightError
 from gatewright.repo import notes
 from gatewright.repo.repository import Repository
 
-FETCH = f"Receipts do not travel with a clone. Fetch them with: git fetch origin {notes.REF}:{notes.REF}"
+# By way of another ref, since two clones that have each landed something have notes that diverge.
+FETCH = (
+    "Receipts do not travel with a clone. Fetch them with: "
+    f"git fetch origin +{notes.REF}:refs/notes/origin && git notes --ref gatewright merge refs/notes/origin"
+)
 
 
 def check_receipt(run_or_commit: str, *, cwd: str | Path = ".") -> views.ReceiptCheck:
@@ -21,9 +26,23 @@ def check_receipt(run_or_commit: str, *, cwd: str | Path = ".") -> views.Receipt
     if not commit:
         remedy = "Give the name of a run that has landed, or a commit. List the runs with: gatewright status"
         raise GatewrightError(f"No run named {run_or_commit!r} has landed in {repo.root}, nor is it a commit.", remedy)
+    return _check(repo, commit)
+
+
+def check_landing(repo: Repository, state: State) -> views.ReceiptCheck:
+    name, target = state.spec.name, state.spec.target
+    if not state.landings:
+        raise GatewrightError(f"Run {name} has not landed.", f"See where it stands: gatewright status {name}")
+    landed = state.landings[-1].commit
+    if (commit := notes.find_commit(repo, landed)) and repo.contains(target, landed):
+        return _check(repo, commit)
+    problem = f"{target} no longer has this commit. It was amended, rebased or dropped."
+    return views.ReceiptCheck(commit=landed, receipt=None, problems=(problem,))
+
+
+def _check(repo: Repository, commit: notes.Commit) -> views.ReceiptCheck:
     if (note := notes.read_note(repo, commit.id)) is None:
-        hint = "" if repo.git.refs(notes.REF) else f" {FETCH}"
-        return views.ReceiptCheck(commit=commit.id, receipt=None, problems=(f"The commit has no receipt.{hint}",))
+        return views.ReceiptCheck(commit=commit.id, receipt=None, problems=(f"The commit has no receipt. {FETCH}",))
     try:
         receipt = msgspec.json.decode(note, type=Receipt)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -142,9 +142,11 @@ class Run:
 
     def _range(self) -> tuple[str, str]:
         with self._history.reading() as state:
-            if state.landed:
-                return state.landings[-1].candidate.base, state.landed
-            return state.candidate.base, state.candidate.commit
+            if not state.landed:
+                return state.candidate.base, state.candidate.commit
+            # Git may have collected either: the commit if the target was rewound, the candidate after `clean`.
+            work, is_there = state.landings[-1].candidate, self._site.repo.contains(state.spec.target, state.landed)
+            return work.base, state.landed if is_there else work.commit
 
     # Deciding
 
@@ -218,7 +220,17 @@ class Run:
 
     def verify(self) -> None:
         """Ask for the required checks to be run on the target's tip. If one fails, the run is reopened and paused."""
+        from gatewright.engine.driver import settle
+
+        settle(self._site, self._history, self.name)
         self._decide(lambda state: decisions.verify(state, self._tip(state)))
+
+    def check_receipt(self) -> views.ReceiptCheck:
+        """That of its latest landing, which the target must still hold."""
+        from gatewright.api.receipts import check_landing
+
+        with self._history.reading() as state:
+            return check_landing(self._site.repo, state)
 
     def reopen(self, message: str) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""

@@ -210,7 +210,11 @@ def outlook(status: Status) -> RenderableType:
         "cancelled": (f"Cancelled. {status.reason}", ""),
     }[status.state]
     said = plain(words, STATE_STYLES.get(status.state, "yellow"))
-    return Group(said, plain(f"  gatewright {command}", "cyan")) if command else said
+    ways = [
+        command,
+        f"verify {name}  # if it has been mended, or was flaky" if regressed and status.state == "paused" else "",
+    ]
+    return Group(said, *(plain(f"  gatewright {each}", "cyan") for each in ways if each))
 
 
 def status(status: Status, change: Change) -> RenderableType:

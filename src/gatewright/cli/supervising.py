@@ -69,7 +69,7 @@ def verify(name: str, as_json: bool) -> None:
 
     run = next((run for run in gatewright.runs(on_unreadable=complain) if run.name.lower() == name.lower()), None)
     status = _check_again(run, as_json) if run else None
-    receipt = gatewright.check_receipt(status.landings[-1] if status else name)
+    receipt = run.check_receipt() if run else gatewright.check_receipt(name)
     holds = status is None or status.verified is None or (status.state == "succeeded" and status.verified.passed)
     passed = bool(holds and not receipt.problems)
     if as_json:

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from gatewright.core import events as ev, jobs, scope, visits
 from gatewright.core.config import Config, HarnessConfig
 from gatewright.core.receipt import Consent
-from gatewright.core.state import Decline, Dossier, State, Visit
+from gatewright.core.state import Decline, Dossier, Place, State, Visit
 from gatewright.graph.document import Gate
+from gatewright.graph.shape import Check
 
 
 def answered(state: State, event: ev.Answered) -> None:
@@ -52,7 +53,7 @@ def _decided(state: State, visit: Visit, question: ev.Question, event: ev.Answer
         state.dispatched.add(node.id)
         state.unheard = False
     if question.code == "gate" and event.option in question.refusals:
-        dossier.approval, dossier.refused = None, True
+        dossier.approval, dossier.land_request, dossier.refused = None, None, True
         state.declines[question.subject or node.id] = Decline(state.position, visit.candidate, event.by, event.note)
     elif node.id in state.shape.landing_gates and not question.subject:
         assert isinstance(node, Gate)
@@ -62,7 +63,7 @@ def _decided(state: State, visit: Visit, question: ev.Question, event: ev.Answer
 
 def _object(state: State, visit: Visit, objection: ev.Feedback) -> None:
     dossier = state.dossier(visit.candidate)
-    dossier.approval, dossier.sealed, dossier.refused = None, None, True
+    dossier.approval, dossier.land_request, dossier.sealed, dossier.refused = None, None, None, True
     visit.objection, visit.retry = objection, True
 
 
@@ -71,8 +72,7 @@ def _judge_again(state: State, visit: Visit, option: str) -> None:
     if option == "recheck":
         for check in state.shape.required_checks():
             if (result := state.checked(check, candidate.tree)) and not result.passed:
-                state.rechecked.add((candidate.tree, check))
-                del state.checks[candidate.tree, check]
+                _forget_result(state, candidate.tree, check)
     else:
         reviews = state.dossier(candidate).reviews.items()
         state.dossier(candidate).reviews = {
@@ -102,6 +102,7 @@ def reconfigured(state: State, config: Config) -> None:
 
 def _widen(state: State, patterns: list[str]) -> None:
     state.granted += patterns
+    state.granted_at = state.position if patterns else state.granted_at
     state.latest = visits.forgiven(state, state.latest)
     for visit in state.visits.values():
         visit.heads = [visits.forgiven(state, head) for head in visit.heads]
@@ -128,39 +129,51 @@ def edited(state: State, event: ev.Edited) -> None:
 
 
 def land_requested(state: State, event: ev.LandRequested) -> None:
-    state.land, state.land_request = True, Consent(how="land", by=event.by)
+    state.dossier(state.latest).land_request = Consent(how="land", by=event.by, candidate=state.latest.commit)
     if state.ending and state.ending.node:
         _revive(state, state.ending.node, state.latest)
 
 
 def verify_requested(state: State, event: ev.VerifyRequested) -> None:
+    """It takes the place of an earlier one, whether that was cut short or has reopened the run."""
+    state.visits, state.questions, state.paused, state.landed = {}, {}, False, state.landings[-1].commit
     _at_the_tip(state, event.tip)
     state.afterwards, state.verified, state.latest = "verifying", event.tip, event.tip
     for check in state.shape.required_checks():
-        state.checks.pop((event.tip.tree, check), None)
+        _forget_result(state, event.tip.tree, check)
+
+
+def _forget_result(state: State, tree: str, check: Check) -> None:
+    if (result := state.checked(check, tree)) and not result.passed:
+        state.rechecked.add((tree, check))
+    state.checks.pop((tree, check), None)
 
 
 def reopen_requested(state: State, event: ev.ReopenRequested) -> None:
-    ending, objection = state.ending, ev.Feedback("The person reopened the work", event.note)
+    ending = state.ending
     assert ending
     state.notes.append(event.note)
     if ending.outcome == "succeeded":
         visit = _at_the_tip(state, event.tip) if event.tip else _revive(state, ending.node or "", state.latest)
         reopened(state, visit)
-        _object(state, visit, objection)
-        return
-    state.ending, state.visits = None, state.left_off
-    if ending.node:
-        _object(state, state.visits[ending.node, ending.copy], objection)
     else:
-        state.unheard = True
+        state.ending, state.visits, state.land = None, state.left_off, state.spec.land
+    if returned := to_send_back(state, state.visits, ending):
+        _object(state, returned, ev.Feedback("The person reopened the work", event.note))
+
+
+def to_send_back(state: State, where: dict[Place, Visit], ending: ev.Ended) -> Visit | None:
+    """The visit at which it ended. For a run that was cancelled, one whose work has left its writer."""
+    if visit := where.get((ending.node or "", ending.copy)):
+        return visit if state.dossier(visit.candidate).writer else None
+    left = (each for each in where.values() if len(each.heads) == 1 and not state.shape.mends(each.node))
+    return next((each for each in left if state.dossier(each.candidate).writer), None)
 
 
 def reopened(state: State, visit: Visit) -> None:
-    """Whatever let the work land before does not let it land again."""
     state.commit_message = "" if state.landed else state.commit_message
     state.afterwards, state.latest, state.landed = "reopened", visit.candidate, None
-    state.land, state.land_request, state.landing_begun, state.rebases = state.spec.land, None, False, 0
+    state.land, state.landing_begun, state.rebases = state.spec.land, False, 0
 
 
 def _at_the_tip(state: State, tip: jobs.Candidate) -> Visit:

@@ -1,6 +1,7 @@
 """What a person may do to a run. Each function returns the events to record, or refuses and changes nothing."""
 
 from gatewright.core import events as ev, scope
+from gatewright.core.authority import to_send_back
 from gatewright.core.config import Config, Limits
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import Place, State
@@ -80,23 +81,23 @@ def grant(state: State, granted: ev.Granted) -> list[ev.Event]:
 
 def verify(state: State, tip: Candidate) -> list[ev.Event]:
     name = state.spec.name
-    if not state.landed:
+    # One that a failed verification has reopened, and that has made nothing since, may simply be looked at again.
+    is_idle = state.ending or (state.afterwards and not state.dossier(state.latest).refused and not state.stopping)
+    if not (state.landed or (state.landings and state.latest.is_empty and is_idle and not state.running)):
         why = "has been reopened, and has not landed again" if state.landings else "has not landed"
         raise GatewrightError(f"Run {name} {why}, so there is nothing to verify.", _look(state))
-    if state.afterwards:
-        return []  # it is being verified already
-    if not state.ending:
-        raise GatewrightError(f"Run {name} is still finishing.", f"Let it: gatewright resume {name}")
+    if state.running or not is_idle:
+        raise GatewrightError(f"Run {name} is still being landed or verified.", _look(state))
     return [ev.VerifyRequested(tip)] if state.shape.required_checks() else []
 
 
 def reopen(state: State, by: str, note: str, tip: Candidate) -> list[ev.Event]:
     name = state.spec.name
     if not state.ending:
+        _require_open(state)
         remedy = f"Send your note with: gatewright {_way_to_note(state)} {name} -m TEXT"
         raise GatewrightError(f"Run {name} has not ended, so there is nothing to reopen.", remedy)
-    visit = state.left_off.get((state.ending.node or "", state.ending.copy)) if not state.landed else None
-    if state.ending.outcome != "cancelled" and not state.dossier(visit.candidate if visit else state.latest).writer:
+    if state.ending.outcome != "cancelled" and not to_send_back(state, state.left_off, state.ending):
         raise GatewrightError(f"No step of run {name} has made work that could go back to it.", START_ANOTHER)
     return [ev.ReopenRequested(by, note, tip if state.landed else None)]
 
@@ -184,11 +185,15 @@ def land(state: State, by: str) -> list[ev.Event]:
 
 
 def _require_open(state: State) -> None:
-    ending = state.ending or state.stopping
-    if ending or state.landed:
-        outcome = ending.outcome if ending else "succeeded"
-        remedy = f"To take it up again: gatewright reopen {state.spec.name} -m TEXT. {START_ANOTHER}"
-        raise GatewrightError(f"Run {state.spec.name} has ended: {outcome}.", remedy)
+    name = state.spec.name
+    if ending := state.ending or state.stopping:
+        remedy = f"To take it up again: gatewright reopen {name} -m TEXT. {START_ANOTHER}"
+        raise GatewrightError(f"Run {name} has ended: {ending.outcome}.", remedy)
+    if state.landed:
+        what, command = ("is being verified", "verify") if state.afterwards else ("is finishing", "resume")
+        raise GatewrightError(
+            f"Run {name} has landed, and {what}.", f"If that was cut short: gatewright {command} {name}"
+        )
 
 
 def _look(state: State) -> str:

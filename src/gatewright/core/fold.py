@@ -137,6 +137,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
                     dossier.approval,
                     (step.candidate.commit, *dossier.rebased_from),
                 )
+                rebased.land_request = dossier.land_request
                 rebased.reviews = {} if overlap else dict(dossier.reviews)
         case jobs.Sealed(commit):
             dossier.sealed = commit

@@ -74,7 +74,7 @@ def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], 
     for review in receipt.reviews:
         if review.candidate not in receipt.candidates:
             yield f"The review by {review.node} is of another candidate."
-    if receipt.approved.how == "gate" and receipt.approved.candidate not in receipt.candidates:
+    if receipt.approved.how != "--land" and receipt.approved.candidate not in receipt.candidates:
         yield "The approval is of another candidate."
     if not (receipt.checks or receipt.reviews or receipt.approved.how == "gate"):
         yield "It holds no check, review or approval."

@@ -63,6 +63,7 @@ class Dossier:
     reviews: dict[Place, Step] = field(default_factory=dict)
     rebased_from: tuple[str, ...] = ()  # cleanly, newest first
     approval: Consent | None = None  # at a landing gate
+    land_request: Consent | None = None  # with the command `land`
     refused: bool = False
     sealed: str | None = None  # the commit that would land
     hook_refused_at: str | None = None  # the stop node to return to with a new commit message
@@ -204,6 +205,7 @@ class State:
         self.limits = Limits()
         self.extra_rounds: Counter[str] = Counter()
         self.granted: list[str] = []  # path patterns
+        self.granted_at = 0
         self.denied: set[str] = set()
         self.repairs: int | Literal["unlimited"] = 0
         self.replacements: dict[str, str] = {}
@@ -213,7 +215,6 @@ class State:
 
         # Landing
         self.land = spec.land
-        self.land_request: Consent | None = None
         self.landing_begun = False
         self.rebases = 0
         self.landed: str | None = None
@@ -251,5 +252,8 @@ class State:
 
     def consent(self, candidate: Candidate) -> Consent | None:
         """On whose word the candidate would land."""
-        standing = self.land_request or Consent(how="--land", by=self.spec.owner) if self.land else None
-        return None if self.land is False else self.dossier(candidate).approval or standing
+        dossier = self.dossier(candidate)
+        if dossier.land_request:
+            return dossier.approval or dossier.land_request
+        standing = Consent(how="--land", by=self.spec.owner) if self.land else None
+        return None if self.land is False else dossier.approval or standing

@@ -20,7 +20,7 @@ def grant(
     config = state.spec.config
     for old, new in replacements.items():
         _require_used(config, {config.harness_of(node) for node in state.shape.workers.values()}, old)
-        if new in replacements:
+        if new in replacements or config.is_banned(new):
             raise GatewrightError(f"The harness {new} cannot be both banned and a replacement.", "Name another.")
         require_harness(config, new, repo.root)
     return decisions.grant(state, Granted(repo.identity(), _repairs(repairs), allow, dict(replacements)))
