@@ -126,3 +126,9 @@ def test_an_inner_loop_starts_afresh_in_each_round_of_the_outer(project):
     document = graph([builder(), command("tests", project.test_command), critic()], edges, loops)
     assert project.run(graph=project.graph(document)).status().state == "succeeded"
     assert project.calls == ["builder", "builder", "critic"] * 2
+
+
+def test_a_template_with_an_empty_slot_does_not_start(project):
+    document = graph([builder(brief="Mind {{topic}}")], ["builder done"])
+    assert "--set topic=" in project.cli("run", "goal", "--graph", project.graph(document), code=2).stderr
+    assert project.calls == []

@@ -172,3 +172,11 @@ def test_a_change_that_breaks_setup_goes_back_to_its_builder(make_project):
     project.script("builder", f"{FIX}; echo typo > requirements.txt", "echo sound again > requirements.txt")
     assert asked(project.run()) == "gate"
     assert "`setup` fails with this change" in project.prompt("builder", 2)
+
+
+def test_a_lock_file_that_setup_rewrites_is_no_part_of_the_change(make_project):
+    project = make_project({"package-lock.json": "{}\n"})
+    project.configure('setup = "echo rewritten > package-lock.json"')
+    run = project.run(allow=["value.txt"])
+    assert (approved(run).landed, project.calls) == (project.tip(), ["builder", "critic"])
+    assert project.show("package-lock.json") == "{}"

@@ -28,8 +28,12 @@ def verification(check: ReceiptCheck, status: Status | None) -> RenderableType:
     rows = [("Commit", plain(check.commit[:10])), *_receipt(check), ("Receipt", verdict)]
     if status is None:
         last: RenderableType = plain("No check was run again. That takes the run's name, where it ran.", "dim")
+    elif not status.verified:
+        last = plain("The run has no required check to run again.", "dim")
+    elif check.problems and status.verified.passed:
+        last = plain(f"The checks pass at {status.verified.commit[:10]}, but the landing is not verified.", "red")
     else:
-        last = outlook(status) if status.verified else plain("The run has no required check to run again.", "dim")
+        last = outlook(status)
     return Group(grid(rows), Text(), last)
 
 
