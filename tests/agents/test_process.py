@@ -193,7 +193,9 @@ def test_a_command_starts_with_no_signal_ignored_or_blocked(launch):
     finally:
         signal.signal(signal.SIGQUIT, handler)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    assert [int(line.split()[1], 16) for line in done.stdout.splitlines()] == [0, 0]
+    # The C library keeps two signals to itself, and leaves them ignored in whatever `make` spawns.
+    settable = sum(1 << (number - 1) for number in signal.valid_signals())
+    assert [int(line.split()[1], 16) & settable for line in done.stdout.splitlines()] == [0, 0]
 
 
 @pytest.mark.skipif(not os.access("/bin/ps", os.X_OK), reason="needs ps")
