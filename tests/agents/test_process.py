@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tracemalloc
@@ -175,6 +176,23 @@ def test_commands_in_other_threads_share_no_descriptors_and_no_fate(tmp_path):
         finally:
             for launch in launches:
                 launch.stop.set()
+
+
+@pytest.mark.timeout(20)
+def test_an_exit_that_comes_just_after_an_orphans_is_not_missed(monkeypatch):
+    """The gap is microseconds wide, so the kernel's part is played: the command exits as the orphan is reaped."""
+    command, reaped = 7, iter([(8, 0), (0, 0), (7, 0)])
+    (engine, supervisors_end), (signals, wakeup) = socket.socketpair(), socket.socketpair()
+
+    def waitpid(*_):
+        wakeup.send(bytes([signal.SIGCHLD]))
+        return next(reaped)
+
+    with engine, supervisors_end, signals, wakeup, monkeypatch.context() as patch:
+        wakeup.send(bytes([signal.SIGCHLD]))
+        patch.setattr(os, "waitpid", waitpid)
+        supervisor.watch(command, supervisors_end.fileno(), signals.fileno())
+        assert engine.recv(100) == b"exited 0\n"
 
 
 def test_no_descriptor_is_left_open(launch):

@@ -77,11 +77,13 @@ def watch(command: int, engine: int, signals: int) -> None:
     events.register(signals, select.POLLIN)
     while True:
         ready = dict(events.poll())
+        # Read before reaping, so that the signal of an exit in between is left to wake the next poll.
+        caught = set(os.read(signals, 4096)) if signals in ready else set()
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
             if child[0] == command:
                 tell(engine, f"exited {os.waitstatus_to_exitcode(child[1])}")
                 return
-        if engine in ready or set(os.read(signals, 4096)) != {signal.SIGCHLD}:
+        if engine in ready or caught - {signal.SIGCHLD}:
             return
 
 
