@@ -56,8 +56,18 @@ def write_prompt(spec: Spec, briefing: Briefing, setting: Setting) -> str:
     }
     filled = {title: [part for part in parts if part] for title, parts in sections.items()}
     text = "\n\n".join("\n\n".join([f"# {title}", *parts]) for title, parts in filled.items() if parts)
-    # An agent that repeats its prompt must not seem to give a result.
+    return without_protocol(text)
+
+
+def without_protocol(text: str) -> str:
+    """An agent that repeats its prompt must not seem to give a result."""
     return "".join(f"| {line}\n" if is_protocol(line) else f"{line}\n" for line in text.split("\n"))
+
+
+def fenced(text: str) -> str:
+    # Longer than any run of backticks inside, so that the text cannot close its own quotation.
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}\n{text}\n{fence}"
 
 
 def _bar(bar: Bar) -> str:
@@ -171,9 +181,7 @@ def _exhibit(exhibit: Exhibit) -> str:
         text = f"{text[: EXCERPT // 2]}\n[... {len(text) - EXCERPT:,} characters left out ...]\n{text[-EXCERPT // 2 :]}"
     if exhibit.path:
         heading += f"\nIn full: {exhibit.path}"
-    # Longer than any run of backticks inside, so that the text cannot close its own quotation.
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{heading}\n{fence}\n{text}\n{fence}" if text else heading
+    return f"{heading}\n{fenced(text)}" if text else heading
 
 
 def _list(items: Iterable[str], lead: str = "") -> str:

@@ -12,7 +12,7 @@ import click
 import gatewright
 from gatewright import Pattern, Validation
 from gatewright.cli import options
-from gatewright.cli.output import FAILED, harmless, print_json
+from gatewright.cli.output import FAILED, harmless, print_json, print_text
 
 COLOURS = {"error": "red", "warning": "yellow"}
 
@@ -34,7 +34,7 @@ def validate(graph: str, complete: bool, slots: tuple[str, ...], as_json: bool) 
     if as_json:
         print_json(found)
     else:
-        _print("\n".join([*_issues(found), *_commands(found), _tally(graph, found)]))
+        print_text("\n".join([*_issues(found), *_commands(found), _tally(graph, found)]))
     sys.exit(FAILED if found.errors else 0)
 
 
@@ -49,9 +49,9 @@ def patterns(ctx: click.Context, as_json: bool) -> None:
         print_json({"patterns": gatewright.list_patterns()})
         return
     for pattern in gatewright.list_patterns():
-        _print("\n".join([*_described(pattern), ""]))
-    _print('Run one:   gatewright run "what you want done" --graph NAME')
-    _print("Edit one:  gatewright patterns show NAME > mine.grooph.json")
+        print_text("\n".join([*_described(pattern), ""]))
+    print_text('Run one:   gatewright run "what you want done" --graph NAME')
+    print_text("Edit one:  gatewright patterns show NAME > mine.grooph.json")
 
 
 def _complete_pattern(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -84,11 +84,6 @@ def insert(fragment: str, host: str, prefix: str | None, slots: tuple[str, ...],
 def schema() -> None:
     """Print the JSON Schema of a graph file, for editors."""
     click.echo(json.dumps(gatewright.graph_schema(), indent=2))
-
-
-def _print(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo(text.encode(encoding, "replace").decode(encoding))
 
 
 def _issues(found: Validation) -> Iterator[str]:

@@ -9,7 +9,7 @@ import click
 import gatewright
 from gatewright import GatewrightError, NoAnswer
 from gatewright.cli import judgements, options
-from gatewright.cli.output import FAILED, complain, harmless, print_json
+from gatewright.cli.output import FAILED, complain, harmless, print_json, print_text
 
 FILE = click.Path(readable=False, allow_dash=True)
 
@@ -68,5 +68,4 @@ def _progress(text: str) -> None:
 
 
 def _print(lines: Iterable[str]) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo(harmless("\n".join(lines)).encode(encoding, "replace").decode(encoding))
+    print_text(harmless("\n".join(lines)))

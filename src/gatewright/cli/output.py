@@ -27,6 +27,12 @@ def print_json(value: object, *, one_line: bool = False) -> None:
     click.echo(msgspec.json.format(encoded) if sys.stdout.isatty() and not one_line else encoded)
 
 
+def print_text(text: str) -> None:
+    """What the locale cannot spell is replaced."""
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(text.encode(encoding, "replace").decode(encoding))
+
+
 def complain(error: GatewrightError) -> None:
     click.echo(harmless(f"gatewright: {error}"), err=True)
 

@@ -29,14 +29,14 @@ REMEDIES = {
 
 
 class NotJson(GatewrightError):
-    def __init__(self, file: Path, line: int, column: int, problem: str, remedy: str) -> None:
+    def __init__(self, file: Path | str, line: int, column: int, problem: str, remedy: str) -> None:
         super().__init__(f"{file}:{line}:{column}: {problem}", remedy)
         self.file = file
         self.line = line
         self.column = column
 
 
-class Flaw(Exception):
+class _Flaw(Exception):
     """Its arguments are an offset in the text, the problem there and the remedy."""
 
 
@@ -45,15 +45,19 @@ def read_document(path: Path) -> object:
         text = read_text(path)
     except TooLarge as error:
         raise NotJson(path, 1, 1, error.message.replace(str(path), "the file"), error.remedy) from None
+    return parse_json(text, path)
+
+
+def parse_json(text: str, file: Path | str, first_line: int = 1) -> object:
     try:
-        return parse_json(text)
-    except Flaw as flaw:
+        return _parse(text)
+    except _Flaw as flaw:
         offset, problem, remedy = flaw.args
-        line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-        raise NotJson(path, line, column, problem, remedy) from None
+        line, column = first_line + text.count("\n", 0, offset), offset - text.rfind("\n", 0, offset)
+        raise NotJson(file, line, column, problem, remedy) from None
 
 
-def parse_json(text: str) -> object:
+def _parse(text: str) -> object:
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
@@ -66,17 +70,17 @@ def parse_json(text: str) -> object:
     return document
 
 
-def _syntax_flaw(error: json.JSONDecodeError) -> Flaw:
+def _syntax_flaw(error: json.JSONDecodeError) -> _Flaw:
     text, offset = error.doc, error.pos
     if not text.strip():
-        return Flaw(0, "the file is empty.", "Put a JSON document in it.")
+        return _Flaw(0, "the file is empty.", "Put a JSON document in it.")
     comma = text.rfind(",", 0, offset + 1)
     if comma >= 0 and (trailing := re.compile(r",\s*[\]}]").match(text, comma)) and trailing.end() > offset:
-        return Flaw(comma, "this is not JSON: a comma comes before a closing bracket.", "Remove the trailing comma.")
+        return _Flaw(comma, "this is not JSON: a comma comes before a closing bracket.", "Remove the trailing comma.")
     remedies = (remedy for sign, remedy in REMEDIES.items() if re.match(sign, text[offset:]))
     reason = re.sub(r"( starting)? at$| \(decode.*", "", error.msg[0].lower() + error.msg[1:])
     fallback = "Look for a missing comma, quote or bracket here or just before."
-    return Flaw(offset, f"this is not JSON: {reason}.", next(remedies, fallback))
+    return _Flaw(offset, f"this is not JSON: {reason}.", next(remedies, fallback))
 
 
 def _refuse_ambiguity(text: str) -> None:
@@ -87,21 +91,21 @@ def _refuse_ambiguity(text: str) -> None:
             _check_string(token, keys[-1] if token["colon"] else set())
         elif token["number"]:
             if not math.isfinite(float(token[0])):
-                raise Flaw(token.start(), f"{token[0][:20]} is not a finite number.", "Write an ordinary number.")
+                raise _Flaw(token.start(), f"{token[0][:20]} is not a finite number.", "Write an ordinary number.")
         elif token[0] in "]}":
             keys.pop()
         elif len(keys) < DEEPEST:
             keys.append(set())
         else:
-            raise Flaw(token.start(), f"this is nested more than {DEEPEST} deep.", "Flatten it or remove it.")
+            raise _Flaw(token.start(), f"this is nested more than {DEEPEST} deep.", "Flatten it or remove it.")
 
 
 def _check_string(token: re.Match[str], taken: set[str]) -> None:
     string = json.loads(token["string"]) if "\\" in token["string"] else token["string"][1:-1]
     if SURROGATE.search(string):
         remedy = r"Complete or remove the escape between \ud800 and \udfff."
-        raise Flaw(token.start(), "this string holds half of a surrogate pair.", remedy)
+        raise _Flaw(token.start(), "this string holds half of a surrogate pair.", remedy)
     if string in taken:
         problem = f"the key {shown(string)} appears twice in one object."
-        raise Flaw(token.start(), problem, "Keep the one that you mean; the other would be silently lost.")
+        raise _Flaw(token.start(), problem, "Keep the one that you mean; the other would be silently lost.")
     taken.add(string)

@@ -9,7 +9,7 @@ from tempfile import NamedTemporaryFile
 from gatewright.errors import GatewrightError
 from gatewright.graph.faults import Fault
 from gatewright.graph.json_values import KeyPath, dotted
-from gatewright.inputs.graph_file import Flaw, parse_json
+from gatewright.inputs.graph_file import parse_json
 from gatewright.inputs.text import LARGEST_MB, read_text
 
 STDIN = "standard input"
@@ -23,12 +23,7 @@ class Source:
     first_line: int = 1
 
     def json(self) -> object:
-        try:
-            return parse_json(self.text)
-        except Flaw as flaw:
-            offset, problem, remedy = flaw.args
-            line, column = self.first_line + self.text.count("\n", 0, offset), offset - self.text.rfind("\n", 0, offset)
-            raise GatewrightError(f"{self.name}:{line}:{column}: {problem}", remedy) from None
+        return parse_json(self.text, self.name, self.first_line)
 
     def lines(self) -> list["Source"]:
         # Not `splitlines`, which also splits at characters that a JSON string may hold.
