@@ -14,7 +14,6 @@ from gatewright.engine.validating import Checkout, examine
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Agent, Graph, RoleName
 from gatewright.graph.issues import Issue
-from gatewright.graph.own_rules.survey import is_dispatched
 from gatewright.graph.schema import check_schema
 from gatewright.graph.slots import fill_slots, instantiate, slots_in
 from gatewright.inputs.detect import detect_commands
@@ -105,7 +104,7 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
         # It may be a custom role of another graph, so only a near miss is taken for a slip.
         if close := difflib.get_close_matches(role, [*roles, *get_args(RoleName)], n=1, cutoff=0.8):
             raise GatewrightError(f"gatewright.toml: there is no role {role!r}.", f"Did you mean [roles.{close[0]}]?")
-    names = {config.named_harness(node) for node in graph.nodes if isinstance(node, Agent) and is_dispatched(node)}
+    names = {config.named_harness(node) for node in graph.nodes if isinstance(node, Agent) and node.is_dispatched}
     if None in names:
         config = replace(config, harness=config.harness or _default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):

@@ -123,9 +123,14 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
         return self.role in WRITER_ROLES or (isinstance(self.role, Custom) and bool(self.owns))
 
     @property
+    def is_dispatched(self) -> bool:
+        """Whether a harness does this step."""
+        return self.by == "agent" and self.role != "lead"
+
+    @property
     def capabilities(self) -> frozenset[str]:
         """A denial wins, and a critic never edits: it would be grading its own work."""
-        if self.by == "person" or self.role == "lead":
+        if not self.is_dispatched:
             return frozenset(["edit-files"] if self.is_writer else [])
         return frozenset(self.allow) - {*self.deny, *(["edit-files"] if self.is_critic else [])}
 

@@ -29,7 +29,7 @@ class Shape:
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
         self.edges = {edge.id: edge for edge in graph.edges}
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}
-        self.workers = {name: node for name, node in self.agents.items() if node.by == "agent" and node.role != "lead"}
+        self.workers = {name: node for name, node in self.agents.items() if node.is_dispatched}
         self.checks = {
             node.id: Check(node.check.run or "", read_predicate(node)[0])
             for node in graph.nodes
@@ -116,7 +116,7 @@ class Shape:
 
     def _loops_through(self, node: str) -> list[Loop]:
         """Those with a cycle that passes it, whether or not they list it as a member."""
-        back = {edge for loop in self.graph.loops for edge in loop.back}
+        back = topology.back_edges(self.graph)
         forward = [(edge.source, edge.to) for edge in self.graph.edges if edge.id not in back]
         after = topology.reach(topology.grouped(forward), [node])
         before = topology.reach(topology.grouped((to, source) for source, to in forward), [node])

@@ -8,9 +8,13 @@ from gatewright.graph.document import Graph
 Successors = Mapping[str, Iterable[str]]
 
 
+def back_edges(graph: Graph) -> set[str]:
+    return {edge for loop in graph.loops for edge in loop.back}
+
+
 def entries(graph: Graph) -> list[str]:
     """The nodes at which a run starts: those that only back edges and their own loops' stops lead to."""
-    back = {edge for loop in graph.loops for edge in loop.back}
+    back = back_edges(graph)
     entered = {edge.to for edge in graph.edges if edge.id not in back}
     entered.update(
         stop.then for loop in graph.loops for stop in loop.stops if stop.then and stop.then not in loop.members

@@ -8,7 +8,7 @@ from gatewright.graph.drawing.nesting import nest
 from gatewright.graph.drawing.progress import Progress
 from gatewright.graph.drawing.scene import Arrow, Box, BoxKind, Frame, Line, Scene, Tone
 from gatewright.graph.drawing.text import readable
-from gatewright.graph.topology import reach
+from gatewright.graph.topology import back_edges, reach
 
 KIND_TONES: dict[BoxKind, Tone] = {"agent": "active", "critic": "loop", "person": "person"}
 RESULT_TONES: dict[str | None, Tone] = {None: "plain", "pass": "good", "fail": "bad", "invalid-evidence": "bad"}
@@ -75,9 +75,9 @@ def _frames(graph: doc.Graph, boxes: ById, progress: Progress | None) -> Iterato
 
 
 def _edges(graph: doc.Graph, boxes: ById, progress: Progress | None) -> Iterator[Arrow]:
-    back_edges = {edge for loop in graph.loops for edge in loop.back}
+    going_back = back_edges(graph)
     for edge in graph.edges:
-        back, times = edge.id in back_edges, progress.edges.get(edge.id, 0) if progress else 0
+        back, times = edge.id in going_back, progress.edges.get(edge.id, 0) if progress else 0
         awaited = bool(progress and edge.id in progress.awaited_edges)
         tone = "muted" if progress and not times else RESULT_TONES.get(edge.result, "active")
         yield Arrow(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gatewright.graph.contract import contracts
 from gatewright.graph.issues import Issue, error
-from gatewright.graph.own_rules.survey import Survey, is_dispatched
+from gatewright.graph.own_rules.survey import Survey
 from gatewright.graph.wording import shown
 
 REMEDY = 'Use the name with which an entry of an agent\'s "outputs" begins, such as "REVIEW.md".'
@@ -12,7 +12,7 @@ REMEDY = 'Use the name with which an entry of an agent\'s "outputs" begins, such
 
 def contract_no_output(survey: Survey) -> Iterator[Issue]:
     graph = survey.graph
-    held = {name: contracts(graph, node) if is_dispatched(node) else {} for name, node in survey.agents.items()}
+    held = {name: contracts(graph, node) if node.is_dispatched else {} for name, node in survey.agents.items()}
     bound = {output for outputs in held.values() for output in outputs}
     for output in graph.gatewright.contract:
         if output not in bound:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gatewright.graph.document import Edge
 from gatewright.graph.issues import Issue, error
-from gatewright.graph.own_rules.survey import Survey, is_dispatched
+from gatewright.graph.own_rules.survey import Survey
 from gatewright.graph.topology import grouped, reach
 
 MAKE_IT_FRESH = 'Set its "isolation" to "fresh", and list what the target needs in its "evidence".'
@@ -12,7 +12,7 @@ MAKE_IT_FRESH = 'Set its "isolation" to "fresh", and list what the target needs 
 
 def critic_inherits(survey: Survey) -> Iterator[Issue]:
     """Direction is ignored: once a writer has continued a conversation, whoever continues it next has the writer's."""
-    links = [(edge.source, edge.to) for edge in _shared(survey) if is_dispatched(survey.nodes[edge.source])]
+    links = [(edge.source, edge.to) for edge in _shared(survey) if edge.source in survey.shape.workers]
     both_ways = grouped([*links, *((to, source) for source, to in links)])
     writers = [name for name, agent in survey.agents.items() if agent.is_writer or agent.edits]
     writer_of: dict[str, str] = {}
@@ -39,10 +39,10 @@ def nothing_to_share(survey: Survey) -> Iterator[Issue]:
 
 
 def _shared(survey: Survey) -> list[Edge]:
-    return [edge for edge in survey.graph.edges if edge.isolation == "shared" and is_dispatched(survey.nodes[edge.to])]
+    return [edge for edge in survey.graph.edges if edge.isolation == "shared" and edge.to in survey.shape.workers]
 
 
 def _hands_over(edge: Edge, survey: Survey) -> bool:
-    if not is_dispatched(survey.nodes[edge.source]):
+    if edge.source not in survey.shape.workers:
         return False
     return len({survey.agents[end].gatewright.harness for end in (edge.source, edge.to)} - {None}) < 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from gatewright.graph.document import BarPassed, HumanStop, StopNode
+from gatewright.graph.document import BarPassed, HumanStop
 from gatewright.graph.issues import Issue, warning
 from gatewright.graph.own_rules.survey import Survey
 from gatewright.graph.topology import grouped, reach
@@ -35,5 +35,5 @@ def unchecked_success(survey: Survey) -> Iterator[Issue]:
 
 def _succeeding(survey: Survey, *, avoiding: Collection[str]) -> Collection[str]:
     """The nodes from which a success stop can be reached."""
-    ends = [name for name, node in survey.nodes.items() if isinstance(node, StopNode) and node.outcome == "success"]
+    ends = filter(survey.shape.is_success, survey.nodes)
     return reach(grouped((edge.to, edge.source) for edge in survey.graph.edges if edge.source not in avoiding), ends)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gatewright.graph.document import Agent, CheckNode, Edge, Gate, Graph, Merge, Node, StopNode
 from gatewright.graph.shape import Shape
+from gatewright.graph.topology import back_edges
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Survey:
         self.checks = {name: node for name, node in self.nodes.items() if isinstance(node, CheckNode)}
         self.gates = {name: node for name, node in self.nodes.items() if isinstance(node, Gate)}
         self.critics = {name for name, agent in self.agents.items() if agent.is_critic}
-        self.back = {edge for loop in graph.loops for edge in loop.back}
+        self.back = back_edges(graph)
         self.forward: list[Edge] = [edge for edge in graph.edges if edge.id not in self.back]
         ends = {end for edge in graph.edges for end in (edge.source, edge.to)}
         self.ignored = {name for name, agent in self.agents.items() if agent.role == "lead" and name not in ends}
@@ -42,8 +43,3 @@ class Survey:
 
 def is_passed_through(node: Node) -> bool:
     return isinstance(node, Merge) or (isinstance(node, Agent) and node.role == "lead")
-
-
-def is_dispatched(node: Node) -> bool:
-    """Whether a harness does this step."""
-    return isinstance(node, Agent) and node.by == "agent" and node.role != "lead"

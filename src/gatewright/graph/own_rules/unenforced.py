@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gatewright.graph import prose
 from gatewright.graph.document import Custom, DiminishingReturns, Merge
 from gatewright.graph.issues import Issue, warning
-from gatewright.graph.own_rules.survey import Survey, is_dispatched
+from gatewright.graph.own_rules.survey import Survey
 from gatewright.graph.predicate import read_predicate
 from gatewright.graph.slots import SLOT
 from gatewright.graph.wording import listed, shown
@@ -65,7 +65,7 @@ def _agents(survey: Survey) -> Unenforced:
         if agent.role == "lead" and agent.brief.strip():
             message = f'Gatewright itself leads the run, so the brief of "{name}" is not followed'
             yield name, message, "Move what matters into the goal, or into the briefs of the other steps."
-        if not is_dispatched(agent):
+        if not agent.is_dispatched:
             continue
         if agent.is_critic and "edit-files" in agent.allow and "edit-files" not in agent.deny:
             message = f'"{name}" is a critic, so it is not given edit-files'

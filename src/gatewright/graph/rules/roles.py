@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from gatewright.graph.document import Agent, Edge, Gate, HumanStop, Merge
 from gatewright.graph.issues import Issue, issue
 from gatewright.graph.rules.index import Index, shared_artifacts
-from gatewright.graph.topology import grouped, reach
+from gatewright.graph.topology import back_edges, grouped, reach
 from gatewright.graph.wording import listed, shown
 
 AGENT_ONLY_FIELDS = ("model", "effort", "skills", "allow", "deny")
@@ -75,7 +75,7 @@ def irreversible_no_gate(index: Index) -> Iterator[Issue]:
 
 
 def homogeneous_critics(index: Index) -> Iterator[Issue]:
-    back = {edge for loop in index.graph.loops for edge in loop.back}
+    back = back_edges(index.graph)
     forward = [edge for edge in index.graph.edges if edge.id not in back]
     until_writers = grouped((edge.source, edge.to) for edge in forward if edge.to not in index.writers)
     agents = [agent for agent in index.agents if agent.by == "agent"]
