@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from gatewright.api.run import slot_texts
 from gatewright.api.views import View
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Profile, Slot
@@ -51,7 +52,7 @@ def validate(
     except NotJson as error:
         return Validation(issues=(issue("E_SCHEMA", error.message, [], error.remedy),))
     if slots and not check_schema(document):
-        document = _filled(cast(Document, document), _as_text(slots))
+        document = _filled(cast(Document, document), slot_texts(slots))
     found = examine(document, _checkout(Path(cwd)), complete=complete)
     return Validation(issues=tuple(found.issues), commands=found.commands)
 
@@ -79,7 +80,7 @@ def insert_graph(
     from gatewright.graph.insertion import insert
 
     inner, outer = (read_graph(find_graph(graph, Path(cwd))) for graph in (fragment, host))
-    return canonical(insert(inner, outer, values=_as_text(slots or {}), prefix=prefix, at=at))
+    return canonical(insert(inner, outer, values=slot_texts(slots or {}), prefix=prefix, at=at))
 
 
 def graph_schema() -> dict[str, Any]:
@@ -87,11 +88,6 @@ def graph_schema() -> dict[str, Any]:
     from gatewright.graph.editor_schema import editor_schema
 
     return editor_schema()
-
-
-def _as_text(slots: Mapping[str, str]) -> dict[str, str]:
-    """A shell can pass bytes that are not UTF-8."""
-    return {key: value.encode(errors="replace").decode() for key, value in slots.items()}
 
 
 def _filled(document: Document, slots: Mapping[str, str]) -> Document:

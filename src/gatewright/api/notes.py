@@ -32,7 +32,6 @@ class _Teller:
         self._shape = self._state.shape
         self._run_id = run_id
         self._now = _time(first)
-        self._questions: dict[str, ev.Question] = {}
         self._started: dict[int, str] = {}
         self._rounds: dict[str, int] = {}  # as they were before the event that is being told
         self._passing: set[str] = set()  # the loops with a pass that has no note yet
@@ -120,14 +119,13 @@ class _Teller:
         return routed.why != "sent-back" and (only_routes or result.outcome == "pass")
 
     def _asked(self, question: ev.Question) -> None:
-        self._questions[question.id] = question
         if question.loop:
             self._pass(question.loop, "halt", question.code, question.message)
         else:
             self._add(self._place(question), started=self._now, outcome="halt", text=question.message)
 
     def _answered(self, answer: ev.Answered, results: Mapping[Place, Result], words: str) -> None:
-        question = self._questions[answer.question]
+        question = self._state.asked[answer.question].question
         outcome = next((result.outcome for result in results.values()), None)
         if edge_of(self._state, question):
             outcome = "fail" if answer.option in question.refusals else "pass"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from gatewright.api import views
-from gatewright.api.run import Run, text
+from gatewright.api.run import Run, slot_texts, text
 from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
@@ -59,7 +59,7 @@ def _read(goal: str | None, options: Options) -> tuple[Site, "starting.Options"]
         cwd=cwd,
         goal=goal and text(goal),
         graph=options.get("graph"),
-        slots={key: value.encode(errors="replace").decode() for key, value in (options.get("slots") or {}).items()},
+        slots=slot_texts(options.get("slots") or {}),
         name=options.get("name"),
         harness=options.get("harness"),
         test=test and text(test),

@@ -241,7 +241,8 @@ class Run:
         repo, target = self._site.repo, state.spec.target
         if not (tip := repo.tip(target)):
             raise GatewrightError(f"The branch {target} is gone.", f"Bring it back with: git branch {target} COMMIT")
-        return Candidate(tip, repo.tree(tip), tip, repo.tree(tip))
+        tree = repo.tree(tip)
+        return Candidate(tip, tree, tip, tree)
 
     # Editing by hand
 
@@ -269,6 +270,11 @@ class Run:
 def text(words: str) -> str:
     """A shell can pass bytes that are not UTF-8, and the journal cannot hold them."""
     return words.encode(errors="replace").decode().strip()
+
+
+def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
+    """Like `text`, but the spaces around a value are its own."""
+    return {key: value.encode(errors="replace").decode() for key, value in slots.items()}
 
 
 def _required(message: str) -> str:

@@ -114,18 +114,16 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
 
 
 def require_harness(config: Config, name: str, root: Path) -> None:
-    if config.is_banned(name):
+    load_harness(name, config.harnesses.get(name), root).require()
+
+
+def require_no_ban(config: Config, agents: Iterable[Agent]) -> None:
+    """A ban that comes in mid-run is a question. One that is known at the start is refused."""
+    for name in filter(config.is_banned, map(config.harness_of, agents)):
         raise GatewrightError(
             f"The harness {name} is banned, and no replacement is approved.",
             f'Name another with --harness, or put replacement = "NAME" under [harnesses.{name}] in gatewright.toml.',
         )
-    load_harness(name, config.harnesses.get(name), root).require()
-
-
-def require_no_ban(config: Config, agents: Iterable[Agent], root: Path) -> None:
-    """A ban that comes in mid-run is a question. One that is known at the start is refused."""
-    for name in filter(config.is_banned, map(config.harness_of, agents)):
-        require_harness(config, name, root)
 
 
 def _default_harness(config: Config, graph: Graph, root: Path) -> str:

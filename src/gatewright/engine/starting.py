@@ -125,7 +125,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
         if not (config.test or shape.required_reviews() or shape.landing_gates):
             raise choice.no_test(root)
     config = choice.with_harness(config, graph, root)
-    choice.require_no_ban(config, shape.workers.values(), root)
+    choice.require_no_ban(config, shape.workers.values())
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
     warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path]), *warnings]
