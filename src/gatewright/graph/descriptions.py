@@ -66,7 +66,7 @@ BY_TYPE = {
         "deny": "Capabilities that are withheld, even if they are allowed.",
         "owns": "Path prefixes that no other node may change.",
         "irreversible": "Actions with no undo, such as publish. Each attempt needs a person's yes.",
-        "skills": "The harness's skills that the step may use.",
+        "skills": "The harness's skills that are approved for the step. Others are not hidden.",
     },
     "AgentSettings": {
         "harness": "The harness for this node: claude, or a name from [harnesses] in gatewright.toml.",
@@ -82,7 +82,7 @@ BY_TYPE = {
     },
     "CheckNode": {"check": "The command, and when it passes."},
     "CheckBody": {
-        "kind": "What sort of check it is. All kinds run alike.",
+        "kind": "What sort of check it is. An evidence check must also leave the files that its edges name.",
         "run": "A shell command, run in a clean copy of the work.",
         "pass": 'When it passes, such as "exit code 0". `validate` says which part is not enforced.',
         "threshold": 'The number that "the threshold" stands for in `pass`.',
@@ -119,7 +119,7 @@ BY_TYPE = {
         "back": "The ids of the edges that start another round.",
         "mode": "Whether checks or judgment decide. A judgment loop needs a bar.",
         "bar": "What the loop's critics hold the work to.",
-        "stops": "What ends the loop. The first that is due takes effect, and one must be a cap or a budget.",
+        "stops": "What ends the loop. The first that is due takes effect. The run's limits hold too.",
     },
     "Bar": {
         "inspects": "What a critic examines. An `output of CMD` is run, and must exit 0.",
