@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-install test-claude test-libraries simulate bench lock
+.PHONY: demo test lint test-crashes test-install test-harnesses test-libraries simulate bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -23,8 +23,8 @@ test-crashes: .venv/.installed
 test-install: .venv/.installed
 	$(PYTEST) -m install
 
-test-claude: .venv/.installed .tools/.installed
-	$(PYTEST) -m claude
+test-harnesses: .venv/.installed .tools/.installed
+	$(PYTEST) -m harnesses
 
 test-libraries: .venv/.installed .tools/.installed
 	$(PYTEST) -m libraries

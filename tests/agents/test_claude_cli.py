@@ -7,15 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.agents.harness import load_harness
+from gatewright.agents.catalogue import load_harness
+from gatewright.agents.dispatch import dispatch
 from gatewright.core.config import HarnessConfig
 from gatewright.core.reply import Finding, Usage
 from tests.support.claude import KEY, Claude, claude_settings
 from tests.support.git import write
 from tests.support.model_server import Hold, ModelServer, Tokens, answer, call, refuse, say
-from tests.support.processes import alive, eventually, make_request, written_pids
+from tests.support.processes import alive, eventually, make_request, totals, written_pids
 
-pytestmark = pytest.mark.claude
+pytestmark = pytest.mark.harnesses
 
 RESPONSE = Tokens().total
 CRITIC = {
@@ -47,7 +48,7 @@ def test_a_builder_edits_runs_commands_and_proposes_a_message(claude):
     assert (reply.ending, reply.verdict, reply.summary) == ("finished", None, "Raised x")
     assert reply.commit_message == "Raise x"
     assert (claude.workspace / "b.py").read_text() == "x = 2\n"
-    assert reply.usage == claude.usages[-1] == Usage(0.042, 4 * RESPONSE, 4)
+    assert totals(reply.usage) == totals(claude.usages[-1]) == Usage(0.042, 4 * RESPONSE, 4)
     assert "Bash cp a.py b.py" in claude.actions
     assert claude.launch.log.read_text().splitlines() == [
         f"[Claude Code 2.1.358, {reply.model}]",
@@ -208,7 +209,7 @@ def test_usage_is_live_and_survives_a_stop(claude):
         eventually(lambda: claude.usages and claude.usages[-1].tokens == RESPONSE)
         claude.launch.stop.set()
     assert running.result().ending == "interrupted"
-    assert running.result().usage == Usage(0.008625, RESPONSE, 1, estimated=True)
+    assert totals(running.result().usage) == Usage(0.008625, RESPONSE, 1, estimated=True)
 
 
 def test_a_stop_ends_the_command_that_it_is_running(claude):
@@ -222,7 +223,7 @@ def test_a_stop_ends_the_command_that_it_is_running(claude):
 
 def test_its_budget_stop_is_an_interruption_with_the_true_usage(claude):
     reply = claude.run(call("Bash", command="true", repeat=True), budget_usd=0.025)
-    assert (reply.ending, reply.usage) == ("interrupted", Usage(0.0315, 3 * RESPONSE, 3))
+    assert (reply.ending, totals(reply.usage)) == ("interrupted", Usage(0.0315, 3 * RESPONSE, 3))
 
 
 def test_a_sub_agent_runs_in_the_foreground_and_is_paid_for(claude):
@@ -258,7 +259,7 @@ def test_a_key_in_the_engines_environment_is_not_used(claude, monkeypatch):
 
     def run(**more):
         harness = load_harness("claude", HarnessConfig(**settings, **more), claude.root / "checkout")
-        return harness.run(make_request(claude.root), claude.launch, claude.usages.append, claude.actions.append)
+        return dispatch(harness, make_request(claude.root), claude.launch, claude.watcher)
 
     assert (run().ending, claude.server.requests) == ("unavailable", [])
     assert run(pass_env=("ANTHROPIC_API_KEY",)).ending == "finished"

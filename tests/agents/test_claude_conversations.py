@@ -7,8 +7,9 @@ import pytest
 from gatewright.core.reply import Usage
 from tests.support.claude import Claude, kept_sessions
 from tests.support.model_server import Hold, ModelServer, Tokens, answer, call, refuse, say
+from tests.support.processes import totals
 
-pytestmark = pytest.mark.claude
+pytestmark = pytest.mark.harnesses
 
 RESPONSE = Tokens().total
 OPUS = 0.0105  # what the pinned CLI reports for one scripted response
@@ -66,7 +67,7 @@ def test_a_continuation_can_be_continued_once_the_earlier_workspace_and_session_
     later = first.run(DONE, prompt="SECOND-PROMPT", continues=held, remembered=True).conversation
     kept_sessions(first.scratch)[held].unlink()
     first.workspace.rename(first.root / "removed")
-    assert second.run(DONE, continues=later).usage == Usage(OPUS, RESPONSE, 1)
+    assert totals(second.run(DONE, continues=later).usage) == Usage(OPUS, RESPONSE, 1)
     assert "FIRST-WORDS" in server.requests[-1].text and "SECOND-PROMPT" in server.requests[-1].text
 
 
@@ -97,7 +98,7 @@ def test_it_gets_its_own_model_effort_and_schema(second, server, held):
     request = {"tier": "strong", "effort": "low", "lists_items": True}
     reply = second.run(answer(summary="Planned", items=["One"]), continues=held, **request)
     sent = server.requests[-1]
-    assert (reply.items, reply.usage) == (("One",), Usage(OPUS / 2, RESPONSE, 1))
+    assert (reply.items, totals(reply.usage)) == (("One",), Usage(OPUS / 2, RESPONSE, 1))
     assert "sonnet" in sent.body["model"] and sent.body["output_config"]["effort"] == "low"
     assert sent.tools["StructuredOutput"]["input_schema"]["properties"].keys() & {"items", "verdict"} == {"items"}
 
@@ -136,12 +137,12 @@ def test_only_its_own_responses_and_sub_agents_are_charged(second, held):
 
 def test_the_budget_is_for_this_dispatch_alone(second, held):
     reply = second.run(call("Bash", command="true", repeat=True), continues=held, budget_usd=0.025)
-    assert (reply.ending, reply.usage) == ("interrupted", Usage(0.0315, 3 * RESPONSE, 3))
+    assert (reply.ending, totals(reply.usage)) == ("interrupted", Usage(0.0315, 3 * RESPONSE, 3))
 
 
 def test_a_continuation_that_is_refused_costs_nothing(second, held):
     reply = second.run(refuse(400, "invalid_request_error", "Your credit balance is too low"), continues=held)
-    assert (reply.ending, reply.usage) == ("unavailable", Usage(0))
+    assert (reply.ending, totals(reply.usage)) == ("unavailable", Usage(0))
 
 
 def test_a_conversation_that_is_gone_is_unavailable_and_costs_nothing(second, server, held):

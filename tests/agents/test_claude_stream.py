@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.agents.claude_stream import ClaudeStream
+from gatewright.agents.harnesses.claude import ClaudeStream
 from gatewright.core.reply import Usage
+from tests.support.processes import totals
 from tests.support.shared import shared
 
 PRICED = "claude-sonnet-4-5"
@@ -13,7 +14,7 @@ OPENING = {"input_tokens": 1000, "cache_read_input_tokens": 5000, "cache_creatio
 
 @pytest.fixture
 def stream():
-    return ClaudeStream("claude", Path("/repo"))
+    return ClaudeStream(Path("/repo"))
 
 
 def feed(stream, *events):
@@ -47,25 +48,25 @@ def test_the_log_shows_words_and_tool_calls(stream):
 def test_live_usage_counts_each_response_once_until_the_result_replaces_it(stream):
     text = {"type": "text", "text": "Hello"}
     feed(stream, *response("m1", text, text), *response("m2", text))
-    assert stream.usage == Usage(0.01725, 13_000, 2, estimated=True)
-    totals = {PRICED: {"inputTokens": 13_000}, "other": {"outputTokens": 7}}
-    feed(stream, {"type": "result", "total_cost_usd": 0.02, "modelUsage": totals})
-    assert stream.usage == Usage(0.02, 13_007, 2)
+    assert totals(stream.usage) == Usage(0.01725, 13_000, 2, estimated=True)
+    by_model = {PRICED: {"inputTokens": 13_000}, "other": {"outputTokens": 7}}
+    feed(stream, {"type": "result", "total_cost_usd": 0.02, "modelUsage": by_model})
+    assert totals(stream.usage) == Usage(0.02, 13_007, 2)
 
 
 def test_a_resumed_conversation_is_charged_only_what_each_result_adds():
-    stream = ClaudeStream("claude", Path("/repo"), resumed=True)
-    totals = {"type": "result", "total_cost_usd": 9, "modelUsage": {PRICED: {"inputTokens": 900_000}}}
-    feed(stream, *response("m1"), totals)
-    assert stream.usage == Usage(0.008625, 6_500, 1, estimated=True)
-    added = totals | {"model_usage_since_last_result": {PRICED: {"inputTokens": 6_500, "costUSD": 0.01}}}
+    stream = ClaudeStream(Path("/repo"), resumed=True)
+    whole = {"type": "result", "total_cost_usd": 9, "modelUsage": {PRICED: {"inputTokens": 900_000}}}
+    feed(stream, *response("m1"), whole)
+    assert totals(stream.usage) == Usage(0.008625, 6_500, 1, estimated=True)
+    added = whole | {"model_usage_since_last_result": {PRICED: {"inputTokens": 6_500, "costUSD": 0.01}}}
     feed(stream, added, *response("m2"), added)
-    assert stream.usage == Usage(0.02, 13_000, 2)
+    assert totals(stream.usage) == Usage(0.02, 13_000, 2)
 
 
 def test_a_result_without_figures_does_not_erase_what_was_seen(stream):
     feed(stream, *response("m1"), {"type": "result", "total_cost_usd": 0, "modelUsage": {}})
-    assert stream.usage == Usage(0.008625, 6_500, 1, estimated=True)
+    assert totals(stream.usage) == Usage(0.008625, 6_500, 1, estimated=True)
 
 
 @pytest.mark.parametrize(("models", "usd"), [(("unheard-of", PRICED), None), ((PRICED, "unheard-of"), 0.01725)])
@@ -83,16 +84,16 @@ def test_an_unknown_model_is_never_free(stream, models, usd):
     ],
 )
 def test_a_new_model_is_priced_like_the_newest_of_its_family(stream, model, relative):
-    known = ClaudeStream("claude", Path("/repo"))
+    known = ClaudeStream(Path("/repo"))
     feed(known, *response("m1", model=relative))
     feed(stream, *response("m1", model=model))
-    assert stream.usage == known.usage
+    assert totals(stream.usage) == totals(known.usage)
     assert stream.usage.usd and stream.usage.estimated
 
 
 @pytest.mark.parametrize(("model", "usd"), [("claude-opus-99", 0.015), (PRICED, 0.01725)])
 def test_only_a_listed_price_can_pass_the_budget(model, usd):
-    stream = ClaudeStream("claude", Path("/repo"), budget_usd=0.015)
+    stream = ClaudeStream(Path("/repo"), budget_usd=0.015)
     feed(stream, *response("m1", model=model), *response("m2", model=model))
     assert stream.usage.usd == usd
 
@@ -125,7 +126,7 @@ def test_events_of_another_shape_are_logged_and_passed_over(stream):
         ("max-turns", "crashed", 0.021, 13_000),
         ("sigint", "crashed", 0.0105, 6_500),
         ("error-401", "unavailable", 0, 0),
-        ("error-529", "crashed", 0, 0),
+        ("error-529", "limited", 0, 0),
         ("usage-limit", "limited", 0, 0),
     ],
 )
@@ -133,4 +134,4 @@ def test_recorded_streams(stream, name, ending, usd, tokens):
     lines = shared(f"data/harness-streams/claude-{name}.jsonl").read_text().splitlines()
     assert "not understood" not in "".join(map(stream.read, lines))
     assert (stream.conclusion.ending, stream.usage.usd, stream.usage.tokens) == (ending, usd, tokens)
-    assert stream.conclusion.resets_at == (1798199777 if ending == "limited" else None)
+    assert stream.conclusion.resets_at == (1798199777 if name == "usage-limit" else None)

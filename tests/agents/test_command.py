@@ -5,9 +5,9 @@ import sys
 import msgspec
 import pytest
 
-from gatewright.agents import dispatch
-from gatewright.agents.command import CommandStream
-from gatewright.agents.harness import load_harness
+from gatewright.agents.catalogue import load_harness
+from gatewright.agents.dispatch import Watcher, dispatch
+from gatewright.agents.harnesses.command import CommandStream
 from gatewright.core.config import HarnessConfig
 from gatewright.core.reply import Finding, Reply, Usage
 from tests.support.processes import alive, make_launch, make_request, written_pids
@@ -28,7 +28,7 @@ class Agent:
         config = HarnessConfig(command=(sys.executable, "-S", "-c", PRELUDE + script), **config or {})
         harness = load_harness("mine", config, self.root / "checkout")
         callbacks = on_usage or self.usages.append, on_action or self.actions.append
-        return harness.run(make_request(self.root, **request), self.launch, *callbacks)
+        return dispatch(harness, make_request(self.root, **request), self.launch, Watcher(*callbacks))
 
     def stop(self, _):
         self.launch.stop.set()
@@ -138,7 +138,7 @@ sys.stdout.buffer.write(b"x" * {size} + b"\\n\\xff\\xfe\\n" + b'{{"type": "resul
 
 
 def test_a_result_is_accepted_from_an_agent_that_then_lingers(agent, monkeypatch):
-    monkeypatch.setattr(dispatch, "GRACE", 0.1)
+    monkeypatch.setattr("gatewright.agents.dispatch.GRACE", 0.1)
     reply = agent.run("emit('result', verdict='pass'); time.sleep(600)")
     assert (reply.ending, reply.verdict, agent.alive) == ("finished", "pass", [])
 

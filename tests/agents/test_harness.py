@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from gatewright.agents.harness import detect_harness, load_harness
+from gatewright.agents.catalogue import detect_harness, load_harness
+from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.core.config import HarnessConfig
 from gatewright.errors import GatewrightError
 from tests.support.git import write
@@ -24,7 +25,7 @@ def script(path, body):
 
 def run(root, name, config=None, **request):
     harness = load_harness(name, config, root / "checkout")
-    return harness.run(make_request(root, **request), make_launch(root), lambda _: None, lambda _: None)
+    return dispatch(harness, make_request(root, **request), make_launch(root), Watcher())
 
 
 def options(root, config=None, **request):
@@ -34,7 +35,7 @@ def options(root, config=None, **request):
     return dict(zip(argv, [*argv[1:], None], strict=True))
 
 
-@pytest.mark.parametrize(("name", "problem"), [("codex", "not supported in this version"), ("mine", "not defined")])
+@pytest.mark.parametrize(("name", "problem"), [("codx", "Did you mean codex"), ("mine", "not defined")])
 def test_an_unknown_harness_is_refused_with_a_remedy(tmp_path, name, problem):
     with pytest.raises(GatewrightError, match=problem) as caught:
         load_harness(name, None, tmp_path)

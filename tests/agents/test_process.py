@@ -46,7 +46,7 @@ def test_a_command_gives_its_code_and_output_and_adds_to_the_log(launch):
     launch.log.write_text("earlier\n")
     done = run_command(r"cat; printf 'out \377\n'; echo err >&2; exit 3", launch)
     assert done == Exit(3, "exited", "out �\n", "out �\nerr\n")
-    assert launch.log.read_bytes() == b"earlier\nout \xff\nerr\n"
+    assert launch.log.read_text() == "earlier\nout �\nerr\n"
 
 
 def test_a_list_runs_without_a_shell_in_the_given_place_and_environment(launch):

@@ -104,7 +104,7 @@ def test_advice_does_not_move_a_run(project):
     assert (run.status().questions, run.status().spent.usd) == (before.questions, before.spent.usd)
 
 
-@pytest.mark.claude
+@pytest.mark.harnesses
 def test_claude_code_gets_no_tools_and_only_the_labels(desk):
     private = str(desk.folder / desk.write("private.txt", "not for the judge"))
     steps = (

@@ -15,7 +15,7 @@ from tests.support.processes import alive, eventually, written_pids
 from tests.support.project import finished
 from tests.support.shared import shared
 
-pytestmark = pytest.mark.claude
+pytestmark = pytest.mark.harnesses
 
 RUN = ("run", "Make the value good", "--name", "fix", "--harness", "claude")
 # What the pinned CLI reports for one scripted response.

@@ -2,26 +2,13 @@
 
 import json
 
-import pytest
-
+from gatewright.agents.catalogue import load_harness
+from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.agents.environment import child_environment
-from gatewright.agents.harness import load_harness
 from gatewright.core.config import HarnessConfig
+from tests.support.clients import KEY, client
 from tests.support.git import make_repo
 from tests.support.processes import make_launch, make_request
-from tests.support.shared import PROJECT
-
-PACKAGE = "@anthropic-ai/claude-code"
-KEY = "made-up-key"
-
-
-def pinned_claude():
-    version = json.loads((PROJECT / "tests/tools/package.json").read_text())["dependencies"][PACKAGE]
-    # The package's own `bin` is a stub until its install script has run, so this is the platform's binary.
-    for binary in sorted((PROJECT / ".tools/node_modules").glob(f"{PACKAGE}-*/claude")):
-        if json.loads(binary.with_name("package.json").read_text())["version"] == version:
-            return binary
-    pytest.fail(f"Claude Code {version} is not in .tools/. Run `make test-claude`, which installs it.", pytrace=False)
 
 
 def claude_settings(server, scratch, **env):
@@ -39,7 +26,7 @@ def claude_settings(server, scratch, **env):
         "CLAUDE_CODE_TMPDIR": str(temporary),
         "SHELL": "/bin/bash",
     }
-    return {"executable": str(pinned_claude()), "env": defaults | env}
+    return {"executable": client("claude", scratch).executable(), "env": defaults | env}
 
 
 def kept_sessions(scratch):
@@ -62,12 +49,13 @@ class Claude:
         self.workspace = make_repo(root / "workspace", {"a.py": "x = 1\n"})
         self.launch = make_launch(root, env=child_environment(root / "checkout", self.workspace, ()))
         self.env, self.usages, self.actions = {}, [], []
+        self.watcher = Watcher(self.usages.append, self.actions.append)
 
     def run(self, *steps, **request):
         self.server.add(*steps)
         config = HarnessConfig(**claude_settings(self.server, self.scratch, **self.env))
         harness = load_harness("claude", config, self.root / "checkout")
-        return harness.run(make_request(self.root, **request), self.launch, self.usages.append, self.actions.append)
+        return dispatch(harness, make_request(self.root, **request), self.launch, self.watcher)
 
     @property
     def first(self):

@@ -1,4 +1,4 @@
-"""A scripted stand-in for Anthropic's Messages API, on loopback.
+"""A scripted stand-in for a provider's API, on loopback. It speaks Anthropic's unless given another dialect.
 
     with ModelServer(call("Bash", command="pytest"), answer(verdict="pass", summary="Fine", when="critic")) as server:
         ...
@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PATIENCE = 60
+JSON, EVENTS = "application/json", "text/event-stream"
 
 
 class Hold:
@@ -47,6 +48,7 @@ class Step:
     when: str = ""
     repeat: bool = False
     hold: Hold | None = None
+    stalls: bool = False  # the response begins, and never goes on
     tokens: Tokens = Tokens()
     text: str = ""
     tool: str = ""
@@ -91,6 +93,7 @@ def refuse(status, error, message, *, repeat=True, **options):
 class ModelRequest:
     headers: dict
     body: dict
+    path: str = ""
 
     @property
     def text(self):
@@ -112,8 +115,11 @@ class ModelRequest:
 
 
 class ModelServer:
-    def __init__(self, *steps):
+    def __init__(self, *steps, dialect=None):
+        self.dialect = dialect or Anthropic
         self.requests = []
+        self.sent = []  # the tokens of each whole response
+        self.closed = threading.Event()
         self._steps = list(steps)
         self._holds = []
         self._lock = threading.Lock()
@@ -126,6 +132,7 @@ class ModelServer:
         return self
 
     def __exit__(self, *_):
+        self.closed.set()
         for hold in self._holds:
             hold.release()
         self._http.shutdown()
@@ -166,20 +173,24 @@ class ModelServer:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(*self.server.script.dialect.aside(self.path, None))
+
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if self.path.partition("?")[0] != "/v1/messages":
-            return self._send(404, "application/json", "{}")
-        request = ModelRequest({name.lower(): value for name, value in self.headers.items()}, body)
-        step = self.server.script.take(request)
+        script, raw = self.server.script, self.rfile.read(int(self.headers["content-length"]))
+        if not script.dialect.serves(self.path):
+            return self._send(*script.dialect.aside(self.path, raw))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = ModelRequest(headers, json.loads(raw), self.path)
+        step = script.take(request)
         if step.error:
-            error = {"type": "error", "error": {"type": step.error, "message": step.text}}
-            return self._send(step.status, "application/json", json.dumps(error), step.headers)
-        message = _message(step, request)
-        if not body.get("stream"):
-            return self._send(200, "application/json", json.dumps(message))
-        events = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _events(message))
-        return self._send(200, "text/event-stream", events)
+            return self._send(step.status, JSON, json.dumps(script.dialect.error(step)), step.headers)
+        content_type, text = script.dialect.respond(step, request)
+        if not step.stalls:
+            script.sent.append(step.tokens)
+            return self._send(200, content_type, text, step.headers)
+        self._send(200, content_type, ": waiting\n\n", {"content-length": len(text)})
+        return script.closed.wait(PATIENCE)
 
     def _send(self, status, content_type, text, headers=None):
         data = text.encode()
@@ -194,6 +205,34 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Dialect:
+    """A provider's wire format. It also has `serves(path)`, `error(step)` and `respond(step, request)`."""
+
+    @staticmethod
+    def aside(path, body):
+        """The status, content type and text for a request that is not for the model."""
+        return 404, JSON, "{}"
+
+
+class Anthropic(Dialect):
+    @staticmethod
+    def serves(path):
+        return path.partition("?")[0] == "/v1/messages"
+
+    @staticmethod
+    def error(step):
+        return {"type": "error", "error": {"type": step.error, "message": step.text}}
+
+    @staticmethod
+    def respond(step, request):
+        message = _message(step, request)
+        return (EVENTS, server_sent(_events(message))) if request.body.get("stream") else (JSON, json.dumps(message))
+
+
+def server_sent(events):
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
 
 
 def _message(step, request):

@@ -5,9 +5,10 @@ import threading
 import time
 
 import psutil
+from msgspec.structs import replace
 
-from gatewright.agents.harness import Request
 from gatewright.agents.process import Launch
+from gatewright.agents.request import Request
 
 
 def make_launch(root, **changes):
@@ -59,3 +60,8 @@ def alive(pids):
             return False
 
     return [pid for pid in pids if running(pid)]
+
+
+def totals(usage):
+    """Without its shares by model."""
+    return replace(usage, shares=())

@@ -54,6 +54,8 @@ class Project:
     def toml(self, top="", tables="", test=True):
         test = f"test = {json.dumps(self.test_command)}\n" if test else ""
         command = json.dumps(["sh", str(self.stage / "agent")])
+        # The scripts write to the stage and give their process ids, which a sandbox would keep from the test.
+        top = top if "sandbox" in top else f'{top}\nsandbox = "off"'
         return f'harness = "scripted"\n{test}{top}\n[harnesses.scripted]\ncommand = {command}\n{tables}\n'
 
     def configure(self, *args, **options):

@@ -2,117 +2,162 @@
 
 import dataclasses
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from gatewright.agents.environment import inherited
+from gatewright.agents.harness import Harness, Surroundings
 from gatewright.agents.output import Excerpt, Lines, Log, one_line, open_log
 from gatewright.agents.process import Ending, Launch, supervise
-from gatewright.core.config import HarnessConfig
-from gatewright.core.reply import Reply, Usage
+from gatewright.agents.request import Request
+from gatewright.agents.scrubbing import Filter
+from gatewright.agents.stream import Stream
+from gatewright.core.reply import Failure, Reply, Usage, failed
+from gatewright.errors import GatewrightError
 
 GRACE = 3.0  # for an agent to exit after its result
+POLL = 0.02
 
 
-class Stream(ABC):
-    """What one harness's standard output has said so far."""
-
-    usage = Usage()
-    model = ""
-    action = ""
-    conclusion: Reply | None = None  # the agent's own account of how it ended
-    expected_code = 0  # the exit code that goes with that account
-    in_tool_call = False
-    hopeless = False  # waiting longer cannot change the conclusion
-
-    @abstractmethod
-    def read(self, line: str) -> str:
-        """Take in one line, and return what the log should show for it."""
-
-    @abstractmethod
-    def without_result(self) -> Reply:
-        """What it means to exit 0 with no conclusion."""
+@dataclass(frozen=True)
+class Watcher:
+    on_usage: Callable[[Usage], None] = lambda _: None
+    on_action: Callable[[str], None] = lambda _: None
+    on_conversation: Callable[[str], None] = lambda _: None
 
 
-def configured(launch: Launch, config: HarnessConfig, defaults: Mapping[str, str]) -> Launch:
-    # A name that is already in `launch.env` keeps that value, which has been cleaned of the checkout.
-    return dataclasses.replace(launch, env={**defaults, **inherited(config.pass_env), **launch.env, **config.env})
+def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watcher) -> Reply:
+    """Whatever the agent does, the answer is a Reply and its processes are gone."""
+    try:
+        program = harness.require()
+    except GatewrightError as error:
+        return failed("not-installed", str(error))
+    launch = configured(launch, harness)
+    scratch = request.out / ".harness"
+    scratch.mkdir(exist_ok=True)
+    transcripts = harness.footprint(launch.env).transcripts
+    surroundings = Surroundings(
+        workspace=launch.cwd, env=launch.env, scratch=scratch, sandboxed=False, transcripts=transcripts
+    )
+    invocation = harness.invoke(request, surroundings)
+    launch = dataclasses.replace(launch, env={**launch.env, **invocation.env})
+    listener = _Listener(invocation.stream, request.silence, launch, watcher)
+    reply = listener.run([program, *invocation.arguments], invocation.stdin)
+    if reply.failure in ("not-logged-in", "no-credit"):
+        reply = replace(reply, problem=f"{reply.problem}\n{harness.how_to_log_in()}")
+    return launch.scrubber.reply(replace(reply, model=reply.model or harness.model(request) or ""))
 
 
-class Dispatch:
-    def __init__(
-        self, stream: Stream, silence: float, on_usage: Callable[[Usage], None], on_action: Callable[[str], None]
-    ) -> None:
+def configured(launch: Launch, harness: Harness) -> Launch:
+    return dataclasses.replace(launch, env=environment(harness, launch.env))
+
+
+def environment(harness: Harness, base: Mapping[str, str]) -> dict[str, str]:
+    # A name that is already in `base` keeps that value, which has been cleaned of the checkout.
+    passed = inherited((*harness.inherits, *harness.config.pass_env))
+    return {**harness.defaults, **passed, **base, **harness.config.env}
+
+
+class _Listener:
+    def __init__(self, stream: Stream, silence: float, launch: Launch, watcher: Watcher) -> None:
         self._stream = stream
         self._silence = silence
-        self._on_usage = on_usage
-        self._on_action = on_action
-        self._lines = Lines()
+        self._launch = launch
+        self._watcher = watcher
+        self._lines, self._error_lines = Lines(), Lines()
+        self._shown, self._errors = Filter(launch.scrubber), Filter(launch.scrubber)
         self._stderr = Excerpt(head=0, tail=2_000)
-        self._heard_at = self._concluded_at = time.monotonic()
+        self._heard_at = self._concluded_at = self._polled_at = time.monotonic()
+        self._usage, self._action = Usage(), ""
+        self._conversation: str | None = None
+        self._conclusion: Reply | None = None
         self._fell_silent = False
         self._log: Log
 
-    def run(self, argv: Sequence[str], stdin: str, launch: Launch) -> Reply:
-        with open_log(launch.log) as self._log:
-            code, ending = supervise(argv, launch, self, stdin.encode(errors="replace"))
-            self._read(self._lines.finish())
-        return replace(self._reply(code, ending, launch), usage=self._stream.usage, model=self._stream.model)
+    def run(self, argv: list[str], stdin: str) -> Reply:
+        stream = self._stream
+        with open_log(self._launch.log) as self._log:
+            code, ending = supervise(argv, self._launch, self, stdin.encode(errors="replace"))
+            self._read(self._lines.finish(), last=True)
+            self.on_stderr(b"", last=True)
+            stream.poll()
+            self._pass_on()
+        reply = self._reply(code, ending)
+        conversation = reply.conversation or stream.conversation
+        return replace(reply, usage=stream.usage, model=stream.model, conversation=conversation)
 
     def on_stdout(self, data: bytes) -> None:
         self._read(self._lines.add(data))
         self._heard_at = time.monotonic()
 
-    def on_stderr(self, data: bytes) -> None:
-        self._stderr.add(data)
-        self._log.add(data)
+    def on_stderr(self, data: bytes, *, last: bool = False) -> None:
+        scrubbed = self._errors.add(data, last=last)
+        self._stderr.add(scrubbed)
+        self._log.add(scrubbed)
+        for line in [*self._error_lines.add(scrubbed), *(self._error_lines.finish() if last else ())]:
+            self._stream.read_error(line)
+        self._pass_on()
         self._heard_at = time.monotonic()
 
     def has_heard_enough(self) -> bool:
         now = time.monotonic()
+        if now - self._polled_at >= POLL:
+            self._polled_at = now
+            self._stream.poll()
+            self._pass_on()
         if self._stream.conclusion:
             return self._stream.hopeless or now - self._concluded_at > GRACE
         self._fell_silent = not self._stream.in_tool_call and now - self._heard_at > self._silence
         return self._fell_silent
 
-    def _read(self, lines: list[str]) -> None:
-        stream = self._stream
-        action, conclusion = stream.action, stream.conclusion
+    def _read(self, lines: list[str], *, last: bool = False) -> None:
         shown = []
         for line in lines:
-            usage = stream.usage
-            shown.append(stream.read(line))
-            if stream.usage != usage:
-                self._on_usage(stream.usage)
-        self._log.add("".join(shown).encode(errors="replace"))
-        if stream.conclusion is not conclusion:
-            self._concluded_at = time.monotonic()
-        if stream.action != action:
-            self._on_action(one_line(stream.action))
+            # Masked before it is read, since a secret that has been cut short could not be found again.
+            shown.append(self._stream.read(self._launch.scrubber.mask(line)))
+            if self._stream.usage is not self._usage:
+                self._pass_on()
+        self._log.add(self._shown.add("".join(shown).encode(errors="replace"), last=last))
+        self._pass_on()
 
-    def _reply(self, code: int | None, ending: Ending, launch: Launch) -> Reply:
+    def _pass_on(self) -> None:
+        stream = self._stream
+        if stream.conversation and stream.conversation != self._conversation:
+            self._conversation = stream.conversation
+            self._watcher.on_conversation(one_line(stream.conversation, 200))
+        before, self._usage = self._usage, stream.usage
+        if stream.usage != before:
+            self._heard_at = time.monotonic()
+            self._watcher.on_usage(stream.usage)
+        if stream.conclusion is not self._conclusion:
+            self._conclusion, self._concluded_at = stream.conclusion, time.monotonic()
+        if stream.action != self._action:
+            self._action = stream.action
+            self._watcher.on_action(one_line(self._launch.scrubber.text(stream.action)))
+
+    def _reply(self, code: int | None, ending: Ending) -> Reply:
         stream = self._stream
         if stream.conclusion and (stream.conclusion.ending != "finished" or code in (None, 0, stream.expected_code)):
             return stream.conclusion
         if code == 0:
             return stream.without_result()
-        summary = (stream.conclusion or stream.without_result()).summary
+        summary, said = (stream.conclusion or stream.without_result()).summary, self._stderr.text().strip()
         if ending == "stopped" and not self._fell_silent:
             return Reply("interrupted", summary=summary, problem="It was stopped.")
         # An agent that has spent or concluded did start, whatever its exit code suggests.
         if ending == "unstartable" and stream.usage == Usage() and not stream.conclusion:
-            return Reply("unavailable", problem=f"It could not start. {self._stderr.text().strip()}".strip())
-        problem = f"{self._cause(code, launch)} {self._stderr.text().strip()}"
-        return Reply("crashed", summary=summary, problem=problem.strip())
+            return failed("not-installed", f"It could not start. {said}".strip())
+        failure, cause = self._cause(code)
+        return failed(failure, f"{cause} {said}".strip(), summary=summary)
 
-    def _cause(self, code: int | None, launch: Launch) -> str:
+    def _cause(self, code: int | None) -> tuple[Failure, str]:
         if code is not None:
-            return f"It was killed by signal {-code}." if code < 0 else f"It exited with code {code}."
+            return "crash", f"It was killed by signal {-code}." if code < 0 else f"It exited with code {code}."
         if self._fell_silent:
-            return f"It was silent for {_span(self._silence)}."
-        return f"It timed out after {_span(launch.timeout)}."
+            return "silence", f"It was silent for {_span(self._silence)}."
+        return "timeout", f"It timed out after {_span(self._launch.timeout)}."
 
 
 def _span(seconds: float) -> str:

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from gatewright.agents.scrubbing import without_sequences
+
 LOG_HEAD = 4_000_000
 LOG_TAIL = 1_000_000
 LONGEST_LINE = 8_000_000
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 SEARCHED = 1_000_000
 # How test runners and compilers begin to report a failure, and the lines that follow it.
 _FAILURE = re.compile(
@@ -69,7 +70,7 @@ class Digest(Excerpt):
         self._start += data[: SEARCHED - len(self._start)]
 
     def text(self) -> str:
-        middle = _COLOUR.sub("", self._start[self._middle].decode(errors="replace"))
+        middle = self._start[self._middle].decode(errors="replace")
         found = "\n".join(_FAILURE.findall(middle))[: self._failures]
         if not found:
             return super().text()
@@ -137,5 +138,5 @@ def shorten(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = 120) -> str:
     """Text that is safe to show on one line of a terminal."""
-    plain = _COLOUR.sub("", text.lstrip()[: limit * 10])
+    plain = without_sequences(text.lstrip()[: limit * 10])
     return shorten(" ".join("".join(c if c.isprintable() else " " for c in plain).split()), limit)

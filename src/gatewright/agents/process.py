@@ -7,11 +7,12 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal, Protocol
 
 from gatewright.agents.output import Digest, Excerpt, Log, open_log
+from gatewright.agents.scrubbing import Filter, Scrubber
 from gatewright.agents.tree import Tree
 
 TICK = 0.02  # how soon a stop is noticed while nothing is being printed
@@ -30,13 +31,14 @@ class Launch:
     timeout: float  # seconds on the monotonic clock, which stands still while the machine sleeps
     stop: threading.Event
     hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
+    scrubber: Scrubber = field(default_factory=Scrubber)
 
 
 @dataclass(frozen=True)
 class Exit:
     code: int | None  # negative for a signal; None if we ended it, or if there was no process
     ending: Ending
-    stdout: str
+    stdout: str  # as it was printed, secrets and all, so never to be stored
     output: str  # a short excerpt of both streams
 
 
@@ -51,8 +53,9 @@ class Listener(Protocol):
 def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     with open_log(launch.log) as log:
-        capture = _Capture(log)
+        capture = _Capture(log, launch.scrubber)
         code, ending = supervise(argv, launch, capture)
+        capture.finish()
     # Whoever reads this works in another copy, where only a relative path leads to the same file.
     output = capture.output.text().replace(f"file://{launch.cwd}/", "").replace(f"{launch.cwd}/", "")
     return Exit(code, ending, capture.stdout.text(), output)
@@ -126,18 +129,26 @@ def _drain(pipe: IO[bytes], hear: Callable[[bytes], None]) -> None:
 
 
 class _Capture:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, scrubber: Scrubber) -> None:
         self._log = log
+        self._filters = Filter(scrubber), Filter(scrubber)
         self.stdout = Excerpt(head=500_000, tail=500_000)
         self.output = Digest(head=1_500, tail=4_500, failures=4_000)
 
     def on_stdout(self, data: bytes) -> None:
         self.stdout.add(data)
-        self.on_stderr(data)
+        self._keep(self._filters[0].add(data))
 
     def on_stderr(self, data: bytes) -> None:
-        self.output.add(data)
-        self._log.add(data)
+        self._keep(self._filters[1].add(data))
 
     def has_heard_enough(self) -> bool:
         return False
+
+    def finish(self) -> None:
+        for each in self._filters:
+            self._keep(each.add(b"", last=True))
+
+    def _keep(self, data: bytes) -> None:
+        self.output.add(data)
+        self._log.add(data)

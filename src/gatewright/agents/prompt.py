@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gatewright.agents.command import is_protocol
+from gatewright.agents.harnesses.command import is_protocol
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Spec
 from gatewright.core.scope import SETTINGS
@@ -14,6 +14,12 @@ EXCERPT = 24_000  # characters of one exhibit that go into the prompt
 NO_QUESTIONS = (
     "Nobody is watching, so settle what you can by yourself. Only if you cannot go on without the owner's decision, "
     "end with a `question` in your result: everything then waits for their answer, perhaps for hours."
+)
+
+# A conversation is full of paths into a workspace that another agent may now have.
+MOVED = (
+    "Your working directory is now {workspace}, and its files may have changed. "
+    "Do not use any other working directory that this conversation names.\n\n"
 )
 
 

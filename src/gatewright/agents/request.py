@@ -1,6 +1,5 @@
 """One dispatch of an agent, in terms that suit every harness."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,9 +20,6 @@ class Casting:
     skills: tuple[str, ...]
     reads_out: bool = True  # False if the prompt holds all that it may see
 
-    def choose_model(self, harness: str, tiers: Mapping[Tier, str]) -> str | None:
-        return self.model or self.pins.get(harness) or (tiers.get(self.tier) if self.tier else None)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Request(Casting):
@@ -35,9 +31,7 @@ class Request(Casting):
     silence: float  # seconds
     lists_items: bool = False
     gives_score: bool = False
-    remembered: bool = False  # a later dispatch may continue this conversation
+    remembered: bool = False  # a `shared` edge may continue this conversation
+    ephemeral: bool = False  # nothing ever will, so it need not be saved
     continues: str | None = None  # an earlier reply's `conversation`, which must stay as it was
-
-    def name_conversation(self) -> str | None:
-        """A new name even for one that is continued, since two branches may continue it at once."""
-        return str(uuid.uuid4()) if self.remembered else None
+    wants_sandbox: bool = False  # the user has not turned the sandbox off, so use the harness's own where ours is not

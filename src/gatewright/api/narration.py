@@ -48,8 +48,9 @@ def _node_of(event: ev.Event) -> str | None:
 
 def doing(state: State, step: Step) -> str:
     match step.job:
-        case jobs.RunAgent(harness):
-            return f"{'reviewing' if state.shape.agents[step.node].is_critic else 'working'} with {harness}"
+        case jobs.RunAgent(harness, resumes=resumes):
+            work = "reviewing" if state.shape.agents[step.node].is_critic else "working"
+            return f"{work} with {harness}{', where it left off' if resumes else ''}"
         case jobs.RunCheck(check, purpose):
             return f"running `{check.command}`{' on the base' if purpose == 'base' else ''}"
         case jobs.Merge():
@@ -140,6 +141,8 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "note", f"edited by hand, to {candidate.commit[:10]}"
         case ev.Paused() | ev.Resumed() | ev.LandRequested() | ev.Reconfigured():
             return "note", str(event.__struct_config__.tag).replace("-", " ")
+        case ev.Hurried():
+            return "note", "told to try again now"
         case ev.Granted():
             return "note", f"{_person(event.by)} granted: {', '.join(_grants(event))}"
         case ev.VerifyRequested(tip):

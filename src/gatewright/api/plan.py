@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gatewright.agents.harness import load_harness
+from gatewright.agents.catalogue import load_harness
 from gatewright.api import views
 from gatewright.api.status import limit_views
 from gatewright.core import limits
@@ -40,8 +40,9 @@ def _step(state: State, node: Node) -> views.PlannedStep:
         return views.PlannedStep(node=node.id, kind=kind, does=_does(node), then=then)
     config = state.spec.config
     name = config.harness_of(agent)
-    cast = casting(config, agent)
-    model, tools = load_harness(name, config.harnesses.get(name), Path(state.spec.checkout)).describe(cast)
+    harness = load_harness(name, config.harnesses.get(name), Path(state.spec.checkout))
+    cast = casting(config, agent, name)
+    model, tools = harness.model(cast), harness.tools(cast)
     return views.PlannedStep(
         node=node.id, kind=kind, does=_does(node), then=then, harness=name, model=model, effort=cast.effort, tools=tools
     )

@@ -95,7 +95,7 @@ def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], N
 
 def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     """Write gatewright.toml from what is detected."""
-    from gatewright.agents.harness import detect_harness
+    from gatewright.agents.catalogue import detect_harness
     from gatewright.inputs.config_template import render_config
     from gatewright.inputs.detect import detect_commands
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from gatewright.api import status, views
+from gatewright.api import costs, status, views
 from gatewright.api.narration import narrate
 from gatewright.core import decisions
 from gatewright.core.events import Event
@@ -86,7 +86,7 @@ class Run:
 
     def cost(self) -> views.Cost:
         with self._history.reading() as state:
-            return status.cost(state)
+            return costs.cost(state)
 
     def log(self, after: int = 0) -> list[views.LogEntry]:
         """What has happened since that position."""
@@ -177,6 +177,14 @@ class Run:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
         by, note, totals = self._site.repo.identity(), text(message), check_limits(limits or {})
         self._decide(lambda state: decisions.resume(state, by, limits=totals, rounds=rounds, note=note))
+
+    def hurry(self) -> None:
+        """Try again now, instead of waiting for a usage limit to reset or an outage to pass."""
+        from gatewright.engine import holds
+
+        require_person(self._site)
+        holds.lift(self._site)
+        self._decide(decisions.hurry)
 
     def reload(self) -> None:
         """Take up gatewright.toml as it is now, apart from the test command and the limits."""

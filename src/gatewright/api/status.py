@@ -10,7 +10,6 @@ from gatewright.api.questions import question_view
 from gatewright.core import branches, evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.events import Question
-from gatewright.core.jobs import RunAgent, is_dispatch
 from gatewright.core.observation import observe
 from gatewright.core.state import State, Step, Tally
 from gatewright.core.tables import conductor, manager
@@ -44,7 +43,7 @@ def status(site: Site, history: History, name: str) -> views.Status:
             reports={
                 report: str(site.folder(name, step) / "reports" / report) for report, step in state.reports.items()
             },
-            spent=_total(state),
+            spent=total(state),
             limits=tuple(limit_views(state)),
             manager=manager(seen.facts).label,
             conductor=conductor(seen.facts).label,
@@ -124,11 +123,11 @@ def limit_views(state: State) -> list[views.Limit]:
     ]
 
 
-def _total(state: State) -> views.Spent:
-    return _spent(state.spent, any(step.estimated for step in state.steps.values()))
+def total(state: State) -> views.Spent:
+    return spent_view(state.spent, any(step.estimated for step in state.steps.values()))
 
 
-def _spent(tally: Tally, estimated: bool) -> views.Spent:
+def spent_view(tally: Tally, estimated: bool) -> views.Spent:
     return views.Spent(
         usd=round(float(tally["usd"]), 6),
         tokens=int(tally["tokens"]),
@@ -137,20 +136,3 @@ def _spent(tally: Tally, estimated: bool) -> views.Spent:
         minutes=round(float(tally["minutes"]), 4),
         estimated=estimated,
     )
-
-
-def cost(state: State) -> views.Cost:
-    charges = [
-        views.Charge(
-            step=step.id,
-            node=step.node,
-            round=step.round,
-            harness=step.job.harness if isinstance(step.job, RunAgent) else None,
-            model=step.model,
-            spent=_spent(step.spent, step.estimated),
-        )
-        for step in state.steps.values()
-        if is_dispatch(step.job)
-    ]
-    flat_rate = limits.is_flat_rate(state)
-    return views.Cost(name=state.spec.name, spent=_total(state), flat_rate=flat_rate, charges=tuple(charges))

@@ -8,6 +8,8 @@ from gatewright.core.observation import Observation
 from gatewright.core.receipt import Receipt
 
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
+Basis = Literal["harness", "prices", "estimate"]
+Grouping = Literal["role", "model", "round"]
 Tone = Literal["start", "good", "bad", "note", "round"]
 
 
@@ -186,6 +188,18 @@ class Change(View, frozen=True, kw_only=True):
     test_configuration: tuple[str, ...]
 
 
+class ModelUse(View, frozen=True, kw_only=True):
+    """Tokens by kind are 0 where the harness gives only their sum."""
+
+    model: str | None
+    usd: float
+    tokens: int
+    input: int = 0  # apart from the cache
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
 class Charge(View, frozen=True, kw_only=True):
     step: int
     node: str
@@ -193,6 +207,22 @@ class Charge(View, frozen=True, kw_only=True):
     harness: str | None
     model: str | None
     spent: Spent
+    role: str | None = None
+    # Where its dollars come from: the harness, the price list or the role's estimate. None for a check.
+    basis: Basis | None = None
+    models: tuple[ModelUse, ...] = ()  # sub-agents' included
+
+
+class Subtotal(View, frozen=True, kw_only=True):
+    name: str
+    usd: float
+    tokens: int
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    dispatches: int
+    estimated: bool
 
 
 class Cost(View, frozen=True, kw_only=True):
@@ -200,6 +230,7 @@ class Cost(View, frozen=True, kw_only=True):
     spent: Spent
     flat_rate: bool  # the dollars are what an API would have charged
     charges: tuple[Charge, ...]
+    by: dict[Grouping, tuple[Subtotal, ...]] = {}
 
 
 class LogEntry(View, frozen=True, kw_only=True):

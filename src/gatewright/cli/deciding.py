@@ -87,6 +87,7 @@ def answer(name: str, option: str, message: str, commit: str | None, question: s
 @options.limit
 @options.note
 @click.option("--reload", is_flag=True, help="Take up gatewright.toml as it is now, apart from `test` and limits.")
+@click.option("--now", is_flag=True, help="Try again at once, instead of waiting for a usage limit to reset.")
 @drives
 def resume(
     name: str,
@@ -95,6 +96,7 @@ def resume(
     limit: tuple[str, ...],
     message: str,
     reload: bool,
+    now: bool,
     **how: Any,
 ) -> None:
     """Go on after an interruption, a pause, a failure or a limit."""
@@ -102,6 +104,8 @@ def resume(
         if reload:
             run.reload()
         run.resume(message, limits=options.limits(budget_usd, limit), rounds=rounds or 0)
+        if now:
+            run.hurry()
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -10,6 +11,9 @@ import gatewright
 from gatewright import Run
 from gatewright.cli import options
 from gatewright.cli.output import FAILED, complain, harmless, print_json
+
+if TYPE_CHECKING:
+    from gatewright.api.views import Grouping
 
 FOLLOW_SECONDS = 0.2
 
@@ -122,13 +126,18 @@ def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
 
 @click.command()
 @options.any_name
+@click.option("--by", type=click.Choice(["role", "model", "round"]), help="Only this breakdown, with tokens by kind.")
 @options.as_json
-def cost(name: str | None, as_json: bool) -> None:
-    """Show what a run has spent, step by step, or what each run has."""
-    costs = [run.cost() for run in ([gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain))]
-    if as_json:
-        print_json(costs[0] if name else {"usd": round(sum(each.spent.usd for each in costs), 6), "runs": costs})
-        return
-    from gatewright.cli import render, tables
+def cost(name: str | None, by: "Grouping | None", as_json: bool) -> None:
+    """Show what a run has spent, or all runs, by role, model and round."""
+    from gatewright.api.costs import breakdown
 
-    render.console().print(tables.charges(costs[0]) if name else tables.costs(costs))
+    costs = [run.cost() for run in ([gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain))]
+    subtotals = breakdown([charge for each in costs for charge in each.charges])
+    if as_json:
+        usd = round(sum(each.spent.usd for each in costs), 6)
+        print_json(costs[0] if name else {"usd": usd, "runs": costs, "by": subtotals})
+        return
+    from gatewright.cli import bills, render
+
+    render.console().print(bills.bill(costs, subtotals, by, of_one=bool(name)))

@@ -8,6 +8,8 @@ from gatewright.graph.document import Agent, Count, Effort, Positive, Tier
 
 Amount = Annotated[float, Meta(ge=0)]
 Span = Annotated[float, Meta(gt=0)]
+Place = Annotated[str, Meta(pattern=r"^(/|~/)", description="a path that starts with / or ~/")]
+Pattern = Annotated[str, Meta(pattern=r"\S", description="a path pattern")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
@@ -32,10 +34,13 @@ class Limits(Section, frozen=True):
 
 
 class Role(Section, frozen=True):
+    """What is set for the agents of one role, of one tier, or at one node."""
+
     harness: str | None = None
     model: str | None = None
     effort: Effort | None = None
     estimate_usd: Span | None = None
+    hidden: tuple[Pattern, ...] = ()
 
 
 class HarnessConfig(Section, frozen=True):
@@ -46,6 +51,10 @@ class HarnessConfig(Section, frozen=True):
     models: dict[Tier, str] = {}
     banned: bool = False
     replacement: str | None = None  # takes over its work while it is banned
+    kind: str | None = None  # the harness that this is another set-up of
+    fallback: str | None = None  # takes over its work while it is at a usage limit
+    readable: tuple[Place, ...] = ()
+    writable: tuple[Place, ...] = ()
 
 
 class Config(Section, frozen=True):
@@ -62,14 +71,46 @@ class Config(Section, frozen=True):
     limits: Limits = Limits()
     roles: dict[str, Role] = {}
     harnesses: dict[str, HarnessConfig] = {}
+    tiers: dict[Tier, Role] = {}
+    nodes: dict[str, Role] = {}
+    hidden: tuple[Pattern, ...] = ()  # from every agent but the critics
+    readable: tuple[Place, ...] = ()
+    writable: tuple[Place, ...] = ()
+    check_network: bool = True
+
+    def tables(self, node: Agent) -> list[Role]:
+        """What applies to the node, the most particular first."""
+        in_graph = Role(harness=node.gatewright.harness)
+        tier = self.tiers.get(node.model.tier) if node.model else None
+        return [table for table in (self.nodes.get(node.id), in_graph, self.roles.get(node.role_name), tier) if table]
 
     def named_harness(self, node: Agent) -> str | None:
-        return node.gatewright.harness or self.roles.get(node.role_name, Role()).harness
+        return next((table.harness for table in self.tables(node) if table.harness), None)
+
+    def model_of(self, node: Agent, harness: str) -> str | None:
+        """A model's name means nothing to a harness that it was not chosen for, such as a replacement."""
+        chosen = self.named_harness(node) or self.harness
+        return next((t.model for t in self.tables(node) if t.model and (t.harness or chosen) == harness), None)
+
+    def effort_of(self, node: Agent) -> Effort | None:
+        tables = (self.nodes.get(node.id), self.roles.get(node.role_name), Role(effort=node.effort), *self.tables(node))
+        return next((table.effort for table in tables if table and table.effort), None)
+
+    def hidden_from(self, node: Agent) -> tuple[str, ...]:
+        own = (pattern for table in self.tables(node) for pattern in table.hidden)
+        return tuple(dict.fromkeys((*(() if node.is_critic else self.hidden), *own)))
 
     def harness_of(self, node: Agent) -> str:
         harness = self.named_harness(node) or self.harness
         assert harness, "a run does not start without one"
         return self.rerouted(harness)
+
+    def in_turn(self, harness: str) -> list[str]:
+        """The harness, and then those that stand in for it at a usage limit."""
+        names = [harness]
+        while (name := self.harnesses.get(names[-1], HarnessConfig()).fallback) and name not in names:
+            names.append(name)
+        return [name for name in dict.fromkeys(map(self.rerouted, names)) if not self.is_banned(name)]
 
     def rerouted(self, harness: str) -> str:
         """The result is still banned if its replacements lead to none that is not."""

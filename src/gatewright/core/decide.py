@@ -30,7 +30,7 @@ from gatewright.core.events import (
 from gatewright.core.facts import facts_of
 from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
-from gatewright.core.state import State, Step, Visit
+from gatewright.core.state import State, Step, Visit, is_turned_away
 from gatewright.core.tables import Facts, conductor
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode
 
@@ -77,7 +77,7 @@ def is_awaited(state: State, report: Report) -> bool:
 def must_stop(state: State, step: Step) -> bool:
     """Whether a step that is under way has to be interrupted."""
     if isinstance(step.job, Wait):
-        return bool(state.paused or state.stopping)
+        return bool(state.paused or state.stopping) or not is_turned_away(state.visits[step.place])
     if state.stopping:
         # A halt on another branch lets an irreversible step finish. Only the person's own word cuts it short.
         return state.stopping.outcome == "cancelled" or not state.shape.is_irreversible(step.node)

@@ -4,7 +4,7 @@ from gatewright.core import events as ev, scope
 from gatewright.core.authority import to_send_back
 from gatewright.core.config import Config, Limits
 from gatewright.core.jobs import Candidate
-from gatewright.core.state import Place, State
+from gatewright.core.state import Place, State, is_turned_away
 from gatewright.errors import GatewrightError
 
 YES_OR_NO = ("gate", "step", "human", "irreversible")  # the questions that `approve` and `reject` answer
@@ -71,6 +71,10 @@ def resume(state: State, by: str, *, limits: Limits, rounds: int, note: str) -> 
     elif note:
         events.append(ev.Noted(note))
     return events + [_answered(question, "retry", by) for question in questions if "retry" in question.options]
+
+
+def hurry(state: State) -> list[ev.Event]:
+    return [ev.Hurried()] if any(map(is_turned_away, state.visits.values())) else []
 
 
 def grant(state: State, granted: ev.Granted) -> list[ev.Event]:

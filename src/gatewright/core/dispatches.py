@@ -2,9 +2,9 @@
 
 import math
 
-from gatewright.core import evidence, limits, moves, petitions, routing, stops
+from gatewright.core import evidence, limits, moves, outages, petitions, routing, stops
 from gatewright.core.events import Arrival, Event, Feedback
-from gatewright.core.jobs import Checked, RunAgent, RunCheck, Wait
+from gatewright.core.jobs import Checked, RunAgent, RunCheck
 from gatewright.core.moves import Proposal
 from gatewright.core.reply import Reply
 from gatewright.core.state import State, Step, Visit
@@ -15,7 +15,6 @@ CRASH_RETRIES = 1
 BOUNCES = 2
 IDLE_RETRIES = 1
 EVIDENCE_RETRIES = 1
-OUTAGES = 12
 
 
 def at_check(state: State, visit: Visit) -> Proposal:
@@ -55,9 +54,11 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
     match reply.ending:
         case "unavailable":
             afresh = ["afresh"] if isinstance(visit.step.job, RunAgent) and visit.step.job.continues else []
-            return moves.blocked(state, visit, "failed", f"{node.id} could not start. {reply.problem}", *afresh)
+            return moves.blocked(state, visit, "failed", f"{node.id} could not start. {_why_not(reply)}", *afresh)
+        case "limited" if reply.failure == "usage-limit":
+            return _dispatch(state, visit, node)
         case "limited" | "offline":
-            return _wait(state, visit, reply)
+            return outages.wait(state, visit, reply.resets_at)
         case "crashed":
             return _crashed(state, visit, node, reply)
     fault = petitions.hear(state, visit, reply) or _idle(state, visit, node, reply)
@@ -74,10 +75,14 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     harness = state.spec.config.harness_of(node)
     if state.spec.config.is_banned(harness):
         return _ask_for_replacement(state, visit, harness)
-    continues = _conversation(state, visit, harness)
-    if continues == "":
+    able = [name for name in state.spec.config.in_turn(harness) if _conversation(state, visit, name) != ""]
+    if not able:
         return moves.halt(visit, f"{node.id} is to continue a conversation, and there is none on its harness.")
-    job = RunAgent(harness, limits.estimate(state, node), limits.usd_left(state, node.id), continues)
+    limited = visit.limited if visit.step else {}
+    if not (harness := next((name for name in able if name not in limited), "")):
+        return outages.wait(state, visit, min(filter(None, limited.values()), default=None))
+    continues, resumes = _conversation(state, visit, harness), outages.cut_short(visit, harness)
+    job = RunAgent(harness, limits.estimate(state, node), limits.usd_left(state, node.id), continues, resumes)
     if bound := limits.shortfall(state, node.id, job):
         # What is reserved for the steps in flight may yet come free.
         return None if state.running and bound.left > 0 else stops.at_limit(state, visit, bound)
@@ -136,13 +141,12 @@ def _ask_person(state: State, visit: Visit, node: Agent) -> Proposal:
     return moves.ask(state, visit, "step", message, options, refusals=tuple({"fail"}.intersection(options)))
 
 
-def _wait(state: State, visit: Visit, reply: Reply) -> Event:
-    if visit.outages >= OUTAGES:
-        message = f"{visit.node} is still turned away after {OUTAGES} waits. {reply.problem}"
-        return moves.blocked(state, visit, "failed", message)
-    # The back-off also covers a reset time that has already passed.
-    back_off = (1 if reply.resets_at else 30) * 2**visit.outages
-    return moves.start(state, visit, Wait(min(back_off, 1800), reply.resets_at))
+def _why_not(reply: Reply) -> str:
+    remedy = (
+        "\nA `shared` edge needs it. If the harness's own folder has moved since it was held, move that back. "
+        "Or answer `afresh`, to go on without it."
+    )
+    return reply.problem + (remedy if reply.failure == "forgotten" else "")
 
 
 def _tries(node: Agent, times: float) -> float:

@@ -187,6 +187,13 @@ class Metered(Tagged, frozen=True, tag="metered"):
     usage: Usage
 
 
+class Conversing(Tagged, frozen=True, tag="conversing"):
+    """The agent has a conversation that can be resumed, should the engine die."""
+
+    step: int
+    conversation: str
+
+
 class Replied(Tagged, frozen=True, tag="replied"):
     """Recorded the moment an agent ends, so that a crash during its snapshot does not pay for it twice."""
 
@@ -245,6 +252,10 @@ class Resumed(Tagged, frozen=True, tag="resumed"):
     pass
 
 
+class Hurried(Tagged, frozen=True, tag="hurried"):
+    """Try again at once, instead of waiting for a usage limit or an outage to pass."""
+
+
 class LandRequested(Tagged, frozen=True, tag="land-requested"):
     by: str
 
@@ -271,7 +282,7 @@ class Granted(Tagged, frozen=True, tag="granted"):
 
 
 Decision = Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping | Reopened
-Report = SettingUp | Metered | Replied | StepFinished
+Report = SettingUp | Metered | Conversing | Replied | StepFinished
 Act = (
     Answered
     | LimitsSet
@@ -280,6 +291,7 @@ Act = (
     | Edited
     | Paused
     | Resumed
+    | Hurried
     | LandRequested
     | Reconfigured
     | VerifyRequested

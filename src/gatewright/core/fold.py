@@ -5,7 +5,7 @@ from typing import assert_never
 from msgspec.structs import asdict, replace
 
 from gatewright.core import authority, events as ev, jobs, ledger, visits
-from gatewright.core.state import Asking, Landing, State, Step, Visit
+from gatewright.core.state import Asking, Landing, State, Step, Visit, is_turned_away
 
 
 def apply(state: State, event: ev.Event) -> None:
@@ -39,6 +39,8 @@ def apply(state: State, event: ev.Event) -> None:
             ledger.pass_time(state, seconds)
         case ev.Metered(step, usage):
             ledger.meter(state.running[step], usage)
+        case ev.Conversing(step, conversation):
+            state.running[step].conversation = conversation
         case ev.Replied(step, reply):
             state.running[step].reply = reply
             ledger.meter(state.running[step], reply.usage)
@@ -61,6 +63,9 @@ def apply(state: State, event: ev.Event) -> None:
             authority.edited(state, event)
         case ev.Paused() | ev.Resumed():
             state.paused = isinstance(event, ev.Paused)
+        case ev.Hurried():
+            for visit in filter(is_turned_away, state.visits.values()):
+                visit.step, visit.limited = None, {}
         case ev.LandRequested():
             authority.land_requested(state, event)
         case ev.VerifyRequested():
@@ -94,7 +99,7 @@ def _repeated(visit: Visit, event: ev.Repeated) -> None:
     if event.cause != "blocked":
         visit.correction = event
     visit.answers.pop(ev.PETITION, None)
-    visit.step = None
+    visit.step, visit.limited = None, {}
     visit.retry = False
 
 
@@ -109,8 +114,9 @@ def _started(state: State, event: ev.StepStarted) -> None:
     if jobs.is_dispatch(step.job):
         ledger.charge(step, "dispatches", 1)
         state.dispatched.add(step.node)
-    if isinstance(step.job, jobs.RunAgent) and state.shape.mends(step.node):
-        state.unheard = False
+    if isinstance(step.job, jobs.RunAgent):
+        visit.step = None  # if that was turned away, this is its fallback
+        state.unheard &= not state.shape.mends(step.node)
 
 
 def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
@@ -146,7 +152,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             state.landed, state.latest, state.verified = step.job.commit, step.candidate, None
             state.landings.append(Landing(step.job.commit, step.candidate, step.node))
         case jobs.Waited():
-            visit.step = None
+            visit.step, visit.limited = None, {}
             visit.outages += 1
         case jobs.HookRefused():
             dossier.hook_refused_at = step.node
@@ -173,6 +179,8 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
         visit.attempt, visit.authorised = step, False
     if reply.ending != "interrupted":
         visit.step = step
+    if reply.failure == "usage-limit" and isinstance(step.job, jobs.RunAgent):
+        visit.limited[step.job.harness] = reply.resets_at
     if reply.ending != "finished":
         return
     state.digests[step.place] = outcome.digest

@@ -37,6 +37,7 @@ class RunAgent(Tagged, frozen=True, tag="agent"):
     estimate_usd: float
     budget_usd: float | None
     continues: str | None = None  # a conversation
+    resumes: str | None = None  # that of its own attempt which was cut short. It does without, if that is gone
 
 
 class RunCheck(Tagged, frozen=True, tag="check"):

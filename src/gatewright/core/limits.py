@@ -38,8 +38,8 @@ def step_limit(state: State, key: str) -> float:
 
 
 def estimate(state: State, node: Agent) -> float:
-    role = state.spec.config.roles.get(node.role_name)
-    return (role and role.estimate_usd) or (EDITING_ESTIMATE_USD if node.edits else READING_ESTIMATE_USD)
+    stated = (table.estimate_usd for table in state.spec.config.tables(node) if table.estimate_usd)
+    return next(stated, EDITING_ESTIMATE_USD if node.edits else READING_ESTIMATE_USD)
 
 
 def is_flat_rate(state: State) -> bool:

@@ -9,6 +9,24 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """A value that is stored in the journal. A field added later needs a default, so that old journals still open."""
 
 
+KINDS = ("input", "output", "cache_read", "cache_write")
+
+
+class Share(Record, frozen=True):
+    """What one model used."""
+
+    model: str
+    input: int = 0  # apart from the cache
+    output: int = 0  # reasoning included
+    cache_read: int = 0
+    cache_write: int = 0
+    usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
 class Usage(Record, frozen=True):
     """The total of one dispatch so far."""
 
@@ -16,6 +34,7 @@ class Usage(Record, frozen=True):
     tokens: int = 0
     turns: int = 0
     estimated: bool = False  # priced by us from tokens, not reported by the harness
+    shares: tuple[Share, ...] = ()  # by model, if the harness tells them apart
 
 
 class Finding(Record, frozen=True):
@@ -27,10 +46,34 @@ Ending = Literal[
     "finished",  # it did its turn, with or without a verdict
     "crashed",  # it failed, ran out of time or fell silent
     "interrupted",  # we stopped it, or it stopped at the budget that we gave it
-    "limited",  # a usage limit: try again at `resets_at`
+    "limited",  # it was turned away: try again later, and not before `resets_at`
     "unavailable",  # not installed, not logged in or out of credit: no retry can help
     "offline",  # it could not reach its provider
 ]
+Failure = Literal[
+    "not-installed",
+    "not-logged-in",
+    "no-credit",
+    "forgotten",  # the conversation that it was to continue is gone
+    "overloaded",  # the provider is, or wants fewer requests for a moment
+    "usage-limit",  # the account's allowance is used up until a reset
+    "offline",
+    "silence",
+    "timeout",
+    "crash",
+]
+ENDINGS: dict[Failure, Ending] = {
+    "not-installed": "unavailable",
+    "not-logged-in": "unavailable",
+    "no-credit": "unavailable",
+    "forgotten": "unavailable",
+    "overloaded": "limited",
+    "usage-limit": "limited",
+    "offline": "offline",
+    "silence": "crashed",
+    "timeout": "crashed",
+    "crash": "crashed",
+}
 
 
 class Reply(Record, frozen=True):
@@ -45,6 +88,11 @@ class Reply(Record, frozen=True):
     model: str = ""
     items: tuple[str, ...] = ()  # pieces of work, for a node that runs once for each
     score: float | None = None  # of progress: higher is better
-    conversation: str | None = None  # the harness's name for it, if it was kept for a `shared` edge
+    conversation: str | None = None  # the harness's name for it, if a later dispatch can continue it
     question: str = ""  # for the person
     scope: tuple[str, ...] = ()  # files and folders that it asks to be allowed to change
+    failure: Failure | None = None  # which, among those with its ending
+
+
+def failed(failure: Failure, problem: str, *, summary: str = "", resets_at: float | None = None) -> Reply:
+    return Reply(ENDINGS[failure], failure=failure, problem=problem, summary=summary, resets_at=resets_at)

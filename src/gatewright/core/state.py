@@ -37,6 +37,7 @@ class Step:
     spent: Tally = field(default_factory=nothing_spent)
     estimated: bool = False
     usage: Usage = field(default_factory=Usage)
+    conversation: str | None = None
     reply: Reply | None = None
     outcome: Outcome | None = None
 
@@ -95,6 +96,7 @@ class Visit:
     afresh: bool = False  # ...without the conversation that it was to continue
     objection: Feedback | None = None  # a person wants the work to go back to its writer
     outages: int = 0
+    limited: dict[str, float | None] = field(default_factory=dict)  # harnesses at a usage limit, and until when
     # Loops whose pass another branch has ended: this one follows it, to a stop's `then` or into the next round.
     follows: dict[str, str | None] = field(default_factory=dict)
 
@@ -126,6 +128,10 @@ class Visit:
     @property
     def back_to(self) -> str | None:
         return next((arrival.back_to for arrival in self.arrivals if arrival.back_to), None)
+
+
+def is_turned_away(visit: Visit) -> bool:
+    return bool(visit.step and visit.step.reply and visit.step.reply.ending in ("limited", "offline"))
 
 
 @dataclass

@@ -1,14 +1,20 @@
 """One dispatch of an agent. Its workspace is claimed from before it starts until its outcome is in the journal."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from gatewright.agents.harness import Request, load_harness
-from gatewright.agents.prompt import write_prompt
+from gatewright.agents.catalogue import load_harness
+from gatewright.agents.dispatch import Watcher, dispatch
+from gatewright.agents.harness import Harness
+from gatewright.agents.process import Launch
+from gatewright.agents.prompt import MOVED, write_prompt
+from gatewright.agents.request import Request
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import Metered, Replied, StepFinished
+from gatewright.core.events import Conversing, Metered, Replied, StepFinished
 from gatewright.core.jobs import Abandoned, RunAgent, Worked
-from gatewright.core.reply import Reply, Usage
-from gatewright.engine import candidates, exhibits, preparation, reports, requests
+from gatewright.core.reply import Reply
+from gatewright.core.state import Step
+from gatewright.engine import candidates, exhibits, holds, preparation, reports, requests, secrecy
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
@@ -21,7 +27,11 @@ class Unsaved(GatewrightError):
 
 def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
     node, spec = briefing.node, order.spec
-    harness = load_harness(job.harness, spec.config.harnesses.get(job.harness), Path(spec.checkout))
+    if held := holds.held_back(order.site, job.harness):
+        order.record(StepFinished(order.step, Worked(held)))
+        return
+    checkout = Path(spec.checkout)
+    harness = load_harness(job.harness, secrecy.harness_config(spec.config, job.harness, checkout), checkout)
     with order.site.pools.acquire("writer" if node.edits else "critic") as workspace:
         # If the change has broken `setup`, the agent is the one to mend it, and a check has said why.
         preparation.prepare(order, workspace, order.candidate.commit)
@@ -32,12 +42,8 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
             raise preparation.Stopped
         workspace.claim(order.owner)
         try:
-            reply = harness.run(
-                request,
-                launch,
-                on_usage=lambda usage: order.record(Metered(order.step, usage)),
-                on_action=lambda action: setattr(order, "action", action),
-            )
+            reply = _converse(order, job, harness, request, launch)
+            holds.note(order.site, job.harness, reply)
             preparation.require_room_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
             order.record(Replied(order.step, reply))
             _finish(order, workspace, reply)
@@ -46,11 +52,31 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
             raise Unsaved(f"The work of {node.id} in {workspace.path} could not be saved: {error}", remedy) from error
 
 
-def recover_agent(order: Order, reply: Reply | None, usage: Usage) -> None:
+def _converse(order: Order, job: RunAgent, harness: Harness, request: Request, launch: Launch) -> Reply:
+    watcher = Watcher(
+        on_usage=lambda usage: order.record(Metered(order.step, usage)),
+        on_action=lambda action: setattr(order, "action", action),
+        on_conversation=lambda conversation: order.record(Conversing(order.step, conversation)),
+    )
+
+    def attempt(continues: str | None) -> Reply:
+        moved = MOVED.format(workspace=launch.cwd) if continues and not harness.config.command else ""
+        return dispatch(harness, replace(request, continues=continues, prompt=moved + request.prompt), launch, watcher)
+
+    if job.resumes:
+        # A kill can leave a conversation in a state that its harness cannot read.
+        reply = attempt(job.resumes)
+        if reply.usage.tokens or reply.failure not in ("forgotten", "crash"):
+            return reply
+    return attempt(job.continues)
+
+
+def recover_agent(order: Order, step: Step) -> None:
     """Finish a dispatch whose engine died: with its reply if that was recorded, and with its edits in any case."""
+    usage = step.usage
     if workspace := order.site.pools.claimed(order.owner):
         with workspace:
-            _finish(order, workspace, reply or Reply("interrupted", usage))
+            _finish(order, workspace, step.reply or Reply("interrupted", usage, conversation=step.conversation))
     elif (order.folder / "log").exists():
         lost = Reply("interrupted", usage, problem="Its workspace is gone, so its edits could not be kept.")
         order.record(StepFinished(order.step, Worked(lost)))
@@ -69,7 +95,7 @@ def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspa
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
     prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace.out, files))
     prompt = prompt.encode(errors="backslashreplace").decode()
-    (order.folder / "prompt.md").write_text(prompt, encoding="utf-8")
+    (order.folder / "prompt.md").write_text(order.scrubber.mask(prompt), encoding="utf-8")
     return requests.request(order, job, briefing, prompt, workspace.out)
 
 
@@ -79,7 +105,8 @@ def _finish(order: Order, workspace: Workspace, reply: Reply) -> None:
     except (GitError, PermissionError) as error:
         # It is the agent's files that are at fault, so trying them again would fail for ever.
         problem = f"Its files could not be saved, and are kept in {workspace.path}: {error}"
-        outcome, saved = Worked(Reply("crashed", reply.usage, problem=candidates.printable([problem])[0])), False
+        crashed = Reply("crashed", reply.usage, problem=candidates.printable([problem])[0], failure="crash")
+        outcome, saved = Worked(crashed), False
         workspace.claim(f"{order.owner}-unsaved")
     order.record(StepFinished(order.step, outcome))
     if saved:

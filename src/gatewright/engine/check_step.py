@@ -69,7 +69,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
     passed = code is not None and holds(job.check.predicate, code, result.stdout)
     if passed and (missing := _missing_captures(order, wanted, [*written, *order.reports, *files])):
         return Checked(False, 1, f"{result.output}\nIt exited 0, but left nothing at {', '.join(missing)}.")
-    items = _items(order, result.stdout) if job.purpose == "node" else ()
+    items = _items(order, order.scrubber.text(result.stdout)) if job.purpose == "node" else ()
     complained = bool(result.output.strip()) and not result.stdout.strip()
     digest = reports.digest(order)
     return Checked(passed, code, result.output, passed and again, tuple(written), digest, items, complained)

@@ -8,8 +8,9 @@ from typing import Any, cast, get_args
 
 from msgspec.structs import replace
 
-from gatewright.agents.harness import detect_harness, load_harness
+from gatewright.agents.catalogue import ALIASES, BUILT_IN, detect_harness, load_harness
 from gatewright.core.config import Config
+from gatewright.engine.secrecy import withheld
 from gatewright.engine.validating import Checkout, examine
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Agent, Graph, RoleName
@@ -23,7 +24,6 @@ from gatewright.patterns import find_pattern
 Document = dict[str, Any]
 GOAL_SLOT = "task"
 TEST_SLOT = "test-command"
-HARNESS_OF_TARGET = {"claude-code": "claude"}
 
 
 def find_graph(graph: str | Path, cwd: Path) -> Path:
@@ -108,9 +108,9 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
     if None in names:
         config = replace(config, harness=config.harness or _default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):
-        if not config.is_banned(name := config.rerouted(name)):
-            require_harness(config, name, root)
-    return config
+        for usable in config.in_turn(name):
+            require_harness(config, usable, root)
+    return withheld(config)
 
 
 def require_harness(config: Config, name: str, root: Path) -> None:
@@ -130,10 +130,10 @@ def _default_harness(config: Config, graph: Graph, root: Path) -> str:
     if len(config.harnesses) == 1:
         return next(iter(config.harnesses))
     if graph.target:
-        return HARNESS_OF_TARGET.get(graph.target.harness, graph.target.harness)
+        return ALIASES.get(graph.target.harness, graph.target.harness)
     if detected := detect_harness(root):
         return detected
     raise GatewrightError(
-        "No harness is set, and Claude Code (`claude`) is not on PATH.",
-        "Install Claude Code, or define a harness under [harnesses] in gatewright.toml and name it with --harness.",
+        f"No harness is set, and none of {', '.join(BUILT_IN)} is on PATH.",
+        "Install one, or define a harness under [harnesses] in gatewright.toml and name it with --harness.",
     )

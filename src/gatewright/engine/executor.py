@@ -51,7 +51,7 @@ def recover(order: Order, step: Step) -> None:
     """Find out what became of a step whose engine died."""
     match step.job:
         case RunAgent():
-            recover_agent(order, step.reply, step.usage)
+            recover_agent(order, step)
         case Land():
             order.record(StepFinished(step.id, landing_step.recover_landing(order, step.job)))
         case _:

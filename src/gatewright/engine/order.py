@@ -2,12 +2,15 @@
 
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
+from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
 from gatewright.core.events import Report
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import Place, State
+from gatewright.engine import secrecy
 from gatewright.engine.site import Site
 
 Record = Callable[[Report], None]
@@ -30,6 +33,10 @@ class Order:
         self.snapshot_bytes = int(2**20 * limits.step_limit(state, "snapshot_mb"))
         self.stop = threading.Event()
         self.action = ""  # the latest thing it did, for people to watch
+
+    @cached_property
+    def scrubber(self) -> Scrubber:
+        return secrecy.scrubber(self.spec.config, Path(self.spec.checkout))
 
     @property
     def owner(self) -> str:

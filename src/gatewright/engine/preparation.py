@@ -85,4 +85,5 @@ def launch(order: Order, workspace: Workspace, **variables: str) -> Launch:
         **variables,
     }
     order.folder.mkdir(parents=True, exist_ok=True)
-    return Launch(workspace.path, env, order.folder / "log", order.timeout, order.stop, hold=(workspace.lock_fd,))
+    log = order.folder / "log"
+    return Launch(workspace.path, env, log, order.timeout, order.stop, (workspace.lock_fd,), order.scrubber)

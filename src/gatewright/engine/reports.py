@@ -17,7 +17,7 @@ def hand_over(order: Order, names: Iterable[str], folder: Path) -> None:
     """They are dated 1970, which is how one that is handed back untouched is told from a new one."""
     for name in names:
         remove(folder, name)
-        _copy(order.report(name), folder / name)
+        _copy(order, order.report(name), folder / name)
         for file in files_of(folder / name):
             os.utime(file, (0, 0))
 
@@ -25,12 +25,12 @@ def hand_over(order: Order, names: Iterable[str], folder: Path) -> None:
 def hand_back(order: Order, drafts: Iterable[str], folder: Path) -> None:
     """What an interrupted attempt had written still counts."""
     for name in drafts:
-        _copy(order.report(name), folder / declared_name(name))
+        _copy(order, order.report(name), folder / declared_name(name))
 
 
 def keep(order: Order, folder: Path, name: str) -> bool:
     """Store `name` from the folder as this step's report, if the step wrote it."""
-    return _is_new(folder, name) and _copy(folder / name, _stored(order, name))
+    return _is_new(folder, name) and _copy(order, folder / name, _stored(order, name))
 
 
 def _is_new(folder: Path, name: str) -> bool:
@@ -61,7 +61,7 @@ def collect(order: Order, workspace: Workspace) -> tuple[str, ...]:
     for name in names:
         if (name in loose or name in overwritten) and _is_new(workspace.path, name):
             if name.endswith("/") and _inside(workspace.out, name):
-                _copy(workspace.out / name, _stored(order, name))  # earlier rounds' files, to which it has added
+                _copy(order, workspace.out / name, _stored(order, name))  # earlier rounds' files, to which it has added
             keep(order, workspace.path, name)
             remove(workspace.out, name)  # or a repeat would take that one instead
         else:
@@ -132,13 +132,14 @@ def _inside(folder: Path, name: str) -> bool:
     return os.path.realpath(folder / name) == str(folder.resolve() / name)
 
 
-def _copy(source: Path, target: Path) -> bool:
+def _copy(order: Order, source: Path, target: Path) -> bool:
     files = list(files_of(source))
     for file in files:
         copy = target / file.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("rb") as reader, copy.open("wb") as writer:
-            shutil.copyfileobj(reader, writer)
+        content = order.scrubber.mask_bytes(file.read_bytes())
+        with copy.open("wb") as writer:
+            writer.write(content)
             writer.flush()
             os.fsync(writer.fileno())  # before the event that names it
     return bool(files)

@@ -4,22 +4,20 @@ from pathlib import Path
 
 from gatewright.agents.request import Casting, Request
 from gatewright.core.briefing import Briefing
-from gatewright.core.config import Config, Role
+from gatewright.core.config import Config
 from gatewright.core.jobs import RunAgent
 from gatewright.engine.order import Order
 from gatewright.graph.document import Agent
 
 
-def casting(config: Config, node: Agent) -> Casting:
-    role = config.roles.get(node.role_name, Role())
-    rerouted = config.is_banned(config.named_harness(node) or config.harness or "")
+def casting(config: Config, node: Agent, harness: str) -> Casting:
     return Casting(
         capabilities=node.capabilities,
         isolated=node.is_critic,
         tier=node.model.tier if node.model else None,
         pins=node.model.pin if node.model else {},
-        model=None if rerouted else role.model,  # its replacement would not know the name
-        effort=role.effort or node.effort,
+        model=config.model_of(node, harness),
+        effort=config.effort_of(node),
         skills=node.skills,
     )
 
@@ -27,7 +25,7 @@ def casting(config: Config, node: Agent) -> Casting:
 def request(order: Order, job: RunAgent, briefing: Briefing, prompt: str, out: Path) -> Request:
     shared = [edge for edge in order.shape.graph.edges if edge.isolation == "shared"]
     return Request(
-        **vars(casting(order.spec.config, briefing.node)),
+        **vars(casting(order.spec.config, briefing.node, job.harness)),
         prompt=prompt,
         out=out,
         verdicts=briefing.verdicts,
@@ -37,5 +35,5 @@ def request(order: Order, job: RunAgent, briefing: Briefing, prompt: str, out: P
         lists_items=bool(briefing.spreads_to),
         gives_score=briefing.metric is not None,
         remembered=any(order.node in (edge.source, edge.to) for edge in shared),
-        continues=job.continues,
+        wants_sandbox=order.spec.config.sandbox != "off",
     )

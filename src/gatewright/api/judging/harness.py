@@ -4,15 +4,18 @@ import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gatewright.agents.catalogue import load_harness
+from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.agents.environment import child_environment
-from gatewright.agents.harness import Request, load_harness
 from gatewright.agents.process import Launch
+from gatewright.agents.request import Request
 from gatewright.api.judging.adviser import BadAnswer
 from gatewright.api.judging.prompt import write_prompt
 from gatewright.api.judging.settings import ROLE, Settings
 from gatewright.api.judging.views import Advice, Bill, NoAnswer
 from gatewright.core.limits import READING_ESTIMATE_USD
 from gatewright.core.reply import Reply, Usage
+from gatewright.engine import secrecy
 from gatewright.errors import GatewrightError
 from gatewright.graph.wording import listed, shown
 from gatewright.inputs.choices import Choice
@@ -64,13 +67,14 @@ class HarnessAdviser:
             verdict_required=True,
             budget_usd=left,
             silence=float("inf"),
+            ephemeral=True,
         )
 
         def meter(usage: Usage) -> None:
             if (usage.usd or 0) > left:
                 launch.stop.set()
 
-        return harness.run(request, launch, meter, on_action=lambda _: None)
+        return dispatch(harness, request, launch, Watcher(on_usage=meter))
 
     def _launch(self, scratch: Path, checkout: Path) -> Launch:
         empty, out = scratch / "empty", scratch / "out"
@@ -79,7 +83,8 @@ class HarnessAdviser:
         told = {"RUN": ROLE, "NODE": ROLE, "ROLE": ROLE, "ROUND": "0", "SLOT": "0", "OUT": str(out)}
         env = child_environment(checkout, empty, self._settings.config.pass_env)
         env |= {f"GATEWRIGHT_{name}": value for name, value in told.items()}
-        return Launch(empty, env, scratch / "log", self._timeout, threading.Event())
+        scrubber = secrecy.scrubber(self._settings.config, checkout)
+        return Launch(empty, env, scratch / "log", self._timeout, threading.Event(), scrubber=scrubber)
 
     def _charge(self, reply: Reply) -> Bill:
         usage = reply.usage

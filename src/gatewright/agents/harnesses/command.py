@@ -1,55 +1,40 @@
 """Any program as an agent: the prompt on stdin, and on stdout a log with `usage`, `result` and `limit` lines in it."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+import uuid
 
 from msgspec.structs import replace
 
-from gatewright.agents.dispatch import Dispatch, Stream, configured
+from gatewright.agents.harness import Harness, Invocation, Surroundings
 from gatewright.agents.output import Excerpt
-from gatewright.agents.process import Launch
-from gatewright.agents.request import Casting, Request
+from gatewright.agents.request import Request
 from gatewright.agents.result import Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.search_path import find_program
-from gatewright.core.config import HarnessConfig
-from gatewright.core.reply import Reply, Usage
+from gatewright.agents.stream import Stream
+from gatewright.core.reply import Reply, Usage, failed
 from gatewright.errors import GatewrightError
 
 _MEANT_AS_RESULT = re.compile(r'\s*\{\s*"type"\s*:\s*"result"')
 
 
-@dataclass(frozen=True)
-class CommandHarness:
-    name: str
-    config: HarnessConfig
-    checkout: Path
+class CommandHarness(Harness):
+    title = "A command"
+    program = ""
 
-    def require(self) -> None:
-        self._program()
-
-    def describe(self, casting: Casting) -> tuple[str | None, tuple[str, ...]]:
-        return casting.choose_model(self.name, self.config.models), tuple(sorted(casting.capabilities))
-
-    def run(
-        self, request: Request, launch: Launch, on_usage: Callable[[Usage], None], on_action: Callable[[str], None]
-    ) -> Reply:
-        try:
-            argv = [self._program(), *self.config.command[1:]]
-        except GatewrightError as error:
-            return Reply("unavailable", problem=str(error))
-        dispatch = Dispatch(CommandStream(), request.silence, on_usage, on_action)
-        conversation, model = request.name_conversation(), self.describe(request)[0]
+    def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
+        # A new name even for one that is continued, since two branches may continue it at once.
+        conversation = str(uuid.uuid4()) if request.remembered else None
         told = {
-            "GATEWRIGHT_MODEL": model,
+            "GATEWRIGHT_MODEL": self.model(request),
+            "GATEWRIGHT_EFFORT": request.effort,
             "GATEWRIGHT_CONVERSATION": conversation,
             "GATEWRIGHT_CONTINUES": request.continues,
         }
-        launch = configured(launch, self.config, {name: value for name, value in told.items() if value})
-        return replace(dispatch.run(argv, request.prompt, launch), conversation=conversation, model=model or "")
+        env = {name: value for name, value in told.items() if value and name not in surroundings.env}
+        stream = CommandStream(conversation)
+        return Invocation(arguments=self.config.command[1:], stdin=request.prompt, stream=stream, env=env)
 
-    def _program(self) -> str:
+    def require(self) -> str:
         """Never found in the workspace, where a builder could replace the program that will review its work."""
         if program := find_program(self.config.command[0], self.checkout):
             return program
@@ -60,7 +45,8 @@ class CommandHarness:
 
 
 class CommandStream(Stream):
-    def __init__(self) -> None:
+    def __init__(self, conversation: str | None = None) -> None:
+        self._saved_as = conversation  # nothing says that it has been saved until the command has finished
         self._printed = Excerpt(head=0, tail=4_000)
 
     def read(self, line: str) -> str:
@@ -69,19 +55,20 @@ class CommandStream(Stream):
             case {"type": "usage"}:
                 self.usage = _added(self.usage, event)
             case {"type": "result"}:
-                self.conclusion = read_result(event)
+                self.conclusion = replace(read_result(event), conversation=self._saved_as)
             case {"type": "limit"}:
                 resets_at = figure(event.get("resets_at"))
-                self.conclusion = Reply("limited", problem="It reached a usage limit.", resets_at=resets_at)
+                self.conclusion = failed("usage-limit", "It reached a usage limit.", resets_at=resets_at)
             case _ if _MEANT_AS_RESULT.match(line):
-                self.conclusion = unreadable("the line is not valid JSON, or is too long")
+                garbled = unreadable("the line is not valid JSON, or is too long")
+                self.conclusion = replace(garbled, conversation=self._saved_as)
             case _:
                 self._printed.add(f"{line}\n".encode())
                 self.action = line.strip() or self.action
         return f"{line}\n"
 
     def without_result(self) -> Reply:
-        return Reply("finished", summary=self._printed.text().strip())
+        return Reply("finished", summary=self._printed.text().strip(), conversation=self._saved_as)
 
 
 def is_protocol(line: str) -> bool:

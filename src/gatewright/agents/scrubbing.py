@@ -1,0 +1,106 @@
+"""Keeps secrets and terminal control sequences out of everything that is stored about a step."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+import msgspec
+
+from gatewright.core.reply import Reply
+
+MASK = "[masked]"
+SHORTEST = 6  # masking anything shorter would garble ordinary words and numbers
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|COOKIE|(^|_)(AUTH|PASS|PAT))(_|$)", re.I)
+_SECRET_PART = re.compile(
+    r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@"
+    r"""|(?:key|token|secret|password|authorization)["']?\s*[:=]\s*["']?(?:(?:bearer|basic) )?([^\s"',;&]+)""",
+    re.I,
+)
+_ORDINARY = re.compile(r"[a-z]{0,15}|[\d.]{0,11}|\w+://\S*|.{0,7}")  # a word, a number or an address
+_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
+_UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]{0,2048}\x1b?|[()])?)\Z")
+_CONTROLS = [*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_CONTROL = re.compile(f"[{''.join(map(chr, _CONTROLS))}]")
+_STAND_INS = dict.fromkeys(_CONTROLS, "?") | {ord("\r"): "\n"}
+
+
+def secrets_in(name: str, value: str, *, suspect: bool = False) -> list[str]:
+    """A variable is secret by its name, or holds a login. A `suspect` one is, unless it is plainly something else."""
+    is_path = value.startswith("/") and os.path.lexists(value.partition(os.pathsep)[0])
+    is_secret = _SECRET_NAME.search(name) or (suspect and not _ORDINARY.fullmatch(value))
+    whole = [value.strip(), *(line for line in value.splitlines() if len(line) >= 16)] if is_secret else []
+    parts = [part for match in _SECRET_PART.findall(value) for part in match]
+    return [] if is_path else [text for text in (*whole, *parts, *map(unquote, parts)) if len(text) >= SHORTEST]
+
+
+class Scrubber:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        spellings = {spelling for secret in secrets for spelling in (secret, json.dumps(secret)[1:-1])}
+        self.secrets = sorted(spellings, key=len, reverse=True)  # so that one inside another goes with it
+
+    def mask(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+    def mask_bytes(self, data: bytes) -> bytes:
+        for secret in self.secrets:
+            data = data.replace(secret.encode(errors="surrogateescape"), MASK.encode())
+        return data
+
+    def text(self, text: str) -> str:
+        return self.mask(neutralised(text))  # in this order, since grep colours the middle of a word
+
+    def reply(self, reply: Reply) -> Reply:
+        def scrubbed(value: object) -> object:
+            if isinstance(value, dict):
+                return {key: item if key in ("ending", "failure") else scrubbed(item) for key, item in value.items()}
+            if isinstance(value, list | tuple):
+                return [*map(scrubbed, value)]
+            return self.text(value) if isinstance(value, str) else value
+
+        return msgspec.convert(scrubbed(msgspec.to_builtins(reply)), Reply)
+
+
+class Filter:
+    """Scrubs a stream, holding back only what may be the start of a secret or a sequence."""
+
+    def __init__(self, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._raw = self._plain = ""
+
+    def add(self, data: bytes, *, last: bool = False) -> bytes:
+        raw = self._raw + self._decoder.decode(data, last)
+        unfinished = None if last else _UNFINISHED.search(raw, max(0, len(raw) - 2100))
+        cut = unfinished.start() if unfinished else len(raw)
+        plain, self._raw = self._scrubber.mask(self._plain + neutralised(raw[:cut])), raw[cut:]
+        cut = (
+            len(plain) if last else min((_start_of(each, plain) for each in self._scrubber.secrets), default=len(plain))
+        )
+        self._plain = plain[cut:]
+        return plain[:cut].encode()
+
+
+def neutralised(text: str) -> str:
+    """Text that cannot move the cursor of a terminal that it is printed on, or reorder what is shown."""
+    if not _CONTROL.search(text):
+        return text
+    return without_sequences(text).replace("\r\n", "\n").translate(_STAND_INS)
+
+
+def without_sequences(text: str) -> str:
+    return _SEQUENCE.sub("", text)
+
+
+def _start_of(secret: str, text: str) -> int:
+    """Where the text ends in the first part of the secret, or else its length."""
+    at = max(0, len(text) - len(secret) + 1)
+    while (at := text.find(secret[0], at)) >= 0:
+        if secret.startswith(text[at:]):
+            return at
+        at += 1
+    return len(text)

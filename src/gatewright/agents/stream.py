@@ -1,0 +1,107 @@
+"""What a harness's output has said so far: what it has spent, what it is doing, and how it ended."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from gatewright.agents.output import one_line, shorten
+from gatewright.agents.result import LONGEST_TEXT, Json, parse_object
+from gatewright.core.reply import Failure, Reply, Usage, failed
+
+WORDS: dict[Failure, str] = {
+    "not-logged-in": "was refused",
+    "no-credit": "was refused",
+    "forgotten": "no longer has the conversation to continue",
+    "overloaded": "was turned away by its provider",
+    "usage-limit": "has reached its usage limit",
+    "offline": "could not reach its provider",
+}
+
+
+class Stream(ABC):
+    usage = Usage()
+    model = ""
+    action = ""
+    conversation: str | None = None  # set as soon as a later dispatch could continue it
+    conclusion: Reply | None = None  # the agent's own account of how it ended
+    expected_code = 0  # the exit code that goes with that account
+    in_tool_call = False
+    hopeless = False  # waiting longer cannot change the conclusion
+
+    @abstractmethod
+    def read(self, line: str) -> str:
+        """Take in one line of standard output, and return what the log should show for it."""
+
+    @abstractmethod
+    def without_result(self) -> Reply:
+        """What it means to exit 0 with no conclusion."""
+
+    def read_error(self, line: str) -> None:  # noqa: B027
+        """Take in one line of standard error, which is logged in any case."""
+
+    def poll(self) -> None:  # noqa: B027
+        """Look for news outside the output. Called up to fifty times a second, and once more after the exit."""
+
+
+class EventStream(Stream):
+    """Output that is one JSON object a line."""
+
+    def __init__(self, title: str, workspace: Path) -> None:
+        self.title = title
+        self.said = ""  # its latest words
+        self._workspace = workspace
+        self._calls: set[str] = set()  # the tool calls that have no answer yet
+
+    @abstractmethod
+    def handle(self, event: Json) -> list[str]:
+        """Take in one event, and return its lines for the log."""
+
+    def read(self, line: str) -> str:
+        event = parse_object(line)
+        try:
+            entries = [line] if event is None else self.handle(event)
+        except (AttributeError, LookupError, TypeError):  # another version may give an event another shape
+            entries = [f"[not understood] {shorten(line, 500)}"]
+        return "".join(f"{entry}\n" for entry in entries if entry)
+
+    def without_result(self) -> Reply:
+        return failed("crash", f"{self.title} exited without a result.", summary=self.said)
+
+    def say(self, text: str) -> str:
+        self.said = shorten(text.strip(), LONGEST_TEXT)
+        return self.said
+
+    def begin_call(self, call: str, tool: str, subject: str) -> str:
+        self._calls.add(call)
+        self.in_tool_call = True
+        self.action = f"{tool} {subject.replace(f'{self._workspace}/', '')}".strip()
+        return f"> {shorten(self.action, 2_000)}"
+
+    def end_call(self, call: str, error: str | None = None) -> str:
+        self._calls.discard(call)
+        self.in_tool_call = bool(self._calls)
+        return "" if error is None else f"  failed: {one_line(error, 300)}"
+
+    def conclude(self, reply: Reply) -> list[str]:
+        self.conclusion = reply
+        return [
+            "" if reply.summary == self.said else reply.summary,
+            *(f"{finding.id}: {finding.message}" for finding in reply.findings),
+            reply.problem,
+            f"[{reply.ending}: {reply.verdict}]" if reply.verdict else f"[{reply.ending}]",
+        ]
+
+    def failed(self, failure: Failure, reason: str, resets_at: float | None = None) -> Reply:
+        problem = f"{self.title} {WORDS.get(failure, 'failed')}: {one_line(reason, 500)}"
+        return failed(failure, problem, summary=self.said, resets_at=resets_at)
+
+    def give_up(self, reply: Reply) -> None:
+        """End it now, where it would retry for minutes to no purpose."""
+        self.conclusion, self.hopeless = reply, True
+        if not self.usage.turns:
+            self.usage = Usage(usd=0.0)
+
+
+def failure_of(status: object) -> Failure:
+    """What a provider's HTTP status means, if it says no more."""
+    known: dict[object, Failure] = {401: "not-logged-in", 402: "no-credit", 403: "not-logged-in", 429: "overloaded"}
+    return (known.get(status) or ("overloaded" if status >= 500 else "crash")) if isinstance(status, int) else "crash"

@@ -1,0 +1,73 @@
+"""How what has been spent looks on a screen."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from gatewright import Cost
+from gatewright.api.views import Grouping, Spent, Subtotal
+from gatewright.cli import render
+from gatewright.cli.render import plain
+from gatewright.cli.tables import NO_RUNS, numbers, table_of
+
+BASES = {"harness": "reported", "prices": "price list", "estimate": "estimate", None: ""}
+
+
+def bill(
+    costs: Sequence[Cost], subtotals: Mapping[Grouping, Sequence[Subtotal]], by: Grouping | None, *, of_one: bool
+) -> RenderableType:
+    if not costs:
+        return plain(NO_RUNS)
+    if by:
+        return Group(_by_kind(by, subtotals[by]), *_footnotes(costs))
+    groupings: list[Grouping] = ["role", "model", "round"] if of_one else ["role", "model"]
+    rows = [(f"By {name}", plain(", ".join(map(_brief, subtotals[name])))) for name in groupings if subtotals[name]]
+    return Group(_charges(costs[0]) if of_one else _runs(costs), Text(), render.grid(rows), *_footnotes(costs))
+
+
+def _brief(subtotal: Subtotal) -> str:
+    return f"{subtotal.name} {_dollars(subtotal.usd, subtotal.estimated)}"
+
+
+def _dollars(usd: float, estimated: bool) -> str:
+    return f"{'~' * estimated}${usd:,.2f}"
+
+
+def _spent(spent: Spent) -> list[str]:
+    return [render.duration(spent.minutes * 60), f"{spent.tokens:,}", render.dollars(spent)]
+
+
+def _charges(cost: Cost) -> RenderableType:
+    table = table_of(*numbers("Step", "Round"), "Node", "Agent", *numbers("Time", "Tokens", "Cost"), "")
+    for charge in cost.charges:
+        agent = plain(" ".join(filter(None, [charge.harness, charge.model])))
+        place = str(charge.step), str(charge.round + 1), plain(charge.node)
+        table.add_row(*place, agent, *_spent(charge.spent), plain(BASES[charge.basis], "dim"))
+    table.add_row("", "", "Total", "", *_spent(cost.spent), style="bold")
+    return table
+
+
+def _runs(costs: Sequence[Cost]) -> RenderableType:
+    table = table_of("Run", *numbers("Dispatches", "Time", "Tokens", "Cost"))
+    for cost in costs:
+        table.add_row(plain(cost.name), str(cost.spent.dispatches), *_spent(cost.spent))
+    total = _dollars(sum(cost.spent.usd for cost in costs), any(cost.spent.estimated for cost in costs))
+    table.add_row("Total", "", "", "", total, style="bold")
+    return table
+
+
+def _by_kind(by: Grouping, subtotals: Sequence[Subtotal]) -> RenderableType:
+    table = table_of(by.title(), *numbers("Input", "Cache read", "Cache write", "Output", "Tokens", "Cost"))
+    for each in subtotals:
+        tokens = (each.input, each.cache_read, each.cache_write, each.output, each.tokens)
+        table.add_row(plain(each.name), *(f"{count:,}" for count in tokens), _dollars(each.usd, each.estimated))
+    return table
+
+
+def _footnotes(costs: Sequence[Cost]) -> list[Text]:
+    notes = {
+        "~ is estimated: the harness did not report the cost.": any(cost.spent.estimated for cost in costs),
+        'With usd = "unlimited", dollars are API-equivalent.': any(cost.flat_rate for cost in costs),
+    }
+    return [plain(note, "dim") for note, applies in notes.items() if applies]
