@@ -284,10 +284,11 @@ def test_no_connection_is_offline(claude, env):
     assert (reply.ending, reply.usage.usd) == ("offline", 0)
 
 
-def test_another_api_error_is_a_crash(claude):
-    reply = claude.run(refuse(500, "api_error", "It broke", headers={"x-should-retry": "false"}))
-    assert reply.ending == "crashed"
-    assert "500" in reply.problem
+@pytest.mark.parametrize(("status", "failure"), [(400, "crash"), (500, "overloaded"), (529, "overloaded")])
+def test_other_api_errors_go_by_their_status(claude, status, failure):
+    reply = claude.run(refuse(status, "api_error", "It broke", headers={"x-should-retry": "false"}))
+    assert reply.failure == failure
+    assert str(status) in reply.problem
 
 
 def test_a_passing_api_error_is_outlasted(claude):

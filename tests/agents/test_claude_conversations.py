@@ -36,14 +36,12 @@ def second(tmp_path, server):
 def held(first):
     """A conversation of two responses, which ends in a subfolder of the first workspace and with a pass."""
     steps = call("Bash", command="mkdir deep; cd deep"), answer(verdict="pass", summary="FIRST-WORDS")
-    return first.run(*steps, prompt="FIRST-PROMPT", verdicts=("pass", "fail"), remembered=True).conversation
+    return first.run(*steps, prompt="FIRST-PROMPT", verdicts=("pass", "fail")).conversation
 
 
-def test_a_session_is_kept_only_if_it_is_to_be_remembered(first, tmp_path):
-    assert (first.run(DONE).conversation, kept_sessions(tmp_path)) == (None, {})
-    kept = first.run(DONE, remembered=True).conversation
-    assert first.run(DONE, continues=kept).conversation is None
-    assert list(kept_sessions(tmp_path)) == [kept]
+def test_a_session_is_kept_unless_nothing_can_continue_it(first, tmp_path):
+    assert (first.run(DONE, ephemeral=True).conversation, kept_sessions(tmp_path)) == (None, {})
+    assert [first.run(DONE).conversation] == list(kept_sessions(tmp_path))
 
 
 def test_it_goes_on_in_another_workspace_and_leaves_the_first_alone(first, second, server, held):
@@ -58,13 +56,12 @@ def test_it_goes_on_in_another_workspace_and_leaves_the_first_alone(first, secon
     )
     said = server.requests[-1].text
     assert said.index("FIRST-PROMPT") < said.index("FIRST-WORDS") < said.index("SECOND-PROMPT")
-    assert f"Your working directory is now {second.workspace}," in said
     assert second.failures[-4:] == [False, False, True, True]
     assert (second.workspace / "ran").exists()
 
 
 def test_a_continuation_can_be_continued_once_the_earlier_workspace_and_session_are_gone(first, second, server, held):
-    later = first.run(DONE, prompt="SECOND-PROMPT", continues=held, remembered=True).conversation
+    later = first.run(DONE, prompt="SECOND-PROMPT", continues=held).conversation
     kept_sessions(first.scratch)[held].unlink()
     first.workspace.rename(first.root / "removed")
     assert totals(second.run(DONE, continues=later).usage) == Usage(OPUS, RESPONSE, 1)
@@ -77,7 +74,7 @@ def test_two_branches_continue_it_at_once_without_changing_it_or_hearing_each_ot
     with ThreadPoolExecutor() as pool:
         running = [
             pool.submit(
-                claude.run, answer(summary=name, when=name, hold=hold), prompt=name, continues=held, remembered=True
+                claude.run, answer(summary=name, when=name, hold=hold), prompt=name, continues=held
             )
             for name, (claude, hold) in branches.items()
         ]
@@ -112,7 +109,7 @@ def test_the_earlier_agents_tools_cannot_be_used(second, held):
 
 
 def test_tools_that_the_earlier_agent_lacked_are_offered(first, second, server):
-    planned = first.run(DONE, capabilities=frozenset({"read-files"}), remembered=True).conversation
+    planned = first.run(DONE, capabilities=frozenset({"read-files"})).conversation
     second.run(call("Bash", command="touch ran"), DONE, continues=planned)
     assert {"Bash", "Edit", "Write"} <= server.requests[-1].tools.keys()
     assert (second.workspace / "ran").exists()
@@ -148,6 +145,6 @@ def test_a_continuation_that_is_refused_costs_nothing(second, held):
 def test_a_conversation_that_is_gone_is_unavailable_and_costs_nothing(second, server, held):
     kept_sessions(second.scratch)[held].unlink()
     before = len(server.requests)
-    reply = second.run(DONE, continues=held, remembered=True)
+    reply = second.run(DONE, continues=held)
     assert (reply.ending, reply.usage, len(server.requests)) == ("unavailable", Usage(0), before)
     assert "no longer has the conversation" in reply.problem and held in reply.problem

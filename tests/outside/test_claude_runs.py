@@ -143,7 +143,7 @@ def test_a_builder_continues_the_planners_conversation_and_then_its_own(project,
     assert "THE-PLAN" not in review and "FIRST-TRY" not in review
     assert [charge["usd"] for charge in agents_charges(project)] == [OPUS, 2 * OPUS, 2 * OPUS, OPUS]
     assert project.json("status", "fix")["spent"]["tokens"] == 6 * Tokens().total
-    assert len(kept_sessions(tmp_path)) == 3
+    assert "Your working directory is now" in build and len(kept_sessions(tmp_path)) == 4
 
 
 def test_each_item_gets_a_builder_that_continues_the_planners_conversation(project, model):
@@ -226,7 +226,7 @@ def test_killing_the_engine_during_a_command_loses_nothing_and_leaves_nothing(pr
     project.cli("resume", "fix", code=3)
     project.cli("approve", "fix")
     assert (project.show("early.txt"), project.show("value.txt")) == ("kept", "good")
-    assert "cut short" in model.prompts[1]
+    assert "cut short" in model.requests[1].text
     killed = agents_charges(project)[0]
     assert killed["estimated"] and 0.01 < killed["usd"] < 0.1  # by its tokens, not the role's flat dollar
 
@@ -241,6 +241,6 @@ def test_steering_keeps_the_edits_and_reaches_the_builder_and_the_critic(project
 
     status = json.loads(finished(engine, 3).stdout)
     assert (status["round"], status["questions"][0]["code"]) == (0, "gate")
-    assert ["Use lower case" in prompt for prompt in model.prompts] == [False, True, True]
+    assert ["Use lower case" in request.text for request in model.requests] == [False, False, True, True, True]
     project.cli("approve", "fix")
     assert (project.show("early.txt"), project.show("value.txt")) == ("kept", "good")

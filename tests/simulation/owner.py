@@ -65,6 +65,7 @@ def meddle(world):
         (6, lambda: answer(world, rng.choice(world.asked)) if world.asked else resume(world)),
         (3, lambda: resume(world)),
         (2, lambda: decisions.pause),
+        (1, lambda: decisions.hurry),
         (2, lambda: lambda state: decisions.steer(state, "Another way")),
         (2, lambda: edit(world)),
         (2, lambda: look_back(world)),

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from gatewright.core import events as ev, jobs
 from gatewright.core.evidence import report_name
-from gatewright.core.reply import Finding, Reply, Usage
+from gatewright.core.reply import ENDINGS, Finding, Reply, Usage
 
 RESPONSE_USD = 0.4  # the most that one model response costs
 SECRET = "secret"  # the one protected path
-ENDINGS = ("finished", "crashed", "limited", "offline", "unavailable")
+FAILURES = ("crash", "crash", "usage-limit", "overloaded", "offline", "not-logged-in")
 
 
 class Worker:
@@ -55,8 +55,8 @@ class Worker:
 
     def _agent(self, job):
         node, rng = self.shape.agents[self.step.node], self.rng
-        ending = rng.choice(ENDINGS) if self._chance(0.15) else "finished"
-        ending = "offline" if self.world.asleep else ending
+        failure = "offline" if self.world.asleep else rng.choice(FAILURES) if self._chance(0.12) else None
+        ending = ENDINGS[failure] if failure else "finished"
         usage = Usage()
         self.launched = True
         self.reports = [report_name(report.name, self.step.copy) for report in self.shape.reports(node)]
@@ -70,8 +70,10 @@ class Worker:
                 usd = round((usage.usd or 0) + rng.uniform(0, RESPONSE_USD), 2)
                 usage = Usage(usd, usage.tokens + rng.randint(1, 500), usage.turns + 1)
                 yield ev.Metered(self.step.id, usage)
-        ending = "interrupted" if self.stopped else ending
-        reply = self._reply(node, usage) if ending == "finished" else Reply(ending, usage, problem=ending)
+        if self.stopped:
+            reply = Reply("interrupted", usage, conversation=f"conversation{self.step.id}")
+        else:
+            reply = Reply(ending, usage, problem=ending, failure=failure) if failure else self._reply(node, usage)
         yield ev.Replied(self.step.id, reply)
         return self._worked(reply)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from gatewright.core import decisions, events as ev
 from gatewright.core.briefing import brief
-from gatewright.core.config import Config, Limits
+from gatewright.core.config import Config, HarnessConfig, Limits
 from gatewright.core.decide import decide, is_awaited, must_stop
 from gatewright.core.jobs import RunAgent
 from gatewright.core.observation import observe
@@ -67,7 +67,12 @@ class World:
         limits = rng.choice([Limits(), Limits(), Limits(usd=rng.randint(1, 6)), Limits(dispatches=rng.randint(1, 12))])
         test = rng.choice(["make test", "make test", None])
         config = Config(
-            harness="scripted", test=test, check_parallel=rng.randint(1, 2), limits=limits, protect=(SECRET,)
+            harness="scripted",
+            test=test,
+            check_parallel=rng.randint(1, 2),
+            limits=limits,
+            protect=(SECRET,),
+            harnesses={"scripted": HarnessConfig(fallback=rng.choice([None, "spare"]))},
         )
         land = rng.choice([None, None, True, True, False])
         spec = ev.Spec(

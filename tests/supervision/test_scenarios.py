@@ -2,8 +2,7 @@
 
 Left out, since they need what Gatewright does not have: limits across runs (11.15, 11.50), task files and their
 states (11.10, 12.7, 12.8, 12.11, 12.12), state that is pushed (11.29 to 11.31), scheduled sweeps (11.33), an engine
-that stays up between runs (11.54, 11.55), pull requests (11.58), a web view (11.59), and a retry that continues its
-conversation (11.6). 12.18 is about speed.
+that stays up between runs (11.54, 11.55), pull requests (11.58) and a web view (11.59). 12.18 is about speed.
 """
 
 import re
@@ -15,6 +14,7 @@ SCENARIOS = {
     "11.3 12.13": "nobody_is_paid_to_review_the_same_tree_again a_new_report_is_not_new_work",
     "11.4": "work_that_was_merged_by_hand_does_not_land_again a_name_in_use",
     "11.5 11.35": "a_harness_that_cannot_start_costs_nothing a_failing_setup_is_a_question_and_costs_nothing",
+    "11.6": "an_interrupted_agent_resumes_its_conversation",
     "11.7 11.37": "a_critic_that_dies_is_retried_once a_number_of_repairs_is_a_cap",
     "11.8 11.9": "an_added_round_is_one_round_and_a_pass_in_the_last_counts",
     "11.11 11.38": "a_critics_question_is_not_hidden_behind_its_pass",
