@@ -10,6 +10,7 @@ Amount = Annotated[float, Meta(ge=0)]
 Span = Annotated[float, Meta(gt=0)]
 Place = Annotated[str, Meta(pattern=r"^(/|~/)", description="a path that starts with / or ~/")]
 Pattern = Annotated[str, Meta(pattern=r"\S", description="a path pattern")]
+Sentence = Annotated[str, Meta(pattern=r"\S", description="a sentence")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
@@ -31,6 +32,32 @@ class Limits(Section, frozen=True):
     dispatch_minutes: Span | None = None
     silence_minutes: Span | None = None
     snapshot_mb: Span | None = None
+    attempts: Positive | None = None  # dispatches of agents alone. For a program, of each task
+    # The rest are for programs alone: first what each task gets, then capacities, then what is used up.
+    task_usd: Amount | None = None
+    task_minutes: Amount | None = None
+    task_tokens: Positive | None = None
+    threads: Positive | None = None
+    helpers: Positive | None = None
+    helper_depth: Positive | None = None
+    worktrees: Positive | None = None
+    actions: Positive | None = None
+    cpu_ms: Positive | None = None
+    memory_mib: Positive | None = None
+    disk_mib: Positive | None = None
+    repairs: Positive | None = None
+    retries: Positive | None = None
+
+
+class Team(Section, frozen=True):
+    """Which helpers a task's builder has."""
+
+    mode: Literal["solo", "delegated", "native_collaborative", "cross_provider", "layered_hybrid"] = "solo"
+    max_helpers: Positive = 4
+    max_concurrent: Positive = 2
+    max_depth: Literal[1] = 1
+    max_rounds: Positive = 3
+    criteria: tuple[Sentence, ...] = ()
 
 
 class Role(Section, frozen=True):
@@ -77,6 +104,7 @@ class Config(Section, frozen=True):
     readable: tuple[Place, ...] = ()
     writable: tuple[Place, ...] = ()
     check_network: bool = True
+    team: Team = Team()  # of each task that names none
 
     def tables(self, node: Agent) -> list[Role]:
         """What applies to the node, the most particular first."""

@@ -1,0 +1,1 @@
+"""Where the tasks of a program come from: plan files and Beads."""
