@@ -40,7 +40,8 @@ def draw(
 
 
 def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
-    from gatewright.engine.choice import find_graph, read_graph
+    from gatewright.engine.choice import read_graph
+    from gatewright.patterns import find_graph
 
     site = None if isinstance(subject, Path) or (cwd / subject).is_file() else _site(cwd)
     runs = site.journal.names() if site else []

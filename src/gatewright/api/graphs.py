@@ -14,7 +14,7 @@ from gatewright.graph.json_values import Document
 from gatewright.graph.schema import check_schema, to_graph
 from gatewright.graph.slots import fill_slots, instantiate
 from gatewright.inputs.graph_file import NotJson, read_document
-from gatewright.patterns import built_in, find_pattern
+from gatewright.patterns import built_in, find_graph, find_pattern
 
 if TYPE_CHECKING:
     from gatewright.engine.validating import Checkout
@@ -44,7 +44,6 @@ def validate(
     graph: str | Path, *, cwd: str | Path = ".", complete: bool = False, slots: Mapping[str, str] | None = None
 ) -> Validation:
     """Every problem of a file or a pattern. With `slots`, a template is checked as the graph that they make of it."""
-    from gatewright.engine.choice import find_graph
     from gatewright.engine.validating import examine
 
     try:
@@ -75,7 +74,7 @@ def insert_graph(
     at: str | None = None,
 ) -> str:
     """The text of the host with the fragment in it. Each is a file or a pattern, and neither is changed."""
-    from gatewright.engine.choice import find_graph, read_graph
+    from gatewright.engine.choice import read_graph
     from gatewright.graph.canonical import canonical
     from gatewright.graph.insertion import insert
 

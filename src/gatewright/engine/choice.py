@@ -19,17 +19,10 @@ from gatewright.graph.schema import check_schema
 from gatewright.graph.slots import fill_slots, instantiate, slots_in
 from gatewright.inputs.detect import detect_commands
 from gatewright.inputs.graph_file import read_document
-from gatewright.patterns import find_pattern
 
 Document = dict[str, Any]
 GOAL_SLOT = "task"
 TEST_SLOT = "test-command"
-
-
-def find_graph(graph: str | Path, cwd: Path) -> Path:
-    """A file, or else a built-in pattern."""
-    is_name = isinstance(graph, str) and re.fullmatch(r"[\w -]{1,100}", graph)
-    return find_pattern(str(graph)) if is_name and not (cwd / graph).is_file() else cwd / graph
 
 
 def read_graph(path: Path) -> Document:

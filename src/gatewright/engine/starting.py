@@ -21,6 +21,7 @@ from gatewright.graph.document import Agent, Graph
 from gatewright.graph.shape import Shape
 from gatewright.inputs.config_file import read_config
 from gatewright.inputs.detect import detect_commands
+from gatewright.patterns import find_graph
 from gatewright.repo.repository import Repository
 
 
@@ -112,7 +113,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
         raise GatewrightError("The test command is empty.", "Pass the command that runs the tests: --test CMD")
     config = replace(config, test=options.test or config.test, harness=options.harness or config.harness)
     scope.require_patterns([*options.allow, *config.protect, *config.unprotect], str(root))
-    path = choice.find_graph(options.graph or "default", options.cwd)
+    path = find_graph(options.graph or "default", options.cwd)
     document, goal, config = choice.complete(path, choice.read_graph(path), options.goal, options.slots, config, root)
     files = repo.files(base)
     graph, real, warnings = choice.validate(path, document, root, config.test, files)

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -28,38 +28,38 @@ def read_config(root: Path) -> Config:
     if not path.exists() and not path.is_symlink():
         return Config()
     text = read_text(path)
-    values = _parse(text, path)
+    values = parse_toml(text, path)
     faults = [_advised(fault, values) for fault in find_faults(values, Config)]
     faults += [*_escaping_copies(values), *_garbled_commands(values)]
     if faults:
         placed = [(line_of(fault.path, text), fault) for fault in faults[:MOST_LISTED]]
         placed.sort(key=lambda pair: pair[0] or 0)
-        raise _refusal([(f"{path}:{line}: " if line else f"{path}: ", fault) for line, fault in placed])
+        raise refusal([(f"{path}:{line}: " if line else f"{path}: ", fault) for line, fault in placed])
     return msgspec.convert(plain(values), Config)
 
 
 def check_limits(values: Mapping[str, object]) -> Limits:
     """Limits from Python values, or as typed after `--limit`. None leaves one unset."""
     given = {
-        key.strip().replace("-", "_"): _number_or_word(value) if isinstance(value, str) else value
+        key.strip().replace("-", "_"): number_or_word(value) if isinstance(value, str) else value
         for key, value in values.items()
         if value is not None or key not in Limits.__struct_fields__
     }
     if faults := find_faults(given, Limits):
-        raise _refusal([("The limit ", fault) for fault in faults])
+        raise refusal([("The limit ", fault) for fault in faults])
     return msgspec.convert(plain(given), Limits)
 
 
-def _number_or_word(text: str) -> object:
+def number_or_word(text: str) -> object:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text.strip().removeprefix("$"))
     return text.strip()
 
 
-def _parse(text: str, path: Path) -> dict[str, Any]:
+def parse_toml(text: str, path: Path | str, parse_float: Callable[[str], object] = float) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=parse_float)
     except (ValueError, RecursionError) as error:
         place = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
         where = f"{path}:{place[1]}:{place[2]}" if place else str(path)
@@ -119,7 +119,7 @@ def _garbled_commands(values: dict[str, Any]) -> Iterator[Fault]:
             yield Fault((key,), f"holds the invisible character U+{ord(odd[0]):04X}", "Retype it with plain spaces.")
 
 
-def _refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
+def refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
     """One error that lists each fault after its prefix, with its remedy."""
     sentences = [(f"{prefix}{dotted(fault.path)} {fault.problem}.", fault.remedy) for prefix, fault in faults]
     if len(sentences) == 1:

@@ -1,5 +1,7 @@
 """The built-in graphs, which lie beside this file."""
 
+import re
+from functools import cache
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
@@ -8,10 +10,17 @@ from gatewright.graph.wording import did_you_mean, listed, shown
 SUFFIX = ".grooph.json"
 
 
+@cache
 def built_in() -> dict[str, Path]:
     """Each pattern's file by its name: the default, and then the rest from A to Z."""
     files = {file.name.removesuffix(SUFFIX): file for file in sorted(Path(__file__).parent.glob(f"*{SUFFIX}"))}
     return {"default": files["default"]} | files
+
+
+def find_graph(graph: str | Path, cwd: Path) -> Path:
+    """A file, or else a built-in pattern."""
+    is_name = isinstance(graph, str) and re.fullmatch(r"[\w -]{1,100}", graph)
+    return find_pattern(str(graph)) if is_name and not (cwd / graph).is_file() else cwd / graph
 
 
 def find_pattern(name: str) -> Path:

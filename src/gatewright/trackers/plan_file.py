@@ -1,0 +1,104 @@
+"""A plan: tasks in a YAML, JSON or TOML file."""
+
+import unicodedata
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path, PurePath
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from gatewright.core.config import Section, Sentence
+from gatewright.core.program.backlog import Backlog, Task
+from gatewright.errors import GatewrightError
+from gatewright.graph.faults import Fault, find_faults
+from gatewright.graph.json_values import KeyPath, plain
+from gatewright.graph.wording import shown
+from gatewright.inputs.text import LARGEST_MB, read_text
+from gatewright.trackers.formats import LineOf, parse
+from gatewright.trackers.links import link_faults
+from gatewright.trackers.problems import refuse_any, require_size
+from gatewright.trackers.settings import Name, Settings, setting_faults, task_fields
+from gatewright.trackers.spelling import respelt
+
+SHAPE = "A plan has a title and a list of tasks, each with an id and a goal."
+
+
+class _Entry(Settings, frozen=True):
+    id: Name
+    goal: Sentence
+    title: str = ""
+    needs: tuple[str, ...] = ()
+
+
+class _Plan(Section, frozen=True, kw_only=True):
+    title: str = ""
+    outcome: str = ""
+    defaults: Settings = Settings()
+    tasks: Annotated[tuple[_Entry, ...], Meta(min_length=1)]
+
+
+def read_plan(path: Path) -> Backlog:
+    return parse_plan(read_text(path), str(path), path.absolute().parent)
+
+
+def parse_plan(text: str, origin: str, folder: Path) -> Backlog:
+    """`origin` names the text in messages, and its suffix gives the format. Graph files are found from `folder`."""
+    document, line_of = _document(text, origin)
+
+    def place(path: KeyPath) -> tuple[str, KeyPath]:
+        where = f"{origin}:{line}: " if (line := line_of(path)) else f"{origin}: "
+        match path:
+            case ("tasks", int(index), _, *_) if isinstance(name := document["tasks"][index].get("id"), str):
+                return f"{where}task {shown(name)}: ", path[2:]
+        return where, path
+
+    refuse_any(find_faults(document, _Plan), place)
+    plan = msgspec.convert(plain(document), _Plan)
+    require_size(origin, len(plan.tasks), len(plan.tasks) * len(msgspec.json.encode(plan.defaults)))
+    links = [(_tidy(entry.id), _needs(entry)) for entry in plan.tasks]
+    unlinked = (Fault(("tasks", *fault.path), fault.problem, fault.remedy) for fault in link_faults(links))
+    refuse_any(chain(unlinked, _setting_faults(plan, folder)), place)
+    tasks = (
+        Task(
+            id=name,
+            goal=_tidy(entry.goal),
+            title=_tidy(entry.title),
+            needs=tuple(dict.fromkeys(needs)),
+            **task_fields([plan.defaults, entry], folder),
+        )
+        for entry, (name, needs) in zip(plan.tasks, links, strict=True)
+    )
+    title = _tidy(plan.title) or PurePath(origin).stem
+    return Backlog(title=title, outcome=_tidy(plan.outcome) or title, tasks=tuple(tasks))
+
+
+def _document(text: str, origin: str) -> tuple[dict[str, Any], LineOf]:
+    if len(text) > LARGEST_MB * 2**20:
+        raise GatewrightError(f"{origin} is larger than {LARGEST_MB} MB.", "Split it into several programs.")
+    value, line_of = parse(text.removeprefix("\ufeff"), origin)
+    if not value:
+        raise GatewrightError(f"{origin}:1: the plan is empty.", SHAPE)
+    document = {"tasks": value} if isinstance(value, list) else value
+    if not isinstance(document, dict):
+        raise GatewrightError(f"{origin}:1: this is {shown(value)}, not a plan.", SHAPE)
+    if isinstance(tasks := document.get("tasks"), list):
+        require_size(origin, len(tasks))
+    skipped = 1 if isinstance(value, list) else 0
+    return respelt(document, _Plan), lambda path: line_of(path[skipped:])
+
+
+def _setting_faults(plan: _Plan, folder: Path) -> Iterator[Fault]:
+    yield from setting_faults(plan.defaults, folder, ("defaults",))
+    for index, entry in enumerate(plan.tasks):
+        yield from setting_faults(entry, folder, ("tasks", index))
+
+
+def _needs(entry: _Entry) -> list[str]:
+    """No id holds a comma, so `needs: a, b` can mean only one thing."""
+    return [name for need in entry.needs for name in map(_tidy, need.split(",")) if name]
+
+
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
