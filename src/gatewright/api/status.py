@@ -124,7 +124,7 @@ def limit_views(state: State) -> list[views.Limit]:
 
 
 def total(state: State) -> views.Spent:
-    return spent_view(state.spent, any(step.estimated for step in state.steps.values()))
+    return spent_view(state.spent, state.is_estimated)
 
 
 def spent_view(tally: Tally, estimated: bool) -> views.Spent:

@@ -19,6 +19,10 @@ def answered(state: State, event: ev.Answered) -> None:
     elif event.note:
         state.notes.append(event.note)
     match question.code, event.option:
+        case _ if question.subject.startswith(ev.PROGRAM):
+            pass  # it is for the board
+        case _, "replan" if question.code not in ("gate", "step"):
+            state.replan, visit.retry = f"{question.message}\n{event.note}".strip(), True
         case "gate" | "step" | "human", _:
             _decided(state, visit, question, event)
         case _, "rework":
@@ -111,7 +115,7 @@ def _widen(state: State, patterns: list[str]) -> None:
 def edited(state: State, event: ev.Edited) -> None:
     state.reports.update(dict.fromkeys(event.reports, jobs.PERSON))
     state.lacking = {name: sections for name, sections in state.lacking.items() if name not in event.reports}
-    before = state.candidate
+    before, state.queued, state.berth = state.candidate, None, None
     if not event.stays:
         for other in list(state.visits.values()):
             if all(state.includes(before, head) for head in other.heads):
@@ -157,7 +161,7 @@ def reopen_requested(state: State, event: ev.ReopenRequested) -> None:
         visit = _at_the_tip(state, event.tip) if event.tip else _revive(state, ending.node or "", state.latest)
         reopened(state, visit)
     else:
-        state.ending, state.visits, state.land = None, state.left_off, state.spec.land
+        state.ending, state.visits, state.land, state.replan = None, state.left_off, state.spec.land, ""
     if returned := to_send_back(state, state.visits, ending):
         _object(state, returned, ev.Feedback("The person reopened the work", event.note))
 

@@ -28,7 +28,7 @@ def certify(state: State, candidate: Candidate, commit: str) -> Receipt:
         approved=consent,
         agents=tuple(_agents(state)),
         usd=state.spent["usd"],
-        estimated=any(step.estimated for step in state.steps.values()),
+        estimated=state.is_estimated,
         tokens=int(state.spent["tokens"]),
         dispatches=int(state.spent["dispatches"]),
     )

@@ -28,8 +28,9 @@ from gatewright.core.events import (
     Withdrawn,
 )
 from gatewright.core.facts import facts_of
-from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
+from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Survey, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
+from gatewright.core.program import lead, scheduling
 from gatewright.core.state import State, Step, Visit, is_turned_away
 from gatewright.core.tables import Facts, conductor
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode
@@ -41,13 +42,19 @@ def decide(state: State) -> Event | None:
     if state.landed and not state.afterwards:
         return Ended("succeeded", f"Landed on {state.spec.target} as {state.landed[:10]}.")
     if state.stopping:
-        return None if state.running else state.stopping
+        return None if state.running else lead.wind_up(state, state.board) if state.board else state.stopping
     if not state.visits:
         return Routed(None, "entry", tuple(map(Arrival, state.shape.entries)))
+    if state.board and (lease := scheduling.next_lease(state, state.board)):
+        return lease
     for visit, proposal in proposals(state):
         if event := _admit(state, visit, proposal):
-            return Stopping(event) if isinstance(event, Ended) and state.running else event
+            return Stopping(event) if isinstance(event, Ended) and _has_loose_ends(state, event) else event
     return None
+
+
+def _has_loose_ends(state: State, ending: Ended) -> bool:
+    return bool(state.running or (state.board and ending.outcome != "succeeded"))
 
 
 def proposals(state: State) -> Iterator[tuple[Visit, Event | None]]:
@@ -78,6 +85,10 @@ def must_stop(state: State, step: Step) -> bool:
     """Whether a step that is under way has to be interrupted."""
     if isinstance(step.job, Wait):
         return bool(state.paused or state.stopping) or not is_turned_away(state.visits[step.place])
+    if isinstance(step.job, Survey):
+        return False
+    if state.queued and not state.berth and isinstance(step.job, RunCheck):
+        return True  # it was checking a place in the queue that the task has lost
     if state.stopping:
         # A halt on another branch lets an irreversible step finish. Only the person's own word cuts it short.
         return state.stopping.outcome == "cancelled" or not state.shape.is_irreversible(step.node)
@@ -115,6 +126,8 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
             return guards.unverifiable(state, visit, visit.step.outcome.problem)
         landing = isinstance(visit.step.job, Seal | Land)
         return moves.blocked(state, visit, "landing-blocked" if landing else "failed", visit.step.outcome.problem)
+    if state.board and len(visit.heads) == 1 and lead.has_a_say(state, state.board, visit):
+        return lead.propose(state, state.board, visit)
     if proposal := branches.join(state, visit) or _steer(state, visit):
         return proposal
     match node:
@@ -146,7 +159,12 @@ def _steer(state: State, visit: Visit) -> Event | None:
 
 def _admit(state: State, visit: Visit, proposal: Event | None) -> Event | None:
     standing = state.question_at(visit)
-    if standing and not (isinstance(proposal, Asked) and _same(standing, proposal.question)):
+    # Looking at a program's source answers nothing, unless it finds something.
+    if (
+        standing
+        and not _is_surveying(state, proposal)
+        and not (isinstance(proposal, Asked) and _same(standing, proposal.question))
+    ):
         return Withdrawn(standing.id)
     if proposal is None:
         return None
@@ -156,6 +174,12 @@ def _admit(state: State, visit: Visit, proposal: Event | None) -> Event | None:
         case "ASK" if isinstance(proposal, Asked) and not standing and not _is_asked(state, proposal.question):
             return proposal
     return None
+
+
+def _is_surveying(state: State, proposal: Event | None) -> bool:
+    if proposal:
+        return isinstance(proposal, StepStarted) and isinstance(proposal.job, Survey)
+    return bool(state.board) and not scheduling.is_surveyed(state)
 
 
 def _same(one: Question, other: Question) -> bool:

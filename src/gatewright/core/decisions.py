@@ -45,6 +45,8 @@ def answer(
             return [answered, ev.LimitsSet(question.raise_to)]
         case code, "cancel" if code not in ("gate", "step"):
             return [answered, *cancel(state)]
+        case code, "replan" if code not in ("gate", "step") and state.spec.member:
+            return [answered, *cancel(state)]
         case "banned", replacement:
             return [answered, ev.Granted(by, replacements={question.subject: replacement})]
         case "question", "reply" if not note:
@@ -85,6 +87,8 @@ def grant(state: State, granted: ev.Granted) -> list[ev.Event]:
 
 def verify(state: State, tip: Candidate) -> list[ev.Event]:
     name = state.spec.name
+    if state.spec.member and state.landed:
+        return []  # the target's tip is its program's affair
     # One that a failed verification has reopened, and that has made nothing since, may simply be looked at again.
     is_idle = state.ending or (state.afterwards and not state.dossier(state.latest).refused and not state.stopping)
     if not (state.landed or (state.landings and state.latest.is_empty and is_idle and not state.running)):
@@ -101,6 +105,9 @@ def reopen(state: State, by: str, note: str, tip: Candidate) -> list[ev.Event]:
         _require_open(state)
         remedy = f"Send your note with: gatewright {_way_to_note(state)} {name} -m TEXT"
         raise GatewrightError(f"Run {name} has not ended, so there is nothing to reopen.", remedy)
+    if (member := state.spec.member) and state.ending.outcome == "succeeded" and state.land:
+        remedy = f"Add a task to its source, or send the whole back with `reject` or `reopen` for {member.program}."
+        raise GatewrightError(f"Task {member.task} is finished, and others may have built on it.", remedy)
     if state.ending.outcome != "cancelled" and not to_send_back(state, state.left_off, state.ending):
         raise GatewrightError(f"No step of run {name} has made work that could go back to it.", START_ANOTHER)
     return [ev.ReopenRequested(by, note, tip if state.landed else None)]
@@ -127,7 +134,7 @@ def cancel(state: State) -> list[ev.Event]:
 
 def steer(state: State, note: str) -> list[ev.Event]:
     _require_open(state)
-    if state.questions and not state.running:
+    if state.questions and not state.is_busy:
         # Steering uses no round, so here it would be a way around a cap.
         remedy = f"Send your note with: gatewright {_way_to_note(state)} {state.spec.name} -m TEXT"
         raise GatewrightError(f"Run {state.spec.name} is waiting for an answer, so there is nobody to steer.", remedy)
@@ -145,6 +152,9 @@ def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
     name = state.spec.name
     if state.landed or state.stopping or (state.ending and state.ending.outcome == "cancelled"):
         _require_open(state)
+    if state.board and state.board.unfinished:
+        remedy = f"Edit one of its tasks: gatewright edit {name}.TASK"
+        raise GatewrightError(f"The tasks of {name} have not all landed, so its branch is theirs.", remedy)
     if state.running:
         remedy = f"Let it come to rest first: gatewright pause {name}, then gatewright status {name}"
         raise GatewrightError(f"Run {name} is in the middle of a step.", remedy)

@@ -9,9 +9,24 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from gatewright.core.config import Config, Limits
+from gatewright.core.config import Config, Limits, Team
 from gatewright.core.jobs import Candidate, Job, Outcome, Tagged
-from gatewright.core.reply import Record, Reply, Usage
+from gatewright.core.program.backlog import Source, Task
+from gatewright.core.program.records import Attachment, Berth, Build, Revision, Standing
+from gatewright.core.reply import Record, Reply, Resources, Usage
+
+
+class Membership(Record, frozen=True, kw_only=True):
+    """What makes a run a task of a program."""
+
+    program: str
+    task: str
+    context: str = ""
+    checks: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()  # all that the program may change
+    team: Team = Team()
+    closes_in_file: bool = False  # its commit closes it in the Beads file
+    may_replan: bool = False
 
 
 class Spec(Record, frozen=True, kw_only=True):
@@ -31,6 +46,10 @@ class Spec(Record, frozen=True, kw_only=True):
     commands: tuple[str, ...] = ()  # each `output of CMD` that starts with a real program
     tracked: tuple[str, ...] = ()  # the paths that the graph names and the base has
     warnings: tuple[str, ...] = ()
+    source: Source | None = None  # of its tasks, if it is a program
+    task_graph: str | None = None  # for those that name none
+    slots: dict[str, str] = field(default_factory=dict)  # for their graphs
+    member: Membership | None = None
 
 
 class Feedback(Record, frozen=True):
@@ -81,8 +100,12 @@ QuestionCode = Literal[
     "landing-blocked",
     "question",
     "banned",
+    "base-red",
+    "certification",
+    "plan",
 ]
 PETITION = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
+PROGRAM = "/program"  # how the subject of a question about a program's tasks begins
 
 
 class Question(Record, frozen=True):
@@ -108,7 +131,17 @@ class RunStarted(Tagged, frozen=True, tag="run-started"):
 # What the core decides
 
 Why = Literal[
-    "entry", "edge", "stop", "items", "gathered", "sent-back", "review-again", "reviewed", "steered", "new-message"
+    "entry",
+    "edge",
+    "stop",
+    "items",
+    "gathered",
+    "sent-back",
+    "review-again",
+    "reviewed",
+    "steered",
+    "new-message",
+    "new-tasks",
 ]
 Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked", "answered"]
 
@@ -169,7 +202,66 @@ class Stopping(Tagged, frozen=True, tag="stopping"):
     ending: Ended
 
 
+class RepairAdded(Tagged, frozen=True, tag="repair-added"):
+    task: Task
+
+
+class Leased(Tagged, frozen=True, tag="leased"):
+    """The task may be worked on, until it comes to rest or another engine takes over. Earlier epochs are void."""
+
+    task: str
+    epoch: int
+
+
+class Queued(Tagged, frozen=True, tag="queued"):
+    """A task's work has been accepted, and joins its program's landing queue."""
+
+    candidate: Candidate
+
+
+# What a program and its tasks tell each other
+
+
+class Reported(Tagged, frozen=True, tag="reported"):
+    task: str
+    position: int  # in the task's own events
+    standing: Standing
+
+
+class Placed(Tagged, frozen=True, tag="placed"):
+    berth: Berth | None
+
+
+class Told(Tagged, frozen=True, tag="told"):
+    """The task has heard one more of its program's orders."""
+
+
+class Retasked(Tagged, frozen=True, tag="retasked"):
+    goal: str
+    paths: tuple[str, ...]
+
+
+class Revived(Tagged, frozen=True, tag="revived"):
+    """A task that was cancelled goes on from where it was."""
+
+
 # What the engine reports
+
+
+class Attached(Tagged, frozen=True, tag="attached"):
+    attachment: Attachment
+    revision: Revision | None  # unless an agent has yet to write the plan
+
+
+class Nudged(Tagged, frozen=True, tag="nudged"):
+    """A program's source may have changed."""
+
+    takes_over: bool = False  # a new engine has begun to drive it
+
+
+class Measured(Tagged, frozen=True, tag="measured"):
+    step: int
+    resources: Resources  # the step's total so far
 
 
 class SettingUp(Tagged, frozen=True, tag="setting-up"):
@@ -256,6 +348,12 @@ class Hurried(Tagged, frozen=True, tag="hurried"):
     """Try again at once, instead of waiting for a usage limit or an outage to pass."""
 
 
+class Recertified(Tagged, frozen=True, tag="recertified"):
+    """A program is to go on under the version of Gatewright that is installed now."""
+
+    build: Build
+
+
 class LandRequested(Tagged, frozen=True, tag="land-requested"):
     by: str
 
@@ -281,8 +379,11 @@ class Granted(Tagged, frozen=True, tag="granted"):
     )  # each of these harnesses is banned, in favour of the other
 
 
-Decision = Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping | Reopened
-Report = SettingUp | Metered | Conversing | Replied | StepFinished
+Decision = (
+    Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping | Reopened | RepairAdded | Leased | Queued
+)
+Word = Reported | Placed | Told | Retasked | Revived
+Report = SettingUp | Metered | Measured | Conversing | Replied | StepFinished
 Act = (
     Answered
     | LimitsSet
@@ -292,10 +393,11 @@ Act = (
     | Paused
     | Resumed
     | Hurried
+    | Recertified
     | LandRequested
     | Reconfigured
     | VerifyRequested
     | ReopenRequested
     | Granted
 )
-Event = RunStarted | Decision | Report | Elapsed | Act
+Event = RunStarted | Decision | Word | Report | Elapsed | Attached | Nudged | Act

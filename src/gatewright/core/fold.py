@@ -5,7 +5,8 @@ from typing import assert_never
 from msgspec.structs import asdict, replace
 
 from gatewright.core import authority, events as ev, jobs, ledger, visits
-from gatewright.core.state import Asking, Landing, State, Step, Visit, is_turned_away
+from gatewright.core.program import bookkeeping
+from gatewright.core.state import Asking, Landing, State, Step, Visit, attempt_kind, is_turned_away
 
 
 def apply(state: State, event: ev.Event) -> None:
@@ -74,8 +75,38 @@ def apply(state: State, event: ev.Event) -> None:
             authority.reopen_requested(state, event)
         case ev.Granted():
             authority.granted(state, event)
+        case ev.Measured(step, resources):
+            ledger.measure(state, state.running[step], resources)
+        case ev.Queued() | ev.Placed() | ev.Told() | ev.Retasked() | ev.Revived():
+            _of_a_task(state, event)
+        case ev.Attached() | ev.Nudged() | ev.RepairAdded() | ev.Leased() | ev.Reported() | ev.Recertified():
+            assert state.board
         case _:
             assert_never(event)
+    if state.board:
+        bookkeeping.apply(state, state.board, event)
+
+
+def _of_a_task(state: State, event: ev.Queued | ev.Placed | ev.Told | ev.Retasked | ev.Revived) -> None:
+    match event:
+        case ev.Queued(candidate):
+            state.queued, state.landing_begun = candidate, True
+        case ev.Placed(berth):
+            assert state.queued
+            (visit,) = state.visits.values()
+            if berth and berth.onto != visit.candidate.base and not state.running:
+                visit.heads, visit.step, state.latest, state.rebases = [state.queued], None, state.queued, 0
+            state.berth = berth
+        case ev.Told():
+            state.told += 1
+        case ev.Retasked(goal, paths):
+            state.spec = replace(state.spec, goal=goal, allow=paths)
+            state.notes.append("The task has been rewritten since it began. The goal above is the new one.")
+            state.unheard = True
+            for question in state.questions.values():
+                state.visits[question.node, question.copy].retry = True
+        case ev.Revived():
+            state.ending, state.visits, state.replan = None, state.left_off, ""
 
 
 def _ended(state: State, event: ev.Ended) -> None:
@@ -87,7 +118,7 @@ def _ended(state: State, event: ev.Ended) -> None:
     state.ending, state.stopping, state.afterwards = event, None, None
     state.left_off, state.visits = state.visits, {}
     state.questions.clear()
-    state.paused = False
+    state.paused, state.queued, state.berth = False, None, None
 
 
 def _repeated(visit: Visit, event: ev.Repeated) -> None:
@@ -115,6 +146,7 @@ def _started(state: State, event: ev.StepStarted) -> None:
         ledger.charge(step, "dispatches", 1)
         state.dispatched.add(step.node)
     if isinstance(step.job, jobs.RunAgent):
+        step.kind = attempt_kind(state, visit)
         visit.step = None  # if that was turned away, this is its fallback
         state.unheard &= not state.shape.mends(step.node)
 
@@ -138,6 +170,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
         case jobs.Rebased(candidate, overlap):
             rebased = visits.advance(state, visit, candidate)
             state.rebases += 1
+            state.contested = candidate.conflicts or state.contested
             if not candidate.conflicts:
                 rebased.approval, rebased.rebased_from = (
                     dossier.approval,
@@ -162,6 +195,8 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             visit.step = step
         case jobs.Abandoned():
             dossier.sealed = None
+        case jobs.Surveyed():
+            pass  # it is for the board
         case _:
             assert_never(outcome)
 

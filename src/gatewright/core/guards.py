@@ -2,10 +2,11 @@
 
 from gatewright.core import branches, evidence, moves, routing
 from gatewright.core.certifying import certify
-from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode, Reopened
+from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode, Queued, Reopened
 from gatewright.core.facts import facts_of
 from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
 from gatewright.core.moves import Proposal
+from gatewright.core.program import queue
 from gatewright.core.state import State, Visit
 from gatewright.core.tables import manager
 from gatewright.graph.document import Gate, StopNode
@@ -35,6 +36,8 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
         return routing.go(visit, "gathered", Arrival(other.node))
     if visit.later:
         return routing.go(visit, "gathered", Arrival(stop.id))
+    if (step := queue.step_in_queue(state, visit)) or queue.is_waiting(state):
+        return step
     match manager(facts_of(state, visit.candidate)).label:
         case "REOPEN":
             return _reopen(state, visit)
@@ -86,10 +89,12 @@ def _verify(state: State, visit: Visit, before: Gate | None = None) -> Event | N
 
 def _land(state: State, visit: Visit) -> Proposal:
     candidate = visit.candidate
-    if candidate.is_empty:
+    if queue.has_nothing_to_land(state, visit):
         return Ended("succeeded", "Nothing needed to change, so nothing landed.", visit.node)
     if not state.consent(candidate):
         return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.", visit.node)
+    if state.spec.member and not state.queued:
+        return Queued(candidate)
     if visit.step and isinstance(refusal := visit.step.outcome, HookRefused):
         feedback = Feedback(f"The repository's {refusal.hook} hook refused the commit", refusal.output, visit.step.id)
         return routing.send_back(state, visit, "landing-blocked", [feedback])

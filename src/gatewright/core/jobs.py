@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import field
 
+from gatewright.core.program.records import Attachment, Revision
 from gatewright.core.receipt import Receipt
 from gatewright.core.reply import Record, Reply
 from gatewright.graph.shape import Check
@@ -58,6 +59,18 @@ class Merge(Tagged, frozen=True, tag="merge"):
 class Seal(Tagged, frozen=True, tag="seal"):
     """Build the one commit that would land, or rebase the candidate if the target has moved."""
 
+    onto: str | None = None  # in a queue, in place of the target's tip
+
+
+class Survey(Tagged, frozen=True, tag="survey"):
+    """Bring a program and its surroundings together: read its source, update its tracker, and certify it."""
+
+    close: tuple[str, ...] = ()
+    reopen: tuple[str, ...] = ()
+    recertify: bool = False  # accept what is found
+    catch_up: bool = False  # start from where the target is now
+    winds_up: bool = False
+
 
 class Land(Tagged, frozen=True, tag="land"):
     receipt: Receipt
@@ -74,7 +87,7 @@ class Wait(Tagged, frozen=True, tag="wait"):
     until: float | None = None
 
 
-Job = RunAgent | RunCheck | Merge | Seal | Land | Wait
+Job = RunAgent | RunCheck | Merge | Seal | Land | Wait | Survey
 
 
 def is_dispatch(job: Job) -> bool:
@@ -128,6 +141,16 @@ class Waited(Tagged, frozen=True, tag="waited"):
     pass
 
 
+class Surveyed(Tagged, frozen=True, tag="surveyed"):
+    found: Attachment
+    head: str | None  # of the program's branch
+    revision: Revision | None = None
+    closed: tuple[str, ...] = ()
+    reopened: tuple[str, ...] = ()
+    troubles: tuple[str, ...] = ()
+    candidate: Candidate | None = None  # what the program goes on from, if that is new
+
+
 class Blocked(Tagged, frozen=True, tag="blocked"):
     """The job could not be done, for a reason that is not the work's fault. That is a question, not a result."""
 
@@ -138,4 +161,4 @@ class Abandoned(Tagged, frozen=True, tag="abandoned"):
     """The job was stopped, or overtaken by the target, and left nothing behind."""
 
 
-Outcome = Worked | Checked | Merged | Rebased | HookRefused | Sealed | Landed | Waited | Blocked | Abandoned
+Outcome = Worked | Checked | Merged | Rebased | HookRefused | Sealed | Landed | Waited | Surveyed | Blocked | Abandoned

@@ -1,7 +1,7 @@
 """What each step is charged, to the run and to the loops that it ran in."""
 
 from gatewright.core.jobs import Abandoned, Blocked, Outcome, RunAgent, Wait, Worked
-from gatewright.core.reply import Usage
+from gatewright.core.reply import Resources, Usage
 from gatewright.core.state import State, Step, Tally
 from gatewright.graph.document import Measure
 
@@ -21,10 +21,21 @@ def meter(step: Step, usage: Usage) -> None:
     charge(step, "turns", usage.turns)
 
 
+def measure(state: State, step: Step, resources: Resources) -> None:
+    total, before, step.resources = state.resources, step.resources, resources
+    state.resources = Resources(
+        cpu_ms=total.cpu_ms + resources.cpu_ms - before.cpu_ms,
+        memory_mib=max(total.memory_mib, resources.memory_mib),
+        disk_mib=total.disk_mib + resources.disk_mib - before.disk_mib,
+    )
+
+
 def pass_time(state: State, seconds: float) -> None:
     """Steps that run side by side use the same minutes, and waiting uses none."""
     working = [step for step in state.running.values() if not isinstance(step.job, Wait)]
     accounts = {id(account): account for step in working for account in (step.spent, *step.accounts)}
+    if state.board and state.board.tab.steps > state.board.tab.waits:
+        accounts[id(state.spent)] = state.spent
     for account in accounts.values():
         _add(account, "minutes", seconds / 60)
 

@@ -6,22 +6,25 @@ latest word, and takes the place of both.
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 from gatewright.core.jobs import RunAgent
+from gatewright.core.program.board import Board
 from gatewright.core.state import State, Tally
 from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure, Stop
 
 MEASURES: tuple[Measure, ...] = ("usd", "dispatches", "minutes", "tokens", "turns")
 RUN_DEFAULTS: Tally = {"usd": 20, "dispatches": 40, "minutes": 240}
 STEP_DEFAULTS = {"parallel": 8, "dispatch_minutes": 30.0, "silence_minutes": 10.0, "snapshot_mb": 50.0}
+PROGRAM_DEFAULTS = {"parallel": 4}  # tasks
 EDITING_ESTIMATE_USD = 1.0
 READING_ESTIMATE_USD = 0.5
+SINGULAR = {"dispatches": "dispatch", "retries": "retry"}
+UNITS = {"cpu_ms": "ms of CPU", "memory_mib": "MiB of memory", "disk_mib": "MiB of disk traffic"}
 
 
 @dataclass(frozen=True)
 class Bound:
-    measure: Measure | Literal["rounds"]
+    measure: str  # one of the limits' keys
     limit: float
     spent: float
     loop: str | None = None
@@ -34,7 +37,8 @@ class Bound:
 
 
 def step_limit(state: State, key: str) -> float:
-    return getattr(state.limits, key) or getattr(state.spec.config.limits, key) or STEP_DEFAULTS[key]
+    defaults = STEP_DEFAULTS | PROGRAM_DEFAULTS if state.board else STEP_DEFAULTS
+    return getattr(state.limits, key) or getattr(state.spec.config.limits, key) or defaults[key]
 
 
 def estimate(state: State, node: Agent) -> float:
@@ -52,7 +56,29 @@ def run_bounds(state: State) -> list[Bound]:
     return [Bound(measure, limit, state.spent[measure]) for measure, limit in limits if limit is not None]
 
 
+def attempts(state: State) -> Bound | None:
+    limit = None if state.board else state.limits.attempts or state.spec.config.limits.attempts
+    made = (step.spent["dispatches"] for step in state.steps.values() if isinstance(step.job, RunAgent))
+    return Bound("attempts", limit, sum(made)) if limit else None
+
+
+def _program_limit(state: State, board: Board, measure: Measure) -> float | None:
+    """Unless it is given, the sum of what its tasks may use, and as much again as one for its own agents."""
+    if (total := getattr(state.limits, measure)) is not None:
+        return None if total == "unlimited" else float(total)
+    configured = state.spec.config.limits
+    stated = [getattr(limits, f"task_{measure}", None) for limits in (state.limits, configured)]
+    candidates = (*stated, getattr(configured, measure), RUN_DEFAULTS.get(measure))
+    each = next((limit for limit in candidates if limit is not None), "unlimited")
+    own, their_total = board.own_limits.get(measure, (0, 0))
+    if each == "unlimited" or their_total == math.inf:
+        return None
+    return float(each) * max(board.size - own + bool(state.shape.workers), not own) + their_total
+
+
 def _run_limit(state: State, measure: Measure) -> float | None:
+    if state.board:
+        return _program_limit(state, state.board, measure)
     for limits in (state.limits, state.spec.config.limits):
         if (limit := getattr(limits, measure)) is not None:
             return None if limit == "unlimited" else float(limit)
@@ -119,21 +145,21 @@ def budgets(state: State, node: str) -> list[Bound]:
 
 def usd_left(state: State, node: str) -> float | None:
     left = [bound.left for bound in budgets(state, node) if bound.measure == "usd"]
-    return min(left) - _reserved(state) if left else None
+    return min(left) - reserved(state) if left else None
 
 
 def shortfall(state: State, node: str, job: RunAgent | None = None) -> Bound | None:
     """The first budget that has no room for a dispatch of this node."""
     needed = 0.0
     if job and (state.running or job.harness in state.unmetered):
-        needed = job.estimate_usd + _reserved(state)
+        needed = job.estimate_usd + reserved(state)
     for bound in budgets(state, node):
         too_little = (bound.measure == "usd" and bound.left < needed) or (
             bound.measure == "dispatches" and bound.left < 1
         )
         if bound.left <= 0 or too_little:
             return bound
-    return None
+    return made if job and (made := attempts(state)) and made.left <= 0 else None
 
 
 def overrun(state: State, node: str) -> bool:
@@ -150,7 +176,12 @@ def out_of_time(state: State, node: str) -> Bound | None:
 def worst_case(state: State, measure: Measure) -> float | None:
     """The most that the run can spend unless its owner raises a limit. None if nothing bounds that measure."""
     covered, allotted = allotment(state, measure)
-    in_force = covered and getattr(state.limits, measure) is None and not (measure == "usd" and is_flat_rate(state))
+    in_force = (
+        covered
+        and not state.board
+        and getattr(state.limits, measure) is None
+        and not (measure == "usd" and is_flat_rate(state))
+    )
     totals = [total for total in (_run_limit(state, measure), allotted if in_force else None) if total is not None]
     return min(totals, default=None)
 
@@ -161,7 +192,7 @@ def seconds_left(state: State) -> float:
     return min((60 * b.left for b in bounds if b.measure == "minutes" and b.left >= 0), default=math.inf)
 
 
-def _reserved(state: State) -> float:
+def reserved(state: State) -> float:
     agents = [(step.job, step) for step in state.running.values() if isinstance(step.job, RunAgent)]
     return sum(max(job.estimate_usd - step.spent["usd"], 0) for job, step in agents)
 
@@ -170,4 +201,6 @@ def amount(measure: str, value: float) -> str:
     if measure == "usd":
         return f"${value:,.2f}" if round(value, 2) == value or value >= 0.1 else f"${value:.3f}"
     number = f"{round(value, 2):,.10g}"
-    return f"{number} {measure.removesuffix('es' if measure == 'dispatches' else 's') if value == 1 else measure}"
+    if measure in UNITS:
+        return f"{number} {UNITS[measure]}"
+    return f"{number} {SINGULAR.get(measure, measure[:-1]) if value == 1 else measure}"

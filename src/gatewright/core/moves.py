@@ -78,7 +78,8 @@ def rework(state: State, visit: Visit) -> list[str]:
 
 def ask(state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str], **more: Any) -> Asked:
     # At a gate or a person's step the graph names the options, and "cancel" could be one of them.
-    options = tuple(options) if code in ("gate", "step") else (*options, "cancel")
+    replan = ["replan"] if state.spec.member and state.spec.member.may_replan else []
+    options = tuple(options) if code in ("gate", "step") else (*options, *replan, "cancel")
     commit = visit.candidate.commit
     return Asked(
         Question(f"q{len(state.asked) + 1}", code, visit.node, commit, message, options, copy=visit.copy, **more)

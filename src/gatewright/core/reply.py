@@ -27,6 +27,23 @@ class Share(Record, frozen=True):
         return self.input + self.output + self.cache_read + self.cache_write
 
 
+class Helpers(Record, frozen=True):
+    """The sub-agents that a harness has started by itself."""
+
+    started: int = 0
+    active: int = 0
+    peak: int = 0
+    depth: int = 0
+
+
+class Resources(Record, frozen=True):
+    """What a step's processes have taken of the machine."""
+
+    cpu_ms: int = 0
+    memory_mib: int = 0  # at their peak
+    disk_mib: int = 0  # read and written
+
+
 class Usage(Record, frozen=True):
     """The total of one dispatch so far."""
 
@@ -35,6 +52,7 @@ class Usage(Record, frozen=True):
     turns: int = 0
     estimated: bool = False  # priced by us from tokens, not reported by the harness
     shares: tuple[Share, ...] = ()  # by model, if the harness tells them apart
+    helpers: Helpers = Helpers()
 
 
 class Finding(Record, frozen=True):

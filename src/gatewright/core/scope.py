@@ -19,11 +19,13 @@ SETTINGS = (
     "opencode.json",
     "opencode.jsonc",
 )
+TRACKER = "/.beads/"  # only the engine closes a task
 
 
 def out_of_scope(spec: Spec, paths: Iterable[str]) -> list[str]:
     allow, is_protected = _matcher(spec.allow or ["*"]), _protection(spec)
-    return [path for path in paths if not allow(path) or is_protected(path)]
+    within = _matcher((spec.member and spec.member.within) or ["*"])
+    return [path for path in paths if not (allow(path) and within(path)) or is_protected(path)]
 
 
 def ungranted(spec: Spec, grants: Iterable[str], paths: Iterable[str]) -> tuple[str, ...]:
@@ -44,7 +46,7 @@ def _as_path(pattern: str) -> str:
 
 
 def _protection(spec: Spec) -> Callable[[str], bool]:
-    defaults = (*SETTINGS, *map(literal, spec.guarded))
+    defaults = (*SETTINGS, *([TRACKER] if spec.member else ()), *map(literal, spec.guarded))
     protect, unprotect, by_default = map(_matcher, (spec.config.protect, spec.config.unprotect, defaults))
     return lambda path: protect(path) or (by_default(path) and not unprotect(path))
 

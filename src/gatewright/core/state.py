@@ -7,14 +7,17 @@ from typing import Literal
 from gatewright.core.config import Limits
 from gatewright.core.events import Answered, Arrival, Cause, Ended, Feedback, Progress, Question, Repeated, RunStarted
 from gatewright.core.jobs import Candidate, Checked, Job, Outcome
+from gatewright.core.program.board import Board
+from gatewright.core.program.records import Berth
 from gatewright.core.receipt import Consent
-from gatewright.core.reply import Reply, Usage
+from gatewright.core.reply import Reply, Resources, Usage
 from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Check, Shape
 
 Tally = dict[Measure, float]
 Place = tuple[str, int]  # a node, and which copy of it: 0 unless it runs once for each of a list of items
+AttemptKind = Literal["first", "repair", "retry"]
 
 
 def nothing_spent() -> Tally:
@@ -37,6 +40,8 @@ class Step:
     spent: Tally = field(default_factory=nothing_spent)
     estimated: bool = False
     usage: Usage = field(default_factory=Usage)
+    resources: Resources = field(default_factory=Resources)
+    kind: AttemptKind = "first"
     conversation: str | None = None
     reply: Reply | None = None
     outcome: Outcome | None = None
@@ -81,6 +86,7 @@ class Visit:
     found: Candidate  # before the node's own work, to tell progress from none
     found_message: str
     found_digest: str  # of its reports
+    opened: int = 0  # a position
     begun: bool = False  # and so no longer waiting for other branches to join it
     later: list[tuple[Arrival, Candidate]] = field(default_factory=list)  # what arrived after that
     merged: bool = False
@@ -134,6 +140,14 @@ def is_turned_away(visit: Visit) -> bool:
     return bool(visit.step and visit.step.reply and visit.step.reply.ending in ("limited", "offline"))
 
 
+def attempt_kind(state: "State", visit: Visit) -> AttemptKind:
+    """Of the visit's next dispatch. One that goes on where another was cut short is neither a repair nor a retry."""
+    if last := visit.attempt and visit.attempt.reply:
+        is_answered = visit.correction is not None and visit.correction.cause == "answered"
+        return "retry" if last.ending in ("finished", "crashed") and not is_answered else "first"
+    return "repair" if visit.returned and state.shape.mends(visit.node) else "first"
+
+
 @dataclass
 class Lap:
     """A loop's counters since it was last entered from outside."""
@@ -174,7 +188,9 @@ class State:
         spec = started.spec
         self.position = 1  # of the latest event
         self.spec = spec
-        self.shape = Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked)
+        checks = spec.member.checks if spec.member else ()
+        self.shape = Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked, checks)
+        self.board = Board(self.shape.lead.id) if self.shape.lead else None  # if it is a program
 
         # Where the work is
         self.latest = started.candidate
@@ -193,6 +209,7 @@ class State:
         self.steps: dict[int, Step] = {}
         self.running: dict[int, Step] = {}
         self.spent = nothing_spent()
+        self.resources = Resources()
         self.unmetered: set[str] = set()  # harnesses that finished without a cost, and so cannot be stopped at one
 
         # Evidence
@@ -227,6 +244,21 @@ class State:
         self.landings: list[Landing] = []  # more than one only if it was reopened
         self.verified: Candidate | None = None  # the tip, at the latest `verify` since it landed
         self.afterwards: Literal["verifying", "reopened"] | None = None  # until the work is accepted or sent back
+
+        # If it is a task
+        self.told = 0
+        self.queued: Candidate | None = None  # as it joined the queue. Each place there is built from this
+        self.berth: Berth | None = None
+        self.contested: tuple[str, ...] = ()
+        self.replan = ""
+
+    @property
+    def is_estimated(self) -> bool:
+        return any(step.estimated for step in self.steps.values()) or bool(self.board and self.board.tab.estimated)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.running or (self.board and self.board.tab.steps))
 
     @property
     def candidate(self) -> Candidate:

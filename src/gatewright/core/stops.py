@@ -60,7 +60,7 @@ def jump(
 
 def at_limit(state: State, visit: Visit, bound: limits.Bound, feedback: Sequence[Feedback] = ()) -> Event:
     """A cap or a budget is due. Without a `then` to follow, the person may raise it."""
-    owner = f"Loop {bound.loop}" if bound.loop else "The run"
+    owner = f"Loop {bound.loop}" if bound.loop else "The program" if state.board else "The run"
     limit, spent = limits.amount(bound.measure, bound.limit), limits.amount(bound.measure, bound.spent)
     reached = f"{owner} has no room left in its budget of {limit} ({spent} used)"
     if bound.measure == "rounds":
@@ -71,7 +71,10 @@ def at_limit(state: State, visit: Visit, bound: limits.Bound, feedback: Sequence
     if bound.measure == "rounds":
         options = ["continue", *moves.remedies(state, visit)]
         return moves.ask(state, visit, "max-iterations", message, options, loop=bound.loop)
-    total = math.ceil(max(bound.limit, 1) + max(bound.limit, state.spent[bound.measure] if bound.loop else 0))
+    spent_by_run = next((used for measure, used in state.spent.items() if measure == bound.measure), 0)
+    # A machine's measure may be far past its limit by the time that it is read.
+    floor = spent_by_run if bound.loop else bound.spent if bound.measure in limits.UNITS else 0
+    total = math.ceil(max(bound.limit, 1) + max(bound.limit, floor))
     raise_to = replace(Limits(), **{bound.measure: total})
     return moves.ask(state, visit, "budget", message, ["raise"], loop=bound.loop, raise_to=raise_to)
 

@@ -15,6 +15,8 @@ def route(state: State, event: Routed) -> None:
         source = state.visits[event.source, event.copy]
         candidate = source.candidate
         leave(state, source)
+    if event.why not in ("review-again", "reviewed"):
+        state.queued = state.berth = None
     for loop in event.rounds:
         lap = state.laps[loop]
         lap.round += 1
@@ -58,6 +60,7 @@ def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
     if visit is None:
         digest = state.digests.get((node.id, arrival.copy), "")
         visit = Visit(node.id, arrival.copy, [arrival], [candidate], candidate, state.commit_message, digest)
+        visit.opened = state.position
         state.visits[visit.place] = visit
     elif visit.begun or visit.copy:
         visit.later.append((arrival, candidate))

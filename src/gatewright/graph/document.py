@@ -75,6 +75,7 @@ class GraphSettings(Settings, frozen=True):
 class AgentSettings(Settings, frozen=True):
     harness: Annotated[str, Meta(min_length=1)] | None = None
     contract: dict[str, tuple[Heading, ...] | Contract] | tuple[Heading, ...] = {}
+    tasks: bool | Annotated[str, Meta(min_length=1)] = False  # the lead runs a program: perhaps that of this report
 
 
 class CheckSettings(Settings, frozen=True):
@@ -128,10 +129,14 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
         return self.by == "agent" and self.role != "lead"
 
     @property
+    def runs_tasks(self) -> bool:
+        return self.role == "lead" and bool(self.gatewright.tasks)
+
+    @property
     def capabilities(self) -> frozenset[str]:
         """A denial wins, and a critic never edits: it would be grading its own work."""
         if not self.is_dispatched:
-            return frozenset(["edit-files"] if self.is_writer else [])
+            return frozenset(["edit-files"] if self.is_writer or self.runs_tasks else [])
         return frozenset(self.allow) - {*self.deny, *(["edit-files"] if self.is_critic else [])}
 
     @property

@@ -22,8 +22,19 @@ class Check(Struct, frozen=True, omit_defaults=True):
 
 
 class Shape:
-    def __init__(self, graph: Graph, test: str | None, commands: Collection[str], tracked: Collection[str]) -> None:
-        """`commands` and `tracked` are the real commands and the base's paths, among those that the graph names."""
+    def __init__(
+        self,
+        graph: Graph,
+        test: str | None,
+        commands: Collection[str],
+        tracked: Collection[str],
+        checks: Iterable[str] = (),
+    ) -> None:
+        """`commands` and `tracked` are the real commands and the base's paths, among those that the graph names.
+
+        `checks` are required whatever the graph says, like `test`.
+        """
+        self._given = [Check(command) for command in (test, *checks) if command]
         self.graph = graph
         self.test = Check(test) if test else None
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
@@ -38,6 +49,8 @@ class Shape:
         self.outgoing: dict[str, list[Edge]] = {node: [] for node in self.nodes}
         for edge in graph.edges:
             self.outgoing[edge.source].append(edge)
+        self.lead = next((node for node in self.agents.values() if node.runs_tasks), None)
+        self.replans = self.lead is not None and any(edge.result == "replan" for edge in self.outgoing[self.lead.id])
         self._commands = commands
         self._tracked = tracked
         self._innermost_first = sorted(graph.loops, key=lambda loop: len(loop.members))
@@ -250,7 +263,7 @@ class Shape:
     @cached_property
     def _required_checks(self) -> list[Check]:
         nodes = [check for node, check in self.checks.items() if self.is_required(node)]
-        return list(dict.fromkeys([*([self.test] if self.test else []), *self._bar_checks(self.graph.loops), *nodes]))
+        return list(dict.fromkeys([*self._given, *self._bar_checks(self.graph.loops), *nodes]))
 
     @cached_property
     def _required_reviews(self) -> list[str]:
@@ -263,7 +276,9 @@ class Shape:
     @cached_property
     def landing_gates(self) -> list[str]:
         """Approving at one of these lands the work."""
-        return self._gates_to_success(lambda node: node in self.agents and self.agents[node].role != "lead")
+        return self._gates_to_success(
+            lambda node: node in self.agents and (self.agents[node].role != "lead" or self.edits(node))
+        )
 
     @cached_property
     def last_gates(self) -> list[str]:

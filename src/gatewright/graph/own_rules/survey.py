@@ -42,4 +42,4 @@ class Survey:
 
 
 def is_passed_through(node: Node) -> bool:
-    return isinstance(node, Merge) or (isinstance(node, Agent) and node.role == "lead")
+    return isinstance(node, Merge) or (isinstance(node, Agent) and node.role == "lead" and not node.runs_tasks)

@@ -62,7 +62,7 @@ def _agents(survey: Survey) -> Unenforced:
         if described := [shown(entry) for entry in agent.owns if not prose.owned_path(SLOT.sub("slot", entry))]:
             message = f'"{name}" owns {listed(described)}, but only a path can be reserved'
             yield name, message, "Name a file or folder from the root of the repository, without spaces."
-        if agent.role == "lead" and agent.brief.strip():
+        if agent.role == "lead" and not agent.runs_tasks and agent.brief.strip():
             message = f'Gatewright itself leads the run, so the brief of "{name}" is not followed'
             yield name, message, "Move what matters into the goal, or into the briefs of the other steps."
         if not agent.is_dispatched:

@@ -1,0 +1,134 @@
+"""The values that a program's journal holds."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from gatewright.core.program.backlog import Task
+from gatewright.core.reply import Record
+
+CertificationFailure = Literal[
+    "repository_identity_mismatch",
+    "integration_ref_mismatch",
+    "dirtyloops_generation_mismatch",
+    "dirtyloops_adapter_mismatch",
+    "source_parity_stale",
+]
+GOAL = "\N{MATHEMATICAL LEFT WHITE SQUARE BRACKET}the task\N{MATHEMATICAL RIGHT WHITE SQUARE BRACKET}"
+
+
+class Build(Record, frozen=True, kw_only=True):
+    """Digests of Gatewright's own code."""
+
+    tree: str  # the id that git would give the package's files
+    loaded: str  # as the engine found them when it started
+    on_disk: str
+    engine: str  # of those on disk, all but the harnesses
+    adapters: str
+    events: str  # the journal's schema
+
+
+class Attachment(Record, frozen=True, kw_only=True):
+    """What a program was certified against."""
+
+    repository: str  # its first commit
+    common_dir: str
+    build: Build
+
+
+class Mould(Record, frozen=True, kw_only=True):
+    """A graph that has been checked and made ready for tasks. GOAL stands where each one's goal goes."""
+
+    document: dict[str, Any]
+    goal: str
+    guarded: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    tracked: tuple[str, ...] = ()
+
+
+class Revision(Record, frozen=True, kw_only=True):
+    """How the source differs from what the program had."""
+
+    digest: str
+    title: str
+    outcome: str
+    context: str = ""  # what every task is told of the whole
+    tasks: tuple[Task, ...] = ()  # new and changed ones
+    removed: tuple[str, ...] = ()
+    moulds: dict[str, Mould] = field(default_factory=dict)
+    guarded: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the scripts of each task's own checks
+    refusals: tuple[str, ...] = ()  # why the rest of the difference is not taken up
+
+
+class Tab(Record, frozen=True, kw_only=True):
+    """What a task has used up or is holding. These add up to the program's."""
+
+    usd: float = 0
+    tokens: int = 0
+    turns: int = 0
+    dispatches: int = 0
+    attempts: int = 0
+    actions: int = 0
+    repairs: int = 0
+    retries: int = 0
+    cpu_ms: int = 0
+    disk_mib: int = 0
+    estimated: int = 0  # steps
+    # Of the steps that are under way:
+    steps: int = 0
+    waits: int = 0
+    builders: int = 0  # 1 if it has any agent
+    agents: int = 0
+    checks: int = 0
+    landing: int = 0
+    worktrees: int = 0
+    threads: int = 0  # with those that its agents may yet start
+    helpers: int = 0
+    helpers_active: int = 0
+    reserved_usd: float = 0
+    memory_mib: int = 0
+
+
+class Want(Record, frozen=True, kw_only=True):
+    """The step that a task would start, in the terms of the program's limits."""
+
+    kind: Literal["agent", "check", "seal", "land", "other"]
+    is_dispatch: bool = False
+    estimate_usd: float = 0
+    unmetered: bool = False
+    helpers: int = 0
+    is_repair: bool = False
+    is_retry: bool = False
+
+
+class Ticket(Record, frozen=True, kw_only=True):
+    """How a task stands in the landing queue."""
+
+    onto: str | None = None  # the commit that it has been built on
+    sealed: str | None = None  # the one that would land, while nothing is known against it
+    is_stuck: bool = False  # it cannot land there, so the others go round it
+
+
+Stage = Literal["working", "stopping", "waiting", "paused", "landed", "unchanged", "halted", "cancelled"]
+
+
+class Standing(Record, frozen=True, kw_only=True):
+    """All that a program knows of a task's run."""
+
+    stage: Stage = "working"
+    tab: Tab = Tab()
+    wants: Want | None = None
+    ticket: Ticket | None = None
+    contested: tuple[str, ...] = ()  # the files in which it has conflicted
+    helper_depth: int = 0
+    told: int = 0  # of the program's orders
+    landed: str | None = None
+    tree: str | None = None  # of that commit
+    replan: str = ""  # why a person has given it up for a new plan
+
+
+class Berth(Record, frozen=True):
+    """A task's place in the landing queue."""
+
+    onto: str
+    speculative: bool  # what it is built on may never land, so it neither lands nor is sent back yet

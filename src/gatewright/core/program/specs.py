@@ -1,0 +1,69 @@
+"""What a task's run starts with."""
+
+import json
+
+from msgspec import json as codec
+from msgspec.structs import asdict, replace
+
+from gatewright.core import events as ev
+from gatewright.core.config import Config, Limits
+from gatewright.core.jobs import Candidate
+from gatewright.core.program import orders
+from gatewright.core.program.backlog import Task
+from gatewright.core.program.board import Board, Card
+from gatewright.core.program.records import GOAL
+from gatewright.core.state import State
+
+TASK_TOKENS = 10**9  # too wide to stop honest work
+OF_ANY_RUN = ("usd", "dispatches", "minutes", "tokens", "turns", *orders.SHARED)
+
+
+def run_name(program: str, task: str) -> str:
+    return f"{program}.{task}"
+
+
+def mould_key(task: Task) -> str:
+    """Tasks that differ in nothing else share a mould."""
+    return codec.encode([task.graph, task.harness, task.team]).decode()
+
+
+def opening(state: State, board: Board, card: Card) -> list[ev.Event]:
+    """The first events of its run, which starts from the program's tip."""
+    program, task, mould = state.spec, card.task, board.moulds[mould_key(card.task)]
+    document = json.dumps(mould.document).replace(json.dumps(GOAL)[1:-1], json.dumps(task.goal)[1:-1])
+    assert program.source
+    spec = ev.Spec(
+        name=run_name(program.name, task.id),
+        goal=mould.goal.replace(GOAL, task.goal),
+        document=json.loads(document),
+        config=task_config(program.config, task),
+        target=f"gatewright/{program.name}",
+        checkout=program.checkout,
+        owner=program.owner,
+        land=True,
+        allow=task.paths,
+        guarded=(*program.guarded, *mould.guarded, *card.guarded),
+        commands=mould.commands,
+        tracked=mould.tracked,
+        member=ev.Membership(
+            program=program.name,
+            task=task.id,
+            context=board.context,
+            checks=task.checks,
+            within=program.allow,
+            team=task.team or program.config.team,
+            closes_in_file=program.source.kind == "beads-file" and not card.is_repair,
+            may_replan=state.shape.replans,
+        ),
+    )
+    tip = state.visits[board.node, 0].candidate
+    start = Candidate(tip.commit, tip.tree, tip.commit, tip.tree, conflicts=tip.conflicts)
+    return [ev.RunStarted(spec, start), *([ev.LimitsSet(task.limits)] if task.limits != Limits() else [])]
+
+
+def task_config(config: Config, task: Task) -> Config:
+    """The limits of gatewright.toml that any run has are each task's."""
+    limits = {key: getattr(config.limits, key) for key in OF_ANY_RUN}
+    limits |= {key: value for key, value in asdict(orders.task_limits(config.limits)).items() if value is not None}
+    limits["tokens"] = TASK_TOKENS if limits["tokens"] is None else limits["tokens"]
+    return replace(config, harness=task.harness or config.harness, limits=Limits(**limits))
