@@ -1,9 +1,9 @@
-# Every target does its own set-up. It needs Python 3.11 or newer and git; the last two suites also need npm.
+# Every target does its own set-up. It needs Python 3.11 or newer and git; test-harnesses and test-libraries also need npm.
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-install test-harnesses test-libraries simulate bench lock
+.PHONY: demo test lint test-crashes test-install test-harnesses test-libraries test-beads simulate bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -29,6 +29,10 @@ test-harnesses: .venv/.installed .tools/.installed
 test-libraries: .venv/.installed .tools/.installed
 	$(PYTEST) -m libraries
 
+# Optional: it needs micromamba, and mariadbd on PATH or in /usr/sbin.
+test-beads: .venv/.installed .tools/beads/bin/bd
+	$(BIN)/pytest -m beads tests/trackers
+
 simulate: .venv/.installed
 	$(BIN)/python -m tests.simulation --runs 10000
 
@@ -50,3 +54,6 @@ lock:
 	cp $< .tools/
 	cd .tools && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
 	touch $@
+
+.tools/beads/bin/bd:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/beads" --channel conda-forge beads=0.62.0
