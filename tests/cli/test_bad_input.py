@@ -104,7 +104,6 @@ def test_bad_options(refused, args, says):
         ("setup = make", "", ["gatewright.toml", "3"]),
         ("", "[limits]\nusd = -1", ["usd", "0 or more"]),
         ("", "[roles.critc]", ["[roles.critic]"]),
-        ('sandbox = "required"', "", ["sandbox"]),
     ],
 )
 def test_a_broken_config(refused, project, top, tables, says):

@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,10 +13,12 @@ from gatewright.agents.harness import Harness, Surroundings
 from gatewright.agents.output import Excerpt, Lines, Log, one_line, open_log
 from gatewright.agents.process import Ending, Launch, supervise
 from gatewright.agents.request import Request
+from gatewright.agents.sandbox import SandboxFailed, hinted
 from gatewright.agents.scrubbing import Filter
 from gatewright.agents.stream import Stream
 from gatewright.core.reply import Failure, Reply, Usage, failed
 from gatewright.errors import GatewrightError
+from gatewright.room import is_full
 
 GRACE = 3.0  # for an agent to exit after its result
 POLL = 0.02
@@ -37,17 +40,38 @@ def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watche
     launch = configured(launch, harness)
     scratch = request.out / ".harness"
     scratch.mkdir(exist_ok=True)
-    transcripts = harness.footprint(launch.env).transcripts
-    surroundings = Surroundings(
-        workspace=launch.cwd, env=launch.env, scratch=scratch, sandboxed=False, transcripts=transcripts
-    )
-    invocation = harness.invoke(request, surroundings)
-    launch = dataclasses.replace(launch, env={**launch.env, **invocation.env})
-    listener = _Listener(invocation.stream, request.silence, launch, watcher)
-    reply = listener.run([program, *invocation.arguments], invocation.stdin)
+    try:
+        launch, transcripts = _admitted(launch, harness, program)
+        surroundings = Surroundings(
+            workspace=launch.cwd,
+            env=launch.env,
+            scratch=scratch,
+            sandboxed=bool(launch.sandbox),
+            transcripts=transcripts,
+        )
+        invocation = harness.invoke(request, surroundings)
+        launch = dataclasses.replace(launch, env={**launch.env, **invocation.env})
+        listener = _Listener(invocation.stream, request.silence, launch, watcher)
+        reply = listener.run([program, *invocation.arguments], invocation.stdin)
+    except SandboxFailed as error:
+        return failed("not-installed", str(error))
+    if launch.sandbox and reply.failure:
+        reply = replace(reply, problem=hinted(reply.problem))
     if reply.failure in ("not-logged-in", "no-credit"):
         reply = replace(reply, problem=f"{reply.problem}\n{harness.how_to_log_in()}")
     return launch.scrubber.reply(replace(reply, model=reply.model or harness.model(request) or ""))
+
+
+def _admitted(launch: Launch, harness: Harness, program: str) -> tuple[Launch, Path | None]:
+    """With room in the sandbox for the harness, and where its transcripts will then be found."""
+    footprint, sandbox = harness.footprint(launch.env), launch.sandbox
+    if sandbox is None:
+        return launch, footprint.transcripts
+    try:
+        sandbox = sandbox.admitting(harness, Path(program), launch.env)
+    except OSError as error:
+        raise error if is_full(error) else SandboxFailed(str(error)) from None
+    return dataclasses.replace(launch, sandbox=sandbox), sandbox.transcripts_of(harness.name, footprint)
 
 
 def configured(launch: Launch, harness: Harness) -> Launch:

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import IO, Literal, Protocol
 
 from gatewright.agents.output import Digest, Excerpt, Log, open_log
+from gatewright.agents.sandbox import TEMPORARY, Sandbox, SandboxFailed, hinted
 from gatewright.agents.scrubbing import Filter, Scrubber
 from gatewright.agents.tree import Tree
+from gatewright.room import is_full
 
 TICK = 0.02  # how soon a stop is noticed while nothing is being printed
 CHUNK = 65_536
@@ -32,6 +34,7 @@ class Launch:
     stop: threading.Event
     hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
     scrubber: Scrubber = field(default_factory=Scrubber)
+    sandbox: Sandbox | None = None
 
 
 @dataclass(frozen=True)
@@ -58,21 +61,26 @@ def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
         capture.finish()
     # Whoever reads this works in another copy, where only a relative path leads to the same file.
     output = capture.output.text().replace(f"file://{launch.cwd}/", "").replace(f"{launch.cwd}/", "")
-    return Exit(code, ending, capture.stdout.text(), output)
+    return Exit(code, ending, capture.stdout.text(), hinted(output) if launch.sandbox and code != 0 else output)
 
 
 def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: bytes = b"") -> tuple[int | None, Ending]:
     """Run a command until it exits or must be ended. By the time this returns or raises, its tree is gone."""
     if launch.stop.is_set():
         return None, "stopped"
+    sandbox = launch.sandbox
     try:
-        tree = Tree(launch.cwd, launch.hold)
+        tree = Tree(launch.cwd, launch.hold, sandbox.command(launch.cwd) if sandbox else ())
     except OSError as error:
+        if sandbox:
+            raise error if is_full(error) else SandboxFailed(str(error)) from None
         listener.on_stderr(os.fsencode(f"{error}\n"))
         return None, "unstartable"
     with closing(tree):
         try:
-            tree.start(argv, launch.env)
+            tree.start(argv, {**launch.env, "TMPDIR": TEMPORARY} if sandbox else launch.env)
+            if sandbox and not tree.await_start():
+                raise SandboxFailed(os.fsdecode(tree.stderr.read(CHUNK) or b""))
             ending = _attend(tree, launch, listener, memoryview(stdin))
         finally:
             tree.end()

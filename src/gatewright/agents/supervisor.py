@@ -8,7 +8,8 @@ chose it or died. The supervisor answers with lines: `started PID`, perhaps `uns
 command ended by itself, and `done` when it has ended the tree.
 
 On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
-reaches the command's process group and whatever still descends from the command.
+reaches the command's process group and whatever still descends from the command. In the sandbox it is process 1, so
+that nothing there can kill it or outlive it, and so that the engine hears of the command and not of bubblewrap.
 """
 
 import marshal
@@ -20,6 +21,7 @@ import time
 
 PATIENCE = 4.0  # for processes that we may not kill, or that are stuck in the kernel
 PR_SET_PDEATHSIG = 1
+PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -32,6 +34,8 @@ def main(engine: int, *locks: int) -> None:
     except (EOFError, OSError):
         return
     prctl(PR_SET_CHILD_SUBREAPER, 1)
+    if os.getpid() == 1:
+        prctl(PR_SET_DUMPABLE, 0)  # or its descriptors would be a way out, through /proc
     signals = catch_signals()
     command = os.fork()
     if command == 0:

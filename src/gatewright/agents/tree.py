@@ -10,15 +10,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from gatewright.agents.environment import inherited
+
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
 PATIENCE = 5.0
+START_PATIENCE = 60.0
+FOR_PYTHON = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
 
 
 class Tree:
     """`channel` becomes readable when the supervisor has something to say, and `listen` hears it."""
 
-    def __init__(self, cwd: Path, hold: Sequence[int]) -> None:
+    def __init__(self, cwd: Path, hold: Sequence[int], sandbox: Sequence[str] = ()) -> None:
+        self._sandboxed = bool(sandbox)
         self._mark = uuid.uuid4().hex
         self._heard = b""
         self.channel, theirs = socket.socketpair()
@@ -26,8 +31,9 @@ class Tree:
             descriptors = (theirs.fileno(), *hold)
             try:
                 self._supervisor = subprocess.Popen(
-                    [sys.executable, "-I", "-S", SUPERVISOR, *map(str, descriptors)],
-                    cwd=cwd,
+                    [*sandbox, sys.executable, "-I", "-S", SUPERVISOR, *map(str, descriptors)],
+                    cwd="/" if sandbox else cwd,
+                    env=inherited(FOR_PYTHON) if sandbox else None,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
@@ -48,6 +54,15 @@ class Tree:
         with suppress(ConnectionError):
             self.channel.sendall(marshal.dumps((list(argv), {**env, MARK: self._mark})))
 
+    def await_start(self) -> bool:
+        """Return whether the supervisor got as far as the command."""
+        self.channel.settimeout(START_PATIENCE)
+        if self.listen():
+            return True
+        with suppress(subprocess.TimeoutExpired):
+            self._supervisor.wait(PATIENCE)  # until it has said why
+        return False
+
     def listen(self) -> bool:
         """Return whether the supervisor is still there."""
         try:
@@ -66,7 +81,7 @@ class Tree:
             pass
         self._supervisor.kill()  # it has hung up, or it is stuck
         self._supervisor.wait()
-        if b"done\n" not in self._heard:
+        if b"done\n" not in self._heard and not self._sandboxed:  # a sandbox takes its processes with it
             _kill_orphans(self._mark, self._figure(b"started"))
 
     def close(self) -> None:

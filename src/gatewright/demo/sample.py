@@ -38,7 +38,7 @@ def create(folder: Path | None) -> Path:
     python = "python3" if shutil.which("python3") else shlex.quote(sys.executable)
     agent = [sys.executable, "-I", str(Path(__file__).with_name("agent.py"))]
     config = (
-        f'harness = "{HARNESS}"\ntest = {json.dumps(f"{python} -m unittest", ensure_ascii=False)}\nsandbox = "off"\n\n'
+        f'harness = "{HARNESS}"\ntest = {json.dumps(f"{python} -m unittest", ensure_ascii=False)}\n\n'
         f"[harnesses.{HARNESS}]\ncommand = {json.dumps(agent, ensure_ascii=False)}\n"
     )
     files = {"bill.py": BILL, "test_bill.py": TESTS, "gatewright.toml": config, ".gitignore": "__pycache__/\n"}

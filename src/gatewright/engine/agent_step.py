@@ -11,10 +11,10 @@ from gatewright.agents.prompt import MOVED, write_prompt
 from gatewright.agents.request import Request
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Conversing, Metered, Replied, StepFinished
-from gatewright.core.jobs import Abandoned, RunAgent, Worked
+from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
 from gatewright.core.reply import Reply
 from gatewright.core.state import Step
-from gatewright.engine import candidates, exhibits, holds, preparation, reports, requests, secrecy
+from gatewright.engine import candidates, exhibits, hiding, holds, preparation, reports, requests, secrecy
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
@@ -32,12 +32,16 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         return
     checkout = Path(spec.checkout)
     harness = load_harness(job.harness, secrecy.harness_config(spec.config, job.harness, checkout), checkout)
-    with order.site.pools.acquire("writer" if node.edits else "critic") as workspace:
+    hidden = hiding.patterns(spec.config.hidden_from(node), checkout)
+    with order.site.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
+        seen = hiding.as_seen(order, workspace)
         # If the change has broken `setup`, the agent is the one to mend it, and a check has said why.
-        preparation.prepare(order, workspace, order.candidate.commit)
+        preparation.prepare(order, workspace, seen.commit, hidden=spec.config.hidden_from(node))
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
-        launch = preparation.launch(order, workspace, GATEWRIGHT_ROLE=node.role_name, **item)
-        request = _request(order, job, briefing, workspace)
+        launch = preparation.launch(
+            order, workspace, spec.config.hidden_from(node), GATEWRIGHT_ROLE=node.role_name, **item
+        )
+        request = _request(order, job, briefing, workspace, seen)
         if order.stop.is_set():
             raise preparation.Stopped
         workspace.claim(order.owner)
@@ -84,7 +88,7 @@ def recover_agent(order: Order, step: Step) -> None:
         order.record(StepFinished(order.step, Abandoned()))
 
 
-def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspace) -> Request:
+def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate) -> Request:
     node = briefing.node
     files = order.site.repo.files(order.candidate.commit)
     if missing := reports.untracked(briefing.needed, files):
@@ -93,7 +97,7 @@ def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspa
         [*(report.name for report in briefing.own_reports), *reports.exhibited(order)], files
     ):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
-    prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace.out, files))
+    prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace, seen))
     prompt = prompt.encode(errors="backslashreplace").decode()
     (order.folder / "prompt.md").write_text(order.scrubber.mask(prompt), encoding="utf-8")
     return requests.request(order, job, briefing, prompt, workspace.out)

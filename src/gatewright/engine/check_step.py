@@ -53,7 +53,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
     reports.hand_over(order, given, workspace.out)
     reports.hand_over(order, reports.untracked(given, files), workspace.path)
 
-    result = preparation.run(order, workspace, command)
+    result = preparation.run_check(order, workspace, command)
 
     changed = workspace.changed() if set(wanted) - set(loose) else []
     made = [name for name in wanted if name in loose or reports.is_tracked(name, changed)]

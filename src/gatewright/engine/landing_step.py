@@ -68,9 +68,8 @@ def _run_hooks(order: Order, workspace: Workspace, message: str) -> str | HookRe
     for hook in commit_hooks(repo, candidate.base, workspace):
         order.action = f"{hook.name} hook"
         # Through the shell, which like git runs a script that has no #! line.
-        result = preparation.run(
-            order, workspace, ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *arguments[hook.name]]
-        )
+        command = ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *arguments[hook.name]]
+        result = preparation.run_check(order, workspace, command, hook.path)
         if result.ending == "unstartable":
             return Blocked(f"The {hook.name} hook could not start:\n  {result.output.strip()[-600:]}")
         # What lands is the tree that was checked, so a formatter's edits have to come back through the builder.

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Exit, Launch, run_command
 from gatewright.core.events import SettingUp
+from gatewright.engine import confinement
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.detect import is_manifest
@@ -19,7 +21,9 @@ class Stopped(Exception):
     """The step was told to stop before it had a result."""
 
 
-def prepare(order: Order, workspace: Workspace, commit: str, *, head: str | None = None) -> Exit | None:
+def prepare(
+    order: Order, workspace: Workspace, commit: str, *, head: str | None = None, hidden: Sequence[str] = ()
+) -> Exit | None:
     """Returns `setup`'s failure if the change is to blame for it, and raises if not."""
     config = order.spec.config
     workspace.reset(commit, head=head)
@@ -30,7 +34,7 @@ def prepare(order: Order, workspace: Workspace, commit: str, *, head: str | None
     order.action = f"setup: {config.setup}"
     order.record(SettingUp(order.step))
     workspace.mark_prepared(None)
-    result = run(order, workspace, config.setup, log="setup.log")
+    result = _run(workspace, config.setup, replace(launch(order, workspace, hidden), log=order.folder / "setup.log"))
     order.action = ""
     if result.code == 0:
         workspace.mark_prepared(key)
@@ -56,8 +60,16 @@ def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
     return digest.hexdigest()
 
 
-def run(order: Order, workspace: Workspace, command: str | list[str], log: str = "log") -> Exit:
-    result = run_command(command, replace(launch(order, workspace), log=order.folder / log))
+def run_check(order: Order, workspace: Workspace, command: str | list[str], hook: Path | None = None) -> Exit:
+    ready = launch(order, workspace)
+    if sandbox := ready.sandbox:
+        sandbox = confinement.for_hook(sandbox, workspace, hook) if hook else sandbox
+        ready = replace(ready, sandbox=replace(sandbox, network=order.spec.config.check_network))
+    return _run(workspace, command, ready)
+
+
+def _run(workspace: Workspace, command: str | list[str], ready: Launch) -> Exit:
+    result = run_command(command, ready)
     if result.ending == "stopped":
         raise Stopped
     require_room_was_left(workspace, None if result.code == 0 else result.output)
@@ -73,7 +85,7 @@ def require_room_was_left(workspace: Workspace, failure: str | None) -> None:
         require_room(workspace.path, Path(temporary), Path(home), said=failure)
 
 
-def launch(order: Order, workspace: Workspace, **variables: str) -> Launch:
+def launch(order: Order, workspace: Workspace, hidden: Sequence[str] = (), **variables: str) -> Launch:
     spec = order.spec
     commands = [check.command for check in (*order.shape.required_checks(), *order.shape.checks.values())]
     env = child_environment(Path(spec.checkout), workspace.path, spec.config.pass_env, commands) | {
@@ -86,4 +98,5 @@ def launch(order: Order, workspace: Workspace, **variables: str) -> Launch:
     }
     order.folder.mkdir(parents=True, exist_ok=True)
     log = order.folder / "log"
-    return Launch(workspace.path, env, log, order.timeout, order.stop, (workspace.lock_fd,), order.scrubber)
+    sandbox = confinement.for_step(spec.config, order.site.repo, workspace, env, commands, hidden)
+    return Launch(workspace.path, env, log, order.timeout, order.stop, (workspace.lock_fd,), order.scrubber, sandbox)

@@ -12,7 +12,7 @@ from gatewright.core.events import LimitsSet, RunStarted, Spec
 from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
-from gatewright.engine import choice, naming, preflight
+from gatewright.engine import choice, confinement, hiding, naming, preflight
 from gatewright.engine.reports import is_tracked
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
@@ -85,9 +85,8 @@ def _prepare(site: Site, options: Options) -> RunStarted:
 
 def _read_config(root: Path) -> Config:
     config = read_config(root)
-    if config.sandbox == "required":
-        remedy = 'This version has none. Set sandbox = "auto" to run without one.'
-        raise GatewrightError('gatewright.toml says sandbox = "required".', remedy)
+    scope.require_patterns(hiding.configured(config, root), str(root))
+    confinement.require_if_required(config, root)
     return config
 
 
@@ -129,6 +128,7 @@ def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
     warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path]), *warnings]
+    warnings += hiding.warnings(config, root, files)
     if options.test and not config.setup and (setup := detect_commands(root).setup):
         warnings.append(f"No `setup` is set. If the tests need dependencies, put this in gatewright.toml: {setup}")
     if options.cwd.resolve() != root.resolve():

@@ -3,7 +3,8 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -23,17 +24,27 @@ class Pools:
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self._token = repo.state_dir / "pool-token"
-        self.root = _home()
+        self.root = pools_home()
         self._refuse_root_in_checkout()
 
-    def acquire(self, kind: Kind) -> Workspace:
-        """The first workspace of its kind that is neither in use nor claimed. Reset it before use."""
-        pools = self._create()
-        slots = itertools.count()
-        while True:
-            folder = pools / f"{kind}-{next(slots)}"
-            if lock := _lock_if_idle(folder):
-                return self._open(folder, lock)
+    def acquire(self, kind: Kind, hidden: tuple[str, ...] = ()) -> Workspace:
+        """The first workspace of its kind that is neither in use nor claimed. Reset it before use.
+
+        Each set of hidden patterns has its own pool, since an ignored file may hold what its last user could see.
+        """
+        pool = f"{kind}-{hashlib.sha256(ascii(hidden).encode()).hexdigest()[:12]}" if hidden else kind
+        return self._open(*self._first_idle(pool), hidden)
+
+    @contextmanager
+    def fresh(self) -> Iterator[Workspace]:
+        """A workspace that nothing has used, and that is deleted afterwards."""
+        folder, lock = self._first_idle("fresh")
+        with lock:
+            _delete(folder)
+            try:
+                yield self._open(folder, lock)
+            finally:
+                _delete(folder)
 
     def claimed(self, owner: str) -> Workspace | None:
         """The workspace that holds the owner's edits, once the last process in it is gone."""
@@ -58,13 +69,20 @@ class Pools:
         for folder in self._folders():
             if lock := _lock_if_idle(folder):
                 with lock:
-                    disk.remove(folder / STATE)  # First, so that what a kill leaves is not taken for a workspace.
-                    disk.remove(folder)
+                    _delete(folder)
                 removed += 1
         return removed
 
-    def _open(self, folder: Path, lock: BinaryIO) -> Workspace:
-        return Workspace(self._repo, folder, int(folder.name.rpartition("-")[2]), lock)
+    def _first_idle(self, pool: str) -> tuple[Path, BinaryIO]:
+        pools = self._create()
+        slots = itertools.count()
+        while True:
+            folder = pools / f"{pool}-{next(slots)}"
+            if lock := _lock_if_idle(folder):
+                return folder, lock
+
+    def _open(self, folder: Path, lock: BinaryIO, hidden: tuple[str, ...] = ()) -> Workspace:
+        return Workspace(self._repo, folder, int(folder.name.rpartition("-")[2]), lock, hidden)
 
     def _location(self) -> Path | None:
         """The path tells a repository from its copy, and the token from an earlier one at the same path."""
@@ -98,9 +116,14 @@ class Pools:
                 raise GatewrightError(message, MOVE_HOME)
 
 
-def _home() -> Path:
+def pools_home() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return Path(os.environ.get("GATEWRIGHT_HOME") or Path(state, "gatewright")).expanduser().resolve()
+
+
+def _delete(folder: Path) -> None:
+    disk.remove(folder / STATE)  # First, so that what a kill leaves is not taken for a workspace.
+    disk.remove(folder)
 
 
 def _lock_path(folder: Path) -> Path:

@@ -15,7 +15,7 @@ from gatewright.api.judging.settings import ROLE, Settings
 from gatewright.api.judging.views import Advice, Bill, NoAnswer
 from gatewright.core.limits import READING_ESTIMATE_USD
 from gatewright.core.reply import Reply, Usage
-from gatewright.engine import secrecy
+from gatewright.engine import confinement, secrecy
 from gatewright.errors import GatewrightError
 from gatewright.graph.wording import listed, shown
 from gatewright.inputs.choices import Choice
@@ -68,6 +68,7 @@ class HarnessAdviser:
             budget_usd=left,
             silence=float("inf"),
             ephemeral=True,
+            wants_sandbox=self._settings.config.sandbox != "off",
         )
 
         def meter(usage: Usage) -> None:
@@ -84,7 +85,8 @@ class HarnessAdviser:
         env = child_environment(checkout, empty, self._settings.config.pass_env)
         env |= {f"GATEWRIGHT_{name}": value for name, value in told.items()}
         scrubber = secrecy.scrubber(self._settings.config, checkout)
-        return Launch(empty, env, scratch / "log", self._timeout, threading.Event(), scrubber=scrubber)
+        sandbox = confinement.for_judge(self._settings.config, self._settings.checkout, scratch, env)
+        return Launch(empty, env, scratch / "log", self._timeout, threading.Event(), scrubber=scrubber, sandbox=sandbox)
 
     def _charge(self, reply: Reply) -> Bill:
         usage = reply.usage
