@@ -22,7 +22,7 @@ SETTINGS = (
 
 
 def out_of_scope(spec: Spec, paths: Iterable[str]) -> list[str]:
-    allow, is_protected = _matcher(spec.allow or ["*"]), _protection(spec)
+    allow, is_protected = matcher(spec.allow or ["*"]), _protection(spec)
     return [path for path in paths if not allow(path) or is_protected(path)]
 
 
@@ -30,7 +30,7 @@ def ungranted(spec: Spec, grants: Iterable[str], paths: Iterable[str]) -> tuple[
     """A grant opens a protected path only if it is aimed there, so that `*` does not open the checks' own scripts."""
     grants, is_protected = list(grants), _protection(spec)
     aimed = [grant for grant in grants if any(is_protected(_as_path(grant) + end) for end in ("", "/"))]
-    widely, pointedly = _matcher(grants), _matcher(aimed)
+    widely, pointedly = matcher(grants), matcher(aimed)
     return tuple(p for p in paths if literal(p) not in grants and not (pointedly if is_protected(p) else widely)(p))
 
 
@@ -45,13 +45,13 @@ def _as_path(pattern: str) -> str:
 
 def _protection(spec: Spec) -> Callable[[str], bool]:
     defaults = (*SETTINGS, *map(literal, spec.guarded))
-    protect, unprotect, by_default = map(_matcher, (spec.config.protect, spec.config.unprotect, defaults))
+    protect, unprotect, by_default = map(matcher, (spec.config.protect, spec.config.unprotect, defaults))
     return lambda path: protect(path) or (by_default(path) and not unprotect(path))
 
 
 def trespasses(shape: Shape, node: str, paths: Iterable[str]) -> list[str]:
     """The paths that another node owns, or that lie outside what this one does."""
-    reserved, own = (_matcher(f"/{name}" for name in names) for names in (shape.reserved_from(node), shape.turf(node)))
+    reserved, own = (matcher(f"/{name}" for name in names) for names in (shape.reserved_from(node), shape.turf(node)))
     confined = bool(shape.turf(node))
     return [path for path in paths if not own(path) and (confined or reserved(path))]
 
@@ -61,16 +61,16 @@ def require_patterns(patterns: Iterable[str], checkout: str) -> None:
         if ".." in pattern.split("/") or pattern.startswith(f"{checkout}/"):
             raise GatewrightError(f"{pattern!r} can match nothing.", "Write it from the repository's root.")
         try:
-            _matcher([pattern])
+            matcher([pattern])
         except (ValueError, re.error) as error:
             raise GatewrightError(f"{pattern!r} is not a path pattern.", "Write it as in .gitignore.") from error
 
 
 def matches_any(pattern: str, paths: Iterable[str]) -> bool:
-    return any(map(_matcher([pattern]), paths))
+    return any(map(matcher([pattern]), paths))
 
 
-def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
     lines = ["*" if pattern in (".", "./") else re.sub(r"^\./", "/", pattern) for pattern in patterns]

@@ -13,7 +13,7 @@ from gatewright.repo.workspace import Workspace
 def snapshot(order: Order, workspace: Workspace) -> tuple[Candidate, tuple[str, ...]]:
     """The candidate, and the paths that could not be part of it."""
     before = order.candidate
-    taken = workspace.snapshot(base=before.base, limit_bytes=order.snapshot_bytes)
+    taken = workspace.snapshot(base=before.base, limit_bytes=order.snapshot_bytes, whole=before.commit)
     commit = before.commit
     if taken.tree != before.tree:
         author = "edited by hand" if order.step == PERSON else f"{order.node}, round {order.round + 1}"

@@ -8,19 +8,24 @@ from pathlib import Path
 from gatewright.agents.prompt import Exhibit, Setting
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Feedback
+from gatewright.core.jobs import Candidate
 from gatewright.engine import reports
 from gatewright.engine.order import Order
+from gatewright.repo.workspace import Workspace
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
-def gather(order: Order, briefing: Briefing, out: Path, files: list[str]) -> Setting:
-    candidate = order.candidate
+def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:
+    """`candidate` is as the workspace has it, without what is hidden from the agent."""
+    out = workspace.out
     # Where the work itself has a later version, that is the one to look at.
     changes = order.site.repo.changes(candidate.base, candidate.commit) if briefing.earlier else []
     outdated = [name for name in briefing.earlier if reports.is_tracked(name, [change.path for change in changes])]
     current = [name for name in briefing.reports if name not in outdated]
     reports.hand_over(order, current, out)
+    if workspace.hidden:
+        current = reports.withhold(current, out, workspace.hides)
     reports.hand_back(order, briefing.drafts, out)
     evidence = out / ".evidence"
     evidence.mkdir()
@@ -28,25 +33,29 @@ def gather(order: Order, briefing: Briefing, out: Path, files: list[str]) -> Set
         out=str(out),
         base=candidate.base,
         turf=[path for path in order.shape.turf(order.node) if all(path != r.name for r in briefing.own_reports)],
+        hidden=workspace.hidden,
         has_work=not candidate.is_empty,
         constraints=order.shape.graph.constraints,
-        feedback=[_feedback(order, item, evidence) for item in briefing.feedback],
+        feedback=[_feedback(order, item, candidate, evidence) for item in briefing.feedback],
         exhibits=[
             *_reports(briefing, current, out),
             *([Exhibit("The graph", json.dumps(order.spec.document, indent=1))] if briefing.sees_graph else []),
-            *_files(order, briefing, files),
-            *([_diff(order, evidence)] if briefing.sees_diff else []),
+            *_files(order, briefing, candidate),
+            *([_diff(order, candidate, evidence)] if briefing.sees_diff else []),
         ],
         checks=[check.command for check in order.shape.required_checks()],
-        subjects=order.site.repo.subjects(candidate.base, 5) if briefing.node.edits else (),
+        subjects=order.site.repo.subjects(order.candidate.base, 5) if briefing.node.edits else (),
     )
 
 
-def _feedback(order: Order, item: Feedback, evidence: Path) -> Exhibit:
+def _feedback(order: Order, item: Feedback, candidate: Candidate, evidence: Path) -> Exhibit:
     folder = order.site.folder(order.spec.name, item.step)
     # A step with a prompt was an agent, and its log is a transcript.
     if item.step is None or (folder / "prompt.md").exists() or not (folder / "log").exists():
-        return Exhibit(item.title, item.text)
+        clean = order.candidate.clean
+        return Exhibit(
+            item.title, item.text.replace(clean, candidate.clean) if clean and candidate.clean else item.text
+        )
     return Exhibit(item.title, item.text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
 
 
@@ -57,8 +66,9 @@ def _reports(briefing: Briefing, names: list[str], out: Path) -> Iterator[Exhibi
         yield Exhibit(f"The report {name}{age}", text, str(path))
 
 
-def _files(order: Order, briefing: Briefing, files: list[str]) -> Iterator[Exhibit]:
-    repo, candidate = order.site.repo, order.candidate
+def _files(order: Order, briefing: Briefing, candidate: Candidate) -> Iterator[Exhibit]:
+    repo = order.site.repo
+    files = repo.files(candidate.commit) if briefing.paths else []
     for path in dict.fromkeys(briefing.paths):
         if path in files:
             yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b""), path)
@@ -69,10 +79,10 @@ def _files(order: Order, briefing: Briefing, files: list[str]) -> Iterator[Exhib
                 yield Exhibit(f"The project's conventions: {name}, as it was before the change", _text(content))
 
 
-def _diff(order: Order, evidence: Path) -> Exhibit:
-    if order.candidate.is_empty:
+def _diff(order: Order, candidate: Candidate, evidence: Path) -> Exhibit:
+    if candidate.is_empty:
         return Exhibit("The diff is empty. Judge whether the repository already meets the goal")
-    patch = order.site.repo.diff(order.candidate.base, order.candidate.commit)
+    patch = order.site.repo.diff(candidate.base, candidate.commit)
     (evidence / "change.diff").write_bytes(patch)
     return Exhibit("The diff of the change", patch.decode(errors="replace"), str(evidence / "change.diff"))
 

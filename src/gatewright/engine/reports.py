@@ -10,6 +10,7 @@ from gatewright.core.evidence import declared_name, report_name
 from gatewright.core.jobs import Candidate
 from gatewright.engine.order import Order
 from gatewright.graph import contract
+from gatewright.repo.redaction import Hides
 from gatewright.repo.workspace import Workspace
 
 
@@ -20,6 +21,18 @@ def hand_over(order: Order, names: Iterable[str], folder: Path) -> None:
         _copy(order, order.report(name), folder / name)
         for file in files_of(folder / name):
             os.utime(file, (0, 0))
+
+
+def withhold(names: Iterable[str], folder: Path, hides: Hides) -> list[str]:
+    """Take the hidden files out of reports that were handed over. Returns the reports of which something is left."""
+    left = []
+    for name in names:
+        for file in files_of(folder / name):
+            if hides(declared_name(str(file.relative_to(folder)))):
+                file.unlink()
+        if any(files_of(folder / name)):
+            left.append(name)
+    return left
 
 
 def hand_back(order: Order, drafts: Iterable[str], folder: Path) -> None:
@@ -95,7 +108,7 @@ def exhibited(order: Order) -> list[str]:
 
 
 def collect_ignored(order: Order, workspace: Workspace, commit: str) -> tuple[str, ...]:
-    names = exhibited(order)
+    names = [name for name in exhibited(order) if not workspace.hides(name)]
     ignored = untracked(names, order.site.repo.files(commit)) if names else []
     return tuple(report_name(name, order.copy) for name in ignored if keep(order, workspace.path, name))
 

@@ -12,6 +12,7 @@ from gatewright.repo.git import Git, GitError
 from gatewright.repo.ignores import DROPPINGS, exactly
 from gatewright.repo.lender import Lender
 from gatewright.repo.objects import Entries, index_entries, named, put_in_index, submodules, tree_entries
+from gatewright.repo.packs import give_objects
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Checkout:
     lock_fd: int
     spared: tuple[str, ...] = ()
     """Untracked paths that count as ignored. Folders may end in a slash."""
+    depth: int | None = None
+    """How many commits its `.git` gets a copy of. With None it borrows them all."""
 
     @property
     def git(self) -> Git:
@@ -61,7 +64,13 @@ class Checkout:
                 disk.make_empty(self.path / path)
 
     def renew_dot_git(self, head: str) -> None:
-        self.lender.make_agent_dir(self.path / ".git", head, self.index, self.ignored)
+        dot_git = self.path / ".git"
+        self.lender.make_agent_dir(dot_git, head, self.index, self.ignored)
+        if self.depth is None:
+            self.lender.lend_history(dot_git)
+        else:
+            history = self.lender.git.text("rev-list", "--reverse", f"--max-count={self.depth}", head, "--").split()
+            give_objects(self.git, self.lender.objects, self.git_dir / "packs", dot_git, history)
 
     def submodule(self, commit: str, path: str, pinned: str) -> "Checkout | None":
         """The checkout of one of the commit's submodules, if the user has its files."""
@@ -70,7 +79,7 @@ class Checkout:
             return None
         git_dir = self.git_dir / "submodules" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
         inside = (spared.removeprefix(f"{path}/") for spared in self.spared if spared.startswith(f"{path}/"))
-        return Checkout(lender, self.path / path, git_dir, self.lock_fd, tuple(filter(None, inside)))
+        return Checkout(lender, self.path / path, git_dir, self.lock_fd, tuple(filter(None, inside)), self.depth and 1)
 
     def _submodule_name(self, commit: str, path: str) -> str:
         with contextlib.suppress(GitError):  # There may be no .gitmodules, or a broken one.

@@ -52,6 +52,10 @@ class Lender:
     def of(cls, repo: Repository) -> "Lender":
         return cls(repo.git, repo.root, repo.common_dir, repo.git_dir)
 
+    @property
+    def objects(self) -> Path:
+        return self.common_dir / "objects"
+
     @cached_property
     def config(self) -> dict[str, str]:
         return self.git.config()
@@ -86,19 +90,23 @@ class Lender:
         return self._make_git_dir(git_dir, {"lfs.storage": str(self.common_dir / "lfs")})
 
     def make_agent_dir(self, git_dir: Path, head: str, index: Path, ignored: Iterable[str]) -> None:
-        """Replace a workspace's `.git`. What is done in it afterwards stays in it."""
+        """Replace a workspace's `.git` with one that has no objects yet. What is done in it afterwards stays in it."""
         remove(git_dir)
         self._make_git_dir(git_dir, {**self._identity(), "commit.gpgsign": "false", "tag.gpgsign": "false"})
         (git_dir / "hooks").mkdir()
         (git_dir / "objects/info").mkdir(parents=True)
-        (git_dir / "objects/info/alternates").write_bytes(os.fsencode(self.common_dir / "objects") + b"\n")
-        if shallow := read_if_present(self.common_dir / "shallow"):
-            (git_dir / "shallow").write_bytes(shallow)
-        refs = {BRANCH: head, **self.git.refs("refs/tags")}
-        (git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in refs.items())))
+        (git_dir / "packed-refs").write_text(f"{head} {BRANCH}\n")
         with (git_dir / "info/exclude").open("ab") as file:
             file.write(os.fsencode("".join(f"\n{pattern}" for pattern in ignored) + "\n"))
         shutil.copy2(index, git_dir / "index")  # Without its time, the copy would hide a same-size edit.
+
+    def lend_history(self, git_dir: Path) -> None:
+        """Give a workspace's `.git` every object, and the tags."""
+        (git_dir / "objects/info/alternates").write_bytes(os.fsencode(self.objects) + b"\n")
+        if shallow := read_if_present(self.common_dir / "shallow"):
+            (git_dir / "shallow").write_bytes(shallow)
+        with (git_dir / "packed-refs").open("ab") as file:
+            file.write(os.fsencode("".join(f"{id} {ref}\n" for ref, id in self.git.refs("refs/tags").items())))
 
     def _identity(self) -> dict[str, str]:
         found = {
@@ -121,8 +129,8 @@ class Lender:
 
     def engine_git(self, git_dir: Path, work_tree: Path) -> Git:
         """Git that writes to the lender's objects, and never looks at the work tree's own `.git`."""
-        objects = self.common_dir / "objects"
-        return Git(work_tree).with_variables(GIT_DIR=git_dir, GIT_WORK_TREE=work_tree, GIT_OBJECT_DIRECTORY=objects)
+        git = Git(work_tree).with_variables(GIT_DIR=git_dir, GIT_WORK_TREE=work_tree)
+        return git.with_variables(GIT_OBJECT_DIRECTORY=self.objects)
 
 
 def _update(path: Path, content: bytes) -> bool:

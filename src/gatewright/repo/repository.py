@@ -61,19 +61,13 @@ class Repository:
         return self.common_dir / "gatewright"
 
     def require_git_version(self) -> None:
-        version = self.git.text("version")
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-            raise GatewrightError(f"{version} is too old.", "Install git 2.38 or newer.")
+        git_version(self.root)
 
     def identity(self) -> str:
-        git = self.git.with_config("user.useConfigOnly=true")
-        author, committer = (git.text("var", f"GIT_{role}_IDENT", ok=(0, 128)) for role in ("AUTHOR", "COMMITTER"))
-        if not author or not committer or "<>" in author:
-            raise GatewrightError(
-                "Git does not know who you are, and commits are made in your name.",
-                'Run `git config --global user.name "Your Name"` and `git config --global user.email you@example.com`.',
-            )
-        return author.rsplit(" ", 2)[0]
+        return identity_in(self.root)
+
+    def head(self) -> str | None:
+        return self.git.text("rev-parse", "--quiet", "--verify", "HEAD", ok=(0, 1)) or None
 
     def current_branch(self) -> str | None:
         return self.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)).removeprefix("refs/heads/") or None
@@ -166,6 +160,24 @@ class Repository:
             elif old:
                 commands.append(f"delete {ref} {old}\n")
         self.git.run("update-ref", "-m", "gatewright: candidate", "--stdin", stdin=os.fsencode("".join(commands)))
+
+
+def git_version(folder: Path) -> str:
+    version = Git(folder).text("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise GatewrightError(f"{version} is too old.", "Install git 2.38 or newer.")
+    return version
+
+
+def identity_in(folder: Path) -> str:
+    git = Git(folder).with_config("user.useConfigOnly=true")
+    author, committer = (git.text("var", f"GIT_{role}_IDENT", ok=(0, 128)) for role in ("AUTHOR", "COMMITTER"))
+    if not author or not committer or "<>" in author:
+        raise GatewrightError(
+            "Git does not know who you are, and commits are made in your name.",
+            'Run `git config --global user.name "Your Name"` and `git config --global user.email you@example.com`.',
+        )
+    return author.rsplit(" ", 2)[0]
 
 
 def _file_change(raw: str, counts: str) -> FileChange:

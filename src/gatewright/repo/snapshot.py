@@ -16,6 +16,7 @@ from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.ignores import rules_of, without_tool_output
 from gatewright.repo.objects import Entries, Entry, index_entries, put_in_index, submodules, tree_entries
 from gatewright.repo.oversize import oversized
+from gatewright.repo.redaction import Hides
 
 PLACEHOLDER = ".gatewright-placeholder"
 
@@ -26,7 +27,7 @@ class Snapshot:
     oversized: tuple[str, ...]
     """Files and folders that were left out to stay within the size limit."""
     left_out: tuple[str, ...]
-    """What cannot be part of a change: edits inside submodules, and paths that git refuses or cannot read."""
+    """What cannot be part of a change: edits inside submodules, hidden paths, and what git refuses or cannot read."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,35 @@ class _Edits:
     left_out: list[str]
 
 
-def take_snapshot(checkout: Checkout, commit: str, base: str, limit_bytes: int) -> Snapshot:
+def take_snapshot(checkout: Checkout, commit: str, whole: str, base: str, limit_bytes: int, hides: Hides) -> Snapshot:
+    """The files are `commit`'s, edited. What that lacks of `whole` was withheld, and is put back."""
     edits = _find_edits(checkout, commit, base)
-    dropped, too_large = oversized(edits.sizes, limit_bytes, disk.folders_of(edits.tracked))
-    paths = [path for path in edits.sizes if path not in dropped]
+    entries = {} if whole == commit else tree_entries(checkout.lender.git, whole)
+    withheld = {path: entry for path, entry in entries.items() if path not in edits.tracked}
+    barred = _barred([path for path in edits.sizes if path not in edits.tracked], withheld, hides)
+    sizes = {path: size for path, size in edits.sizes.items() if path not in barred}
+    dropped, too_large = oversized(sizes, limit_bytes, disk.folders_of(edits.tracked))
+    paths = [path for path in sizes if path not in dropped]
     complaints = os.fsdecode(_update_index(edits.git, paths, "--add", "--remove", "--replace"))
     refused = [path for path in paths if f"Ignoring path {path}\n" in complaints]
-    return Snapshot(edits.git.text("write-tree"), tuple(too_large), tuple(sorted(edits.left_out + refused)))
+    if withheld:
+        checkout.lender.fetch_files(whole)
+        put_in_index(edits.git, withheld)
+    left_out = sorted([*edits.left_out, *refused, *barred])
+    return Snapshot(edits.git.text("write-tree"), tuple(too_large), tuple(left_out))
+
+
+def _barred(new: list[str], withheld: Entries, hides: Hides) -> set[str]:
+    """The new files that are at a hidden path, or would take the place of one or of a folder above it."""
+    folders = disk.folders_of(withheld)
+    return {
+        path
+        for path in new
+        if hides(path)
+        or hides(f"{path}/")
+        or path in folders
+        or any(name in withheld for name in (path, *disk.parents(path)))
+    }
 
 
 def changed_paths(checkout: Checkout, commit: str) -> list[str]:

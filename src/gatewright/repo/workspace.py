@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import msgspec
 from msgspec.structs import replace
 
+from gatewright.core.scope import matcher
 from gatewright.repo import copies, disk
 from gatewright.repo.checkout import Checkout
 from gatewright.repo.lender import Lender
+from gatewright.repo.redaction import LONGEST_HISTORY, Hides
 from gatewright.repo.repository import Repository
 from gatewright.repo.snapshot import Snapshot, changed_paths, take_snapshot
 
@@ -30,6 +33,7 @@ class _State(msgspec.Struct, frozen=True):
     """What setup left that nothing ignores."""
     installed: tuple[bytes, ...] = ()
     """Everything untracked that was there after setup."""
+    hidden: tuple[str, ...] = ()
 
 
 def owner_of(folder: Path) -> str | None:
@@ -37,7 +41,7 @@ def owner_of(folder: Path) -> str | None:
 
 
 class Workspace:
-    def __init__(self, repo: Repository, folder: Path, slot: int, lock: BinaryIO) -> None:
+    def __init__(self, repo: Repository, folder: Path, slot: int, lock: BinaryIO, hidden: tuple[str, ...]) -> None:
         self.folder = folder
         self.path = folder / "files"
         self.out = folder / "out"
@@ -46,6 +50,8 @@ class Workspace:
         self._repo = repo
         self._lock = lock
         self._state = self._load()
+        if hidden:
+            self._save(replace(self._state, hidden=hidden))
 
     def __enter__(self) -> Self:
         return self
@@ -57,6 +63,15 @@ class Workspace:
     def commit(self) -> str:
         """The commit of the last reset; empty before the first."""
         return self._state.commit
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        """The patterns of what is kept out of it. They never change. Reset it only to commits redacted by them."""
+        return self._state.hidden
+
+    @cached_property
+    def hides(self) -> Hides:
+        return matcher(self.hidden)
 
     @property
     def prepared(self) -> str | None:
@@ -84,12 +99,13 @@ class Workspace:
         """Copy untracked files and folders from the user's checkout. They stay until the next reset."""
         self._remove_copies()
         checkout = self._checkout()
-        pools = self.folder.parent
-        wanted = [p for p in copies.paths_to_copy(checkout, paths) if not (self._repo.root / p).is_relative_to(pools)]
+        pools, hides = self.folder.parent, self.hides if self.hidden else None
+        found = copies.paths_to_copy(checkout, paths, hides)
+        wanted = [path for path in found if not (self._repo.root / path).is_relative_to(pools)]
         if wanted:
             self._save(replace(self._state, copied=_encoded(wanted)))  # First, so that a kill leaves none unrecorded.
             for path in wanted:
-                copies.copy(checkout, path)
+                copies.copy(checkout, path, hides)
             self._checkout().renew_dot_git(self._state.head)
 
     def mark_prepared(self, key: str | None) -> None:
@@ -113,13 +129,17 @@ class Workspace:
         """The paths that differ from the last reset."""
         return changed_paths(self._intact_checkout(), self.commit)
 
-    def snapshot(self, *, base: str, limit_bytes: int) -> Snapshot:
-        """Store the files as they are in the user's repository. The base's .gitignore files still apply."""
-        return take_snapshot(self._intact_checkout(), self.commit, base, limit_bytes)
+    def snapshot(self, *, base: str, limit_bytes: int, whole: str | None = None) -> Snapshot:
+        """Store the files as they are in the user's repository. The base's .gitignore files still apply.
+
+        If it was reset to a redacted commit, `whole` is the one that this stands in for.
+        """
+        return take_snapshot(self._intact_checkout(), self.commit, whole or self.commit, base, limit_bytes, self.hides)
 
     def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing
-        return Checkout(Lender.of(self._repo), self.path, self.folder / "git", self.lock_fd, spared)
+        depth = LONGEST_HISTORY if self.hidden else None
+        return Checkout(Lender.of(self._repo), self.path, self.folder / "git", self.lock_fd, spared, depth)
 
     def _intact_checkout(self) -> Checkout:
         """A folder that has vanished is damage, and not a change that deletes every file."""
