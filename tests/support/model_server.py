@@ -174,6 +174,7 @@ class ModelServer:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.protocol_version = "HTTP/1.1"  # or a client that asked for a WebSocket takes the refusal for a fault
         self._send(*self.server.script.dialect.aside(self.path, None))
 
     def do_POST(self):
