@@ -1,5 +1,6 @@
 """What the package exports, and the command line is built on. The engine is imported only when it is needed."""
 
+from gatewright.api.doctoring import doctor as doctor
 from gatewright.api.drawing import Drawing as Drawing, draw as draw
 from gatewright.api.exporting import Exported as Exported, export as export
 from gatewright.api.graphs import (
@@ -32,6 +33,7 @@ from gatewright.api.receipts import check_receipt as check_receipt
 from gatewright.api.run import Run as Run
 from gatewright.api.views import (
     Change as Change,
+    Checkup as Checkup,
     Cost as Cost,
     Explanation as Explanation,
     LogEntry as LogEntry,
@@ -41,3 +43,4 @@ from gatewright.api.views import (
     Replay as Replay,
     Status as Status,
 )
+from gatewright.engine.doctor.diagnosis import Diagnosis as Diagnosis

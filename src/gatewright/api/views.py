@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gatewright.core.observation import Observation
 from gatewright.core.receipt import Receipt
+from gatewright.engine.doctor.diagnosis import Diagnosis
 
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
 Basis = Literal["harness", "prices", "estimate"]
@@ -249,6 +250,11 @@ class Initialised(View, frozen=True, kw_only=True):
     harness: str | None
     test: str | None
     setup: str | None
+
+
+class Checkup(View, frozen=True, kw_only=True):
+    ok: bool  # nothing failed
+    diagnoses: tuple[Diagnosis, ...]
 
 
 class Cleaned(View, frozen=True, kw_only=True):

@@ -1,6 +1,17 @@
 """The command line. It parses, calls the public API and prints."""
 
-from gatewright.cli import deciding, drawing, exporting, graphs, judging, looking, project, running, supervising
+from gatewright.cli import (
+    deciding,
+    doctoring,
+    drawing,
+    exporting,
+    graphs,
+    judging,
+    looking,
+    project,
+    running,
+    supervising,
+)
 from gatewright.cli.group import Gatewright
 
 main = Gatewright(
@@ -20,6 +31,6 @@ main = Gatewright(
         "After landing": [supervising.verify, supervising.reopen],
         "Graphs": [graphs.validate, drawing.draw, graphs.patterns],
         "Judge": [judging.judge],
-        "Set up": [running.demo, project.init, project.clean, project.completion, running.drive],
+        "Set up": [running.demo, project.init, doctoring.doctor, project.clean, project.completion, running.drive],
     }
 )

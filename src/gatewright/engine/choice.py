@@ -106,7 +106,7 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
             raise GatewrightError(f"gatewright.toml: there is no role {role!r}.", f"Did you mean [roles.{close[0]}]?")
     names = {config.named_harness(node) for node in graph.nodes if isinstance(node, Agent) and node.is_dispatched}
     if None in names:
-        config = replace(config, harness=config.harness or _default_harness(config, graph, root))
+        config = replace(config, harness=config.harness or default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):
         for usable in config.in_turn(name):
             require_harness(config, usable, root)
@@ -126,14 +126,18 @@ def require_no_ban(config: Config, agents: Iterable[Agent]) -> None:
         )
 
 
-def _default_harness(config: Config, graph: Graph, root: Path) -> str:
+def default_harness(config: Config, graph: Graph, root: Path) -> str:
     if len(config.harnesses) == 1:
         return next(iter(config.harnesses))
     if graph.target:
         return ALIASES.get(graph.target.harness, graph.target.harness)
     if detected := detect_harness(root):
         return detected
-    raise GatewrightError(
+    raise no_harness()
+
+
+def no_harness() -> GatewrightError:
+    return GatewrightError(
         f"No harness is set, and none of {', '.join(BUILT_IN)} is on PATH.",
         "Install one, or define a harness under [harnesses] in gatewright.toml and name it with --harness.",
     )

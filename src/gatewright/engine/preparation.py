@@ -21,6 +21,12 @@ class Stopped(Exception):
     """The step was told to stop before it had a result."""
 
 
+class SetupFailed(GatewrightError):
+    def __init__(self, message: str, remedy: str, result: Exit) -> None:
+        super().__init__(message, remedy)
+        self.result = result
+
+
 def prepare(
     order: Order, workspace: Workspace, commit: str, *, head: str | None = None, hidden: Sequence[str] = ()
 ) -> Exit | None:
@@ -41,11 +47,12 @@ def prepare(
         return None
     workspace.reset(commit, head=head)  # what a failed setup left is not the agent's work
     workspace.copy_in(config.copy)
-    if any(is_manifest(change.path) for change in order.site.repo.changes(order.candidate.base, commit)):
+    changed = (change.path for change in order.site.repo.changes(order.candidate.base, commit))
+    if any(is_manifest(path) and not workspace.hides(path) for path in changed):
         return result
     how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
     message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
-    raise GatewrightError(message, reload_hint(order))
+    raise SetupFailed(message, reload_hint(order), result)
 
 
 def reload_hint(order: Order) -> str:

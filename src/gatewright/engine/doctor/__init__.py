@@ -1,0 +1,1 @@
+"""Tries the set-up as a run would use it, without calling a model."""

@@ -1,0 +1,25 @@
+"""One thing that was looked at, and how it was found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gatewright.errors import GatewrightError
+
+Result = Literal["ok", "warning", "failed"]
+
+
+class Diagnosis(Struct, frozen=True):
+    subject: str
+    result: Result
+    message: str
+    remedy: str = ""
+    output: str = ""  # the end of what a command printed, if it failed
+
+
+def from_error(subject: str, error: GatewrightError, result: Result = "failed") -> Diagnosis:
+    return Diagnosis(subject, result, error.message, error.remedy)
+
+
+def tail(output: str) -> str:
+    return "\n".join(output.strip().splitlines()[-20:])[-2000:]
