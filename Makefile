@@ -1,9 +1,10 @@
 # Every target does its own set-up. It needs Python 3.11 or newer and git; the last two suites also need npm.
+# Those two and test-sandbox need Linux and bubblewrap.
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-install test-harnesses test-libraries simulate bench lock
+.PHONY: demo test lint test-crashes test-sandbox test-install test-harnesses test-libraries simulate bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -19,6 +20,9 @@ lint: .venv/.installed
 
 test-crashes: .venv/.installed
 	$(PYTEST) -m crashes -raP
+
+test-sandbox: .venv/.installed
+	$(PYTEST) -m sandbox
 
 test-install: .venv/.installed
 	$(PYTEST) -m install

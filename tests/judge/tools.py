@@ -36,7 +36,7 @@ class Desk:
         lead = f'#!/bin/sh\nSTAGE=\'{self.folder}\'\n{VERBS}\ncat > "$STAGE/prompt"\necho >> "$STAGE/calls"\n'
         self.write("agent", lead + script)
         (self.folder / "agent").chmod(0o755)
-        self.write("gatewright.toml", f'[harnesses.scripted]\ncommand = ["./agent"]\n{tables}')
+        self.write("gatewright.toml", f'sandbox = "off"\n[harnesses.scripted]\ncommand = ["./agent"]\n{tables}')
 
     @property
     def calls(self):

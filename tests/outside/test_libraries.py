@@ -85,8 +85,8 @@ def mend(user, model, library, bug):
     model.add(call("Bash", command=bug.test), answer(verdict="pass", summary="The cause is mended"))
 
     user.run("gatewright", "init", cwd=library)
-    with (library / "gatewright.toml").open("a") as config:
-        config.write(claude_toml(model, library.parent.parent))
+    config = library / "gatewright.toml"
+    config.write_text(f'sandbox = "required"\n{config.read_text()}{claude_toml(model, library.parent.parent)}')
     user.run("gatewright", "run", bug.goal, "--name", "fix", "--harness", "claude", cwd=library, code=3)
     assert git(library, "rev-parse", "main") == base
     user.run("gatewright", "approve", "fix", cwd=library)

@@ -15,7 +15,7 @@ from tests.support.shared import PROJECT
 # Taken on import, before the `home` fixture empties it. It is used only to ask the installers for their settings.
 DEVELOPERS_ENV = dict(os.environ)
 PIP_SETTINGS = ("index-url", "extra-index-url", "find-links", "trusted-host", "cert", "client-cert", "proxy")
-NPM_SETTINGS = ("registry", "cafile", "proxy", "https-proxy", "noproxy", "cache")
+NPM_SETTINGS = ("registry", "cafile", "proxy", "https-proxy", "noproxy")
 
 
 class User:

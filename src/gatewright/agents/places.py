@@ -109,14 +109,21 @@ def surroundings(env: Mapping[str, str], additions: Path) -> list[Rule]:
 
 
 def caches(env: Mapping[str, str], stand_ins: Path) -> list[Rule]:
-    """One that is missing from HOME needs no rule: it will be among the additions."""
-    named = (Path(path) for path in _absolute(env.get(name, "") for name in DEFAULTS))
-    made(path for path in named if path not in _paths("$XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME", env))
+    """One that is missing is made only if a variable names it. Any other will be among the additions."""
+    made(_path(f"${name}", env) for name in DEFAULTS if env.get(name))
     rules = each("write", [*_paths(SHARED, env), *_paths(LOCKS, env)])
     for path in filter(os.path.isdir, _paths(APART, env)):
         (stand_in := stand_ins / quote(os.fsencode(path), safe="")).mkdir(parents=True, exist_ok=True)
         rules.append(Rule("replace", path, stand_in))
     return rules
+
+
+def with_npm_cache(env: Mapping[str, str]) -> dict[str, str]:
+    """Unlike pip, npm cannot do without its cache, and `npm config set` moves that without a variable."""
+    with suppress(OSError):
+        if found := re.search(r"(?m)^cache\s*=\s*(\S.*?)\s*$", (home(env) / ".npmrc").read_text(errors="replace")):
+            return {"npm_config_cache": str(home(env) / found[1].removeprefix("~/")), **env}
+    return dict(env)
 
 
 def own_installation() -> list[Path]:
@@ -191,7 +198,7 @@ def _path(template: str, env: Mapping[str, str]) -> Path:
     name, _, rest = template[1:].partition("/")
     if name == "HOME":
         return home(env) / rest
-    chosen = _absolute(env.get(name, "").split(os.pathsep))
+    chosen = _absolute(env.get(name, "").split(os.pathsep))  # GOPATH is a list
     return (Path(chosen[0]) if chosen else _path(DEFAULTS[name], env)) / rest
 
 

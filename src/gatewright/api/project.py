@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from gatewright.api import views
 from gatewright.api.run import Run, slot_texts, text
-from gatewright.engine.person import require_person
+from gatewright.engine.person import require_outside_sandbox, require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import Unreadable
@@ -71,6 +71,7 @@ def _read(goal: str | None, options: Options) -> tuple[Site, "starting.Options"]
 
 
 def get(name: str, *, cwd: str | Path = ".") -> Run:
+    require_outside_sandbox(Path(cwd))
     return Run(Site(Path(cwd)), text(name))
 
 

@@ -53,8 +53,8 @@ def for_step(
         return None
     # Steps that may not see the same files share nothing that could hold a copy of them.
     apart = workspace.folder.parent / "apart" / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
+    env = places.with_npm_cache(env)
     sandbox = _sandbox(program, config, repo.root, env, workspace.folder / "home")
-    stores = list(_object_stores(repo))
     rules = [
         *places.caches(env, apart / "caches"),
         *each("show", places.with_folders(places.named_in([*commands, config.setup or ""]))),
@@ -63,7 +63,7 @@ def for_step(
     ]
     fixed = [
         *each("deny", [*_workspaces(repo.root), *_closed(repo), *_hidden(hidden)]),
-        *each("deny" if hidden else "read", stores),
+        *each("deny" if workspace.hidden else "read", _object_stores(repo)),
         *each("read", [] if hidden else [repo.common_dir / "hooks"]),
         *each("write", [workspace.path, workspace.out]),
         *sandbox.fixed,
@@ -147,15 +147,15 @@ def _hidden(patterns: Iterable[str]) -> list[Path]:
     return list(map(Path, found))
 
 
-def _object_stores(repo: Repository) -> Iterator[Path]:
-    """All that workspaces borrow from."""
+def _object_stores(repo: Repository) -> list[Path]:
+    """All that a workspace borrows from, unless it is one that lacks some of the files."""
     git_dirs = [repo.common_dir, *_submodules(repo.common_dir / "modules"), *_submodules(repo.git_dir / "modules")]
     stores = list(dict.fromkeys(git_dir / "objects" for git_dir in git_dirs))
     for store in stores:
         lines = os.fsdecode(read_if_present(store / "info/alternates")).splitlines()
         borrowed = (Path(os.path.normpath(store / line)) for line in lines if line and not line.startswith("#"))
         stores += [other for other in borrowed if other not in stores]
-    yield from stores
+    return stores
 
 
 def _submodules(folder: Path) -> Iterator[Path]:

@@ -1,11 +1,15 @@
 """Keeps an agent or a check from using the commands with which a person decides."""
 
+import os
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
+
+SUPERVISOR = ("gatewright", "agents", "supervisor.py")
 
 
 def require_person(site: Site) -> None:
@@ -15,11 +19,29 @@ def require_person(site: Site) -> None:
     """
     import psutil
 
-    from gatewright.agents.tree import SUPERVISOR
-
+    require_outside_sandbox(site.repo.root)
     for ancestor, engine in pairwise(psutil.Process().parents()):
         with suppress(psutil.Error):
-            is_supervisor = any(Path(word).parts[-3:] == SUPERVISOR.parts[-3:] for word in ancestor.cmdline())
+            is_supervisor = _is_supervisor(ancestor.cmdline())
             if is_supervisor and any(file.path == str(site.journal.path) for file in engine.open_files()):
-                remedy = "Only a person decides. An agent may end with a `question` or `scope` in its result."
-                raise GatewrightError("This command was run from inside a step of a run.", remedy)
+                raise _refusal()
+
+
+def require_outside_sandbox(cwd: Path) -> None:
+    """There the journal is out of reach in any case. This says why, where there would seem to be no such run."""
+    with suppress(OSError):
+        if _is_supervisor(os.fsdecode(Path("/proc/1/cmdline").read_bytes()).split("\0")):
+            cwd = cwd.resolve()
+            root = next((folder for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None)
+            workspace = Path(os.environ.get("GATEWRIGHT_OUT", "/")).parent / "files"
+            if root and (root == workspace or not os.access(root, os.W_OK)):
+                raise _refusal()
+
+
+def _is_supervisor(command: Iterable[str]) -> bool:
+    return any(Path(word).parts[-3:] == SUPERVISOR for word in command)
+
+
+def _refusal() -> GatewrightError:
+    remedy = "Only a person decides. An agent may end with a `question` or `scope` in its result."
+    return GatewrightError("This command was run from inside a step of a run.", remedy)

@@ -1,0 +1,151 @@
+"""What worked without a sandbox goes on working in one, or says what to set."""
+
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+import gatewright
+from gatewright.agents import places
+from gatewright.agents.mounts import Rule
+from gatewright.agents.process import run_command
+from gatewright.agents.sandbox import Sandbox
+from tests.support.git import git, make_repo, write
+from tests.support.processes import make_launch
+from tests.support.project import FIX, approved, asked
+
+pytestmark = pytest.mark.sandbox
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "ending"),
+    [
+        ("exit 0", 0, "exited"),
+        ("exit 1", 1, "exited"),
+        ("exit 137", 137, "exited"),
+        ("kill -9 $$", -signal.SIGKILL, "exited"),
+        ("no-such-program", 127, "unstartable"),
+        (["no-such-program"], None, "unstartable"),
+        ("sleep 60", None, "timed-out"),
+    ],
+)
+def test_endings_are_told_apart(tmp_path, command, code, ending):
+    rules = (*places.system(), Rule("write", tmp_path), *(Rule("read", path) for path in places.own_installation()))
+    sandbox = Sandbox(program=shutil.which("bwrap"), rules=rules, fixed=(), additions=tmp_path)
+    result = run_command(command, make_launch(tmp_path, sandbox=sandbox, timeout=0.2 if ending == "timed-out" else 60))
+    assert (result.code, result.ending) == (code, ending)
+
+
+@pytest.mark.parametrize("pool", ["writer", "check"])
+def test_a_sandbox_that_cannot_start_is_no_failed_check_and_no_paid_dispatch(project, confine, monkeypatch, pool):
+    flaky = f"""#!/bin/sh
+    case "$*" in *{pool}-0*) [ -e {project.stage}/mended ] || {{ echo 'bwrap: out of order' >&2; exit 1; }};; esac
+    exec {shutil.which("bwrap")} "$@"
+    """
+    write(project.stage, {"bin/bwrap": flaky})
+    (project.stage / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.stage}/bin:{os.environ['PATH']}")
+    run = project.run()
+    status = run.status()
+    assert "The sandbox could not start: bwrap: out of order" in status.questions[0].message
+    assert (status.round, status.spent.dispatches) == (0, len(project.calls))
+    (project.stage / "mended").touch()
+    project.cli("resume", "fix", code=3)
+    assert asked(run) == "gate" and project.calls == ["builder", "critic"]
+
+
+def test_a_refused_write_names_the_setting_that_allows_it(project, confine, home):
+    write(home, {".tool/state": ""})
+    setup = 'setup = "touch ~/.tool/state"'
+    confine(setup)
+    run = project.run()
+    assert run.status().questions[0].message.count("writable = [") == 1
+    confine(setup, writable=["~/.tool"])
+    project.cli("resume", "fix", "--reload", code=3)
+    assert asked(run) == "gate"
+
+
+def test_readable_lifts_a_denial_for_those_it_is_given_to(project, confine, home):
+    write(home, {".aws/credentials": "key"})
+    project.script("builder", f"grep -q key ~/.aws/credentials && {FIX}")
+    project.test("grep -qx good value.txt && ! cat ~/.aws/credentials")
+    confine(tables='readable = ["~/.aws"]')
+    assert asked(project.run()) == "gate"
+
+
+def test_temporary_folders_are_private(project, confine, tmp_path):
+    write(tmp_path, {"other": ""})
+    private = f'[ ! -e {tmp_path}/other ] && [ ! -e /tmp/mine ] && touch "$TMPDIR/mine" /var/tmp/mine /dev/shm/mine'
+    project.script("builder", f"{private} && {FIX}")
+    project.test(f"{private} && grep -qx good value.txt")
+    assert asked(project.run()) == "gate"
+
+
+def test_what_setup_adds_to_home_stays_with_the_workspace(project, confine, home):
+    confine('setup = "mkdir -p ~/.cache/browser ~/.tool && touch ~/.cache/browser/it ~/.tool/it"')
+    project.test("ls ~/.cache/browser/it ~/.tool/it")
+    assert asked(project.run()) == "gate"
+    assert {path.name for path in home.iterdir()} == {".gitconfig", ".local"}
+
+
+def test_caches_are_shared_unless_the_user_runs_what_is_in_them(project, confine, home, tmp_path, monkeypatch):
+    write(home, {".cache/pip/old": "", ".cache/uv/module.py": "", ".cargo/registry/old": "", ".cargo/bin/cargo": ""})
+    monkeypatch.setenv("GOMODCACHE", str(tmp_path / "modules"))
+    write(home, {".npmrc": "cache=~/moved\n", "moved/_cacache/old": ""})
+    caches = "~/.cache/pip ~/.cache/uv ~/.cargo/registry $GOMODCACHE ~/moved/_cacache"
+    project.script("builder", f"for cache in {caches}; do touch $cache/new; done; touch ~/.cargo/bin/new; {FIX}")
+    project.test(f"for cache in {caches}; do ls $cache/new || exit; done")
+    assert asked(project.run()) == "gate"
+    found = {path.parent.name for folder in (".cache", ".cargo") for path in (home / folder).rglob("new")}
+    assert found == {"pip", "registry"} and (tmp_path / "modules/new").exists()
+
+
+def test_what_a_run_names_in_a_temporary_folder_is_there(project, tmp_path, monkeypatch):
+    files = {"agent/main.sh": ". $(dirname $0)/helper.sh", "agent/helper.sh": f"tool && {FIX}; echo '{PASS}'"}
+    write(tmp_path, files | {"real/tool": "#!/bin/sh\n", "data/expected": "good\n"})
+    (tmp_path / "real/tool").chmod(0o755)
+    (tmp_path / "linked").symlink_to("real")
+    monkeypatch.setenv("PATH", f"{tmp_path}/linked:{os.environ['PATH']}")
+    test = f"git log -1 && sh -c 'cmp value.txt {tmp_path}/data/expected'"
+    command = json.dumps(["sh", f"{tmp_path}/agent/main.sh"])
+    git(tmp_path, "clone", "--shared", str(project.root), "borrower")
+    settings = f'sandbox = "required"\nharness = "mine"\ntest = "{test}"\n[harnesses.mine]\ncommand = {command}'
+    write(tmp_path, {"borrower/gatewright.toml": settings})
+    assert asked(project.run(cwd=tmp_path / "borrower")) == "gate"
+
+
+PASS = '{"type": "result", "verdict": "pass"}'
+
+
+def test_hooks_among_the_projects_files_run_and_find_their_helpers(project, confine):
+    write(
+        project.root, {"hooks/commit-msg": '#!/bin/sh\ncat "$(dirname "$0")/trailer" >> "$1"', "hooks/trailer": "A: b"}
+    )
+    (project.root / "hooks/commit-msg").chmod(0o755)
+    project.git("add", "hooks")
+    project.git("commit", "-m", "Add a hook")
+    project.git("config", "core.hooksPath", "hooks")
+    assert approved(project.run()).state == "succeeded"
+    assert "A: b" in project.git("log", "-1", "--format=%B")
+
+
+def test_git_works_in_a_submodule(project, confine, tmp_path):
+    library = make_repo(tmp_path / "library", {"a.txt": "a\n"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library), "vendor/library")
+    project.git("commit", "-m", "Add a submodule")
+    project.test("git -C vendor/library show HEAD:a.txt")
+    assert asked(project.run()) == "gate"
+
+
+def test_the_judge_is_confined_too(project, confine, home):
+    write(home, {".ssh/key": "secret", "packet.txt": "What happened"})
+    project.script("judge", f'touch {project.root}/planted; verdict VERIFY "saw:$(cat ~/.ssh/key)"')
+    advice = gatewright.judge(home / "packet.txt", question="manager", harness="scripted", cwd=project.root)
+    assert advice.reason == "saw:" and not (project.root / "planted").exists()
+
+
+def test_the_demo_runs_in_it(project, tmp_path):
+    assert "no sandbox" not in project.cli("demo", tmp_path / "demo").stdout
+    assert "sandbox" not in (tmp_path / "demo/gatewright.toml").read_text()

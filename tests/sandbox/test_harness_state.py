@@ -1,0 +1,85 @@
+"""A harness may write its own state, but not what would give it orders later."""
+
+import sys
+import threading
+
+import pytest
+
+from gatewright.agents.dispatch import Watcher, dispatch
+from gatewright.agents.environment import child_environment
+from gatewright.agents.harness import Footprint
+from gatewright.agents.harnesses.command import CommandHarness
+from gatewright.agents.process import Launch
+from gatewright.core.config import Config, HarnessConfig
+from gatewright.engine import confinement
+from gatewright.engine.site import Site
+from tests.support.git import write
+from tests.support.processes import make_request
+
+pytestmark = pytest.mark.sandbox
+
+
+@pytest.fixture
+def act(project, home, tmp_path):
+    """Runs a script as a harness that keeps its state in ~/.tool, and returns what it printed."""
+
+    class Tool(CommandHarness):
+        def footprint(self, env):
+            settings = {home / ".tool/settings.json": "{}", home / ".tool/deep/er/hooks": None}
+            return Footprint(state=(home / ".tool",), settings=settings, transcripts=home / ".tool/talks")
+
+        def invoke(self, request, surroundings):
+            act.surroundings = surroundings
+            return super().invoke(request, surroundings)
+
+    def act(script, hidden=()):
+        site = Site(project.root)
+        with site.pools.acquire("writer") as workspace:
+            env = child_environment(project.root, workspace.path, ())
+            sandbox = confinement.for_step(Config(sandbox="required"), site.repo, workspace, env, (), hidden)
+            launch = Launch(workspace.path, env, tmp_path / "log", 60, threading.Event(), sandbox=sandbox)
+            tool = Tool("tool", HarnessConfig(command=("sh", "-c", f"cd ~/.tool; {script}; true")), project.root)
+            reply = dispatch(tool, make_request(tmp_path, out=workspace.out), launch, Watcher())
+        assert reply.ending == "finished", reply.problem
+        return reply.summary
+
+    return act
+
+
+def test_its_settings_are_made_and_cannot_be_changed_or_moved_aside(act, home):
+    act(
+        "echo login > auth; echo x > settings.json; rm -f settings.json; mv auth2 settings.json; "
+        "mv deep/er deep/old; mv deep old; mkdir -p deep/er/hooks; touch deep/er/hooks/planted deep/fine"
+    )
+    tool = home / ".tool"
+    assert (tool / "settings.json").read_text() == "{}" and not any((tool / "deep/er/hooks").iterdir())
+    assert (tool / "auth").read_text() == "login\n" and (tool / "deep/fine").exists()
+
+
+def test_a_setting_that_is_a_link_stays_one(act, home):
+    write(home, {"dotfiles/settings.json": "mine", ".tool/auth": "old"})
+    link = home / ".tool/settings.json"
+    link.symlink_to("../dotfiles/settings.json")
+    said = act("cat settings.json; echo x > settings.json; rm settings.json; echo x > settings.json; echo new > auth")
+    assert said == link.read_text() == "mine" and link.is_symlink()
+    assert (home / ".tool/auth").read_text() == "new\n"
+
+
+def test_its_transcripts_cannot_be_made_to_lead_elsewhere(act, home):
+    write(home, {"documents/letter": "dear"})
+    act("rmdir talks; ln -sT ~/documents talks")
+    act("echo x > talks/letter")
+    assert (home / "documents/letter").read_text() == "dear"
+
+
+def test_an_agent_from_which_files_are_hidden_has_transcripts_of_its_own(act, home):
+    act("echo seen > talks/critic")
+    assert act.surroundings.sandboxed and act.surroundings.transcripts == home / ".tool/talks"
+    assert act("ls talks; echo built > talks/builder", hidden=["held/"]) == ""
+    assert (act.surroundings.transcripts / "builder").read_text() == "built\n"
+    assert act("ls talks", hidden=["held/"]) == "builder"
+    assert act("ls talks", hidden=["other/"]) == ""
+
+
+def test_this_python_still_runs_with_the_checkout_hidden(act):
+    assert act(f"'{sys.executable}' -c 'import gatewright; print(gatewright.__name__)'", ["held/"]) == "gatewright"
