@@ -167,7 +167,7 @@ def test_a_stalled_stream_is_silence_and_a_long_command_is_not(trial, client):
     run = trial.start(client.shell("sleep 4; echo slept > a.txt"), stalled)
     with driving(run), pytest.MonkeyPatch.context() as patch:
         # Once the CLI is up, since on a busy machine it takes longer to start than a test should wait for silence.
-        eventually(lambda: trial.server.requests, 120)
+        eventually(lambda: any(process.name() == "sleep" for process in trial.left_running()), 120)
         patch.setattr(_Listener, "_silence", property(lambda _: 3, lambda *_: None), raising=False)
         assert eventually(lambda: replies(run), 120)[0]["failure"] == "silence"
     assert trial.project.show("a.txt", "gatewright/fix") == "slept"
@@ -180,7 +180,8 @@ def test_cancel_ends_it_and_its_command_and_keeps_its_edits(trial, client, home)
         eventually(lambda: any(process.name() == "sleep" for process in trial.left_running()))
     assert (run.status().state, trial.left_running()) == ("cancelled", [])
     assert trial.project.show("a.txt", "gatewright/fix") == "begun"
-    assert run.status().spent.tokens == Tokens().total
+    assert run.status().spent.tokens == Tokens().total * client.meters_before_tools
+    assert run.status().spent.usd > 0
     stored = (path for path in (trial.project.root / ".git/gatewright").rglob("*") if path.is_file())
     assert not [path for path in stored if KEY.encode() in path.read_bytes()]
 

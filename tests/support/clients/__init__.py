@@ -23,6 +23,7 @@ class Client:
     model: str  # one that genai-prices lists
     reports_dollars: bool
     responses_past_a_budget: int  # beyond the one that crosses it
+    meters_before_tools = True  # or else a response is reported only once its tool calls are over
 
     def __init__(self, scratch):
         self.scratch = scratch
