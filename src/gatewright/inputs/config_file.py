@@ -14,7 +14,7 @@ import msgspec
 from gatewright.core.config import Config, Limits
 from gatewright.errors import GatewrightError
 from gatewright.graph.faults import Fault, find_faults
-from gatewright.graph.json_values import dotted, plain
+from gatewright.graph.json_values import KeyPath, dotted, plain
 from gatewright.graph.wording import shown
 from gatewright.inputs.text import read_text
 from gatewright.inputs.toml_lines import line_of
@@ -113,10 +113,14 @@ def _inside_repository(name: str) -> bool:
 
 
 def _garbled_commands(values: dict[str, Any]) -> Iterator[Fault]:
-    """A command pasted from a web page may have spaces that the shell does not take for spaces."""
     for key in ("test", "setup"):
-        if isinstance(command := values.get(key), str) and (odd := re.search(r"[\0\xa0\u200b\u202f]", command)):
-            yield Fault((key,), f"holds the invisible character U+{ord(odd[0]):04X}", "Retype it with plain spaces.")
+        yield from garbled(values.get(key), (key,))
+
+
+def garbled(command: object, path: KeyPath) -> Iterator[Fault]:
+    """A command pasted from a web page may have spaces that the shell does not take for spaces."""
+    if isinstance(command, str) and (odd := re.search(r"[\0\xa0\u200b\u202f]", command)):
+        yield Fault(path, f"holds the invisible character U+{ord(odd[0]):04X}", "Retype it with plain spaces.")
 
 
 def refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:

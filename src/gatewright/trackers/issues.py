@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 
 from gatewright.errors import GatewrightError
 from gatewright.graph.faults import find_faults
+from gatewright.graph.json_values import plain
 from gatewright.inputs.source import Source, refuse
 
 FINISHED = ("closed", "pinned")
@@ -57,7 +58,7 @@ def parse_issues(content: bytes, origin: str) -> list[Issue]:
                     continue
                 record = {key: part for key, part in record.items() if part is not None} | {"place": place}
             try:
-                issues.append(msgspec.convert(record, Issue))
+                issues.append(msgspec.convert(plain(record), Issue))
             except msgspec.ValidationError as error:
                 refuse(place, find_faults(record, Issue))
                 raise GatewrightError(f"{place}: this is not an issue: {error}.", "Export it again.") from None

@@ -101,4 +101,4 @@ def _needs(entry: _Entry) -> list[str]:
 
 
 def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\0", "").strip()

@@ -15,6 +15,7 @@ from gatewright.errors import GatewrightError
 from gatewright.graph.faults import Fault
 from gatewright.graph.json_values import KeyPath
 from gatewright.graph.wording import shown
+from gatewright.inputs.config_file import garbled
 from gatewright.patterns import built_in, find_graph
 
 Name = Annotated[str, Meta(pattern=r"\S", description="a name")]
@@ -36,6 +37,8 @@ def setting_faults(settings: Settings, folder: Path, at: KeyPath) -> Iterator[Fa
     for index, pattern in enumerate(settings.paths or ()):
         if flaw := _pattern_flaw(pattern, folder):
             yield Fault((*at, "paths", index), *flaw)
+    for index, command in enumerate(settings.checks or ()):
+        yield from garbled(command, (*at, "checks", index))
     if settings.graph:
         try:
             _graph(settings.graph, folder)

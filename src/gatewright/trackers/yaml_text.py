@@ -64,6 +64,8 @@ def _not_yaml(error: yaml.MarkedYAMLError, text: str, origin: str) -> Gatewright
     mark = error.context_mark if re.search("simple key|quoted", error.context or "") else error.problem_mark
     lines = text.rstrip("\n").split("\n")
     index = min(mark.line if mark else 0, len(lines) - 1)
+    if index and ":\xa0" in lines[index - 1]:
+        index -= 1
     remedies = (remedy for sign, remedy in REMEDIES.items() if re.search(sign, lines[index][:1000]))
     fallback = "Check the indentation, and look for a missing colon, quote or bracket here or just before."
     return GatewrightError(f"{origin}:{index + 1}: this is not YAML: {error.problem}.", next(remedies, fallback))
