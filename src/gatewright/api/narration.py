@@ -55,6 +55,8 @@ def doing(state: State, step: Step) -> str:
             return f"running `{check.command}`{' on the base' if purpose == 'base' else ''}"
         case jobs.Merge():
             return f"merging parallel work for {step.node}"
+        case jobs.Survey():
+            return "reading its source"
         case jobs.Seal():
             return "preparing the commit"
         case jobs.Land():

@@ -13,7 +13,7 @@ from gatewright.errors import GatewrightError
 from gatewright.journal.faults import Unreadable
 
 if TYPE_CHECKING:
-    from gatewright.engine import starting
+    from gatewright.engine.options import Options as Chosen
 
 
 class Options(TypedDict, total=False):
@@ -29,6 +29,10 @@ class Options(TypedDict, total=False):
     allow: Sequence[str]
     onto: str | None
     land: bool | None
+    plan: str | Path | None
+    beads: str | None
+    brief: str | Path | None
+    profile: str | None
 
 
 def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
@@ -48,14 +52,14 @@ def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
     return plan(starting.rehearse(*_read(goal, options)))
 
 
-def _read(goal: str | None, options: Options) -> tuple[Site, "starting.Options"]:
-    from gatewright.engine import starting
+def _read(goal: str | None, options: Options) -> tuple[Site, "Chosen"]:
+    from gatewright.engine.options import Options as Chosen
     from gatewright.inputs.config_file import check_limits
 
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     cwd, test, allow = Path(options.get("cwd", ".")), options.get("test"), options.get("allow", ())
-    return Site(cwd), starting.Options(
+    return Site(cwd), Chosen(
         cwd=cwd,
         goal=goal and text(goal),
         graph=options.get("graph"),
@@ -67,6 +71,10 @@ def _read(goal: str | None, options: Options) -> tuple[Site, "starting.Options"]
         allow=tuple(map(text, [allow] if isinstance(allow, str) else allow)),
         onto=options.get("onto"),
         land=options.get("land"),
+        plan=options.get("plan"),
+        beads=options.get("beads"),
+        brief=options.get("brief"),
+        profile=options.get("profile"),
     )
 
 

@@ -24,6 +24,9 @@ MEANINGS = {
     "proceed": "go on with what it has handed in",
     "run": "run the step",
     "done": "it has been done: go on without running it",
+    "skip": "go on without them",
+    "ignore": "go on with the tasks as they were",
+    "replan": "have a new plan made",
     "stop": "leave the loop",
     "cancel": "end the run, and keep its work on its branch",
 }
@@ -57,6 +60,8 @@ def _meaning(shape: Shape, question: Question, option: str) -> str:
             return f"raise the budget to {limits.amount(*_raised(question))}"
         case "banned", _ if option != "cancel":
             return f"use {option} in its place"
+        case "base-red", "continue":
+            return "start the tasks all the same"
         case code, "continue":
             return "allow one more round" if code == "max-iterations" else "let the loop go on"
     return MEANINGS[option]

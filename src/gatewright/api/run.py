@@ -51,7 +51,7 @@ class Run:
         """
         from gatewright.engine.driver import drive
 
-        drive(self._site, self._history, self.name, stop or threading.Event(), watch or (lambda: None))
+        drive(self._site, self._history, stop or threading.Event(), watch or (lambda: None))
         return self.status()
 
     def detach(self) -> views.Status:
@@ -151,8 +151,11 @@ class Run:
     # Deciding
 
     def _decide(self, decision: Callable[[State], list[Event]]) -> None:
+        from gatewright.engine.family import tell_program
+
         require_person(self._site)
         self._history.record(decision)
+        tell_program(self._site, self._history)
 
     def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
         """Pass the open gate. With `commit`, only if that is still the candidate."""
@@ -230,7 +233,7 @@ class Run:
         """Ask for the required checks to be run on the target's tip. If one fails, the run is reopened and paused."""
         from gatewright.engine.driver import settle
 
-        settle(self._site, self._history, self.name)
+        settle(self._site, self._history)
         self._decide(lambda state: decisions.verify(state, self._tip(state)))
 
     def check_receipt(self) -> views.ReceiptCheck:

@@ -4,13 +4,14 @@ from contextlib import suppress
 
 from msgspec import to_builtins
 
-from gatewright.api import views
+from gatewright.api import board, views
 from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
 from gatewright.core import branches, evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.events import Question
 from gatewright.core.observation import observe
+from gatewright.core.program.phases import needs_a_person
 from gatewright.core.state import State, Step, Tally
 from gatewright.core.tables import conductor, manager
 from gatewright.engine.site import Site
@@ -51,15 +52,18 @@ def status(site: Site, history: History, name: str) -> views.Status:
             landings=tuple(landing.commit for landing in state.landings),
             verified=_verified(state),
             observation=seen,
+            program=board.program(state, state.board) if state.board else None,
+            tasks=board.tasks(state, state.board, driven=driven) if state.board else (),
         )
 
 
 def _state(state: State, driven: bool) -> views.RunState:
     if state.ending:
         return state.ending.outcome
-    if state.paused and not (driven and state.running):
+    if state.paused and not (driven and state.is_busy):
         return "paused"
-    if state.questions and not state.running and (driven or decide(state) is None):
+    is_asking = needs_a_person(state, state.board) if state.board else state.questions
+    if is_asking and not state.is_busy and (driven or decide(state) is None):
         return "waiting"
     return "running" if driven else "interrupted"
 

@@ -2,13 +2,15 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gatewright.core.observation import Observation
+from gatewright.core.program.phases import ProgramState
 from gatewright.core.receipt import Receipt
 from gatewright.engine.doctor.diagnosis import Diagnosis
 
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
+TaskState = Literal[RunState, "blocked", "ready"]
 Basis = Literal["harness", "prices", "estimate"]
 Grouping = Literal["role", "model", "round"]
 Tone = Literal["start", "good", "bad", "note", "round"]
@@ -79,6 +81,27 @@ class Verified(View, frozen=True, kw_only=True):
     passed: bool | None  # None while a required check has not run on it
 
 
+class Task(View, frozen=True, kw_only=True):
+    id: str
+    title: str
+    run: str | None  # once it has started
+    state: TaskState
+    landed: str | None  # on the program's branch
+    is_queued: bool
+    needs: tuple[str, ...]
+    blocker_path: tuple[str, ...] = field(name="blockerPath")  # from itself to a task that nothing holds up
+    overlaps: tuple[str, ...]  # the tasks under way whose paths keep it waiting
+    usd: float
+    estimated: bool
+
+
+class Program(View, frozen=True, kw_only=True):
+    state: ProgramState
+    title: str
+    source: str
+    certification_failures: tuple[str, ...]
+
+
 class Status(View, frozen=True, kw_only=True):
     name: str
     state: RunState
@@ -104,6 +127,8 @@ class Status(View, frozen=True, kw_only=True):
     landings: tuple[str, ...]  # more than one if it was reopened, and `landed` is None until it lands again
     verified: Verified | None
     observation: Observation
+    program: Program | None = None
+    tasks: tuple[Task, ...] = ()
 
 
 class Label(View, frozen=True, kw_only=True):

@@ -23,6 +23,11 @@ from gatewright.cli.output import print_json
 @click.option("--allow", multiple=True, metavar="GLOB", help="Let only these paths change.")
 @click.option("--onto", metavar="BRANCH", help="Start from and land on this branch, not the current one.")
 @click.option("--land/--no-land", default=None, help="Land on success even without a gate, or do not land.")
+@click.option("--plan", type=click.Path(), metavar="FILE", help="Run the tasks of a plan, as a program.")
+@click.option("--beads", metavar="EPIC", help="Run the tasks of a Beads epic, as a program.")
+@click.option("--brief", type=click.Path(), metavar="FILE", help="Have a brief specified, planned, built and verified.")
+@click.option("--profile", type=click.Choice(["patch", "standard", "full"]), help="For --brief. By default, standard.")
+@click.option("--parallel", type=click.IntRange(min=1), metavar="N", help="How many tasks are built at once.")
 @click.option("--dry-run", is_flag=True, help="Show what would run and the most it could cost, and start nothing.")
 @options.detach
 @options.as_json
@@ -38,9 +43,11 @@ def run(
     allow: tuple[str, ...],
     onto: str | None,
     land: bool | None,
+    parallel: int | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
+    **source: str | None,
 ) -> None:
     """Have a goal built, tested and reviewed, and land it when you approve.
 
@@ -55,10 +62,11 @@ def run(
         "name": name,
         "harness": harness,
         "test": test,
-        "limits": options.limits(budget_usd, limit),
+        "limits": options.limits(budget_usd, limit) | ({"parallel": str(parallel)} if parallel else {}),
         "allow": allow,
         "onto": onto,
         "land": land,
+        **source,
     }
     if dry_run:
         plan = gatewright.dry_run(goal, **settings)

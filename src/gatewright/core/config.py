@@ -49,6 +49,9 @@ class Limits(Section, frozen=True):
     retries: Positive | None = None
 
 
+PROGRAM_LIMITS = Limits.__struct_fields__[Limits.__struct_fields__.index("task_usd") :]
+
+
 class Team(Section, frozen=True):
     """Which helpers a task's builder has."""
 

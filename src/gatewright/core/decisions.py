@@ -2,7 +2,7 @@
 
 from gatewright.core import events as ev, scope
 from gatewright.core.authority import to_send_back
-from gatewright.core.config import Config, Limits
+from gatewright.core.config import PROGRAM_LIMITS, Config, Limits
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import Place, State, is_turned_away
 from gatewright.errors import GatewrightError
@@ -60,6 +60,8 @@ def resume(state: State, by: str, *, limits: Limits, rounds: int, note: str) -> 
     """Lift a pause, set limits, and try again whatever had failed. A cap, a budget or a gate is not waved through."""
     if limits != Limits() or rounds or note:
         _require_open(state)
+    if not state.board:
+        require_limits_of_a_run(limits)
     questions = [question for question in state.questions.values() if question.code not in YES_OR_NO]
     events: list[ev.Event] = [ev.Resumed()] if state.paused else []
     if limits != Limits():
@@ -77,6 +79,11 @@ def resume(state: State, by: str, *, limits: Limits, rounds: int, note: str) -> 
 
 def hurry(state: State) -> list[ev.Event]:
     return [ev.Hurried()] if any(map(is_turned_away, state.visits.values())) else []
+
+
+def require_limits_of_a_run(limits: Limits) -> None:
+    for key in (key for key in PROGRAM_LIMITS if getattr(limits, key) is not None):
+        raise GatewrightError(f"The limit {key} is for a program.", "Leave it out, or give it to the whole program.")
 
 
 def grant(state: State, granted: ev.Granted) -> list[ev.Event]:

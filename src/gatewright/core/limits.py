@@ -189,6 +189,7 @@ def worst_case(state: State, measure: Measure) -> float | None:
 def seconds_left(state: State) -> float:
     """Until a step that is under way runs into a limit on minutes."""
     bounds = [bound for step in state.running.values() for bound in budgets(state, step.node)]
+    bounds += run_bounds(state) if state.board and state.is_busy else []
     return min((60 * b.left for b in bounds if b.measure == "minutes" and b.left >= 0), default=math.inf)
 
 

@@ -3,26 +3,40 @@
 Each step runs in a thread, and nothing it does counts until it is in the journal. So a driver can die at any moment:
 the next one finds the steps that have an intent and no outcome, and asks the executor what became of them. People's
 decisions arrive through the journal too, from any process, and are noticed at the next poll.
+
+A program and its tasks have one driver. `task` is None for the program's own run, or for a run that is no program.
 """
 
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from gatewright.core import limits
 from gatewright.core.briefing import Briefing, brief
-from gatewright.core.decide import decide, is_awaited, must_stop
-from gatewright.core.events import Elapsed, Report, StepFinished
+from gatewright.core.decide import is_awaited
+from gatewright.core.events import Elapsed, Nudged, Report, StepFinished
 from gatewright.core.jobs import PERSON, Job, RunAgent
+from gatewright.core.program import relay
 from gatewright.core.state import State, Step
 from gatewright.engine import executor
+from gatewright.engine.family import Family
 from gatewright.engine.order import Order, Record
 from gatewright.engine.site import Site
+from gatewright.engine.sources import Lookout
+from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
 
 POLL_SECONDS = 0.1
 TICK_SECONDS = 30  # the most working time that a crash can leave uncounted
+
+Task = str | None
+
+
+class Superseded(GatewrightError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Another engine has taken {name} over.", f"Follow it with: gatewright status {name}")
 
 
 @dataclass
@@ -32,34 +46,37 @@ class Worker:
     shown: str = ""
 
 
-def drive(site: Site, history: History, name: str, stop: threading.Event, watch: Callable[[], None]) -> None:
+def drive(site: Site, history: History, stop: threading.Event, watch: Callable[[], None]) -> None:
     """Go on until the run ends or waits, or `stop` is set. Returns at once if another process is driving it."""
-    while lock := site.take_wheel(name):
+    family = Family(site, history)
+    while lock := site.take_wheel(family.name):
         with lock:
-            Driver(site, history, stop).run(watch)
+            Driver(site, family, stop).run(watch)
         # A decision made while we still held the lock was left for us to act on.
-        with history.reading() as state:
-            if stop.is_set() or decide(state) is None:
-                return
+        if stop.is_set() or family.next_move() is None:
+            return
 
 
-def settle(site: Site, history: History, name: str) -> None:
+def settle(site: Site, history: History) -> None:
     """Save what a dead engine left unfinished, and start nothing."""
     stop = threading.Event()
     stop.set()
-    drive(site, history, name, stop, lambda: None)
+    drive(site, history, stop, lambda: None)
 
 
 class Driver:
-    def __init__(self, site: Site, history: History, stop: threading.Event) -> None:
+    def __init__(self, site: Site, family: Family, stop: threading.Event) -> None:
         self._site = site
-        self._history = history
+        self._family = family
         self._stop = stop
-        self._workers: dict[int, Worker] = {}
+        self._workers: dict[tuple[Task, int], Worker] = {}
         self._errors: list[BaseException] = []
         self._wake = threading.Event()
-        self._ticked = time.monotonic()
-        self._shown: str | None = None
+        self._ticked: dict[Task, float] = {}
+        self._shown: dict[Task, str] = {}
+        self._engine = 0  # which of the program's this is
+        with family.head.reading() as head:
+            self._lookout = Lookout(head.spec)
 
     def run(self, watch: Callable[[], None]) -> None:
         self._recover()
@@ -78,17 +95,24 @@ class Driver:
             for worker in self._workers.values():
                 worker.thread.join()
 
+    # Taking over
+
     def _recover(self) -> None:
-        with self._history.reading() as state:
-            name = state.spec.name
-            orphans = [(self._order(state, step, self._append), step) for step in state.running.values()]
+        family = self._family
+        with family.head.reading() as head:
+            tasks = self._take_over() if head.board and not head.ending else []
+            orphans = [
+                (self._order(task, step, partial(self._append, task)), step)
+                for task in (None, *tasks)
+                for step in family.state(task).running.values()
+            ]
         for order, step in orphans:
             executor.recover(order, step)
         for owner in self._site.pools.claims():
             run, _, step_id = owner.rpartition("/")
             # The outcome was recorded, and the engine died before it let the workspace go.
             if (
-                run == name
+                run.partition(".")[0] == family.name
                 and step_id.isdigit()
                 and int(step_id) != PERSON
                 and (workspace := self._site.pools.claimed(owner))
@@ -96,39 +120,84 @@ class Driver:
                 with workspace:
                     workspace.release_claim()
 
+    def _take_over(self) -> list[str]:
+        """Void every lease, so that nothing that an earlier engine may still report counts. Returns the open tasks."""
+        with self._family.writing() as head:
+            board = head.board
+            assert board
+            self._family.append(None, Nudged(takes_over=True))
+            self._engine = board.engines
+            for task in [task for task, card in board.cards.items() if card.standing and not card.is_done]:
+                self._family.report(head, task)
+            return [task for task in board.open if self._family.find(task)]
+
+    def _append(self, task: Task, event: Report) -> None:
+        with self._family.writing() as head:
+            if is_awaited(self._family.state(task), event):
+                self._family.append(task, event)
+                self._family.report(head, task)
+
+    # Going on
+
     def _advance(self) -> None:
-        with self._history.reading() as state:
+        family = self._family
+        with family.head.reading() as head:
             if self._errors:
                 raise self._errors[0]
-            for step in self._workers.keys() - state.running.keys():
-                self._workers.pop(step).thread.join()  # so that the next step finds its workspace free
-            self._interrupt(state)
-            if time.monotonic() - self._ticked > min(TICK_SECONDS, limits.seconds_left(state)):
-                self._record(None)
-            self._show_candidate(state)
-            if self._stop.is_set() or decide(state) is None:
+            if self._engine and head.board and head.board.engines != self._engine:
+                raise Superseded(family.name)
+            states = {task: family.state(task) for task in (None, *(task for task, _ in self._workers))}
+            for task, step in [key for key in self._workers if key[1] not in states[key[0]].running]:
+                self._workers.pop((task, step)).thread.join()  # so that the next step finds its workspace free
+            self._interrupt(head)
+            for task, state in states.items():
+                uncounted = time.monotonic() - self._ticked.get(task, 0)
+                if state.is_busy and uncounted > min(TICK_SECONDS, limits.seconds_left(state)):
+                    self._record(task, None, None)
+                self._show_candidate(task, state)
+            if self._stop.is_set():
                 return
-            with self._history.writing() as state:
-                self._tick(state)
-                while event := decide(state):
-                    self._history.append(event)
-            self._show_candidate(state)
-            self._interrupt(state)
-            for step in state.running.keys() - self._workers.keys():
-                self._start(state, state.running[step])
+            if self._workers and self._lookout.sees_a_change():
+                family.head.record(lambda _: [Nudged()])
+            if family.next_move():
+                self._decide()
 
-    def _start(self, state: State, step: Step) -> None:
-        order = self._order(state, step, self._record)
-        briefing = brief(state, step) if isinstance(step.job, RunAgent) else None
-        thread = threading.Thread(target=self._work, args=(order, step.job, briefing), name=f"step {step.id}")
-        self._workers[step.id] = Worker(order, thread)
+    def _decide(self) -> None:
+        family = self._family
+        touched: dict[Task, None] = {}
+        with family.writing() as head:
+            moves = relay.moves(head, family.find)
+            while move := next(moves, None):
+                task, event = move
+                if task not in touched:
+                    touched[task] = None
+                    if self._tick(task):  # the time that has passed may change the decision
+                        moves = relay.moves(head, family.find)
+                        continue
+                family.append(task, event)
+        states = {task: family.state(task) for task in touched}
+        for task, state in states.items():
+            self._show_candidate(task, state)
+        self._interrupt(head)
+        for task, state in states.items():
+            for step in state.running.values():
+                if (task, step.id) not in self._workers:
+                    self._start(head, task, step)
+            if task and state.ending:
+                family.forget(task)
+
+    def _start(self, head: State, task: Task, step: Step) -> None:
+        epoch = head.board.leases[task] if head.board and task else None
+        order = self._order(task, step, partial(self._record, task, epoch))
+        briefing = brief(self._family.state(task), step) if isinstance(step.job, RunAgent) else None
+        name = f"step {step.id}{f' of {task}' if task else ''}"
+        thread = threading.Thread(target=self._work, args=(order, step.job, briefing), name=name)
+        self._workers[task, step.id] = Worker(order, thread)
         thread.start()
 
-    def _order(self, state: State, step: Step, record: Record) -> Order:
-        return Order(self._site, state, step.id, step.place, step.candidate, record)
-
-    def _append(self, event: Report) -> None:
-        self._history.record(lambda state: [event] if is_awaited(state, event) else [])
+    def _order(self, task: Task, step: Step, record: Record) -> Order:
+        state, program = self._family.state(task), self._family.state(None) if task else None
+        return Order(self._site, state, step.id, step.place, step.candidate, record, program)
 
     def _work(self, order: Order, job: Job, briefing: Briefing | None) -> None:
         try:
@@ -137,32 +206,43 @@ class Driver:
             self._errors.append(error)
             self._wake.set()
 
-    def _record(self, event: Report | None) -> None:
+    def _record(self, task: Task, epoch: int | None, event: Report | None) -> None:
         """Called from a step's thread, so that usage which breaks a budget stops the agent before its next line."""
-        with self._history.writing() as state:
-            self._tick(state)
-            if event and is_awaited(state, event):
-                self._history.append(event)
-            self._interrupt(state)
+        family = self._family
+        with family.writing() as head:
+            if task and epoch and not relay.holds_lease(head, task, epoch):
+                raise Superseded(family.name)
+            for each in dict.fromkeys((None, task)):
+                self._tick(each)
+            if event and is_awaited(family.state(task), event):
+                family.append(task, event)
+            family.report(head, task)
+            self._interrupt(head)
         if isinstance(event, StepFinished):
             self._wake.set()
 
-    def _tick(self, state: State) -> None:
-        now = time.monotonic()
-        if state.running:
-            self._history.append(Elapsed(round(now - self._ticked, 3)))
-        self._ticked = now
+    def _tick(self, task: Task) -> bool:
+        """Whether any time was charged."""
+        now, state = time.monotonic(), self._family.find(task)
+        since, self._ticked[task] = self._ticked.get(task, now), now
+        if not (state and state.is_busy):
+            return False
+        self._family.append(task, Elapsed(round(now - since, 3)))
+        return True
 
-    def _interrupt(self, state: State) -> None:
-        for step in state.running.values():
-            if step.id in self._workers and (self._stop.is_set() or must_stop(state, step)):
-                self._workers[step.id].order.stop.set()
+    def _interrupt(self, head: State) -> None:
+        for (task, step_id), worker in self._workers.items():
+            state = self._family.state(task) if task else head
+            if (step := state.running.get(step_id)) and (self._stop.is_set() or relay.must_stop(head, state, step)):
+                worker.order.stop.set()
 
-    def _show_candidate(self, state: State) -> None:
+    # Showing
+
+    def _show_candidate(self, task: Task, state: State) -> None:
         """The run's branch follows the journal. A landed run's may have been cleaned away."""
-        if state.candidate.commit != self._shown and not state.landed:
-            self._shown = state.candidate.commit
-            self._site.repo.keep(state.spec.name, self._shown)
+        if state.candidate.commit != self._shown.get(task) and not state.landed:
+            self._shown[task] = state.candidate.commit
+            self._site.repo.keep(state.spec.name, state.candidate.commit)
 
     def _show_actions(self) -> None:
         for worker in self._workers.values():

@@ -5,6 +5,7 @@ from pathlib import Path
 from gatewright.core import decisions
 from gatewright.core.jobs import PERSON
 from gatewright.engine import candidates, driver, preparation, reports
+from gatewright.engine.family import tell_program
 from gatewright.engine.order import Order, owner
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
@@ -16,7 +17,7 @@ def open_edit(site: Site, history: History, name: str) -> Path:
     if workspace := site.pools.claimed(owner(name, PERSON)):
         with workspace:
             return workspace.path
-    order = _order(site, history, name)
+    order = _order(site, history)
     with site.pools.acquire("writer") as workspace:
         preparation.prepare(order, workspace, order.candidate.commit)
         workspace.claim(order.owner)
@@ -26,7 +27,7 @@ def open_edit(site: Site, history: History, name: str) -> Path:
 def finish_edit(site: Site, history: History, name: str) -> bool:
     """Whether anything had changed."""
     with _opened(site, name) as workspace:
-        order = _order(site, history, name)
+        order = _order(site, history)
         # Held through the snapshot, so that no step can start from the old candidate meanwhile.
         with history.writing() as state:
             decisions.edit_at(state, opened_at=workspace.commit)
@@ -39,7 +40,8 @@ def finish_edit(site: Site, history: History, name: str) -> bool:
             for event in events:
                 history.append(event)
         workspace.release_claim()
-    driver.settle(site, history, name)
+    tell_program(site, history)
+    driver.settle(site, history)
     return bool(events)
 
 
@@ -61,8 +63,8 @@ def _opened(site: Site, name: str) -> Workspace:
     return workspace
 
 
-def _order(site: Site, history: History, name: str) -> Order:
-    driver.settle(site, history, name)
+def _order(site: Site, history: History) -> Order:
+    driver.settle(site, history)
     with history.reading() as state:
         place, _ = decisions.edit_at(state, opened_at=state.candidate.commit)
         return Order(site, state, PERSON, place, state.candidate, record=lambda _: None)

@@ -5,7 +5,20 @@ from typing import assert_never
 
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import StepFinished
-from gatewright.core.jobs import Abandoned, Blocked, Job, Land, Merge, Outcome, RunAgent, RunCheck, Seal, Wait, Waited
+from gatewright.core.jobs import (
+    Abandoned,
+    Blocked,
+    Job,
+    Land,
+    Merge,
+    Outcome,
+    RunAgent,
+    RunCheck,
+    Seal,
+    Survey,
+    Wait,
+    Waited,
+)
 from gatewright.core.state import Step
 from gatewright.engine import landing_step
 from gatewright.engine.agent_step import Unsaved, recover_agent, run_agent
@@ -13,6 +26,7 @@ from gatewright.engine.candidates import merge, printable
 from gatewright.engine.check_step import run_check
 from gatewright.engine.order import Order
 from gatewright.engine.preparation import Stopped
+from gatewright.engine.survey_step import survey
 from gatewright.errors import GatewrightError
 from gatewright.room import is_full
 
@@ -30,9 +44,11 @@ def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
             case Merge():
                 outcome = merge(order, job)
             case Seal():
-                outcome = landing_step.seal(order)
+                outcome = landing_step.seal(order, job)
             case Land():
                 outcome = landing_step.land(order, job)
+            case Survey():
+                outcome = survey(order, job)
             case Wait():
                 outcome = _wait(order, job)
             case _:

@@ -2,28 +2,34 @@
 
 import re
 import textwrap
+import time
 
 import msgspec
 
-from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Sealed
+from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Seal, Sealed
 from gatewright.core.receipt import TRAILER
 from gatewright.engine import preparation
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.order import Order
-from gatewright.repo import landing, notes
+from gatewright.repo import landing, notes, series
 from gatewright.repo.git import GitError
 from gatewright.repo.hooks import commit_hooks, has_commit_hooks
 from gatewright.repo.rebase import rebase
 from gatewright.repo.workspace import Workspace
+from gatewright.trackers import beads
 
 
-def seal(order: Order) -> Rebased | Sealed | HookRefused | Blocked:
+def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
     repo, candidate, target = order.site.repo, order.candidate, order.spec.target
-    tip = repo.tip(target)
+    tip = job.onto or repo.tip(target)
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
-    if tip != candidate.base:
+    if tip != candidate.base or _with_task_closed(order, candidate.tree) != candidate.tree:
         return _rebase(order, tip)
+    # A program lands a commit for each task, and one more for whatever was changed besides.
+    parent = series.replay(repo, order.series, tip, candidate.commit)
+    if parent != tip and repo.tree(parent) == candidate.tree:
+        return Sealed(parent)
     message = _with_trailer(order.commit_message or _from_goal(order.spec.goal), order.spec.name)
     if has_commit_hooks(repo, tip):
         with order.site.pools.acquire("check") as workspace:
@@ -31,7 +37,7 @@ def seal(order: Order) -> Rebased | Sealed | HookRefused | Blocked:
         if not isinstance(result, str):
             return result
         message = result if f"{TRAILER}: {order.spec.name}" in result else _with_trailer(result, order.spec.name)
-    return Sealed(landing.seal(repo, candidate.tree, tip, message))
+    return Sealed(landing.seal(repo, candidate.tree, parent, message))
 
 
 def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
@@ -51,11 +57,29 @@ def recover_landing(order: Order, job: Land) -> Landed | Abandoned:
 
 def _rebase(order: Order, tip: str) -> Rebased:
     repo, before, spec = order.site.repo, order.candidate, order.spec
-    merged = rebase(repo, before.base, before.commit, tip)
+    change = before.commit
+    if _closes_in_file(order):  # an earlier closing would conflict with that of the next line
+        tree = series.with_files_of(repo, before.tree, before.base, [beads.FILE])
+        change = repo.commit(tree, [before.base], "Without closing its task")
+    merged = rebase(repo, before.base, change, tip)
+    tree = _with_task_closed(order, merged.tree)
     # With the old candidate as a parent, every commit that evidence names stays reachable.
-    commit = record_commit(order, merged.tree, [before.commit, tip], f"catch up with {spec.target}")
-    candidate = Candidate(commit, merged.tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts))
+    commit = record_commit(order, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
+    candidate = Candidate(commit, tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts))
     return Rebased(candidate, merged.overlap)
+
+
+def _closes_in_file(order: Order) -> bool:
+    return order.spec.member is not None and order.spec.member.closes_in_file
+
+
+def _with_task_closed(order: Order, tree: str) -> str:
+    """So that the task is closed if and only if its commit is there."""
+    repo, member = order.site.repo, order.spec.member
+    if not (member and member.closes_in_file and (issues := repo.read(tree, beads.FILE))):
+        return tree
+    closed = beads.closed_in(issues, member.task, f"Landed by the run {order.spec.name}", time.time())
+    return tree if closed == issues else series.with_content(repo, tree, beads.FILE, closed)
 
 
 def _run_hooks(order: Order, workspace: Workspace, message: str) -> str | HookRefused | Blocked:

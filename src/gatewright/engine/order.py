@@ -9,6 +9,7 @@ from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
 from gatewright.core.events import Report
 from gatewright.core.jobs import Candidate
+from gatewright.core.program import budgets, revising
 from gatewright.core.state import Place, State
 from gatewright.engine import secrecy
 from gatewright.engine.site import Site
@@ -17,7 +18,16 @@ Record = Callable[[Report], None]
 
 
 class Order:
-    def __init__(self, site: Site, state: State, step: int, place: Place, candidate: Candidate, record: Record) -> None:
+    def __init__(
+        self,
+        site: Site,
+        state: State,
+        step: int,
+        place: Place,
+        candidate: Candidate,
+        record: Record,
+        program: State | None = None,  # if the run is one of its tasks
+    ) -> None:
         self.site = site
         self.step = step
         self.node, self.copy = place
@@ -31,6 +41,11 @@ class Order:
         self.timeout = 60 * limits.step_limit(state, "dispatch_minutes")
         self.silence = 60 * limits.step_limit(state, "silence_minutes")
         self.snapshot_bytes = int(2**20 * limits.step_limit(state, "snapshot_mb"))
+        self.known = revising.known(state.board)
+        self.series = tuple(state.board.series if state.board else ())
+        board = program.board if program else None
+        self.program_usd_left = budgets.usd_left(program, board) if program and board else None
+        self.most_helpers = budgets.most_helpers(program, board) if program and board else None
         self.stop = threading.Event()
         self.action = ""  # the latest thing it did, for people to watch
 

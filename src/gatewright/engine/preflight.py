@@ -30,21 +30,24 @@ def require_programs(shape: Shape, config: Config, root: Path) -> None:
             )
 
 
-def guarded_files(shape: Shape, config: Config, graph_file: Path, root: Path, files: list[str]) -> tuple[str, ...]:
+def guarded_files(shape: Shape, config: Config, read: list[Path], root: Path, files: list[str]) -> tuple[str, ...]:
     """The files that judge the work, and that the work may therefore not change."""
     bars = [loop.bar for loop in shape.graph.loops if loop.bar]
     refs = [item.ref for bar in bars for item in bar.inspects if item.kind == "checklist"]
     checklists = [name for ref in refs if (name := ref if ref in files else prose.path_in(ref))]
     bar_scripts = _scripts((check.command for node in shape.agents for check in shape.bar_checks(node)), files)
     harnesses = [shlex.join(harness.command) for harness in config.harnesses.values()]
-    scripts = _scripts([*(check.command for check in shape.required_checks()), *harnesses], files)
     # What a step is there to write is that step's work, and so is a test script that does not exist yet.
     outputs = {output.name for agent in shape.agents.values() for output in shape.outputs(agent)}
     guarded = [name for name in (*checklists, *bar_scripts) if name not in outputs]
-    guarded += [script for script in scripts if script in files or (root / script).is_file()]
-    if graph_file.resolve().is_relative_to(root.resolve()):
-        guarded.append(graph_file.resolve().relative_to(root.resolve()).as_posix())
+    guarded += guarded_scripts([*(check.command for check in shape.required_checks()), *harnesses], root, files)
+    inside = (path.resolve() for path in read if path.resolve().is_relative_to(root.resolve()))
+    guarded += [path.relative_to(root.resolve()).as_posix() for path in inside]
     return tuple(dict.fromkeys(guarded))
+
+
+def guarded_scripts(judges: Iterable[str], root: Path, files: list[str]) -> tuple[str, ...]:
+    return tuple(script for script in _scripts(judges, files) if script in files or (root / script).is_file())
 
 
 def _scripts(judges: Iterable[str], files: list[str]) -> list[str]:

@@ -101,6 +101,7 @@ def launch(order: Order, workspace: Workspace, hidden: Sequence[str] = (), **var
         "GATEWRIGHT_ROUND": str(order.round),
         "GATEWRIGHT_OUT": str(workspace.out),
         "GATEWRIGHT_SLOT": str(workspace.slot),
+        **({"GATEWRIGHT_TASK": spec.member.task} if spec.member else {}),
         **variables,
     }
     order.folder.mkdir(parents=True, exist_ok=True)

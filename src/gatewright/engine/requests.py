@@ -30,7 +30,7 @@ def request(order: Order, job: RunAgent, briefing: Briefing, prompt: str, out: P
         out=out,
         verdicts=briefing.verdicts,
         verdict_required=briefing.needs_verdict,
-        budget_usd=job.budget_usd,
+        budget_usd=min((left for left in (job.budget_usd, order.program_usd_left) if left is not None), default=None),
         silence=order.silence,
         lists_items=bool(briefing.spreads_to),
         gives_score=briefing.metric is not None,

@@ -74,4 +74,5 @@ class Site:
         return lock is None
 
     def _lock(self, name: str) -> Path:
-        return self.repo.state_dir / "locks" / name
+        """A task is driven with its program, and no other name has a dot."""
+        return self.repo.state_dir / "locks" / name.partition(".")[0]

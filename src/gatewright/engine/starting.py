@@ -1,61 +1,42 @@
 """Starts a run. Everything that can be refused is refused before anything is created."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gatewright.core import scope
+from gatewright.core import decisions, scope
 from gatewright.core.config import Config, Limits
-from gatewright.core.events import LimitsSet, RunStarted, Spec
+from gatewright.core.events import Event, LimitsSet, RunStarted, Spec
 from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, naming, preflight
-from gatewright.engine.reports import is_tracked
+from gatewright.engine import choice, confinement, hiding, naming, programs
+from gatewright.engine.options import Options
 from gatewright.engine.site import Site
+from gatewright.engine.specifying import Wish, specify
 from gatewright.errors import GatewrightError
-from gatewright.graph import prose
-from gatewright.graph.document import Agent, Graph
-from gatewright.graph.shape import Shape
 from gatewright.inputs.config_file import read_config
 from gatewright.inputs.detect import detect_commands
-from gatewright.patterns import find_graph
 from gatewright.repo.repository import Repository
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    cwd: Path
-    goal: str | None
-    graph: str | Path | None
-    slots: Mapping[str, str]
-    name: str | None
-    harness: str | None
-    test: str | None
-    limits: Limits
-    allow: tuple[str, ...]
-    onto: str | None
-    land: bool | None
-
-
 def start(site: Site, options: Options) -> str:
-    started = _prepare(site, options)
+    started, following = _prepare(site, options)
     with site.journal.transaction():
-        about = options.goal or started.spec.document["id"]
+        about = options.goal or (started.spec.goal if started.spec.source else started.spec.document["id"])
         name = naming.require_free(site, options.name) if options.name else naming.invent(site, about)
         run = site.journal.add_run(name)
-        site.journal.append(run, 1, replace(started, spec=replace(started.spec, name=name)))
-        if options.limits != Limits():
-            site.journal.append(run, 2, LimitsSet(options.limits))
+        for position, event in enumerate([replace(started, spec=replace(started.spec, name=name)), *following], 1):
+            site.journal.append(run, position, event)
     return name
 
 
 def rehearse(site: Site, options: Options) -> State:
     """The state in which the run would begin."""
-    state = State(_prepare(site, options))
-    apply(state, LimitsSet(options.limits))
+    started, following = _prepare(site, options)
+    state = State(started)
+    for event in following:
+        apply(state, event)
     return state
 
 
@@ -68,7 +49,7 @@ def reread_config(root: Path, state: State) -> Config:
     return choice.with_harness(new, state.shape.graph, root)
 
 
-def _prepare(site: Site, options: Options) -> RunStarted:
+def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event]]:
     repo = site.repo
     repo.require_git_version()
     target, base = _target(repo, options.onto)
@@ -78,10 +59,18 @@ def _prepare(site: Site, options: Options) -> RunStarted:
     if "gatewright" in repo.branches():
         remedy = "Rename it: git branch -m gatewright NEW-NAME"
         raise GatewrightError("A branch named gatewright leaves no room for gatewright/NAME branches.", remedy)
-    spec = _spec(repo, options, target, base)
+    config = _config(repo.root, options)
+    following: list[Event] = [LimitsSet(options.limits)] if options.limits != Limits() else []
+    if options.names_a_source or programs.runs_tasks(options):
+        spec, attached = programs.prepare(repo, options, config, base)
+        following.append(attached)
+    else:
+        decisions.require_limits_of_a_run(options.limits)
+        wish = Wish(cwd=options.cwd, goal=options.goal, graph=options.graph or "default", slots=options.slots)
+        spec = specify(repo, wish, config, base)
     site.pools.claims()  # refuses a home for workspaces that lies inside the checkout
     tree = repo.tree(base)
-    return RunStarted(spec, Candidate(base, tree, base, tree))
+    return RunStarted(_with_options(repo, spec, options, target, base), Candidate(base, tree, base, tree)), following
 
 
 def _read_config(root: Path) -> Config:
@@ -105,55 +94,27 @@ def _target(repo: Repository, onto: str | None) -> tuple[str, str]:
     )
 
 
-def _spec(repo: Repository, options: Options, target: str, base: str) -> Spec:
-    root = repo.root
+def _config(root: Path, options: Options) -> Config:
     config = _read_config(root)
     if options.test is not None and not options.test.strip():
         raise GatewrightError("The test command is empty.", "Pass the command that runs the tests: --test CMD")
-    config = replace(config, test=options.test or config.test, harness=options.harness or config.harness)
     scope.require_patterns([*options.allow, *config.protect, *config.unprotect], str(root))
-    path = find_graph(options.graph or "default", options.cwd)
-    document, goal, config = choice.complete(path, choice.read_graph(path), options.goal, options.slots, config, root)
-    files = repo.files(base)
-    graph, real, warnings = choice.validate(path, document, root, config.test, files)
+    return replace(config, test=options.test or config.test, harness=options.harness or config.harness)
 
-    tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
-    shape = Shape(graph, config.test, real, tracked)
-    if not shape.required_checks() and any(map(shape.edits, shape.agents)):
-        config = choice.with_test(config, root)
-        shape = Shape(graph, config.test, real, tracked)
-        if not (config.test or shape.required_reviews() or shape.landing_gates):
-            raise choice.no_test(root)
-    config = choice.with_harness(config, graph, root)
-    choice.require_no_ban(config, shape.workers.values())
-    preflight.require_programs(shape, config, root)
-    preflight.require_committed(shape, config, root, files)
-    warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path]), *warnings]
-    warnings += hiding.warnings(config, root, files)
-    if options.test and not config.setup and (setup := detect_commands(root).setup):
+
+def _with_options(repo: Repository, spec: Spec, options: Options, target: str, base: str) -> Spec:
+    root, warnings = repo.root, list(spec.warnings)
+    if options.test and not spec.config.setup and (setup := detect_commands(root).setup):
         warnings.append(f"No `setup` is set. If the tests need dependencies, put this in gatewright.toml: {setup}")
-    if options.cwd.resolve() != root.resolve():
-        lost = [pattern for pattern in options.allow if not scope.matches_any(pattern, files)]
+    if options.allow and options.cwd.resolve() != root.resolve():
+        lost = [pattern for pattern in options.allow if not scope.matches_any(pattern, repo.files(base))]
         warnings += [f"--allow {pattern} matches no file. Patterns start at {root}." for pattern in lost]
-
-    return Spec(
-        name="",
-        goal=goal,
-        document=document,
-        config=config,
+    return replace(
+        spec,
         target=target,
-        checkout=str(root),
         owner=repo.identity(),
         harness=options.harness,
         land=options.land,
         allow=options.allow,
-        guarded=preflight.guarded_files(shape, config, path, root, files),
-        commands=real,
-        tracked=tuple(tracked),
         warnings=tuple(warnings),
     )
-
-
-def _named_paths(graph: Graph) -> list[str]:
-    owned = [prose.owned_path(text) for node in graph.nodes if isinstance(node, Agent) for text in node.owns]
-    return list(dict.fromkeys(filter(None, [*map(prose.path_in, prose.artifacts(graph)), *owned])))

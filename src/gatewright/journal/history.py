@@ -56,8 +56,12 @@ class History:
                 with self._journal.transaction(), self.reading() as state:
                     yield state
             except BaseException:
-                self._sound = False  # the state may hold events that were rolled back
+                self.doubt()
                 raise
+
+    def doubt(self) -> None:
+        """The state may hold events that were rolled back."""
+        self._sound = False
 
     def append(self, event: Event) -> None:
         self._journal.append(self._run, self._position + 1, event)

@@ -8,6 +8,7 @@ from gatewright.errors import GatewrightError
 from gatewright.graph.wording import did_you_mean, listed, shown
 
 SUFFIX = ".grooph.json"
+PROGRAM_PATTERNS = Path(__file__).with_name("programs")  # those that `run` chooses for a program and its tasks
 
 
 @cache

@@ -138,8 +138,10 @@ def _new_card(board: Board, task: Task, *, is_repair: bool = False) -> Card:
 
 
 def _revise(board: Board, revision: Revision) -> None:
-    board.digest, board.title, board.outcome = revision.digest, revision.title, revision.outcome
-    board.context, board.refusals = revision.context, revision.refusals
+    board.digest, board.refusals = revision.digest, revision.refusals
+    if not revision.digest:
+        return
+    board.title, board.outcome, board.context = revision.title, revision.outcome, revision.context
     board.moulds |= revision.moulds
     for task in revision.tasks:
         card = board.cards.get(task.id) or board.dropped.pop(task.id, None) or _new_card(board, task)

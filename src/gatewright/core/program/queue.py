@@ -40,7 +40,7 @@ def berths(state: State, board: Board) -> Iterator[tuple[str, Berth]]:
 
 def _is_stuck(board: Board, task: str) -> bool:
     ticket = board.standing(task).ticket
-    return ticket is not None and (ticket.is_stuck or not ticket.sealed)
+    return ticket is not None and ticket.is_stuck
 
 
 # The task's side

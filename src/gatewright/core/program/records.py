@@ -20,7 +20,6 @@ GOAL = "\N{MATHEMATICAL LEFT WHITE SQUARE BRACKET}the task\N{MATHEMATICAL RIGHT 
 class Build(Record, frozen=True, kw_only=True):
     """Digests of Gatewright's own code."""
 
-    tree: str  # the id that git would give the package's files
     loaded: str  # as the engine found them when it started
     on_disk: str
     engine: str  # of those on disk, all but the harnesses
@@ -49,9 +48,9 @@ class Mould(Record, frozen=True, kw_only=True):
 class Revision(Record, frozen=True, kw_only=True):
     """How the source differs from what the program had."""
 
-    digest: str
-    title: str
-    outcome: str
+    digest: str = ""  # empty if it could not be read
+    title: str = ""
+    outcome: str = ""
     context: str = ""  # what every task is told of the whole
     tasks: tuple[Task, ...] = ()  # new and changed ones
     removed: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from gatewright.core.state import State
 from gatewright.engine import choice, confinement, hiding, starting
 from gatewright.engine.doctor import harnesses, roles, trial
 from gatewright.engine.doctor.diagnosis import Diagnosis, from_error
+from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.graph.schema import to_graph
@@ -103,7 +104,7 @@ class Doctor:
     def _start(self, site: Site, config: Config) -> None:
         """Whatever else `run` would refuse or warn of."""
         unset = dict.fromkeys(("graph", "name", "harness", "test", "onto", "land"))
-        options = starting.Options(cwd=site.repo.root, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
+        options = Options(cwd=site.repo.root, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
         try:
             warnings = starting.rehearse(site, options).spec.warnings
         except GatewrightError as error:

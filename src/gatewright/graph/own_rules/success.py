@@ -24,7 +24,9 @@ def limit_to_success(survey: Survey) -> Iterator[Issue]:
 
 def unchecked_success(survey: Survey) -> Iterator[Issue]:
     succeeding = _succeeding(survey, avoiding={*survey.checks, *survey.critics})
-    if editors := [name for name, agent in survey.agents.items() if agent.edits and name in succeeding]:
+    # A program's tasks have each been checked already.
+    writers = [name for name, agent in survey.agents.items() if agent.edits and not agent.runs_tasks]
+    if editors := [name for name in writers if name in succeeding]:
         yield warning(
             "GW_UNCHECKED_SUCCESS",
             f"the edits of {listed(editors)} can reach success past no check or critic",

@@ -1,0 +1,84 @@
+"""The runs that one engine drives together: a program and its tasks, or a single run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gatewright.core.events import Event, RunStarted
+from gatewright.core.program import relay
+from gatewright.core.program.specs import run_name
+from gatewright.core.state import State
+from gatewright.engine.site import Site
+from gatewright.journal.history import History
+
+
+class Family:
+    def __init__(self, site: Site, history: History) -> None:
+        """From the history of any member."""
+        self._site = site
+        with history.reading() as state:
+            member = state.spec.member
+            self.name = member.program if member else state.spec.name
+        self.head = site.history(self.name) if member else history
+        self._tasks = {member.task: history} if member else {}
+
+    @contextmanager
+    def writing(self) -> Iterator[State]:
+        """One transaction for all of them. It gives the head's state."""
+        try:
+            with self.head.writing() as state:
+                yield state
+        except BaseException:
+            for history in self._tasks.values():
+                history.doubt()
+            self._tasks.clear()
+            raise
+
+    def history(self, task: str | None) -> History | None:
+        if task is None:
+            return self.head
+        if task not in self._tasks and self._site.journal.find(name := run_name(self.name, task)) is not None:
+            self._tasks[task] = self._site.history(name)
+        return self._tasks.get(task)
+
+    def find(self, task: str | None) -> State | None:
+        if history := self.history(task):
+            with history.reading() as state:
+                return state
+        return None
+
+    def state(self, task: str | None) -> State:
+        """For use while the head is being read or written."""
+        state = self.find(task)
+        assert state
+        return state
+
+    def append(self, task: str | None, event: Event) -> None:
+        if isinstance(event, RunStarted):
+            journal = self._site.journal
+            journal.append(journal.add_run(event.spec.name), 1, event)
+        else:
+            history = self.history(task)
+            assert history
+            history.append(event)
+
+    def report(self, head: State, task: str | None) -> None:
+        """Tell the program how the task stands, if that has changed."""
+        if task is not None and (own := self.find(task)) and (news := relay.report(head, task, own)):
+            self.head.append(news)
+
+    def forget(self, task: str) -> None:
+        self._tasks.pop(task, None)
+
+    def next_move(self) -> relay.Move | None:
+        with self.head.reading() as head:
+            return next(relay.moves(head, self.find), None)
+
+
+def tell_program(site: Site, history: History) -> None:
+    """After a person has decided something for a task. If this is cut short, the next engine finds out by itself."""
+    with history.reading() as state:
+        member = state.spec.member
+    if member:
+        family = Family(site, history)
+        with family.writing() as head:
+            family.report(head, member.task)

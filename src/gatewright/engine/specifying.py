@@ -1,0 +1,72 @@
+"""Makes what a run is started with from a graph, a goal and the configuration, or refuses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gatewright.core.config import Config, Team
+from gatewright.core.events import Spec
+from gatewright.core.program.backlog import Source
+from gatewright.engine import choice, hiding, preflight
+from gatewright.engine.reports import is_tracked
+from gatewright.graph import prose
+from gatewright.graph.document import Agent, Graph
+from gatewright.graph.shape import Shape
+from gatewright.patterns import find_graph
+from gatewright.repo.repository import Repository
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wish:
+    cwd: Path
+    goal: str | None
+    graph: str | Path
+    slots: Mapping[str, str] = field(default_factory=dict)
+    team: Team | None = None  # for a task
+    read: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
+
+
+def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
+    """Its name, target and owner are left to the caller."""
+    root, path = repo.root, find_graph(wish.graph, wish.cwd)
+    document, goal, config = choice.complete(path, choice.read_graph(path), wish.goal, wish.slots, config, root)
+    files = repo.files(base)
+    graph, real, warnings = choice.validate(path, document, root, config.test, files)
+
+    tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
+    shape = Shape(graph, config.test, real, tracked)
+    if not shape.required_checks() and any(map(shape.edits, shape.agents)):
+        config = choice.with_test(config, root)
+        shape = Shape(graph, config.test, real, tracked)
+        if not (config.test or shape.required_reviews() or shape.landing_gates or shape.lead):
+            raise choice.no_test(root)
+    config = choice.with_harness(config, graph, root)
+    choice.require_no_ban(config, shape.workers.values())
+    preflight.require_programs(shape, config, root)
+    preflight.require_committed(shape, config, root, files)
+    warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path, *wish.read]), *warnings]
+    return Spec(
+        name="",
+        goal=goal,
+        document=document,
+        config=config,
+        target="",
+        checkout=str(root),
+        guarded=preflight.guarded_files(shape, config, [path, *wish.read], root, files),
+        commands=real,
+        tracked=tuple(tracked),
+        warnings=(*warnings, *hiding.warnings(config, root, files)),
+        source=_source(shape),
+    )
+
+
+def _source(shape: Shape) -> Source | None:
+    if not shape.lead:
+        return None
+    tasks = shape.lead.gatewright.tasks
+    return Source("report", tasks) if isinstance(tasks, str) else Source("goal")
+
+
+def _named_paths(graph: Graph) -> list[str]:
+    owned = [prose.owned_path(text) for node in graph.nodes if isinstance(node, Agent) for text in node.owns]
+    return list(dict.fromkeys(filter(None, [*map(prose.path_in, prose.artifacts(graph)), *owned])))

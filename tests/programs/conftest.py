@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.programs import Programs
+
+
+@pytest.fixture
+def epic(project):
+    return Programs(project)
