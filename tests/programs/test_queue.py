@@ -65,6 +65,7 @@ def queued(epic):
     epic.test('if [ -e first.txt ] && [ -e a.txt ] && ! grep -q 2 a.txt; then hold "check-$GATEWRIGHT_TASK"; '
               '[ ! -e "$STAGE/a-fails" ]; fi')  # fmt: skip
     epic.engine = epic.spawn("run", "--plan", epic.plan("first", *"abc"), "--name", "p", "--land")
+    epic.release("check-")  # the program's own
     epic.held("c")
     epic.release("first")
     eventually(lambda: epic.states()["first"] == "succeeded")

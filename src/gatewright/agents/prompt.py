@@ -51,7 +51,9 @@ def write_prompt(spec: Spec, briefing: Briefing, setting: Setting) -> str:
     limits = setting.constraints
     sections: dict[str, Iterable[str | None]] = {
         "Goal": [spec.goal, _list([limits.budget, limits.time, limits.other], "Constraints:")],
+        "What it is part of": [spec.member.context if spec.member else None],
         f"Your part: {node.name}": [node.brief, node.description],
+        "A focused review": _focus(briefing),
         "Your item": [briefing.item and f"Others are doing the other items at the same time. Yours:\n{briefing.item}"],
         "What the work must meet": map(_bar, briefing.bars),
         "Why the work came back" if briefing.returned else "Results so far": map(_exhibit, setting.feedback),
@@ -82,6 +84,18 @@ def _bar(bar: Bar) -> str:
     return f"{bar.name}: {bar.acceptance}{aim}"
 
 
+def _focus(briefing: Briefing) -> list[str]:
+    if not (briefing.focus and (review := briefing.focus.reply)):
+        return []
+    findings = "\n".join(f"{finding.id}: {finding.message}" for finding in review.findings) or review.summary
+    return [
+        "The whole change has had a broad review, which left these findings open, and has been repaired since. "
+        "Judge whether each is settled, and whether the repair has broken anything. Give a finding that still stands "
+        "under its id. Do not search the rest of the change for new ones.",
+        fenced(findings),
+    ]
+
+
 def _last_attempt(briefing: Briefing) -> list[str]:
     parts = []
     if correction := briefing.correction:
@@ -109,6 +123,7 @@ def _editing_rules(spec: Spec, briefing: Briefing, setting: Setting) -> list[str
         _withheld(setting),
         *(f"`{command}` will be run on the finished work, and must pass." for command in setting.checks),
         f"Change only these paths: {', '.join(spec.allow)}" if spec.allow else "",
+        f"Stay within: {', '.join(spec.member.within)}" if spec.member and spec.member.within else "",
         f"You own these paths, and may change no others: {', '.join(setting.turf)}" if setting.turf else "",
         f"Other steps own {reserved}. Edit nothing there, though you may move away what they added."
         if reserved

@@ -38,6 +38,7 @@ class Briefing:
     needs_verdict: bool
     spreads_to: list[str]  # nodes that run once for each item that it lists
     metric: str | None  # what it is to give a score for
+    focus: Step | None  # its last review, if this one is only of the repair that followed
 
 
 def brief(state: State, step: Step) -> Briefing:
@@ -81,6 +82,7 @@ def brief(state: State, step: Step) -> Briefing:
         dead_ends=[v for v in ("pass", "fail") if node.is_critic and not shape.selected(node.id, v)],
         needs_verdict=shape.needs_verdict(node),
         spreads_to=[edge.to for edge in shape.outgoing[node.id] if shape.spreads(edge)],
+        focus=evidence.review_to_follow_up(state, step),
         metric=next(filter(None, metrics), "how close the work is to done") if metrics else None,
     )
 

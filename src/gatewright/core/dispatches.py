@@ -9,6 +9,7 @@ from gatewright.core.moves import Proposal
 from gatewright.core.reply import Reply
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Agent
+from gatewright.graph.shape import Check
 
 # How often the engine tries again by itself, within one visit, before it asks.
 CRASH_RETRIES = 1
@@ -86,12 +87,23 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     if bound := limits.shortfall(state, node.id, job):
         # What is reserved for the steps in flight may yet come free.
         return None if state.running and bound.left > 0 else stops.at_limit(state, visit, bound)
+    if node.id in state.shape.required_reviews() and (checking := _own_checks(state, visit)):
+        return checking
     if node.irreversible and not visit.authorised:
         return _ask_leave(state, visit, node)
     for check in state.shape.commands_in(state.shape.material(node, visit.edges)):
         if state.checked(check, visit.candidate.tree) is None:
             return moves.start(state, visit, RunCheck(check, "evidence"))
     return moves.check_base(state, visit) or moves.start(state, visit, job)
+
+
+def _own_checks(state: State, visit: Visit) -> Proposal:
+    """No node of the graph runs a task's own checks, and nobody is paid to review work that fails one."""
+    checks = [Check(command) for command in state.spec.member.checks] if state.spec.member else []
+    if failures := evidence.failures(state, visit.candidate, checks):
+        return routing.send_back(state, visit, "failed", failures)
+    missing = [check for check in checks if state.checked(check, visit.candidate.tree) is None]
+    return moves.start(state, visit, RunCheck(missing[0], "evidence")) if missing else None
 
 
 def _conversation(state: State, visit: Visit, harness: str) -> str | None:

@@ -45,6 +45,16 @@ def verification(state: State, candidate: Candidate) -> Literal["pass", "fail"] 
     return "pass" if required and not (missing_checks(state, candidate) or missing_reviews(state, candidate)) else None
 
 
+def review_to_follow_up(state: State, step: Step) -> Step | None:
+    """A task's first review is broad. One that follows a repair is of the findings that were left open."""
+    if not (state.spec.member and state.shape.agents[step.node].is_critic):
+        return None
+    earlier = (each for each in reversed(state.steps.values()) if each.id < step.id and each.place == step.place)
+    last = next((each for each in earlier if each.reply and each.reply.verdict in ("pass", "fail")), None)
+    is_repaired = last and last.reply and last.reply.verdict == "fail" and last.candidate.tree != step.candidate.tree
+    return last if is_repaired else None
+
+
 def is_idle(state: State, visit: Visit) -> bool:
     """Whether a node that had its work returned has handed in the same again."""
     shape, candidate, outcome = state.shape, visit.candidate, visit.step.outcome if visit.step else None

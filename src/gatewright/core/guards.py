@@ -47,7 +47,7 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
             return _land(state, visit)
         case "VERIFY":
             return _verify(state, visit) or moves.halt(visit, "No check, review or approval covers this change.")
-        case "REJECT" if state.landing_begun:
+        case "REJECT" if state.landing_begun or state.spec.member or state.board:
             return _reject(state, visit)
     headline = f"The graph reached {stop.id}, but the work does not pass."
     return moves.check_base(state, visit) or moves.halt(visit, headline, evidence.defects(state, visit.candidate))
