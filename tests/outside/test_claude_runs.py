@@ -40,8 +40,10 @@ WORKSHOP = {
 def make_claude_project(make_project, model, tmp_path, monkeypatch):
     monkeypatch.delenv("PYENV_ROOT", raising=False)
 
-    def make(files=None, test='test = "grep -qx good value.txt"'):
-        return make_project({"gatewright.toml": f"{test}\n{claude_toml(model, tmp_path)}", **(files or {})})
+    def make(files=None, test='test = "grep -qx good value.txt"', sandbox="required"):
+        return make_project(
+            {"gatewright.toml": f"{test}\nsandbox = '{sandbox}'\n{claude_toml(model, tmp_path)}", **(files or {})}
+        )
 
     return make
 
@@ -164,7 +166,8 @@ def test_each_item_gets_a_builder_that_continues_the_planners_conversation(proje
     assert [charge["usd"] for charge in agents_charges(project)] == [OPUS, 2 * OPUS, 2 * OPUS]
 
 
-def test_a_lost_conversation_is_a_question_and_the_run_goes_on_once_it_is_back(project, model, tmp_path):
+def test_a_lost_conversation_is_a_question_and_the_run_goes_on_once_it_is_back(make_claude_project, model, tmp_path):
+    project = make_claude_project(sandbox="off")  # for a check to reach the conversations
     lose = command("tests", f"mv {tmp_path}/claude-home/.claude/projects {tmp_path}/moved; grep -qx good value.txt")
     document = graph(
         [BUILDER, lose],
@@ -210,7 +213,8 @@ def test_a_refused_key_costs_nothing_and_says_what_to_do(project, model):
     assert question(project)["code"] == "gate"
 
 
-def test_killing_the_engine_during_a_command_loses_nothing_and_leaves_nothing(project, model):
+def test_killing_the_engine_during_a_command_loses_nothing_and_leaves_nothing(make_claude_project, model):
+    project = make_claude_project(sandbox="off")  # for the command to give its process ids
     pids = project.stage / "pids"
     command = f"echo kept > early.txt; sleep 600 & echo $! >> {pids}; echo $$ >> {pids}; wait"
     model.add(call("Bash", command=command, tokens=Tokens(cache_read=150_000)), FIX, DONE, PASS)

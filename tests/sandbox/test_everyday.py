@@ -90,6 +90,14 @@ def test_what_setup_adds_to_home_stays_with_the_workspace(project, confine, home
     assert {path.name for path in home.iterdir()} == {".gitconfig", ".local"}
 
 
+def test_a_link_left_in_home_does_not_redirect_a_later_step(project, confine, home):
+    project.script("builder", f"ln -s /nowhere ~/later; mkdir -p ~/file/x; {FIX}")
+    assert asked(project.run(name="first")) == "gate"
+    write(home, {"later/value": "good\n", "file": ""})
+    project.script("builder", "[ -f ~/file ] && cp ~/later/value value.txt")
+    assert asked(project.run()) == "gate"
+
+
 def test_caches_are_shared_unless_the_user_runs_what_is_in_them(project, confine, home, tmp_path, monkeypatch):
     write(home, {".cache/pip/old": "", ".cache/uv/module.py": "", ".cargo/registry/old": "", ".cargo/bin/cargo": ""})
     monkeypatch.setenv("GOMODCACHE", str(tmp_path / "modules"))

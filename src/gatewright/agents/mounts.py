@@ -89,7 +89,7 @@ class _Table:
             assert rule.source
             with suppress(OSError):
                 if rule.path != ROOT and self._at(rule.path).access == "read":
-                    names = {entry.name for entry in rule.path.iterdir()}
+                    names = {entry.name: _is_folder(entry) for entry in rule.path.iterdir()}
                     if len(names) <= MOST_ENTRIES:
                         added = rule.source / quote(os.fsencode(rule.path), safe="")
                         _tidy(added, names)
@@ -170,17 +170,22 @@ def _sockets() -> set[Path]:
     return {Path(path) for path in paths if os.path.exists(path)}  # noqa: PTH110 (never raises)
 
 
-def _tidy(added: Path, taken: set[str]) -> None:
-    """Keep the folders and links that earlier steps added, and clear the places where something is to be mounted."""
+def _tidy(added: Path, mounted: dict[str, bool]) -> None:
+    """Keep the folders and links that earlier steps added, unless they are in the way of a mount.
+
+    `mounted` says of each name whether it is a folder, which may simply cover another.
+    """
     added.mkdir(parents=True, exist_ok=True)
     for entry in added.iterdir():
-        if entry.is_symlink():
-            if entry.name in taken:
+        if not _is_folder(entry):
+            if entry.name in mounted or not entry.is_symlink():
                 entry.unlink()
-        elif not entry.is_dir():
-            entry.unlink()
-        else:
+        elif entry.name not in mounted:
             with suppress(OSError):
-                entry.rmdir()
-            if entry.name in taken and entry.exists():
-                shutil.rmtree(entry)
+                entry.rmdir()  # if it is empty, it may be left from a mount
+        elif not mounted[entry.name]:
+            shutil.rmtree(entry)
+
+
+def _is_folder(path: Path) -> bool:
+    return not path.is_symlink() and path.is_dir()

@@ -87,6 +87,8 @@ MOVED_CREDENTIALS = (
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets")  # for a run as root
 PRIVATE = ("/tmp", "/var/tmp", "/dev/shm", "/run")
 NAME_SERVICES = ("/etc/resolv.conf", "/var/lib/sss/pipes")
+SET_BY_US = ("PATH", "TMPDIR", "GATEWRIGHT_OUT", "GATEWRIGHT_ITEM")  # an item is an agent's own words
+TEMPORARY = re.compile(r"(^|_)TE?MP_?(DIR)?$")
 SCRIPT = re.compile(r"\.(py|[cm]?[jt]s|(ba|z)?sh|rb|pl|php|jar)$")
 
 
@@ -143,6 +145,16 @@ def installations(program: Path) -> list[Path]:
 
 def _is_prefix(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta", "include/node"))  # noqa: PTH110
+
+
+def variables(env: Mapping[str, str]) -> list[Rule]:
+    """What a variable names is there to be read, unless it is a tool's temporary folder."""
+    named = {name: named_in([value]) for name, value in env.items() if name not in SET_BY_US}
+    return [
+        Rule("private" if TEMPORARY.search(name) and path.is_dir() else "show", path)
+        for name in named
+        for path in named[name]
+    ]
 
 
 def named_in(texts: Iterable[str]) -> list[Path]:

@@ -66,7 +66,8 @@ class Sandbox:
         rules = [
             *places.surroundings(env, self.additions),
             *self.rules,
-            *each("show", [*places.with_folders([program, *named]), *places.named_in(config.env.values())]),
+            *places.variables(config.env),
+            *each("show", places.with_folders([program, *named])),
             *each("read", [*footprint.readable, *map(places.expanded, config.readable)]),
             *each("write", [*writable, *footprint.state]),
             *([Rule("write", own) if own == kept else Rule("replace", own, kept)] if own else []),

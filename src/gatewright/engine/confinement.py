@@ -104,12 +104,11 @@ def _program(config: Config, checkout: Path) -> str | None:
 
 def _sandbox(program: str, config: Config, checkout: Path, env: Mapping[str, str], additions: Path) -> Sandbox:
     programs = [path for entry in search_path(checkout) for path in places.installations(Path(entry))]
-    passed = (value for name, value in env.items() if name not in ("PATH", "TMPDIR") and "GATEWRIGHT_" not in name)
     rules = [
         *places.system(),
         *places.surroundings(env, additions),
         *each("deny", _harness_folders(config, checkout, env)),
-        *each("show", places.named_in(passed)),
+        *places.variables(env),
         *each("guard", [checkout, *programs]),
         *each("read", map(places.expanded, config.readable)),
         *each("write", places.made(map(places.expanded, config.writable))),

@@ -74,7 +74,9 @@ class ClaudeCode(Harness):
     def footprint(self, env: Mapping[str, str]) -> Footprint:
         folder = _folder(env)
         settings = {folder / name: text for name, text in SETTINGS.items()}
-        return Footprint(state=(folder,), settings=settings, transcripts=folder / "projects")
+        account = Path(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")  # it may hold a key and MCP servers
+        settings[account] = "{}\n"
+        return Footprint(state=(folder,), settings=settings, transcripts=folder / "projects", readable=(account,))
 
     def login(self, env: Mapping[str, str]) -> str | None:
         if key := next(filter(env.get, KEYS), None):
