@@ -21,6 +21,21 @@ from gatewright.inputs.toml_lines import line_of
 
 CONFIG_NAME = "gatewright.toml"
 MOST_LISTED = 30
+# A program's budgets, as its decisions name them.
+SCHEMA_NAMES = {
+    "activethreads": "threads",
+    "nativehelpers": "helpers",
+    "helperdepth": "helper_depth",
+    "providerturns": "turns",
+    "wallclockminutes": "minutes",
+    "concurrentworktrees": "worktrees",
+    "cpumillis": "cpu_ms",
+    "memorymib": "memory_mib",
+    "diskmib": "disk_mib",
+    "taskattempts": "attempts",
+    "taskwallclockminutes": "task_minutes",
+    "tasktokens": "task_tokens",
+}
 
 
 def read_config(root: Path) -> Config:
@@ -40,14 +55,21 @@ def read_config(root: Path) -> Config:
 
 def check_limits(values: Mapping[str, object]) -> Limits:
     """Limits from Python values, or as typed after `--limit`. None leaves one unset."""
-    given = {
-        key.strip().replace("-", "_"): number_or_word(value) if isinstance(value, str) else value
+    given = dict(
+        _as_a_limit(key.strip().replace("-", "_"), number_or_word(value) if isinstance(value, str) else value)
         for key, value in values.items()
         if value is not None or key not in Limits.__struct_fields__
-    }
+    )
     if faults := find_faults(given, Limits):
         raise refusal([("The limit ", fault) for fault in faults])
     return msgspec.convert(plain(given), Limits)
+
+
+def _as_a_limit(key: str, value: object) -> tuple[str, object]:
+    spelling = re.sub("[_.]", "", key).lower()
+    if spelling == "costmilliusd":
+        return "usd", value / 1000 if type(value) is int or type(value) is float else value
+    return SCHEMA_NAMES.get(spelling, key), value
 
 
 def number_or_word(text: str) -> object:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from gatewright.core.config import Command, Limits, Pattern, Section, Team
+from gatewright.core.config import PROGRAM_LIMITS, Command, Limits, Pattern, Section, Team
 from gatewright.core.scope import require_patterns
 from gatewright.errors import GatewrightError
 from gatewright.graph.faults import Fault
@@ -39,6 +39,8 @@ def setting_faults(settings: Settings, folder: Path, at: KeyPath) -> Iterator[Fa
             yield Fault((*at, "paths", index), *flaw)
     for index, command in enumerate(settings.checks or ()):
         yield from garbled(command, (*at, "checks", index))
+    for key in (key for key in PROGRAM_LIMITS if getattr(settings.limits, key) is not None):
+        yield Fault((*at, "limits", key), "is for a whole program", f"Give it as an option: --limit {key}=N")
     if settings.graph:
         try:
             _graph(settings.graph, folder)
