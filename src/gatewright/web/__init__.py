@@ -1,0 +1,1 @@
+"""The web inbox. Like the command line, it goes through the public API."""
