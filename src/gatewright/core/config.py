@@ -6,11 +6,15 @@ from msgspec import Meta, Struct
 
 from gatewright.graph.document import Agent, Count, Effort, Positive, Tier
 
+UI_PORT = 8471
+
 Amount = Annotated[float, Meta(ge=0)]
 Span = Annotated[float, Meta(gt=0)]
 Place = Annotated[str, Meta(pattern=r"^(/|~/)", description="a path that starts with / or ~/")]
 Pattern = Annotated[str, Meta(pattern=r"\S", description="a path pattern")]
 Sentence = Annotated[str, Meta(pattern=r"\S", description="a sentence")]
+Url = Annotated[str, Meta(pattern=r"^\S+$", description="a URL with no spaces")]
+Address = Annotated[str, Meta(pattern=r"^https?://\S+$", description="an address that starts with https:// or http://")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
@@ -87,6 +91,12 @@ class HarnessConfig(Section, frozen=True):
     writable: tuple[Place, ...] = ()
 
 
+class Notify(Section, frozen=True):
+    urls: tuple[Url, ...] = ()
+    command: Command | None = None
+    link: Address = f"http://127.0.0.1:{UI_PORT}"
+
+
 class Config(Section, frozen=True):
     harness: str | None = None
     test: Command | None = None
@@ -107,6 +117,7 @@ class Config(Section, frozen=True):
     readable: tuple[Place, ...] = ()
     writable: tuple[Place, ...] = ()
     check_network: bool = True
+    notify: Notify = Notify()
     team: Team = Team()  # of each task that names none
 
     def tables(self, node: Agent) -> list[Role]:

@@ -22,6 +22,7 @@ from gatewright.core.program import relay
 from gatewright.core.state import State, Step
 from gatewright.engine import executor
 from gatewright.engine.family import Family
+from gatewright.engine.notices import Herald
 from gatewright.engine.order import Order, Record
 from gatewright.engine.site import Site
 from gatewright.engine.sources import Lookout
@@ -74,9 +75,11 @@ class Driver:
         self._wake = threading.Event()
         self._ticked: dict[Task, float] = {}
         self._shown: dict[Task, str] = {}
+        self._herald = Herald(site)
         self._engine = 0  # which of the program's this is
         with family.head.reading() as head:
-            self._lookout = Lookout(head.spec)
+            self._spec = head.spec
+        self._lookout = Lookout(self._spec)
 
     def run(self, watch: Callable[[], None]) -> None:
         self._recover()
@@ -89,11 +92,16 @@ class Driver:
                 self._show_actions()
                 watch()
                 self._wake.wait(POLL_SECONDS)
+        except (GatewrightError, OSError) as error:
+            if not isinstance(error, Superseded):
+                self._herald.announce_failure(self._spec, error)
+            raise
         finally:
             for worker in self._workers.values():
                 worker.order.stop.set()
             for worker in self._workers.values():
                 worker.thread.join()
+            self._herald.wait()
 
     # Taking over
 
@@ -165,6 +173,7 @@ class Driver:
     def _decide(self) -> None:
         family = self._family
         touched: dict[Task, None] = {}
+        made: list[relay.Move] = []
         with family.writing() as head:
             moves = relay.moves(head, family.find)
             while move := next(moves, None):
@@ -175,7 +184,10 @@ class Driver:
                         moves = relay.moves(head, family.find)
                         continue
                 family.append(task, event)
+                made.append(move)
         states = {task: family.state(task) for task in touched}
+        for task, event in made:
+            self._herald.announce(states[task], event)
         for task, state in states.items():
             self._show_candidate(task, state)
         self._interrupt(head)

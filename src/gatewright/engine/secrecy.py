@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gatewright.agents.environment import SAFE, inherited
 from gatewright.agents.scrubbing import MASK, Scrubber, secrets_in
-from gatewright.core.config import Config, HarnessConfig
+from gatewright.core.config import Config, HarnessConfig, Notify
 from gatewright.errors import GatewrightError
 from gatewright.inputs.config_file import CONFIG_NAME, read_config
 
@@ -22,7 +22,8 @@ def withheld(config: Config) -> Config:
     def masked(harness: HarnessConfig) -> HarnessConfig:
         return replace(harness, env={k: MASK if secrets_in(k, value) else value for k, value in harness.env.items()})
 
-    return replace(config, harnesses={name: masked(harness) for name, harness in config.harnesses.items()})
+    harnesses = {name: masked(harness) for name, harness in config.harnesses.items()}
+    return replace(config, harnesses=harnesses, notify=Notify())
 
 
 def harness_config(config: Config, name: str, checkout: Path) -> HarnessConfig:

@@ -10,7 +10,7 @@ from gatewright.core.events import Event, LimitsSet, RunStarted, Spec
 from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, naming, programs
+from gatewright.engine import choice, confinement, hiding, naming, notices, programs
 from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.engine.specifying import Wish, specify
@@ -68,6 +68,7 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event]]:
         decisions.require_limits_of_a_run(options.limits)
         wish = Wish(cwd=options.cwd, goal=options.goal, graph=options.graph or "default", slots=options.slots)
         spec = specify(repo, wish, config, base)
+    spec = replace(spec, warnings=(*spec.warnings, *notices.warnings(config.notify)))
     site.pools.claims()  # refuses a home for workspaces that lies inside the checkout
     tree = repo.tree(base)
     return RunStarted(_with_options(repo, spec, options, target, base), Candidate(base, tree, base, tree)), following
