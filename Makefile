@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-sandbox test-install test-harnesses test-libraries test-beads simulate bench lock
+.PHONY: demo test lint test-crashes test-sandbox test-install test-harnesses test-libraries test-github test-beads simulate bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -33,6 +33,10 @@ test-harnesses: .venv/.installed .tools/.installed
 test-libraries: .venv/.installed .tools/.installed
 	$(PYTEST) -m libraries
 
+# It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
+test-github: .venv/.installed .tools/gh/bin/gh
+	$(PYTEST) -m github tests/github
+
 # Optional: it needs micromamba, and mariadbd on PATH or in /usr/sbin.
 test-beads: .venv/.installed .tools/beads/bin/bd
 	$(BIN)/pytest -m beads tests/trackers
@@ -58,6 +62,14 @@ lock:
 	cp $< .tools/
 	cd .tools && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
 	touch $@
+
+.tools/gh/bin/gh:
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/gh" --channel conda-forge gh=2.102.0
+else
+	mkdir -p .tools/gh
+	cd .tools/gh && apt-get download gh && dpkg --extract gh_*.deb . && ln -s usr/bin bin
+endif
 
 .tools/beads/bin/bd:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/beads" --channel conda-forge beads=0.62.0

@@ -4,6 +4,7 @@ import time
 
 from msgspec import to_builtins
 
+from gatewright.api import pull_requests
 from gatewright.api.views import LogEntry, Tone
 from gatewright.core import events as ev, evidence, jobs, limits
 from gatewright.core.state import State, Step
@@ -61,6 +62,8 @@ def doing(state: State, step: Step) -> str:
             return "preparing the commit"
         case jobs.Land():
             return f"landing on {state.spec.target}"
+        case jobs.Publish() | jobs.Follow() | jobs.Adopt():
+            return pull_requests.DOING[type(step.job)]
         case jobs.Wait(seconds, until):
             if until:
                 return f"waiting until {time.strftime('%a %H:%M', time.localtime(until))}, when its usage limit resets"
@@ -87,6 +90,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
         case _, jobs.Rebased(candidate):
             how = f"conflicts with it in {_some(candidate.conflicts)}" if candidate.conflicts else "is rebased on it"
             return "bad" if candidate.conflicts else "note", f"{state.spec.target} has moved, and the work {how}"
+        case _, jobs.Seen() | jobs.Adopted() as found:
+            return pull_requests.told(found)
         case _, jobs.HookRefused(hook):
             return "bad", f"the {hook} hook refused the commit"
         case _, jobs.Blocked(problem):
@@ -149,6 +154,8 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "note", f"{_person(event.by)} granted: {', '.join(_grants(event))}"
         case ev.VerifyRequested(tip):
             return "start", f"verifying {state.spec.target} at {tip.commit[:10]}"
+        case ev.Delivered(_, commit):
+            return "good", f"its pull request was merged as {commit[:10]}"
         case ev.Reopened():
             return "bad", f"reopened, since {state.spec.target} no longer passes"
         case ev.ReopenRequested(by, note):

@@ -30,6 +30,7 @@ def plan(state: State) -> views.Plan:
             dispatches=int(limits.worst_case(state, "dispatches") or 0), usd=limits.worst_case(state, "usd")
         ),
         warnings=spec.warnings,
+        upstream=spec.upstream.name if spec.upstream else None,
     )
 
 

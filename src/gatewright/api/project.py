@@ -29,6 +29,8 @@ class Options(TypedDict, total=False):
     allow: Sequence[str]
     onto: str | None
     land: bool | None
+    pr: bool | None
+    issue: int | str | None
     plan: str | Path | None
     beads: str | None
     brief: str | Path | None
@@ -71,6 +73,8 @@ def _read(goal: str | None, options: Options) -> tuple[Site, "Chosen"]:
         allow=tuple(map(text, [allow] if isinstance(allow, str) else allow)),
         onto=options.get("onto"),
         land=options.get("land"),
+        pr=options.get("pr"),
+        issue=None if (issue := options.get("issue")) is None else text(str(issue)),
         plan=options.get("plan"),
         beads=options.get("beads"),
         brief=options.get("brief"),

@@ -4,7 +4,7 @@ import shlex
 
 from msgspec import to_builtins
 
-from gatewright.api import views
+from gatewright.api import pull_requests, views
 from gatewright.core import limits
 from gatewright.core.decisions import approval
 from gatewright.core.events import Question
@@ -44,7 +44,10 @@ def question_view(state: State, question: Question) -> views.Question:
         node=question.node,
         message=question.message,
         candidate=question.candidate,
-        options={option: _meaning(state.shape, question, option) for option in question.options},
+        options={
+            option: pull_requests.meaning(question, option) or _meaning(state.shape, question, option)
+            for option in question.options
+        },
         refusals=question.refusals,
         commands=tuple(f"gatewright {command}" for command in commands),
     )

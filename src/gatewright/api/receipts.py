@@ -7,6 +7,7 @@ import msgspec
 from gatewright.api import views
 from gatewright.core.receipt import TRAILER, Receipt, discrepancies
 from gatewright.core.state import State
+from gatewright.engine import targets
 from gatewright.errors import GatewrightError
 from gatewright.repo import notes
 from gatewright.repo.repository import Repository
@@ -34,7 +35,9 @@ def check_landing(repo: Repository, state: State) -> views.ReceiptCheck:
     if not state.landings:
         raise GatewrightError(f"Run {name} has not landed.", f"See where it stands: gatewright status {name}")
     landed = state.landings[-1].commit
-    if (commit := notes.find_commit(repo, landed)) and repo.contains(target, landed):
+    # GitHub makes the merge, so the receipt is about the commit that was pushed.
+    sealed = state.trail.merges[landed] if state.trail else landed
+    if (commit := notes.find_commit(repo, sealed)) and targets.holds(repo, state.spec, landed):
         return _check(repo, commit)
     problem = f"{target} no longer has this commit. It was amended, rebased or dropped."
     return views.ReceiptCheck(commit=landed, receipt=None, problems=(problem,))

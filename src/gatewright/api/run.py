@@ -16,6 +16,7 @@ from gatewright.core import decisions
 from gatewright.core.events import Event
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
+from gatewright.engine import targets
 from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
@@ -144,6 +145,8 @@ class Run:
         with self._history.reading() as state:
             if not state.landed:
                 return state.candidate.base, state.candidate.commit
+            if state.trail:  # the merge may hold other people's work too
+                return state.landings[-1].candidate.base, state.trail.merges[state.landed]
             # Git may have collected either: the commit if the target was rewound, the candidate after `clean`.
             work, is_there = state.landings[-1].candidate, self._site.repo.contains(state.spec.target, state.landed)
             return work.base, state.landed if is_there else work.commit
@@ -234,6 +237,7 @@ class Run:
         from gatewright.engine.driver import settle
 
         settle(self._site, self._history)
+        self._refresh()
         self._decide(lambda state: decisions.verify(state, self._tip(state)))
 
     def check_receipt(self) -> views.ReceiptCheck:
@@ -246,11 +250,18 @@ class Run:
     def reopen(self, message: str) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
         by, note = self._site.repo.identity(), _required(message)
+        self._refresh()
         self._decide(lambda state: decisions.reopen(state, by, note, self._tip(state)))
+
+    def _refresh(self) -> None:
+        with self._history.reading() as state:
+            spec, has_landed = state.spec, bool(state.landings)
+        if has_landed:
+            targets.refresh(self._site.repo, spec)
 
     def _tip(self, state: State) -> Candidate:
         repo, target = self._site.repo, state.spec.target
-        if not (tip := repo.tip(target)):
+        if not (tip := targets.tip(repo, state.spec)):
             raise GatewrightError(f"The branch {target} is gone.", f"Bring it back with: git branch {target} COMMIT")
         tree = repo.tree(tip)
         return Candidate(tip, tree, tip, tree)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec import to_builtins
 
-from gatewright.api import board, views
+from gatewright.api import board, pull_requests, views
 from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
 from gatewright.core import branches, evidence, limits
@@ -54,6 +54,8 @@ def status(site: Site, history: History, name: str) -> views.Status:
             observation=seen,
             program=board.program(state, state.board) if state.board else None,
             tasks=board.tasks(state, state.board, driven=driven) if state.board else (),
+            upstream=state.spec.upstream.name if state.spec.upstream else None,
+            pull_request=pull_requests.view(state),
         )
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from gatewright.core.observation import Observation
 from gatewright.core.program.phases import ProgramState
+from gatewright.core.pull_request.records import PullState
 from gatewright.core.receipt import Receipt
 from gatewright.engine.doctor.diagnosis import Diagnosis
 
@@ -102,6 +103,15 @@ class Program(View, frozen=True, kw_only=True):
     certification_failures: tuple[str, ...]
 
 
+class PullRequest(View, frozen=True, kw_only=True):
+    """As it was when the run last looked."""
+
+    number: int
+    url: str
+    state: PullState
+    head: str
+
+
 class Status(View, frozen=True, kw_only=True):
     name: str
     state: RunState
@@ -129,6 +139,8 @@ class Status(View, frozen=True, kw_only=True):
     observation: Observation
     program: Program | None = None
     tasks: tuple[Task, ...] = ()
+    upstream: str | None = None  # REMOTE/BRANCH, if it lands by pull request
+    pull_request: PullRequest | None = None
 
 
 class Label(View, frozen=True, kw_only=True):
@@ -197,6 +209,7 @@ class Plan(View, frozen=True, kw_only=True):
     limits: tuple[Limit, ...]
     worst_case: WorstCase
     warnings: tuple[str, ...]
+    upstream: str | None = None  # REMOTE/BRANCH, if it lands by pull request
 
 
 class ChangedFile(View, frozen=True, kw_only=True):

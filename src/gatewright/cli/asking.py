@@ -69,7 +69,8 @@ def _note(question: Question, option: str, read: Callable[[str], str]) -> str:
         while not (note := read("Your answer: " if option == "reply" else "Why? The agents will read this: ")):
             pass
         return note
-    if question.code == "step" or (question.code != "gate" and option in HEARD):
+    only_looks = (question.code, option) == ("pull-request", "retry")
+    if question.code == "step" or (question.code != "gate" and option in HEARD and not only_looks):
         return read("A note for the agents (optional): ")
     return ""
 

@@ -29,10 +29,11 @@ def in_full(plan: Plan) -> RenderableType:
 
 
 def _head(plan: Plan) -> list[Row]:
+    lands = "A pull request is opened" if plan.upstream else "The work lands"
     return [
         ("Goal", plain(plan.goal if len(plan.goal) <= 600 else f"{plan.goal[:600]}...")),
         ("Graph", plain(plan.graph)),
-        ("Target", plain(f"{plan.target}, now at {plan.base[:10]}. The work lands {plan.landing}.")),
+        ("Target", plain(f"{plan.upstream or plan.target}, now at {plan.base[:10]}. {lands} {plan.landing}.")),
     ]
 
 

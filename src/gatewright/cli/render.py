@@ -41,6 +41,7 @@ TITLES = {
     "landing-blocked": "Cannot land",
     "question": "An agent asks",
     "banned": "Banned harness",
+    "pull-request": "Pull request",
 }
 Row = tuple[str, RenderableType]
 
@@ -170,11 +171,17 @@ def _work(status: Status, change: Change) -> list[Row]:
     ]
 
 
+def _landing(status: Status) -> str:
+    if status.pull_request and status.pull_request.state == "open":
+        return f"updates the pull request {status.pull_request.url}"
+    return f"opens a pull request against {status.upstream}" if status.upstream else f"lands it on {status.target}"
+
+
 def _asking(status: Status, question: Question) -> Text:
     message = plain(question.message)
     message.stylize("bold", 0, len(message.plain.partition("\n")[0]))
     if question.code == "gate" and status.lands_on_approval:
-        message.append(plain(f"\nApproving lands it on {status.target}."))
+        message.append(plain(f"\nApproving {_landing(status)}."))
     return message
 
 
@@ -226,6 +233,7 @@ def status(status: Status, change: Change) -> RenderableType:
         ("Run", Text.assemble(plain(status.name, "bold"), "  ", state(status))),
         ("Goal", plain(status.goal)),
         ("Work", plain(f"{status.candidate[:10]}, for {status.target}")),
+        *([("GitHub", plain(f"{pull.url} ({pull.state})"))] if (pull := status.pull_request) else []),
         *(("Now", plain(line.rstrip())) for line in now),
         *_work(status, change),
     ]

@@ -23,6 +23,8 @@ from gatewright.cli.output import print_json
 @click.option("--allow", multiple=True, metavar="GLOB", help="Let only these paths change.")
 @click.option("--onto", metavar="BRANCH", help="Start from and land on this branch, not the current one.")
 @click.option("--land/--no-land", default=None, help="Land on success even without a gate, or do not land.")
+@click.option("--pr/--no-pr", default=None, help="Start from the upstream and land by pull request, or do not.")
+@click.option("--issue", metavar="N|URL", help="Take the goal from a GitHub issue.")
 @click.option("--plan", type=click.Path(), metavar="FILE", help="Run the tasks of a plan, as a program.")
 @click.option("--beads", metavar="EPIC", help="Run the tasks of a Beads epic, as a program.")
 @click.option("--brief", type=click.Path(), metavar="FILE", help="Have a brief specified, planned, built and verified.")
@@ -43,6 +45,7 @@ def run(
     allow: tuple[str, ...],
     onto: str | None,
     land: bool | None,
+    pr: bool | None,
     parallel: int | None,
     dry_run: bool,
     detach: bool,
@@ -66,6 +69,7 @@ def run(
         "allow": allow,
         "onto": onto,
         "land": land,
+        "pr": pr,
         **source,
     }
     if dry_run:

@@ -27,6 +27,8 @@ def answered(state: State, event: ev.Answered) -> None:
             _decided(state, visit, question, event)
         case _, "rework":
             _object(state, visit, ev.Feedback("The person sent the work back", event.note))
+        case "pull-request", _:
+            pass  # it is for the trail
         case _, option if question.subject == ev.PETITION:
             visit.answers[ev.PETITION], visit.retry = event, option != "proceed"
             if option == "deny":

@@ -107,6 +107,7 @@ class Config(Section, frozen=True):
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()
     check_parallel: Positive = 1
+    land: Literal["local", "pr"] = "local"
     sandbox: Literal["auto", "required", "off"] = "auto"
     limits: Limits = Limits()
     roles: dict[str, Role] = {}

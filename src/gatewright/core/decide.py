@@ -28,7 +28,7 @@ from gatewright.core.events import (
     Withdrawn,
 )
 from gatewright.core.facts import facts_of
-from gatewright.core.jobs import Blocked, Land, RunAgent, RunCheck, Seal, Survey, Wait, is_dispatch
+from gatewright.core.jobs import Blocked, Land, PullJob, RunAgent, RunCheck, Seal, Survey, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
 from gatewright.core.program import lead, scheduling
 from gatewright.core.state import State, Step, Visit, is_turned_away
@@ -124,7 +124,7 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
     if visit.step and isinstance(visit.step.outcome, Blocked):
         if state.landed:
             return guards.unverifiable(state, visit, visit.step.outcome.problem)
-        landing = isinstance(visit.step.job, Seal | Land)
+        landing = isinstance(visit.step.job, Seal | Land | PullJob)
         return moves.blocked(state, visit, "landing-blocked" if landing else "failed", visit.step.outcome.problem)
     if state.board and len(visit.heads) == 1 and lead.has_a_say(state, state.board, visit):
         return lead.propose(state, state.board, visit)

@@ -4,6 +4,7 @@ from gatewright.core import events as ev, scope
 from gatewright.core.authority import to_send_back
 from gatewright.core.config import PROGRAM_LIMITS, Config, Limits
 from gatewright.core.jobs import Candidate
+from gatewright.core.pull_request.following import left_open
 from gatewright.core.state import Place, State, is_turned_away
 from gatewright.errors import GatewrightError
 
@@ -63,7 +64,9 @@ def resume(state: State, by: str, *, limits: Limits, rounds: int, note: str) -> 
     if not state.board:
         require_limits_of_a_run(limits)
     questions = [question for question in state.questions.values() if question.code not in YES_OR_NO]
-    events: list[ev.Event] = [ev.Resumed()] if state.paused else []
+    # Whatever is being asked about a pull request, it may have been merged since.
+    looks_again = state.trail and state.trail.is_fresh and state.questions
+    events: list[ev.Event] = [ev.Resumed()] if state.paused or looks_again else []
     if limits != Limits():
         events.append(ev.LimitsSet(limits))
     if rounds:
@@ -136,7 +139,8 @@ def cancel(state: State) -> list[ev.Event]:
         return []
     if state.ending or state.landed:
         _require_open(state)
-    return [ev.Stopping(ev.Ended("cancelled", f"The work so far is on gatewright/{state.spec.name}."))]
+    reason = f"The work so far is on gatewright/{state.spec.name}.{left_open(state)}"
+    return [ev.Stopping(ev.Ended("cancelled", reason))]
 
 
 def steer(state: State, note: str) -> list[ev.Event]:

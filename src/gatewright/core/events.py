@@ -13,6 +13,7 @@ from gatewright.core.config import Config, Limits, Team
 from gatewright.core.jobs import Candidate, Job, Outcome, Tagged
 from gatewright.core.program.backlog import Source, Task
 from gatewright.core.program.records import Attachment, Berth, Build, Revision, Standing
+from gatewright.core.pull_request.records import Issue, Upstream
 from gatewright.core.reply import Record, Reply, Resources, Usage
 
 
@@ -50,6 +51,8 @@ class Spec(Record, frozen=True, kw_only=True):
     task_graph: str | None = None  # for those that name none
     slots: dict[str, str] = field(default_factory=dict)  # for their graphs
     member: Membership | None = None
+    upstream: Upstream | None = None  # if it lands by pull request
+    issue: Issue | None = None
 
 
 class Feedback(Record, frozen=True):
@@ -103,6 +106,7 @@ QuestionCode = Literal[
     "base-red",
     "certification",
     "plan",
+    "pull-request",
 ]
 PETITION = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
 PROGRAM = "/program"  # how the subject of a question about a program's tasks begins
@@ -217,6 +221,14 @@ class Queued(Tagged, frozen=True, tag="queued"):
     """A task's work has been accepted, and joins its program's landing queue."""
 
     candidate: Candidate
+
+
+class Delivered(Tagged, frozen=True, tag="delivered"):
+    """The pull request has been merged, and that is the run's landing."""
+
+    node: str
+    commit: str  # on the upstream
+    offer: str  # the commit that was pushed
 
 
 # What a program and its tasks tell each other
@@ -380,7 +392,18 @@ class Granted(Tagged, frozen=True, tag="granted"):
 
 
 Decision = (
-    Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping | Reopened | RepairAdded | Leased | Queued
+    Routed
+    | Repeated
+    | StepStarted
+    | Asked
+    | Withdrawn
+    | Ended
+    | Stopping
+    | Reopened
+    | RepairAdded
+    | Leased
+    | Queued
+    | Delivered
 )
 Word = Reported | Placed | Told | Retasked | Revived
 Report = SettingUp | Metered | Measured | Conversing | Replied | StepFinished

@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from gatewright.core import authority, events as ev, jobs, ledger, visits
 from gatewright.core.program import bookkeeping
+from gatewright.core.pull_request import bookkeeping as pull_request
 from gatewright.core.state import Asking, Landing, State, Step, Visit, attempt_kind, is_turned_away
 
 
@@ -81,10 +82,14 @@ def apply(state: State, event: ev.Event) -> None:
             _of_a_task(state, event)
         case ev.Attached() | ev.Nudged() | ev.RepairAdded() | ev.Leased() | ev.Reported() | ev.Recertified():
             assert state.board
+        case ev.Delivered():
+            assert state.trail
         case _:
             assert_never(event)
     if state.board:
         bookkeeping.apply(state, state.board, event)
+    if state.trail:
+        pull_request.apply(state, state.trail, event)
 
 
 def _of_a_task(state: State, event: ev.Queued | ev.Placed | ev.Told | ev.Retasked | ev.Revived) -> None:
@@ -197,6 +202,8 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             dossier.sealed = None
         case jobs.Surveyed():
             pass  # it is for the board
+        case jobs.Seen() | jobs.Adopted():
+            pass  # it is for the trail
         case _:
             assert_never(outcome)
 

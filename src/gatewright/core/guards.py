@@ -7,6 +7,7 @@ from gatewright.core.facts import facts_of
 from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
 from gatewright.core.moves import Proposal
 from gatewright.core.program import queue
+from gatewright.core.pull_request import following
 from gatewright.core.state import State, Visit
 from gatewright.core.tables import manager
 from gatewright.graph.document import Gate, StopNode
@@ -89,17 +90,22 @@ def _verify(state: State, visit: Visit, before: Gate | None = None) -> Event | N
 
 def _land(state: State, visit: Visit) -> Proposal:
     candidate = visit.candidate
+    if news := following.follow(state, visit):
+        return news
+    left = following.left_open(state)
     if queue.has_nothing_to_land(state, visit):
-        return Ended("succeeded", "Nothing needed to change, so nothing landed.", visit.node)
+        return Ended("succeeded", f"Nothing needed to change, so nothing landed.{left}", visit.node)
     if not state.consent(candidate):
-        return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.", visit.node)
+        return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.{left}", visit.node)
     if state.spec.member and not state.queued:
         return Queued(candidate)
     if visit.step and isinstance(refusal := visit.step.outcome, HookRefused):
         feedback = Feedback(f"The repository's {refusal.hook} hook refused the commit", refusal.output, visit.step.id)
         return routing.send_back(state, visit, "landing-blocked", [feedback])
     if sealed := state.dossier(candidate).sealed:
-        return moves.start(state, visit, Land(certify(state, candidate, sealed)))
+        receipt = certify(state, candidate, sealed)
+        job = following.publication(state, state.trail, visit, receipt) if state.trail else Land(receipt)
+        return moves.start(state, visit, job)
     if state.rebases >= REBASES:
         problem = f"{state.spec.target} has moved {state.rebases} times while the work was being checked against it."
         return moves.blocked(state, visit, "landing-blocked", problem)

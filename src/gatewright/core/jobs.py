@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from gatewright.core.program.records import Attachment, Revision
+from gatewright.core.pull_request.records import Lookup, Sighting
 from gatewright.core.receipt import Receipt
 from gatewright.core.reply import Record, Reply
 from gatewright.graph.shape import Check
@@ -80,6 +81,28 @@ class Land(Tagged, frozen=True, tag="land"):
         return self.receipt.commit
 
 
+class Publish(Tagged, frozen=True, tag="publish"):
+    """In place of `Land`: push the sealed commit, and open or update the pull request."""
+
+    receipt: Receipt
+    lookup: Lookup
+    summaries: dict[str, str] = field(default_factory=dict)  # by critic
+
+
+class Follow(Tagged, frozen=True, tag="follow"):
+    """Look at the pull request, and hear its reviews and CI if it shows this commit."""
+
+    lookup: Lookup
+    commit: str | None = None
+    heard: tuple[str, ...] = ()
+
+
+class Adopt(Tagged, frozen=True, tag="adopt"):
+    """Combine the candidate with what others have pushed to the pull request."""
+
+    since: str
+
+
 class Wait(Tagged, frozen=True, tag="wait"):
     """Sit out a usage limit or an outage: for this long, and until that time if it is later."""
 
@@ -87,7 +110,8 @@ class Wait(Tagged, frozen=True, tag="wait"):
     until: float | None = None
 
 
-Job = RunAgent | RunCheck | Merge | Seal | Land | Wait | Survey
+PullJob = Publish | Follow | Adopt
+Job = RunAgent | RunCheck | Merge | Seal | Land | Wait | Survey | PullJob
 
 
 def is_dispatch(job: Job) -> bool:
@@ -151,6 +175,16 @@ class Surveyed(Tagged, frozen=True, tag="surveyed"):
     candidate: Candidate | None = None  # what the program goes on from, if that is new
 
 
+class Seen(Tagged, frozen=True, tag="seen"):
+    sighting: Sighting | None  # unless there is no pull request
+    pushed: bool = False
+
+
+class Adopted(Tagged, frozen=True, tag="adopted"):
+    candidate: Candidate
+    head: str
+
+
 class Blocked(Tagged, frozen=True, tag="blocked"):
     """The job could not be done, for a reason that is not the work's fault. That is a question, not a result."""
 
@@ -161,4 +195,18 @@ class Abandoned(Tagged, frozen=True, tag="abandoned"):
     """The job was stopped, or overtaken by the target, and left nothing behind."""
 
 
-Outcome = Worked | Checked | Merged | Rebased | HookRefused | Sealed | Landed | Waited | Surveyed | Blocked | Abandoned
+Outcome = (
+    Worked
+    | Checked
+    | Merged
+    | Rebased
+    | HookRefused
+    | Sealed
+    | Landed
+    | Waited
+    | Surveyed
+    | Blocked
+    | Abandoned
+    | Seen
+    | Adopted
+)

@@ -9,6 +9,7 @@ from gatewright.core.events import Answered, Arrival, Cause, Ended, Feedback, Pr
 from gatewright.core.jobs import Candidate, Checked, Job, Outcome
 from gatewright.core.program.board import Board
 from gatewright.core.program.records import Berth
+from gatewright.core.pull_request.trail import Trail
 from gatewright.core.receipt import Consent
 from gatewright.core.reply import Reply, Resources, Usage
 from gatewright.graph.document import Measure
@@ -238,6 +239,7 @@ class State:
 
         # Landing
         self.land = spec.land
+        self.trail = Trail() if spec.upstream else None  # if it lands by pull request
         self.landing_begun = False
         self.rebases = 0
         self.landed: str | None = None

@@ -4,9 +4,11 @@ import shutil
 from contextlib import nullcontext, suppress
 
 from gatewright.core.state import State
+from gatewright.engine import targets
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import DamagedRun, Unreadable
+from gatewright.repo.remote import forget_published
 
 
 def drop_landed_branches(site: Site) -> list[str]:
@@ -21,7 +23,7 @@ def drop_landed_branches(site: Site) -> list[str]:
 
 def _is_delivered(site: Site, state: State) -> bool:
     if state.landed:
-        return site.repo.contains(state.spec.target, state.landed)
+        return targets.holds(site.repo, state.spec, state.landed)
     return state.ending is not None and len(state.dossiers) == 1
 
 
@@ -44,5 +46,6 @@ def remove_run(site: Site, name: str) -> None:
                 with workspace:
                     workspace.release_claim()
         site.repo.forget(name)
+        forget_published(site.repo, name)
         shutil.rmtree(site.folder(name), ignore_errors=True)
         site.journal.remove_run(name)

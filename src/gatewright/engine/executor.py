@@ -7,11 +7,14 @@ from gatewright.core.briefing import Briefing
 from gatewright.core.events import StepFinished
 from gatewright.core.jobs import (
     Abandoned,
+    Adopt,
     Blocked,
+    Follow,
     Job,
     Land,
     Merge,
     Outcome,
+    Publish,
     RunAgent,
     RunCheck,
     Seal,
@@ -20,7 +23,8 @@ from gatewright.core.jobs import (
     Waited,
 )
 from gatewright.core.state import Step
-from gatewright.engine import landing_step
+from gatewright.deadline import Interrupted
+from gatewright.engine import landing_step, pull_step
 from gatewright.engine.agent_step import Unsaved, recover_agent, run_agent
 from gatewright.engine.candidates import merge, printable
 from gatewright.engine.check_step import run_check
@@ -47,13 +51,15 @@ def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
                 outcome = landing_step.seal(order, job)
             case Land():
                 outcome = landing_step.land(order, job)
+            case Publish() | Follow() | Adopt():
+                outcome = pull_step.perform(order, job)
             case Survey():
                 outcome = survey(order, job)
             case Wait():
                 outcome = _wait(order, job)
             case _:
                 assert_never(job)
-    except Stopped:
+    except (Stopped, Interrupted):
         outcome = Abandoned()
     except (GatewrightError, OSError) as error:
         _stop_if_full(order, error)

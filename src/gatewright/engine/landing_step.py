@@ -7,8 +7,8 @@ import time
 import msgspec
 
 from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Seal, Sealed
-from gatewright.core.receipt import TRAILER
-from gatewright.engine import preparation
+from gatewright.core.receipt import TRAILER, Receipt
+from gatewright.engine import preparation, targets
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.order import Order
 from gatewright.repo import landing, notes, series
@@ -21,7 +21,7 @@ from gatewright.trackers import beads
 
 def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
     repo, candidate, target = order.site.repo, order.candidate, order.spec.target
-    tip = job.onto or repo.tip(target)
+    tip = job.onto or targets.fresh_tip(repo, order.spec, order.stop)
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
     if tip != candidate.base or _with_task_closed(order, candidate.tree) != candidate.tree:
@@ -42,13 +42,17 @@ def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
 
 def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
     try:  # before the move, so that no landed commit is ever without its receipt
-        notes.write_note(order.site.repo, job.commit, msgspec.json.format(msgspec.json.encode(job.receipt)))
+        write_receipts(order, job.receipt)
     except GitError as error:
         return Blocked(printable([f"The receipt could not be written. {error}"])[0])
     move = landing.move_target(order.site.repo, order.spec.target, order.candidate.base, job.commit)
     if move.result == "blocked":
         return Blocked(printable([move.problem])[0])
     return Landed() if move.result == "landed" else Abandoned()
+
+
+def write_receipts(order: Order, whole: Receipt) -> None:
+    notes.write_note(order.site.repo, whole.commit, msgspec.json.format(msgspec.json.encode(whole)))
 
 
 def recover_landing(order: Order, job: Land) -> Landed | Abandoned:

@@ -23,6 +23,8 @@ class Options:
     allow: tuple[str, ...]
     onto: str | None
     land: bool | None
+    pr: bool | None = None  # None leaves it to gatewright.toml
+    issue: str | None = None
     plan: str | Path | None = None
     beads: str | None = None
     brief: str | Path | None = None

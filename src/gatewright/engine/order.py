@@ -37,7 +37,8 @@ class Order:
         self.shape = state.shape
         self.round = state.round_at(self.node)
         self.reports = dict(state.reports)
-        self.commit_message = state.commit_message
+        # With none, a commit is described by the goal, which for an issue may quote a stranger.
+        self.commit_message = state.commit_message or (state.spec.issue.subject if state.spec.issue else "")
         self.timeout = 60 * limits.step_limit(state, "dispatch_minutes")
         self.silence = 60 * limits.step_limit(state, "silence_minutes")
         self.snapshot_bytes = int(2**20 * limits.step_limit(state, "snapshot_mb"))

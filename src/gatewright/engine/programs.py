@@ -42,6 +42,7 @@ def prepare(repo: Repository, options: Options, config: Config, base: str) -> tu
         graph=options.graph if is_whole and options.graph else PROGRAM_PATTERNS / f"{_pattern(options)}{SUFFIX}",
         slots=options.slots if is_whole else {},
         read=read,
+        has_issue=options.issue is not None,
     )
     spec = specify(repo, wish, any_task.config, base)
     assert spec.source

@@ -9,11 +9,15 @@ from gatewright.core.events import Spec
 from gatewright.core.program.backlog import Source
 from gatewright.engine import choice, hiding, preflight
 from gatewright.engine.reports import is_tracked
+from gatewright.errors import GatewrightError
 from gatewright.graph import prose
-from gatewright.graph.document import Agent, Graph
+from gatewright.graph.document import Agent, CheckNode, Graph
 from gatewright.graph.shape import Shape
 from gatewright.patterns import find_graph
 from gatewright.repo.repository import Repository
+
+# A slot is filled unquoted, so an issue's own words never enter the graph.
+THE_ISSUE = "the issue that the goal describes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +28,19 @@ class Wish:
     slots: Mapping[str, str] = field(default_factory=dict)
     team: Team | None = None  # for a task
     read: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
+    has_issue: bool = False  # in its goal
 
 
 def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
     """Its name, target and owner are left to the caller."""
     root, path = repo.root, find_graph(wish.graph, wish.cwd)
-    document, goal, config = choice.complete(path, choice.read_graph(path), wish.goal, wish.slots, config, root)
+    task = THE_ISSUE if wish.has_issue else wish.goal
+    document, goal, config = choice.complete(path, choice.read_graph(path), task, wish.slots, config, root)
     files = repo.files(base)
     graph, real, warnings = choice.validate(path, document, root, config.test, files)
+    if wish.has_issue and wish.goal:
+        _require_no_issue_in_commands(graph, real)
+        goal = goal.replace(THE_ISSUE, wish.goal)
 
     tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
     shape = Shape(graph, config.test, real, tracked)
@@ -58,6 +67,15 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
         warnings=(*warnings, *hiding.warnings(config, root, files)),
         source=_source(shape),
     )
+
+
+def _require_no_issue_in_commands(graph: Graph, in_prose: tuple[str, ...]) -> None:
+    checks = (node.check.run or "" for node in graph.nodes if isinstance(node, CheckNode))
+    if any(THE_ISSUE in command for command in (*checks, *in_prose)):
+        remedy = "Fill that slot yourself with --set task=..., or use another graph."
+        raise GatewrightError(
+            f"The graph {graph.id} puts {{{{task}}}} in a command, where an issue would be run.", remedy
+        )
 
 
 def _source(shape: Shape) -> Source | None:

@@ -10,7 +10,7 @@ from gatewright.core.events import Event, LimitsSet, RunStarted, Spec
 from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, naming, notices, programs
+from gatewright.engine import choice, confinement, hiding, naming, notices, programs, pull_start
 from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.engine.specifying import Wish, specify
@@ -21,19 +21,22 @@ from gatewright.repo.repository import Repository
 
 
 def start(site: Site, options: Options) -> str:
-    started, following = _prepare(site, options)
+    started, following, taken = _prepare(site, options)
     with site.journal.transaction():
-        about = options.goal or (started.spec.goal if started.spec.source else started.spec.document["id"])
-        name = naming.require_free(site, options.name) if options.name else naming.invent(site, about)
+        spec = started.spec
+        about = options.goal or (
+            spec.issue.subject if spec.issue else spec.goal if spec.source else spec.document["id"]
+        )
+        name = naming.require_free(site, options.name) if options.name else naming.invent(site, about, taken)
         run = site.journal.add_run(name)
-        for position, event in enumerate([replace(started, spec=replace(started.spec, name=name)), *following], 1):
+        for position, event in enumerate([replace(started, spec=replace(spec, name=name)), *following], 1):
             site.journal.append(run, position, event)
     return name
 
 
 def rehearse(site: Site, options: Options) -> State:
     """The state in which the run would begin."""
-    started, following = _prepare(site, options)
+    started, following, _ = _prepare(site, options)
     state = State(started)
     for event in following:
         apply(state, event)
@@ -49,29 +52,38 @@ def reread_config(root: Path, state: State) -> Config:
     return choice.with_harness(new, state.shape.graph, root)
 
 
-def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event]]:
+def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], frozenset[str]]:
     repo = site.repo
     repo.require_git_version()
-    target, base = _target(repo, options.onto)
+    target = _target(repo, options.onto)
+    config = _config(repo.root, options)
+    origin = pull_start.consult(repo, options, config, target)
+    options, base = origin.options, origin.base or _tip(repo, target, options.onto)
     repo.identity()
     if options.name is not None:
-        naming.require_free(site, options.name)
+        naming.require_free(site, options.name, origin.taken)
     if "gatewright" in repo.branches():
         remedy = "Rename it: git branch -m gatewright NEW-NAME"
         raise GatewrightError("A branch named gatewright leaves no room for gatewright/NAME branches.", remedy)
-    config = _config(repo.root, options)
     following: list[Event] = [LimitsSet(options.limits)] if options.limits != Limits() else []
     if options.names_a_source or programs.runs_tasks(options):
         spec, attached = programs.prepare(repo, options, config, base)
         following.append(attached)
     else:
         decisions.require_limits_of_a_run(options.limits)
-        wish = Wish(cwd=options.cwd, goal=options.goal, graph=options.graph or "default", slots=options.slots)
+        wish = Wish(
+            cwd=options.cwd,
+            goal=options.goal,
+            graph=options.graph or "default",
+            slots=options.slots,
+            has_issue=options.issue is not None,
+        )
         spec = specify(repo, wish, config, base)
     spec = replace(spec, warnings=(*spec.warnings, *notices.warnings(config.notify)))
     site.pools.claims()  # refuses a home for workspaces that lies inside the checkout
     tree = repo.tree(base)
-    return RunStarted(_with_options(repo, spec, options, target, base), Candidate(base, tree, base, tree)), following
+    spec = origin.applied_to(_with_options(repo, spec, options, target, base))
+    return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken
 
 
 def _read_config(root: Path) -> Config:
@@ -81,13 +93,17 @@ def _read_config(root: Path) -> Config:
     return config
 
 
-def _target(repo: Repository, onto: str | None) -> tuple[str, str]:
+def _target(repo: Repository, onto: str | None) -> str:
     target = onto or repo.current_branch()
     if target is None:
         remedy = "Switch to a branch, or name the one to land on with --onto BRANCH."
         raise GatewrightError(f"HEAD is detached in {repo.root}, so there is no branch to land on.", remedy)
+    return target
+
+
+def _tip(repo: Repository, target: str, onto: str | None) -> str:
     if base := repo.tip(target):
-        return target, base
+        return base
     if onto and repo.branches():
         raise GatewrightError(f"There is no local branch {onto!r} in {repo.root}.", f"Create it: git branch {onto}")
     raise GatewrightError(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gatewright.core.jobs import Candidate, Survey, Surveyed
 from gatewright.core.program.records import Attachment, Revision
-from gatewright.engine import build, revisions, sources
+from gatewright.engine import build, revisions, sources, targets
 from gatewright.engine.candidates import printable
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
@@ -33,7 +33,7 @@ def survey(order: Order, job: Survey) -> Surveyed:
     if candidate or job.recertify:
         repo.keep(order.spec.name, (candidate or order.candidate).commit)
     return Surveyed(
-        found=attachment(repo, repo.tip(order.spec.target) or order.candidate.base),
+        found=attachment(repo, targets.tip(repo, order.spec) or order.candidate.base),
         head=repo.tip(branch),
         revision=None if job.winds_up else _revision(order),
         closed=closed,
@@ -69,7 +69,7 @@ def _each(change: Callable[[str], None], tasks: Iterable[str], troubles: list[st
 
 def _fresh_start(order: Order) -> Candidate | None:
     repo = order.site.repo
-    if not (tip := repo.tip(order.spec.target)) or tip == order.candidate.commit:
+    if not (tip := targets.fresh_tip(repo, order.spec, order.stop)) or tip == order.candidate.commit:
         return None
     return Candidate(tip, repo.tree(tip), tip, repo.tree(tip))
 

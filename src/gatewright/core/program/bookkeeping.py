@@ -61,15 +61,21 @@ def apply(state: State, board: Board, event: ev.Event) -> None:
                 assert isinstance(job, jobs.Survey)
                 _surveyed(state, board, visit, job, outcome)
             elif isinstance(outcome, jobs.Landed):
-                board.series.clear()
-                for card in board.cards.values():
-                    card.closed = False  # it has reached the target, and is never reopened
+                _landed(board)
+        case ev.Delivered():
+            _landed(board)
     if order := orders.for_tasks(event):
         is_standing = not isinstance(order, ev.Hurried)
         board.orders += [order] * is_standing
         _tell(board, order, [task for task in board.cards if task in board.unfinished] if is_standing else board.open)
         # The tasks under way hear a note. If there are none, it is for a repair.
         state.unheard &= not board.open
+
+
+def _landed(board: Board) -> None:
+    board.series.clear()
+    for card in board.cards.values():
+        card.closed = False  # it has reached the target, and is never reopened
 
 
 def _routed(board: Board, event: ev.Routed) -> None:

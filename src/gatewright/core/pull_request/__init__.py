@@ -1,0 +1,1 @@
+"""A run that lands by pull request: it publishes its work, and then follows what becomes of it."""

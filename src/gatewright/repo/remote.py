@@ -1,0 +1,96 @@
+"""The only calls to git that leave this machine. They move none of the user's branches."""
+
+import os
+import threading
+from dataclasses import dataclass, field
+
+from gatewright import deadline
+from gatewright.errors import GatewrightError
+from gatewright.locks import try_lock
+from gatewright.repo.git import GitError
+from gatewright.repo.objects import is_ancestor
+from gatewright.repo.repository import Repository
+
+LONGEST_SECONDS = 600.0
+FETCHED = "refs/gatewright-remotes"  # not refs/remotes, which the user's editor may be fetching into at this moment
+PUBLISHED = "refs/gatewright-published"
+
+
+@dataclass(frozen=True)
+class Remote:
+    repo: Repository
+    name: str
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def addresses(self) -> list[str]:
+        """As it is written, and as `insteadOf` makes it."""
+        git = self.repo.git
+        return [git.config().get(f"remote.{self.name}.url", ""), git.text("remote", "get-url", "--", self.name)]
+
+    def tips(self, pattern: str) -> dict[str, str]:
+        """Its branches that match, as they are now."""
+        listing = self._call("ls-remote", "--heads", "--", self.name, f"refs/heads/{pattern}")
+        return {ref.removeprefix("refs/heads/"): commit for commit, ref in map(str.split, listing.splitlines())}
+
+    def fetch(self, branch: str) -> str:
+        ref = self._ref(branch)
+        while not (lock := try_lock(self.repo.state_dir / "locks" / ".fetch")):
+            deadline.pause(deadline.POLL_SECONDS, self.stop)
+        with lock:
+            (self.repo.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
+            options = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
+            self._call("fetch", *options, "--refmap=", "--", self.name, f"+refs/heads/{branch}:{ref}")
+            return self.repo.git.refs(ref)[ref]
+
+    def fetched(self, branch: str) -> str | None:
+        return self.repo.git.refs(self._ref(branch)).get(self._ref(branch))
+
+    def had(self, branch: str, commit: str) -> bool:
+        """Whether the branch contained the commit when it was last fetched."""
+        return is_ancestor(self.repo.git, commit, self._ref(branch))
+
+    def push(self, commit: str, branch: str, *, replacing: str | None) -> None:
+        """Fails unless the branch is still at `replacing`, or with None, is not there."""
+        ref = f"refs/heads/{branch}"
+        options = (
+            "--quiet",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            f"--force-with-lease={ref}:{replacing or ''}",
+        )
+        self._call("push", *options, "--", self.name, f"{commit}:{ref}")
+
+    def _ref(self, branch: str) -> str:
+        return f"{FETCHED}/{self.name}/{branch}"
+
+    def _call(self, *args: str) -> str:
+        remedy = f"See that `git {args[0]} {self.name}` works without asking for anything, and try again."
+        process = self.repo.git.start(*args)
+        try:
+            stdout, stderr = deadline.finish(process, LONGEST_SECONDS, self.stop)
+        except TimeoutError:
+            raise GatewrightError(f"git {args[0]} did not finish in {LONGEST_SECONDS:g} seconds.", remedy) from None
+        if process.returncode:
+            raise GitError(f"git {args[0]}", stderr, remedy)
+        return os.fsdecode(stdout)
+
+
+def upstream_of(repo: Repository, branch: str) -> tuple[str, str]:
+    """The remote and the branch that it tracks, or else its namesake on `origin` or on the only remote."""
+    config, remotes = repo.git.config(), repo.git.text("remote").split()
+    if (remote := config.get(f"branch.{branch}.remote", "")) in remotes:
+        return remote, config.get(f"branch.{branch}.merge", branch).removeprefix("refs/heads/")
+    if "origin" in remotes or len(remotes) == 1:
+        return "origin" if "origin" in remotes else remotes[0], branch
+    remedy = f"Push it there first: git push --set-upstream REMOTE {branch}"
+    raise GatewrightError(f"The branch {branch} has no upstream, so there is no repository on GitHub to use.", remedy)
+
+
+def keep_published(repo: Repository, name: str, commit: str) -> None:
+    """After a squash or a rebase no branch has the commit that the receipt is about."""
+    repo.git.run("update-ref", f"{PUBLISHED}/{name}/{commit}", commit)
+
+
+def forget_published(repo: Repository, name: str) -> None:
+    for ref in repo.git.refs(f"{PUBLISHED}/{name}/"):
+        repo.git.run("update-ref", "-d", ref)

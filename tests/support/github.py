@@ -1,0 +1,262 @@
+"""A stand-in for GitHub's REST API on loopback, over a local bare repository, for the real `gh` to talk to.
+
+`gh` speaks plain HTTP to `github.localhost` but takes no port, so the stand-in is set as its proxy. That way no
+request, to whatever host, goes anywhere else.
+"""
+
+import itertools
+import json
+import os
+import re
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from tests.support.git import commit, git
+
+TOOLS = Path(__file__).parents[2] / ".tools" / "gh" / "bin"
+HOST, REPOSITORY, TOKEN = "github.localhost", "acme/widgets", "made-up-token-0123456789"
+API, WEB = f"http://api.{HOST}", f"http://{HOST}/{REPOSITORY}"
+PAGE = 2  # whatever is asked for, so that most lists have several pages
+PERMISSIONS = {"olive": "admin", "wendy": "write", "rita": "read"}  # anybody else is unknown
+
+
+@dataclass
+class Reply:
+    status: int = 200
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Trap:
+    """For the next request that matches. With neither a reply nor a hold, the connection is dropped."""
+
+    pattern: str
+    reply: Reply | None
+    after: bool  # the request has its effect first
+    holds: bool
+    reached: threading.Event = field(default_factory=threading.Event)
+    released: threading.Event = field(default_factory=threading.Event)
+
+
+def refusal(status, message, **headers):
+    return Reply(status, {"message": message}, {name.replace("_", "-"): value for name, value in headers.items()})
+
+
+class GitHub:
+    def __init__(self, folder, checkout):
+        self.bare, self.clone = folder / "remote.git", folder / "elsewhere"
+        git(folder, "clone", "--quiet", "--bare", checkout, self.bare)
+        git(folder, "clone", "--quiet", self.bare, self.clone)
+        git(checkout, "remote", "add", "origin", f"{WEB}.git")
+        git(checkout, "config", f"url.{self.bare}.insteadOf", f"{WEB}.git")
+        self.requests, self.pulls, self.issues, self.logs, self.annotations = [], [], {}, {}, {}
+        self.reviews, self.comments, self.check_runs, self.statuses = [], [], [], []
+        self.may_push, self.mergeable = True, None
+        self._traps, self._ids = [], itertools.count(100)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.github = self
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def environment(self):
+        proxy = f"http://127.0.0.1:{self._server.server_port}"
+        return {
+            "PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}",
+            "GH_HOST": HOST,
+            "GH_TOKEN": TOKEN,
+            "HTTP_PROXY": proxy,
+            "HTTPS_PROXY": proxy,
+            "GH_NO_UPDATE_NOTIFIER": "1",
+            "GH_TELEMETRY": "false",
+        }
+
+    def close(self):
+        for trap in self._traps:
+            trap.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    # What people and CI do
+
+    def issue(self, number, by, title, body, comments=(), **more):
+        posts = [{"user": login and {"login": login}, "body": text} for login, text in comments]
+        self.issues[number] = {"user": {"login": by}, "title": title, "body": body, "state": "open", **more}, posts
+
+    def review(self, by, state, body="", lines=()):
+        self.reviews.append(review := {"id": next(self._ids), "user": {"login": by}, "state": state, "body": body})
+        for path, line, text in lines:
+            about = {"path": path, "line": line, "pull_request_review_id": review["id"]}
+            self.comments.append({"user": {"login": by}, "body": text, **about})
+        return review
+
+    def check(self, name, conclusion, *, sha=None, log=None, annotations=(), **output):
+        run = {"id": next(self._ids), "name": name, "head_sha": sha or self.head, "conclusion": conclusion}
+        run |= {"status": "completed" if conclusion else "in_progress", "check_suite": {"id": 1}}
+        run |= {"app": {"id": 1, "slug": "github-actions"}, "output": {"annotations_count": len(annotations), **output}}
+        self.check_runs.append(run)
+        self.logs[run["id"]], self.annotations[run["id"]] = log, list(annotations)
+
+    def status(self, context, state, description=None):
+        fields = {"context": context, "state": state, "description": description}
+        self.statuses.append({"id": next(self._ids), "sha": self.head, **fields})
+
+    def push(self, branch, files):
+        """Somebody else's commit."""
+        self._switch(branch)
+        made = commit(self.clone, files, "Change files elsewhere")
+        git(self.clone, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
+        return made
+
+    def update_branch(self):
+        self._switch(self.pull["branch"])
+        git(self.clone, "merge", "--quiet", "--no-edit", "origin/main")
+        git(self.clone, "push", "--quiet", "origin", f"HEAD:{self.pull['branch']}")
+
+    def merge(self, method="squash", *, delete=True):
+        pull, head = self.pull, self.head
+        self._switch("main")
+        if method == "rebase":
+            git(self.clone, "-c", "user.name=GitHub", "cherry-pick", f"HEAD..{head}")
+        else:
+            git(self.clone, "merge", "--no-commit", "--squash" if method == "squash" else "--no-ff", head)
+            git(self.clone, "commit", "--quiet", "-m", f"{pull['title']} (#{pull['number']})")
+        git(self.clone, "push", "--quiet", "origin", "HEAD:main", *[f":{pull['branch']}"] * delete)
+        pull |= {"state": "closed", "merged_at": "2026-01-01T00:00:00Z", "merge": self.tip("main"), "sha": head}
+        return pull["merge"]
+
+    def _switch(self, branch):
+        git(self.clone, "fetch", "--quiet", "--prune")
+        git(self.clone, "checkout", "--quiet", "--detach", f"origin/{branch if self.tip(branch) else 'main'}")
+
+    # Looking
+
+    @property
+    def pull(self):
+        return self.pulls[-1]
+
+    @property
+    def head(self):
+        return self.tip(self.pull["branch"])
+
+    def tip(self, branch):
+        return git(self.bare, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}", check=False) or None
+
+    def show(self, path, revision):
+        return git(self.bare, "show", f"{revision}:{path}")
+
+    def times(self, pattern):
+        """When the requests that match arrived."""
+        return [at for line, at in self.requests if re.search(pattern, line)]
+
+    # Trouble
+
+    def trap(self, pattern, reply=None, *, after=False, holds=False, times=1):
+        self._traps += [Trap(pattern, reply, after, holds) for _ in range(times)]
+        return self._traps[-1]
+
+    # The API
+
+    def serve(self, method, url, headers, body):
+        """None drops the connection."""
+        line = f"{method} {url.path}?{url.query}".removesuffix("?")
+        self.requests.append((line, time.time()))
+        trap = next((t for t in self._traps if not t.reached.is_set() and re.search(t.pattern, line)), None)
+        reply = self._answer(method, url, headers, body) if not trap or trap.after else None
+        if not trap:
+            return reply
+        trap.reached.set()
+        if trap.holds:
+            trap.released.wait()
+        return trap.reply
+
+    def _answer(self, method, url, headers, body):
+        if url.hostname == f"logs.{HOST}":
+            return Reply(body=self.logs[int(url.path[1:])].encode())
+        if url.hostname != f"api.{HOST}" or headers["Authorization"] != f"token {TOKEN}":
+            return refusal(401, "Bad credentials")
+        path, query = re.sub("^/repositories/1", f"/repos/{REPOSITORY}", url.path), dict(parse_qsl(url.query))
+        parts = [int(part) if part.isdigit() and len(part) < 9 else unquote(part) for part in path.split("/")[1:]]
+        if parts[:3] != ["repos", *REPOSITORY.split("/")]:
+            return refusal(404, "Not Found")
+
+        def paged(items, under=None):
+            number = int(query.get("page", 1))
+            link = f"{API}/repositories/1{path.partition(REPOSITORY)[2]}?{urlencode(query | {'page': number + 1})}"
+            page = items[(number - 1) * PAGE : number * PAGE]
+            more = {"Link": f'<{link}>; rel="next"'} if len(items) > number * PAGE else {}
+            return Reply(body={under: page, "total_count": len(items)} if under else page, headers=more)
+
+        def shown(pull):
+            fields = {key: pull.get(key) for key in ("number", "state", "title", "body", "merged_at")}
+            fields |= {"html_url": f"{WEB}/pull/{pull['number']}", "mergeable": self.mergeable}
+            fields["head"] = {"ref": pull["branch"], "sha": pull.get("sha") or self.tip(pull["branch"])}
+            fields["base"] = {"ref": pull["base"], "sha": self.tip(pull["base"])}
+            if headers["X-GitHub-Api-Version"] == "2022-11-28":
+                fields["merge_commit_sha"] = pull.get("merge", "f" * 40)
+            return fields
+
+        match method, *parts[3:]:
+            case ("GET",):
+                return Reply(body={"full_name": REPOSITORY, "permissions": {"push": self.may_push}})
+            case "GET", "collaborators", _, "permission" if not self.may_push:
+                return refusal(403, "Must have push access to view collaborator permission.")
+            case "GET", "collaborators", login, "permission" if login in PERMISSIONS:
+                return Reply(body={"permission": PERMISSIONS[login]})
+            case "GET", "issues", number if number in self.issues:
+                return Reply(body=self.issues[number][0])
+            case "GET", "issues", number, "comments":
+                return paged(self.issues[number][1])
+            case "GET", "pulls":
+                pulls = [pull for pull in reversed(self.pulls) if query.get("state", "open") in ("all", pull["state"])]
+                return paged([shown(pull) for pull in pulls if query["head"] == f"acme:{pull['branch']}"])
+            case ("POST", "pulls") | ("PATCH", "pulls", _) if len(body["body"]) > 65_536:
+                return refusal(422, "Body is too long")
+            case "POST", "pulls" if self.tip(body["head"]):
+                # Unlike GitHub it would open a second for one branch, so that a test can see one being asked for.
+                self.pulls.append({"number": len(self.pulls) + 1, "state": "open", "branch": body["head"], **body})
+                return Reply(201, shown(self.pull))
+            case "GET" | "PATCH", "pulls", number:
+                self.pulls[number - 1] |= body or {}
+                return Reply(body=shown(self.pulls[number - 1]))
+            case "GET", "pulls", _, "reviews":
+                return paged(self.reviews)
+            case "GET", "pulls", _, "comments":
+                return paged(self.comments)
+            case "GET", "commits", sha, "check-runs":
+                return paged([run for run in reversed(self.check_runs) if run["head_sha"] == sha], "check_runs")
+            case "GET", "commits", sha, "status":
+                latest = {status["context"]: status for status in self.statuses if status["sha"] == sha}
+                return paged(list(latest.values()), "statuses")
+            case "GET", "check-runs", run, "annotations":
+                return paged(self.annotations[run])
+            case "GET", "actions", "jobs", run, "logs" if self.logs[run]:
+                return Reply(302, b"", {"Location": f"http://logs.{HOST}/{run}"})
+        return refusal(404, "Not Found")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def respond(self):
+        sent = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        while self.headers["Transfer-Encoding"] == "chunked" and (size := int(self.rfile.readline(), 16)):
+            sent += self.rfile.read(size + 2)[:-2]
+        reply = self.server.github.serve(self.command, urlsplit(self.path), self.headers, sent and json.loads(sent))
+        if reply is None:
+            return
+        is_text = isinstance(reply.body, bytes)
+        content = reply.body if is_text else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        kind = "text/plain" if is_text else "application/json; charset=utf-8"
+        for name, value in {"Content-Type": kind, "Content-Length": len(content), **reply.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_POST = do_PATCH = respond
+
+    def log_message(self, *args):
+        pass
