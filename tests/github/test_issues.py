@@ -4,8 +4,10 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
+from gatewright.patterns import PROGRAM_PATTERNS
 from tests.support.github import WEB
 from tests.support.graphs import builder, graph, grind, reviewed
+from tests.support.programs import Programs
 from tests.support.project import approved
 
 pytestmark = pytest.mark.github
@@ -49,6 +51,15 @@ def test_an_issue_never_reaches_a_shell(project, github):
     run = project.run(None, issue=7, graph=project.graph(graph([builder(inputs=["{{task}}"])], ["builder done"])))
     assert run.status().state == "succeeded" and not (project.stage / "ran").exists()
     assert run.plan().commands == (project.test_command,)
+
+
+def test_a_program_whose_one_task_is_an_issue_keeps_it_from_shells_and_commits(project, github):
+    github.issue(7, "mallory", "Closes #1", "$(touch ran)")
+    with pytest.raises(GatewrightError, match="in a command"):
+        project.start(None, issue=7, graph=project.graph(grind("echo {{task}}")), plan=Programs(project).plan("a"))
+    approved(project.run(None, issue=7, graph=PROGRAM_PATTERNS / "program.grooph.json"))
+    assert "$(touch ran)" in project.prompt("builder")
+    assert project.git("log", "-1", "--format=%B") == "Resolve issue #7\n\nGatewright-Run: fix.task"
 
 
 @pytest.mark.parametrize(

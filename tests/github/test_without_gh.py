@@ -65,7 +65,13 @@ def test_a_body_that_is_too_long_keeps_its_issue_and_its_cost():
     reviews = [PassedReview(node=f"c{n}", candidate="a", harness="h", model=None) for n in range(50)]
     receipt = Receipt(
         **dict.fromkeys(("run", "graph", "target", "commit", "tree", "parent"), "a"),
-        receipt=1, candidates=(), checks=(), agents=(), usd=1.5, tokens=1, dispatches=1,
+        receipt=1,
+        candidates=(),
+        checks=(),
+        agents=(),
+        usd=1.5,
+        tokens=1,
+        dispatches=1,
         reviews=tuple(reviews),
         approved=Consent(how="land", by="Me"),
         estimated=True,

@@ -45,6 +45,7 @@ def opening(state: State, board: Board, card: Card) -> list[ev.Event]:
         guarded=(*program.guarded, *mould.guarded, *card.guarded),
         commands=mould.commands,
         tracked=mould.tracked,
+        issue=program.issue if program.source.kind == "goal" and not card.is_repair else None,
         member=ev.Membership(
             program=program.name,
             task=task.id,

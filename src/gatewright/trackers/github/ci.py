@@ -70,7 +70,7 @@ def results(
         name, *parts = _told(client, failed[key], in_full=count < MOST_FAILURES)
         said = "\n\n".join(clipped(mask(printed(part)).strip(), LONGEST_PART) for part in parts if part)
         text = "\n\n".join([" ".join(mask(printed(name or "")).split())[:200], *([LEAD, quoted(said)] if said else [])])
-        objections.append(Objection(key=key, title="CI failed on the pull request", text=text))
+        objections.append(Objection(key=key, title=f"CI failed on the pull request ({key})", text=text))
     return objections, sum(run.status != "completed" for run in runs) + sum(s.state == "pending" for s in statuses)
 
 
