@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from gatewright.api import costs, status, views
+from gatewright.api import costs, status, summaries, views
 from gatewright.api.narration import narrate
 from gatewright.core import decisions
 from gatewright.core.events import Event
@@ -53,6 +53,7 @@ class Run:
         from gatewright.engine.driver import drive
 
         drive(self._site, self._history, stop or threading.Event(), watch or (lambda: None))
+        summaries.Index(self._site).refresh(self.name)
         return self.status()
 
     def detach(self) -> views.Status:

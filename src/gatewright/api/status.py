@@ -27,7 +27,7 @@ def status(site: Site, history: History, name: str) -> views.Status:
         seen = observe(state)
         return views.Status(
             name=name,
-            state=_state(state, driven),
+            state=run_state(state, driven),
             reason=state.ending.reason if state.ending else "",
             goal=state.spec.goal,
             target=state.spec.target,
@@ -59,7 +59,7 @@ def status(site: Site, history: History, name: str) -> views.Status:
         )
 
 
-def _state(state: State, driven: bool) -> views.RunState:
+def run_state(state: State, driven: bool) -> views.RunState:
     if state.ending:
         return state.ending.outcome
     if state.paused and not (driven and state.is_busy):

@@ -10,6 +10,7 @@ from gatewright.cli import (
     looking,
     project,
     running,
+    serving,
     supervising,
 )
 from gatewright.cli.group import Gatewright
@@ -17,6 +18,7 @@ from gatewright.cli.group import Gatewright
 main = Gatewright(
     {
         "Everyday": [running.run, looking.status, looking.inbox, deciding.approve, deciding.reject, looking.diff],
+        "In a browser": [serving.ui],
         "Guide a run": [
             deciding.answer,
             deciding.resume,

@@ -19,6 +19,9 @@ NAME = re.compile(r"\w[\w.-]*")  # a name becomes a path, so a garbled one must 
 EVENTS = """
 SELECT position, at, CAST(event AS BLOB), checksum FROM events WHERE run = ? AND position > ? ORDER BY position
 """
+HEAD = """
+SELECT position, checksum FROM events WHERE run = (SELECT id FROM runs WHERE name = ?) ORDER BY position DESC LIMIT 1
+"""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Journal:
     def find(self, name: str) -> int | None:
         rows = self._database.read("SELECT id FROM runs WHERE name = ?", name)
         return next((run for (run,) in rows if self._name(run)), None)
+
+    def head(self, name: str) -> tuple[int, int] | None:
+        """The position and checksum of its latest event. A mark may lag, and cannot tell a run from its namesake."""
+        return next(iter(self._database.read(HEAD, name)), None)
 
     def entries(self, run: int, after: int = 0) -> list[Entry]:
         if (name := self._name(run)) is None:

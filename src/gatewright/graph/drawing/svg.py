@@ -58,10 +58,22 @@ Point = tuple[float, float]
 
 
 def to_svg(scene: Scene) -> str:
+    return _page(scene, *_body(scene))
+
+
+def to_inline_svg(scene: Scene) -> str:
+    """For a web page, which gives it a heading and its styles."""
+    columns, rows, body = _body(scene)
+    width, height = (columns + 3) * COLUMN, (rows + 1) * ROW
+    size = f'width="{width}" height="{height}" viewBox="{-2 * COLUMN} {-ROW} {width} {height}"'
+    return "\n".join([f'<svg {size} role="img" aria-label="{escape(scene.heading[0].text)}">', *body, "</svg>"])
+
+
+def _body(scene: Scene) -> tuple[int, int, Iterable[str]]:
     if picture := lay_out(scene, SPACING):
-        return _page(scene, picture.width, picture.height, _drawn(picture))
+        return picture.width, picture.height, _drawn(picture)
     lines = outline(scene, OUTLINE_WIDTH)
-    return _page(scene, max((cells(line.text) for line in lines), default=0), len(lines), _texts(lines, 0, 0))
+    return max((cells(line.text) for line in lines), default=0), len(lines), _texts(lines, 0, 0)
 
 
 def _page(scene: Scene, columns: int, rows: int, body: Iterable[str]) -> str:

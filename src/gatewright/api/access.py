@@ -1,0 +1,44 @@
+"""The secret with which a person shows the web inbox who they are."""
+
+import hashlib
+import os
+import secrets
+from pathlib import Path
+
+from gatewright.engine.person import require_outside_sandbox, require_person
+from gatewright.engine.site import Site
+from gatewright.locks import wait_for_lock
+from gatewright.repo.disk import read_if_present
+
+
+class Access:
+    """Refused inside a step, since whoever has the token can decide."""
+
+    def __init__(self, cwd: str | Path = ".") -> None:
+        require_outside_sandbox(Path(cwd))
+        site = Site(Path(cwd))
+        require_person(site)
+        self.root = site.repo.root
+        self.key = hashlib.sha256(b"ui\0" + os.fsencode(site.repo.common_dir)).hexdigest()[:12]
+        # Named like a repository's pools, which the sandbox closes even if it must leave their home open.
+        self.path = site.pools.root / self.key / "token"
+
+    def token(self) -> str:
+        """Read every time, so that a new one takes effect in servers that are running."""
+        return self._stored() or self._make(replace=False)
+
+    def rotate(self) -> str:
+        return self._make(replace=True)
+
+    def _stored(self) -> str:
+        return read_if_present(self.path).decode(errors="replace").strip()
+
+    def _make(self, *, replace: bool) -> str:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with wait_for_lock(self.path.with_suffix(".lock")):
+            if replace or not self._stored():
+                draft = self.path.with_suffix(".draft")
+                draft.touch(mode=0o600)
+                draft.write_text(secrets.token_urlsafe(32))
+                draft.replace(self.path)
+            return self._stored()

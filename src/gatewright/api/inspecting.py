@@ -1,0 +1,145 @@
+"""A run, with what it takes to show all of it on a page and decide there."""
+
+from collections.abc import Mapping
+from itertools import takewhile
+from pathlib import Path
+from typing import Self
+
+from gatewright.api import pictures
+from gatewright.api.narration import narrate
+from gatewright.api.patches import FilePatch, read_patch
+from gatewright.api.record import read_record
+from gatewright.api.run import Run, text
+from gatewright.api.summaries import Index, Summary
+from gatewright.api.views import LogEntry, View
+from gatewright.core import decisions
+from gatewright.core.events import Event, LimitsSet
+from gatewright.core.jobs import RunAgent
+from gatewright.core.state import State
+from gatewright.engine.candidates import printable
+from gatewright.engine.reports import files_of
+from gatewright.engine.site import Site
+from gatewright.errors import GatewrightError
+from gatewright.inputs.config_file import check_limits
+
+
+class Version(View, frozen=True, kw_only=True):
+    """One state of the work, and the commits that it can be compared with."""
+
+    commit: str
+    base: str
+    last_round: str | None  # the work as the latest round found it
+    last_seen: str | None  # the work at the latest gate that a person answered
+
+
+class Comparison(View, frozen=True, kw_only=True):
+    files: list[FilePatch]
+    includes_target: bool  # the work was rebased in between, so some of this may be the target's doing
+
+
+class Inspection(Run):
+    @classmethod
+    def of(cls, name: str, cwd: str | Path) -> Self:
+        return cls(Site(Path(cwd)), text(name))
+
+    # Looking
+
+    def summary(self) -> Summary:
+        return Index(self._site).summary(self.name)
+
+    def task_summaries(self) -> list[Summary]:
+        return [each for each in Index(self._site).summaries(lambda _: None, self.name) if each.program == self.name]
+
+    def story(self) -> list[LogEntry]:
+        """Its own events, so that a step's number is one of its own."""
+        entries = self._history.entries()
+        with self._history.reading() as state:
+            return [told for entry in entries if (told := narrate(state, entry))]
+
+    def picture(self) -> str:
+        return pictures.of_run(read_record(self._site, self.name))
+
+    def queue(self) -> list[str]:
+        """The tasks that wait to land on a program's branch, first to last."""
+        with self._history.reading() as state:
+            return list(state.board.queue) if state.board else []
+
+    def outputs(self) -> dict[int, Path]:
+        """What each step has printed, of those that ran a program."""
+        logs = self._site.folder(self.name).glob("[0-9]*/log")
+        return {int(log.parent.name): log for log in logs}
+
+    def engine_output(self) -> Path:
+        """What its detached engines have printed, if there were any."""
+        return self._site.folder(self.name) / "engine.log"
+
+    def report_files(self) -> dict[str, Path]:
+        """The latest reports, with a folder's files one by one."""
+        with self._history.reading() as state:
+            folders = {name: self._site.folder(self.name, step) / "reports" for name, step in state.reports.items()}
+        return {
+            printable([str(file.relative_to(folder))])[0]: file
+            for name, folder in folders.items()
+            for file in files_of(folder / name)
+        }
+
+    def version(self, question: str | None = None) -> Version:
+        """The work that the question is about, or else the run's."""
+        with self._history.reading() as state:
+            base, commit = self._range()
+            work = state.candidate
+            if asked := state.questions.get(question or ""):
+                work = state.visits[asked.node, asked.copy].candidate
+                base, commit = work.base, work.commit
+            answered = [each.question for each in state.asked.values() if each.answer and each.question.code == "gate"]
+            seen = [each.candidate for each in answered if each.candidate != work.commit]
+            before = _last_round(state)
+            return Version(
+                commit=commit,
+                base=base,
+                last_round=before if before != work.commit else None,
+                last_seen=seen[-1] if seen else None,
+            )
+
+    def compare(self, version: Version, since: str | None = None) -> Comparison:
+        repo = self._site.repo
+        files = read_patch(repo.diff(since or version.base, version.commit))
+        if not since or (fork := repo.merge_base(since, version.base)) == version.base:
+            return Comparison(files=files, includes_target=False)
+        changes = (*repo.changes(fork, since), *repo.changes(version.base, version.commit))
+        own = set(printable([change.path for change in changes]))
+        return Comparison(files=[file for file in files if own & {file.path, file.old_path}], includes_target=True)
+
+    # Deciding
+
+    def raise_budget(self, totals: Mapping[str, str], message: str, *, commit: str, question: str) -> None:
+        """Answer `raise`, with a total of one's own in place of the one that it offers."""
+        by, limits = self._site.repo.identity(), check_limits(totals)
+
+        def decision(state: State) -> list[Event]:
+            answered, *_ = decisions.answer(state, "raise", by, note=text(message), question_id=question, commit=commit)
+            return [answered, LimitsSet(limits)]
+
+        self._decide(decision)
+
+    def land_commit(self, commit: str) -> None:
+        """Like `land`, but only if that is still the candidate."""
+        by = self._site.repo.identity()
+
+        def decision(state: State) -> list[Event]:
+            if state.candidate.commit != commit:
+                message = f"The candidate of run {self.name} is {state.candidate.commit[:10]}, not {commit[:10]}."
+                raise GatewrightError(message, "Look at the change as it is now.")
+            return decisions.land(state, by)
+
+        self._decide(decision)
+
+    def ask_to_cancel(self) -> None:
+        """Only the decision. `cancel` also drives, which for a task is to drive its whole program."""
+        self._decide(decisions.cancel)
+
+
+def _last_round(state: State) -> str | None:
+    steps = [step for step in state.steps.values() if isinstance(step.job, RunAgent) and state.shape.mends(step.node)]
+    latest = list(takewhile(lambda step: step.round == steps[-1].round, reversed(steps)))
+    return latest[-1].candidate.commit if latest and not latest[-1].candidate.is_empty else None

@@ -1,0 +1,204 @@
+"""A few facts about every run, without folding every journal.
+
+Each summary is kept in a file of its own, and is valid for one event of its run. They are derived and disposable: one
+that is missing, damaged or out of date is made again from the journal, and one that cannot be written is done without.
+"""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from gatewright.api import views
+from gatewright.api.narration import actor, doing, headline
+from gatewright.api.questions import question_view
+from gatewright.api.status import run_state, total
+from gatewright.api.views import View
+from gatewright.core.jobs import RunAgent
+from gatewright.core.state import State
+from gatewright.engine.site import Site
+from gatewright.errors import GatewrightError
+from gatewright.journal.faults import DamagedFile, Unreadable
+from gatewright.journal.history import History
+
+FORMAT = 1  # seeds the checksum. Raise it when a field changes its meaning
+QUARTER_HOUR = 900  # every time zone's midnight falls on one
+
+
+class OpenQuestion(View, frozen=True, kw_only=True):
+    question: views.Question
+    asked_at: float
+    raises: dict[str, float]  # the budget that the answer `raise` would set
+
+
+class Working(View, frozen=True, kw_only=True):
+    step: int
+    node: str
+    doing: str
+    started_at: float
+
+
+class Outlay(View, frozen=True, kw_only=True):
+    """What one role's dispatches on one model cost, of those that began in a quarter of an hour."""
+
+    at: int
+    role: str
+    model: str
+    usd: float
+    tokens: int
+    estimated: bool
+
+
+class Summary(View, frozen=True, kw_only=True):
+    name: str
+    position: int
+    title: str  # the first line of its goal
+    state: views.RunState
+    candidate: str
+    started_at: float
+    updated_at: float
+    is_program: bool
+    program: str | None  # if it is a task
+    questions: tuple[OpenQuestion, ...]  # its own, and not its tasks'
+    working: tuple[Working, ...]  # likewise
+    outlays: tuple[Outlay, ...]  # likewise, so that those of all runs add up
+    spent: views.Spent
+
+
+class Stored(View, frozen=True, kw_only=True):
+    head: tuple[int, int]
+    summary: Summary  # as if an engine were driving it
+    at_rest: views.RunState
+
+
+class Index:
+    """Keep one to ask again and again: it then reads only what has changed."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._folder = site.repo.state_dir / "summaries"
+        self._known: dict[str, Stored] = {}
+
+    @classmethod
+    def of(cls, cwd: str | Path) -> Self:
+        return cls(Site(Path(cwd)))
+
+    def summaries(self, on_unreadable: Callable[[GatewrightError], None], family: str | None = None) -> list[Summary]:
+        """Oldest first. With `family`, only that run and its tasks."""
+        names, found = self._site.journal.names(), []
+        for name in names:
+            if family in (None, name, name.partition(".")[0]):
+                try:
+                    found.append(self.summary(name))
+                except Unreadable as error:
+                    on_unreadable(error)
+        with suppress(OSError):
+            for deleted in {path.name for path in self._folder.iterdir()}.difference(names):
+                (self._folder / deleted).unlink()
+        return found
+
+    def summary(self, name: str) -> Summary:
+        stored = self._stored(name)
+        if stored.at_rest == stored.summary.state or self._site.is_driven(name):
+            return stored.summary
+        # An engine that has come to rest since the reading must not be taken for dead.
+        stored = self._stored(name)
+        return replace(stored.summary, state=stored.at_rest, working=())
+
+    def refresh(self, name: str) -> None:
+        """Once an engine has come to rest, so that the next reader need not fold what it did."""
+        with suppress(GatewrightError):
+            self.summaries(lambda _: None, name.partition(".")[0])
+
+    def printed(self, summary: Summary) -> int:
+        """How many bytes its running steps have printed, which is news that the journal does not have."""
+        logs = (self._site.folder(summary.name, each.step) / "log" for each in summary.working)
+        return sum(log.stat().st_size for log in logs if log.exists())
+
+    def _stored(self, name: str) -> Stored:
+        head = None
+        with suppress(DamagedFile):  # the fold says which run it is
+            head = self._site.journal.head(name)
+        stored = self._known.get(name) or self._read(name)
+        if not (stored and stored.head == head):
+            # If the run goes on meanwhile, this is filed under a head that it never has again.
+            stored = _summarise(self._site.history(name), head or (0, 0))
+            self._write(stored)
+        self._known[name] = stored
+        return stored
+
+    def _read(self, name: str) -> Stored | None:
+        with suppress(OSError, msgspec.DecodeError):
+            checksum, _, body = (self._folder / name).read_bytes().partition(b"\n")
+            if checksum == _checksum(body):
+                return msgspec.json.decode(body, type=Stored)
+        return None
+
+    def _write(self, stored: Stored) -> None:
+        """Neither atomic nor synced, since the checksum tells a torn file."""
+        body = msgspec.json.encode(stored)
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / stored.summary.name).write_bytes(_checksum(body) + b"\n" + body)
+
+
+def _checksum(body: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(body, FORMAT)
+
+
+def _summarise(history: History, head: tuple[int, int]) -> Stored:
+    with history.reading() as state:
+        spec = state.spec
+        summary = Summary(
+            name=spec.name,
+            position=state.position,
+            title=headline((state.board and state.board.title) or spec.goal),
+            state=run_state(state, True),
+            candidate=state.candidate.commit,
+            started_at=history.started_at,
+            updated_at=_time_of(history, state.position),
+            is_program=state.board is not None,
+            program=spec.member.program if spec.member else None,
+            questions=tuple(
+                OpenQuestion(
+                    question=question_view(state, question),
+                    asked_at=_time_of(history, state.asked[question.id].position),
+                    raises=msgspec.to_builtins(question.raise_to) or {},
+                )
+                for question in state.questions.values()
+            ),
+            working=tuple(
+                Working(
+                    step=step.id,
+                    node=actor(step),
+                    doing=doing(state, step),
+                    started_at=history.step_started_at[step.id],
+                )
+                for step in state.running.values()
+            ),
+            outlays=_outlays(history, state),
+            spent=total(state),
+        )
+        return Stored(head=head, summary=summary, at_rest=run_state(state, False))
+
+
+def _time_of(history: History, position: int) -> float:
+    return history.entries(position - 1)[0].at
+
+
+def _outlays(history: History, state: State) -> tuple[Outlay, ...]:
+    sums: dict[tuple[int, str, str], tuple[float, float, bool]] = {}
+    for step in state.steps.values():
+        if isinstance(step.job, RunAgent):
+            at = int(history.step_started_at[step.id] // QUARTER_HOUR * QUARTER_HOUR)
+            key = at, state.shape.agents[step.node].role_name, step.model or step.job.harness
+            usd, tokens, estimated = sums.get(key, (0, 0, False))
+            sums[key] = usd + step.spent["usd"], tokens + step.spent["tokens"], estimated or step.estimated
+    return tuple(
+        Outlay(at=at, role=role, model=model, usd=round(usd, 6), tokens=int(tokens), estimated=estimated)
+        for (at, role, model), (usd, tokens, estimated) in sums.items()
+    )

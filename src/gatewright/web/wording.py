@@ -1,0 +1,97 @@
+"""Values in the words and forms that a page shows."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+from markupsafe import Markup, escape
+
+from gatewright import Question
+
+TITLES = {
+    "gate": "Your decision",
+    "step": "Your step",
+    "irreversible": "Cannot be undone",
+    "human": "Go on?",
+    "max-iterations": "Out of rounds",
+    "budget": "Out of budget",
+    "diminishing-returns": "No longer improving",
+    "evidence-invalid": "Unreadable evidence",
+    "no-progress": "No progress",
+    "malformed": "No usable result",
+    "failed": "A step failed",
+    "scope": "Out of scope",
+    "conflict": "Conflict",
+    "landing-blocked": "Cannot land",
+    "question": "An agent asks",
+    "banned": "Banned harness",
+    "base-red": "The base fails",
+    "certification": "Its ground has moved",
+    "plan": "The plan needs you",
+}
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+UNSEEN = re.compile(
+    r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
+    r"\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    """A character that hides or reorders text is spelled out, so that what is approved is what was read."""
+    return UNSEEN.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
+
+
+def uncoloured(text: str) -> str:
+    return COLOURS.sub("", text)
+
+
+def prose(text: str) -> Markup:
+    """The only markup that is honoured is `code`."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(visible(uncoloured(text))))))
+
+
+def title(question: Question) -> str:
+    return TITLES.get(question.code, question.code)
+
+
+def dollars(usd: float, estimated: bool = False) -> str:
+    return f"{'~' if estimated else ''}${usd:,.2f}"
+
+
+def amount(value: float, measure: str = "") -> str:
+    return dollars(value) if measure == "usd" else f"{round(value, 1):,.12g}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ago(at: float) -> str:
+    seconds = time.time() - at
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def clock(at: float, form: str = "%a %d %b %Y, %H:%M") -> str:
+    return time.strftime(form, time.localtime(at))
+
+
+def link(query: Mapping[str, str], **changes: object) -> str:
+    """The same page with other parameters. None takes one away."""
+    return "?" + urlencode({key: value for key, value in {**query, **changes}.items() if value is not None})
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "ago": ago,
+    "amount": amount,
+    "clock": clock,
+    "counted": counted,
+    "dollars": dollars,
+    "link": link,
+    "prose": prose,
+    "question_title": title,
+}
