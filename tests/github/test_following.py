@@ -178,6 +178,16 @@ def test_other_peoples_commits_are_replaced_only_once_adopted(project, github, p
     assert (github.show("attempt.txt", github.head), github.show("suggested.txt", github.head)) == ("2", "1")
 
 
+def test_adopted_commits_that_conflict_with_an_update_go_to_the_builder(project, github, published):
+    answered(published, "pull-request", "rework", "One more thing")
+    github.push("gatewright/fix", {"attempt.txt": "theirs\n"})
+    approved(published)
+    answered(published, "pull-request", "adopt")
+    assert "conflict" in project.prompt("builder", 3)
+    approved(published)
+    assert github.show("attempt.txt", github.head) == "3"
+
+
 @pytest.mark.parametrize("option", ["done", "another"])
 def test_a_merge_that_an_update_missed_is_a_question(project, github, published, option):
     project.script("builder", f"{FIX}; echo more > more.txt")
