@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal, Protocol
 
+from gatewright.agents.gauge import Gauge
 from gatewright.agents.output import Digest, Excerpt, Log, open_log
 from gatewright.agents.sandbox import TEMPORARY, Sandbox, SandboxFailed, hinted
 from gatewright.agents.scrubbing import Filter, Scrubber
@@ -35,6 +36,7 @@ class Launch:
     hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
     scrubber: Scrubber = field(default_factory=Scrubber)
     sandbox: Sandbox | None = None
+    gauge: Gauge | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
             tree.end()
         _drain(tree.stdout, listener.on_stdout)
         _drain(tree.stderr, listener.on_stderr)
+    if launch.gauge:
+        launch.gauge.settle(tree)
     if tree.unstartable:
         return None, "unstartable"
     if tree.code is not None:
@@ -115,6 +119,8 @@ def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) 
                     key.data(data)
                 else:
                     selector.unregister(key.fileobj)
+            if launch.gauge:
+                launch.gauge.watch(tree)
             if launch.stop.is_set() or listener.has_heard_enough():
                 return "stopped"
             if time.monotonic() >= deadline:

@@ -5,7 +5,7 @@ file descriptors: a socket to the engine, then locks that it holds by staying al
 
 The engine sends the command and its environment, and nothing after that. End of file means "stop", whether the engine
 chose it or died. The supervisor answers with lines: `started PID`, perhaps `unstartable`, `exited CODE` if the
-command ended by itself, and `done` when it has ended the tree.
+command ended by itself, and when it has ended the tree `used MS BYTES BYTES` (CPU, memory, disk) and `done`.
 
 On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
 reaches the command's process group and whatever still descends from the command. In the sandbox it is process 1, so
@@ -14,6 +14,7 @@ that nothing there can kill it or outlive it, and so that the engine hears of th
 
 import marshal
 import os
+import resource
 import select
 import signal
 import sys
@@ -44,7 +45,14 @@ def main(engine: int, *locks: int) -> None:
         watch(command, engine, signals)
     finally:
         end_tree(command)
-    tell(engine, "done")
+    tell(engine, f"used {used()}\ndone")
+
+
+def used() -> str:
+    """By all that has been reaped, here or further down. The memory is that of the largest single process."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return f"{1000 * (usage.ru_utime + usage.ru_stime):.0f} {memory} {512 * (usage.ru_inblock + usage.ru_oublock)}"
 
 
 def catch_signals() -> int:

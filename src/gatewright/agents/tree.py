@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gatewright.agents.environment import inherited
+from gatewright.core.reply import Resources
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
@@ -97,8 +98,42 @@ class Tree:
         """None unless the command ended by itself."""
         return self._figure(b"exited")
 
+    @property
+    def used(self) -> Resources:
+        """Once it has ended. Nothing, if the supervisor did not live to say."""
+        return _resources(*self._figures(b"used") or (0, 0, 0))
+
+    def sample(self) -> Resources:
+        """So far. A process's figures include those of the children that it has reaped."""
+        import psutil
+
+        seconds, memory, disk = 0.0, 0, 0
+        processes = []
+        with suppress(psutil.Error):
+            top = psutil.Process(self._supervisor.pid)
+            processes = [top, *top.children(recursive=True)]  # parents first, so that none is counted twice
+        for index, process in enumerate(processes):
+            with suppress(psutil.Error), process.oneshot():
+                times = process.cpu_times()
+                seconds += times.children_user + times.children_system
+                if index > self._sandboxed:  # past bubblewrap and the supervisor
+                    seconds += times.user + times.system
+                    memory += process.memory_info().rss
+                if hasattr(process, "io_counters"):  # not on macOS
+                    traffic = process.io_counters()
+                    disk += traffic.read_bytes + traffic.write_bytes
+        return _resources(round(1000 * seconds), memory, disk)
+
     def _figure(self, word: bytes) -> int | None:
-        return next((int(line.split()[1]) for line in self._heard.splitlines() if line.startswith(word)), None)
+        return next(iter(self._figures(word)), None)
+
+    def _figures(self, word: bytes) -> list[int]:
+        line = next((line for line in self._heard.splitlines() if line.startswith(word)), b"")
+        return [int(figure) for figure in line.split()[1:]]
+
+
+def _resources(cpu_ms: int, memory_bytes: int, disk_bytes: int) -> Resources:
+    return Resources(cpu_ms, round(memory_bytes / 2**20), round(disk_bytes / 2**20))
 
 
 def _kill_orphans(mark: str, session: int | None) -> None:

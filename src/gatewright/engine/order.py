@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from gatewright.agents.gauge import Gauge
 from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
-from gatewright.core.events import Report
+from gatewright.core.events import Measured, Report
 from gatewright.core.jobs import Candidate
 from gatewright.core.program import budgets, revising
 from gatewright.core.state import Place, State
@@ -42,10 +43,12 @@ class Order:
         self.silence = 60 * limits.step_limit(state, "silence_minutes")
         self.snapshot_bytes = int(2**20 * limits.step_limit(state, "snapshot_mb"))
         self.known = revising.known(state.board)
+        self.plan = state.board.plan if state.board else None
         self.series = tuple(state.board.series if state.board else ())
         board = program.board if program else None
         self.program_usd_left = budgets.usd_left(program, board) if program and board else None
         self.most_helpers = budgets.most_helpers(program, board) if program and board else None
+        self.gauge = Gauge(lambda total: record(Measured(step, total))) if board or state.board else None
         self.stop = threading.Event()
         self.action = ""  # the latest thing it did, for people to watch
 

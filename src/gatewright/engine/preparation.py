@@ -107,4 +107,5 @@ def launch(order: Order, workspace: Workspace, hidden: Sequence[str] = (), **var
     order.folder.mkdir(parents=True, exist_ok=True)
     log = order.folder / "log"
     sandbox = confinement.for_step(spec.config, order.site.repo, workspace, env, commands, hidden)
-    return Launch(workspace.path, env, log, order.timeout, order.stop, (workspace.lock_fd,), order.scrubber, sandbox)
+    hold = (workspace.lock_fd,)
+    return Launch(workspace.path, env, log, order.timeout, order.stop, hold, order.scrubber, sandbox, order.gauge)
