@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gatewright.agents.environment import inherited
 from gatewright.agents.harness import Harness, Surroundings
+from gatewright.agents.helpers import breach
 from gatewright.agents.output import Excerpt, Lines, Log, one_line, open_log
 from gatewright.agents.process import Ending, Launch, supervise
 from gatewright.agents.request import Request
@@ -51,7 +52,7 @@ def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watche
         )
         invocation = harness.invoke(request, surroundings)
         launch = dataclasses.replace(launch, env={**launch.env, **invocation.env})
-        listener = _Listener(invocation.stream, request.silence, launch, watcher)
+        listener = _Listener(invocation.stream, request, launch, watcher)
         reply = listener.run([program, *invocation.arguments], invocation.stdin)
     except SandboxFailed as error:
         return failed("not-installed", str(error))
@@ -85,9 +86,10 @@ def environment(harness: Harness, base: Mapping[str, str]) -> dict[str, str]:
 
 
 class _Listener:
-    def __init__(self, stream: Stream, silence: float, launch: Launch, watcher: Watcher) -> None:
+    def __init__(self, stream: Stream, request: Request, launch: Launch, watcher: Watcher) -> None:
         self._stream = stream
-        self._silence = silence
+        self._silence = request.silence
+        self._allowance = request.helpers
         self._launch = launch
         self._watcher = watcher
         self._lines, self._error_lines = Lines(), Lines()
@@ -95,6 +97,7 @@ class _Listener:
         self._stderr = Excerpt(head=0, tail=2_000)
         self._heard_at = self._concluded_at = self._polled_at = time.monotonic()
         self._usage, self._action = Usage(), ""
+        self._helpers = stream.helpers.count
         self._conversation: str | None = None
         self._conclusion: Reply | None = None
         self._fell_silent = False
@@ -110,7 +113,8 @@ class _Listener:
             self._pass_on()
         reply = self._reply(code, ending)
         conversation = reply.conversation or stream.conversation
-        return replace(reply, usage=stream.usage, model=stream.model, conversation=conversation)
+        usage = replace(stream.usage, helpers=replace(stream.helpers.count, active=0))
+        return replace(reply, usage=usage, model=stream.model, conversation=conversation)
 
     def on_stdout(self, data: bytes) -> None:
         self._read(self._lines.add(data))
@@ -131,6 +135,8 @@ class _Listener:
             self._polled_at = now
             self._stream.poll()
             self._pass_on()
+        if breach(self._allowance, self._helpers):
+            return True
         if self._stream.conclusion:
             return self._stream.hopeless or now - self._concluded_at > GRACE
         self._fell_silent = not self._stream.in_tool_call and now - self._heard_at > self._silence
@@ -151,10 +157,10 @@ class _Listener:
         if stream.conversation and stream.conversation != self._conversation:
             self._conversation = stream.conversation
             self._watcher.on_conversation(one_line(stream.conversation, 200))
-        before, self._usage = self._usage, stream.usage
-        if stream.usage != before:
+        before, self._usage, self._helpers = (self._usage, self._helpers), stream.usage, stream.helpers.count
+        if (self._usage, self._helpers) != before:
             self._heard_at = time.monotonic()
-            self._watcher.on_usage(stream.usage)
+            self._watcher.on_usage(replace(self._usage, helpers=self._helpers))
         if stream.conclusion is not self._conclusion:
             self._conclusion, self._concluded_at = stream.conclusion, time.monotonic()
         if stream.action != self._action:
@@ -163,6 +169,8 @@ class _Listener:
 
     def _reply(self, code: int | None, ending: Ending) -> Reply:
         stream = self._stream
+        if problem := breach(self._allowance, self._helpers):
+            return failed("helpers", problem)
         if stream.conclusion and (stream.conclusion.ending != "finished" or code in (None, 0, stream.expected_code)):
             return stream.conclusion
         if code == 0:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gatewright.agents.harnesses.command import is_protocol
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Spec
+from gatewright.core.program.teams import Allowance
 from gatewright.core.scope import SETTINGS
 from gatewright.graph.document import Bar, Constraints, Contract
 
@@ -46,7 +47,7 @@ class Setting:
     subjects: Sequence[str]
 
 
-def write_prompt(spec: Spec, briefing: Briefing, setting: Setting) -> str:
+def write_prompt(spec: Spec, briefing: Briefing, setting: Setting, helpers: Allowance | None) -> str:
     node = briefing.node
     limits = setting.constraints
     sections: dict[str, Iterable[str | None]] = {
@@ -55,6 +56,7 @@ def write_prompt(spec: Spec, briefing: Briefing, setting: Setting) -> str:
         f"Your part: {node.name}": [node.brief, node.description],
         "A focused review": _focus(briefing),
         "Your item": [briefing.item and f"Others are doing the other items at the same time. Yours:\n{briefing.item}"],
+        "Your sub-agents": [_helpers(helpers) if helpers and "spawn-agents" in node.capabilities else None],
         "What the work must meet": map(_bar, briefing.bars),
         "Why the work came back" if briefing.returned else "Results so far": map(_exhibit, setting.feedback),
         "Notes from the person who owns this work, oldest first": briefing.notes,
@@ -94,6 +96,16 @@ def _focus(briefing: Briefing) -> list[str]:
         "under its id. Do not search the rest of the change for new ones.",
         fenced(findings),
     ]
+
+
+def _helpers(allowance: Allowance) -> str:
+    if not allowance.total:
+        return "This task has no room for more sub-agents. Work alone: you will be stopped if you start one."
+    duty = "Give part of the work to at least one sub-agent" if allowance.owed else "You may give work to sub-agents"
+    return (
+        f"{duty}. Start at most {allowance.total} in all, and run at most {allowance.at_once} at once. "
+        "They may not start any of their own. You will be stopped if you go past one of these limits."
+    )
 
 
 def _last_attempt(briefing: Briefing) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatewright.core.program.teams import Allowance
 from gatewright.graph.document import Effort, Tier
 
 
@@ -35,3 +36,4 @@ class Request(Casting):
     ephemeral: bool = False  # nothing ever will, so it need not be saved
     continues: str | None = None  # an earlier reply's `conversation`, which must stay as it was
     wants_sandbox: bool = False  # the user has not turned the sandbox off, so use the harness's own where ours is not
+    helpers: Allowance | None = None  # None outside a task, where nothing limits them

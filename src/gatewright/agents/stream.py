@@ -1,8 +1,10 @@
 """What a harness's output has said so far: what it has spent, what it is doing, and how it ended."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
 
+from gatewright.agents.helpers import Roster
 from gatewright.agents.output import one_line, shorten
 from gatewright.agents.result import LONGEST_TEXT, Json, parse_object
 from gatewright.core.reply import Failure, Reply, Usage, failed
@@ -26,6 +28,10 @@ class Stream(ABC):
     expected_code = 0  # the exit code that goes with that account
     in_tool_call = False
     hopeless = False  # waiting longer cannot change the conclusion
+
+    @cached_property
+    def helpers(self) -> Roster:
+        return Roster()
 
     @abstractmethod
     def read(self, line: str) -> str:

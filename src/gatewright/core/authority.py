@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from gatewright.core import events as ev, jobs, scope, visits
 from gatewright.core.config import Config, HarnessConfig
+from gatewright.core.program import teams
 from gatewright.core.receipt import Consent
 from gatewright.core.state import Decline, Dossier, Place, State, Visit
 from gatewright.graph.document import Gate
@@ -97,11 +98,12 @@ def granted(state: State, event: ev.Granted) -> None:
 
 
 def reconfigured(state: State, config: Config) -> None:
-    """A replacement that was granted outlasts a reload."""
+    """A replacement that was granted outlasts a reload. So does the team, for which the tasks' graphs were made."""
     harnesses = dict(config.harnesses)
     for name, replacement in state.replacements.items():
         harnesses[name] = replace(harnesses.get(name, HarnessConfig()), banned=True, replacement=replacement)
-    state.spec = replace(state.spec, config=replace(config, harnesses=harnesses))
+    config, member = replace(config, harnesses=harnesses, team=state.spec.config.team), state.spec.member
+    state.spec = replace(state.spec, config=teams.cast(config, member.team, state.shape.graph) if member else config)
 
 
 def _widen(state: State, patterns: list[str]) -> None:

@@ -79,6 +79,7 @@ Failure = Literal[
     "silence",
     "timeout",
     "crash",
+    "helpers",  # it started more sub-agents than its task's team allows
 ]
 ENDINGS: dict[Failure, Ending] = {
     "not-installed": "unavailable",
@@ -91,6 +92,7 @@ ENDINGS: dict[Failure, Ending] = {
     "silence": "crashed",
     "timeout": "crashed",
     "crash": "crashed",
+    "helpers": "crashed",
 }
 
 

@@ -10,7 +10,8 @@ from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
 from gatewright.core.events import Measured, Report
 from gatewright.core.jobs import Candidate
-from gatewright.core.program import budgets, revising
+from gatewright.core.program import budgets, revising, teams
+from gatewright.core.program.standing import helpers_of
 from gatewright.core.state import Place, State
 from gatewright.engine import secrecy
 from gatewright.engine.site import Site
@@ -47,7 +48,9 @@ class Order:
         self.series = tuple(state.board.series if state.board else ())
         board = program.board if program else None
         self.program_usd_left = budgets.usd_left(program, board) if program and board else None
-        self.most_helpers = budgets.most_helpers(program, board) if program and board else None
+        self.helpers: teams.Allowance | None = None
+        if program and board and self.node in state.shape.workers:
+            self.helpers = teams.allowance(state, helpers_of(state, self.node, budgets.most_helpers(program, board)))
         self.gauge = Gauge(lambda total: record(Measured(step, total))) if board or state.board else None
         self.stop = threading.Event()
         self.action = ""  # the latest thing it did, for people to watch

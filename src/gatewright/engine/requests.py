@@ -1,5 +1,6 @@
 """Turns a node of the graph into what a harness is asked for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gatewright.agents.request import Casting, Request
@@ -24,8 +25,11 @@ def casting(config: Config, node: Agent, harness: str) -> Casting:
 
 def request(order: Order, job: RunAgent, briefing: Briefing, prompt: str, out: Path) -> Request:
     shared = [edge for edge in order.shape.graph.edges if edge.isolation == "shared"]
+    cast = casting(order.spec.config, briefing.node, job.harness)
+    if order.helpers and not order.helpers.total:
+        cast = replace(cast, capabilities=cast.capabilities - {"spawn-agents"})
     return Request(
-        **vars(casting(order.spec.config, briefing.node, job.harness)),
+        **vars(cast),
         prompt=prompt,
         out=out,
         verdicts=briefing.verdicts,
@@ -36,4 +40,5 @@ def request(order: Order, job: RunAgent, briefing: Briefing, prompt: str, out: P
         gives_score=briefing.metric is not None,
         remembered=any(order.node in (edge.source, edge.to) for edge in shared),
         wants_sandbox=order.spec.config.sandbox != "off",
+        helpers=order.helpers,
     )

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from gatewright.core.config import Config, Team
 from gatewright.core.events import Spec
+from gatewright.core.program import team_graph, teams
 from gatewright.core.program.backlog import Source
 from gatewright.engine import choice, hiding, preflight
 from gatewright.engine.reports import is_tracked
+from gatewright.errors import GatewrightError
 from gatewright.graph import prose
 from gatewright.graph.document import Agent, Graph
 from gatewright.graph.shape import Shape
@@ -45,6 +47,8 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
     warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path, *wish.read]), *warnings]
+    if wish.team:
+        document = _with_team(path, document, shape, wish.team, config, root, files)
     return Spec(
         name="",
         goal=goal,
@@ -58,6 +62,27 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
         warnings=(*warnings, *hiding.warnings(config, root, files)),
         source=_source(shape),
     )
+
+
+def _with_team(
+    path: Path, document: choice.Document, shape: Shape, team: Team, config: Config, root: Path, files: list[str]
+) -> choice.Document:
+    """Its warnings are left out, since they would be about nodes that the user did not write."""
+    if (changed := team_graph.with_team(document, shape, team)) == document:
+        return document
+    graph, _, _ = choice.validate(path, changed, root, config.test, files)
+    config = teams.cast(config, team, graph)
+    workers = {node.id: node for node in graph.nodes if isinstance(node, Agent) and node.is_dispatched}
+    choice.with_harness(config, graph, root)
+    choice.require_no_ban(config, workers.values())
+    if team.mode == "cross_provider":
+        own, other = (config.harness_of(workers[name]) for name in (teams.BRIEFER, teams.HELPER))
+        if own == other:
+            raise GatewrightError(
+                f"A cross_provider team needs a harness for its helpers other than the builder's, {own}.",
+                'Put harness = "NAME" under [roles.helper] in gatewright.toml, or add a table to [harnesses].',
+            )
+    return changed
 
 
 def _source(shape: Shape) -> Source | None:

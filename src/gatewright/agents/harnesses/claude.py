@@ -111,7 +111,7 @@ class ClaudeCode(Harness):
         message = {"role": "user", "content": encodable(request.prompt)}
         stdin = json.dumps({"type": "user", "message": message, "client_composed": True}) + "\n"
         stream = ClaudeStream(surroundings.workspace, budget, session, resumed=bool(request.continues))
-        return Invocation(arguments=arguments, stdin=stdin, stream=stream)
+        return Invocation(arguments=arguments, stdin=stdin, stream=stream, env=_helper_limits(request))
 
     def _permissions(self, request: Request, workspace: Path) -> list[str]:
         tools = self.tools(request)
@@ -125,6 +125,16 @@ class ClaudeCode(Harness):
             *(("--allowedTools", *allowed) if allowed else ()),
             *(() if "Read" in _granted(request) else ("--disallowedTools", f"Read(/{workspace}/**)")),
         ]
+
+
+def _helper_limits(request: Request) -> dict[str, str]:
+    """It has no working limit on their total."""
+    if not (request.helpers and request.helpers.total):
+        return {}
+    return {
+        "CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS": str(request.helpers.at_once),
+        "CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH": str(request.helpers.depth),
+    }
 
 
 def _granted(casting: Casting) -> set[str]:
@@ -166,6 +176,10 @@ class ClaudeStream(EventStream):
                 return [f"[Claude Code {event.get('claude_code_version')}, {self.model}]"]
             case {"type": "system", "subtype": "api_retry"}:
                 return [self._retry(event)]
+            case {"type": "system", "subtype": "task_started", "task_type": "local_agent", "task_id": str(task)}:
+                self.helpers.begin(task, count(event.get("spawn_depth")))
+            case {"type": "system", "subtype": "task_notification", "task_id": str(task)}:
+                self.helpers.end(task)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": resets_at}}:
                 self._resets_at = figure(resets_at)
             case {"type": "result"}:

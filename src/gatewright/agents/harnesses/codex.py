@@ -102,6 +102,7 @@ class Codex(Harness):
             "features.view_image": "shell" in tools,
             "web_search": "live" if "web_search" in tools else "disabled",
             "agents.enabled": "spawn_agent" in tools,
+            "agents.max_threads": (request.helpers and request.helpers.at_once) or None,  # `max_depth` has no effect
             "mcp_servers": _servers_off(_folder(env))
             | ({} if request.isolated else _servers_off(workspace / ".codex")),
             **_permissions(request, workspace, tools, confined=confined),
@@ -209,6 +210,7 @@ class CodexStream(EventStream):
         self._first_day = date.today() - timedelta(days=1)  # its time zone may not be ours
         self._thread = ""
         self._rollouts: dict[str, Follower | None] = {}  # by thread. None for another dispatch's
+        self._spawned: set[str] = set()  # the threads of its sub-agents
         self._unanswered: set[str] = set()
         self._counted: Json | None = None if forked else {}  # the thread's running total, which a fork inherits
         self._last_message = ""
@@ -248,9 +250,10 @@ class CodexStream(EventStream):
     def poll(self) -> None:
         if self._thread:
             self._find_rollouts()
-        for thread, rollout in self._rollouts.items():
-            for entry in rollout.news() if rollout else ():
-                self._record(thread, entry)
+        news = [(thread, entry) for thread, rollout in self._rollouts.items() if rollout for entry in rollout.news()]
+        # File by file, a sub-agent could seem to start before the one whose place it took had ended.
+        for thread, entry in sorted(news, key=lambda each: str(each[1].get("timestamp"))):
+            self._record(thread, entry)
         if self.conversation:  # the output shows no waits, and a server in the background as a call without end
             self.in_tool_call = bool(self._unanswered)
 
@@ -269,6 +272,13 @@ class CodexStream(EventStream):
         match entry.get("type"), entry.get("payload"):
             case "session_meta", {"session_id": session, "id": name} if name == thread and session != self._thread:
                 self._rollouts[thread] = None
+            case "session_meta", {"id": name, "source": {"subagent": {"thread_spawn": dict(spawn)}}} if name == thread:
+                self._spawned.add(thread)
+                self.helpers.begin(thread, count(spawn.get("depth")))
+            case "event_msg", {"type": "task_started"} if thread in self._spawned:
+                self.helpers.begin(thread)
+            case "event_msg", {"type": "task_complete" | "turn_aborted"}:
+                self.helpers.end(thread)
             case "response_item", {"type": str(kind), "call_id": str(call)} if main:
                 (self._unanswered.discard if kind.endswith("_output") else self._unanswered.add)(call)
             case "token_usage_record", {"session_id": self._thread, "usage": dict(usage), **record}:

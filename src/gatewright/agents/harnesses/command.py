@@ -1,4 +1,4 @@
-"""Any program as an agent: the prompt on stdin, and on stdout a log with `usage`, `result` and `limit` lines in it."""
+"""Any program as an agent: the prompt on stdin, and on stdout a log with the protocol's lines in it."""
 
 import re
 import uuid
@@ -14,6 +14,7 @@ from gatewright.agents.stream import Stream
 from gatewright.core.reply import Reply, Usage, failed
 from gatewright.errors import GatewrightError
 
+_TYPES = ("usage", "result", "limit", "helper")
 _MEANT_AS_RESULT = re.compile(r'\s*\{\s*"type"\s*:\s*"result"')
 
 
@@ -56,6 +57,10 @@ class CommandStream(Stream):
                 self.usage = _added(self.usage, event)
             case {"type": "result"}:
                 self.conclusion = replace(read_result(event), conversation=self._saved_as)
+            case {"type": "helper", "id": name, "state": "finished"}:
+                self.helpers.end(str(name))
+            case {"type": "helper", "id": name}:
+                self.helpers.begin(str(name), count(event.get("depth")))
             case {"type": "limit"}:
                 resets_at = figure(event.get("resets_at"))
                 self.conclusion = failed("usage-limit", "It reached a usage limit.", resets_at=resets_at)
@@ -73,7 +78,7 @@ class CommandStream(Stream):
 
 def is_protocol(line: str) -> bool:
     """Whether printing this line would be more than a log."""
-    return (parse_object(line) or {}).get("type") in ("usage", "result", "limit") or bool(_MEANT_AS_RESULT.match(line))
+    return (parse_object(line) or {}).get("type") in _TYPES or bool(_MEANT_AS_RESULT.match(line))
 
 
 def _added(total: Usage, line: Json) -> Usage:

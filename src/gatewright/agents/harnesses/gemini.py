@@ -103,7 +103,9 @@ class GeminiCli(Harness):
         recordings.mkdir(mode=0o700, parents=True)
         if session:
             (folder / "tmp").symlink_to(inside / session)
-        stream = GeminiStream(surroundings.workspace, recordings, session)
+        stream = GeminiStream(
+            surroundings.workspace, recordings, session, spawns="spawn-agents" in request.capabilities
+        )
         earlier = _recalled(transcripts, request.continues) if request.continues else []
         if request.continues and not earlier:
             stream.give_up(stream.failed("forgotten", request.continues))
@@ -210,8 +212,9 @@ def _session(earlier: list[Json], request: Request) -> str:
 
 
 class GeminiStream(EventStream):
-    def __init__(self, workspace: Path, recordings: Path, session: str | None = None) -> None:
+    def __init__(self, workspace: Path, recordings: Path, session: str | None = None, *, spawns: bool = False) -> None:
         super().__init__(GeminiCli.title, workspace)
+        self._spawns = spawns  # or else a call for a sub-agent is refused, and starts none
         self._meter = Meter("google")
         self._recordings = recordings
         self._session = session
@@ -230,8 +233,11 @@ class GeminiStream(EventStream):
                 self._words += words
             case {"type": "tool_use", "tool_id": str(call), "tool_name": name, "parameters": arguments}:
                 subject = next((str(arguments[key]) for key in SUBJECTS if key in arguments), "")
+                if name == "invoke_agent" and self._spawns:
+                    self.helpers.begin(call)
                 return [self._spoken(), self.begin_call(call, name, subject)]
             case {"type": "tool_result", "tool_id": call}:
+                self.helpers.end(call)
                 return [self.end_call(call, event["error"]["message"] if event.get("error") else None)]
             case {"type": "error", "message": str(message)}:
                 self._complaint = message

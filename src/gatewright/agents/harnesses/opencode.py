@@ -318,7 +318,16 @@ class OpenCodeStream(EventStream):
                 self._models[message] = one_line(str(model))
                 self.model = self.model or one_line(f"{provider}/{model}")
             case {"part": part}:
+                self._count_helper(part)
                 self._note(part)
+
+    def _count_helper(self, part: Json) -> None:
+        """A call that was refused has no session."""
+        match part:
+            case {"tool": "task", "state": {"status": status, "metadata": {"sessionId": str(session)}}}:
+                self.helpers.begin(session)
+                if status != "running":
+                    self.helpers.end(session)
 
     def _note(self, part: Json) -> None:
         match part:
