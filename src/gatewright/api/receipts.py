@@ -1,14 +1,15 @@
 """Checks a landed commit against its receipt. That takes git alone, so it works in any clone."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
-
 from gatewright.api import views
-from gatewright.core.receipt import TRAILER, Receipt, discrepancies
-from gatewright.core.state import State
+from gatewright.core.receipt import TRAILER, Receipt, decode, discrepancies, gaps, run_named_in
+from gatewright.core.state import Landing, State
+from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.repo import notes
+from gatewright.repo.objects import is_ancestor
 from gatewright.repo.repository import Repository
 
 # By way of another ref, since two clones that have each landed something have notes that diverge.
@@ -19,34 +20,108 @@ FETCH = (
 
 
 def check_receipt(run_or_commit: str, *, cwd: str | Path = ".") -> views.ReceiptCheck:
-    """For a run's name, its newest commit. Nothing that a receipt names is ever run."""
+    """For a run's name, its newest commit, and for a program's, all that landed with that. Nothing is ever run."""
     repo = Repository.discover(Path(cwd).absolute())
-    line = f"{TRAILER}: {run_or_commit}"
-    commit = run_or_commit.isprintable() and (notes.with_line(repo, line) or notes.find_commit(repo, run_or_commit))
-    if not commit:
-        remedy = "Give the name of a run that has landed, or a commit. List the runs with: gatewright status"
-        raise GatewrightError(f"No run named {run_or_commit!r} has landed in {repo.root}, nor is it a commit.", remedy)
-    return _check(repo, commit)
+    if run_or_commit.isprintable():
+        if check := _check_named(repo, run_or_commit):
+            return check
+        if commit := notes.find_commit(repo, run_or_commit):
+            return _check(repo, commit)
+    remedy = "Give the name of a run that has landed, or a commit. List the runs with: gatewright status"
+    raise GatewrightError(f"No run named {run_or_commit!r} has landed in {repo.root}, nor is it a commit.", remedy)
 
 
-def check_landing(repo: Repository, state: State) -> views.ReceiptCheck:
-    name, target = state.spec.name, state.spec.target
+def _check_named(repo: Repository, name: str) -> views.ReceiptCheck | None:
+    line = f"{TRAILER}: {name}"
+    for commit in notes.mentioning(repo, line):
+        is_own = line in commit.message.splitlines()
+        if not (is_own or run_named_in(commit.message).partition(".")[0] == name):
+            continue
+        check = _check(repo, commit)
+        if check.receipt and (program := check.receipt.program) and program.run == name:
+            return _check_whole(repo, notes.find_commit(repo, program.commit) or commit)
+        if is_own or not check.receipt:  # any other is a task that has only reached its program's branch
+            return check
+    return None
+
+
+def check_landing(site: Site, state: State) -> views.ReceiptCheck:
+    name, member = state.spec.name, state.spec.member
     if not state.landings:
         raise GatewrightError(f"Run {name} has not landed.", f"See where it stands: gatewright status {name}")
-    landed = state.landings[-1].commit
-    if (commit := notes.find_commit(repo, landed)) and repo.contains(target, landed):
-        return _check(repo, commit)
+    if member:
+        with site.history(member.program).reading() as program:
+            if program.board and state.landings[-1].commit not in program.board.series:
+                return _check_delivered(site.repo, program, name)
+    return _check_on_target(site.repo, state, state.landings[-1])
+
+
+def _check_delivered(repo: Repository, program: State, task: str) -> views.ReceiptCheck:
+    """The task's commit on the program's target. One that left nothing of its own there is part of the whole."""
+    for landing in reversed(program.landings):
+        for commit in notes.line_of_descent(repo, landing.commit, landing.candidate.base):
+            if run_named_in(commit.message) == task:
+                return _dropped(repo, program.spec.target, commit.id) or _check(repo, commit)
+    return _check_on_target(repo, program, program.landings[-1])
+
+
+def _check_on_target(repo: Repository, state: State, landing: Landing) -> views.ReceiptCheck:
+    if dropped := _dropped(repo, state.spec.target, landing.commit):
+        return dropped
+    commit = notes.find_commit(repo, landing.commit)
+    assert commit
+    return _check_whole(repo, commit) if state.board else _check(repo, commit)
+
+
+def _dropped(repo: Repository, target: str, commit: str) -> views.ReceiptCheck | None:
+    if notes.find_commit(repo, commit) and repo.contains(target, commit):
+        return None
     problem = f"{target} no longer has this commit. It was amended, rebased or dropped."
-    return views.ReceiptCheck(commit=landed, receipt=None, problems=(problem,))
+    return views.ReceiptCheck(commit=commit, receipt=None, problems=(problem,))
+
+
+def _check_whole(repo: Repository, tip: notes.Commit) -> views.ReceiptCheck:
+    """A program's receipt, and that of each commit that it landed."""
+    last = _check(repo, tip)
+    program = last.receipt and last.receipt.program
+    problems = last.problems if last.problems else tuple(_problems_of_parts(repo, tip, program))
+    return views.ReceiptCheck(commit=tip.id, receipt=program or last.receipt, problems=problems)
+
+
+def _problems_of_parts(repo: Repository, tip: notes.Commit, program: Receipt | None) -> Iterator[str]:
+    if not program:
+        yield "It does not say that its program has landed."
+        return
+    oldest = tip
+    for oldest in notes.line_of_descent(repo, tip.id, program.parent):
+        check = _check(repo, oldest)
+        yield from (f"{oldest.id[:10]}: {problem}" for problem in check.problems)
+        if not check.receipt:
+            return
+        if check.receipt.program != program:
+            yield f"{oldest.id[:10]}: Its receipt is not from this landing."
+            return
+    if oldest.parents != [program.parent]:
+        yield f"This clone lacks the program's commits before {oldest.id[:10]}. Fetch them with: git fetch --unshallow"
 
 
 def _check(repo: Repository, commit: notes.Commit) -> views.ReceiptCheck:
     if (note := notes.read_note(repo, commit.id)) is None:
         return views.ReceiptCheck(commit=commit.id, receipt=None, problems=(f"The commit has no receipt. {FETCH}",))
     try:
-        receipt = msgspec.json.decode(note, type=Receipt)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        receipt = decode(note)
+    except ValueError as error:
         problem = f"Its receipt is damaged, or from a newer Gatewright: {error}."
         return views.ReceiptCheck(commit=commit.id, receipt=None, problems=(problem,))
-    problems = tuple(discrepancies(receipt, commit.id, commit.tree, commit.parents, commit.message))
-    return views.ReceiptCheck(commit=commit.id, receipt=receipt, problems=problems)
+    problems = [*discrepancies(receipt, commit.id, commit.tree, commit.parents, commit.message)]
+    problems += _problems_of_program(repo, commit, receipt.program) if receipt.program else ()
+    return views.ReceiptCheck(commit=commit.id, receipt=receipt, problems=tuple(dict.fromkeys(problems)))
+
+
+def _problems_of_program(repo: Repository, commit: notes.Commit, program: Receipt) -> Iterator[str]:
+    """A program's evidence is about the last of its commits."""
+    tip = notes.find_commit(repo, program.commit)
+    if tip and is_ancestor(repo.git, commit.id, tip.id):
+        yield from gaps(program, tip.tree)
+    else:
+        yield f"It landed with {program.run} as part of {program.commit[:10]}, which does not follow it here."

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from gatewright.core.jobs import Candidate, Checked, RunAgent, RunCheck
 from gatewright.core.receipt import PassedCheck, PassedReview, Receipt, Worker
 from gatewright.core.state import State, Step
@@ -31,6 +33,29 @@ def certify(state: State, candidate: Candidate, commit: str) -> Receipt:
         estimated=state.is_estimated,
         tokens=int(state.spent["tokens"]),
         dispatches=int(state.spent["dispatches"]),
+    )
+
+
+def for_part(program: Receipt, own: Receipt | None, run: str, commit: str, tree: str, parent: str) -> Receipt:
+    """For one of the commits that a program lands. `own` is what its task landed with on the program's branch."""
+    if run == program.run:
+        return replace(program, parent=parent, program=program)
+    if own and own.commit == commit:
+        return replace(own, program=program)
+    # It was replayed, or its receipt is lost, so nothing is known to have passed on its tree.
+    unknown = replace(program, run=run, agents=(), usd=0, estimated=True, tokens=0, dispatches=0)
+    return replace(
+        own or unknown,
+        target=program.target,
+        commit=commit,
+        tree=tree,
+        parent=parent,
+        candidates=(),
+        checks=(),
+        reviews=(),
+        approved=program.approved,
+        program=program,
+        original=own and replace(own, program=None),
     )
 
 

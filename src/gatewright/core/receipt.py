@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 TRAILER = "Gatewright-Run"
 
@@ -40,7 +40,7 @@ class Worker(Part, frozen=True, kw_only=True):
     usd: float
 
 
-class Receipt(Part, frozen=True, kw_only=True):
+class Receipt(Part, frozen=True, kw_only=True, omit_defaults=True):
     receipt: Literal[1]
     run: str
     graph: str
@@ -57,6 +57,26 @@ class Receipt(Part, frozen=True, kw_only=True):
     estimated: bool
     tokens: int
     dispatches: int
+    # These two are only for the commits of a program, and are otherwise left out.
+    program: "Receipt | None" = None  # for all that landed together: from after its `parent` up to its `commit`
+    original: "Receipt | None" = None  # of the commit from which this one was replayed. None of it is about this tree
+
+
+def encode(receipt: Receipt) -> bytes:
+    return json.format(json.encode(receipt))
+
+
+def decode(note: bytes) -> Receipt:
+    """Raises ValueError for one that is damaged."""
+    try:
+        return json.decode(note, type=Receipt)
+    except (DecodeError, RecursionError) as error:
+        raise ValueError(error) from None
+
+
+def run_named_in(message: str) -> str:
+    names = [line.removeprefix(f"{TRAILER}: ") for line in message.splitlines() if line.startswith(f"{TRAILER}: ")]
+    return names[-1] if names else ""
 
 
 def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], message: str) -> Iterator[str]:
@@ -70,10 +90,17 @@ def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], 
             yield f"It is for the {what} {stated[:10]}, not {actual[:10] or 'none'}."
     if f"{TRAILER}: {receipt.run}" not in message.splitlines():
         yield f"It is for the run {receipt.run}, which the commit does not name."
+    yield from gaps(receipt, tree)
+
+
+def gaps(receipt: Receipt, tree: str) -> Iterator[str]:
+    """How its evidence fails to be about this tree."""
     yield from (f"`{check.command}` passed on another tree." for check in receipt.checks if check.tree != tree)
     for review in receipt.reviews:
         if review.candidate not in receipt.candidates:
             yield f"The review by {review.node} is of another candidate."
+    if receipt.program and receipt.approved == receipt.program.approved and not receipt.candidates:
+        return  # it claims nothing for itself, and rests on its program's evidence
     if receipt.approved.how != "--land" and receipt.approved.candidate not in receipt.candidates:
         yield "The approval is of another candidate."
     if not (receipt.checks or receipt.reviews or receipt.approved.how == "gate"):

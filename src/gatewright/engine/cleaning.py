@@ -1,7 +1,9 @@
 """Deletes what is no longer needed. Work that has not landed goes only when its run is named and forced."""
 
 import shutil
+from collections.abc import Collection, Iterable
 from contextlib import nullcontext, suppress
+from functools import cache
 
 from gatewright.core.state import State
 from gatewright.engine.site import Site
@@ -10,28 +12,71 @@ from gatewright.journal.faults import DamagedRun, Unreadable
 
 
 def drop_landed_branches(site: Site) -> list[str]:
-    branches = set(site.repo.branches())
+    branches, deliveries = set(site.repo.branches()), Deliveries(site)
     for name in site.journal.names():
         with suppress(Unreadable), site.history(name).reading() as state:
             # If the target was rewound since, the branch is the only copy left.
-            if f"gatewright/{name}" in branches and _is_delivered(site, state):
+            if f"gatewright/{name}" in branches and deliveries.has(state):
                 site.repo.forget(name)
     return sorted(branches - set(site.repo.branches()))
 
 
-def _is_delivered(site: Site, state: State) -> bool:
-    if state.landed:
-        return site.repo.contains(state.spec.target, state.landed)
-    return state.ending is not None and len(state.dossiers) == 1
+class Deliveries:
+    """Whose work is on its target. For a task, that is its program's target."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._of_program = cache(self._tasks_delivered)
+
+    def has(self, state: State) -> bool:
+        if not state.landed:
+            return state.ending is not None and len(state.dossiers) == 1
+        if member := state.spec.member:
+            return member.task in self._of_program(member.program)
+        return self._site.repo.contains(state.spec.target, state.landed)
+
+    def _tasks_delivered(self, name: str) -> set[str]:
+        if not self._site.journal.spelling(name):
+            return set()
+        with self._site.history(name).reading() as program:
+            board, target = program.board, program.spec.target
+            if not (board and all(self._site.repo.contains(target, each.commit) for each in program.landings)):
+                return set()
+            waiting = {None, *board.series}
+            return {task for task in board.cards if board.standing(task).landed not in waiting}
 
 
-def require_removable(site: Site, name: str, *, force: bool) -> None:
-    if site.is_driven(name):
-        raise GatewrightError(f"Run {name} is running.", f"Stop it first: gatewright cancel {name}")
-    with suppress(DamagedRun) if force else nullcontext(), site.history(name).reading() as state:
-        if not force and (site.claims(name) or not _is_delivered(site, state)):
-            remedy = f"To delete it all the same: gatewright clean {name} --force"
-            raise GatewrightError(f"Run {name} has work that has not landed.", remedy)
+def removable(site: Site, names: Iterable[str], *, force: bool) -> tuple[str, ...]:
+    """The runs to delete for these names, or a refusal. A program comes last, so that it can be named again."""
+    known, deliveries = site.journal.names(), Deliveries(site)
+    owners = {run: name for name in names for run in (*(run for run in known if _program_of(run) == name), name)}
+    for run, name in owners.items():
+        if site.is_driven(run):
+            driven = _program_of(run) or run
+            raise GatewrightError(f"Run {driven} is running.", f"Stop it first: gatewright cancel {driven}")
+        _require_unneeded(site, run, owners)
+        with suppress(DamagedRun) if force else nullcontext(), site.history(run).reading() as state:
+            if not force and (site.claims(run) or not deliveries.has(state)):
+                remedy = f"To delete it all the same: gatewright clean {name} --force"
+                raise GatewrightError(f"Run {run} has work that has not landed.", remedy)
+    return tuple(owners)
+
+
+def _program_of(name: str) -> str | None:
+    """By the name, since a damaged run has nothing else."""
+    program, dot, _ = name.partition(".")
+    return program if dot else None
+
+
+def _require_unneeded(site: Site, name: str, going: Collection[str]) -> None:
+    """A program that was cancelled or halted can be reopened, and would then look for its tasks."""
+    program = _program_of(name)
+    if not program or program in going or not site.journal.spelling(program):
+        return
+    with site.history(program).reading() as state:
+        if not (state.ending and state.ending.outcome == "succeeded"):
+            remedy = f"Delete the program with all its tasks: gatewright clean {program} --force"
+            raise GatewrightError(f"Run {name} is a task of {program}, which has not finished.", remedy)
 
 
 def remove_run(site: Site, name: str) -> None:

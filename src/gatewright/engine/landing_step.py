@@ -3,11 +3,13 @@
 import re
 import textwrap
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 
-import msgspec
-
+from gatewright.core import receipt
+from gatewright.core.certifying import for_part
 from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Seal, Sealed
-from gatewright.core.receipt import TRAILER
+from gatewright.core.receipt import TRAILER, Receipt
 from gatewright.engine import preparation
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.order import Order
@@ -17,6 +19,8 @@ from gatewright.repo.hooks import commit_hooks, has_commit_hooks
 from gatewright.repo.rebase import rebase
 from gatewright.repo.workspace import Workspace
 from gatewright.trackers import beads
+
+BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside any task."
 
 
 def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
@@ -29,20 +33,27 @@ def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
     # A program lands a commit for each task, and one more for whatever was changed besides.
     parent = series.replay(repo, order.series, tip, candidate.commit)
     if parent != tip and repo.tree(parent) == candidate.tree:
-        return Sealed(parent)
-    message = _with_trailer(order.commit_message or _from_goal(order.spec.goal), order.spec.name)
-    if has_commit_hooks(repo, tip):
-        with order.site.pools.acquire("check") as workspace:
-            result = _run_hooks(order, workspace, message)
-        if not isinstance(result, str):
-            return result
-        message = result if f"{TRAILER}: {order.spec.name}" in result else _with_trailer(result, order.spec.name)
+        # The hooks have passed each message already, and each tree unless it has been replayed.
+        result = "" if parent in order.series else _hooked(order, None)
+        return Sealed(parent) if isinstance(result, str) else result
+    name = order.spec.name
+    message = order.commit_message or _from_goal(order.spec.goal)
+    if order.series and not order.commit_message:
+        message = BY_HAND.format(name=name)
+    result = _hooked(order, _with_trailer(message, name))
+    if order.series and isinstance(result, HookRefused) and result.hook != "pre-commit":
+        # No builder is there to propose another message, so it borrows a subject that the hooks have passed.
+        result = _hooked(order, _with_trailer(f"{repo.subjects(parent, 1)[0]}\n\n{message}", name))
+    if not isinstance(result, str):
+        return result
+    message = result if f"{TRAILER}: {name}" in result else _with_trailer(result, name)
     return Sealed(landing.seal(repo, candidate.tree, parent, message))
 
 
 def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
     try:  # before the move, so that no landed commit is ever without its receipt
-        notes.write_note(order.site.repo, job.commit, msgspec.json.format(msgspec.json.encode(job.receipt)))
+        for each in _receipts(order, job.receipt):
+            notes.write_note(order.site.repo, each.commit, receipt.encode(each))
     except GitError as error:
         return Blocked(printable([f"The receipt could not be written. {error}"])[0])
     move = landing.move_target(order.site.repo, order.spec.target, order.candidate.base, job.commit)
@@ -53,6 +64,21 @@ def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
 
 def recover_landing(order: Order, job: Land) -> Landed | Abandoned:
     return Landed() if landing.has_landed(order.site.repo, order.spec.target, job.commit) else Abandoned()
+
+
+def _receipts(order: Order, whole: Receipt) -> Iterator[Receipt]:
+    if not order.shape.lead:
+        yield whole
+        return
+    repo = order.site.repo
+    originals = filter(None, (notes.find_commit(repo, commit) for commit in order.series))
+    by_run = {receipt.run_named_in(commit.message): commit.id for commit in originals}
+    for commit in notes.line_of_descent(repo, whole.commit, whole.parent):
+        run, own = receipt.run_named_in(commit.message), None
+        if run in by_run:
+            with suppress(ValueError):
+                own = receipt.decode(notes.read_note(repo, by_run[run]) or b"")
+        yield for_part(whole, own, run, commit.id, commit.tree, commit.parents[0])
 
 
 def _rebase(order: Order, tip: str) -> Rebased:
@@ -82,14 +108,24 @@ def _with_task_closed(order: Order, tree: str) -> str:
     return tree if closed == issues else series.with_content(repo, tree, beads.FILE, closed)
 
 
-def _run_hooks(order: Order, workspace: Workspace, message: str) -> str | HookRefused | Blocked:
-    """Run the hooks as `git commit` would, with the change staged. Returns the message as they leave it."""
+def _hooked(order: Order, message: str | None) -> str | HookRefused | Blocked:
+    """The message as the hooks leave it. With none, only the files are judged."""
+    if not has_commit_hooks(order.site.repo, order.candidate.base):
+        return message or ""
+    with order.site.pools.acquire("check") as workspace:
+        return _run_hooks(order, workspace, message)
+
+
+def _run_hooks(order: Order, workspace: Workspace, message: str | None) -> str | HookRefused | Blocked:
+    """Run the hooks as `git commit` would, with the change staged."""
     repo, candidate = order.site.repo, order.candidate
     preparation.prepare(order, workspace, candidate.commit, head=candidate.base)
     file = workspace.out / "COMMIT_EDITMSG"
-    file.write_text(message, encoding="utf-8")
+    file.write_text(message or "", encoding="utf-8")
     arguments = {"pre-commit": [], "prepare-commit-msg": [str(file), "message"], "commit-msg": [str(file)]}
     for hook in commit_hooks(repo, candidate.base, workspace):
+        if message is None and arguments[hook.name]:
+            continue
         order.action = f"{hook.name} hook"
         # Through the shell, which like git runs a script that has no #! line.
         command = ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *arguments[hook.name]]
@@ -113,6 +149,7 @@ def _edits(order: Order, workspace: Workspace) -> str:
 
 
 def _from_goal(goal: str) -> str:
+    goal = re.sub(r"^\s*#+ +", "", goal)  # a brief starts with a heading
     first_line = goal.strip().partition("\n")[0]
     subject = first_line if len(first_line) <= 72 else first_line[:69].rsplit(" ", 1)[0] + "..."
     body = "\n".join(textwrap.fill(line, 72) for line in goal.strip().splitlines())

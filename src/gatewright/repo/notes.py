@@ -1,5 +1,6 @@
 """Receipts, as git notes under their own ref, and the commits that they are about."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gatewright.locks import wait_for_lock
@@ -41,11 +42,15 @@ def find_commit(repo: Repository, revision: str) -> Commit | None:
     return Commit(commit, dict(fields)["tree"], [value for key, value in fields if key == "parent"], message)
 
 
-def with_line(repo: Repository, line: str) -> Commit | None:
-    """The newest commit whose message has this line: behind HEAD if there is one, and else on any branch."""
+def line_of_descent(repo: Repository, tip: str, base: str) -> Iterator[Commit]:
+    """By first parents, newest first and without the base. It ends early where the repository's history does."""
+    while tip != base and (commit := find_commit(repo, tip)):
+        yield commit
+        tip = commit.parents[0] if commit.parents else base
+
+
+def mentioning(repo: Repository, text: str) -> Iterator[Commit]:
+    """The commits whose message has this text, newest first: those behind HEAD, and then those on any branch."""
     for starts in (["HEAD"], ["--branches", "--remotes"]):
-        found = repo.git.text("rev-list", "--fixed-strings", f"--grep={line}", *starts, "--", ok=(0, 128)).split()
-        for commit in filter(None, (find_commit(repo, each) for each in found)):
-            if line in commit.message.splitlines():
-                return commit
-    return None
+        found = repo.git.text("rev-list", "--fixed-strings", f"--grep={text}", *starts, "--", ok=(0, 128)).split()
+        yield from filter(None, (find_commit(repo, each) for each in found))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gatewright.repo import landing, notes
 from gatewright.repo.git import nul_separated
-from gatewright.repo.objects import Entry, put_in_index, tree_entries
+from gatewright.repo.objects import Entry, is_ancestor, put_in_index, tree_entries
 from gatewright.repo.rebase import rebase
 from gatewright.repo.repository import Repository
 
@@ -16,6 +16,8 @@ def replay(repo: Repository, commits: Sequence[str], tip: str, outcome: str) -> 
     for commit in filter(None, (notes.find_commit(repo, each) for each in commits)):
         if commit.parents == [tip]:
             tip = commit.id
+            continue
+        if is_ancestor(repo.git, commit.id, tip):  # somebody has merged it by hand
             continue
         merged = rebase(repo, commit.parents[0], commit.id, tip)
         tree = with_files_of(repo, merged.tree, outcome, merged.conflicts)
