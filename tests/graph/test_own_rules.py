@@ -25,6 +25,11 @@ def policy(kind, **fields):
     return {"policies": [{"id": "rule", "kind": kind, "scope": "graph", **fields}]}
 
 
+def planned(report):
+    planner = agent("planner", "planner", outputs=[report], allow=["read-files", "write-outputs"])
+    return chain(planner, agent("lead", "lead", gatewright={"tasks": "tasks.yaml"}))
+
+
 def capped(**params):
     return document(**policy("concurrency-cap", params=params))
 
@@ -127,6 +132,12 @@ CASES = [
         chain(builder(outputs=["PLAN.md"]), check("test"), gatewright={"contract": {"plan.md": ["Risks"]}}),
         chain(builder(outputs=["PLAN.md"]), check("test"), gatewright={"contract": {"PLAN.md": ["Risks"]}}),
     ),
+    (
+        "error GW_TASKS_NOT_LEAD builder",
+        chain(builder(gatewright={"tasks": True}), check("test")),
+        chain(agent("lead", "lead", gatewright={"tasks": True}), check("test")),
+    ),
+    ("error GW_TASKS_NO_PLAN lead", planned("other.yaml"), planned("tasks.yaml")),
     ("warning GW_OWNERS_OVERLAP builder other", owning("src/**", "./src/a.py"), owning("src/", "src2/a.py")),
     (
         "error GW_OWNERS_OVERLAP builder other",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gatewright.core import evidence
 from gatewright.core.events import Feedback, Repeated
 from gatewright.core.jobs import Checked, RunCheck, Worked
+from gatewright.core.program import planning
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph import prose
 from gatewright.graph.contract import contracts
@@ -114,6 +115,7 @@ def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]
         checks += [*state.shape.required_checks(), *state.shape.checks.values()]
     steps = filter(None, (state.checks.get((visit.candidate.tree, check)) for check in checks))
     told = [*visit.feedback, *evidence.flaws(visit.candidate), *(evidence.from_check(state, step) for step in steps)]
+    told += planning.progress(state, visit.node)
     if any(map(prose.means_run_notes, material)):
         told.append(
             Feedback("The run so far", "\n".join(filter(None, (_note(state, s) for s in state.steps.values()))))

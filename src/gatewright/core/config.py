@@ -113,7 +113,8 @@ class Config(Section, frozen=True):
         """What applies to the node, the most particular first."""
         in_graph = Role(harness=node.gatewright.harness)
         tier = self.tiers.get(node.model.tier) if node.model else None
-        return [table for table in (self.nodes.get(node.id), in_graph, self.roles.get(node.role_name), tier) if table]
+        roles = map(self.roles.get, dict.fromkeys([node.role_name, node.format_role]))
+        return [table for table in (self.nodes.get(node.id), in_graph, *roles, tier) if table]
 
     def named_harness(self, node: Agent) -> str | None:
         return next((table.harness for table in self.tables(node) if table.harness), None)

@@ -153,6 +153,7 @@ def _steer(state: State, visit: Visit) -> Event | None:
         or visit.attempt
         or state.shape.mends(visit.node)
         or state.afterwards
+        or visit.node in state.shape.planning  # the tasks of the new plan will hear it
     )
     return routing.go(visit, "steered", Arrival(writer)) if state.unheard and writer and not undisturbed else None
 

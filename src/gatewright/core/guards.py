@@ -6,7 +6,7 @@ from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode
 from gatewright.core.facts import facts_of
 from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
 from gatewright.core.moves import Proposal
-from gatewright.core.program import queue
+from gatewright.core.program import planning, queue
 from gatewright.core.state import State, Visit
 from gatewright.core.tables import manager
 from gatewright.graph.document import Gate, StopNode
@@ -25,7 +25,7 @@ def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
                 return _reject(state, visit)
             case "VERIFY" if verification := _verify(state, visit, before=gate):
                 return verification
-    return moves.ask(state, visit, "gate", gate.prompt, list(options), refusals=refusals)
+    return moves.ask(state, visit, "gate", planning.prompt_at(state, gate), list(options), refusals=refusals)
 
 
 def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:

@@ -102,6 +102,9 @@ class Worked(Tagged, frozen=True, tag="worked"):
     discarded: tuple[str, ...] = ()
     # For each output that has a contract, the sections that it misses.
     lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # If it wrote a program's plan: the tasks as a gate shows them, or else what is wrong with it.
+    outline: str = ""
+    plan_faults: str = ""
 
 
 class Checked(Tagged, frozen=True, tag="checked"):

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from gatewright.core.jobs import Candidate, Survey, Surveyed
 from gatewright.core.program.records import Attachment, Revision
-from gatewright.engine import build, revisions, sources
+from gatewright.engine import build, plans, revisions, sources
 from gatewright.engine.candidates import printable
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
 from gatewright.inputs.text import read_text
+from gatewright.repo.rebase import still_conflicted
 from gatewright.repo.repository import Repository
-from gatewright.trackers import beads, plan_file
+from gatewright.trackers import beads
 
 
 def survey(order: Order, job: Survey) -> Surveyed:
@@ -79,7 +80,8 @@ def _adopted(order: Order, branch: str) -> Candidate | None:
     repo, before = order.site.repo, order.candidate
     if not (head := repo.tip(branch)) or head == before.commit or not repo.contains(branch, before.commit):
         return None
-    return Candidate(head, repo.tree(head), before.base, before.base_tree)
+    conflicts = still_conflicted(repo, head, before.conflicts)
+    return Candidate(head, repo.tree(head), before.base, before.base_tree, conflicts=conflicts)
 
 
 def _revision(order: Order) -> Revision | None:
@@ -89,7 +91,7 @@ def _revision(order: Order) -> Revision | None:
         if spec.source.kind != "report":
             backlog, context = sources.read(spec.source, Path(spec.checkout), spec.goal), ""
         elif order.node == order.shape.lead.id:
-            backlog, context = plan_file.read_plan(order.report(spec.source.name)), _context(order)
+            backlog, context = plans.read(order, order.plan), _context(order)
         else:
             return None  # nobody has approved a plan yet
         return revisions.revise(order.site.repo, spec, order.candidate.commit, had, backlog, context)

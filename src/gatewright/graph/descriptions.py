@@ -70,7 +70,9 @@ BY_TYPE = {
     },
     "AgentSettings": {
         "harness": "The harness for this node: claude, or a name from [harnesses] in gatewright.toml.",
+        "role": "Another name for its role, for [roles] in gatewright.toml and for GATEWRIGHT_ROLE.",
         "contract": "The headings that its Markdown outputs must have: one list for all, or by file name.",
+        "tasks": "Makes the lead run a program: the plan in this report, or with true the tasks that the run is given.",
     },
     "GraphSettings": {"contract": "The headings that a file must have, by its name, whichever agent writes it."},
     "Contract": {"sections": "Headings that it always needs.", "when": "Headings that it needs, by verdict."},

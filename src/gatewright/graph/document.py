@@ -74,6 +74,7 @@ class GraphSettings(Settings, frozen=True):
 
 class AgentSettings(Settings, frozen=True):
     harness: Annotated[str, Meta(min_length=1)] | None = None
+    role: Id | None = None  # a custom role could not be a critic, so this gives one of the format's another name
     contract: dict[str, tuple[Heading, ...] | Contract] | tuple[Heading, ...] = {}
     tasks: bool | Annotated[str, Meta(min_length=1)] = False  # the lead runs a program: perhaps that of this report
 
@@ -113,6 +114,10 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
 
     @property
     def role_name(self) -> str:
+        return self.gatewright.role or self.format_role
+
+    @property
+    def format_role(self) -> str:
         return self.role.custom if isinstance(self.role, Custom) else self.role
 
     @property

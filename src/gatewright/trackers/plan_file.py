@@ -19,7 +19,7 @@ from gatewright.inputs.text import LARGEST_MB, read_text
 from gatewright.trackers.formats import LineOf, parse
 from gatewright.trackers.links import link_faults
 from gatewright.trackers.problems import refuse_any, require_size
-from gatewright.trackers.settings import Name, Settings, setting_faults, task_fields
+from gatewright.trackers.settings import Name, Settings, owners_settings, setting_faults, task_fields
 from gatewright.trackers.spelling import respelt
 
 SHAPE = "A plan has a title and a list of tasks, each with an id and a goal."
@@ -43,7 +43,7 @@ def read_plan(path: Path) -> Backlog:
     return parse_plan(read_text(path), str(path), path.absolute().parent)
 
 
-def parse_plan(text: str, origin: str, folder: Path) -> Backlog:
+def parse_plan(text: str, origin: str, folder: Path, *, by_agent: bool = False) -> Backlog:
     """`origin` names the text in messages, and its suffix gives the format. Graph files are found from `folder`."""
     document, line_of = _document(text, origin)
 
@@ -59,7 +59,7 @@ def parse_plan(text: str, origin: str, folder: Path) -> Backlog:
     require_size(origin, len(plan.tasks), len(plan.tasks) * len(msgspec.json.encode(plan.defaults)))
     links = [(_tidy(entry.id), _needs(entry)) for entry in plan.tasks]
     unlinked = (Fault(("tasks", *fault.path), fault.problem, fault.remedy) for fault in link_faults(links))
-    refuse_any(chain(unlinked, _setting_faults(plan, folder)), place)
+    refuse_any(chain(unlinked, _setting_faults(plan, folder, by_agent)), place)
     tasks = (
         Task(
             id=name,
@@ -89,10 +89,10 @@ def _document(text: str, origin: str) -> tuple[dict[str, Any], LineOf]:
     return respelt(document, _Plan), lambda path: line_of(path[skipped:])
 
 
-def _setting_faults(plan: _Plan, folder: Path) -> Iterator[Fault]:
-    yield from setting_faults(plan.defaults, folder, ("defaults",))
-    for index, entry in enumerate(plan.tasks):
-        yield from setting_faults(entry, folder, ("tasks", index))
+def _setting_faults(plan: _Plan, folder: Path, by_agent: bool) -> Iterator[Fault]:
+    entries = ((("tasks", index), entry) for index, entry in enumerate(plan.tasks))
+    for at, settings in chain([(("defaults",), plan.defaults)], entries):
+        yield from (by_agent and list(owners_settings(settings, folder, at))) or setting_faults(settings, folder, at)
 
 
 def _needs(entry: _Entry) -> list[str]:

@@ -51,6 +51,16 @@ def setting_faults(settings: Settings, folder: Path, at: KeyPath) -> Iterator[Fa
         yield Fault((*at, "team"), "is layered_hybrid, which needs criteria", remedy)
 
 
+def owners_settings(settings: Settings, folder: Path, at: KeyPath) -> Iterator[Fault]:
+    """What an agent may not set, since it would be choosing what is spent and which programs are trusted."""
+    for key in ("limits", "harness"):
+        if getattr(settings, key) != getattr(Settings(), key):
+            yield Fault((*at, key), "is for the owner to set", "Leave it out.")
+    if settings.graph and (settings.graph not in built_in() or (folder / settings.graph).is_file()):
+        remedy = f"Leave it out, or name one of: {', '.join(built_in())}"
+        yield Fault((*at, "graph"), f"is {shown(settings.graph)}, and only a built-in pattern may be named", remedy)
+
+
 def task_fields(layers: Sequence[Settings], folder: Path) -> dict[str, Any]:
     """A later layer replaces an earlier one's setting, except that limits combine key by key."""
     fields = {key: value for layer in layers for key, value in _given(layer).items()}

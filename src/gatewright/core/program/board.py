@@ -45,6 +45,7 @@ class Board:
 
         # The source
         self.digest = self.title = self.outcome = self.context = ""
+        self.plan: int | None = None  # if it is a report, the step whose version has come to the lead by an edge
         self.cards: dict[str, Card] = {}
         self.dropped: dict[str, Card] = {}  # taken out of the source after they had started
         self.moulds: dict[str, Mould] = {}

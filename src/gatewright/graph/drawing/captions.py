@@ -35,6 +35,8 @@ def _kind(node: doc.Node) -> str:
     match node:
         case doc.Agent(by="person"):
             return f"person: {node.role_name}"
+        case doc.Agent(runs_tasks=True):
+            return f"runs the tasks of {plan}" if isinstance(plan := node.gatewright.tasks, str) else "runs the tasks"
         case doc.Agent():
             role = f"{node.role_name}, {node.model.tier}" if node.model else node.role_name
             return f"{role}, on {node.gatewright.harness}" if node.gatewright.harness else role

@@ -38,6 +38,8 @@ class Survey:
             return ["pass", "fail"]
         if isinstance(node, StopNode):
             return []
+        if isinstance(node, Agent) and node.runs_tasks:
+            return ["pass", "replan"] if self.shape.replans else ["pass"]
         return ["pass"] if is_passed_through(node) else None
 
 
