@@ -1,6 +1,7 @@
-"""What a run has spent: step by step, and by role, model and round."""
+"""What a run has spent: step by step, and by role, model, round and task."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import get_args
 
 from gatewright.api import views
@@ -10,9 +11,12 @@ from gatewright.core.jobs import RunAgent, is_dispatch
 from gatewright.core.reply import KINDS
 from gatewright.core.state import State, Step
 
+NO_TASK = "(no task)"
 
-def cost(state: State) -> views.Cost:
-    charges = tuple(_charge(state, step) for step in state.steps.values() if is_dispatch(step.job))
+
+def cost(state: State, tasks: Iterable[State]) -> views.Cost:
+    runs = chain([state], tasks)
+    charges = tuple(_charge(run, step) for run in runs for step in run.steps.values() if is_dispatch(step.job))
     flat_rate = limits.is_flat_rate(state)
     return views.Cost(
         name=state.spec.name, spent=total(state), flat_rate=flat_rate, charges=charges, by=breakdown(charges)
@@ -22,7 +26,8 @@ def cost(state: State) -> views.Cost:
 def breakdown(charges: Sequence[views.Charge]) -> dict[views.Grouping, tuple[views.Subtotal, ...]]:
     """Of the agents that ran. Each grouping adds up to the same dollars and tokens."""
     uses = [(charge, use) for charge in charges if charge.spent.dispatches for use in charge.models]
-    return {grouping: _subtotals(uses, grouping) for grouping in get_args(views.Grouping)}
+    groupings = [each for each in get_args(views.Grouping) if each != "task" or any(charge.task for charge in charges)]
+    return {grouping: _subtotals(uses, grouping) for grouping in groupings}
 
 
 def _subtotals(
@@ -31,6 +36,7 @@ def _subtotals(
     groups: dict[str, list[tuple[views.Charge, views.ModelUse]]] = {}
     for charge, use in uses:
         names = {"role": charge.role, "model": use.model or charge.harness, "round": charge.round + 1}
+        names["task"] = charge.task or NO_TASK
         groups.setdefault(str(names[grouping]), []).append((charge, use))
     return tuple(
         views.Subtotal(
@@ -56,6 +62,7 @@ def _charge(state: State, step: Step) -> views.Charge:
         role=state.shape.agents[step.node].role_name if job else None,
         basis=_basis(step) if job else None,
         models=_models(step) if job else (),
+        task=state.spec.name if state.spec.member else None,
     )
 
 

@@ -1,41 +1,98 @@
 """Says in plain words what the manager and the conductor decided, from which facts, and what happens next."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 
 from gatewright.api import views
-from gatewright.api.narration import actor, doing, headline
-from gatewright.api.questions import question_view
+from gatewright.api.narration import actor, doing, gist, headline
+from gatewright.api.status import questions
 from gatewright.core import events as ev, evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.fold import apply
-from gatewright.core.observation import Observation, observe
+from gatewright.core.observation import Count, Observation, observe
+from gatewright.core.program import waits
+from gatewright.core.program.board import Board
 from gatewright.core.state import State
 from gatewright.core.tables import conductor, manager
 from gatewright.errors import GatewrightError
 from gatewright.journal.store import Entry
 
+MOST_TASKS = 20
 
-def explain(name: str, entries: Sequence[Entry], position: int | None) -> views.Explanation:
+
+def explain(
+    name: str, entries: Sequence[Entry], position: int | None, tasks: dict[str, State], of_program: Sequence[Entry]
+) -> views.Explanation:
+    """`tasks` are a program's open ones as they are now, and `of_program` is the journal of a task's program."""
     if position is not None and not 1 <= position <= len(entries):
         remedy = f"Give one from 1 to {len(entries)}. They are listed by: gatewright log {name} --json"
         raise GatewrightError(f"The journal of run {name} has no position {position}.", remedy)
-    started, *events = (entry.event for entry in entries[:position])
-    assert isinstance(started, ev.RunStarted)
-    state = State(started)
-    for event in events:
-        apply(state, event)
-    seen = observe(state)
+    state = _folded(entries[:position])
+    program = _folded([*takewhile(lambda entry: not _is_later(entry, state), of_program)]) if of_program else None
+    tasks = tasks if position is None else {}
+    seen = observe(state, [*tasks.values()], program)
+    hold = _hold(state, program)
     ruling, action = manager(seen.facts), conductor(seen.facts)
     return views.Explanation(
         name=state.spec.name,
         position=state.position,
         manager=views.Label(label=ruling.label, reason=ruling.reason),
         conductor=views.Label(label=action.label, reason=action.reason),
-        facts=(*_work(state), *_authority(state, seen)),
-        commands=tuple(c for q in state.questions.values() for c in question_view(state, q).commands),
-        next=tuple(_next(state)),  # last, since it moves the state on
+        facts=(*(_progress(state.board) if state.board else ()), *_work(state), *_authority(state, seen)),
+        commands=tuple(command for question in questions(state, tasks) for command in question.commands),
+        next=(*hold, *_of_tasks(state, tasks), *_next(state)),  # last, since it moves the state on
         observation=seen,
     )
+
+
+def _folded(entries: Sequence[Entry]) -> State:
+    started, *events = (entry.event for entry in entries)
+    assert isinstance(started, ev.RunStarted)
+    state = State(started)
+    for event in events:
+        apply(state, event)
+    return state
+
+
+def _is_later(entry: Entry, task: State) -> bool:
+    """Whether the program hears there of something that has yet to happen to the task."""
+    assert task.spec.member
+    event = entry.event
+    return isinstance(event, ev.Reported) and event.task == task.spec.member.task and event.position > task.position
+
+
+def _hold(state: State, program: State | None) -> list[str]:
+    if not (program and program.board and state.spec.member) or state.ending or state.running or state.questions:
+        return []
+    hold = waits.hold_on(program, program.board, program.board.card(state.spec.member.task))
+    return [f"It {hold.words}."] if hold else []
+
+
+def _progress(board: Board) -> Iterator[str]:
+    if board.cards:
+        yield f"{sum(card.is_done for card in board.cards.values()):,} of its {len(board.cards):,} tasks are finished."
+    if failed := [task for task, card in board.cards.items() if card.has_failed]:
+        yield f"These ended without landing: {waits.some(failed)}."
+    if board.queue:
+        yield f"The landing queue holds {waits.some([*board.queue])}."
+    yield from (*board.refusals, *board.troubles)
+
+
+def _of_tasks(state: State, tasks: dict[str, State]) -> Iterator[str]:
+    if not (board := state.board) or state.ending:
+        return
+    left = dict.fromkeys([*board.open, *(task for task in board.cards if task in board.unfinished)])
+    for task in islice(left, MOST_TASKS):
+        own, standing = tasks.get(task), board.standing(task)
+        if own and (own.running or own.questions):
+            yield from (f"Task {task}: {actor(step)} is {doing(own, step)}." for step in own.running.values())
+            yield from (f"Task {task} asks: {gist(each.message)}" for each in own.questions.values())
+        elif hold := waits.hold_on(state, board, board.card(task)):
+            yield f"Task {task} {hold.words}."
+        else:
+            yield f"Task {task} is {standing.stage if board.card(task).standing else 'ready to start'}."
+    if len(left) > MOST_TASKS:
+        yield f"{len(left) - MOST_TASKS:,} more are left: gatewright status {state.spec.name} --all"
 
 
 def _work(state: State) -> Iterator[str]:
@@ -47,6 +104,8 @@ def _work(state: State) -> Iterator[str]:
     if dossier.refused:
         yield "A person has turned it down."
     yield from (f"{defect.title}." for defect in evidence.defects(state, candidate))
+    if state.board and state.board.unfinished:
+        return  # each task has its own checks and reviews
     for check in shape.required_checks():
         if (result := state.checked(check, candidate.tree)) is None:
             yield f"`{check.command}` has not run on it."
@@ -63,9 +122,9 @@ def _work(state: State) -> Iterator[str]:
 
 def _authority(state: State, seen: Observation) -> Iterator[str]:
     for count in seen.idle:
-        yield f"{count.node} has handed in nothing new {_times(count.count)}."
+        yield f"{_who(count)} has handed in nothing new {_times(count.count)}."
     for count in seen.bounces:
-        yield f"{count.node} has been sent back {_times(count.count)} for a result that could not be used."
+        yield f"{_who(count)} has been sent back {_times(count.count)} for a result that could not be used."
     for question in state.questions.values():
         yield f"Question {question.id} is open: {headline(question.message)}"
     if state.paused:
@@ -76,6 +135,10 @@ def _authority(state: State, seen: Observation) -> Iterator[str]:
         yield f"The owner has allowed changes to {', '.join(state.granted)}."
     spent = (limits.amount(measure, state.spent[measure]) for measure in ("usd", "dispatches"))
     yield f"It has used {' and '.join(spent)}."
+
+
+def _who(count: Count) -> str:
+    return f"{count.node} of {count.task}" if count.task else count.node
 
 
 def _times(count: int) -> str:

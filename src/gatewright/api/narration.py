@@ -1,15 +1,19 @@
 """Tells a run's events in plain words."""
 
 import time
+from collections.abc import Sequence
 
 from msgspec import to_builtins
 
 from gatewright.api.views import LogEntry, Tone
 from gatewright.core import events as ev, evidence, jobs, limits
+from gatewright.core.program.backlog import Task
+from gatewright.core.program.records import Revision
 from gatewright.core.state import State, Step
 from gatewright.journal.store import Entry
 
 Told = tuple[Tone, str]
+SURVEYING = "reading its source"
 
 
 def narrate(state: State, entry: Entry) -> LogEntry | None:
@@ -17,8 +21,11 @@ def narrate(state: State, entry: Entry) -> LogEntry | None:
     event = entry.event
     step = state.steps[event.step] if isinstance(event, ev.StepStarted | ev.SettingUp | ev.StepFinished) else None
     told = _step(state, step, event) if step else _other(state, event)
-    if told is None:
-        return None
+    return entry_of(entry, told, step) if told else None
+
+
+def entry_of(entry: Entry, told: Told, step: Step | None = None) -> LogEntry:
+    event = entry.event
     stored = to_builtins(event)
     return LogEntry(
         position=entry.position,
@@ -56,7 +63,7 @@ def doing(state: State, step: Step) -> str:
         case jobs.Merge():
             return f"merging parallel work for {step.node}"
         case jobs.Survey():
-            return "reading its source"
+            return SURVEYING
         case jobs.Seal():
             return "preparing the commit"
         case jobs.Land():
@@ -68,6 +75,8 @@ def doing(state: State, step: Step) -> str:
 
 
 def _step(state: State, step: Step, event: ev.Event) -> Told | None:
+    if isinstance(step.job, jobs.Survey) and not isinstance(step.outcome, jobs.Blocked):
+        return _surveyed(state, step) if isinstance(event, ev.StepFinished) else None
     if isinstance(event, ev.StepStarted):
         return "note" if isinstance(step.job, jobs.Wait) else "start", doing(state, step)
     if isinstance(event, ev.SettingUp):
@@ -84,6 +93,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
         case jobs.RunCheck(check), jobs.Checked() as result:
             tone: Tone = "note" if evidence.only_routes(state, step) else "good" if result.passed else "bad"
             return tone, f"`{check.command}` {evidence.describe(state, step)}"
+        case _, jobs.Rebased(candidate) if candidate.conflicts and state.spec.member:
+            return "bad", f"conflicts with other tasks in {_some(candidate.conflicts)}"
         case _, jobs.Rebased(candidate):
             how = f"conflicts with it in {_some(candidate.conflicts)}" if candidate.conflicts else "is rebased on it"
             return "bad" if candidate.conflicts else "note", f"{state.spec.target} has moved, and the work {how}"
@@ -94,6 +105,29 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
         case _, jobs.Abandoned():
             return "note", f"stopped {doing(state, step)}"
     return None
+
+
+def _surveyed(state: State, step: Step) -> Told | None:
+    """Only what is new since the survey before it."""
+    if not isinstance(found := step.outcome, jobs.Surveyed):
+        return None
+    earlier = (state.steps[n].outcome for n in range(step.id - 1, 0, -1))
+    known = next((_problems(each) for each in earlier if isinstance(each, jobs.Surveyed)), [])
+    problems = [problem for problem in _problems(found) if problem not in known]
+    revision = found.revision or Revision()
+    changes = {
+        "took up from its source": [task.id for task in revision.tasks],
+        "no longer in its source": revision.removed,
+        "closed in the tracker": found.closed,
+        "reopened in the tracker": found.reopened,
+    }
+    lines = [f"{what}: {_some(tasks)}" for what, tasks in changes.items() if tasks]
+    lines += [f"goes on from {found.candidate.commit[:10]}"] if found.candidate else []
+    return ("bad" if problems else "note", "\n".join([*lines, *problems])) if lines or problems else None
+
+
+def _problems(found: jobs.Surveyed) -> list[str]:
+    return [*(found.revision.refusals if found.revision else ()), *found.troubles]
 
 
 def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
@@ -127,7 +161,7 @@ def _other(state: State, event: ev.Event) -> Told | None:
         case ev.Repeated(_, cause, problem):
             return "note", "trying again" + (f". {headline(problem)}" if cause == "malformed" else "")
         case ev.Asked(question):
-            return "start", f"asked {question.id}: {headline(question.message)}"
+            return "start", f"asked {question.id}: {(gist if state.spec.member else headline)(question.message)}"
         case ev.Answered(_, _, option, by, note):
             return "note", f"{_person(by)} answered {option}{': ' if note else ''}{note}"
         case ev.LimitsSet(new):
@@ -153,6 +187,16 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "bad", f"reopened, since {state.spec.target} no longer passes"
         case ev.ReopenRequested(by, note):
             return "note", f"{_person(by)} reopened it: {note}"
+        case ev.RepairAdded(task):
+            return "round", f"the work has come back, as the task {task.id}"
+        case ev.Recertified():
+            return "note", "goes on under the version of Gatewright that is now installed"
+        case ev.Queued():
+            return "note", "joined the landing queue"
+        case ev.Retasked(goal):
+            return "note", f"rewritten in its source: {headline(goal)}"
+        case ev.Revived():
+            return "note", "taken up again"
         case ev.Stopping(ending):
             return "note", "cancelling" if ending.outcome == "cancelled" else "halting"
         case ev.Ended(outcome, reason):
@@ -186,9 +230,20 @@ def _routed(event: ev.Routed) -> Told | None:
             return "note", "\n".join([f"{event.source} runs once for each item", *items])
         case "review-again":
             return "note", f"{to} has not reviewed this candidate"
+        case "new-tasks":
+            return "round", f"back to {to}, since there is more to do"
         case "steered":
             return "note", f"back to {to} with the note"
     return None
+
+
+def title(task: Task) -> str:
+    return headline(task.title or task.goal)
+
+
+def gist(text: str) -> str:
+    """A question's first line may say only who asks."""
+    return headline(" ".join(text.split()))
 
 
 def headline(text: str) -> str:
@@ -196,5 +251,5 @@ def headline(text: str) -> str:
     return line if len(line) <= 200 else f"{line[:197]}..."
 
 
-def _some(paths: tuple[str, ...] | list[str]) -> str:
+def _some(paths: Sequence[str]) -> str:
     return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")

@@ -7,6 +7,7 @@ from typing import Any
 from gatewright.api.narration import narrate
 from gatewright.api.progress import Outcome, Result, Tracker, edge_of, final_outcome
 from gatewright.core import events as ev, jobs
+from gatewright.core.program.board import FAILED, FINISHED
 from gatewright.core.state import Place, Step
 from gatewright.graph.document import BarPassed, Loop, Stop, StopNode
 from gatewright.journal.store import Entry
@@ -40,6 +41,8 @@ class _Teller:
     def tell(self, entry: Entry) -> None:
         self._now = _time(entry)
         self._rounds = {loop: lap.round for loop, lap in self._state.laps.items()}
+        if isinstance(entry.event, ev.Reported):
+            self._reported(entry.event)
         results = self._tracker.follow(entry.event)
         told = narrate(self._state, entry)
         words = told.text if told else ""
@@ -62,6 +65,14 @@ class _Teller:
             case _ if words:
                 at = f"node:{event.node}" if isinstance(event, ev.Repeated) else "graph"
                 self._add(at, ended=self._now, text=words)
+
+    def _reported(self, news: ev.Reported) -> None:
+        """Of a task, only how it ended. The rest is in its own run's notes."""
+        board, now = self._state.board, news.standing
+        assert board
+        if now.stage in (*FINISHED, *FAILED) and now.stage != board.standing(news.task).stage:
+            text = f"task {news.task}: {now.stage}{f' as {now.landed[:10]}' if now.landed else ''}"
+            self._add(f"node:{board.node}", ended=self._now, cost={"measure": "usd", "amount": now.tab.usd}, text=text)
 
     def _step_started(self, step: Step) -> None:
         if jobs.is_dispatch(step.job):

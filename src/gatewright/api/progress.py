@@ -3,8 +3,11 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from gatewright.core import events as ev, evidence, jobs
 from gatewright.core.fold import apply
+from gatewright.core.program.board import Board
 from gatewright.core.state import Place, State, Step, Visit
 from gatewright.graph.document import Gate, StopNode
 from gatewright.graph.drawing.progress import NodeProgress, NodeState, Progress
@@ -108,11 +111,14 @@ class Tracker:
         copies: dict[str, list[tuple[NodeState, str]]] = {node: [] for node in state.shape.nodes}
         for (node, _), each in seen.items():
             copies[node].append(each)
+        nodes = {node: _summed(each, dispatches[node], self._items.get(node, 0)) for node, each in copies.items()}
+        if state.board:
+            nodes[state.board.node] = _with_tasks(nodes[state.board.node], state.board, run_state)
         entered = [loop.id for loop in state.shape.graph.loops if self._reached.intersection(loop.members)]
         return Progress(
             run=state.spec.name,
             state=run_state,
-            nodes={node: _summed(each, dispatches[node], self._items.get(node, 0)) for node, each in copies.items()},
+            nodes=nodes,
             edges=dict(self._edges),
             awaited_edges=tuple(filter(None, edges.values())),
             rounds={loop: state.laps[loop].round for loop in entered},
@@ -134,6 +140,15 @@ def _summed(copies: list[tuple[NodeState, str]], dispatches: int, items: int) ->
     state, detail = min(copies, key=lambda copy: URGENCY.index(copy[0]))
     done = sum(each in ("passed", "failed") for each, _ in copies) if items else 0
     return NodeProgress(state=state, detail=detail, dispatches=dispatches, items=items, items_done=done)
+
+
+def _with_tasks(node: NodeProgress, board: Board, run_state: str) -> NodeProgress:
+    """The work of a program's lead is that of its tasks."""
+    state = node.state
+    if board.open and state == "next":
+        state = "running" if run_state == "running" else "waiting" if run_state == "waiting" else state
+    done = sum(card.is_done for card in board.cards.values())
+    return replace(node, state=state, items=len(board.cards), items_done=done)
 
 
 def _of_dispatch(state: State, step: Step) -> Result:

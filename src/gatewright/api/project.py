@@ -49,7 +49,8 @@ def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
     from gatewright.api.plan import plan
     from gatewright.engine import starting
 
-    return plan(starting.rehearse(*_read(goal, options)))
+    site, chosen = _read(goal, options)
+    return plan(site.repo, starting.rehearse(site, chosen))
 
 
 def _read(goal: str | None, options: Options) -> tuple[Site, "Chosen"]:
@@ -80,26 +81,44 @@ def _read(goal: str | None, options: Options) -> tuple[Site, "Chosen"]:
 
 def get(name: str, *, cwd: str | Path = ".") -> Run:
     require_outside_sandbox(Path(cwd))
-    return Run(Site(Path(cwd)), text(name))
+    site, name = Site(Path(cwd)), text(name)
+    program, dot, task = name.partition(".")
+    if dot and not site.journal.spelling(name) and site.journal.spelling(program):
+        for each in Run(site, program).status().tasks:
+            if each.id == task and not each.run:
+                message = f"Task {task} of {program} has not started{f': it {each.doing}' if each.doing else ''}."
+                raise GatewrightError(message, f"See the whole: gatewright status {program}")
+    return Run(site, name)
 
 
 def _warn(error: GatewrightError) -> None:
     warnings.warn(str(error), stacklevel=3)
 
 
-def runs(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn) -> list[Run]:
+def runs(
+    *, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn, tasks: bool = True
+) -> list[Run]:
     """Oldest first. A run that is damaged, or from a newer version, is reported and left out."""
-    site, found = Site(Path(cwd)), []
+    site = Site(Path(cwd))
+    found: dict[str, Run] = {}
     for name in site.journal.names():
+        program, dot, _ = name.partition(".")
         try:
-            found.append(Run(site, name))
+            if not dot or (tasks and program in found):
+                found[name] = Run(site, name, found.get(program))
         except Unreadable as error:
             on_unreadable(error)
-    return found
+    return [*found.values()]
 
 
 def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn) -> list[views.Question]:
-    return [question for run in runs(cwd=cwd, on_unreadable=on_unreadable) for question in run.status().questions]
+    questions: list[views.Question] = []
+    for run in runs(cwd=cwd, on_unreadable=on_unreadable, tasks=False):
+        try:
+            questions += run.status().questions
+        except Unreadable as error:  # one of its tasks
+            on_unreadable(error)
+    return questions
 
 
 def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
@@ -126,9 +145,7 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
     if not names:
         workspaces = site.pools.remove_idle()  # first, since on a full disk the journal may not open until then
         return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(site)), runs=())
-    named = tuple(dict.fromkeys(site.spelling(text(name)) for name in names))
-    for name in named:
-        cleaning.require_removable(site, name, force=force)
+    named = cleaning.removable(site, [site.spelling(text(name)) for name in names], force=force)
     before = set(site.repo.branches())
     for name in named:
         cleaning.remove_run(site, name)

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from gatewright.api import views
 from gatewright.core import limits
 from gatewright.core.decisions import approval
-from gatewright.core.events import Question
+from gatewright.core.events import PROGRAM, Question
 from gatewright.core.state import State
 from gatewright.graph.document import Gate, StopNode
 from gatewright.graph.shape import Shape
@@ -24,13 +24,20 @@ MEANINGS = {
     "proceed": "go on with what it has handed in",
     "run": "run the step",
     "done": "it has been done: go on without running it",
-    "skip": "go on without them",
-    "ignore": "go on with the tasks as they were",
     "replan": "have a new plan made",
     "stop": "leave the loop",
     "cancel": "end the run, and keep its work on its branch",
 }
-NOTES = {"reply": ' -m "your answer"', "rework": ' -m "what to change"'}
+OF_A_PROGRAM = {
+    ("base-red", "continue"): "start the tasks all the same",
+    ("base-red", "retry"): "test the target again, as it is now",
+    ("certification", "retry"): "accept what has changed, and go on",
+    ("plan", "retry"): "look again, once you have mended it",
+    ("plan", "ignore"): "go on with the tasks as they were",
+    ("failed", "retry"): "take up those that ended, and read the source again",
+    ("failed", "skip"): "go on without these tasks",
+}
+NOTES = {"reply": ' -m "your answer"', "rework": ' -m "what to change"', "replan": ' -m "what to change"'}
 
 
 def question_view(state: State, question: Question) -> views.Question:
@@ -44,24 +51,27 @@ def question_view(state: State, question: Question) -> views.Question:
         node=question.node,
         message=question.message,
         candidate=question.candidate,
-        options={option: _meaning(state.shape, question, option) for option in question.options},
+        options={option: _meaning(state, question, option) for option in question.options},
         refusals=question.refusals,
         commands=tuple(f"gatewright {command}" for command in commands),
+        task=state.spec.member.task if state.spec.member else None,
     )
 
 
-def _meaning(shape: Shape, question: Question, option: str) -> str:
+def _meaning(state: State, question: Question, option: str) -> str:
     match question.code, option:
         case "gate", _:
-            return _consequence(shape, question, option)
+            return _consequence(state.shape, question, option)
         case "step", _:
             return ""  # the graph's own words
         case "budget", "raise":
             return f"raise the budget to {limits.amount(*_raised(question))}"
         case "banned", _ if option != "cancel":
             return f"use {option} in its place"
-        case "base-red", "continue":
-            return "start the tasks all the same"
+        case pair if pair in OF_A_PROGRAM and question.subject.startswith(PROGRAM):
+            return OF_A_PROGRAM[pair]
+        case _, "cancel" if state.spec.member:
+            return "end this task, and let the others go on"
         case code, "continue":
             return "allow one more round" if code == "max-iterations" else "let the loop go on"
     return MEANINGS[option]

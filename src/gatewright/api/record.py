@@ -7,6 +7,7 @@ from gatewright.api.status import status
 from gatewright.api.views import Status
 from gatewright.core.events import RunStarted
 from gatewright.core.state import State
+from gatewright.engine.family import Family
 from gatewright.engine.site import Site
 from gatewright.graph.drawing.progress import Progress
 from gatewright.journal.store import Entry
@@ -28,5 +29,5 @@ def read_record(site: Site, name: str) -> RunRecord:
     tracker = Tracker(started)
     for event in events:
         tracker.follow(event)
-    now = status(site, history, started.spec.name)
+    now = status(site, Family(site, history), history, started.spec.name)
     return RunRecord(entries, tracker.state, now, tracker.progress(now.state))

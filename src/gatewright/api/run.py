@@ -4,18 +4,24 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec import to_builtins
 
-from gatewright.api import costs, status, views
-from gatewright.api.narration import narrate
+from gatewright.api import costs, family_decisions, status, views
+from gatewright.api.family_decisions import Runs, Words
+from gatewright.api.story import Story
 from gatewright.core import decisions
-from gatewright.core.events import Event
+from gatewright.core.events import Command, Event, Refused, Reported
 from gatewright.core.jobs import Candidate
+from gatewright.core.program import relay
+from gatewright.core.program.specs import run_name
 from gatewright.core.state import State
+from gatewright.engine.family import Family
 from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
@@ -27,36 +33,47 @@ class Run:
     A decision is recorded at once, or refused with a `GatewrightError`. Only `drive` and `detach` run any steps.
     """
 
-    def __init__(self, site: Site, name: str) -> None:
+    def __init__(self, site: Site, name: str, program: "Run | None" = None) -> None:
         self._site = site
         self._history = site.history(name)
         with self._history.reading() as state:
             self.name: str = state.spec.name
-            checkout = Path(state.spec.checkout)
+            checkout, member = Path(state.spec.checkout), state.spec.member
+        self._task = member.task if member else None
+        self.program: Run | None = (program or Run(site, member.program)) if member else None  # if it is a task
+        if self.program:
+            self._site = self.program._site
         # Untracked files and hooks come from the worktree that started the run, whichever one drives it.
-        if checkout != site.repo.root:
+        elif checkout != site.repo.root:
             with suppress(GatewrightError):
                 if (origin := Site(checkout)).repo.common_dir == site.repo.common_dir:
+                    origin.journal = site.journal  # a program and its tasks are written in one transaction
                     self._site = origin
+        self._family: Family = self.program._family if self.program else Family(self._site, self._history)
+        self._story = Story(self._family, self._history)
 
     def __repr__(self) -> str:
         return f"<Run {self.name}>"
+
+    def task(self, task: str) -> "Run":
+        """The run of one of a program's tasks, once that has started."""
+        return Run(self._site, run_name(self.name, task), self)
 
     # Driving
 
     def drive(self, *, stop: threading.Event | None = None, watch: Callable[[], None] | None = None) -> views.Status:
         """Go on until the run ends or waits, or `stop` is set. `watch` is called about ten times a second.
 
-        Returns at once, with the state `running`, if another process is driving it.
+        Returns at once, with the state `running`, if another process is driving it. A task drives its program.
         """
         from gatewright.engine.driver import drive
 
-        drive(self._site, self._history, stop or threading.Event(), watch or (lambda: None))
+        drive(self._site, self._family.head, stop or threading.Event(), watch or (lambda: None))
         return self.status()
 
     def detach(self) -> views.Status:
         """Drive the run in a process that outlives this one and its terminal."""
-        output = self._site.folder(self.name) / "engine.log"
+        output = self._site.folder(self._family.name) / "engine.log"
         output.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "gatewright", "drive", "--", self.name]
         with output.open("ab") as log:
@@ -76,29 +93,36 @@ class Run:
     # Looking
 
     def status(self) -> views.Status:
-        return status.status(self._site, self._history, self.name)
+        return status.status(self._site, self._family, self._history, self.name)
 
     def plan(self) -> views.Plan:
         from gatewright.api.plan import plan
 
         with self._history.reading() as state:
-            return plan(state)
+            return plan(self._site.repo, state)
 
     def cost(self) -> views.Cost:
         with self._history.reading() as state:
-            return costs.cost(state)
+            return costs.cost(state, self._started_tasks(state))
+
+    def _started_tasks(self, state: State) -> Iterator[State]:
+        """One at a time, since there may be thousands."""
+        for task, card in (state.board.cards | state.board.dropped if state.board else {}).items():
+            if card.standing and (own := self._family.find(task)):
+                yield own
+                self._family.forget(task)
 
     def log(self, after: int = 0) -> list[views.LogEntry]:
-        """What has happened since that position."""
-        entries = self._history.entries(after)
-        with self._history.reading() as state:
-            return [told for entry in entries if (told := narrate(state, entry))]
+        """What has happened since that position, in a program's tasks too."""
+        return self._story.since(after)
 
     def why(self, position: int | None = None) -> views.Explanation:
         """What was decided and why: now, or as things stood at that position of the journal."""
         from gatewright.api.explaining import explain
 
-        return explain(self.name, self._history.entries(), position)
+        with self._history.reading() as state:
+            entries, tasks = self._history.entries(), status.open_tasks(self._family, state)
+            return explain(self.name, entries, position, tasks, self._family.head.entries() if self._task else [])
 
     def replay(self) -> views.Replay:
         """Derive every past decision again from the events before it."""
@@ -107,6 +131,12 @@ class Run:
         result = replay([entry.event for entry in self._history.entries()])
         differences = tuple(views.Difference(**to_builtins(each)) for each in result.differences)
         return views.Replay(name=self.name, decisions=result.decisions, differences=differences)
+
+    def decisions(self) -> Iterator[dict[str, Any]]:
+        """Those of a program so far, oldest first, as JSON documents. Refuses at once if one could not be true."""
+        from gatewright.api.decisions import read_decisions
+
+        return read_decisions(self._site, self._history)
 
     def output(self, step: int) -> Path:
         """The file with what that step printed."""
@@ -151,11 +181,58 @@ class Run:
     # Deciding
 
     def _decide(self, decision: Callable[[State], list[Event]]) -> None:
-        from gatewright.engine.family import tell_program
+        self._tell(self._alone(decision))
 
+    def _alone(self, decision: Callable[[State], list[Event]]) -> Callable[[State, Runs], Words]:
+        return lambda _, runs: [(self._task, decision(runs[self._task]))]
+
+    def _tell(self, decision: Callable[[State, Runs], Words]) -> None:
+        """In one transaction, whichever of a program's runs it is for."""
         require_person(self._site)
-        self._history.record(decision)
-        tell_program(self._site, self._history)
+        family = self._family
+        with family.writing() as head:
+            runs = {self._task: family.state(self._task)}
+            runs.update(status.open_tasks(family, runs[self._task]).items())
+            for task, events in list(decision(head, runs)):
+                for event in events:
+                    family.append(task, event)
+                if task and events and head.board:
+                    # Even if it stands as it did, so that the program's log has the decision at once.
+                    own = family.state(task)
+                    news = relay.report(head, task, own) or Reported(task, own.position, head.board.standing(task))
+                    family.append(None, news)
+
+    def _operate(self, command: Command, decision: Callable[[State, Runs], Words]) -> None:
+        """Like `_tell`, but a program keeps a record of a refusal too."""
+        refusals: list[GatewrightError] = []
+
+        def noting(head: State, runs: Runs) -> Words:
+            try:
+                return list(decision(head, runs))
+            except GatewrightError as error:
+                refusals.append(error)
+                return [(None, [Refused(command, error.message)])] if runs[self._task].board else []
+
+        self._tell(noting)
+        if refusals:
+            raise refusals[0]
+
+    def _reply(self, question: str | None, decision: Callable[[State, str | None], list[Event]]) -> None:
+        def routed(_: State, runs: Runs) -> Words:
+            task, own_id = family_decisions.addressee(runs, question)
+            return [(task, decision(runs[task], own_id))]
+
+        self._tell(routed)
+
+    def _take_up(self, decision: Callable[[State], list[Event]]) -> None:
+        """A decision that would have a run go on after it has ended."""
+
+        def guarded(head: State, runs: Runs) -> Words:
+            if events := decision(runs[self._task]):
+                family_decisions.require_a_future(head, self._task)
+            return [(self._task, events)]
+
+        self._tell(guarded)
 
     def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
         """Pass the open gate. With `commit`, only if that is still the candidate."""
@@ -166,20 +243,24 @@ class Run:
 
     def _say(self, yes: bool, message: str, commit: str | None, question: str | None) -> None:
         by, note = self._site.repo.identity(), text(message)
-        self._decide(lambda state: decisions.say(state, yes, by, note=note, question_id=question, commit=commit))
+        self._reply(
+            question, lambda own, which: decisions.say(own, yes, by, note=note, question_id=which, commit=commit)
+        )
 
     def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
         by, note = self._site.repo.identity(), text(message)
-        self._decide(lambda state: decisions.answer(state, option, by, note=note, question_id=question, commit=commit))
+        self._reply(
+            question, lambda own, which: decisions.answer(own, option, by, note=note, question_id=which, commit=commit)
+        )
 
     def resume(self, message: str = "", *, limits: Mapping[str, float | str] | None = None, rounds: int = 0) -> None:
-        """Lift a pause and retry what had failed. `limits` are new totals; `rounds` are added."""
+        """Lift a pause and retry what had failed, in tasks too. `limits` are new totals; `rounds` are added."""
         from gatewright.inputs.config_file import check_limits
 
         if rounds < 0:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
         by, note, totals = self._site.repo.identity(), text(message), check_limits(limits or {})
-        self._decide(lambda state: decisions.resume(state, by, limits=totals, rounds=rounds, note=note))
+        self._operate("resume", partial(family_decisions.resume, by=by, limits=totals, rounds=rounds, note=note))
 
     def hurry(self) -> None:
         """Try again now, instead of waiting for a usage limit to reset or an outage to pass."""
@@ -187,13 +268,22 @@ class Run:
 
         require_person(self._site)
         holds.lift(self._site)
-        self._decide(decisions.hurry)
+        self._tell(lambda _, runs: [(task, decisions.hurry(own)) for task, own in runs.items()])
 
     def reload(self) -> None:
-        """Take up gatewright.toml as it is now, apart from the test command and the limits."""
+        """Take up gatewright.toml as it is now, apart from the test command and the limits. For a whole program."""
+        from gatewright.engine.choice import with_harness
         from gatewright.engine.starting import reread_config
+        from gatewright.engine.task_graphs import task_graphs
 
-        self._decide(lambda state: decisions.reconfigure(state, reread_config(self._site.repo.root, state)))
+        def reloaded(head: State, _: Runs) -> Words:
+            repo = self._site.repo
+            config = reread_config(repo.root, head)
+            for each in task_graphs(repo, head, config):
+                with_harness(each.config, each.shape.graph, repo.root)
+            return [(None, decisions.reconfigure(head, config))]
+
+        self._tell(reloaded)
 
     def grant(
         self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None
@@ -207,7 +297,7 @@ class Run:
 
     def pause(self) -> None:
         """Start nothing more. What is running finishes."""
-        self._decide(decisions.pause)
+        self._operate("pause", self._alone(decisions.pause))
 
     def steer(self, message: str) -> None:
         """Interrupt the writer, keep its edits, and have it go on with this note."""
@@ -217,15 +307,22 @@ class Run:
     def land(self) -> None:
         """Ask for a run that has succeeded to be landed."""
         by = self._site.repo.identity()
-        self._decide(lambda state: decisions.land(state, by))
+        self._take_up(lambda state: decisions.land(state, by))
 
     def cancel(self) -> views.Status:
-        """End the run and its agents, and keep its work on its branch."""
-        self._decide(decisions.cancel)
-        deadline = time.monotonic() + 10
-        while (now := self.drive()).state == "running" and time.monotonic() < deadline:
+        """End the run and its agents, and keep its work on its branch. A task's program is not driven on."""
+        self._operate("cancel", self._alone(decisions.cancel))
+        deadline, end = time.monotonic() + 10, self._end_task if self._task else self.drive
+        while (now := end()).state == "running" and time.monotonic() < deadline:
             time.sleep(0.05)
         return now
+
+    def _end_task(self) -> views.Status:
+        from gatewright.engine.driver import settle
+
+        settle(self._site, self._family.head)
+        self._decide(lambda state: [state.stopping] if state.stopping and not state.running else [])
+        return self.status()
 
     # After it has ended
 
@@ -241,12 +338,12 @@ class Run:
         from gatewright.api.receipts import check_landing
 
         with self._history.reading() as state:
-            return check_landing(self._site.repo, state)
+            return check_landing(self._site, state)
 
     def reopen(self, message: str) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
         by, note = self._site.repo.identity(), _required(message)
-        self._decide(lambda state: decisions.reopen(state, by, note, self._tip(state)))
+        self._take_up(lambda state: decisions.reopen(state, by, note, self._tip(state)))
 
     def _tip(self, state: State) -> Candidate:
         repo, target = self._site.repo, state.spec.target

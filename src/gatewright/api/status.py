@@ -1,33 +1,46 @@
 """Builds the views of a run from its state."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from gatewright.api import board, views
+from gatewright.api.family_decisions import question_id
 from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
 from gatewright.core import branches, evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.events import Question
 from gatewright.core.observation import observe
-from gatewright.core.program.phases import needs_a_person
 from gatewright.core.state import State, Step, Tally
 from gatewright.core.tables import conductor, manager
+from gatewright.engine.family import Family
 from gatewright.engine.site import Site
 from gatewright.graph.shape import Check
 from gatewright.journal.history import History
 
 
-def status(site: Site, history: History, name: str) -> views.Status:
+def status(site: Site, family: Family, history: History, name: str) -> views.Status:
     # Asked on both sides of the reading, so that a driver which starts or finishes meanwhile is not taken for dead.
     driven = site.is_driven(name)
-    with history.reading() as state:
+    with family.head.reading() as head, history.reading() as state:
         driven = driven or site.is_driven(name)
-        seen = observe(state)
+        tasks = open_tasks(family, state)
+        seen = observe(state, [*tasks.values()], head)
+        now, rows, row = _state(state, driven), None, None
+        if head.board:
+            # A task that has ended is read with no look at the others, since a list of all runs has thousands.
+            whole = now if state.ending else _program_state(family, head, driven)
+            going: views.RunState = "running" if driven else whole if whole == "waiting" else "interrupted"
+            member = state.spec.member
+            rows = board.Rows(head, head.board, {member.task: state} if member else tasks, going)
+            row = rows.row(head.board.card(member.task)) if member else None
+            now = _task_state(now, row) if row else whole
         return views.Status(
             name=name,
-            state=_state(state, driven),
+            state=now,
             reason=state.ending.reason if state.ending else "",
             goal=state.spec.goal,
             target=state.spec.target,
@@ -37,8 +50,13 @@ def status(site: Site, history: History, name: str) -> views.Status:
             landed=state.landed,
             lands_on_approval=any(_lands(state, question) for question in state.questions.values()),
             round=max((lap.round for lap in state.laps.values()), default=0),
-            questions=tuple(question_view(state, question) for question in state.questions.values()),
-            active=tuple(_activity(site, history, state, step) for step in state.running.values() if driven),
+            questions=tuple(questions(state, tasks)),
+            active=tuple(
+                activity
+                for each in (history, *map(family.history, tasks))
+                if each and driven
+                for activity in _activities(site, each)
+            ),
             checks=tuple(_check(state, check) for check in state.shape.required_checks()),
             reviews=tuple(map(_review, state.dossier(state.candidate).reviews.values())),
             reports={
@@ -53,19 +71,47 @@ def status(site: Site, history: History, name: str) -> views.Status:
             verified=_verified(state),
             observation=seen,
             program=board.program(state, state.board) if state.board else None,
-            tasks=board.tasks(state, state.board, driven=driven) if state.board else (),
+            tasks=tuple(rows) if rows and state.board else (),
+            task=row,
         )
+
+
+def open_tasks(family: Family, state: State) -> dict[str, State]:
+    """None unless it is a program."""
+    return {task: own for task in (state.board.open if state.board else ()) if (own := family.find(task))}
+
+
+def questions(state: State, tasks: dict[str, State]) -> Iterator[views.Question]:
+    for task, own in ((None, state), *tasks.items()):
+        for question in own.questions.values():
+            yield replace(question_view(own, question), id=question_id(task, question.id))
 
 
 def _state(state: State, driven: bool) -> views.RunState:
     if state.ending:
         return state.ending.outcome
-    if state.paused and not (driven and state.is_busy):
+    if state.paused and not (state.stopping or (driven and state.is_busy)):
         return "paused"
-    is_asking = needs_a_person(state, state.board) if state.board else state.questions
-    if is_asking and not state.is_busy and (driven or decide(state) is None):
+    if state.questions and not state.is_busy and (driven or decide(state) is None):
         return "waiting"
     return "running" if driven else "interrupted"
+
+
+def _program_state(family: Family, state: State, driven: bool) -> views.RunState:
+    assert state.board
+    if state.ending:
+        return state.ending.outcome
+    if state.paused and not (state.stopping or (driven and state.is_busy)):
+        return "paused"
+    if state.is_busy or family.next_move():
+        return "running" if driven else "interrupted"
+    is_asking = state.questions or any(state.board.standing(task).stage == "waiting" for task in state.board.open)
+    return "waiting" if is_asking else "paused"
+
+
+def _task_state(own: views.RunState, row: views.Task) -> views.RunState:
+    """A task that could go on by itself may be held up by its program."""
+    return row.state if own in ("running", "interrupted") and row.state in ("paused", "waiting") else own
 
 
 def _lands(state: State, question: Question) -> bool:
@@ -83,13 +129,22 @@ def _verified(state: State) -> views.Verified | None:
     return views.Verified(commit=tip.commit, passed=passed)
 
 
+def _activities(site: Site, history: History) -> list[views.Activity]:
+    with history.reading() as state:
+        return [_activity(site, history, state, step) for step in state.running.values()]
+
+
 def _activity(site: Site, history: History, state: State, step: Step) -> views.Activity:
     action = ""
     with suppress(FileNotFoundError):
         action = (site.folder(state.spec.name, step.id) / "action").read_text(encoding="utf-8", errors="replace")
-    started_at = history.step_started_at[step.id]
     return views.Activity(
-        step=step.id, node=actor(step), doing=doing(state, step), action=action, started_at=started_at
+        step=step.id,
+        node=actor(step),
+        doing=doing(state, step),
+        action=action,
+        started_at=history.step_started_at[step.id],
+        task=state.spec.member.task if state.spec.member else None,
     )
 
 

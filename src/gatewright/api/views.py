@@ -6,13 +6,15 @@ from msgspec import Struct, field
 
 from gatewright.core.observation import Observation
 from gatewright.core.program.phases import ProgramState
+from gatewright.core.program.records import Budget
+from gatewright.core.program.waits import Cause
 from gatewright.core.receipt import Receipt
 from gatewright.engine.doctor.diagnosis import Diagnosis
 
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
 TaskState = Literal[RunState, "blocked", "ready"]
 Basis = Literal["harness", "prices", "estimate"]
-Grouping = Literal["role", "model", "round"]
+Grouping = Literal["role", "model", "round", "task"]
 Tone = Literal["start", "good", "bad", "note", "round"]
 
 
@@ -30,6 +32,7 @@ class Question(View, frozen=True, kw_only=True):
     options: dict[str, str]  # each answer, and what it does
     refusals: tuple[str, ...]  # those of a gate's answers that turn the work down
     commands: tuple[str, ...]  # ways to answer from a shell
+    task: str | None = None
 
 
 class Spent(View, frozen=True, kw_only=True):
@@ -55,6 +58,7 @@ class Activity(View, frozen=True, kw_only=True):
     doing: str
     action: str
     started_at: float
+    task: str | None = None
 
 
 class CheckResult(View, frozen=True, kw_only=True):
@@ -86,13 +90,18 @@ class Task(View, frozen=True, kw_only=True):
     title: str
     run: str | None  # once it has started
     state: TaskState
+    doing: str  # or why it is not at work, in words that follow its id
+    waits_for: Cause | None
     landed: str | None  # on the program's branch
     is_queued: bool
+    place: int | None  # in the landing queue, from 1
     needs: tuple[str, ...]
     blocker_path: tuple[str, ...] = field(name="blockerPath")  # from itself to a task that nothing holds up
     overlaps: tuple[str, ...]  # the tasks under way whose paths keep it waiting
     usd: float
     estimated: bool
+    ci_state: str | None = field(name="ciState")  # None until a check has run
+    budgets: dict[str, Budget]
 
 
 class Program(View, frozen=True, kw_only=True):
@@ -100,6 +109,8 @@ class Program(View, frozen=True, kw_only=True):
     title: str
     source: str
     certification_failures: tuple[str, ...]
+    budgets: dict[str, Budget]  # by the limits' keys
+    problems: tuple[str, ...]  # with its source or its tracker
 
 
 class Status(View, frozen=True, kw_only=True):
@@ -129,6 +140,7 @@ class Status(View, frozen=True, kw_only=True):
     observation: Observation
     program: Program | None = None
     tasks: tuple[Task, ...] = ()
+    task: Task | None = None  # if it is one, its row on its program's board
 
 
 class Label(View, frozen=True, kw_only=True):
@@ -183,6 +195,22 @@ class WorstCase(View, frozen=True, kw_only=True):
     usd: float | None  # None if unlimited. The responses in flight when it is reached come on top
 
 
+class PlannedTask(View, frozen=True, kw_only=True):
+    id: str
+    title: str
+    wave: int | None  # from 1: it needs only tasks of earlier ones. None if it is finished, held, or needs a held one
+    status: str  # in its source's word
+    needs: tuple[str, ...]
+    paths: tuple[str, ...]
+    checks: tuple[str, ...]
+
+
+class TaskGraph(View, frozen=True, kw_only=True):
+    graph: str
+    tasks: tuple[str, ...]
+    steps: tuple[PlannedStep, ...]
+
+
 class Plan(View, frozen=True, kw_only=True):
     """What a run is going to do."""
 
@@ -197,6 +225,10 @@ class Plan(View, frozen=True, kw_only=True):
     limits: tuple[Limit, ...]
     worst_case: WorstCase
     warnings: tuple[str, ...]
+    # For a program:
+    parallel: int | None = None
+    tasks: tuple[PlannedTask, ...] = ()
+    task_graphs: tuple[TaskGraph, ...] = ()  # the first is for a task that sets nothing for itself
 
 
 class ChangedFile(View, frozen=True, kw_only=True):
@@ -237,6 +269,7 @@ class Charge(View, frozen=True, kw_only=True):
     # Where its dollars come from: the harness, the price list or the role's estimate. None for a check.
     basis: Basis | None = None
     models: tuple[ModelUse, ...] = ()  # sub-agents' included
+    task: str | None = None  # by its run's name
 
 
 class Subtotal(View, frozen=True, kw_only=True):
@@ -268,6 +301,7 @@ class LogEntry(View, frozen=True, kw_only=True):
     tone: Tone
     text: str
     event: dict[str, Any]  # as stored; its fields belong to the journal's format, not to this API
+    task: str | None = None  # in a program's log. `position` is then that at which the program heard of it
 
 
 class Initialised(View, frozen=True, kw_only=True):

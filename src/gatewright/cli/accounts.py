@@ -28,6 +28,8 @@ def verification(check: ReceiptCheck, status: Status | None) -> RenderableType:
     rows = [("Commit", plain(check.commit[:10])), *_receipt(check), ("Receipt", verdict)]
     if status is None:
         last: RenderableType = plain("No check was run again. That takes the run's name, where it ran.", "dim")
+    elif status.task:
+        last = plain(f"To run the checks again, verify its program: {status.name.partition('.')[0]}", "dim")
     elif not status.verified:
         last = plain("The run has no required check to run again.", "dim")
     elif check.problems and status.verified.passed:
@@ -40,11 +42,14 @@ def verification(check: ReceiptCheck, status: Status | None) -> RenderableType:
 def _receipt(check: ReceiptCheck) -> list[Row]:
     if not (receipt := check.receipt):
         return []
-    consent = receipt.approved
+    consent, program = (receipt.program or receipt).approved, receipt.program
+    replayed = f"from {receipt.original.commit[:10]}, so its own tree was not checked" if receipt.original else ""
     how = {"gate": f"at {consent.gate}", "land": "with `land`", "--land": "beforehand, with --land"}[consent.how]
     agents = [f"{agent.role}: {agent.harness} {agent.model or ''}".strip() for agent in receipt.agents]
     return [
-        ("Run", plain(f"{receipt.run}, for {receipt.target}")),
+        ("Run", plain(f"{receipt.run}, for {(program or receipt).target}")),
+        *([("Program", plain(f"{program.run}, checked as a whole at {program.commit[:10]}"))] if program else []),
+        *([("Replayed", plain(replayed))] if replayed else []),
         *(("Check", plain(each.command + " (flaky)" * each.flaky, "cyan")) for each in receipt.checks),
         *(("Review", plain(each.node)) for each in receipt.reviews),
         ("Approved", plain(f"by {consent.by} {how}")),

@@ -14,7 +14,7 @@ from gatewright.cli.editing import edit_with
 from gatewright.cli.output import complain
 
 EXTRAS = {"diff": "see the change", "edit": "change it by hand", "quit": "decide later"}
-HEARD = ("retry", "rework", "review", "deny", "continue", "stop")  # an agent comes next, and may need a word
+HEARD = ("retry", "rework", "review", "deny", "continue", "stop", "replan")  # an agent comes next, and may need a word
 
 
 class Overtaken(Exception):
@@ -22,7 +22,7 @@ class Overtaken(Exception):
 
 
 def ask(console: Console, run: Run, question: Question) -> bool:
-    """False if the person leaves it for later."""
+    """False if the person leaves it for later. `run` is the one that has the question, under that id."""
 
     def read(prompt: str) -> str:
         console.print(Text(prompt, "bold"), end="")

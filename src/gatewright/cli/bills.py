@@ -20,10 +20,12 @@ def bill(
     if not costs:
         return plain(NO_RUNS)
     if by:
-        return Group(_by_kind(by, subtotals[by]), *_footnotes(costs))
+        return Group(_by_kind(by, subtotals.get(by, ())), *_footnotes(costs))
     groupings: list[Grouping] = ["role", "model", "round"] if of_one else ["role", "model"]
     rows = [(f"By {name}", plain(", ".join(map(_brief, subtotals[name])))) for name in groupings if subtotals[name]]
-    return Group(_charges(costs[0]) if of_one else _runs(costs), Text(), render.grid(rows), *_footnotes(costs))
+    is_program = any(charge.task not in (None, costs[0].name) for charge in costs[0].charges)
+    table = _runs(costs) if not of_one else _tasks(costs[0], subtotals["task"]) if is_program else _charges(costs[0])
+    return Group(table, Text(), render.grid(rows), *_footnotes(costs))
 
 
 def _brief(subtotal: Subtotal) -> str:
@@ -45,6 +47,14 @@ def _charges(cost: Cost) -> RenderableType:
         place = str(charge.step), str(charge.round + 1), plain(charge.node)
         table.add_row(*place, agent, *_spent(charge.spent), plain(BASES[charge.basis], "dim"))
     table.add_row("", "", "Total", "", *_spent(cost.spent), style="bold")
+    return table
+
+
+def _tasks(cost: Cost, subtotals: Sequence[Subtotal]) -> RenderableType:
+    table = table_of("Task", *numbers("Agents", "Tokens", "Cost"))
+    for each in subtotals:
+        table.add_row(plain(each.name), str(each.dispatches), f"{each.tokens:,}", _dollars(each.usd, each.estimated))
+    table.add_row("Total", "", *_spent(cost.spent)[1:], style="bold")
     return table
 
 

@@ -8,9 +8,10 @@ import click
 import msgspec
 
 import gatewright
-from gatewright import Run
+from gatewright import Run, Status
 from gatewright.cli import options
 from gatewright.cli.output import FAILED, complain, harmless, print_json
+from gatewright.journal.faults import Unreadable
 
 if TYPE_CHECKING:
     from gatewright.api.views import Grouping
@@ -20,21 +21,42 @@ FOLLOW_SECONDS = 0.2
 
 @click.command()
 @options.any_name
+@click.option("--all", "every", is_flag=True, help="Show every task of a program, however many, and only once.")
 @options.as_json
-def status(name: str | None, as_json: bool) -> None:
-    """Show where a run stands, or list them all."""
+def status(name: str | None, every: bool, as_json: bool) -> None:
+    """Show where a run stands, or list them all.
+
+    At a terminal, a running program's board stays live until it comes to rest, or until Ctrl-C.
+    """
     run = gatewright.get(name) if name else None
     if as_json:
-        print_json(
-            run.status() if run else {"runs": [each.status() for each in gatewright.runs(on_unreadable=complain)]}
-        )
+        print_json(run.status() if run else {"runs": _statuses(tasks=True)})
         return
-    from gatewright.cli import render, tables
+    from gatewright.cli import boards, render, tables
 
-    if run:
-        render.console().print(render.status(run.status(), run.change()))
+    console = render.console()
+    if not run:
+        console.print(tables.runs(_statuses(tasks=every)))
+    elif not (now := run.status()).program:
+        console.print(render.status(now, run.change()))
     else:
-        render.console().print(tables.runs([each.status() for each in gatewright.runs(on_unreadable=complain)]))
+        from gatewright.cli.session import at_terminal
+        from gatewright.cli.watching import follow_board
+
+        if now.state == "running" and at_terminal() and not every:
+            now = follow_board(console, run)
+        most = max(console.height - 15, 25) if console.is_terminal and not every else None
+        console.print(boards.status(now, run.change(), most))
+
+
+def _statuses(*, tasks: bool) -> list[Status]:
+    found = []
+    for run in gatewright.runs(on_unreadable=complain, tasks=tasks):
+        try:
+            found.append(run.status())
+        except Unreadable as error:  # one of its tasks
+            complain(error)
+    return found
 
 
 @click.command()
@@ -126,13 +148,16 @@ def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
 
 @click.command()
 @options.any_name
-@click.option("--by", type=click.Choice(["role", "model", "round"]), help="Only this breakdown, with tokens by kind.")
+@click.option(
+    "--by", type=click.Choice(["role", "model", "round", "task"]), help="Only this breakdown, with tokens by kind."
+)
 @options.as_json
 def cost(name: str | None, by: "Grouping | None", as_json: bool) -> None:
-    """Show what a run has spent, or all runs, by role, model and round."""
+    """Show what a run has spent, or all runs, by role, model, round and task."""
     from gatewright.api.costs import breakdown
 
-    costs = [run.cost() for run in ([gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain))]
+    runs = [gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain, tasks=False)
+    costs = [run.cost() for run in runs]
     subtotals = breakdown([charge for each in costs for charge in each.charges])
     if as_json:
         usd = round(sum(each.spent.usd for each in costs), 6)

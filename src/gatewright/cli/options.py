@@ -30,7 +30,7 @@ limit = click.option(
     multiple=True,
     metavar="KEY=N",
     help="The total of usd, dispatches, minutes, tokens, turns or rounds; "
-    "or parallel, dispatch_minutes, silence_minutes or snapshot_mb.",
+    "or parallel, dispatch_minutes, silence_minutes or snapshot_mb. A program has more, such as task_usd.",
 )
 
 

@@ -1,16 +1,25 @@
 """How a run's plan looks on a screen: in short when it starts, and in full for a dry run."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from gatewright import Plan
-from gatewright.api.views import PlannedStep
+from gatewright.api.views import PlannedStep, PlannedTask, TaskGraph
 from gatewright.cli.render import Row, grid, plain
+
+MOST_WAVES = MOST_IN_A_WAVE = MOST_COMMANDS = 8  # in the summary
 
 
 def summary(plan: Plan, name: str) -> RenderableType:
     agents = [f"{step.node} {step.does}: {_cast(step)}" for step in plan.steps if step.harness]
-    rows = [("Run", plain(name, "bold")), *_head(plan), ("Agents", plain("\n".join(agents) or "none")), *_foot(plan)]
+    for graph in plan.task_graphs:
+        whose = f" (for {_some(graph.tasks, 3)})" if graph is not plan.task_graphs[0] else ""
+        agents += [f"{step.node} {step.does}: {_cast(step)}{whose}" for step in graph.steps if step.harness]
+    rows = [("Run", plain(name, "bold")), *_head(plan), *_tasks(plan, in_full=False)]
+    rows += [("Agents", plain("\n".join(agents) or "none")), *_foot(plan, MOST_COMMANDS)]
     return Group(grid([*rows, *_notes(plan)]), Text())
 
 
@@ -21,7 +30,9 @@ def in_full(plan: Plan) -> RenderableType:
         dollars = f"and ${worst.usd:,.2f}, plus the responses in flight when that is reached"
     rows = [
         *_head(plan),
+        *_tasks(plan, in_full=True),
         ("Steps", grid((step.node, _step(step)) for step in plan.steps)),
+        *(_task_graph(graph, is_default=graph is plan.task_graphs[0]) for graph in plan.task_graphs),
         *_foot(plan),
         ("At worst", plain(f"{worst.dispatches} dispatches {dollars}", "bold")),
     ]
@@ -36,15 +47,57 @@ def _head(plan: Plan) -> list[Row]:
     ]
 
 
-def _foot(plan: Plan) -> list[Row]:
-    several = len({limit.loop for limit in plan.limits} - {None}) > 1
+def _tasks(plan: Plan, *, in_full: bool) -> list[Row]:
+    if plan.parallel is None:
+        return []
+    at_once = f"up to {plan.parallel} at once"
+    if not plan.tasks:
+        return [("Tasks", plain(f"as its plan will say, {at_once}"))]
+    waves: dict[int, list[PlannedTask]] = {}
+    for task in sorted((task for task in plan.tasks if task.wave), key=lambda task: task.wave or 0):
+        waves.setdefault(task.wave or 0, []).append(task)
+    lines = [f"{sum(map(len, waves.values())):,} to do, {at_once}. Each starts as soon as those it needs have landed."]
+    for number, tasks in [*waves.items()][: None if in_full else MOST_WAVES]:
+        if in_full:
+            lines += [f"Wave {number}", *(f"  {task.id}: {task.title}{_particulars(task)}" for task in tasks)]
+        else:
+            lines.append(f"Wave {number}: {_some([task.id for task in tasks], MOST_IN_A_WAVE)}")
+    if not in_full and len(waves) > MOST_WAVES:
+        lines.append(f"and {len(waves) - MOST_WAVES:,} more waves")
+    if others := Counter(task.status for task in plan.tasks if not task.wave):
+        lines.append(f"Finished or held back: {', '.join(f'{n:,} {status}' for status, n in others.items())}")
+    return [("Tasks", plain("\n".join(lines)))]
+
+
+def _particulars(task: PlannedTask) -> str:
+    parts = [f"{label} {', '.join(each)}" for label, each in (("needs", task.needs), ("in", task.paths)) if each]
+    return f" ({'; '.join(parts)})" if parts else ""
+
+
+def _task_graph(graph: TaskGraph, *, is_default: bool) -> Row:
+    whose = plain(graph.graph if is_default else f"{graph.graph}, for {_some(graph.tasks, MOST_IN_A_WAVE)}")
+    return "Each task" if is_default else "But", Group(whose, grid((step.node, _step(step)) for step in graph.steps))
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _foot(plan: Plan, most_commands: int | None = None) -> list[Row]:
+    commands = [*plan.commands[: most_commands if plan.tasks else None]]
+    if hidden := len(plan.commands) - len(commands):
+        commands.append(f"and {hidden:,} more, which --dry-run lists")
+    several = len({limit.loop for limit in plan.limits} - {None}) > 1 or plan.parallel is not None
     limits = [f"{limit.text} of {limit.loop}" if several and limit.loop else limit.text for limit in plan.limits]
     if not any(limit.measure == "usd" for limit in plan.limits):
         limits.append("no limit in dollars, which are shown as API-equivalent")
+    scaled = (
+        "" if plan.parallel is None else " (for all its tasks)" if plan.tasks else " (defaults grow with its tasks)"
+    )
     return [
         *([("Setup", plain(plan.setup, "cyan"))] if plan.setup else []),
-        ("Commands", plain("\n".join(plan.commands) or "none", "cyan")),
-        ("Limits", plain(" · ".join(limits))),
+        ("Commands", plain("\n".join(commands) or "none", "cyan")),
+        ("Limits", plain(" · ".join(limits) + scaled)),
     ]
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 import click
@@ -13,7 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from gatewright import Change, LogEntry, Question, Status
-from gatewright.api.views import CheckResult, Review, Spent
+from gatewright.api.narration import gist
+from gatewright.api.views import Activity, CheckResult, Review, Spent
 from gatewright.cli.output import harmless
 
 MARKS = {
@@ -41,7 +42,11 @@ TITLES = {
     "landing-blocked": "Cannot land",
     "question": "An agent asks",
     "banned": "Banned harness",
+    "base-red": "The tests already fail",
+    "certification": "Something has changed under it",
+    "plan": "Trouble with the plan",
 }
+MOST_QUESTIONS = 5  # of a program's, in full
 Row = tuple[str, RenderableType]
 
 
@@ -99,25 +104,43 @@ def spending(status: Status) -> str:
     parts = [
         f"round {status.round + 1}{of('rounds', status.round + 1, '{:g}')}",
         f"{dollars(spent)}{of('usd', spent.usd, '${:,.2f}')}",
-        f"{spent.dispatches}{of('dispatches', spent.dispatches, '{:g}')} dispatches",
+        f"{spent.dispatches:,}{of('dispatches', spent.dispatches, '{:,.0f}')} dispatches",
         f"{spent.tokens:,} tokens",
     ]
-    return " · ".join(parts)
+    return " · ".join(parts[1:] if status.program else parts)  # the rounds that matter are each task's
+
+
+def one_line(*parts: tuple[str, str]) -> Text:
+    flat = [(" ".join(harmless(words).split("\n")), style) for words, style in parts]
+    return Text.assemble(*flat, no_wrap=True, overflow="ellipsis")
+
+
+def waiting_lines(status: Status) -> list[Text]:
+    """For a live display, where other work goes on."""
+    lines = [f"? {each.task or each.node} is waiting for you: {each.commands[0]}" for each in status.questions]
+    more = [f"? and {len(lines) - MOST_QUESTIONS:,} more: gatewright inbox"] * (len(lines) > MOST_QUESTIONS)
+    return [one_line((line, "yellow")) for line in (*lines[:MOST_QUESTIONS], *more)]
+
+
+def activity(each: Activity) -> str:
+    return f"{each.node} is {each.doing} ({duration(time.time() - each.started_at)})  {each.action}".rstrip()
 
 
 def log_line(entry: LogEntry) -> Text:
     when = time.strftime("%H:%M:%S", time.localtime(entry.at))
     who = f"{entry.node}{f' #{entry.step}' if entry.step else ''}: " if entry.node else ""
     style = "" if entry.tone == "note" else MARKS[entry.tone][1]
+    task = plain(f"[{entry.task}] " if entry.task else "", "magenta")
     return Text.assemble(
-        (f"{when}  ", "dim"), plain(who, "bold"), plain(entry.text.replace("\n", "\n" + " " * 12), style)
+        (f"{when}  ", "dim"), task, plain(who, "bold"), plain(entry.text.replace("\n", "\n" + " " * 12), style)
     )
 
 
-def progress_line(entry: LogEntry, width: int) -> Table:
+def progress_line(entry: LogEntry, width: int, task_width: int) -> Table:
     row = Table.grid(padding=(0, 1))
     mark, style = MARKS[entry.tone]
-    who = [plain(entry.node.ljust(width), "bold")] if entry.node else []
+    who = [plain(entry.task.ljust(task_width), "magenta")] if entry.task else []
+    who += [plain(entry.node.ljust(width), "bold")] if entry.node else []
     row.add_row(Text(mark, style), *who, plain(entry.text, style if entry.tone == "round" else ""))
     for column in row.columns[:-1]:
         column.no_wrap = True
@@ -156,7 +179,7 @@ def _review(review: Review) -> Text:
     return Text.assemble((f"{mark} ", style), plain("\n".join(filter(None, lines))))
 
 
-def _work(status: Status, change: Change) -> list[Row]:
+def work(status: Status, change: Change) -> list[Row]:
     warnings = [f"deletes the test {path}" for path in change.deleted_tests]
     warnings += [f"changes test configuration: {path}" for path in change.test_configuration]
     estimated = " (~ includes estimates)" if status.spent.estimated else ""
@@ -170,7 +193,7 @@ def _work(status: Status, change: Change) -> list[Row]:
     ]
 
 
-def _asking(status: Status, question: Question) -> Text:
+def asking(status: Status, question: Question) -> Text:
     message = plain(question.message)
     message.stylize("bold", 0, len(message.plain.partition("\n")[0]))
     if question.code == "gate" and status.lands_on_approval:
@@ -178,9 +201,17 @@ def _asking(status: Status, question: Question) -> Text:
     return message
 
 
+def title_of(question: Question) -> str:
+    return "Tasks cannot land" if question.code == "failed" and "skip" in question.options else TITLES[question.code]
+
+
 def question(status: Status, change: Change, question: Question, *, framed: bool) -> RenderableType:
-    title = plain(f"{TITLES.get(question.code, question.code)}: {status.name} at {question.candidate[:10]}", "bold")
-    body = Group(grid(_work(status, change)), Text(), _asking(status, question))
+    title = plain(f"{title_of(question)}: {status.name} at {question.candidate[:10]}", "bold")
+    about = [("Task", plain(status.task.title))] if status.task else []
+    left_out = [task.id for task in status.tasks if task.state in ("halted", "cancelled")]
+    if left_out and question.code == "gate":
+        about.append(("Without", plain(f"the tasks {', '.join(left_out)}", "yellow")))
+    body = Group(grid([*about, *work(status, change)]), Text(), asking(status, question))
     if framed:
         return Group(Text(), Panel(body, title=title, title_align="left", border_style="yellow"))
     return Group(Text(), title, body)
@@ -193,16 +224,35 @@ def commands(question: Question) -> Table:
     return table
 
 
+def _ways_on(status: Status) -> Iterator[RenderableType]:
+    shown = status.questions[:MOST_QUESTIONS] if status.program else status.questions
+    for each in shown:
+        if status.program and (each.task or len(shown) > 1):
+            yield Text.assemble(
+                plain(each.run, "bold"), plain(f"  {title_of(each)}. ", "yellow"), plain(gist(each.message))
+            )
+        yield commands(each)
+    if hidden := len(status.questions) - len(shown):
+        yield plain(f"There are {hidden:,} more: gatewright inbox", "dim")
+
+
 def outlook(status: Status) -> RenderableType:
     """How the run stands, and what the person can do about it."""
     name = status.name
-    if status.state == "waiting":
-        return Group(plain(f"Run {name} is waiting for you:"), *map(commands, status.questions))
+    if status.task and status.task.waits_for in ("program", "budget") and status.state in ("waiting", "paused"):
+        program = name.partition(".")[0]
+        command = f"  gatewright {'resume' if status.state == 'paused' else 'status'} {program}"
+        return Group(plain(f"Task {name} {status.task.doing}:", "yellow"), plain(command, "cyan"))
+    if status.state == "waiting" or (status.program and status.state == "running" and status.questions):
+        going = "is running, and meanwhile " if status.state == "running" else ""
+        return Group(
+            plain(f"Run {name} {going}is waiting for you{':' if status.questions else '.'}"), *_ways_on(status)
+        )
     unlanded = status.landed is None and status.candidate != status.base
     regressed = status.verified and status.verified.passed is False and status.candidate == status.verified.commit
     paused = f"is reopened and paused, since {status.target} fails. To mend it" if regressed else "is paused. To go on"
     words, command = {
-        "running": (f"Run {name} is running. To follow it:", f"log {name} -f"),
+        "running": (f"Run {name} is running. To follow it:", f"status {name}" if status.program else f"log {name} -f"),
         "paused": (f"Run {name} {paused}:", f"resume {name}"),
         "interrupted": (f"Run {name} is not running, and nothing is lost. To go on:", f"resume {name}"),
         "succeeded": (f"Succeeded. {status.reason}", f"land {name}" if unlanded else ""),
@@ -218,18 +268,19 @@ def outlook(status: Status) -> RenderableType:
 
 
 def status(status: Status, change: Change) -> RenderableType:
-    now = [
-        f"{each.node} is {each.doing} ({duration(time.time() - each.started_at)})  {each.action}"
-        for each in status.active
-    ]
+    now = [*map(activity, status.active)]
+    if status.task and status.task.waits_for not in (None, "person"):
+        now.append(f"It {status.task.doing}.")
+    queue = [("Queue", plain(f"number {status.task.place} to land"))] if status.task and status.task.place else []
     rows: list[Row] = [
         ("Run", Text.assemble(plain(status.name, "bold"), "  ", state(status))),
         ("Goal", plain(status.goal)),
         ("Work", plain(f"{status.candidate[:10]}, for {status.target}")),
-        *(("Now", plain(line.rstrip())) for line in now),
-        *_work(status, change),
+        *queue,
+        *(("Now", plain(line)) for line in now),
+        *work(status, change),
     ]
-    return Group(grid(rows), Text(), *(_asking(status, each) for each in status.questions), outlook(status))
+    return Group(grid(rows), Text(), *(asking(status, each) for each in status.questions), outlook(status))
 
 
 def page_diff(patch: bytes) -> None:

@@ -93,7 +93,7 @@ def demo(folder: Path | None, as_json: bool) -> None:
     )
     session.show_plan()
     if not session.interactive and (status := session.drive()).questions and status.questions[0].code == "gate":
-        session.show_question(status)
+        session.show_question(session.run, status, status.questions[0])
         session.say("There is no terminal to ask at, so the demo approves.")
         session.run.approve()
     code = session.go_on()

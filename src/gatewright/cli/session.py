@@ -10,13 +10,14 @@ from contextlib import contextmanager, nullcontext
 
 from rich.console import Group, RenderableType
 from rich.live import Live
-from rich.spinner import Spinner
 from rich.text import Text
 
-from gatewright import GatewrightError, Run, Status, room
-from gatewright.cli import plans, render
+from gatewright import GatewrightError, Question, Run, Status, room
+from gatewright.api.narration import SURVEYING
+from gatewright.cli import boards, plans, render
 from gatewright.cli.asking import ask
-from gatewright.cli.output import FAILED, complain, exit_code, harmless, print_json
+from gatewright.cli.output import FAILED, complain, exit_code, print_json
+from gatewright.cli.watching import Pace
 
 
 def at_terminal() -> bool:
@@ -28,17 +29,20 @@ def at_terminal() -> bool:
 
 
 class Session:
+    """`run` is the one that was named. If that is a task, it is its program that is driven and reported on."""
+
     def __init__(self, run: Run, *, as_json: bool = False) -> None:
         self.run = run
+        self._whole = run.program or run
         self.interactive = at_terminal() and not as_json
         self._as_json = as_json
         self._console = render.console(stderr=as_json)
-        self._position = max(entry.position for entry in run.log())
-        self._plan = run.plan()
-        self._width = max(
-            len("engine"), *(len(step.node) for step in self._plan.steps if step.kind in ("agent", "check")), 0
-        )
-        self._spinner = Spinner("dots", style="cyan")
+        self._position = self._whole.status().observation.position
+        self._plan = self._whole.plan()
+        steps = [*self._plan.steps, *(step for graph in self._plan.task_graphs for step in graph.steps)]
+        self._width = max(len("engine"), *(len(step.node) for step in steps if step.kind in ("agent", "check")), 0)
+        self._task_width = min(max((len(task.id) for task in self._plan.tasks), default=0), boards.WIDEST_ID)
+        self._pace = Pace()
         self._began = time.time()
 
     def say(self, words: str, style: str = "") -> None:
@@ -47,26 +51,36 @@ class Session:
     def show_plan(self) -> None:
         self._console.print(plans.summary(self._plan, self.run.name))
 
-    def show_question(self, status: Status) -> None:
-        framed = self._console.is_terminal
-        self._console.print(render.question(status, self.run.change(), status.questions[0], framed=framed))
+    def show_question(self, run: Run, status: Status, question: Question) -> None:
+        self._console.print(render.question(status, run.change(), question, framed=self._console.is_terminal))
+
+    def _ask(self, status: Status) -> bool:
+        """Whether anything was answered. A program's questions are all asked before it goes on, perhaps for hours."""
+        is_answered = False
+        for listed in status.questions if status.program else status.questions[:1]:
+            run = self._whole.task(listed.task) if listed.task else self._whole
+            now, own_id = run.status(), listed.id.rpartition("/")[2]
+            if question := next((each for each in now.questions if each.id == own_id), None):
+                self.show_question(run, now, question)
+                if not (self.interactive and at_terminal() and ask(self._console, run, question)):
+                    break
+            is_answered = True
+        return is_answered
 
     def go_on(self, *, detach: bool = False) -> int:
         """Returns the exit code."""
         if detach:
-            self.run.detach()
+            self._whole.detach()
             return self.leave()
-        while (status := self.drive()).state == "waiting":
-            self.show_question(status)
-            if not (self.interactive and at_terminal() and ask(self._console, self.run, status.questions[0])):
-                break
+        while (status := self.drive()).state == "waiting" and self._ask(status):
+            pass
         self._finish(status)
         return exit_code(status)
 
     def leave(self) -> int:
         """The command has done its part, and does not drive."""
         self._show_log()
-        self._finish(self.run.status())
+        self._finish(self._whole.status())
         return 0
 
     def drive(self) -> Status:
@@ -74,12 +88,13 @@ class Session:
 
         def watch() -> None:
             self._show_log()
-            if live.is_started:
-                live.update(self._now(self.run.status()), refresh=True)
+            if live.is_started and self._pace.begin():
+                live.update(self._now(self._whole.status()), refresh=True)
+                self._pace.end()
 
         with _stopped_by_signals() as stop, live if self._console.is_terminal else nullcontext():
             try:
-                status = self.run.drive(stop=stop, watch=watch)
+                status = self._whole.drive(stop=stop, watch=watch)
             except GatewrightError as error:
                 live.stop()
                 complain(error)
@@ -88,44 +103,41 @@ class Session:
                 if not room.is_full(error):
                     raise
                 live.stop()
-                complain(GatewrightError(*room.describe(error, f"go on with: gatewright resume {self.run.name}")))
+                complain(GatewrightError(*room.describe(error, f"go on with: gatewright resume {self._whole.name}")))
                 sys.exit(FAILED)
         self._show_log()
         return status
 
     def _finish(self, status: Status) -> None:
-        self._console.print(Group(Text(), render.outlook(status)))
+        tasks = [render.plain(f"Tasks: {boards.tally(status.tasks)}")] if status.tasks else []
+        self._console.print(Group(Text(), *tasks, render.outlook(status)))
         if status.reason:
             self.say(render.spending(status), "dim")
         if self._as_json:
             print_json(status)
 
     def _show_log(self) -> None:
-        for entry in self.run.log(self._position):
+        for entry in self._whole.log(self._position):
             self._position = entry.position
-            if entry.type == "ended":
+            if entry.type == "ended" and not entry.task:
                 continue  # the last word says more
             if not self._console.is_terminal:
                 self._console.print(render.log_line(entry))
-            elif entry.tone != "start":
-                self._console.print(render.progress_line(entry, self._width))
+            elif entry.tone != "start" or (entry.task and entry.type == "asked"):
+                self._console.print(render.progress_line(entry, self._width, self._task_width))
 
     def _now(self, status: Status) -> RenderableType:
-        def line(*parts: tuple[str, str]) -> Text:
-            flat = [(" ".join(harmless(words).split("\n")), style) for words, style in parts]
-            return Text.assemble(*flat, no_wrap=True, overflow="ellipsis")
-
-        now = time.time()
-        frame = str(self._spinner.render(now))
-        lines = []
-        for each in status.active:
+        now, frame, line = time.time(), self._pace.frame, render.one_line
+        lines: list[RenderableType] = []
+        if status.tasks:
+            # Half of the screen is left for the story above it.
+            lines += [Text(), boards.board(status, max(self._console.height // 2 - 3, 3), frame)]
+        for each in (each for each in status.active if not (each.task or each.doing == SURVEYING)):
             elapsed = f"  {render.duration(now - each.started_at)}"
             who = f" {each.node.ljust(self._width)} "
             lines += [line((frame, "cyan"), (who, "bold"), (each.doing, ""), (elapsed, "dim"))]
             lines += [line((" " * (len(who) + 1) + each.action, "dim"))]
-        lines += [
-            line((f"? {each.node} is waiting for you: {each.commands[0]}", "yellow")) for each in status.questions
-        ]
+        lines += render.waiting_lines(status)
         return Group(*lines, line((f"{render.spending(status)} · {render.duration(now - self._began)}", "dim")))
 
 

@@ -68,7 +68,7 @@ def verify(name: str, as_json: bool) -> None:
     from gatewright.cli import accounts, render
 
     run = next((run for run in gatewright.runs(on_unreadable=complain) if run.name.lower() == name.lower()), None)
-    status = _check_again(run, as_json) if run else None
+    status = None if not run else run.status() if run.program else _check_again(run, as_json)
     receipt = run.check_receipt() if run else gatewright.check_receipt(name)
     holds = status is None or status.verified is None or (status.state == "succeeded" and status.verified.passed)
     passed = bool(holds and not receipt.problems)

@@ -1,9 +1,10 @@
 """All that supervision knows of a run at one position of its journal. `status --json` prints it as it is.
 
-It holds only values, so later events cannot change it, and every "when" in it is a position. `task` is for programs.
+It holds only values, so later events cannot change it, and every "when" in it is a position. A program's also
+has the entries of its open tasks, each with its `task`, and with positions in that task's journal.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -13,6 +14,8 @@ from gatewright.core import evidence, limits
 from gatewright.core.decide import facts_at, proposals
 from gatewright.core.facts import facts_of
 from gatewright.core.jobs import Abandoned, RunAgent, Worked, is_dispatch
+from gatewright.core.program import phases, waits
+from gatewright.core.program.board import Board
 from gatewright.core.state import Asking, State, Step
 from gatewright.core.tables import Facts, conductor
 
@@ -107,13 +110,13 @@ class Observation(Value, frozen=True, kw_only=True):
     grants: Grants
 
 
-def observe(state: State) -> Observation:
-    shape, candidate = state.shape, state.candidate
-    writing = [step for step in state.running.values() if isinstance(step.job, RunAgent) and shape.edits(step.node)]
+def observe(state: State, tasks: Sequence[State] = (), program: State | None = None) -> Observation:
+    """For a program, give the runs of its open tasks. For a task, give its program."""
+    shape, candidate, runs = state.shape, state.candidate, (state, *tasks)
     return Observation(
         position=state.position,
         candidate=candidate.commit,
-        facts=_facts(state),
+        facts=_in_a_program(state, program, _facts(state)),
         verification=evidence.verification(state, candidate),
         last_change=state.changed_at,
         declines=tuple(
@@ -125,16 +128,13 @@ def observe(state: State) -> Observation:
             Estimate(role=node.role_name, node=node.id, usd=limits.estimate(state, node))
             for node in shape.workers.values()
         ),
-        ledger=tuple(_entry(state, step) for step in state.steps.values() if is_dispatch(step.job)),
+        ledger=tuple(_entry(run, step) for run in runs for step in run.steps.values() if is_dispatch(step.job)),
         spent_usd=state.spent["usd"],
-        idle=tuple(_counts(state, "idle")),
-        bounces=tuple(_counts(state, "malformed")),
+        idle=tuple(count for run in runs for count in _counts(run, "idle")),
+        bounces=tuple(count for run in runs for count in _counts(run, "malformed")),
         artifacts=tuple(_artifact(state, name) for name in state.reports | state.lacking),
         escalations=tuple(_escalation(state, asking) for asking in state.asked.values()),
-        in_flight=tuple(
-            Surface(node=step.label, paths=tuple(shape.turf(step.node) or state.spec.allow or ["*"]))
-            for step in writing
-        ),
+        in_flight=tuple(surface for run in runs for surface in _surfaces(run)),
         grants=Grants(repairs=state.repairs, allow=tuple(state.granted)),
     )
 
@@ -149,12 +149,49 @@ def _facts(state: State) -> Facts:
     return replace(facts, other_work=facts.other_work or any(conductor(f).label == "DISPATCH" for _, f in others))
 
 
+def _in_a_program(state: State, program: State | None, facts: Facts) -> Facts:
+    """A program's work is its tasks', and what holds a task up may be its program."""
+    if state.board and not (state.ending or state.stopping) and (state.board.node, 0) in state.visits:
+        return _of_the_tasks(state, state.board, facts)
+    if not (program and program.board and state.spec.member) or state.ending:
+        return facts
+    hold = waits.hold_on(program, program.board, program.board.card(state.spec.member.task))
+    if not hold or hold.cause == "person":
+        return facts
+    if program.paused:
+        return replace(facts, hold=True, other_work=False)
+    if hold.cause in ("budget", "program"):
+        return replace(facts, permit="missing", other_work=False)
+    return replace(facts, collision=True, other_work=False)
+
+
+def _of_the_tasks(state: State, board: Board, facts: Facts) -> Facts:
+    work = "unproven" if board.unfinished and facts.work == "proven" else facts.work
+    if phases.needs_a_person(state, board) and not state.is_busy:
+        return replace(facts, work=work, permit="missing", collision=False, other_work=False)
+    if board.leases or board.ready:
+        return replace(facts, work=work, collision=False, other_work=not state.paused)
+    return replace(facts, work=work, hold=facts.hold or bool(board.open))  # all that are open are paused
+
+
+def _task(state: State) -> str | None:
+    return state.spec.member.task if state.spec.member else None
+
+
+def _surfaces(state: State) -> Iterator[Surface]:
+    for step in state.running.values():
+        if isinstance(step.job, RunAgent) and state.shape.edits(step.node):
+            paths = state.shape.turf(step.node) or state.spec.allow or ["*"]
+            yield Surface(node=step.label, task=_task(state), paths=tuple(paths))
+
+
 def _entry(state: State, step: Step) -> Entry:
     agent = state.shape.agents.get(step.node)
     return Entry(
         step=step.id,
         node=step.label,
         role=agent.role_name if agent else "check",
+        task=_task(state),
         round=step.round,
         harness=step.job.harness if isinstance(step.job, RunAgent) else None,
         model=step.model,
@@ -182,7 +219,7 @@ def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count
         if cause == "idle" and visit.step and visit.step.reply and visit.step.reply.ending == "finished":
             count = count + 1 if evidence.is_idle(state, visit) and not (visit.retry or visit.settled) else 0
         if count:
-            yield Count(role=state.shape.agents[visit.node].role_name, node=visit.node, count=count)
+            yield Count(role=state.shape.agents[visit.node].role_name, node=visit.node, task=_task(state), count=count)
 
 
 def _artifact(state: State, name: str) -> Artifact:

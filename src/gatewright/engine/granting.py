@@ -8,6 +8,7 @@ from gatewright.core.config import Config
 from gatewright.core.events import Event, Granted
 from gatewright.core.state import State
 from gatewright.engine.choice import require_harness
+from gatewright.engine.task_graphs import task_graphs
 from gatewright.errors import GatewrightError
 from gatewright.repo.repository import Repository
 
@@ -18,8 +19,10 @@ def grant(
     if repairs is None and not (allow or replacements):
         raise GatewrightError("Nothing is granted.", "Give --repairs, --allow GLOB or --replace OLD=NEW.")
     config = state.spec.config
+    graphs = [(state.shape, config), *((each.shape, each.config) for each in task_graphs(repo, state, config))]
+    used = {settings.harness_of(node) for shape, settings in graphs for node in shape.workers.values()}
     for old, new in replacements.items():
-        _require_used(config, {config.harness_of(node) for node in state.shape.workers.values()}, old)
+        _require_used(config, used, old)
         if new in replacements or config.is_banned(new):
             raise GatewrightError(f"The harness {new} cannot be both banned and a replacement.", "Name another.")
         require_harness(config, new, repo.root)
