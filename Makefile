@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-sandbox test-install test-harnesses test-libraries test-beads simulate bench lock
+.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-beads simulate bench lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -20,6 +20,9 @@ lint: .venv/.installed
 
 test-crashes: .venv/.installed
 	$(PYTEST) -m crashes -raP
+
+test-programs: .venv/.installed
+	$(PYTEST) -m programs
 
 test-sandbox: .venv/.installed
 	$(PYTEST) -m sandbox
@@ -38,7 +41,7 @@ test-beads: .venv/.installed .tools/beads/bin/bd
 	$(BIN)/pytest -m beads tests/trackers
 
 simulate: .venv/.installed
-	$(BIN)/python -m tests.simulation --runs 10000
+	$(BIN)/python -m tests.simulation --runs 10000 --programs 1000
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/validate.py

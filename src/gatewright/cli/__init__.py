@@ -2,6 +2,7 @@
 
 from gatewright.cli import (
     deciding,
+    decisions,
     doctoring,
     drawing,
     exporting,
@@ -27,7 +28,7 @@ main = Gatewright(
             deciding.cancel,
             deciding.land,
         ],
-        "Look back": [supervising.why, looking.log, looking.cost, exporting.export],
+        "Look back": [supervising.why, looking.log, looking.cost, decisions.decisions, exporting.export],
         "After landing": [supervising.verify, supervising.reopen],
         "Graphs": [graphs.validate, drawing.draw, graphs.patterns],
         "Judge": [judging.judge],

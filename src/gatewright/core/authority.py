@@ -127,7 +127,9 @@ def edited(state: State, event: ev.Edited) -> None:
     visit = state.visits[event.node, event.copy]
     if question := state.question_at(visit):
         del state.questions[question.id]
-    visits.advance(state, visit, event.candidate)
+    dossier = visits.advance(state, visit, event.candidate)
+    if state.shape.mends(event.node):
+        dossier.writer = dossier.writer or event.node  # it may never have run
     visits.produced(state, before)
     visit.begun, visit.authorised, visit.step, visit.objection = True, False, None, None
     visit.settled = event.settles

@@ -112,9 +112,7 @@ def reopen(state: State, by: str, note: str, tip: Candidate) -> list[ev.Event]:
         _require_open(state)
         remedy = f"Send your note with: gatewright {_way_to_note(state)} {name} -m TEXT"
         raise GatewrightError(f"Run {name} has not ended, so there is nothing to reopen.", remedy)
-    if (member := state.spec.member) and state.ending.outcome == "succeeded" and state.land:
-        remedy = f"Add a task to its source, or send the whole back with `reject` or `reopen` for {member.program}."
-        raise GatewrightError(f"Task {member.task} is finished, and others may have built on it.", remedy)
+    _require_unfinished_task(state)
     if state.ending.outcome != "cancelled" and not to_send_back(state, state.left_off, state.ending):
         raise GatewrightError(f"No step of run {name} has made work that could go back to it.", START_ANOTHER)
     return [ev.ReopenRequested(by, note, tip if state.landed else None)]
@@ -159,12 +157,13 @@ def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
     name = state.spec.name
     if state.landed or state.stopping or (state.ending and state.ending.outcome == "cancelled"):
         _require_open(state)
+    _require_unfinished_task(state)
     if state.board and state.board.unfinished:
         remedy = f"Edit one of its tasks: gatewright edit {name}.TASK"
         raise GatewrightError(f"The tasks of {name} have not all landed, so its branch is theirs.", remedy)
-    if state.running:
+    if state.running or state.is_on_unlanded_work:
         remedy = f"Let it come to rest first: gatewright pause {name}, then gatewright status {name}"
-        raise GatewrightError(f"Run {name} is in the middle of a step.", remedy)
+        raise GatewrightError(f"Run {name} is in the middle of {'a step' if state.running else 'the queue'}.", remedy)
     if opened_at != state.candidate.commit:
         remedy = f"Copy what you want to keep, then: gatewright edit {name} --discard"
         raise GatewrightError(f"Run {name} has moved on since it was opened for editing.", remedy)
@@ -191,7 +190,7 @@ def edit(state: State, candidate: Candidate, reports: tuple[str, ...]) -> list[e
 
 def land(state: State, by: str) -> list[ev.Event]:
     name = state.spec.name
-    if state.landed:
+    if state.landed or _is_finished_task(state):
         return []
     if state.ending and state.ending.outcome == "succeeded":
         return [ev.LandRequested(by)]
@@ -215,6 +214,17 @@ def _require_open(state: State) -> None:
         raise GatewrightError(
             f"Run {name} has landed, and {what}.", f"If that was cut short: gatewright {command} {name}"
         )
+
+
+def _is_finished_task(state: State) -> bool:
+    has_succeeded = state.ending is not None and state.ending.outcome == "succeeded"
+    return bool(state.spec.member and has_succeeded and (state.landed or state.candidate.is_empty))
+
+
+def _require_unfinished_task(state: State) -> None:
+    if (member := state.spec.member) and _is_finished_task(state):
+        remedy = f"Add a task to its source, or send the whole back with `reject` or `reopen` for {member.program}."
+        raise GatewrightError(f"Task {member.task} is finished, and others may have built on it.", remedy)
 
 
 def _look(state: State) -> str:

@@ -268,6 +268,16 @@ class SettingUp(Tagged, frozen=True, tag="setting-up"):
     step: int
 
 
+class Prepared(Tagged, frozen=True, tag="prepared"):
+    """The workspace of a task's agent is ready and its prompt is written, so it is about to be launched."""
+
+    step: int
+    path: str
+    branch: str
+    commit: str  # the candidate, or its stand-in if files are hidden from the agent
+    seconds: float  # that the agent may take
+
+
 class Elapsed(Tagged, frozen=True, tag="elapsed"):
     """Time in which steps were running. The core has no other clock."""
 
@@ -379,11 +389,21 @@ class Granted(Tagged, frozen=True, tag="granted"):
     )  # each of these harnesses is banned, in favour of the other
 
 
+Command = Literal["pause", "resume", "cancel"]
+
+
+class Refused(Tagged, frozen=True, tag="refused"):
+    """A program was given a command that its state does not allow. Nothing follows from it."""
+
+    command: Command
+    reason: str
+
+
 Decision = (
     Routed | Repeated | StepStarted | Asked | Withdrawn | Ended | Stopping | Reopened | RepairAdded | Leased | Queued
 )
 Word = Reported | Placed | Told | Retasked | Revived
-Report = SettingUp | Metered | Measured | Conversing | Replied | StepFinished
+Report = SettingUp | Prepared | Metered | Measured | Conversing | Replied | StepFinished
 Act = (
     Answered
     | LimitsSet
@@ -400,4 +420,4 @@ Act = (
     | ReopenRequested
     | Granted
 )
-Event = RunStarted | Decision | Word | Report | Elapsed | Attached | Nudged | Act
+Event = RunStarted | Decision | Word | Report | Elapsed | Attached | Nudged | Act | Refused

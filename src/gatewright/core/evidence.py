@@ -6,6 +6,7 @@ from typing import Literal
 
 from gatewright.core.events import Feedback
 from gatewright.core.jobs import Candidate, Checked, RunCheck, Worked
+from gatewright.core.program import teams
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Gate
 from gatewright.graph.shape import Check
@@ -77,7 +78,7 @@ def malformation(state: State, step: Step) -> str:
     assert isinstance(step.outcome, Worked)
     node, reply = state.shape.agents[step.node], step.outcome.reply
     verdicts = state.shape.verdicts(node)
-    problems = []
+    problems = [teams.malformation(state, step)]
     if state.shape.needs_verdict(node) and reply.verdict not in verdicts:
         given = (
             f"The verdict {reply.verdict!r} is not allowed." if reply.verdict else "There was no structured verdict."
@@ -91,6 +92,8 @@ def malformation(state: State, step: Step) -> str:
     for name, sections in step.outcome.lacking.items():
         if sections:
             problems.append(f"{name} lacks these headings: {', '.join(sections)}.")
+    if step.outcome.plan_faults:
+        problems.append(f"The plan in {state.shape.plan} cannot be used.\n{step.outcome.plan_faults}")
     return " ".join(filter(None, problems))
 
 

@@ -34,8 +34,10 @@ def apply(state: State, event: ev.Event) -> None:
         case ev.Reopened():
             authority.reopened(state, state.visits[state.landings[-1].node, 0])
             state.paused = True
-        case ev.SettingUp():
+        case ev.SettingUp() | ev.Refused():
             pass
+        case ev.Prepared():
+            state.launches += 1
         case ev.Elapsed(seconds):
             ledger.pass_time(state, seconds)
         case ev.Metered(step, usage):
@@ -83,6 +85,8 @@ def apply(state: State, event: ev.Event) -> None:
             assert state.board
         case _:
             assert_never(event)
+    if (state.paused or state.stopping) and not state.running and state.is_on_unlanded_work:
+        visits.unbuild(state)  # so that it can be edited, or reopened
     if state.board:
         bookkeeping.apply(state, state.board, event)
 
@@ -90,13 +94,13 @@ def apply(state: State, event: ev.Event) -> None:
 def _of_a_task(state: State, event: ev.Queued | ev.Placed | ev.Told | ev.Retasked | ev.Revived) -> None:
     match event:
         case ev.Queued(candidate):
-            state.queued, state.landing_begun = candidate, True
+            state.queued, state.landing_begun, state.was_speculative = candidate, True, False
         case ev.Placed(berth):
             assert state.queued
             (visit,) = state.visits.values()
             if berth and berth.onto != visit.candidate.base and not state.running:
-                visit.heads, visit.step, state.latest, state.rebases = [state.queued], None, state.queued, 0
-            state.berth = berth
+                visits.unbuild(state)
+            state.berth, state.was_speculative = berth, berth.speculative if berth else state.was_speculative
         case ev.Told():
             state.told += 1
         case ev.Retasked(goal, paths):
@@ -105,6 +109,9 @@ def _of_a_task(state: State, event: ev.Queued | ev.Placed | ev.Told | ev.Retaske
             state.unheard = True
             for question in state.questions.values():
                 state.visits[question.node, question.copy].retry = True
+            for visit in state.visits.values():
+                if state.shape.mends(visit.node):
+                    visit.step = None  # what its writer last said or asked was about the old goal
         case ev.Revived():
             state.ending, state.visits, state.replan = None, state.left_off, ""
 

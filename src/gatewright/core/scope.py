@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from gatewright.core.events import Spec
 from gatewright.errors import GatewrightError
@@ -73,6 +74,11 @@ def matches_any(pattern: str, paths: Iterable[str]) -> bool:
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    return _matcher(tuple(patterns))
+
+
+@lru_cache(maxsize=1024)
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
     lines = ["*" if pattern in (".", "./") else re.sub(r"^\./", "/", pattern) for pattern in patterns]

@@ -247,8 +247,10 @@ class State:
 
         # If it is a task
         self.told = 0
+        self.launches = 0
         self.queued: Candidate | None = None  # as it joined the queue. Each place there is built from this
         self.berth: Berth | None = None
+        self.was_speculative = False  # its latest place, even if it has lost that since
         self.contested: tuple[str, ...] = ()
         self.replan = ""
 
@@ -259,6 +261,14 @@ class State:
     @property
     def is_busy(self) -> bool:
         return bool(self.running or (self.board and self.board.tab.steps))
+
+    @property
+    def is_on_unlanded_work(self) -> bool:
+        """Whether it has been built on tasks ahead of it in the queue, whose faults are not its builder's to mend."""
+        if not (self.queued and self.was_speculative):
+            return False
+        (visit,) = self.visits.values()
+        return self.shape.is_success(visit.node) and visit.candidate.base != self.queued.base
 
     @property
     def candidate(self) -> Candidate:

@@ -10,6 +10,8 @@ from gatewright.graph.document import Gate, StopNode
 
 
 def route(state: State, event: Routed) -> None:
+    if state.is_on_unlanded_work:
+        unbuild(state)
     candidate = state.latest
     if event.source:
         source = state.visits[event.source, event.copy]
@@ -31,6 +33,13 @@ def route(state: State, event: Routed) -> None:
         if event.why == "sent-back" and not event.rounds:
             state.sent_back[arrival.node, arrival.copy] += 1
         arrive(state, arrival, candidate)
+
+
+def unbuild(state: State) -> None:
+    """A task's work is again as it was when it joined the queue."""
+    assert state.queued
+    (visit,) = state.visits.values()
+    visit.heads, visit.step, state.latest, state.rebases = [state.queued], None, state.queued, 0
 
 
 def _lead(state: State, loop: str, then: str | None) -> None:

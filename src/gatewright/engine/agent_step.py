@@ -10,14 +10,15 @@ from gatewright.agents.process import Launch
 from gatewright.agents.prompt import MOVED, write_prompt
 from gatewright.agents.request import Request
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import Conversing, Metered, Replied, StepFinished
+from gatewright.core.events import Conversing, Metered, Prepared, Replied, StepFinished
 from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
 from gatewright.core.reply import Reply
 from gatewright.core.state import Step
-from gatewright.engine import candidates, exhibits, hiding, holds, preparation, reports, requests, secrecy
+from gatewright.engine import candidates, exhibits, hiding, holds, plans, preparation, reports, requests, secrecy
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
+from gatewright.repo.lender import BRANCH
 from gatewright.repo.workspace import Workspace
 
 
@@ -44,6 +45,9 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         request = _request(order, job, briefing, workspace, seen)
         if order.stop.is_set():
             raise preparation.Stopped
+        if spec.member:
+            (path,) = candidates.printable([str(workspace.path.resolve())])
+            order.record(Prepared(order.step, path, BRANCH, seen.commit, order.timeout))
         workspace.claim(order.owner)
         try:
             reply = _converse(order, job, harness, request, launch)
@@ -97,7 +101,7 @@ def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspa
         [*(report.name for report in briefing.own_reports), *reports.exhibited(order)], files
     ):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
-    prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace, seen))
+    prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace, seen), order.helpers)
     prompt = prompt.encode(errors="backslashreplace").decode()
     (order.folder / "prompt.md").write_text(order.scrubber.mask(prompt), encoding="utf-8")
     return requests.request(order, job, briefing, prompt, workspace.out)
@@ -125,4 +129,6 @@ def _collect(order: Order, workspace: Workspace, reply: Reply) -> Worked:
     else:
         candidate, discarded = None, candidates.printable(path for path in workspace.changed() if path not in written)
     lacking = reports.validate(order, reply.verdict, candidate or order.candidate)
-    return Worked(reply, candidate, written, reports.digest(order), discarded[:100], lacking)
+    return Worked(
+        reply, candidate, written, reports.digest(order), discarded[:100], lacking, *plans.examine(order, written)
+    )

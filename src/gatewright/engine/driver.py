@@ -70,6 +70,7 @@ class Driver:
         self._family = family
         self._stop = stop
         self._workers: dict[tuple[Task, int], Worker] = {}
+        self._chores: list[Callable[[], None]] = []
         self._errors: list[BaseException] = []
         self._wake = threading.Event()
         self._ticked: dict[Task, float] = {}
@@ -93,14 +94,16 @@ class Driver:
             for worker in self._workers.values():
                 worker.order.stop.set()
             for worker in self._workers.values():
-                worker.thread.join()
+                if worker.thread.is_alive():
+                    worker.thread.join()
 
     # Taking over
 
     def _recover(self) -> None:
         family = self._family
         with family.head.reading() as head:
-            tasks = self._take_over() if head.board and not head.ending else []
+            has_a_part = head.is_busy or not self._stop.is_set()  # settling leaves a program that is at rest as it is
+            tasks = self._take_over() if head.board and not head.ending and has_a_part else []
             orphans = [
                 (self._order(task, step, partial(self._append, task)), step)
                 for task in (None, *tasks)
@@ -140,32 +143,40 @@ class Driver:
     # Going on
 
     def _advance(self) -> None:
-        family = self._family
-        with family.head.reading() as head:
-            if self._errors:
-                raise self._errors[0]
-            if self._engine and head.board and head.board.engines != self._engine:
-                raise Superseded(family.name)
-            states = {task: family.state(task) for task in (None, *(task for task, _ in self._workers))}
-            for task, step in [key for key in self._workers if key[1] not in states[key[0]].running]:
-                self._workers.pop((task, step)).thread.join()  # so that the next step finds its workspace free
-            self._interrupt(head)
-            for task, state in states.items():
-                uncounted = time.monotonic() - self._ticked.get(task, 0)
-                if state.is_busy and uncounted > min(TICK_SECONDS, limits.seconds_left(state)):
-                    self._record(task, None, None)
-                self._show_candidate(task, state)
-            if self._stop.is_set():
-                return
-            if self._workers and self._lookout.sees_a_change():
-                family.head.record(lambda _: [Nudged()])
-            if family.next_move():
-                self._decide()
+        """Git is slow, and every step needs the journal, so chores are done only after letting go of it."""
+        family, is_up_to_date = self._family, False
+        while not is_up_to_date:
+            with family.head.reading() as head:
+                self._observe(head)
+                is_up_to_date = not self._chores
+                if is_up_to_date and not self._stop.is_set():
+                    if self._workers and self._lookout.sees_a_change():
+                        family.head.record(lambda _: [Nudged()])
+                    if family.next_move():
+                        self._decide()
+            while self._chores:
+                self._chores.pop(0)()
+
+    def _observe(self, head: State) -> None:
+        if self._errors:
+            raise self._errors[0]
+        if self._engine and head.board and head.board.engines != self._engine:
+            raise Superseded(self._family.name)
+        states = {task: self._family.state(task) for task in (None, *(task for task, _ in self._workers))}
+        for task, step in [key for key in self._workers if key[1] not in states[key[0]].running]:
+            self._chores.append(self._workers.pop((task, step)).thread.join)  # so that the next finds its workspace free
+        self._interrupt(head)
+        for task, state in states.items():
+            uncounted = time.monotonic() - self._ticked.get(task, 0)
+            if state.is_busy and uncounted > min(TICK_SECONDS, limits.seconds_left(state)):
+                self._record(task, None, None)
+            self._show_candidate(task, state)
 
     def _decide(self) -> None:
         family = self._family
-        touched: dict[Task, None] = {}
+        touched: dict[Task, None] = {None: None}
         with family.writing() as head:
+            self._tick(None)  # now, since starting over between a task's step and its report would lose the report
             moves = relay.moves(head, family.find)
             while move := next(moves, None):
                 task, event = move
@@ -193,7 +204,7 @@ class Driver:
         name = f"step {step.id}{f' of {task}' if task else ''}"
         thread = threading.Thread(target=self._work, args=(order, step.job, briefing), name=name)
         self._workers[task, step.id] = Worker(order, thread)
-        thread.start()
+        self._chores.append(thread.start)
 
     def _order(self, task: Task, step: Step, record: Record) -> Order:
         state, program = self._family.state(task), self._family.state(None) if task else None
@@ -242,7 +253,7 @@ class Driver:
         """The run's branch follows the journal. A landed run's may have been cleaned away."""
         if state.candidate.commit != self._shown.get(task) and not state.landed:
             self._shown[task] = state.candidate.commit
-            self._site.repo.keep(state.spec.name, state.candidate.commit)
+            self._chores.append(partial(self._site.repo.keep, state.spec.name, state.candidate.commit))
 
     def _show_actions(self) -> None:
         for worker in self._workers.values():

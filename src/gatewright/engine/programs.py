@@ -28,6 +28,8 @@ def runs_tasks(options: Options) -> bool:
 def prepare(repo: Repository, options: Options, config: Config, base: str) -> tuple[Spec, Attached]:
     source, backlog = _outside_source(repo, options)
     is_whole = runs_tasks(options)
+    if is_whole and options.profile:
+        raise GatewrightError("--profile and --graph both say how the whole is to run.", "Give one of them.")
     task_graph = None if is_whole or not options.graph else str(find_graph(options.graph, options.cwd).absolute())
     slots = {} if is_whole else dict(options.slots)
     # Every task's graph first, since that settles the test command and the harness.
@@ -51,6 +53,7 @@ def prepare(repo: Repository, options: Options, config: Config, base: str) -> tu
     warnings = [*spec.warnings, *(text for text in any_task.warnings if "uncommitted" not in text)]
     if source and source.kind == "beads-file" and repo.read(base, beads.FILE) is None:
         warnings.append(f"{beads.FILE} is not committed, so no task will be closed in it.")
+        source = replace(source, is_committed=False)
     source = source or spec.source
     spec = replace(spec, source=source, task_graph=task_graph, slots=slots, warnings=tuple(dict.fromkeys(warnings)))
     backlog = backlog or (sources.read(source, repo.root, spec.goal) if source.kind == "goal" else None)

@@ -34,3 +34,4 @@ class Source(Record, frozen=True):
 
     kind: Literal["plan", "bd", "beads-file", "report", "goal"]
     name: str = ""  # the file's absolute path, the epic's id, or the report's name
+    is_committed: bool = True  # a Beads file that is not can have no task closed in it

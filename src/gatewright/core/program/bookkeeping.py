@@ -25,7 +25,7 @@ def apply(state: State, board: Board, event: ev.Event) -> None:
         case ev.Attached(attachment, revision):
             board.attachment = attachment
             if revision:
-                _revise(board, revision)
+                _revise(state, board, revision)
         case ev.Nudged(takes_over):
             board.stale = True
             if takes_over:
@@ -41,10 +41,10 @@ def apply(state: State, board: Board, event: ev.Event) -> None:
         case ev.Reported(task, _, standing):
             _reported(state, board, board.card(task), standing)
         case ev.Routed():
-            _routed(board, event)
-        case ev.Stopping():
+            _routed(state, board, event)
+        case ev.Stopping() | ev.Ended():
             board.wound_up = False
-            _tell(board, ev.Stopping(ev.Ended("cancelled", f"Its program, {state.spec.name}, has ended.")), board.open)
+            _dismiss(state, board, board.open)
         case ev.ReopenRequested():
             board.stale = True
             _revive(board)
@@ -72,11 +72,14 @@ def apply(state: State, board: Board, event: ev.Event) -> None:
         state.unheard &= not board.open
 
 
-def _routed(board: Board, event: ev.Routed) -> None:
+def _routed(state: State, board: Board, event: ev.Routed) -> None:
     if event.source == board.node:
         board.replans.clear()
     if any(arrival.node == board.node for arrival in event.arrivals):
         board.stale = True
+        # Work that is sent back from the planner has not passed the plan's gate.
+        if event.why in ("edge", "stop") and event.source in state.shape.planning:
+            board.plan = state.reports.get(state.shape.plan or "")
 
 
 def _tell(board: Board, order: ev.Event, tasks: Iterable[str]) -> None:
@@ -84,6 +87,12 @@ def _tell(board: Board, order: ev.Event, tasks: Iterable[str]) -> None:
         board.card(task).orders.append(order)
         if board.card(task).standing:
             board.untold[task] = None
+
+
+def _dismiss(state: State, board: Board, tasks: Iterable[str]) -> None:
+    for task in tasks:
+        reason = f"Its program, {state.spec.name}, has ended." if task in board.cards else "It was taken out of the plan."
+        _tell(board, ev.Stopping(ev.Ended("cancelled", reason)), [task])
 
 
 def _revive(board: Board, tasks: list[str] | None = None) -> None:
@@ -121,7 +130,7 @@ def _surveyed(state: State, board: Board, visit: Visit, job: jobs.Survey, outcom
     board.troubles, board.found, board.head = outcome.troubles, outcome.found, outcome.head
     board.wound_up = job.winds_up
     if outcome.revision:
-        _revise(board, outcome.revision)
+        _revise(state, board, outcome.revision)
     if outcome.candidate:
         visits.advance(state, visit, outcome.candidate)
     if job.catch_up and state.shape.test:
@@ -137,7 +146,7 @@ def _new_card(board: Board, task: Task, *, is_repair: bool = False) -> Card:
     return Card(task, is_repair=is_repair, orders=list(board.orders))
 
 
-def _revise(board: Board, revision: Revision) -> None:
+def _revise(state: State, board: Board, revision: Revision) -> None:
     board.digest, board.refusals = revision.digest, revision.refusals
     if not revision.digest:
         return
@@ -154,7 +163,7 @@ def _revise(board: Board, revision: Revision) -> None:
     for name in revision.removed:
         if (card := board.cards.pop(name)).standing:
             board.dropped[name] = card
-            _tell(board, ev.Stopping(ev.Ended("cancelled", "It was taken out of the plan.")), [name])
+            _dismiss(state, board, [name])
     if revision.tasks or revision.removed:
         _revive(board, [name for name, card in board.cards.items() if card.standing and card.standing.replan])
     _index(board)
@@ -208,13 +217,16 @@ def _reported(state: State, board: Board, card: Card, standing: Standing) -> Non
     board.helper_depth = max(board.helper_depth, standing.helper_depth)
     # A landing that came to nothing may mean that somebody else has moved the branch.
     board.stale |= before.tab.landing > standing.tab.landing
-    _mark(board.untold, task, standing.told < len(card.orders) or standing.stage == "stopping")
+    is_ending = standing.stage == "stopping" or standing.has_yet_to_end
+    _mark(board.untold, task, standing.told < len(card.orders) or is_ending)
     _mark(board.queue, task, standing.ticket is not None)
     _mark(board.open, task, standing.stage not in (*FINISHED, *FAILED))
     if standing.replan and not before.replan:
         board.replans.append(ev.Feedback(f"Task {task} needs a new plan", standing.replan))
     if standing.stage == before.stage:
         return
+    if before.stage in FAILED and task in board.open and (state.stopping or state.ending or task in board.dropped):
+        _dismiss(state, board, [task])  # a person has reopened it, and nothing would ever lease it
     if standing.stage in AT_REST:
         board.leases.pop(task, None)
     if standing.stage in FINISHED:
@@ -238,6 +250,7 @@ def _finished(state: State, board: Board, card: Card, standing: Standing) -> Non
         visit = state.visits[board.node, 0]
         tip = jobs.Candidate(standing.landed, standing.tree, visit.candidate.base, visit.candidate.base_tree)
         before = visit.candidate
+        tip = replace(tip, conflicts=() if card.is_repair else before.conflicts)
         visits.advance(state, visit, tip).writer = board.node
         visits.produced(state, before)
         board.series.append(standing.landed)

@@ -58,7 +58,8 @@ def used_up(state: State, board: Board, want: Want) -> Bound | None:
     return None
 
 
-def has_room(state: State, board: Board, task: str, want: Want) -> bool:
+def lacks(state: State, board: Board, task: str, want: Want) -> str | None:
+    """The limit or setting that has no room for the step until another has finished."""
     tab, found = board.tab, bounds(state, board)
 
     def fits(key: str, more: int) -> bool:
@@ -66,15 +67,16 @@ def has_room(state: State, board: Board, task: str, want: Want) -> bool:
         return not more or not found[key].spent or more <= found[key].left
 
     if want.kind == "check" and tab.checks >= state.spec.config.check_parallel:
-        return False
+        return "check_parallel"
     if want.kind == "agent":
         if not board.standing(task).tab.builders and tab.builders >= limits.step_limit(state, "parallel"):
-            return False
+            return "parallel"
         if tab.agents and "usd" in found and found["usd"].left < round(want.estimate_usd + tab.reserved_usd, 9):
-            return False
-        if not (fits("threads", 1 + want.helpers) and fits("helpers", want.helpers)):
-            return False
-    return fits("worktrees", want.kind in ("agent", "check", "seal"))
+            return "usd"
+        for key, more in (("threads", 1 + want.helpers), ("helpers", want.helpers)):
+            if not fits(key, more):
+                return key
+    return None if fits("worktrees", want.kind in ("agent", "check", "seal")) else "worktrees"
 
 
 def overrun(state: State, board: Board, *, is_dispatch: bool) -> bool:

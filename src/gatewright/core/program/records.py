@@ -108,6 +108,16 @@ class Ticket(Record, frozen=True, kw_only=True):
     is_stuck: bool = False  # it cannot land there, so the others go round it
 
 
+class Budget(Record, frozen=True, omit_defaults=False):
+    limit: float | None  # None if there is none
+    spent: float
+
+
+class Summary(Record, frozen=True, kw_only=True):
+    ci: str | None  # as `ci.py` has it, once a check has run
+    budgets: dict[str, Budget]
+
+
 Stage = Literal["working", "stopping", "waiting", "paused", "landed", "unchanged", "halted", "cancelled"]
 
 
@@ -121,9 +131,12 @@ class Standing(Record, frozen=True, kw_only=True):
     contested: tuple[str, ...] = ()  # the files in which it has conflicted
     helper_depth: int = 0
     told: int = 0  # of the program's orders
+    launches: int = 0  # so that each has its place among the program's events
     landed: str | None = None
     tree: str | None = None  # of that commit
     replan: str = ""  # why a person has given it up for a new plan
+    has_yet_to_end: bool = False  # though it has landed
+    summary: Summary | None = None  # once it has landed or ended
 
 
 class Berth(Record, frozen=True):

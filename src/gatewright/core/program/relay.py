@@ -64,7 +64,8 @@ def _is_attended(board: Board, task: str) -> bool:
 
 def _task_moves(state: State, board: Board, task: str, runs: Runs) -> Iterator[Move]:
     if runs(task) is None:
-        yield from ((task, event) for event in specs.opening(state, board, board.card(task)))
+        tip = state.visits[board.node, 0].candidate
+        yield from ((task, event) for event in specs.opening(state, board, board.card(task), tip))
     own = runs(task)
     assert own
     for order in board.card(task).orders[own.told :]:
@@ -120,4 +121,4 @@ def _admits(state: State, board: Board, task: str, own: State, event: ev.StepSta
     if isinstance(event.job, Land) and (board.tab.landing or not scheduling.is_certified(state, board)):
         return False
     wanted = want(own, event, budgets.most_helpers(state, board))
-    return not budgets.used_up(state, board, wanted) and budgets.has_room(state, board, task, wanted)
+    return not (budgets.used_up(state, board, wanted) or budgets.lacks(state, board, task, wanted))

@@ -69,4 +69,6 @@ def _refusal(had: Known, before: Task, task: Task) -> str | None:
     fixed = [key for key in FIXED_ONCE_STARTED if getattr(task, key) != getattr(before, key)]
     if task.id in had.started and fixed:
         return f"Task {task.id} has started, so its {fixed[0]} cannot be changed. Put it back, or give it a new id."
+    if task.id in had.started and (needs := [need for need in task.needs if need not in before.needs]):
+        return f"Task {task.id} has started, so it cannot come to need {needs[0]}. Put it back, or give it a new id."
     return None

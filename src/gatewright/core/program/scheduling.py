@@ -37,12 +37,15 @@ def next_lease(state: State, board: Board) -> Leased | None:
     if awaits_base(state, board) or needs_repair(state, board):
         return None
     building = sum(task not in board.queue for task in board.leases)
-    is_full = building >= limits.step_limit(state, "parallel")
+    parallel = limits.step_limit(state, "parallel")
+    is_full = building >= parallel
+    # More work would only go stale in a queue that cannot keep up.
+    is_backed_up = len(board.leases) - building >= parallel + state.spec.config.check_parallel
     for card in board.ready:
+        if (is_full or is_backed_up) and not card.standing:
+            break
         if card.task.id in board.queue or (not is_full and _may_build(state, board, card)):
             return Leased(card.task.id, card.epoch + 1)
-        if is_full and not card.standing:
-            break
     return None
 
 

@@ -8,11 +8,12 @@ from msgspec.structs import asdict, replace
 from gatewright.core import events as ev
 from gatewright.core.config import Config, Limits
 from gatewright.core.jobs import Candidate
-from gatewright.core.program import orders
+from gatewright.core.program import orders, teams
 from gatewright.core.program.backlog import Task
 from gatewright.core.program.board import Board, Card
 from gatewright.core.program.records import GOAL
 from gatewright.core.state import State
+from gatewright.graph.schema import to_graph
 
 TASK_TOKENS = 10**9  # too wide to stop honest work
 OF_ANY_RUN = ("usd", "dispatches", "minutes", "tokens", "turns", *orders.SHARED)
@@ -27,16 +28,17 @@ def mould_key(task: Task) -> str:
     return codec.encode([task.graph, task.harness, task.team]).decode()
 
 
-def opening(state: State, board: Board, card: Card) -> list[ev.Event]:
+def opening(state: State, board: Board, card: Card, tip: Candidate) -> list[ev.Event]:
     """The first events of its run, which starts from the program's tip."""
     program, task, mould = state.spec, card.task, board.moulds[mould_key(card.task)]
     document = json.dumps(mould.document).replace(json.dumps(GOAL)[1:-1], json.dumps(task.goal)[1:-1])
+    team = task.team or program.config.team
     assert program.source
     spec = ev.Spec(
         name=run_name(program.name, task.id),
         goal=mould.goal.replace(GOAL, task.goal),
         document=json.loads(document),
-        config=task_config(program.config, task),
+        config=teams.cast(task_config(program.config, task), team, to_graph(mould.document)),
         target=f"gatewright/{program.name}",
         checkout=program.checkout,
         owner=program.owner,
@@ -51,12 +53,11 @@ def opening(state: State, board: Board, card: Card) -> list[ev.Event]:
             context=board.context,
             checks=task.checks,
             within=program.allow,
-            team=task.team or program.config.team,
+            team=team,
             closes_in_file=program.source.kind == "beads-file" and not card.is_repair,
             may_replan=state.shape.replans,
         ),
     )
-    tip = state.visits[board.node, 0].candidate
     start = Candidate(tip.commit, tip.tree, tip.commit, tip.tree, conflicts=tip.conflicts)
     return [ev.RunStarted(spec, start), *([ev.LimitsSet(task.limits)] if task.limits != Limits() else [])]
 

@@ -4,7 +4,7 @@ from gatewright.core.decide import decide
 from gatewright.core.events import Event, StepStarted
 from gatewright.core.jobs import Job, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
 from gatewright.core.limits import reserved
-from gatewright.core.program import queue
+from gatewright.core.program import queue, summary
 from gatewright.core.program.records import Stage, Standing, Tab, Want
 from gatewright.core.state import State, Step, attempt_kind
 
@@ -20,9 +20,12 @@ def standing_of(state: State, most_helpers: int) -> Standing:
         contested=() if landing else state.contested,
         helper_depth=max((step.usage.helpers.depth for step in state.steps.values()), default=0),
         told=state.told,
+        launches=state.launches,
         landed=landing.commit if landing else None,
         tree=landing.candidate.tree if landing else None,
         replan=state.replan,
+        has_yet_to_end=bool(landing and not state.ending),
+        summary=summary.of_run(state) if landing or state.ending else None,
     )
 
 
