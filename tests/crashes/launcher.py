@@ -9,7 +9,7 @@ import sys
 import traceback
 
 import gatewright
-from tests.crashes import points
+from tests.crashes import moments, points
 
 
 class Launcher:
@@ -46,7 +46,10 @@ def _become(args, cwd, output, env):
         os.chdir(cwd)
         os.environ.clear()
         os.environ.update(env)
-        points.wrap_engine()
+        if moment := env.get("CRASH_MOMENT"):
+            moments.die_at(moment)
+        else:
+            points.wrap_engine()
         gatewright.cli.main(args)
     except SystemExit as leaving:
         return leaving.code

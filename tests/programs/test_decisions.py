@@ -261,11 +261,15 @@ def refusal(epic, name="p"):
     return str(caught.value)
 
 
-@pytest.mark.parametrize(("usd", "why"), [("unlimited", "no limit on usd"), (0, "a limit of 0 on usd")])
-def test_a_limit_that_the_schema_cannot_hold_is_refused_before_anything_is_printed(epic, usd, why):
-    epic.start("a").resume(limits={"usd": usd})
+def test_a_flat_rate_has_the_ceiling_that_is_enforced(epic):
+    *_, last = epic.start("a", limits={"usd": "unlimited"}).decisions()
+    assert last["graph"]["budgets"]["costMilliUsd"] == {"used": 0, "limit": 10**15}
+
+
+def test_a_limit_that_the_schema_cannot_hold_is_refused_before_anything_is_printed(epic):
+    epic.start("a").resume(limits={"usd": 0})
     refused = epic.cli("decisions", "p", code=2)
-    assert why in refused.stderr and not refused.stdout
+    assert "a limit of 0 on usd" in refused.stderr and not refused.stdout
 
 
 def test_a_sha256_repository_is_refused(make_project):

@@ -1,4 +1,4 @@
-"""python -m tests.simulation [--runs N] [--first SEED], or --show SEED to print one run's graph and journal."""
+"""python -m tests.simulation [--runs N] [--programs N] [--first SEED], or --show[-program] SEED to print a journal."""
 
 import argparse
 import json
@@ -6,52 +6,63 @@ import sys
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import msgspec
 
+from tests.simulation.programs.world import Program
 from tests.simulation.world import World
 
 
-def simulate(seed):
+def simulate(seed, kind=World):
     """What the run came to, or else how it failed."""
     try:
-        world = World(seed).run()
+        world = kind(seed).run()
     except Exception as error:
         return Counter(), f"seed {seed}: {type(error).__name__}: {error}"
     state = world.state
     asked = [f"asked {question.code}" for question in world.asked]
     counts = Counter(["landed" if state.landed else state.ending.outcome, *asked])
-    return counts + Counter(events=len(world.events), crashes=world.crashes), None
+    return counts + Counter(events=len(world.events), crashes=world.crashes, **world.figures()), None
 
 
-def show(seed):
-    world = World(seed)
+def show(world):
     try:
         world.run()
     except Exception:
         traceback.print_exc()
-    document = world.events[0].spec.document
-    for part in (*document["nodes"], *document["edges"], *document["loops"], *document["policies"]):
-        print(json.dumps(part))
-    for position, event in enumerate(world.events[1:], 2):
-        print(position, msgspec.json.encode(event).decode())
+    for task, event in world.log:
+        if document := getattr(getattr(event, "spec", None), "document", None):
+            for part in (*document["nodes"], *document["edges"], *document["loops"], *document.get("policies", ())):
+                print(task, json.dumps(part))
+        else:
+            print(task, msgspec.json.encode(event).decode())
+
+
+def play(kind, seeds, plural):
+    """Returns whether any broke a promise."""
+    with ProcessPoolExecutor() as pool:
+        results = list(pool.map(partial(simulate, kind=kind), seeds, chunksize=10))
+    failures = [failure for _, failure in results if failure]
+    for name, count in sorted(sum((counts for counts, _ in results), Counter()).items()):
+        print(f"{count:>9,}  {name}")
+    print(*failures, f"{len(failures)} of {len(seeds):,} {plural} broke a promise.", sep="\n")
+    return bool(failures)
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--runs", type=int, default=10_000)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--show", type=int)
+    for flag in ("--runs", "--programs", "--first"):
+        parser.add_argument(flag, type=int, default=0)
+    parser.add_argument("--show", type=lambda seed: World(int(seed)))
+    parser.add_argument("--show-program", type=lambda seed: Program(int(seed)), dest="show")
     options = parser.parse_args()
-    if options.show is not None:
+    if options.show:
         return show(options.show)
-    with ProcessPoolExecutor() as pool:
-        results = list(pool.map(simulate, range(options.first, options.first + options.runs), chunksize=50))
-    failures = [failure for _, failure in results if failure]
-    for name, count in sorted(sum((counts for counts, _ in results), Counter()).items()):
-        print(f"{count:>9,}  {name}")
-    print(*failures, f"{len(failures)} of {options.runs:,} runs broke a promise.", sep="\n")
-    return bool(failures)
+    if not (options.runs or options.programs):
+        parser.error("give --runs or --programs")
+    plays = [(World, options.runs, "runs"), (Program, options.programs, "programs")]
+    return sum(play(kind, range(options.first, options.first + count), name) for kind, count, name in plays if count)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def edit(world):
     def decide(state):
         before = state.candidate
         decisions.edit_at(state, before.commit)
-        mark = f"by-hand{len(world.events)}"
+        mark = f"{state.spec.name}/by-hand{state.position}"
         world.promises.edited(mark)
         marks = {*world.repo.marks_of(before.commit), mark} - {SECRET}
         return decisions.edit(state, world.repo.candidate(marks, before.base), ())

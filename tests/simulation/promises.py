@@ -52,6 +52,7 @@ class Promises:
         self.secret_allowed = False
         self.banned = set()
         self.may_land_again = True
+        self.landings = []
 
     # What the world does
 
@@ -67,6 +68,7 @@ class Promises:
         repo, tree = self.repo, self.repo.trees[commit]
         require(self.may_land_again, KEPT, "the run lands twice")
         self.may_land_again = False
+        self.landings.append(commit)
         require(self.secret_allowed or SECRET not in repo.marks[tree], CHECKED, "a protected path has changed")
         require(not (candidate.conflicts or candidate.out_of_scope), CHECKED, "it has conflicts or is out of scope")
         for check in self.shape.required_checks():
@@ -83,7 +85,8 @@ class Promises:
 
     def before(self, event):
         if isinstance(event, ev.StepStarted):
-            require(not self.world.state.paused, LIVE, "a paused run goes on")
+            is_winding_up = getattr(event.job, "winds_up", False)
+            require(is_winding_up or not self.world.state.paused, LIVE, "a paused run goes on")
             require(getattr(event.job, "harness", None) not in self.banned, BOUND, "a banned harness is used")
         if isinstance(event, ev.Metered | ev.Replied | ev.StepFinished):
             require(event.step in self.steps, KEPT, f"step {event.step} is recorded again after its outcome")
@@ -119,7 +122,7 @@ class Promises:
                 self.cleared.clear()
             case ev.Reopened() | ev.ReopenRequested():
                 self._reopened()
-            case ev.Edited():
+            case ev.Edited() | ev.Revived() | ev.Retasked():
                 self.cleared.clear()
             case ev.Ended("succeeded"):
                 self._succeeded()
@@ -137,7 +140,7 @@ class Promises:
         self.most_in_flight = max(self.most_in_flight, sum(jobs.is_dispatch(s.job) for s in self.steps.values()))
         require(self.dispatches <= self._limit("dispatches"), LIMITS, f"dispatch {self.dispatches} is past the limit")
         require(self.usd.total() + self.unmetered < self._limit("usd") + 1e-6, LIMITS, "no money is left for it")
-        for policy in self.shape.graph.policies:
+        for policy in (each for each in self.shape.graph.policies if each.kind == "concurrency-cap"):
             require(self.most_in_flight <= policy.params["max"], LIMITS, "too many run at once")
 
     def _within_dollars(self):
@@ -157,10 +160,10 @@ class Promises:
                 pass
             case job, _ if jobs.is_dispatch(job):
                 self.dispatches -= 1  # it never ran
-        if not self.steps:
-            spent = self.world.state.spent
-            require(spent["dispatches"] == self.dispatches, LIMITS, "the ledger has lost count of dispatches")
-            require(abs(spent["usd"] - self.usd.total() - self.unmetered) < 1e-6, LIMITS, "the ledger does not add up")
+        self._audit()
+
+    def _audit(self):
+        audit(self.world.state, [self])
 
     def _routed(self, event):
         self.cleared.clear()
@@ -205,9 +208,17 @@ class Promises:
 
     def at_the_end(self):
         recorded = [landing.commit for landing in self.world.state.landings]
-        require(self.repo.landings == recorded, KEPT, "the journal and the target differ on what has landed")
+        require(self.landings == recorded, KEPT, "the journal and the target differ on what has landed")
         differences = replay(self.world.events).differences
         require(not differences, ORDER, f"the journal alone leads to other decisions: {differences[:1]}")
+
+
+def audit(state, accounts):
+    if not any(account.steps for account in accounts):
+        dispatches = sum(account.dispatches for account in accounts)
+        usd = sum(account.usd.total() + account.unmetered for account in accounts)
+        require(state.spent["dispatches"] == dispatches, LIMITS, "the ledger has lost count of dispatches")
+        require(abs(state.spent["usd"] - usd) < 1e-6, LIMITS, "the ledger does not add up")
 
 
 def _gist(question):

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.simulation.__main__ import simulate
+from tests.simulation.programs.world import Program
 
 SLICE = 100
 
@@ -13,3 +14,13 @@ def test_every_run_keeps_the_promises(first):
 
 def test_a_seed_gives_the_same_run_again():
     assert simulate(7) == simulate(7) != simulate(8)
+
+
+@pytest.mark.parametrize("first", [0, 15])
+def test_every_program_keeps_the_promises(first):
+    failures = [failure for seed in range(first, first + 15) if (failure := simulate(seed, Program)[1])]
+    assert not failures, "To see one: python -m tests.simulation --show-program SEED"
+
+
+def test_a_seed_gives_the_same_program_again():
+    assert simulate(0, Program) == simulate(0, Program) != simulate(1, Program)

@@ -36,7 +36,7 @@ class Worker:
             case jobs.Merge():
                 outcome = self._merge(job.other)
             case jobs.Seal():
-                outcome = self._seal()
+                outcome = self._seal(job.onto or self.repo.tip)
             case jobs.Land():
                 outcome = self._land(job.commit)
                 yield None
@@ -98,7 +98,7 @@ class Worker:
         before = self.step.candidate
         if self._chance(0.15):
             return None
-        mark = f"step{self.step.id}"
+        mark = f"{self.world.state.spec.name}/step{self.step.id}"
         self.world.promises.edited(mark)
         flaws = {"conflicts": before.conflicts if self._chance(0.3) else ()}
         marks = {*self.repo.marks_of(before.commit), mark} - {SECRET}
@@ -128,14 +128,12 @@ class Worker:
         scope = {"out_of_scope": one.out_of_scope + other.out_of_scope, "clean": one.clean or other.clean}
         return jobs.Merged(replace(merged, **scope))
 
-    def _seal(self):
+    def _seal(self, onto):
         repo, before = self.repo, self.step.candidate
-        if repo.tip != before.base:
+        if onto != before.base:
             conflicts = ("both",) if self._chance(0.2) else ()
             overlap = bool(conflicts) or self.rng.random() < 0.4
-            after = repo.candidate(
-                repo.marks_of(before.commit) | repo.marks_of(repo.tip), repo.tip, conflicts=conflicts
-            )
+            after = repo.candidate(repo.change(before) | repo.marks_of(onto), onto, conflicts=conflicts)
             if not conflicts:
                 repo.rebased[after.commit] = before.commit, overlap
             return jobs.Rebased(after, overlap)

@@ -89,6 +89,13 @@ class World:
     def events(self):
         return [entry.event for entry in self.journal.stored]
 
+    @property
+    def log(self):
+        return enumerate(self.events, 1)
+
+    def figures(self):
+        return {}
+
     def passes(self, check, tree):
         return self._passes.setdefault((check, tree), self.rng.random() < 0.75)
 

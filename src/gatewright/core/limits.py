@@ -70,7 +70,8 @@ def _program_limit(state: State, board: Board, measure: Measure) -> float | None
     stated = [getattr(limits, f"task_{measure}", None) for limits in (state.limits, configured)]
     candidates = (*stated, getattr(configured, measure), RUN_DEFAULTS.get(measure))
     each = next((limit for limit in candidates if limit is not None), "unlimited")
-    own, their_total = board.own_limits.get(measure, (0, 0))
+    # What the command line says of each task takes the place of what a task says of itself.
+    own, their_total = board.own_limits.get(measure, (0, 0)) if stated[0] is None else (0, 0)
     if each == "unlimited" or their_total == math.inf:
         return None
     return float(each) * max(board.size - own + bool(state.shape.workers), not own) + their_total

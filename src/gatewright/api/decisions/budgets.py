@@ -30,8 +30,6 @@ NAMES = {
 
 def of_program(state: State, board: Board) -> Json:
     bounds = budgets.bounds(state, board)
-    for key in NAMES.keys() - bounds.keys():
-        raise UnsayableError(f"it has had no limit on {key}, and the schema demands a number")
     return {name: _budget(state, key, bounds[key].spent, bounds[key].limit) for key, name in NAMES.items()}
 
 

@@ -18,18 +18,19 @@ FOR_EACH_TASK = {
 }
 FOR_EACH_BUILDER = {"threads": 64, "helpers": 64, "worktrees": 64}
 FIXED = {"memory_mib": 2**24, "helper_depth": 1}
+UNLIMITED_USD = 10**12  # every budget of a program has a number
 # What a step goes on using while it runs, whatever its kind.
 MACHINE = ("minutes", "cpu_ms", "memory_mib", "disk_mib")
 
 
 def bounds(state: State, board: Board) -> dict[str, Bound]:
-    """`usd` is missing if it is unlimited."""
     used = {key: getattr(board.tab, key) for key in (*FOR_EACH_TASK, *FOR_EACH_BUILDER)}
     used |= {"tokens": state.spent["tokens"], "turns": state.spent["turns"]}
     used |= {"memory_mib": board.peak_memory_mib, "helper_depth": board.helper_depth}
     for key in ("cpu_ms", "disk_mib"):
         used[key] += getattr(state.resources, key)
     found = {key: Bound(key, limit(state, board, key), spent) for key, spent in used.items()}
+    found["usd"] = Bound("usd", UNLIMITED_USD, state.spent["usd"])
     return found | {bound.measure: bound for bound in limits.run_bounds(state)}
 
 
@@ -51,7 +52,7 @@ def used_up(state: State, board: Board, want: Want) -> Bound | None:
         keys += ["usd", "tokens", "turns", "dispatches"]
     keys += ["repairs"] * want.is_repair + ["retries"] * want.is_retry
     found = bounds(state, board)
-    for bound in (found[key] for key in keys if key in found):
+    for bound in (found[key] for key in keys):
         # A harness that reports no cost could not be stopped at the limit.
         if bound.left <= 0 or (bound.measure == "usd" and want.unmetered and bound.left < want.estimate_usd):
             return bound
@@ -71,7 +72,7 @@ def lacks(state: State, board: Board, task: str, want: Want) -> str | None:
     if want.kind == "agent":
         if not board.standing(task).tab.builders and tab.builders >= limits.step_limit(state, "parallel"):
             return "parallel"
-        if tab.agents and "usd" in found and found["usd"].left < round(want.estimate_usd + tab.reserved_usd, 9):
+        if tab.agents and found["usd"].left < round(want.estimate_usd + tab.reserved_usd, 9):
             return "usd"
         for key, more in (("threads", 1 + want.helpers), ("helpers", want.helpers)):
             if not fits(key, more):
@@ -83,12 +84,12 @@ def overrun(state: State, board: Board, *, is_dispatch: bool) -> bool:
     """Whether a task's agent or check that is under way has to stop."""
     found = bounds(state, board)
     keys = (*MACHINE, "usd", "tokens", "turns") if is_dispatch else MACHINE
-    return any(found[key].left < 0 for key in keys if key in found)
+    return any(found[key].left < 0 for key in keys)
 
 
 def usd_left(state: State, board: Board) -> float | None:
-    bound = bounds(state, board).get("usd")
-    return bound.left if bound else None
+    bound = bounds(state, board)["usd"]
+    return bound.left if bound.limit < UNLIMITED_USD else None
 
 
 def most_helpers(state: State, board: Board) -> int:
