@@ -73,9 +73,7 @@ def test_two_branches_continue_it_at_once_without_changing_it_or_hearing_each_ot
     branches = {"LEFT-BRANCH": (first, Hold()), "RIGHT-BRANCH": (second, Hold())}
     with ThreadPoolExecutor() as pool:
         running = [
-            pool.submit(
-                claude.run, answer(summary=name, when=name, hold=hold), prompt=name, continues=held
-            )
+            pool.submit(claude.run, answer(summary=name, when=name, hold=hold), prompt=name, continues=held)
             for name, (claude, hold) in branches.items()
         ]
         for _, hold in branches.values():

@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import json
 import sys
@@ -8,6 +9,7 @@ import pytest
 from gatewright.agents.catalogue import load_harness
 from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.agents.harnesses.command import CommandStream
+from gatewright.agents.scrubbing import Scrubber
 from gatewright.core.config import HarnessConfig
 from gatewright.core.reply import Finding, Reply, Usage
 from tests.support.processes import alive, make_launch, make_request, written_pids
@@ -251,3 +253,10 @@ def test_a_reply_is_bounded_and_encodable():
     findings = [{"id": text, "message": text}] + ["x"] * 10_000
     reply = read(result(verdict=text, summary=text, commit_message=text, findings=findings)).conclusion
     assert len(msgspec.json.encode(reply)) < 50_000
+
+
+def test_a_secret_of_digits_does_not_garble_a_figure(agent):
+    agent.launch = dataclasses.replace(agent.launch, scrubber=Scrubber(["123456"]))
+    reply = agent.run("emit('usage', usd=0.1234567); emit('result', summary='It is 123456', score=123456)")
+    assert (reply.usage.usd, reply.summary) == (0.1234567, "It is [masked]")
+    assert "123456" not in agent.launch.log.read_text()

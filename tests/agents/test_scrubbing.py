@@ -24,6 +24,7 @@ def test_a_stream_is_scrubbed_alike_however_it_is_cut():
         ("GH_TOKEN", "1", False, set()),
         ("MAX_OUTPUT_TOKENS", "128000", False, set()),
         ("SSH_KEY", "/", False, set()),
+        ("DATABASE_URL", "postgres://postgres:postgres@localhost/app", True, set()),
         ("MODE", "development", True, set()),
         ("THING", "Zx81-unusual", True, {"Zx81-unusual"}),
         ("THING", "Zx81-unusual", False, set()),

@@ -104,6 +104,7 @@ def test_bad_options(refused, args, says):
         ("setup = make", "", ["gatewright.toml", "3"]),
         ("", "[limits]\nusd = -1", ["usd", "0 or more"]),
         ("", "[roles.critc]", ["[roles.critic]"]),
+        ("", "[nodes.bulder]", ["[nodes.builder]"]),
     ],
 )
 def test_a_broken_config(refused, project, top, tables, says):

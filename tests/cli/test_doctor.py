@@ -137,6 +137,13 @@ def test_a_missing_sandbox_is_said_once(project, setting, result):
     assert not any("sandbox" in diagnosis.message for diagnosis in about(checkup, "run"))
 
 
+@pytest.mark.parametrize(("setting", "warned"), [("auto", True), ("off", False)])
+def test_it_says_that_codex_would_need_its_own_sandbox(project, install, setting, warned):
+    install("codex")
+    checkup = examine(project, f'harness = "codex"\ntest = "true"\nsandbox = "{setting}"')
+    assert any('sandbox = "off"' in each.remedy for each in about(checkup, "harness codex")) == warned
+
+
 @pytest.mark.skipif(not BWRAP, reason="bubblewrap does not work here")
 def test_what_works_only_outside_the_sandbox_is_found(project, programs, install):
     (programs / "bwrap").symlink_to(BWRAP)

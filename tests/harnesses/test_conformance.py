@@ -45,7 +45,7 @@ class Trial:
 
     def left_running(self):
         mark = str(self.client.home)
-        return [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get("HOME") == mark]
+        return [p for p in psutil.process_iter(["environ", "name"]) if (p.info["environ"] or {}).get("HOME") == mark]
 
 
 @pytest.fixture(params=["off", "required"], ids=["outside", "inside"])
@@ -167,7 +167,7 @@ def test_a_stalled_stream_is_silence_and_a_long_command_is_not(trial, client):
     run = trial.start(client.shell("sleep 4; echo slept > a.txt"), stalled)
     with driving(run), pytest.MonkeyPatch.context() as patch:
         # Once the CLI is up, since on a busy machine it takes longer to start than a test should wait for silence.
-        eventually(lambda: any(process.name() == "sleep" for process in trial.left_running()), 120)
+        eventually(lambda: any(process.info["name"] == "sleep" for process in trial.left_running()), 120)
         patch.setattr(_Listener, "_silence", property(lambda _: 3, lambda *_: None), raising=False)
         assert eventually(lambda: replies(run), 120)[0]["failure"] == "silence"
     assert trial.project.show("a.txt", "gatewright/fix") == "slept"
@@ -177,7 +177,7 @@ def test_cancel_ends_it_and_its_command_and_keeps_its_edits(trial, client, home)
     run = trial.start(client.shell(f"echo '{KEY}' >&2; echo begun > a.txt; sleep 600"))
     with driving(run):
         eventually(lambda: list(home.glob(".local/state/gatewright/*/writer-0/files/a.txt")), 120)
-        eventually(lambda: any(process.name() == "sleep" for process in trial.left_running()))
+        eventually(lambda: any(process.info["name"] == "sleep" for process in trial.left_running()))
     assert (run.status().state, trial.left_running()) == ("cancelled", [])
     assert trial.project.show("a.txt", "gatewright/fix") == "begun"
     assert run.status().spent.tokens == Tokens().total * client.meters_before_tools

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gatewright.errors import GatewrightError
-from gatewright.repo.pool import Pools
+from gatewright.repo.pool import APART, Pools
 from gatewright.repo.repository import Repository
 from tests.repo.tools import files_in, snapshot, start_engine, statuses
 from tests.support.git import make_repo, write
@@ -72,6 +72,14 @@ def test_only_idle_workspaces_are_removed(repo, workspace):
     with pools.claimed("fix/7") as found:
         found.release_claim()
     assert (pools.claims(), pools.remove_idle()) == ([], 2)
+
+
+def test_stand_in_caches_go_with_the_last_workspace(repo):
+    pools = Pools(repo)
+    with pools.acquire("check") as busy:
+        (cache := busy.folder.parent / APART / "caches").mkdir(parents=True)
+        assert pools.remove_idle() == 0 and cache.exists()
+    assert pools.remove_idle() == 1 and not cache.parent.exists()
 
 
 def test_edits_survive_a_kill_in_the_middle_of_a_snapshot(root, repo, base, hold):

@@ -2,10 +2,13 @@
 
 import json
 import time
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
 import gatewright
+from gatewright.harness import Usage
 from tests.support.git import write
 from tests.support.graphs import builder, critic, graph
 from tests.support.processes import eventually
@@ -39,7 +42,7 @@ class Acme(Harness):
             arguments=[surroundings.env["AGENT"]],
             stdin=asking_for_result(request),
             stream=Events(surroundings.workspace),
-            env={"CONTINUES": request.continues or ""},
+            env={"CONTINUES": request.continues or "", "SCRATCH": str(surroundings.scratch)},
         )
 
 broken = 3
@@ -172,12 +175,52 @@ def test_a_broken_package_is_named(acme, name, problem):
     assert "package acme" in caught.value.remedy
 
 
+def invalid(*_):
+    raise gatewright.GatewrightError("Its settings are invalid.", "Mend them.")
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "fault", "reason", "dispatches"),
+    [
+        ("Acme", "invoke", invalid, "Its settings are invalid", 0),
+        ("Acme", "invoke", lambda *_: 1 / 0, "ZeroDivisionError: division by zero (", 0),
+        ("Acme", "footprint", lambda *_: Path("/nowhere").read_text(), "FileNotFoundError", 0),
+        ("Acme", "__init__", lambda *_: 1 / 0, "could not be loaded", 0),
+        ("Events", "handle", lambda *_: 1 / 0, "ZeroDivisionError", 2),
+        ("Events", "poll", lambda self: setattr(self, "usage", Usage(usd="free")), "got `str`", 2),
+        ("Events", "without_result", lambda _: None, "The harness 'acme' failed", 2),
+    ],
+)
+def test_a_fault_in_a_harness_is_a_question(acme, monkeypatch, part, name, fault, reason, dispatches):
+    acme.script("builder", spent_on("gpt-5"))
+    run = acme.start()
+    monkeypatch.setattr(getattr(import_module("acme_harness"), part), name, fault)
+    status = run.drive()
+    assert asked(run) == "failed" and reason in status.questions[0].message
+    assert status.spent.dispatches == dispatches
+
+
+def test_scratch_starts_empty_and_outlives_neither_its_dispatch_nor_a_kill(acme, home):
+    note = f'ls -A "$SCRATCH" "$GATEWRIGHT_OUT" | grep token >> {acme.stage}/found; touch "$SCRATCH/token"'
+    lost = """[ -z "$CONTINUES" ] || { echo '{"failure": "forgotten"}'; exit; }"""
+    acme.script("builder", f"{note}; {spent_on('gpt-5')}; hold first", f"{note}; {lost}; {FIX}; {SAID}")
+    engine = acme.spawn("run", "Fix it", "--name", "fix")
+    acme.held("first")
+    eventually(lambda: acme.status().spent.tokens)
+    engine.kill()
+    assert list(home.rglob("token"))
+    acme.cli("resume", "fix", code=3)
+    assert acme.calls == ["builder"] * 3 + ["critic"]
+    assert ((acme.stage / "found").read_text(), list(home.rglob("token"))) == ("", [])
+
+
 def test_the_most_particular_table_wins_and_a_model_stays_with_its_harness(project):
     fast = {"model": {"tier": "fast"}}
     nodes = [builder("a", **fast), builder("b", **fast, effort="max"), builder("c", **fast), critic(**fast)]
     tables = """
 [tiers.fast]\nharness = "spare"\nmodel = "small"\neffort = "low"
 [roles.critic]\nharness = "scripted"
+[nodes.critic-2]\nmodel = "another graph's"
 [nodes.c]\nmodel = "own"\neffort = "high"
 """
     project.configure(tables=spare(project) + tables)

@@ -75,6 +75,13 @@ def test_readable_lifts_a_denial_for_those_it_is_given_to(project, confine, home
     assert asked(project.run()) == "gate"
 
 
+def test_a_command_that_wraps_a_cli_keeps_its_login(project, confine, home):
+    write(home, {".codex/auth.json": "codex", ".claude/.credentials.json": "claude"})
+    confine(tables='kind = "codex"')
+    project.script("builder", f"cat ~/.codex/auth.json ~/.claude/.credentials.json > seen; {FIX}")
+    assert asked(project.run()) == "gate" and project.show("seen", "gatewright/fix") == "codex"
+
+
 def test_temporary_folders_are_private(project, confine, tmp_path):
     write(tmp_path, {"other": ""})
     private = f'[ ! -e {tmp_path}/other ] && [ ! -e /tmp/mine ] && touch "$TMPDIR/mine" /var/tmp/mine /dev/shm/mine'

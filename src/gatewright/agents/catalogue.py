@@ -18,14 +18,21 @@ ENTRY_POINTS = "gatewright.harnesses"
 
 def load_harness(name: str, config: HarnessConfig | None, checkout: Path) -> Harness:
     config = config or HarnessConfig()
-    if config.command:
-        return CommandHarness(name, config, checkout)
     kind = ALIASES.get(config.kind or name, config.kind or name)
+    if config.command:
+        wrapped = load_harness(kind, None, checkout) if kind in BUILT_IN else None
+        return CommandHarness(name, config, checkout, wrapped)
     if kind in BUILT_IN:
         found: type[Harness] = getattr(import_module(f"gatewright.agents.harnesses.{kind}"), BUILT_IN[kind])
     else:
         found = _registered(kind, name)
-    return found(name, config, checkout)
+    try:
+        return found(name, config, checkout)
+    except GatewrightError:
+        raise
+    except Exception as error:
+        remedy = "Upgrade or remove the package that registers it."
+        raise GatewrightError(f"The harness '{kind}' could not be loaded: {error}", remedy) from error
 
 
 def detect_harness(checkout: Path) -> str | None:

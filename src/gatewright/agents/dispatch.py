@@ -1,18 +1,27 @@
 """What all harnesses share: send the prompt, follow the output, know when to give up, and say how it ended."""
 
 import dataclasses
+import os
+import shutil
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
+from gatewright.agents import own_programs
 from gatewright.agents.environment import inherited
 from gatewright.agents.harness import Harness, Surroundings
+from gatewright.agents.mounts import Rule
 from gatewright.agents.output import Excerpt, Lines, Log, one_line, open_log
 from gatewright.agents.process import Ending, Launch, supervise
 from gatewright.agents.request import Request
+from gatewright.agents.result import parse_object
 from gatewright.agents.sandbox import SandboxFailed, hinted
 from gatewright.agents.scrubbing import Filter
 from gatewright.agents.stream import Stream
@@ -31,39 +40,64 @@ class Watcher:
     on_conversation: Callable[[str], None] = lambda _: None
 
 
+class _Fault(Exception):
+    """In a harness's own code, which may be anyone's, or in its settings."""
+
+
 def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watcher) -> Reply:
-    """Whatever the agent does, the answer is a Reply and its processes are gone."""
+    """Whatever the agent or its harness does, the answer is a Reply, and its processes and its scratch are gone."""
+    scratch = Path(tempfile.mkdtemp(prefix="gatewright-", dir=launch.scratch)).resolve()
     try:
-        program = harness.require()
-    except GatewrightError as error:
-        return failed("not-installed", str(error))
-    launch = configured(launch, harness)
-    scratch = request.out / ".harness"
-    scratch.mkdir(exist_ok=True)
-    try:
-        launch, transcripts = _admitted(launch, harness, program)
+        reply = _dispatch(harness, request, launch, watcher, scratch)
+    except (_Fault, SandboxFailed) as error:
+        reply = failed("not-installed", str(error))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return launch.scrubber.reply(reply)
+
+
+def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watcher, scratch: Path) -> Reply:
+    with _blaming(harness):
+        program, model, how_to_log_in = harness.require(), harness.model(request), harness.how_to_log_in()
+        launch, transcripts = _admitted(harness, program, launch, scratch)
+        path = launch.env.get("PATH", os.defpath)
+        start = own_programs.starting(program, path, launch.cwd)
+        if request.isolated and not harness.config.command:
+            path = own_programs.critics_path(request, path, launch.cwd, scratch / "helpers")
+            launch = dataclasses.replace(launch, env={**launch.env, "PATH": path})
+        (own := scratch / "own").mkdir()
         surroundings = Surroundings(
-            workspace=launch.cwd,
-            env=launch.env,
-            scratch=scratch,
-            sandboxed=bool(launch.sandbox),
-            transcripts=transcripts,
+            workspace=launch.cwd, env=launch.env, scratch=own, sandboxed=bool(launch.sandbox), transcripts=transcripts
         )
         invocation = harness.invoke(request, surroundings)
-        launch = dataclasses.replace(launch, env={**launch.env, **invocation.env})
-        listener = _Listener(invocation.stream, request.silence, launch, watcher)
-        reply = listener.run([program, *invocation.arguments], invocation.stdin)
-    except SandboxFailed as error:
-        return failed("not-installed", str(error))
+        argv, stdin = [*start, *map(os.fspath, invocation.arguments)], invocation.stdin.encode(errors="replace")
+        added = {name: os.fspath(value) for name, value in invocation.env.items()}
+        launch = dataclasses.replace(launch, env={**launch.env, **added})
+    reply = _Listener(harness, invocation.stream, request.silence, launch, watcher).run(argv, stdin)
     if launch.sandbox and reply.failure:
         reply = replace(reply, problem=hinted(reply.problem))
     if reply.failure in ("not-logged-in", "no-credit"):
-        reply = replace(reply, problem=f"{reply.problem}\n{harness.how_to_log_in()}")
-    return launch.scrubber.reply(replace(reply, model=reply.model or harness.model(request) or ""))
+        reply = replace(reply, problem=f"{reply.problem}\n{how_to_log_in}")
+    return replace(reply, model=reply.model or model or "")
 
 
-def _admitted(launch: Launch, harness: Harness, program: str) -> tuple[Launch, Path | None]:
-    """With room in the sandbox for the harness, and where its transcripts will then be found."""
+@contextmanager
+def _blaming(harness: Harness) -> Iterator[None]:
+    try:
+        yield
+    except GatewrightError as error:
+        raise _Fault(str(error)) from error
+    except Exception as error:
+        if isinstance(error, OSError) and is_full(error):
+            raise
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        reason = one_line(f"{type(error).__name__}: {error}", 500)
+        raise _Fault(f"The harness '{harness.name}' failed with {reason} ({place.filename}:{place.lineno})") from error
+
+
+def _admitted(harness: Harness, program: str, launch: Launch, scratch: Path) -> tuple[Launch, Path | None]:
+    """With the harness's variables and room for it in the sandbox, and where its transcripts will then be found."""
+    launch = dataclasses.replace(launch, env=environment(harness, launch.env))
     footprint, sandbox = harness.footprint(launch.env), launch.sandbox
     if sandbox is None:
         return launch, footprint.transcripts
@@ -71,11 +105,8 @@ def _admitted(launch: Launch, harness: Harness, program: str) -> tuple[Launch, P
         sandbox = sandbox.admitting(harness, Path(program), launch.env)
     except OSError as error:
         raise error if is_full(error) else SandboxFailed(str(error)) from None
+    sandbox = dataclasses.replace(sandbox, fixed=(*sandbox.fixed, Rule("write", scratch)))
     return dataclasses.replace(launch, sandbox=sandbox), sandbox.transcripts_of(harness.name, footprint)
-
-
-def configured(launch: Launch, harness: Harness) -> Launch:
-    return dataclasses.replace(launch, env=environment(harness, launch.env))
 
 
 def environment(harness: Harness, base: Mapping[str, str]) -> dict[str, str]:
@@ -85,7 +116,8 @@ def environment(harness: Harness, base: Mapping[str, str]) -> dict[str, str]:
 
 
 class _Listener:
-    def __init__(self, stream: Stream, silence: float, launch: Launch, watcher: Watcher) -> None:
+    def __init__(self, harness: Harness, stream: Stream, silence: float, launch: Launch, watcher: Watcher) -> None:
+        self._harness = harness
         self._stream = stream
         self._silence = silence
         self._launch = launch
@@ -100,17 +132,24 @@ class _Listener:
         self._fell_silent = False
         self._log: Log
 
-    def run(self, argv: list[str], stdin: str) -> Reply:
+    def run(self, argv: list[str], stdin: bytes) -> Reply:
+        try:
+            return self._run(argv, stdin)
+        except _Fault as fault:
+            return replace(failed("crash", str(fault)), usage=self._usage)
+
+    def _run(self, argv: list[str], stdin: bytes) -> Reply:
         stream = self._stream
         with open_log(self._launch.log) as self._log:
-            code, ending = supervise(argv, self._launch, self, stdin.encode(errors="replace"))
+            code, ending = supervise(argv, self._launch, self, stdin)
             self._read(self._lines.finish(), last=True)
             self.on_stderr(b"", last=True)
-            stream.poll()
-            self._pass_on()
-        reply = self._reply(code, ending)
-        conversation = reply.conversation or stream.conversation
-        return replace(reply, usage=stream.usage, model=stream.model, conversation=conversation)
+            self._poll()
+        with _blaming(self._harness):
+            reply = self._reply(code, ending)
+            conversation = reply.conversation or stream.conversation
+            reply = replace(reply, usage=stream.usage, model=stream.model, conversation=conversation)
+            return convert(to_builtins(reply), Reply)
 
     def on_stdout(self, data: bytes) -> None:
         self._read(self._lines.add(data))
@@ -121,7 +160,8 @@ class _Listener:
         self._stderr.add(scrubbed)
         self._log.add(scrubbed)
         for line in [*self._error_lines.add(scrubbed), *(self._error_lines.finish() if last else ())]:
-            self._stream.read_error(line)
+            with _blaming(self._harness):
+                self._stream.read_error(line)
         self._pass_on()
         self._heard_at = time.monotonic()
 
@@ -129,37 +169,47 @@ class _Listener:
         now = time.monotonic()
         if now - self._polled_at >= POLL:
             self._polled_at = now
-            self._stream.poll()
-            self._pass_on()
+            self._poll()
         if self._stream.conclusion:
             return self._stream.hopeless or now - self._concluded_at > GRACE
         self._fell_silent = not self._stream.in_tool_call and now - self._heard_at > self._silence
         return self._fell_silent
 
+    def _poll(self) -> None:
+        with _blaming(self._harness):
+            self._stream.poll()
+        self._pass_on()
+
     def _read(self, lines: list[str], *, last: bool = False) -> None:
-        shown = []
+        scrubber, shown = self._launch.scrubber, bytearray()
         for line in lines:
             # Masked before it is read, since a secret that has been cut short could not be found again.
-            shown.append(self._stream.read(self._launch.scrubber.mask(line)))
-            if self._stream.usage is not self._usage:
+            if (masked := scrubber.mask(line)) != line and parse_object(line):
+                masked = scrubber.mask_json(line)
+            with _blaming(self._harness):
+                shown += self._stream.read(masked).encode(errors="replace")
+            if self._stream.usage != self._usage:
                 self._pass_on()
-        self._log.add(self._shown.add("".join(shown).encode(errors="replace"), last=last))
+        self._log.add(self._shown.add(bytes(shown), last=last))
         self._pass_on()
 
     def _pass_on(self) -> None:
         stream = self._stream
-        if stream.conversation and stream.conversation != self._conversation:
-            self._conversation = stream.conversation
-            self._watcher.on_conversation(one_line(stream.conversation, 200))
-        before, self._usage = self._usage, stream.usage
-        if stream.usage != before:
-            self._heard_at = time.monotonic()
-            self._watcher.on_usage(stream.usage)
+        with _blaming(self._harness):
+            # A value of another type would be stored, and then the journal could not be read.
+            told = to_builtins((stream.usage, stream.conversation, stream.action))
+            usage, conversation, action = convert(told, tuple[Usage, str | None, str])
+        if conversation and conversation != self._conversation:
+            self._conversation = conversation
+            self._watcher.on_conversation(one_line(conversation, 200))
+        if usage != self._usage:
+            self._usage, self._heard_at = usage, time.monotonic()
+            self._watcher.on_usage(usage)
         if stream.conclusion is not self._conclusion:
             self._conclusion, self._concluded_at = stream.conclusion, time.monotonic()
-        if stream.action != self._action:
-            self._action = stream.action
-            self._watcher.on_action(one_line(self._launch.scrubber.text(stream.action)))
+        if action != self._action:
+            self._action = action
+            self._watcher.on_action(one_line(self._launch.scrubber.text(action)))
 
     def _reply(self, code: int | None, ending: Ending) -> Reply:
         stream = self._stream

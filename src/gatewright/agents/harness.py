@@ -34,7 +34,7 @@ class Footprint:
 class Surroundings:
     workspace: Path
     env: Mapping[str, str]
-    scratch: Path  # an empty folder for this dispatch's own files, at the same path inside the sandbox and out
+    scratch: Path  # an empty folder, at the same path inside the sandbox and out, that is deleted after the dispatch
     sandboxed: bool
     transcripts: Path | None  # where the footprint's are found from outside the sandbox
 
@@ -56,6 +56,7 @@ class Harness(ABC):
     models: ClassVar[Mapping[Tier, str]] = {}
     inherits: ClassVar[tuple[str, ...]] = ()  # the variables that say where its login is kept. Never a key
     defaults: ClassVar[Mapping[str, str]] = {}  # variables that the user may override
+    own_sandbox: ClassVar[str] = ""  # what `doctor` should say of it, where Gatewright's is not to be had
 
     def __init__(self, name: str, config: HarnessConfig, checkout: Path) -> None:
         self.name = name

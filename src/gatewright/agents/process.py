@@ -35,6 +35,7 @@ class Launch:
     hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
     scrubber: Scrubber = field(default_factory=Scrubber)
     sandbox: Sandbox | None = None
+    scratch: Path | None = None  # where a dispatch makes a folder for its harness, if not in the temporary one
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,9 @@ from gatewright.core.reply import Reply
 
 MASK = "[masked]"
 SHORTEST = 6  # masking anything shorter would garble ordinary words and numbers
+# The stock passwords of development set-ups, which would be masked in every finding and commit message that used them.
+STOCK = ("postgres", "password", "secret", "changeme", "example", "development", "testing")
+_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|COOKIE|(^|_)(AUTH|PASS|PAT))(_|$)", re.I)
 _SECRET_PART = re.compile(
     r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@"
@@ -33,7 +36,8 @@ def secrets_in(name: str, value: str, *, suspect: bool = False) -> list[str]:
     is_secret = _SECRET_NAME.search(name) or (suspect and not _ORDINARY.fullmatch(value))
     whole = [value.strip(), *(line for line in value.splitlines() if len(line) >= 16)] if is_secret else []
     parts = [part for match in _SECRET_PART.findall(value) for part in match]
-    return [] if is_path else [text for text in (*whole, *parts, *map(unquote, parts)) if len(text) >= SHORTEST]
+    found = () if is_path else (*whole, *parts, *map(unquote, parts))
+    return [text for text in found if len(text) >= SHORTEST and text.lower() not in STOCK]
 
 
 class Scrubber:
@@ -45,6 +49,10 @@ class Scrubber:
         for secret in self.secrets:
             text = text.replace(secret, MASK)
         return text
+
+    def mask_json(self, line: str) -> str:
+        """Within its strings alone: a secret of digits can turn up in a number, and the line must still parse."""
+        return _JSON_STRING.sub(lambda string: f'"{self.mask(string[0][1:-1])}"', line)
 
     def mask_bytes(self, data: bytes) -> bytes:
         for secret in self.secrets:

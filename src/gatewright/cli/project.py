@@ -17,7 +17,7 @@ def init(force: bool, as_json: bool) -> None:
         print_json(written)
         return
     click.echo(f"Wrote {written.path}")
-    click.echo(f"  harness  {written.harness or 'none found: install Claude Code, or define one in the file'}")
+    click.echo(f"  harness  {written.harness or 'none found: install a coding agent, or define one in the file'}")
     click.echo(f"  setup    {written.setup or 'none'}")
     click.echo(f"  test     {written.test or 'none found: set it in the file'}")
     click.echo('Next: gatewright run "what you want done"')

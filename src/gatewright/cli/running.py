@@ -16,7 +16,7 @@ from gatewright.cli.output import print_json
 @click.option("--graph", type=click.Path(), metavar="FILE|PATTERN", help="By default: build, test, review, approve.")
 @click.option("--set", "slots", multiple=True, metavar="KEY=VALUE", help="Fill a {{slot}} of the graph.")
 @click.option("--name", metavar="NAME", help="By default, the goal's first words.")
-@click.option("--harness", metavar="H", help="claude, or a name from [harnesses].")
+@click.option("--harness", metavar="H", help="claude, codex, gemini, opencode, or a name from [harnesses].")
 @click.option("--test", metavar="CMD", help="The command that must pass.")
 @options.budget_usd
 @options.limit

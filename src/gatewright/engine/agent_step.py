@@ -46,7 +46,7 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
             raise preparation.Stopped
         workspace.claim(order.owner)
         try:
-            reply = _converse(order, job, harness, request, launch)
+            reply = _converse(order, job, harness, request, replace(launch, scratch=workspace.scratch))
             holds.note(order.site, job.harness, reply)
             preparation.require_room_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
             order.record(Replied(order.step, reply))

@@ -24,6 +24,7 @@ from gatewright.patterns import find_pattern
 Document = dict[str, Any]
 GOAL_SLOT = "task"
 TEST_SLOT = "test-command"
+NUMBERING = re.compile(r"[-_]?\d+$|[-_][a-z]$")
 
 
 def find_graph(graph: str | Path, cwd: Path) -> Path:
@@ -100,10 +101,8 @@ def _refuse(path: Path, issues: list[Issue]) -> None:
 def with_harness(config: Config, graph: Graph, root: Path) -> Config:
     """Name the default harness, and make sure that every agent's harness can be found."""
     roles = {node.role_name for node in graph.nodes if isinstance(node, Agent)}
-    for role in config.roles.keys() - roles - set(get_args(RoleName)):
-        # It may be a custom role of another graph, so only a near miss is taken for a slip.
-        if close := difflib.get_close_matches(role, [*roles, *get_args(RoleName)], n=1, cutoff=0.8):
-            raise GatewrightError(f"gatewright.toml: there is no role {role!r}.", f"Did you mean [roles.{close[0]}]?")
+    _refuse_slips("role", config.roles, {*roles, *get_args(RoleName)})
+    _refuse_slips("node", config.nodes, {node.id for node in graph.nodes if isinstance(node, Agent)})
     names = {config.named_harness(node) for node in graph.nodes if isinstance(node, Agent) and node.is_dispatched}
     if None in names:
         config = replace(config, harness=config.harness or default_harness(config, graph, root))
@@ -111,6 +110,16 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
         for usable in config.in_turn(name):
             require_harness(config, usable, root)
     return withheld(config)
+
+
+def _refuse_slips(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    """A name may be another graph's, so only a near miss is a slip. `critic-2` is none of `critic`."""
+    for name in names:
+        close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+        if close and NUMBERING.sub("", name) != NUMBERING.sub("", close[0]):
+            raise GatewrightError(
+                f"gatewright.toml: there is no {kind} {name!r}.", f"Did you mean [{kind}s.{close[0]}]?"
+            )
 
 
 def require_harness(config: Config, name: str, root: Path) -> None:

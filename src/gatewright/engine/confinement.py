@@ -18,7 +18,7 @@ from gatewright.core.config import Config
 from gatewright.errors import GatewrightError
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.repo.disk import read_if_present
-from gatewright.repo.pool import pools_home
+from gatewright.repo.pool import APART, pools_home
 from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import Workspace
 
@@ -52,7 +52,7 @@ def for_step(
     if not (program := _program(config, repo.root)):
         return None
     # Steps that may not see the same files share nothing that could hold a copy of them.
-    apart = workspace.folder.parent / "apart" / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
+    apart = workspace.folder.parent / APART / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
     env = places.with_npm_cache(env)
     sandbox = _sandbox(program, config, repo.root, env, workspace.folder / "home")
     rules = [
@@ -78,8 +78,8 @@ def for_hook(sandbox: Sandbox, workspace: Workspace, hook: Path) -> Sandbox:
     return replace(sandbox, rules=rules, fixed=(*sandbox.fixed, Rule("read", workspace.folder / "base")))
 
 
-def for_judge(config: Config, checkout: Path | None, scratch: Path, env: Mapping[str, str]) -> Sandbox | None:
-    """It works in `scratch`, in the folders `empty` and `out`."""
+def in_scratch(config: Config, checkout: Path | None, scratch: Path, env: Mapping[str, str]) -> Sandbox | None:
+    """For a harness that is started outside any run. It works in the folders `empty` and `out` of `scratch`."""
     if not (program := _program(config, checkout or scratch)):
         return None
     sandbox = _sandbox(program, config, checkout or scratch, env, scratch / "home")
@@ -122,7 +122,7 @@ def _harness_folders(config: Config, checkout: Path, env: Mapping[str, str]) -> 
     tables = (*config.roles.values(), *config.tiers.values(), *config.nodes.values())
     names = filter(None, (*BUILT_IN, config.harness, *(table.harness for table in tables)))
     for name, settings in [*((name, None) for name in dict.fromkeys(names)), *config.harnesses.items()]:
-        with suppress(GatewrightError, ImportError):  # a dispatch on that harness will say so
+        with suppress(Exception):  # a dispatch on that harness will say so
             harness = load_harness(name, settings, checkout)
             footprint = harness.footprint(environment(harness, env))
             yield from (*footprint.state, *footprint.readable)

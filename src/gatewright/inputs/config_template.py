@@ -7,7 +7,7 @@ from gatewright.inputs.detect import Detected
 TEMPLATE = """\
 # Gatewright's settings for this repository. Every one is optional.
 
-# The coding agent: claude, or a name from [harnesses].
+# The coding agent: claude, codex, gemini, opencode, or a name from [harnesses].
 {harness}
 
 # Work lands only if this passes. It runs in a private copy of the repository.
@@ -19,12 +19,22 @@ TEMPLATE = """\
 # copy = [".env"]                  # untracked files that a copy needs
 # pass_env = ["DATABASE_URL"]      # commands inherit only a short safe list, and these
 # protect = ["tests/acceptance/"]  # paths that no agent may change
+# hidden = ["tests/held-out/"]     # paths that only checks and critics see
+
+# On Linux with bubblewrap, agents and commands can write only to their copy and to package caches.
+# sandbox = "auto"                 # or "required", or "off"
+# writable = ["~/.cache/mine"]     # more that they may write to
 
 # A run stops to ask when it reaches a limit. These are the defaults.
 [limits]
 # usd = 20                         # or "unlimited", on a flat-rate plan
 # dispatches = 40                  # executions of an agent or a check
 # minutes = 240
+
+# Another vendor's agent can review. [nodes.ID] and [tiers.TIER] take the same keys.
+# [roles.critic]
+# harness = "codex"
+# effort = "high"
 """
 
 

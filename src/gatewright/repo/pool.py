@@ -17,6 +17,7 @@ from gatewright.room import is_full
 
 Kind = Literal["writer", "critic", "check"]
 
+APART = "apart"  # beside the workspaces: the caches and transcripts that sandboxed steps get in place of the user's
 MOVE_HOME = "Set GATEWRIGHT_HOME to a folder of yours outside the repository."
 
 
@@ -71,6 +72,8 @@ class Pools:
                 with lock:
                     _delete(folder)
                 removed += 1
+        if (pools := self._location()) and not self._folders():  # or else a step may be using it
+            disk.remove(pools / APART)
         return removed
 
     def _first_idle(self, pool: str) -> tuple[Path, BinaryIO]:

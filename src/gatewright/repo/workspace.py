@@ -45,6 +45,7 @@ class Workspace:
         self.folder = folder
         self.path = folder / "files"
         self.out = folder / "out"
+        self.scratch = folder / "scratch"  # for a harness's own files, which may hold a login
         self.slot = slot
         self.lock_fd = lock.fileno()
         self._repo = repo
@@ -84,6 +85,7 @@ class Workspace:
         disk.write_durably(self.folder / CLAIM, owner.encode())
 
     def release_claim(self) -> None:
+        disk.make_empty(self.scratch)
         disk.remove(self.folder / CLAIM)
         disk.sync_folder(self.folder)
 
@@ -92,6 +94,7 @@ class Workspace:
         commit, head = self._repo.git.text("rev-parse", f"{commit}^{{commit}}", f"{head or commit}^{{commit}}").split()
         self._remove_copies()
         disk.make_empty(self.out)
+        disk.make_empty(self.scratch)
         self._checkout().restore(commit, head)
         self._save(replace(self._state, commit=commit, head=head))
 

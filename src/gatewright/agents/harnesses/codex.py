@@ -64,6 +64,7 @@ class Codex(Harness):
     tested = "0.177.3"
     models: ClassVar[Mapping[Tier, str]] = {"frontier": "gpt-6.3-astra", "strong": "gpt-6.2-sol", "fast": "gpt-6.2-sol"}
     inherits = ("CODEX_HOME",)
+    own_sandbox = "On Linux that needs user namespaces too, and without them a dispatch stops at its first command."
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
         granted = {tool for tool, capabilities in TOOLS.items() if capabilities & casting.capabilities}

@@ -2,15 +2,18 @@
 
 import re
 import uuid
+from collections.abc import Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from gatewright.agents.harness import Harness, Invocation, Surroundings
+from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings
 from gatewright.agents.output import Excerpt
 from gatewright.agents.request import Request
 from gatewright.agents.result import Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.search_path import find_program
 from gatewright.agents.stream import Stream
+from gatewright.core.config import HarnessConfig
 from gatewright.core.reply import Reply, Usage, failed
 from gatewright.errors import GatewrightError
 
@@ -20,6 +23,14 @@ _MEANT_AS_RESULT = re.compile(r'\s*\{\s*"type"\s*:\s*"result"')
 class CommandHarness(Harness):
     title = "A command"
     program = ""
+
+    def __init__(self, name: str, config: HarnessConfig, checkout: Path, wrapped: Harness | None = None) -> None:
+        """`wrapped` is the CLI that it is named for, whose login the sandbox would otherwise close to it."""
+        super().__init__(name, config, checkout)
+        self._wrapped = wrapped
+
+    def footprint(self, env: Mapping[str, str]) -> Footprint:
+        return self._wrapped.footprint(env) if self._wrapped else Footprint()
 
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
         # A new name even for one that is continued, since two branches may continue it at once.

@@ -16,6 +16,7 @@ from gatewright.agents.output import encodable, one_line
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import LONGEST_TEXT, Json, count
 from gatewright.agents.result_schema import asking_for_result, read_last_message
+from gatewright.agents.retention import prune
 from gatewright.agents.stream import EventStream, failure_of
 from gatewright.core.reply import KINDS, Failure, Reply, Share
 from gatewright.graph.document import Effort, Tier
@@ -105,6 +106,7 @@ class GeminiCli(Harness):
             (folder / "tmp").symlink_to(inside / session)
         stream = GeminiStream(surroundings.workspace, recordings, session)
         earlier = _recalled(transcripts, request.continues) if request.continues else []
+        prune(transcripts)
         if request.continues and not earlier:
             stream.give_up(stream.failed("forgotten", request.continues))
         (scratch / "session.jsonl").write_text(_session(earlier, request))

@@ -19,6 +19,7 @@ from gatewright.agents.output import encodable, one_line
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count, figure, parse_object
 from gatewright.agents.result_schema import asking_for_result, read_last_message
+from gatewright.agents.retention import prune
 from gatewright.agents.stream import EventStream, failure_of
 from gatewright.core.reply import Failure, Reply, Share
 from gatewright.errors import GatewrightError
@@ -106,6 +107,7 @@ class OpenCode(Harness):
         earlier, _, session = (request.continues or "").partition(":")
         if session:
             _fork(kept / f"{Path(earlier).name}.db", database, start)
+        prune(kept)
         model = self.model(request)
         options = {"--dir": str(start), "--model": model, "--variant": request.effort, "--session": session}
         env = {

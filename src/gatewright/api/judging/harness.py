@@ -85,7 +85,7 @@ class HarnessAdviser:
         env = child_environment(checkout, empty, self._settings.config.pass_env)
         env |= {f"GATEWRIGHT_{name}": value for name, value in told.items()}
         scrubber = secrecy.scrubber(self._settings.config, checkout)
-        sandbox = confinement.for_judge(self._settings.config, self._settings.checkout, scratch, env)
+        sandbox = confinement.in_scratch(self._settings.config, self._settings.checkout, scratch, env)
         return Launch(empty, env, scratch / "log", self._timeout, threading.Event(), scrubber=scrubber, sandbox=sandbox)
 
     def _charge(self, reply: Reply) -> Bill:

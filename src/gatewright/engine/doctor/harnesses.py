@@ -58,7 +58,7 @@ def _harness(config: Config, name: str, checkout: Path | None, scratch: Path, *,
     else:
         # Making room in the sandbox creates a harness's folders, so it is not done for one that no run would start.
         confined = is_used and not unavailable(root, pools_home())
-        sandbox = confinement.for_judge(config, checkout, scratch, env) if confined else None
+        sandbox = confinement.in_scratch(config, checkout, scratch, env) if confined else None
         sandbox = sandbox and sandbox.admitting(harness, Path(program), env)
         log, scrubber = scratch / "version.log", secrecy.scrubber(config, root)
         launch = Launch(scratch / "empty", env, log, VERSION_SECONDS, threading.Event(), (), scrubber, sandbox)
@@ -67,6 +67,10 @@ def _harness(config: Config, name: str, checkout: Path | None, scratch: Path, *,
         yield from _unset(subject, harness.config.pass_env, env)
         if not harness.config.command:
             yield _login(harness, env, scratch)
+        if harness.own_sandbox and config.sandbox == "auto" and unavailable(root, pools_home()):
+            message = f"With no sandbox of Gatewright's, {harness.title} uses its own. {harness.own_sandbox}"
+            remedy = 'Get bubblewrap to work, or set sandbox = "off" in gatewright.toml to run it unconfined.'
+            yield Diagnosis(subject, "warning", message, remedy)
 
 
 def _version(harness: Harness, program: str, where: str, launch: Launch, *, is_used: bool) -> Diagnosis:

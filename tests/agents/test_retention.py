@@ -1,0 +1,24 @@
+import os
+import time
+import uuid
+
+import pytest
+
+from gatewright.agents.catalogue import load_harness
+from gatewright.agents.retention import KEPT_DAYS
+from gatewright.harness import Surroundings
+from tests.support.git import write
+from tests.support.processes import make_request
+
+
+@pytest.mark.parametrize("name", ["gemini", "opencode"])
+def test_a_dispatch_deletes_old_conversations_and_nothing_else(tmp_path, home, name):
+    kept, (folder, database, link, recent) = tmp_path / "kept", (str(uuid.uuid4()) for _ in range(4))
+    write(kept, {f"{folder}/chat.jsonl": "", f"{database}.db": "", f"{recent}.db": "", "mine/notes": ""})
+    (kept / link).symlink_to("mine")
+    for entry in kept.iterdir():
+        then = time.time() - (KEPT_DAYS + (-1 if entry.stem == recent else 1)) * 86_400
+        os.utime(entry, (then, then), follow_symlinks=False)
+    surroundings = Surroundings(workspace=tmp_path, env={}, scratch=home, sandboxed=False, transcripts=kept)
+    load_harness(name, None, tmp_path).invoke(make_request(tmp_path, ephemeral=True), surroundings)
+    assert {entry.name for entry in kept.rglob("*")} == {f"{recent}.db", "mine", "notes"}
