@@ -8,13 +8,14 @@ import click
 import pytest
 
 import gatewright
+import gatewright.harness
 from gatewright.cli import main
 from gatewright.core.config import Config, HarnessConfig, Limits, Role
 from gatewright.core.events import QuestionCode
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def prose(page):
@@ -61,7 +62,7 @@ def test_links_resolve(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES} - set(links(README)) == set()
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES} - set(links(README)) == set()
 
 
 def test_every_command_option_and_question_is_named():
@@ -75,3 +76,13 @@ def test_every_setting_is_named():
 
 def test_every_public_name_is_named():
     assert unnamed(gatewright.__all__, "python.md") == []
+    assert unnamed([*gatewright.harness.__all__, *get_args(gatewright.harness.Failure)], "harnesses.md") == []
+
+
+def test_the_example_of_a_harness_reads_a_result(tmp_path):
+    (source,) = re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/harnesses.md").read_text(encoding="utf-8"))
+    exec(source, example := {})
+    stream = example["Events"](tmp_path)
+    stream.read('{"type": "response", "id": "1", "model": "gpt-5", "input": 10, "output": 5}')
+    stream.read(r'{"type": "done", "text": "{\"verdict\": \"pass\"}"}')
+    assert (stream.usage.tokens, stream.usage.estimated, stream.conclusion.verdict) == (15, True, "pass")
