@@ -37,6 +37,7 @@ class Launch:
     scrubber: Scrubber = field(default_factory=Scrubber)
     sandbox: Sandbox | None = None
     gauge: Gauge | None = None
+    scratch: Path | None = None  # where a dispatch makes a folder for its harness, if not in the temporary one
 
 
 @dataclass(frozen=True)
