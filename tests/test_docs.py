@@ -10,7 +10,7 @@ import pytest
 import gatewright
 import gatewright.harness
 from gatewright.cli import main
-from gatewright.core.config import Config, HarnessConfig, Limits, Role
+from gatewright.core.config import PROGRAM_LIMITS, Config, HarnessConfig, Limits, Role, Team
 from gatewright.core.events import QuestionCode
 
 ROOT = Path(__file__).parents[1]
@@ -71,7 +71,8 @@ def test_every_command_option_and_question_is_named():
 
 def test_every_setting_is_named():
     keys = [key for section in (Config, Limits, Role, HarnessConfig) for key in section.__struct_fields__]
-    assert unnamed(keys, "configuration.md") == []
+    assert unnamed([key for key in keys if key not in PROGRAM_LIMITS], "configuration.md") == []
+    assert unnamed(PROGRAM_LIMITS, "programs.md") == unnamed(Team.__struct_fields__, "teams.md") == []
 
 
 def test_every_public_name_is_named():
