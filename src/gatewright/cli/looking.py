@@ -11,7 +11,6 @@ import gatewright
 from gatewright import Run, Status
 from gatewright.cli import options
 from gatewright.cli.output import FAILED, complain, harmless, print_json
-from gatewright.journal.faults import Unreadable
 
 if TYPE_CHECKING:
     from gatewright.api.views import Grouping
@@ -54,7 +53,7 @@ def _statuses(*, tasks: bool) -> list[Status]:
     for run in gatewright.runs(on_unreadable=complain, tasks=tasks):
         try:
             found.append(run.status())
-        except Unreadable as error:  # one of its tasks
+        except gatewright.GatewrightError as error:  # one of its tasks cannot be read
             complain(error)
     return found
 
