@@ -164,7 +164,7 @@ class Driver:
             raise Superseded(self._family.name)
         states = {task: self._family.state(task) for task in (None, *(task for task, _ in self._workers))}
         for task, step in [key for key in self._workers if key[1] not in states[key[0]].running]:
-            self._chores.append(self._workers.pop((task, step)).thread.join)  # so that the next finds its workspace free
+            self._chores.append(self._workers.pop((task, step)).thread.join)  # to free its workspace for the next
         self._interrupt(head)
         for task, state in states.items():
             uncounted = time.monotonic() - self._ticked.get(task, 0)

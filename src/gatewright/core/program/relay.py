@@ -109,8 +109,9 @@ def _placed(own: State, berth: Berth | None) -> ev.Placed | None:
     if not own.queued or own.stopping or own.landings:
         return None
     (visit,) = own.visits.values()
-    is_still = not own.running and own.shape.is_success(visit.node)
-    if berth and berth.onto != visit.candidate.base and (not own.berth or own.berth.onto != berth.onto):
+    if berth and (not own.berth or own.berth.onto != berth.onto):
+        # A step that is under way may be building it on somewhere else, whatever its base is now.
+        is_still = not own.running and (own.shape.is_success(visit.node) or berth.onto == visit.candidate.base)
         berth = berth if is_still else None
     return None if berth == own.berth else ev.Placed(berth)
 

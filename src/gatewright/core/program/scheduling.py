@@ -44,7 +44,8 @@ def next_lease(state: State, board: Board) -> Leased | None:
     for card in board.ready:
         if (is_full or is_backed_up) and not card.standing:
             break
-        if card.task.id in board.queue or (not is_full and _may_build(state, board, card)):
+        # One in the queue needs no builder yet, but it may be sent back to one.
+        if (card.task.id in board.queue or not is_full) and _may_build(state, board, card):
             return Leased(card.task.id, card.epoch + 1)
     return None
 

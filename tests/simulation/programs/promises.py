@@ -1,0 +1,234 @@
+"""What a program promises beyond what each of its runs does, checked against what really happened."""
+
+import math
+from collections import Counter
+
+from gatewright.core import events as ev, jobs
+from gatewright.core.program import relay
+from gatewright.core.program.phases import program_state
+from gatewright.core.program.records import Tab
+from tests.simulation.promises import CHECKED, KEPT, LIMITS, LIVE, Promises, audit, require
+from tests.simulation.workers import SECRET
+
+NEEDS = "a task lands after what it needs"
+TRACKED = "the tracker says what has landed"
+APART = "overlapping tasks never build together"
+FENCED = "a superseded result never counts"
+INDEXED = "the board is as if worked out afresh"
+FAIR = "nobody is sent back for another's fault"
+ENDED = ("landed", "unchanged", "halted", "cancelled")
+
+
+class RunPromises(Promises):
+    """The program's own ledger and limits hold its tasks' too, so `ProgramPromises` sees to those."""
+
+    def __init__(self, run):
+        super().__init__(run)
+        if not run.task:
+            self.worst = dict.fromkeys(self.worst, math.inf)
+
+    def before(self, event):
+        super().before(event)
+        if self.world.state.queued and isinstance(event, ev.Routed) and event.why in ("sent-back", "edge"):
+            self.world.program.promises.leaves_the_queue(self.world.task)
+
+    def _audit(self):
+        if self.world.task:
+            super()._audit()
+
+    def target_moves(self, candidate, commit):
+        self.secret_allowed |= not self.world.task or SECRET in self.repo.marks_of(candidate.base)
+        super().target_moves(candidate, commit)
+        if self.world.task:
+            self.world.program.promises.task_lands(self.world.task, candidate)
+
+
+class ProgramPromises:
+    def __init__(self, program):
+        self.program, self.repo = program, program.repo
+        self.limits = {}  # as the owner has set them
+        self.landed = {}  # each task's marks
+        self.done_elsewhere = set()
+        self.paths = {}  # of each task, when it was last leased
+        self.responses_too_many = Counter()
+        self.bd_has_failed = False
+        self.speculations = 0
+        self.sent_back = 0  # from the queue
+
+    @property
+    def board(self):
+        return self.program.state.board
+
+    def _accounts(self):
+        return [run.promises for run in self.program.runs.values()]
+
+    def _is_finished(self, task):
+        own = self.program.find(task)
+        return task in self.landed or bool(own and own.ending and own.ending.outcome == "succeeded")
+
+    # What the world does
+
+    def task_lands(self, task, candidate):
+        marks = self.repo.change(candidate) - {SECRET}
+        require(task not in self.landed, KEPT, f"{task} lands twice")
+        require(all(mark.startswith(f"p.{task}/") for mark in marks), CHECKED, f"{task} lands others' work: {marks}")
+        require(task in self.board.cards, KEPT, f"{task} lands after it was taken out of the plan")
+        self._has_its_needs(task, candidate)
+        self.landed[task] = marks
+        self.program.runs[None].promises.marks |= marks
+
+    def _has_its_needs(self, task, candidate):
+        for need in (self.board.cards[name] for name in self.board.card(task).task.needs if name in self.board.cards):
+            name = need.task.id
+            if need.task.wanted == "done":
+                self.done_elsewhere.add(name)  # the source may take that back, too late for those that have begun
+            require(self._is_finished(name) or name in self.done_elsewhere, NEEDS, f"{task} goes before {name}")
+            require(self.landed.get(name, set()) <= self.repo.marks_of(candidate.commit), NEEDS, f"{task} lacks {name}")
+
+    def closes(self, task):
+        require(self._is_finished(task), TRACKED, f"{task} is closed before it has landed")
+
+    # What the journals record
+
+    def after(self, task, event):
+        match event:
+            case ev.LimitsSet(limits) if not task:
+                keys = limits.__struct_fields__
+                self.limits |= {key: value for key in keys if (value := getattr(limits, key)) is not None}
+            case ev.Leased(leased):
+                self._leased(leased)
+            case ev.RunStarted(_, candidate) if task:
+                self._has_its_needs(task, candidate)
+            case ev.StepStarted(step):
+                self._started(task, self.program.find(task).steps[step])
+            case ev.Metered(step):
+                self._metered(task, step)
+            case ev.Routed(source, result="pass") if not task and source == self.board.node:
+                cards = self.board.cards.items()
+                due = [name for name, card in cards if card.task.wanted != "done" and not card.skipped]
+                require(all(map(self._is_finished, due)), KEPT, "it goes on with tasks left to do")
+            case ev.Ended() if not task:
+                self._ended(event)
+
+    def leaves_the_queue(self, task):
+        (visit,) = self.program.find(task).visits.values()
+        self.sent_back += 1
+        theirs = self._unlanded_under(visit.candidate)
+        require(visit.objection or not theirs, FAIR, f"{task} is judged on top of {theirs}")
+
+    def _unlanded_under(self, candidate):
+        marks = self.repo.marks_of(candidate.base)
+        return {mark.partition("/")[0][2:] for mark in marks if mark.startswith("p.")} - self.landed.keys()
+
+    def _leased(self, task):
+        self.paths[task] = self.board.cards[task].task.paths
+        queued = [each for each in self.board.leases if each in self.board.queue]
+        most = self.limits["parallel"] + self.program.state.spec.config.check_parallel
+        require(task in self.program.runs or len(queued) < most, LIMITS, f"{task} begins behind {queued}")
+
+    def _started(self, task, step):
+        program, job = self.program, step.job
+        running = [(run.task, each.job) for run in program.runs.values() for each in run.state.running.values()]
+        agents = [name for name, each in running if name and isinstance(each, jobs.RunAgent)]
+        if jobs.is_dispatch(job):
+            dispatches = sum(account.dispatches for account in self._accounts())
+            require(dispatches <= self.limits.get("dispatches", math.inf), LIMITS, "the dispatches are used up")
+            require(self._usd() < self.limits.get("usd", math.inf) + 1e-6, LIMITS, "no money is left")
+        if isinstance(job, jobs.RunCheck):
+            self.speculations += bool(self._unlanded_under(step.candidate))
+            checks = sum(isinstance(each, jobs.RunCheck) for _, each in running)
+            require(checks <= program.state.spec.config.check_parallel, LIMITS, f"{checks} checks run at once")
+        if not task:
+            return
+        require(not (program.state.paused or program.state.stopping or program.state.ending), LIVE, f"{task} goes on")
+        if isinstance(job, kinds := (jobs.RunAgent, jobs.RunCheck, jobs.Seal)):
+            worktrees = sum(isinstance(each, kinds) for name, each in running if name)
+            require(worktrees <= self.limits.get("worktrees", math.inf), LIMITS, f"{worktrees} worktrees are in use")
+        if isinstance(job, jobs.RunAgent):
+            require(len(agents) <= self.limits.get("threads", math.inf), LIMITS, f"{len(agents)} agents run at once")
+            is_within = agents.count(task) > 1 or len(set(agents)) <= self.limits["parallel"]
+            require(is_within, LIMITS, f"{agents} build at once")
+            if program.find(task).shape.edits(step.node):
+                self._builds(task, step)
+
+    def _builds(self, task, step):
+        theirs = self._unlanded_under(step.candidate)
+        require(not theirs, FAIR, f"{task} is to mend its work on top of {theirs}")
+        for run in self.program.runs.values():
+            if run.task not in (None, task) and any(run.state.shape.edits(s.node) for s in run.state.running.values()):
+                # Paths may be changed under two tasks that are building already.
+                now = [self.board.card(each).task.paths for each in (task, run.task)]
+                clash = _overlap(self.paths[task], self.paths[run.task]) and _overlap(*now)
+                require(not clash, APART, f"{task} and {run.task}")
+
+    def _usd(self):
+        return sum(account.usd.total() for account in self._accounts())
+
+    def _metered(self, task, step):
+        if self._usd() > self.limits.get("usd", math.inf) + 1e-6:
+            key = task, step, self.limits["usd"]
+            self.responses_too_many[key] += 1
+            require(self.responses_too_many[key] <= 1, LIMITS, f"{task} goes on responding past the joint budget")
+
+    def _ended(self, ending):
+        program = self.program
+        busy = [run.task for run in program.runs.values() if run.state.running]
+        require(not busy, LIVE, f"it has ended, and {busy} are at work")
+        if ending.outcome == "succeeded":
+            cards = self.board.cards.items()
+            to_close = {task for task, card in cards if self._is_finished(task) and not card.is_repair}
+            is_closed = program.source.kind != "bd" or self.bd_has_failed or to_close <= program.source.closed
+            require(is_closed, TRACKED, f"{to_close - program.source.closed} are left open")
+        elif "bd failed" not in ending.reason:
+            on_target = self.repo.marks_of(self.repo.tip)
+            in_vain = [task for task in program.source.closed if not self.landed.get(task, set()) <= on_target]
+            require(not in_vain, TRACKED, f"{in_vain} stay closed, and never reached the target")
+
+    # Between moves
+
+    def after_deciding(self):
+        board, state = self.board, self.program.state
+        begun = {task: card.standing for task, card in (board.cards | board.dropped).items() if card.standing}
+
+        def is_ready(task, card):
+            if card.standing:
+                return card.standing.stage == "working" and task not in board.leases
+            return card.task.wanted == "yes" and not (card.skipped or board.blocked_by(card))
+
+        ready = sorted((card for task, card in board.cards.items() if is_ready(task, card)), key=lambda card: card.rank)
+        tabs = [standing.tab for standing in begun.values()]
+        indexes = {
+            "ready": (board.ready, ready),
+            "unfinished": (
+                board.unfinished,
+                {t for t, card in board.cards.items() if not (card.is_done or card.skipped)},
+            ),
+            "open": ({*board.open}, {task for task, standing in begun.items() if standing.stage not in ENDED}),
+            "queue": ({*board.queue}, {task for task, standing in begun.items() if standing.ticket}),
+            "untold": ({*board.untold}, {task for task, standing in begun.items() if standing.stage == "stopping"}),
+            "tab": (board.tab, Tab(**{k: round(sum(getattr(t, k) for t in tabs), 9) for k in Tab.__struct_fields__})),
+        }
+        for name, (kept, afresh) in indexes.items():
+            require(kept == afresh, INDEXED, f"{name} is {kept}, and should be {afresh}")
+        audit(state, self._accounts())
+        program_state(state, board)
+
+    def at_rest(self):
+        program = self.program
+        for task in filter(None, program.runs):
+            news = relay.report(program.state, task, program.find(task))
+            require(not news, INDEXED, f"the program has not heard of {news}")
+        state, board = program.state, self.board
+        codes = {question.code for question in state.questions.values()} - {"plan"}
+        if not (state.ending or state.paused or codes or board.replans) and (board.node, 0) in state.visits:
+            is_mending = state.candidate.conflicts
+            require(not board.leases and (is_mending or not board.ready), LIVE, "one task's question holds up others")
+
+    def at_the_end(self):
+        for run in self.program.runs.values():
+            require(run.state.ending, LIVE, f"{run.task} outlasts its program")
+            run.promises.at_the_end()
+
+
+def _overlap(one, other):
+    return any(a.startswith(b) or b.startswith(a) for a in one for b in other)

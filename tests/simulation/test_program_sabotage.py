@@ -1,0 +1,112 @@
+"""Each promise of a program is broken on purpose in the core, to show that the simulator would notice."""
+
+import pytest
+
+from gatewright.core import evidence
+from gatewright.core.events import Placed
+from gatewright.core.program import bookkeeping, budgets, lead, queue, relay, scheduling
+from gatewright.core.program.board import Board
+from tests.simulation import promises
+from tests.simulation.programs import promises as of_programs
+from tests.simulation.programs.world import Program
+
+
+def land_unchecked_from_the_queue(patch):
+    def missing(state, *rest, honest=evidence.failures):
+        return [] if state.queued else honest(state, *rest)
+
+    patch(evidence, "failures", missing)
+
+
+def ignore_needs(patch):
+    patch(Board, "blocked_by", lambda *_: [])
+
+
+def ignore_paths(patch):
+    patch(scheduling, "rivals", lambda *_: [])
+
+
+def ignore_capacities(patch):
+    patch(budgets, "lacks", lambda *_: None)
+
+
+def let_agents_overrun_the_joint_budget(patch):
+    patch(budgets, "overrun", lambda *_, **__: False)
+
+
+def accept_any_epoch(patch):
+    patch(relay, "holds_lease", lambda *_: True)
+
+
+def leave_tasks_closed(patch):
+    patch(lead, "wind_up", lambda state, board: None if board.open else state.stopping)
+
+
+def forget_to_index(patch):
+    patch(bookkeeping.bisect, "insort", lambda *_, **__: None)
+
+
+def judge_before_those_ahead_have_landed(patch):
+    def is_waiting(state, honest=queue.is_waiting):
+        return honest(state) and not (state.berth and evidence.defects(state, state.candidate))
+
+    patch(queue, "is_waiting", is_waiting)
+
+
+def lease_a_queued_task_beside_its_rival(patch):
+    def rivals(board, card, honest=scheduling.rivals):
+        return [] if card.task.id in board.queue else honest(board, card)
+
+    patch(scheduling, "rivals", rivals)
+
+
+def move_a_task_while_it_is_being_built(patch):
+    def placed(own, berth, honest=relay._placed):
+        is_back_at_its_base = berth and own.queued and own.berth != berth and berth.onto == own.candidate.base
+        return Placed(berth) if is_back_at_its_base else honest(own, berth)
+
+    patch(relay, "_placed", placed)
+
+
+def dismiss_a_task_only_once(patch):
+    def reported(*arguments, honest=bookkeeping._reported):
+        with pytest.MonkeyPatch.context() as inner:
+            inner.setattr(bookkeeping, "_dismiss", lambda *_: None)
+            honest(*arguments)
+
+    patch(bookkeeping, "_reported", reported)
+
+
+def never_ask_about_the_budget(patch):
+    patch(lead, "_out_of_budget", lambda *_: None)
+
+
+def broken(seed):
+    try:
+        Program(seed).run()
+    except promises.Broken as error:
+        return error.promise
+
+
+# Each starts at a seed that shows it, to save time. If the core changes, it goes on to the next that does.
+@pytest.mark.parametrize(
+    ("sabotage", "promise", "seed"),
+    [
+        (land_unchecked_from_the_queue, promises.CHECKED, 0),
+        (ignore_needs, of_programs.NEEDS, 0),
+        (ignore_paths, of_programs.APART, 5),
+        (ignore_capacities, promises.LIMITS, 12),
+        (let_agents_overrun_the_joint_budget, promises.LIMITS, 0),
+        (accept_any_epoch, of_programs.FENCED, 17),
+        (leave_tasks_closed, of_programs.TRACKED, 48),
+        (forget_to_index, of_programs.INDEXED, 0),
+        (judge_before_those_ahead_have_landed, of_programs.FAIR, 21),
+        (dismiss_a_task_only_once, promises.LIVE, 44),
+        (lease_a_queued_task_beside_its_rival, of_programs.APART, 193),
+        (move_a_task_while_it_is_being_built, of_programs.FAIR, 404),
+        (never_ask_about_the_budget, promises.LIVE, 0),
+    ],
+)
+def test_a_broken_promise_is_caught(monkeypatch, sabotage, promise, seed):
+    sabotage(monkeypatch.setattr)
+    assert promise in map(broken, range(seed, seed + 200))
