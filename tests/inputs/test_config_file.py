@@ -131,6 +131,6 @@ def test_the_written_file_reads_back(read):
 def test_its_examples_are_valid_settings(read):
     text = render_config(Detected(None, None, "unknown"), None)
     assert read(text) == Config()
-    config = read(re.sub(r"(?m)^# (\w+ = )", r"\1", text))
+    config = read(re.sub(r"(?m)^# ([\w.]+ = )", r"\1", text))
     assert (config.test, config.copy) == ("make test", (".env",))
     assert config.limits == Limits(usd=20, dispatches=40, minutes=240)

@@ -9,6 +9,7 @@ TEMPLATE = """\
 
 # The coding agent: claude, codex, gemini, opencode, or a name from [harnesses].
 {harness}
+# roles.critic.harness = "codex"   # another for one role. Also nodes.ID and tiers.TIER, and model and effort
 
 # Work lands only if this passes. It runs in a private copy of the repository.
 {test}
@@ -30,11 +31,6 @@ TEMPLATE = """\
 # usd = 20                         # or "unlimited", on a flat-rate plan
 # dispatches = 40                  # executions of an agent or a check
 # minutes = 240
-
-# Another vendor's agent can review. [nodes.ID] and [tiers.TIER] take the same keys.
-# [roles.critic]
-# harness = "codex"
-# effort = "high"
 """
 
 
