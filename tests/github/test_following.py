@@ -220,6 +220,11 @@ def test_a_program_is_one_pull_request_with_a_commit_for_each_task(project, gith
     assert epic.landed(github.head) == ["a", "b", "repair-1"] and len(github.pulls) == 1
     assert github.merge("rebase") == looked(program).landed
     assert program.replay().differences == () and project.untouched
+    for name in ("p", "p.a"):
+        assert project.json("verify", name)["passed"]
+    for command in ("status", "log", "why", "cost", "diff", "decisions"):
+        project.cli(command, "p")
+    assert "p.a" in gatewright.clean("p", cwd=project.root).runs
 
 
 @pytest.mark.parametrize(("merged", "in_the_end"), [(True, "closed"), (False, "open")])

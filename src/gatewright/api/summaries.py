@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from gatewright.api import views
 from gatewright.api.narration import actor, doing, headline
 from gatewright.api.questions import question_view
-from gatewright.api.status import run_state, total
+from gatewright.api.status import state_alone, total
 from gatewright.api.views import View
 from gatewright.core.jobs import RunAgent
 from gatewright.core.state import State
@@ -126,7 +126,7 @@ class Index:
         stored = self._known.get(name) or self._read(name)
         if not (stored and stored.head == head):
             # If the run goes on meanwhile, this is filed under a head that it never has again.
-            stored = _summarise(self._site.history(name), head or (0, 0))
+            stored = _summarise(self._site, self._site.history(name), head or (0, 0))
             self._write(stored)
         self._known[name] = stored
         return stored
@@ -150,14 +150,14 @@ def _checksum(body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body, FORMAT)
 
 
-def _summarise(history: History, head: tuple[int, int]) -> Stored:
+def _summarise(site: Site, history: History, head: tuple[int, int]) -> Stored:
     with history.reading() as state:
         spec = state.spec
         summary = Summary(
             name=spec.name,
             position=state.position,
             title=headline((state.board and state.board.title) or spec.goal),
-            state=run_state(state, True),
+            state=state_alone(site, history, True),
             candidate=state.candidate.commit,
             started_at=history.started_at,
             updated_at=_time_of(history, state.position),
@@ -183,7 +183,7 @@ def _summarise(history: History, head: tuple[int, int]) -> Stored:
             outlays=_outlays(history, state),
             spent=total(state),
         )
-        return Stored(head=head, summary=summary, at_rest=run_state(state, False))
+        return Stored(head=head, summary=summary, at_rest=state_alone(site, history, False))
 
 
 def _time_of(history: History, position: int) -> float:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from gatewright.core import events as ev, jobs, scope, visits
 from gatewright.core.config import Config, HarnessConfig
+from gatewright.core.program import teams
 from gatewright.core.receipt import Consent
 from gatewright.core.state import Decline, Dossier, Place, State, Visit
 from gatewright.graph.document import Gate
@@ -99,11 +100,12 @@ def granted(state: State, event: ev.Granted) -> None:
 
 
 def reconfigured(state: State, config: Config) -> None:
-    """A replacement that was granted outlasts a reload."""
+    """A replacement that was granted outlasts a reload. So does the team, for which the tasks' graphs were made."""
     harnesses = dict(config.harnesses)
     for name, replacement in state.replacements.items():
         harnesses[name] = replace(harnesses.get(name, HarnessConfig()), banned=True, replacement=replacement)
-    state.spec = replace(state.spec, config=replace(config, harnesses=harnesses))
+    config, member = replace(config, harnesses=harnesses, team=state.spec.config.team), state.spec.member
+    state.spec = replace(state.spec, config=teams.cast(config, member.team, state.shape.graph) if member else config)
 
 
 def _widen(state: State, patterns: list[str]) -> None:
@@ -127,7 +129,9 @@ def edited(state: State, event: ev.Edited) -> None:
     visit = state.visits[event.node, event.copy]
     if question := state.question_at(visit):
         del state.questions[question.id]
-    visits.advance(state, visit, event.candidate)
+    dossier = visits.advance(state, visit, event.candidate)
+    if state.shape.mends(event.node):
+        dossier.writer = dossier.writer or event.node  # it may never have run
     visits.produced(state, before)
     visit.begun, visit.authorised, visit.step, visit.objection = True, False, None, None
     visit.settled = event.settles

@@ -1,25 +1,37 @@
-"""Any program as an agent: the prompt on stdin, and on stdout a log with `usage`, `result` and `limit` lines in it."""
+"""Any program as an agent: the prompt on stdin, and on stdout a log with the protocol's lines in it."""
 
 import re
 import uuid
+from collections.abc import Mapping
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from gatewright.agents.harness import Harness, Invocation, Surroundings
+from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings
 from gatewright.agents.output import Excerpt
 from gatewright.agents.request import Request
 from gatewright.agents.result import Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.search_path import find_program
 from gatewright.agents.stream import Stream
+from gatewright.core.config import HarnessConfig
 from gatewright.core.reply import Reply, Usage, failed
 from gatewright.errors import GatewrightError
 
+_TYPES = ("usage", "result", "limit", "helper")
 _MEANT_AS_RESULT = re.compile(r'\s*\{\s*"type"\s*:\s*"result"')
 
 
 class CommandHarness(Harness):
     title = "A command"
     program = ""
+
+    def __init__(self, name: str, config: HarnessConfig, checkout: Path, wrapped: Harness | None = None) -> None:
+        """`wrapped` is the CLI that it is named for, whose login the sandbox would otherwise close to it."""
+        super().__init__(name, config, checkout)
+        self._wrapped = wrapped
+
+    def footprint(self, env: Mapping[str, str]) -> Footprint:
+        return self._wrapped.footprint(env) if self._wrapped else Footprint()
 
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
         # A new name even for one that is continued, since two branches may continue it at once.
@@ -56,6 +68,10 @@ class CommandStream(Stream):
                 self.usage = _added(self.usage, event)
             case {"type": "result"}:
                 self.conclusion = replace(read_result(event), conversation=self._saved_as)
+            case {"type": "helper", "id": name, "state": "finished"}:
+                self.helpers.end(str(name))
+            case {"type": "helper", "id": name}:
+                self.helpers.begin(str(name), count(event.get("depth")))
             case {"type": "limit"}:
                 resets_at = figure(event.get("resets_at"))
                 self.conclusion = failed("usage-limit", "It reached a usage limit.", resets_at=resets_at)
@@ -73,7 +89,7 @@ class CommandStream(Stream):
 
 def is_protocol(line: str) -> bool:
     """Whether printing this line would be more than a log."""
-    return (parse_object(line) or {}).get("type") in ("usage", "result", "limit") or bool(_MEANT_AS_RESULT.match(line))
+    return (parse_object(line) or {}).get("type") in _TYPES or bool(_MEANT_AS_RESULT.match(line))
 
 
 def _added(total: Usage, line: Json) -> Usage:

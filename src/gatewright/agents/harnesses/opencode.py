@@ -19,6 +19,7 @@ from gatewright.agents.output import encodable, one_line
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count, figure, parse_object
 from gatewright.agents.result_schema import asking_for_result, read_last_message
+from gatewright.agents.retention import prune
 from gatewright.agents.stream import EventStream, failure_of
 from gatewright.core.reply import Failure, Reply, Share
 from gatewright.errors import GatewrightError
@@ -106,6 +107,7 @@ class OpenCode(Harness):
         earlier, _, session = (request.continues or "").partition(":")
         if session:
             _fork(kept / f"{Path(earlier).name}.db", database, start)
+        prune(kept)
         model = self.model(request)
         options = {"--dir": str(start), "--model": model, "--variant": request.effort, "--session": session}
         env = {
@@ -318,7 +320,16 @@ class OpenCodeStream(EventStream):
                 self._models[message] = one_line(str(model))
                 self.model = self.model or one_line(f"{provider}/{model}")
             case {"part": part}:
+                self._count_helper(part)
                 self._note(part)
+
+    def _count_helper(self, part: Json) -> None:
+        """A call that was refused has no session."""
+        match part:
+            case {"tool": "task", "state": {"status": status, "metadata": {"sessionId": str(session)}}}:
+                self.helpers.begin(session)
+                if status != "running":
+                    self.helpers.end(session)
 
     def _note(self, part: Json) -> None:
         match part:

@@ -64,7 +64,8 @@ def _is_attended(board: Board, task: str) -> bool:
 
 def _task_moves(state: State, board: Board, task: str, runs: Runs) -> Iterator[Move]:
     if runs(task) is None:
-        yield from ((task, event) for event in specs.opening(state, board, board.card(task)))
+        tip = state.visits[board.node, 0].candidate
+        yield from ((task, event) for event in specs.opening(state, board, board.card(task), tip))
     own = runs(task)
     assert own
     for order in board.card(task).orders[own.told :]:
@@ -108,8 +109,9 @@ def _placed(own: State, berth: Berth | None) -> ev.Placed | None:
     if not own.queued or own.stopping or own.landings:
         return None
     (visit,) = own.visits.values()
-    is_still = not own.running and own.shape.is_success(visit.node)
-    if berth and berth.onto != visit.candidate.base and (not own.berth or own.berth.onto != berth.onto):
+    if berth and (not own.berth or own.berth.onto != berth.onto):
+        # A step that is under way may be building it on somewhere else, whatever its base is now.
+        is_still = not own.running and (own.shape.is_success(visit.node) or berth.onto == visit.candidate.base)
         berth = berth if is_still else None
     return None if berth == own.berth else ev.Placed(berth)
 
@@ -120,4 +122,4 @@ def _admits(state: State, board: Board, task: str, own: State, event: ev.StepSta
     if isinstance(event.job, Land) and (board.tab.landing or not scheduling.is_certified(state, board)):
         return False
     wanted = want(own, event, budgets.most_helpers(state, board))
-    return not budgets.used_up(state, board, wanted) and budgets.has_room(state, board, task, wanted)
+    return not (budgets.used_up(state, board, wanted) or budgets.lacks(state, board, task, wanted))
