@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from gatewright.core.config import UI_PORT as UI_PORT
 from gatewright.core.observation import Observation
 from gatewright.core.program.phases import ProgramState
 from gatewright.core.program.records import Budget

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from gatewright.graph.document import Agent, Count, Effort, Positive, Tier
 
-UI_PORT = 8471
+UI_PORT = 4283  # fixed, so that a link in a notification works
 
 Amount = Annotated[float, Meta(ge=0)]
 Span = Annotated[float, Meta(gt=0)]
