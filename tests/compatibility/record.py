@@ -33,6 +33,7 @@ esac
 echo "$GATEWRIGHT_NODE $GATEWRIGHT_ROUND" >> "$GATEWRIGHT_RUN$(echo "$GATEWRIGHT_NODE" | tr -dc 0-9).txt"
 rm -f broken
 """
+PLAN = "tasks: [{id: a, goal: One}, {id: b, goal: Two}, {id: c, goal: Three, needs: a}]"
 CONFIG = f"""harness = "scripted"
 test = "[ ! -e broken ]"
 setup = "true"
@@ -74,6 +75,10 @@ def play(root):
         drive(run := start(name))
     run.cancel()
     start("paused").pause()
+
+    write(root.parent, {"plan.yaml": PLAN})
+    drive(gatewright.start(plan=root.parent / "plan.yaml", name="done", cwd=root, land=True))
+    drive(gatewright.start(plan=root.parent / "plan.yaml", name="epic", cwd=root, limits={"dispatches": 8}))
 
     run = start("interrupted")
     with suppress(KeyboardInterrupt):

@@ -43,15 +43,16 @@ def test_every_run_opens_as_it_was_left(root):
 
 
 def test_every_run_goes_on_and_lands(root):
-    runs = gatewright.runs(cwd=root)
+    runs = gatewright.runs(cwd=root, tasks=False)
     for run in runs:
         if run.status().state == "cancelled":
             run.reopen("Go on")
         run.resume()
-        for _ in range(5):
+        for _ in range(8):
             if not (questions := run.drive().questions):
                 break
-            run.answer(next(iter(questions[0].options)), "Go on")
+            options = questions[0].options  # a plan file is not in the fixture
+            run.answer("ignore" if "ignore" in options else next(iter(options)), "Go on", question=questions[0].id)
         run.land()
         assert run.drive().landed, (run.name, run.status())
     assert runs and all(gatewright.check_receipt(run.name, cwd=root).problems == () for run in runs)

@@ -52,7 +52,7 @@ def test_minutes_stop_the_tasks_that_are_under_way(epic):
 @pytest.mark.parametrize(("key", "limit"), [("attempts", 1), ("task_tokens", 50), ("task_minutes", 0.03)])
 def test_a_tasks_budget_holds_up_that_task(epic, key, limit):
     epic.builds("a", f"usage 0.1 100; {OWN_FILE}; {'hold a' if key == 'task_minutes' else ''}", OWN_FILE)
-    program = epic.run("a", limits={key: limit}, land=True)
+    program = epic.run("a", limits={key: limit, "minutes": 100}, land=True)
     assert asked(epic.get("p.a")) == "budget" and "critic" not in epic.calls
     program.resume(limits={key: 1000})
     assert program.drive().landed
