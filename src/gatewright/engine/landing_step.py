@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,13 +11,13 @@ from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Lan
 from gatewright.core.receipt import TRAILER, Receipt
 from gatewright.engine import preparation
 from gatewright.engine.candidates import printable, record_commit
+from gatewright.engine.closings import Closings
 from gatewright.engine.order import Order
 from gatewright.repo import landing, notes, series
 from gatewright.repo.git import GitError
 from gatewright.repo.hooks import commit_hooks, has_commit_hooks
 from gatewright.repo.rebase import rebase
 from gatewright.repo.workspace import Workspace
-from gatewright.trackers import beads
 
 BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside any task."
 
@@ -28,10 +27,11 @@ def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
     tip = job.onto or repo.tip(target)
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
-    if tip != candidate.base or _with_task_closed(order, candidate.tree) != candidate.tree:
-        return _rebase(order, tip)
+    closings = Closings(order)
+    if tip != candidate.base or closings.made_in(candidate.tree) != candidate.tree:
+        return _rebase(order, tip, closings)
     # A program lands a commit for each task, and one more for whatever was changed besides.
-    parent = series.replay(repo, order.series, tip, candidate.commit)
+    parent = series.replay(repo, order.series, tip, candidate.commit, closings.replayed)
     if parent != tip and repo.tree(parent) == candidate.tree:
         # The hooks have passed each message already, and each tree unless it has been replayed.
         result = "" if parent in order.series else _hooked(order, None)
@@ -81,31 +81,14 @@ def _receipts(order: Order, whole: Receipt) -> Iterator[Receipt]:
         yield for_part(whole, own, run, commit.id, commit.tree, commit.parents[0])
 
 
-def _rebase(order: Order, tip: str) -> Rebased:
+def _rebase(order: Order, tip: str, closings: Closings) -> Rebased:
     repo, before, spec = order.site.repo, order.candidate, order.spec
-    change = before.commit
-    if _closes_in_file(order):  # an earlier closing would conflict with that of the next line
-        tree = series.with_files_of(repo, before.tree, before.base, [beads.FILE])
-        change = repo.commit(tree, [before.base], "Without closing its task")
-    merged = rebase(repo, before.base, change, tip)
-    tree = _with_task_closed(order, merged.tree)
+    merged = rebase(repo, before.base, closings.left_out_of(before.commit, before.tree, before.base), tip)
+    tree = closings.made_in(merged.tree)
     # With the old candidate as a parent, every commit that evidence names stays reachable.
     commit = record_commit(order, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
     candidate = Candidate(commit, tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts))
     return Rebased(candidate, merged.overlap)
-
-
-def _closes_in_file(order: Order) -> bool:
-    return order.spec.member is not None and order.spec.member.closes_in_file
-
-
-def _with_task_closed(order: Order, tree: str) -> str:
-    """So that the task is closed if and only if its commit is there."""
-    repo, member = order.site.repo, order.spec.member
-    if not (member and member.closes_in_file and (issues := repo.read(tree, beads.FILE))):
-        return tree
-    closed = beads.closed_in(issues, member.task, f"Landed by the run {order.spec.name}", time.time())
-    return tree if closed == issues else series.with_content(repo, tree, beads.FILE, closed)
 
 
 def _hooked(order: Order, message: str | None) -> str | HookRefused | Blocked:

@@ -1,7 +1,7 @@
 """Trees that differ from another in a few files, and a program's commits on a target that has moved."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from gatewright.repo import landing, notes
@@ -11,8 +11,13 @@ from gatewright.repo.rebase import rebase
 from gatewright.repo.repository import Repository
 
 
-def replay(repo: Repository, commits: Sequence[str], tip: str, outcome: str) -> str:
-    """The last of these commits once they are on the tip. A file that conflicts is taken as it is in `outcome`."""
+def replay(
+    repo: Repository, commits: Sequence[str], tip: str, outcome: str, amend: Callable[[notes.Commit, str, str], str]
+) -> str:
+    """The last of these commits once they are on the tip. A file that conflicts is taken as it is in `outcome`.
+
+    `amend` has the last word on each tree. It is given the commit, that tree and the new parent.
+    """
     for commit in filter(None, (notes.find_commit(repo, each) for each in commits)):
         if commit.parents == [tip]:
             tip = commit.id
@@ -20,13 +25,13 @@ def replay(repo: Repository, commits: Sequence[str], tip: str, outcome: str) -> 
         if is_ancestor(repo.git, commit.id, tip):  # somebody has merged it by hand
             continue
         merged = rebase(repo, commit.parents[0], commit.id, tip)
-        tree = with_files_of(repo, merged.tree, outcome, merged.conflicts)
+        tree = amend(commit, _with_files_of(repo, merged.tree, outcome, merged.conflicts), tip)
         if tree != repo.tree(tip):
             tip = landing.seal(repo, tree, tip, commit.message)
     return tip
 
 
-def with_files_of(repo: Repository, tree: str, other: str, paths: Sequence[str]) -> str:
+def _with_files_of(repo: Repository, tree: str, other: str, paths: Sequence[str]) -> str:
     if not paths:
         return tree
     return _changed(repo, tree, paths, tree_entries(repo.git, other, *paths))

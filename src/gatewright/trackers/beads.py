@@ -7,9 +7,9 @@ from gatewright.core.program.backlog import Backlog, Source
 from gatewright.errors import GatewrightError
 from gatewright.trackers.bd import Bd, Shown, turn_at_bd
 from gatewright.trackers.epic import backlog_of
-from gatewright.trackers.issues import BLOCKS, FINISHED, PARENT, Issue, closed_in, parse_issues
+from gatewright.trackers.issues import BLOCKS, FINISHED, PARENT, Issue, closed_in, parse_issues, with_issues_of
 
-__all__ = ["FILE", "close", "closed_in", "read_epic", "reopen"]
+__all__ = ["FILE", "close", "closed_in", "read_epic", "reopen", "with_issues_of"]
 
 Kind = Literal["bd", "beads-file"]
 
