@@ -94,3 +94,9 @@ def test_with_the_defaults_25_tasks_with_a_repair_each_need_no_question(epic):
     )
     status = epic.run(*(f"t{n}: {f't{n // 3}' if n else ''}" for n in range(25)), land=True).status()
     assert (status.state, len(epic.landed()), len(epic.built), status.spent.usd) == ("succeeded", 25, 50, 115)
+
+
+def test_the_raise_that_is_offered_is_more_than_has_been_used(epic):
+    epic.builds("a", f"usage 0.1 1200; {OWN_FILE}")
+    epic.run("a", limits={"task_tokens": 100})
+    assert "--limit tokens=1300" in epic.get("p.a").status().questions[0].commands[0]

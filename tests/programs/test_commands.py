@@ -148,3 +148,12 @@ def test_a_terminal_shows_the_board_and_asks_a_tasks_question_in_place(epic):
             screen.sendline(words)
         screen.expect("2 landed.*Succeeded")
     assert "Red" in epic.prompt("builder", 2)
+
+
+@pytest.mark.programs
+def test_the_board_tells_a_check_that_fails_from_one_that_has_not_run(epic):
+    epic.builds("red", BROKEN)
+    epic.builds("untested", f"{OWN_FILE}; {ASKS}")
+    epic.run("red", "untested", limits={"rounds": 1})
+    epic.get("p.untested").cancel()
+    assert [task.ci_state for task in rows(epic).values()] == ["ci-blocked-with-cause", "ci-unavailable-with-evidence"]

@@ -159,3 +159,21 @@ def test_clean_keeps_a_task_until_its_work_is_on_the_real_target_and_deletes_it_
     assert epic.states() == {"a": "succeeded", "b": "succeeded"}
     assert gatewright.clean("p", cwd=epic.root).runs == ("p.b", "p")
     assert gatewright.runs(cwd=epic.root) == [] and "gatewright" not in epic.git("branch")
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_task_can_be_looked_at_after_git_has_collected_its_branch(epic, moved):
+    program = epic.run("a", "é.1: a")
+    if moved:
+        commit(epic.root, {"other.txt": "x"})
+    approved(program)
+    gatewright.clean(cwd=epic.root)
+    epic.git("reflog", "expire", "--expire=now", "--all")
+    epic.git("gc", "--quiet", "--prune=now")
+    task = epic.get("p.é.1")
+    assert [file.path for file in task.change().files] == ["é.1.txt"] and b"+1" in task.diff()
+    epic.cli("status", "p.é.1")
+    for decision in (task.cancel, task.pause, task.edit, lambda: task.reopen("Again")):
+        with pytest.raises(GatewrightError, match="is finished, and others may have built on it"):
+            decision()

@@ -75,6 +75,21 @@ def test_without_bd_each_task_is_closed_by_the_commit_that_lands_it(epic):
         assert closed == set(landed[: 3 - back])
 
 
+@pytest.mark.programs
+def test_a_beads_file_that_changes_on_the_target_never_conflicts_with_the_closings(epic):
+    commit(epic.root, {FILE: beads.jsonl(ISSUES[:3])})
+    epic.builds("e.2", "true")
+    program = epic.run(beads="e")
+    commit(epic.root, {FILE: beads.jsonl([ISSUES[0], ISSUES[1] | {"notes": "Mine"}, *ISSUES[2:]])})
+    program.drive()
+    assert approved(program).landed and epic.landed() == epic.built == ["e.1", "e.2", "e.3"]
+    for back in range(4):
+        issues = epic.show(FILE, f"main~{back}")
+        assert [*statuses(issues).values()] == ["open", *["closed"] * (3 - back), *["open"] * back]
+        assert "Mine" in issues
+    assert not program.check_receipt().problems
+
+
 def test_a_public_epic_runs_to_the_end_in_order_of_need(epic):
     commit(epic.root, {FILE: shared("data/beads/dirtydash.issues.jsonl").read_text()})
     epic.cli("run", "--beads", "dirtydash-px3", "--name", "p", "--land")
@@ -117,3 +132,36 @@ def test_a_held_task_is_never_started(epic, bd):
     assert asked(program) == "failed" and "e.3 is deferred" in program.status().questions[0].message
     bd.set([*list(bd.issues.values())[:3], beads.issue("e.3", "e")])
     assert program.drive().landed and epic.landed() == ["e.1", "e.2", "e.3"]
+
+
+@pytest.mark.programs
+def test_work_that_succeeded_without_landing_can_be_given_up_and_taken_up_again(epic, bd):
+    program = epic.run(beads="e", land=False)
+    assert program.status().state == "succeeded" and set(bd.statuses().values()) == {"closed"}
+    assert program.cancel().state == "cancelled" and set(bd.statuses().values()) == {"open"}
+    program.reopen("After all")
+    assert program.drive().state == "succeeded" and set(bd.statuses().values()) == {"closed"}
+    program.land()
+    assert program.drive().landed and not program.replay().differences
+    assert [*program.decisions()][-1]["programState"] == "completed"
+    with pytest.raises(gatewright.GatewrightError, match="has ended"):
+        program.cancel()
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize(("land", "merged"), [(None, False), (False, False), (False, True)])
+def test_deleting_a_program_reopens_the_tasks_whose_work_goes_with_it(epic, bd, land, merged):
+    epic.run(beads="e", land=land)
+    if merged:
+        epic.git("merge", "gatewright/p")
+    assert "p" in gatewright.clean("p", cwd=epic.root, force=True).runs
+    assert set(bd.statuses().values()) == {"closed" if merged else "open"}
+
+
+@pytest.mark.programs
+def test_deleting_a_program_says_so_if_its_tasks_stay_closed(epic, bd):
+    epic.run(beads="e", land=False)
+    bd.fail("reopen")
+    with pytest.raises(gatewright.GatewrightError, match="still closed"):
+        gatewright.clean("p", cwd=epic.root, force=True)
+    assert "p" in gatewright.clean("p", cwd=epic.root, force=True).runs

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from gatewright.api import views
 from gatewright.api.run import Run, slot_texts, text
+from gatewright.core.decisions import has_closed_unlanded_tasks
 from gatewright.engine.person import require_outside_sandbox, require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
@@ -146,7 +148,25 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
         workspaces = site.pools.remove_idle()  # first, since on a full disk the journal may not open until then
         return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(site)), runs=())
     named = cleaning.removable(site, [site.spelling(text(name)) for name in names], force=force)
+    for name in named:
+        _reopen_tasks(site, name)
     before = set(site.repo.branches())
     for name in named:
         cleaning.remove_run(site, name)
     return views.Cleaned(workspaces=0, branches=tuple(sorted(before - set(site.repo.branches()))), runs=named)
+
+
+def _reopen_tasks(site: Site, name: str) -> None:
+    """Those that a program has closed for work that is about to be deleted."""
+    with suppress(Unreadable):
+        history = site.history(name)
+        with history.reading() as state:
+            if not has_closed_unlanded_tasks(state):
+                return
+        reason = Run(site, name).cancel().reason
+        with history.reading() as state:
+            if state.board and state.board.troubles:
+                remedy = f"Reopen them with bd, and then: gatewright clean {name} --force"
+                raise GatewrightError(
+                    f"Run {name} is cancelled, but some of its tasks are still closed. {reason}", remedy
+                )

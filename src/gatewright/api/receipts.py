@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gatewright.api import views
+from gatewright.api.changes import delivered
 from gatewright.core.receipt import TRAILER, Receipt, decode, discrepancies, gaps, run_named_in
 from gatewright.core.state import Landing, State
 from gatewright.engine.site import Site
@@ -57,11 +58,9 @@ def check_landing(site: Site, state: State) -> views.ReceiptCheck:
 
 
 def _check_delivered(repo: Repository, program: State, task: str) -> views.ReceiptCheck:
-    """The task's commit on the program's target. One that left nothing of its own there is part of the whole."""
-    for landing in reversed(program.landings):
-        for commit in notes.line_of_descent(repo, landing.commit, landing.candidate.base):
-            if run_named_in(commit.message) == task:
-                return _dropped(repo, program.spec.target, commit.id) or _check(repo, commit)
+    """A task that left nothing of its own on the target is part of the whole."""
+    if commit := delivered(repo, program, task):
+        return _dropped(repo, program.spec.target, commit.id) or _check(repo, commit)
     return _check_on_target(repo, program, program.landings[-1])
 
 

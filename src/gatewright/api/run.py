@@ -148,35 +148,19 @@ class Run:
         return path
 
     def change(self) -> views.Change:
-        from gatewright.engine.candidates import printable
-        from gatewright.inputs.test_files import is_test, is_test_config
+        from gatewright.api.changes import change
 
-        base, candidate = self._range()
-        files = [
-            views.ChangedFile(
-                path=printable([file.path])[0], status=file.status, added=file.added, removed=file.removed
-            )
-            for file in self._site.repo.changes(base, candidate)
-        ]
-        return views.Change(
-            base=base,
-            candidate=candidate,
-            files=tuple(files),
-            deleted_tests=tuple(file.path for file in files if file.status == "deleted" and is_test(file.path)),
-            test_configuration=tuple(file.path for file in files if is_test_config(file.path)),
-        )
+        return change(self._site.repo, *self._span())
 
     def diff(self) -> bytes:
         """The whole change as a patch."""
-        return self._site.repo.diff(*self._range())
+        return self._site.repo.diff(*self._span())
 
-    def _range(self) -> tuple[str, str]:
+    def _span(self) -> tuple[str, str]:
+        from gatewright.api.changes import span
+
         with self._history.reading() as state:
-            if not state.landed:
-                return state.candidate.base, state.candidate.commit
-            # Git may have collected either: the commit if the target was rewound, the candidate after `clean`.
-            work, is_there = state.landings[-1].candidate, self._site.repo.contains(state.spec.target, state.landed)
-            return work.base, state.landed if is_there else work.commit
+            return span(self._site, state)
 
     # Deciding
 
@@ -343,7 +327,12 @@ class Run:
     def reopen(self, message: str) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
         by, note = self._site.repo.identity(), _required(message)
-        self._take_up(lambda state: decisions.reopen(state, by, note, self._tip(state)))
+
+        def reopened(state: State) -> list[Event]:
+            decisions.require_unfinished_task(state)  # first, since its program's branch may be gone
+            return decisions.reopen(state, by, note, self._tip(state))
+
+        self._take_up(reopened)
 
     def _tip(self, state: State) -> Candidate:
         repo, target = self._site.repo, state.spec.target

@@ -233,7 +233,7 @@ def _ways_on(status: Status) -> Iterator[RenderableType]:
             )
         yield commands(each)
     if hidden := len(status.questions) - len(shown):
-        yield plain(f"There are {hidden:,} more: gatewright inbox", "dim")
+        yield plain(f"And {hidden:,} more: gatewright inbox", "dim")
 
 
 def outlook(status: Status) -> RenderableType:

@@ -112,7 +112,7 @@ def reopen(state: State, by: str, note: str, tip: Candidate) -> list[ev.Event]:
         _require_open(state)
         remedy = f"Send your note with: gatewright {_way_to_note(state)} {name} -m TEXT"
         raise GatewrightError(f"Run {name} has not ended, so there is nothing to reopen.", remedy)
-    _require_unfinished_task(state)
+    require_unfinished_task(state)
     if state.ending.outcome != "cancelled" and not to_send_back(state, state.left_off, state.ending):
         raise GatewrightError(f"No step of run {name} has made work that could go back to it.", START_ANOTHER)
     return [ev.ReopenRequested(by, note, tip if state.landed else None)]
@@ -132,9 +132,17 @@ def cancel(state: State) -> list[ev.Event]:
     ending = state.ending or state.stopping
     if ending and ending.outcome == "cancelled":
         return []
-    if state.ending or state.landed:
+    if (state.ending or state.landed) and not has_closed_unlanded_tasks(state):
         _require_open(state)
     return [ev.Stopping(ev.Ended("cancelled", f"The work so far is on gatewright/{state.spec.name}."))]
+
+
+def has_closed_unlanded_tasks(state: State) -> bool:
+    """In its tracker, where they must not stay closed if the work is given up. That holds after a success too."""
+    has_ended_in_vain = state.ending is not None and (state.ending.outcome != "succeeded" or state.candidate.is_empty)
+    if not state.board or state.landed or has_ended_in_vain:
+        return False
+    return any(card.closed for card in state.board.cards.values())
 
 
 def steer(state: State, note: str) -> list[ev.Event]:
@@ -157,7 +165,7 @@ def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
     name = state.spec.name
     if state.landed or state.stopping or (state.ending and state.ending.outcome == "cancelled"):
         _require_open(state)
-    _require_unfinished_task(state)
+    require_unfinished_task(state)
     if state.board and state.board.unfinished:
         remedy = f"Edit one of its tasks: gatewright edit {name}.TASK"
         raise GatewrightError(f"The tasks of {name} have not all landed, so its branch is theirs.", remedy)
@@ -206,6 +214,7 @@ def land(state: State, by: str) -> list[ev.Event]:
 
 def _require_open(state: State) -> None:
     name = state.spec.name
+    require_unfinished_task(state)
     if ending := state.ending or state.stopping:
         remedy = f"To take it up again: gatewright reopen {name} -m TEXT. {START_ANOTHER}"
         raise GatewrightError(f"Run {name} has ended: {ending.outcome}.", remedy)
@@ -221,7 +230,7 @@ def _is_finished_task(state: State) -> bool:
     return bool(state.spec.member and has_succeeded and (state.landed or state.candidate.is_empty))
 
 
-def _require_unfinished_task(state: State) -> None:
+def require_unfinished_task(state: State) -> None:
     if (member := state.spec.member) and _is_finished_task(state):
         remedy = f"Add a task to its source, or send the whole back with `reject` or `reopen` for {member.program}."
         raise GatewrightError(f"Task {member.task} is finished, and others may have built on it.", remedy)

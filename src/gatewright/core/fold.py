@@ -27,6 +27,8 @@ def apply(state: State, event: ev.Event) -> None:
         case ev.Withdrawn(question_id):
             del state.questions[question_id]
         case ev.Stopping(ending):
+            if state.ending:  # a program that had succeeded without landing is given up
+                state.ending, state.visits = None, state.left_off
             state.stopping = ending
             state.questions.clear()
         case ev.Ended():

@@ -72,9 +72,10 @@ def at_limit(state: State, visit: Visit, bound: limits.Bound, feedback: Sequence
         options = ["continue", *moves.remedies(state, visit)]
         return moves.ask(state, visit, "max-iterations", message, options, loop=bound.loop)
     spent_by_run = next((used for measure, used in state.spent.items() if measure == bound.measure), 0)
-    # A machine's measure may be far past its limit by the time that it is read.
-    floor = spent_by_run if bound.loop else bound.spent if bound.measure in limits.UNITS else 0
-    total = math.ceil(max(bound.limit, 1) + max(bound.limit, floor))
+    total = math.ceil(max(bound.limit, 1) + max(bound.limit, spent_by_run if bound.loop else 0))
+    if not bound.loop and (bound.measure in limits.UNITS or total <= bound.spent):
+        # One response, or one reading of the machine, can be far past a limit.
+        total = max(total, math.ceil(max(bound.limit, 1) + bound.spent))
     raise_to = replace(Limits(), **{bound.measure: total})
     return moves.ask(state, visit, "budget", message, ["raise"], loop=bound.loop, raise_to=raise_to)
 

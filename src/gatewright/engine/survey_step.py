@@ -29,7 +29,7 @@ def survey(order: Order, job: Survey) -> Surveyed:
         beads.reopen(root, task, f"{order.spec.name} ended before this reached {order.spec.target}")
 
     closed = _each(close, job.close, troubles)
-    reopened = _each(reopen, reversed(job.reopen), troubles)
+    reopened = _each(reopen, reversed(job.reopen), troubles) if job.reopen and not _is_merged(order) else ()
     candidate = _fresh_start(order) if job.catch_up else _adopted(order, branch) if job.recertify else None
     if candidate or job.recertify:
         repo.keep(order.spec.name, (candidate or order.candidate).commit)
@@ -66,6 +66,11 @@ def _each(change: Callable[[str], None], tasks: Iterable[str], troubles: list[st
             break
         done.append(task)
     return tuple(done)
+
+
+def _is_merged(order: Order) -> bool:
+    """By a person, with git."""
+    return not order.candidate.is_empty and order.site.repo.contains(order.spec.target, order.candidate.commit)
 
 
 def _fresh_start(order: Order) -> Candidate | None:
