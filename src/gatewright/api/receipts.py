@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gatewright.api import views
+from gatewright.api.changes import delivered, sealed
 from gatewright.core.receipt import TRAILER, Receipt, decode, discrepancies, gaps, run_named_in
 from gatewright.core.state import Landing, State
 from gatewright.engine import targets
@@ -58,25 +59,20 @@ def check_landing(site: Site, state: State) -> views.ReceiptCheck:
 
 
 def _check_delivered(repo: Repository, program: State, task: str) -> views.ReceiptCheck:
-    """The task's commit on the program's target. One that left nothing of its own there is part of the whole."""
-    for landing in reversed(program.landings):
-        for commit in notes.line_of_descent(repo, _sealed(program, landing), landing.candidate.base):
-            if run_named_in(commit.message) == task:
-                return _dropped(repo, program, landing.commit if program.trail else commit.id) or _check(repo, commit)
+    """A task that left nothing of its own on the target is part of the whole."""
+    if commit := delivered(repo, program, task):
+        return _dropped(repo, program, program.landings[-1].commit if program.trail else commit.id) or _check(
+            repo, commit
+        )
     return _check_on_target(repo, program, program.landings[-1])
 
 
 def _check_on_target(repo: Repository, state: State, landing: Landing) -> views.ReceiptCheck:
     if dropped := _dropped(repo, state, landing.commit):
         return dropped
-    commit = notes.find_commit(repo, _sealed(state, landing))
+    commit = notes.find_commit(repo, sealed(state, landing))
     assert commit
     return _check_whole(repo, commit) if state.board else _check(repo, commit)
-
-
-def _sealed(state: State, landing: Landing) -> str:
-    """GitHub makes the merge, so the receipt is about the commit that was pushed."""
-    return state.trail.merges[landing.commit] if state.trail else landing.commit
 
 
 def _dropped(repo: Repository, state: State, commit: str) -> views.ReceiptCheck | None:
