@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-sandbox test-install test-harnesses test-libraries test-github test-beads simulate bench lock
+.PHONY: demo test lint test-crashes test-sandbox test-install test-harnesses test-libraries test-github test-beads test-browser simulate bench media lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -37,6 +37,10 @@ test-libraries: .venv/.installed .tools/.installed
 test-github: .venv/.installed .tools/gh/bin/gh
 	$(PYTEST) -m github tests/github
 
+# It needs Chromium on PATH, as does media.
+test-browser: .venv/.installed
+	$(PYTEST) -m browser
+
 # Optional: it needs micromamba, and mariadbd on PATH or in /usr/sbin.
 test-beads: .venv/.installed .tools/beads/bin/bd
 	$(BIN)/pytest -m beads tests/trackers
@@ -46,6 +50,10 @@ simulate: .venv/.installed
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/validate.py
+	$(BIN)/python -m benchmarks.web
+
+media: .venv/.installed
+	$(BIN)/python -m tests.web.record docs
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

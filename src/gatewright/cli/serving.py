@@ -2,10 +2,9 @@
 
 import click
 
+from gatewright.api.access import PORT, Access
 from gatewright.cli import options
 from gatewright.cli.output import print_json
-
-PORT = 4283
 
 
 @click.command()
@@ -16,7 +15,6 @@ PORT = 4283
 @options.as_json
 def ui(port: int, host: str, tunnels: tuple[str, ...], rotate_token: bool, as_json: bool) -> None:
     """Watch runs, review changes and answer questions in a browser."""
-    from gatewright.api.access import Access
     from gatewright.web.addresses import Addresses
     from gatewright.web.server import listen, serve
 

@@ -26,6 +26,12 @@ _templates = Environment(
 _templates.filters.update(wording.FILTERS)
 
 
+def compile_templates() -> None:
+    """At the start, or else the first visit to each page would wait for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
 def render(template: str, code: int, /, **values: object) -> HTMLResponse:
     return HTMLResponse(_templates.get_template(template).render(values), code)
 

@@ -19,7 +19,7 @@ from gatewright.api.access import Access
 from gatewright.web import change, deciding, lists, live, run, spending
 from gatewright.web.addresses import Addresses
 from gatewright.web.guard import Guard
-from gatewright.web.rendering import page
+from gatewright.web.rendering import compile_templates, page
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -32,6 +32,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(listener: socket.socket, access: Access, addresses: Addresses) -> None:
+    compile_templates()
     config = uvicorn.Config(
         _application(access, addresses, lambda: server.should_exit),
         access_log=False,  # it would hold the token

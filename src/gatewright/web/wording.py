@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup, escape
 
-from gatewright import Question
+from gatewright import Question, Status
 
 TITLES = {
     "gate": "Your decision",
@@ -30,6 +30,7 @@ TITLES = {
     "base-red": "The base fails",
     "certification": "Its ground has moved",
     "plan": "The plan needs you",
+    "pull-request": "Pull request",
 }
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 UNSEEN = re.compile(
@@ -54,6 +55,12 @@ def prose(text: str) -> Markup:
 
 def title(question: Question) -> str:
     return TITLES.get(question.code, question.code)
+
+
+def landing(status: Status) -> str:
+    if status.pull_request and status.pull_request.state == "open":
+        return f"updates pull request #{status.pull_request.number}"
+    return f"opens a pull request against {status.upstream}" if status.upstream else f"lands it on {status.target}"
 
 
 def dollars(usd: float, estimated: bool = False) -> str:
@@ -91,6 +98,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clock": clock,
     "counted": counted,
     "dollars": dollars,
+    "landing": landing,
     "link": link,
     "prose": prose,
     "question_title": title,
