@@ -3,7 +3,8 @@
     make bench
 
 Each figure is the time from a request to its last byte, from the real server on loopback. The first is that of a new
-server's first page. It exits 1 if the median of either is over 300 ms.
+server's first page. It exits 1 if the median of either is over 300 ms. The last column is the CPU time of that first
+page, git's included, which a busy machine changes little.
 """
 
 import os
@@ -14,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from msgspec.structs import replace
 
 import gatewright
@@ -60,19 +62,27 @@ def large_change(folder: Path, lines: int) -> Path:
     return project.root
 
 
-def measure(root: Path, path: str, proof: str, *, without_index: bool = False) -> tuple[float, float]:
-    """The median milliseconds of first requests, and of later ones."""
-    first, later = [], []
+def measure(root: Path, path: str, proof: str, *, without_index: bool = False) -> tuple[float, ...]:
+    """The median milliseconds of first requests, of later ones, and of CPU for the first."""
+    first, later, cpu = [], [], []
     for _ in range(SERVERS):
         if without_index:
             shutil.rmtree(root / ".git/gatewright/summaries")
         with Server(root) as server:
-            for number in range(1 + REQUESTS):
-                began = time.perf_counter()
-                reply = server.get(path)
-                (later if number else first).append((time.perf_counter() - began) * 1000)
-            assert proof in reply.text, reply.text[:500]
-    return statistics.median(first), statistics.median(later)
+            (wall, used), *others = (_timed(server, path, proof) for _ in range(1 + REQUESTS))
+        first.append(wall)
+        cpu.append(used)
+        later += [wall for wall, _ in others]
+    return tuple(statistics.median(seconds) * 1000 for seconds in (first, later, cpu))
+
+
+def _timed(server: Server, path: str, proof: str) -> tuple[float, float]:
+    process = psutil.Process(server.process.pid)
+    before, began = sum(process.cpu_times()[:4]), time.perf_counter()
+    reply = server.get(path)
+    wall, used = time.perf_counter() - began, sum(process.cpu_times()[:4]) - before
+    assert proof in reply.text, reply.text[:500]
+    return wall, used
 
 
 def main() -> None:
@@ -93,10 +103,10 @@ def main() -> None:
             ),
             "inbox, its index deleted": measure(runs, "/", asked, without_index=True),
         }
-    print(f"{'':34}{'first ms':>10}{'later ms':>10}")
-    for name, (first, later) in (held | others).items():
-        print(f"{name:34}{first:10.0f}{later:10.0f}")
-    sys.exit(any(max(times) > TARGET_MS for times in held.values()))
+    print(f"{'':34}{'first ms':>10}{'later ms':>10}{'CPU ms':>10}")
+    for name, (first, later, cpu) in (held | others).items():
+        print(f"{name:34}{first:10.0f}{later:10.0f}{cpu:10.0f}")
+    sys.exit(any(max(first, later) > TARGET_MS for first, later, _ in held.values()))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from gatewright.demo import sample
 from tests.support.git import git, write
 from tests.web.serving import Server, chromium
 
-SIZE = {"width": 1120, "height": 760}
-SHORTEST_MS = 450  # the scripted agent is quicker than a reader
+SIZE = {"width": 1200, "height": 900}
+RECORDED = 900, 675
+SHORTEST_MS = 800  # the scripted agent is quicker than a reader
 
 
 class Film:
@@ -38,6 +39,7 @@ class Film:
         while not self.page.locator(until).count():
             assert time.monotonic() < deadline, f"{until} never appeared"
             self.shoot(SHORTEST_MS)
+            self.page.wait_for_timeout(SHORTEST_MS / 2)
         self.page.wait_for_timeout(1000)
         self.shoot(2500)
 
@@ -56,6 +58,7 @@ def record(root, page, server, folder):
     page.locator("#heading .running").wait_for()
     film.follow(".question")
     film.click(page.get_by_role("link", name="Review the change"))
+    page.locator(".commentable").wait_for()
     film.shoot(1800)
     page.locator(".add", has_text="divmod").locator("i").last.click()
     for word in ["What ", "if ", "there ", "are ", "no ", "people?"]:
@@ -67,8 +70,8 @@ def record(root, page, server, folder):
     film.click(page.get_by_role("button", name="Approve and land"))
     film.follow("#ending")
     assert run.status().landed == git(root, "rev-parse", "main")
-    first, *rest = film.frames
-    first.save(folder / "demo.webp", save_all=True, append_images=rest, duration=film.lengths, lossless=True, method=5)
+    first, *rest = (frame.resize(RECORDED, Image.Resampling.LANCZOS) for frame in film.frames)
+    first.save(folder / "demo.webp", save_all=True, append_images=rest, duration=film.lengths, quality=65, method=5)
 
 
 def main(folder):

@@ -36,8 +36,8 @@ class Reply:
 class Server:
     def __init__(self, root, *options):
         command = [sys.executable, "-m", "gatewright", "ui", "--port", "0", "--json", *options]
-        self._process = subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        self.printed = json.loads(self._process.stdout.readline() or self.stop())
+        self.process = subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.printed = json.loads(self.process.stdout.readline() or self.stop())
         self.link = self.printed["url"]
         self.origin, _, self.token = self.link.partition("/?token=")
         self.port = urlsplit(self.link).port
@@ -51,8 +51,8 @@ class Server:
 
     def stop(self):
         """Returns all that it printed after its link."""
-        self._process.terminate()
-        return "".join(self._process.communicate(timeout=30))
+        self.process.terminate()
+        return "".join(self.process.communicate(timeout=30))
 
     @contextmanager
     def open(self, method, path, body=None, **headers):

@@ -111,7 +111,7 @@ class Index:
 
     def refresh(self, name: str) -> None:
         """Once an engine has come to rest, so that the next reader need not fold what it did."""
-        with suppress(GatewrightError):
+        with suppress(GatewrightError, OSError):
             self.summaries(lambda _: None, name.partition(".")[0])
 
     def printed(self, summary: Summary) -> int:
