@@ -86,7 +86,7 @@ class Inspection(Run):
     def version(self, question: str | None = None) -> Version:
         """The work that the question is about, or else the run's."""
         with self._history.reading() as state:
-            base, commit = self._range()
+            base, commit = self._span()
             work = state.candidate
             if asked := state.questions.get(question or ""):
                 work = state.visits[asked.node, asked.copy].candidate
@@ -120,7 +120,7 @@ class Inspection(Run):
             answered, *_ = decisions.answer(state, "raise", by, note=text(message), question_id=question, commit=commit)
             return [answered, LimitsSet(limits)]
 
-        self._decide(decision)
+        self._take_up(decision)
 
     def land_commit(self, commit: str) -> None:
         """Like `land`, but only if that is still the candidate."""
@@ -136,7 +136,7 @@ class Inspection(Run):
 
     def ask_to_cancel(self) -> None:
         """Only the decision. `cancel` also drives, which for a task is to drive its whole program."""
-        self._decide(decisions.cancel)
+        self._operate("cancel", self._alone(decisions.cancel))
 
 
 def _last_round(state: State) -> str | None:

@@ -2,14 +2,14 @@
 
 import click
 
-from gatewright.api.views import UI_PORT
+from gatewright.api.access import PORT, Access
 from gatewright.cli import options
 from gatewright.cli.output import print_json
 
 
 @click.command()
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=UI_PORT, metavar="N", help=f"By default {UI_PORT}; 0 for any."
+    "--port", type=click.IntRange(0, 65535), default=PORT, metavar="N", help=f"By default {PORT}; 0 for any."
 )
 @click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Listen here, and not only on loopback.")
 @click.option("--allow-host", "tunnels", multiple=True, metavar="NAME", help="Also answer to this name of a tunnel.")
@@ -17,7 +17,6 @@ from gatewright.cli.output import print_json
 @options.as_json
 def ui(port: int, host: str, tunnels: tuple[str, ...], rotate_token: bool, as_json: bool) -> None:
     """Watch runs, review changes and answer questions in a browser."""
-    from gatewright.api.access import Access
     from gatewright.web.addresses import Addresses
     from gatewright.web.server import listen, serve
 
