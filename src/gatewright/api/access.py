@@ -6,13 +6,12 @@ import secrets
 from pathlib import Path
 
 from gatewright.core.config import UI_PORT
-from gatewright.core.config import UI_PORT
 from gatewright.engine.person import require_outside_sandbox, require_person
 from gatewright.engine.site import Site
 from gatewright.locks import wait_for_lock
 from gatewright.repo.disk import read_if_present
 
-PORT = UI_PORT
+PORT = UI_PORT  # where notifications lead unless they are told otherwise
 
 
 class Access:
