@@ -8,9 +8,7 @@ from gatewright.cli.output import print_json
 
 
 @click.command()
-@click.option(
-    "--port", type=click.IntRange(0, 65535), default=PORT, metavar="N", help=f"By default {PORT}; 0 for any."
-)
+@click.option("--port", type=click.IntRange(0, 65535), default=PORT, metavar="N", help=f"By default {PORT}; 0 for any.")
 @click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Listen here, and not only on loopback.")
 @click.option("--allow-host", "tunnels", multiple=True, metavar="NAME", help="Also answer to this name of a tunnel.")
 @click.option("--rotate-token", is_flag=True, help="Replace the token, sign every browser out, and serve nothing.")
