@@ -92,6 +92,40 @@ def test_a_dead_engine_is_resumed_and_its_work_landed(project, ui, reaches):
     assert ui.post("/runs/fix/control", {"action": "land", "commit": status.candidate}).status == 303
     assert reaches("succeeded").landed == project.tip()
 
+    reopen = {"action": "reopen", "note": "Once more"}
+    assert ui.post("/runs/fix/control", reopen | {"commit": project.base}).status == 422
+    assert ui.post("/runs/fix/control", reopen | ui.get("/runs/fix").form).status == 303
+
+
+def test_resume_on_an_old_page_answers_no_question(project, ui, reaches):
+    project.script("builder", "exit 1")
+    run = project.run()
+    (before,) = run.status().questions
+    assert "retry" in before.options
+    run.pause()
+
+    assert ui.post("/runs/fix/control", {"action": "resume"}).status == 303
+    assert reaches("waiting").questions == (before,)
+
+
+def test_a_task_that_its_program_holds_up_is_not_taken_for_dead(project, ui, reaches):
+    programs = Programs(project)
+    programs.builds("a", "hold a; echo 1 > a.txt")
+    program = programs.start("a")
+    program.detach()
+    project.held("a")
+    assert "a · builder is working" in ui.get("/runs/p").text
+    program.pause()
+    project.release("a")
+    reaches("paused", "p")
+
+    page = ui.get("/runs/p.a").text
+    assert "Its program is paused" in page and "Resume" not in page
+    assert "nterrupted" not in ui.get("/runs").text
+    assert ui.post("/runs/p/control", {"action": "resume"}).status == 303
+    reaches("waiting", "p")
+    assert re.findall(r"\ba (started|landed)", ui.get("/runs/p").text.partition("Timeline")[2]) == ["landed", "started"]
+
 
 def test_a_program_shows_its_tasks_its_queue_and_each_question_once(project, ui, reaches):
     programs = Programs(project)

@@ -1,19 +1,21 @@
 """A run, with what it takes to show all of it on a page and decide there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from gatewright.api import pictures
-from gatewright.api.narration import narrate
+from gatewright.api.narration import entry_of, narrate
 from gatewright.api.patches import FilePatch, read_patch
 from gatewright.api.record import read_record
 from gatewright.api.run import Run, text
 from gatewright.api.summaries import Index, Summary
-from gatewright.api.views import LogEntry, View
+from gatewright.api.views import LogEntry, Tone, View
 from gatewright.core import decisions
-from gatewright.core.events import Event, LimitsSet
+from gatewright.core.events import Event, LimitsSet, Reported, Resumed
 from gatewright.core.jobs import RunAgent
 from gatewright.core.state import State
 from gatewright.engine.candidates import printable
@@ -21,6 +23,16 @@ from gatewright.engine.reports import files_of
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.inputs.config_file import check_limits
+from gatewright.journal.store import Entry
+
+MILESTONES: dict[str, tuple[Tone, str]] = {
+    "waiting": ("note", "waits for you"),
+    "paused": ("note", "paused"),
+    "landed": ("good", "landed"),
+    "unchanged": ("good", "needed no change"),
+    "halted": ("bad", "halted"),
+    "cancelled": ("bad", "cancelled"),
+}
 
 
 class Version(View, frozen=True, kw_only=True):
@@ -50,11 +62,17 @@ class Inspection(Run):
     def task_summaries(self) -> list[Summary]:
         return [each for each in Index(self._site).summaries(lambda _: None, self.name) if each.program == self.name]
 
+    def is_paused(self) -> bool:
+        """Itself, and not by way of its program or its tasks."""
+        with self._history.reading() as state:
+            return state.paused
+
     def story(self) -> list[LogEntry]:
-        """Its own events, so that a step's number is one of its own."""
+        """Its own events, so that a step's number is one of its own. Of its tasks, only what they reported."""
         entries = self._history.entries()
         with self._history.reading() as state:
-            return [told for entry in entries if (told := narrate(state, entry))]
+            own = [told for entry in entries if (told := narrate(state, entry))]
+        return sorted([*own, *_milestones(entries)], key=lambda told: told.position)
 
     def picture(self) -> str:
         return pictures.of_run(read_record(self._site, self.name))
@@ -127,16 +145,41 @@ class Inspection(Run):
         by = self._site.repo.identity()
 
         def decision(state: State) -> list[Event]:
-            if state.candidate.commit != commit:
-                message = f"The candidate of run {self.name} is {state.candidate.commit[:10]}, not {commit[:10]}."
-                raise GatewrightError(message, "Look at the change as it is now.")
+            _require_candidate(state, commit)
             return decisions.land(state, by)
 
         self._decide(decision)
 
+    def reopen_commit(self, commit: str, message: str) -> None:
+        """Like `reopen`, but only if that is still the candidate."""
+        with self._history.reading() as state:
+            _require_candidate(state, commit)
+        self.reopen(message)
+
+    def unpause(self) -> None:
+        """Only that, in tasks too. `resume` also answers questions, which a page may be too old to have shown."""
+        self._tell(lambda _, runs: [(task, [Resumed()]) for task, own in runs.items() if own.paused])
+
     def ask_to_cancel(self) -> None:
         """Only the decision. `cancel` also drives, which for a task is to drive its whole program."""
         self._operate("cancel", self._alone(decisions.cancel))
+
+
+def _require_candidate(state: State, commit: str) -> None:
+    if state.candidate.commit != commit:
+        message = f"The candidate of run {state.spec.name} is {state.candidate.commit[:10]}, not {commit[:10]}."
+        raise GatewrightError(message, "Look at the change as it is now.")
+
+
+def _milestones(entries: Sequence[Entry]) -> Iterator[LogEntry]:
+    """From the program's own events, since a live page cannot fold thousands of tasks each time."""
+    stages: dict[str, str] = {}
+    for entry in entries:
+        if isinstance(event := entry.event, Reported) and (stage := event.standing.stage) != stages.get(event.task):
+            working: tuple[Tone, str] = "start", "goes on" if event.task in stages else "started"
+            stages[event.task] = stage
+            if told := working if stage == "working" else MILESTONES.get(stage):
+                yield replace(entry_of(entry, told), task=event.task)
 
 
 def _last_round(state: State) -> str | None:

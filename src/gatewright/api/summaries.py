@@ -107,7 +107,10 @@ class Index:
             return stored.summary
         # An engine that has come to rest since the reading must not be taken for dead.
         stored = self._stored(name)
-        return replace(stored.summary, state=stored.at_rest, working=())
+        state, program = stored.at_rest, stored.summary.program
+        if state == "interrupted" and program and (whole := self._stored(program).at_rest) in ("paused", "waiting"):
+            state = whole  # it could go on, and its program holds it up
+        return replace(stored.summary, state=state, working=())
 
     def refresh(self, name: str) -> None:
         """Once an engine has come to rest, so that the next reader need not fold what it did."""

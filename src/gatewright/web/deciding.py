@@ -62,7 +62,8 @@ def _record(run: Inspection, asked: OpenQuestion, form: Form, note: str) -> None
     # By number, since a graph's own words for an option may not survive a form.
     if (option := {str(n): each for n, each in enumerate(question.options)}.get(form["option"])) is None:
         raise HTTPException(400, "That is not one of the answers.")
-    if not note and question.code == "gate" and option in question.refusals:
+    is_rejection = question.code == "gate" and option in question.refusals
+    if not note and (is_rejection or (question.code, option) == ("pull-request", "rework")):
         raise GatewrightError("No reason was given.", "Say what should change, in a note or on a line of the diff.")
     if not note and (question.code, option) == ("question", "reply"):
         raise GatewrightError("The reply is empty.", "Write your answer in the note.")
@@ -74,15 +75,16 @@ def _record(run: Inspection, asked: OpenQuestion, form: Form, note: str) -> None
 
 
 def _control(request: Request, form: Form) -> Response:
-    run, action, note = inspection(request), form.get("action", ""), form.get("note", "")
+    run = inspection(request)
+    action, note, commit = (form.get(key, "") for key in ("action", "note", "commit"))
     actions: dict[str, Callable[[], None]] = {
-        "restart": lambda: None,  # unlike `resume`, it answers no question that was not on the page
-        "resume": run.resume,
+        "restart": lambda: None,
+        "resume": run.unpause,
         "pause": run.pause,
         "cancel": run.ask_to_cancel,
         "steer": lambda: run.steer(note),
-        "reopen": lambda: run.reopen(note),
-        "land": lambda: run.land_commit(form.get("commit", "")),
+        "reopen": lambda: run.reopen_commit(commit, note),
+        "land": lambda: run.land_commit(commit),
     }
     if action not in actions:
         raise HTTPException(400, "That is not something that can be done to a run.")

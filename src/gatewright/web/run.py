@@ -39,11 +39,13 @@ def overview(request: Request) -> Response:
     tasks = {task.id: task for task in status.tasks}
     change = change_of(run)
     task_picture = pictures.of_tasks(status.tasks)
+    is_at_rest = summary.state in ("paused", "waiting")
     return page(
         request,
         "run.html",
         run=summary,
         status=status,
+        is_held=summary.program and is_at_rest and not (summary.questions or run.is_paused()),
         change=change,
         files=run.compare(run.version()).files if change else [],
         rounds=_rounds(run.story()),
