@@ -120,7 +120,8 @@ def test_a_task_that_its_program_holds_up_is_not_taken_for_dead(project, ui, rea
     reaches("paused", "p")
 
     page = ui.get("/runs/p.a").text
-    assert "Its program is paused" in page and "Resume" not in page
+    assert "Its program is paused" in page and "Resume" not in page and "1,000,000,000" not in page
+    assert "Today~$" in ui.get("/cost").text  # the builder did not say what it cost
     assert "nterrupted" not in ui.get("/runs").text
     assert ui.post("/runs/p/control", {"action": "resume"}).status == 303
     reaches("waiting", "p")

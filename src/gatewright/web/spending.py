@@ -51,6 +51,7 @@ def cost(request: Request) -> Response:
         usd=sum(day.usd for day in days),
         tokens=sum(outlay.tokens for _, _, outlay in outlays),
         estimated=any(outlay.estimated for _, _, outlay in outlays),
+        is_today_estimated=any(outlay.estimated for day, _, outlay in outlays if day == today),
         run_count=len(runs),
         runs=runs[:ROWS],
         roles=roles[:ROWS],
