@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-github test-beads test-browser simulate bench media lock
+.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-github test-temporal test-beads test-browser simulate bench media lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -39,6 +39,10 @@ test-libraries: .venv/.installed .tools/.installed
 # It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
 test-github: .venv/.installed .tools/gh/bin/gh
 	$(PYTEST) -m github tests/github
+
+# It needs micromamba.
+test-temporal: .venv/.installed .tools/temporal/bin/temporal
+	$(PYTEST) -m temporal tests/temporal
 
 # It needs Chromium on PATH, as does media.
 test-browser: .venv/.installed
@@ -81,6 +85,9 @@ else
 	mkdir -p .tools/gh
 	cd .tools/gh && apt-get download gh && dpkg --extract gh_*.deb . && ln -s usr/bin bin
 endif
+
+.tools/temporal/bin/temporal:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/temporal" --channel conda-forge temporalio-cli=1.7.0
 
 .tools/beads/bin/bd:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/beads" --channel conda-forge beads=0.62.0

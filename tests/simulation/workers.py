@@ -45,7 +45,7 @@ class Worker:
         yield ev.StepFinished(self.step.id, outcome)
 
     def remains(self):
-        """The outcome that the next engine finds, as in `executor.recover`."""
+        """The outcome that the next engine finds, as in `local.recover`."""
         step = self.world.state.steps[self.step.id]
         if isinstance(step.job, jobs.Land) and step.job.commit in self.repo.landings:
             return jobs.Landed()

@@ -69,7 +69,7 @@ CREDENTIALS = """
     $HOME/.aws $HOME/.azure $XDG_CONFIG_HOME/gcloud $HOME/.boto $HOME/.s3cfg $HOME/.oci $XDG_CONFIG_HOME/doctl
     $XDG_CONFIG_HOME/hcloud $XDG_CONFIG_HOME/rclone $HOME/.fly $XDG_CONFIG_HOME/.wrangler $HOME/.kube
     $HOME/.docker $XDG_CONFIG_HOME/containers/auth.json $HOME/.terraformrc $HOME/.terraform.d/credentials.tfrc.json
-    $HOME/.pulumi/credentials.json $HOME/.databrickscfg $HOME/.pgpass $HOME/.my.cnf
+    $HOME/.pulumi/credentials.json $HOME/.databrickscfg $HOME/.pgpass $HOME/.my.cnf $XDG_CONFIG_HOME/temporalio
     $HOME/.netrc $HOME/.git-credentials $HOME/.git-credential-cache $XDG_CONFIG_HOME/git/credentials
     $XDG_CACHE_HOME/git/credential $XDG_CONFIG_HOME/gh $XDG_CONFIG_HOME/hub $XDG_CONFIG_HOME/glab-cli
     $XDG_CONFIG_HOME/github-copilot $HOME/.pypirc $HOME/.gem/credentials $CARGO_HOME/credentials

@@ -38,6 +38,7 @@ class Launch:
     sandbox: Sandbox | None = None
     gauge: Gauge | None = None
     scratch: Path | None = None  # where a dispatch makes a folder for its harness, if not in the temporary one
+    lease: float | None = None  # seconds for which the command outlives this process being frozen
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
         return None, "unstartable"
     with closing(tree):
         try:
-            tree.start(argv, {**launch.env, "TMPDIR": TEMPORARY} if sandbox else launch.env)
+            tree.start(argv, {**launch.env, "TMPDIR": TEMPORARY} if sandbox else launch.env, launch.lease)
             if sandbox and not tree.await_start():
                 raise SandboxFailed(os.fsdecode(tree.stderr.read(CHUNK) or b""))
             ending = _attend(tree, launch, listener, memoryview(stdin))
@@ -95,6 +96,8 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
         return None, "unstartable"
     if tree.code is not None:
         return tree.code, "unstartable" if tree.code in SHELL_COULD_NOT_START else "exited"
+    if tree.has_expired:
+        return None, "stopped"
     # With no code and no reason of ours, someone ended the supervisor and took the command with it.
     return -signal.SIGKILL if ending == "exited" else None, ending
 
@@ -120,6 +123,8 @@ def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) 
                     key.data(data)
                 else:
                     selector.unregister(key.fileobj)
+            if launch.lease:
+                tree.renew_lease()
             if launch.gauge:
                 launch.gauge.watch(tree)
             if launch.stop.is_set() or listener.has_heard_enough():

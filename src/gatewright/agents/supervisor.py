@@ -3,9 +3,10 @@
 It runs as a script under `python -I -S`, so it imports only the standard library, and little of that. Its arguments are
 file descriptors: a socket to the engine, then locks that it holds by staying alive.
 
-The engine sends the command and its environment, and nothing after that. End of file means "stop", whether the engine
-chose it or died. The supervisor answers with lines: `started PID`, perhaps `unstartable`, `exited CODE` if the
-command ended by itself, and when it has ended the tree `used MS BYTES BYTES` (CPU, memory, disk) and `done`.
+The engine sends the command, its environment and perhaps a lease in seconds. After that any byte renews the lease, and
+end of file means "stop", whether the engine chose it or died. The supervisor answers with lines: `started PID`, perhaps
+`unstartable` or `expired`, `exited CODE` if the command ended by itself, and when it has ended the tree
+`used MS BYTES BYTES` (CPU, memory, disk) and `done`.
 
 On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
 reaches the command's process group and whatever still descends from the command. In the sandbox it is process 1, so
@@ -31,7 +32,7 @@ def main(engine: int, *locks: int) -> None:
         os.set_inheritable(descriptor, False)
     try:
         with open(engine, "rb", closefd=False) as orders:
-            argv, env = marshal.load(orders)
+            argv, env, lease = marshal.load(orders)
     except (EOFError, OSError):
         return
     prctl(PR_SET_CHILD_SUBREAPER, 1)
@@ -42,7 +43,7 @@ def main(engine: int, *locks: int) -> None:
     if command == 0:
         become(argv, env, engine)
     try:
-        watch(command, engine, signals)
+        watch(command, engine, signals, lease)
     finally:
         end_tree(command)
     tell(engine, f"used {used()}\ndone")
@@ -82,21 +83,30 @@ def become(argv: list[str], env: dict[str, str], engine: int) -> None:
         os._exit(127)
 
 
-def watch(command: int, engine: int, signals: int) -> None:
-    """Return when the command exits, the engine hangs up, or a signal asks us to go."""
+def watch(command: int, engine: int, signals: int, lease: float | None) -> None:
+    """Return when the command exits, the engine hangs up or falls silent, or a signal asks us to go."""
     events = select.poll()  # select() cannot take the high descriptors of a busy engine
     events.register(engine, select.POLLIN)
     events.register(signals, select.POLLIN)
-    while True:
-        ready = dict(events.poll())
+    heard_at = time.monotonic()
+    while ready := dict(events.poll(lease and 1000 * max(heard_at + lease - time.monotonic(), 0))):
         # Read before reaping, so that the signal of an exit in between is left to wake the next poll.
         caught = set(os.read(signals, 4096)) if signals in ready else set()
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
             if child[0] == command:
                 tell(engine, f"exited {os.waitstatus_to_exitcode(child[1])}")
                 return
-        if engine in ready or caught - {signal.SIGCHLD}:
+        if caught - {signal.SIGCHLD} or (engine in ready and not hear(engine)):
             return
+        heard_at = time.monotonic() if engine in ready else heard_at
+    tell(engine, "expired")
+
+
+def hear(engine: int) -> bytes:
+    try:
+        return os.read(engine, 4096)
+    except OSError:  # it died with something of ours unread
+        return b""
 
 
 def end_tree(command: int) -> None:

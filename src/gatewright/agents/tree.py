@@ -50,10 +50,14 @@ class Tree:
         for pipe in (self.stdin, self.stdout, self.stderr):
             os.set_blocking(pipe.fileno(), False)
 
-    def start(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+    def start(self, argv: Sequence[str], env: Mapping[str, str], lease: float | None) -> None:
         # The environment is sent rather than inherited, because Python adds locale settings to its own.
         with suppress(ConnectionError):
-            self.channel.sendall(marshal.dumps((list(argv), {**env, MARK: self._mark})))
+            self.channel.sendall(marshal.dumps((list(argv), {**env, MARK: self._mark}, lease)))
+
+    def renew_lease(self) -> None:
+        with suppress(OSError):
+            self.channel.send(b".")
 
     def await_start(self) -> bool:
         """Return whether the supervisor got as far as the command."""
@@ -92,6 +96,10 @@ class Tree:
     @property
     def unstartable(self) -> bool:
         return b"unstartable\n" in self._heard
+
+    @property
+    def has_expired(self) -> bool:
+        return b"expired\n" in self._heard
 
     @property
     def code(self) -> int | None:

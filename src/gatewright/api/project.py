@@ -149,7 +149,7 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
     site = Site(Path(cwd))
     require_person(site)
     if not names:
-        workspaces = site.pools.remove_idle()  # first, since on a full disk the journal may not open until then
+        workspaces = cleaning.remove_idle_workspaces(site)  # first: on a full disk the journal may not open until then
         return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(site)), runs=())
     named = cleaning.removable(site, [site.spelling(text(name)) for name in names], force=force)
     for name in named:

@@ -13,13 +13,14 @@ from gatewright.cli import (
     running,
     serving,
     supervising,
+    working,
 )
 from gatewright.cli.group import Gatewright
 
 main = Gatewright(
     {
         "Everyday": [running.run, looking.status, looking.inbox, deciding.approve, deciding.reject, looking.diff],
-        "In a browser": [serving.ui],
+        "Elsewhere": [serving.ui, working.worker],
         "Guide a run": [
             deciding.answer,
             deciding.resume,

@@ -1,12 +1,9 @@
 """Drives a run in front of a person, or into a pipe: live progress, questions in place, and the last word."""
 
 import os
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -17,6 +14,7 @@ from gatewright.api.narration import SURVEYING
 from gatewright.cli import boards, plans, render
 from gatewright.cli.asking import ask
 from gatewright.cli.output import FAILED, complain, exit_code, print_json
+from gatewright.cli.signals import stopped_by_signals
 from gatewright.cli.watching import Pace
 
 
@@ -92,7 +90,7 @@ class Session:
                 live.update(self._now(self._whole.status()), refresh=True)
                 self._pace.end()
 
-        with _stopped_by_signals() as stop, live if self._console.is_terminal else nullcontext():
+        with stopped_by_signals() as stop, live if self._console.is_terminal else nullcontext():
             try:
                 status = self._whole.drive(stop=stop, watch=watch)
             except GatewrightError as error:
@@ -139,30 +137,3 @@ class Session:
             lines += [line((" " * (len(who) + 1) + each.action, "dim"))]
         lines += render.waiting_lines(status)
         return Group(*lines, line((f"{render.spending(status)} · {render.duration(now - self._began)}", "dim")))
-
-
-@contextmanager
-def _stopped_by_signals() -> Iterator[threading.Event]:
-    """The first signal stops the agents and saves their edits. A second ends us at once, which is safe too."""
-    stop = threading.Event()
-
-    def handle(number: int, frame: object) -> None:
-        if stop.is_set() and number == signal.SIGINT:
-            sys.stdout.write("\x1b[?25h\n" if sys.stdout.isatty() else "")  # the live display hid the cursor
-            sys.stdout.flush()
-            os._exit(130)
-        stop.set()
-
-    # Ctrl-Z would leave the agents spending with nobody counting. nohup asks for SIGHUP to be ignored.
-    numbers = [
-        signal.SIGINT,
-        signal.SIGTERM,
-        signal.SIGTSTP,
-        *([signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)),
-    ]
-    previous = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -16,6 +16,7 @@ Sentence = Annotated[str, Meta(pattern=r"\S", description="a sentence")]
 Url = Annotated[str, Meta(pattern=r"^\S+$", description="a URL with no spaces")]
 Address = Annotated[str, Meta(pattern=r"^https?://\S+$", description="an address that starts with https:// or http://")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
+Word = Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a name with no spaces")]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
 
@@ -97,6 +98,14 @@ class Notify(Section, frozen=True):
     link: Address = f"http://127.0.0.1:{UI_PORT}"
 
 
+class Temporal(Section, frozen=True):
+    """The server's address and credentials are not here: the SDK has its own conventions for those."""
+
+    remote: Word = "origin"
+    queue: Word = "gatewright"
+    lease_seconds: Annotated[float, Meta(ge=3, le=3600)] = 30
+
+
 class Config(Section, frozen=True):
     harness: str | None = None
     test: Command | None = None
@@ -120,6 +129,8 @@ class Config(Section, frozen=True):
     check_network: bool = True
     notify: Notify = Notify()
     team: Team = Team()  # of each task that names none
+    executor: Literal["local", "temporal"] = "local"
+    temporal: Temporal = Temporal()
 
     def tables(self, node: Agent) -> list[Role]:
         """What applies to the node, the most particular first."""

@@ -20,6 +20,7 @@ from gatewright.core.events import (
     Asked,
     Ended,
     Event,
+    Prepared,
     Question,
     Report,
     Routed,
@@ -78,7 +79,8 @@ def facts_at(state: State, visit: Visit, proposal: Event | None) -> Facts:
 
 def is_awaited(state: State, report: Report) -> bool:
     """A step has one outcome. Whatever comes late, or twice, is not recorded."""
-    return report.step in state.running
+    step = state.running.get(report.step)
+    return step is not None and not (isinstance(report, Prepared) and step.is_prepared)
 
 
 def must_stop(state: State, step: Step) -> bool:

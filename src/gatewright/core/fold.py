@@ -39,7 +39,8 @@ def apply(state: State, event: ev.Event) -> None:
             state.paused = True
         case ev.SettingUp() | ev.Refused():
             pass
-        case ev.Prepared():
+        case ev.Prepared(step):
+            state.running[step].is_prepared = True
             state.launches += 1
         case ev.Elapsed(seconds):
             ledger.pass_time(state, seconds)

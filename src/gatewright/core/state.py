@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gatewright.core.config import Limits
-from gatewright.core.events import Answered, Arrival, Cause, Ended, Feedback, Progress, Question, Repeated, RunStarted
+from gatewright.core.events import (
+    Answered,
+    Arrival,
+    Cause,
+    Ended,
+    Feedback,
+    Progress,
+    Question,
+    Repeated,
+    RunStarted,
+    Spec,
+)
 from gatewright.core.jobs import Candidate, Checked, Job, Outcome
 from gatewright.core.program.board import Board
 from gatewright.core.program.records import Berth
@@ -43,6 +54,7 @@ class Step:
     usage: Usage = field(default_factory=Usage)
     resources: Resources = field(default_factory=Resources)
     kind: AttemptKind = "first"
+    is_prepared: bool = False
     conversation: str | None = None
     reply: Reply | None = None
     outcome: Outcome | None = None
@@ -184,13 +196,17 @@ class Landing:
     node: str
 
 
+def shape_of(spec: Spec) -> Shape:
+    checks = spec.member.checks if spec.member else ()
+    return Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked, checks)
+
+
 class State:
     def __init__(self, started: RunStarted) -> None:
         spec = started.spec
         self.position = 1  # of the latest event
         self.spec = spec
-        checks = spec.member.checks if spec.member else ()
-        self.shape = Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked, checks)
+        self.shape = shape_of(spec)
         self.board = Board(self.shape.lead.id) if self.shape.lead else None  # if it is a program
 
         # Where the work is

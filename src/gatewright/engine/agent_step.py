@@ -13,8 +13,7 @@ from gatewright.core.briefing import Briefing
 from gatewright.core.events import Conversing, Metered, Prepared, Replied, StepFinished
 from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
 from gatewright.core.reply import Reply
-from gatewright.core.state import Step
-from gatewright.engine import candidates, exhibits, hiding, holds, plans, preparation, reports, requests, secrecy
+from gatewright.engine import candidates, exhibits, hiding, plans, preparation, reports, requests, secrecy
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
@@ -28,9 +27,6 @@ class Unsaved(GatewrightError):
 
 def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
     node, spec = briefing.node, order.spec
-    if held := holds.held_back(order.site, job.harness):
-        order.record(StepFinished(order.step, Worked(held)))
-        return
     checkout = Path(spec.checkout)
     harness = load_harness(job.harness, secrecy.harness_config(spec.config, job.harness, checkout), checkout)
     hidden = hiding.patterns(spec.config.hidden_from(node), checkout)
@@ -51,7 +47,6 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         workspace.claim(order.owner)
         try:
             reply = _converse(order, job, harness, request, replace(launch, scratch=workspace.scratch))
-            holds.note(order.site, job.harness, reply)
             preparation.require_room_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
             order.record(Replied(order.step, reply))
             _finish(order, workspace, reply)
@@ -79,14 +74,13 @@ def _converse(order: Order, job: RunAgent, harness: Harness, request: Request, l
     return attempt(job.continues)
 
 
-def recover_agent(order: Order, step: Step) -> None:
-    """Finish a dispatch whose engine died: with its reply if that was recorded, and with its edits in any case."""
-    usage = step.usage
+def recover_agent(order: Order, reply: Reply) -> None:
+    """Finish a dispatch whose engine died: with what is known of its reply, and with its edits in any case."""
     if workspace := order.site.pools.claimed(order.owner):
         with workspace:
-            _finish(order, workspace, step.reply or Reply("interrupted", usage, conversation=step.conversation))
+            _finish(order, workspace, reply)
     elif (order.folder / "log").exists():
-        lost = Reply("interrupted", usage, problem="Its workspace is gone, so its edits could not be kept.")
+        lost = Reply("interrupted", reply.usage, problem="Its workspace is gone, so its edits could not be kept.")
         order.record(StepFinished(order.step, Worked(lost)))
     else:
         order.record(StepFinished(order.step, Abandoned()))

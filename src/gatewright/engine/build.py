@@ -17,7 +17,7 @@ Listing = tuple[tuple[str, int, int], ...]
 def current() -> Build:
     files = _contents(_listing())
     return Build(
-        loaded=_as_loaded(),
+        loaded=as_loaded(),
         on_disk=_digest(files),
         engine=_digest({name: text for name, text in files.items() if not name.startswith(ADAPTERS)}),
         adapters=_digest({name: text for name, text in files.items() if name.startswith(ADAPTERS)}),
@@ -26,8 +26,8 @@ def current() -> Build:
 
 
 @cache
-def _as_loaded() -> str:
-    """Taken when this process first starts or drives a program."""
+def as_loaded() -> str:
+    """Taken when this process first needs it."""
     return _digest(_contents(_listing()))
 
 

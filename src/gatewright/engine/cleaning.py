@@ -10,7 +10,13 @@ from gatewright.engine import targets
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import DamagedRun, Unreadable
+from gatewright.repo.parcels import Clone, Post
+from gatewright.repo.pool import Pools
 from gatewright.repo.remote import forget_published
+
+
+def remove_idle_workspaces(site: Site) -> int:
+    return site.pools.remove_idle() + Pools(Clone.of(site.repo)).remove_idle()
 
 
 def drop_landed_branches(site: Site) -> list[str]:
@@ -90,7 +96,16 @@ def remove_run(site: Site, name: str) -> None:
             if workspace := site.pools.claimed(owner):
                 with workspace:
                     workspace.release_claim()
+        _discard_parcels(site, name)
         site.repo.forget(name)
         forget_published(site.repo, name)
         shutil.rmtree(site.folder(name), ignore_errors=True)
         site.journal.remove_run(name)
+
+
+def _discard_parcels(site: Site, name: str) -> None:
+    """What lost workers pushed, and what a killed engine left on the remote. They are kept by program."""
+    with suppress(GatewrightError), site.history(name).reading() as state:
+        if state.spec.config.executor == "temporal" and not state.spec.member:
+            post = Post(site.repo, state.spec.config.temporal.remote)
+            post.discard(post.listing(f"{name}/*"))

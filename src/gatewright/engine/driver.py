@@ -13,17 +13,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from gatewright.core import limits
-from gatewright.core.briefing import Briefing, brief
+from gatewright.core import leeway, limits
+from gatewright.core.briefing import brief
 from gatewright.core.decide import is_awaited
 from gatewright.core.events import Elapsed, Nudged, Report, StepFinished
-from gatewright.core.jobs import PERSON, Job, RunAgent
+from gatewright.core.jobs import PERSON, RunAgent
 from gatewright.core.program import relay
 from gatewright.core.state import State, Step
-from gatewright.engine import executor
+from gatewright.engine import temporal
+from gatewright.engine.executor import Executors
 from gatewright.engine.family import Family
 from gatewright.engine.notices import Herald
-from gatewright.engine.order import Order, Record
+from gatewright.engine.order import Order, Record, order_for
 from gatewright.engine.site import Site
 from gatewright.engine.sources import Lookout
 from gatewright.errors import GatewrightError
@@ -41,7 +42,7 @@ class Superseded(GatewrightError):
 
 
 @dataclass
-class Worker:
+class Attempt:
     order: Order
     thread: threading.Thread
     shown: str = ""
@@ -70,25 +71,26 @@ class Driver:
         self._site = site
         self._family = family
         self._stop = stop
-        self._workers: dict[tuple[Task, int], Worker] = {}
+        self._attempts: dict[tuple[Task, int], Attempt] = {}
         self._chores: list[Callable[[], None]] = []
         self._errors: list[BaseException] = []
         self._wake = threading.Event()
         self._ticked: dict[Task, float] = {}
         self._shown: dict[Task, str] = {}
         self._herald = Herald(site)
+        self._executors = Executors()
         self._engine = 0  # which of the program's this is
         with family.head.reading() as head:
             self._spec = head.spec
         self._lookout = Lookout(self._spec)
 
     def run(self, watch: Callable[[], None]) -> None:
-        self._recover()
         try:
+            self._recover()
             while True:
                 self._wake.clear()
                 self._advance()
-                if not self._workers:
+                if not self._attempts:
                     return
                 self._show_actions()
                 watch()
@@ -98,11 +100,12 @@ class Driver:
                 self._herald.announce_failure(self._spec, error)
             raise
         finally:
-            for worker in self._workers.values():
-                worker.order.stop.set()
-            for worker in self._workers.values():
-                if worker.thread.is_alive():
-                    worker.thread.join()
+            for attempt in self._attempts.values():
+                attempt.order.stop.set()
+            for attempt in self._attempts.values():
+                if attempt.thread.is_alive():
+                    attempt.thread.join()
+            self._executors.close()
             self._herald.wait()
 
     # Taking over
@@ -113,12 +116,16 @@ class Driver:
             has_a_part = head.is_busy or not self._stop.is_set()  # settling leaves a program that is at rest as it is
             tasks = self._take_over() if head.board and not head.ending and has_a_part else []
             orphans = [
-                (self._order(task, step, partial(self._append, task)), step)
+                (task, step, self._order(task, step, partial(self._append, task)))
                 for task in (None, *tasks)
                 for step in family.state(task).running.values()
             ]
-        for order, step in orphans:
-            executor.recover(order, step)
+        for task, step, order in orphans:
+            if temporal.was_sent(order):  # it has outlived its engine, and may have hours to go
+                order.record = partial(self._record, task, None)
+                self._attend(task, order, partial(self._executors.recover, order, step))
+            else:
+                self._executors.recover(order, step)
         for owner in self._site.pools.claims():
             run, _, step_id = owner.rpartition("/")
             # The outcome was recorded, and the engine died before it let the workspace go.
@@ -158,7 +165,7 @@ class Driver:
                 self._observe(head)
                 is_up_to_date = not self._chores
                 if is_up_to_date and not self._stop.is_set():
-                    if self._workers and self._lookout.sees_a_change():
+                    if self._attempts and self._lookout.sees_a_change():
                         family.head.record(lambda _: [Nudged()])
                     if family.next_move():
                         self._decide()
@@ -170,9 +177,9 @@ class Driver:
             raise self._errors[0]
         if self._engine and head.board and head.board.engines != self._engine:
             raise Superseded(self._family.name)
-        states = {task: self._family.state(task) for task in (None, *(task for task, _ in self._workers))}
-        for task, step in [key for key in self._workers if key[1] not in states[key[0]].running]:
-            self._chores.append(self._workers.pop((task, step)).thread.join)  # to free its workspace for the next
+        states = {task: self._family.state(task) for task in (None, *(task for task, _ in self._attempts))}
+        for task, step in [key for key in self._attempts if key[1] not in states[key[0]].running]:
+            self._chores.append(self._attempts.pop((task, step)).thread.join)  # to free its workspace for the next
         self._interrupt(head)
         for task, state in states.items():
             uncounted = time.monotonic() - self._ticked.get(task, 0)
@@ -204,7 +211,7 @@ class Driver:
         self._interrupt(head)
         for task, state in states.items():
             for step in state.running.values():
-                if (task, step.id) not in self._workers:
+                if (task, step.id) not in self._attempts:
                     self._start(head, task, step)
             if task and state.ending:
                 family.forget(task)
@@ -213,18 +220,27 @@ class Driver:
         epoch = head.board.leases[task] if head.board and task else None
         order = self._order(task, step, partial(self._record, task, epoch))
         briefing = brief(self._family.state(task), step) if isinstance(step.job, RunAgent) else None
-        name = f"step {step.id}{f' of {task}' if task else ''}"
-        thread = threading.Thread(target=self._work, args=(order, step.job, briefing), name=name)
-        self._workers[task, step.id] = Worker(order, thread)
+        self._attend(task, order, partial(self._executors.perform, order, step.job, briefing))
+
+    def _attend(self, task: Task, order: Order, work: Callable[[], None]) -> None:
+        name = f"step {order.step}{f' of {task}' if task else ''}"
+        thread = threading.Thread(target=self._work, args=(work,), name=name)
+        self._attempts[task, order.step] = Attempt(order, thread)
         self._chores.append(thread.start)
 
     def _order(self, task: Task, step: Step, record: Record) -> Order:
         state, program = self._family.state(task), self._family.state(None) if task else None
-        return Order(self._site, state, step.id, step.place, step.candidate, record, program)
+        order = order_for(self._site, state, step.id, step.place, step.candidate, record, program)
+        order.leeway = partial(self._leeway, task, step.id)
+        return order
 
-    def _work(self, order: Order, job: Job, briefing: Briefing | None) -> None:
+    def _leeway(self, task: Task, step: int) -> leeway.Leeway:
+        with self._family.head.reading() as head:
+            return leeway.share(head, self._family.state(task), step)
+
+    def _work(self, work: Callable[[], None]) -> None:
         try:
-            executor.perform(order, job, briefing)
+            work()
         except BaseException as error:
             self._errors.append(error)
             self._wake.set()
@@ -254,10 +270,10 @@ class Driver:
         return True
 
     def _interrupt(self, head: State) -> None:
-        for (task, step_id), worker in self._workers.items():
+        for (task, step_id), attempt in self._attempts.items():
             state = self._family.state(task) if task else head
             if (step := state.running.get(step_id)) and (self._stop.is_set() or relay.must_stop(head, state, step)):
-                worker.order.stop.set()
+                attempt.order.stop.set()
 
     # Showing
 
@@ -268,8 +284,8 @@ class Driver:
             self._chores.append(partial(self._site.repo.keep, state.spec.name, state.candidate.commit))
 
     def _show_actions(self) -> None:
-        for worker in self._workers.values():
-            if (action := worker.order.action) != worker.shown:
-                worker.shown = action
-                worker.order.folder.mkdir(parents=True, exist_ok=True)
-                (worker.order.folder / "action").write_text(action, encoding="utf-8", errors="replace")
+        for attempt in self._attempts.values():
+            if (action := attempt.order.action) != attempt.shown:
+                attempt.shown = action
+                attempt.order.folder.mkdir(parents=True, exist_ok=True)
+                (attempt.order.folder / "action").write_text(action, encoding="utf-8", errors="replace")

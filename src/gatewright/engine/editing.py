@@ -6,7 +6,7 @@ from gatewright.core import decisions
 from gatewright.core.jobs import PERSON
 from gatewright.engine import candidates, driver, preparation, reports
 from gatewright.engine.family import tell_program
-from gatewright.engine.order import Order, owner
+from gatewright.engine.order import Order, order_for, owner
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
@@ -67,4 +67,4 @@ def _order(site: Site, history: History) -> Order:
     driver.settle(site, history)
     with history.reading() as state:
         place, _ = decisions.edit_at(state, opened_at=state.candidate.commit)
-        return Order(site, state, PERSON, place, state.candidate, record=lambda _: None)
+        return order_for(site, state, PERSON, place, state.candidate, record=lambda _: None)

@@ -2,59 +2,66 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
 from gatewright.agents.gauge import Gauge
 from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
-from gatewright.core.events import Measured, Report
+from gatewright.core.events import Measured, Report, Spec
 from gatewright.core.jobs import Candidate
+from gatewright.core.leeway import Leeway
 from gatewright.core.program import budgets, revising, teams
 from gatewright.core.program.standing import helpers_of
 from gatewright.core.state import Place, State
 from gatewright.engine import secrecy
 from gatewright.engine.site import Site
+from gatewright.graph.shape import Shape
 
 Record = Callable[[Report], None]
 
 
-class Order:
-    def __init__(
-        self,
-        site: Site,
-        state: State,
-        step: int,
-        place: Place,
-        candidate: Candidate,
-        record: Record,
-        program: State | None = None,  # if the run is one of its tasks
-    ) -> None:
-        self.site = site
-        self.step = step
-        self.node, self.copy = place
-        self.candidate = candidate
-        self.record = record
-        self.spec = state.spec
-        self.shape = state.shape
-        self.round = state.round_at(self.node)
-        self.reports = dict(state.reports)
-        # With none, a commit is described by the goal, which for an issue may quote a stranger.
-        self.commit_message = state.commit_message or (state.spec.issue.subject if state.spec.issue else "")
-        self.timeout = 60 * limits.step_limit(state, "dispatch_minutes")
-        self.silence = 60 * limits.step_limit(state, "silence_minutes")
-        self.snapshot_bytes = int(2**20 * limits.step_limit(state, "snapshot_mb"))
-        self.known = revising.known(state.board)
-        self.plan = state.board.plan if state.board else None
-        self.series = tuple(state.board.series if state.board else ())
-        board = program.board if program else None
-        self.program_usd_left = budgets.usd_left(program, board) if program and board else None
-        self.helpers: teams.Allowance | None = None
-        if program and board and self.node in state.shape.workers:
-            self.helpers = teams.allowance(state, helpers_of(state, self.node, budgets.most_helpers(program, board)))
-        self.gauge = Gauge(lambda total: record(Measured(step, total))) if board or state.board else None
-        self.stop = threading.Event()
-        self.action = ""  # the latest thing it did, for people to watch
+@dataclass(kw_only=True)
+class Terms:
+    """The part that is plain data, and so can go to another machine."""
+
+    spec: Spec
+    step: int
+    node: str
+    copy: int
+    round: int
+    candidate: Candidate
+    reports: dict[str, int]
+    commit_message: str
+    timeout: float
+    silence: float
+    snapshot_bytes: int
+    known: revising.Known
+    plan: int | None
+    series: tuple[str, ...]
+    program_usd_left: float | None
+    helpers: teams.Allowance | None
+    is_gauged: bool
+
+
+@dataclass(kw_only=True)
+class Order(Terms):
+    site: Site
+    shape: Shape
+    record: Record
+    leeway: Callable[[], Leeway] = dict  # as things stand when it is called
+    lease: float | None = None  # seconds for which its commands go on while this process is frozen
+    stop: threading.Event = field(default_factory=threading.Event)
+    action: str = ""  # the latest thing it did, for people to watch
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(**{each.name: getattr(self, each.name) for each in fields(Terms)})
+
+    @cached_property
+    def gauge(self) -> Gauge | None:
+        return Gauge(lambda total: self.record(Measured(self.step, total))) if self.is_gauged else None
 
     @cached_property
     def scrubber(self) -> Scrubber:
@@ -64,12 +71,51 @@ class Order:
     def owner(self) -> str:
         return owner(self.spec.name, self.step)
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.site.folder(self.spec.name, self.step)
 
     def report(self, name: str) -> Path:
         return self.site.folder(self.spec.name, self.reports[name]) / "reports" / name
+
+
+def order_for(
+    site: Site,
+    state: State,
+    step: int,
+    place: Place,
+    candidate: Candidate,
+    record: Record,
+    program: State | None = None,  # if the run is one of its tasks
+) -> Order:
+    node, copy = place
+    board = program.board if program else None
+    helpers = None
+    if program and board and node in state.shape.workers:
+        helpers = teams.allowance(state, helpers_of(state, node, budgets.most_helpers(program, board)))
+    return Order(
+        site=site,
+        shape=state.shape,
+        record=record,
+        spec=state.spec,
+        step=step,
+        node=node,
+        copy=copy,
+        round=state.round_at(node),
+        candidate=candidate,
+        reports=dict(state.reports),
+        # With none, a commit is described by the goal, which for an issue may quote a stranger.
+        commit_message=state.commit_message or (state.spec.issue.subject if state.spec.issue else ""),
+        timeout=60 * limits.step_limit(state, "dispatch_minutes"),
+        silence=60 * limits.step_limit(state, "silence_minutes"),
+        snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
+        known=revising.known(state.board),
+        plan=state.board.plan if state.board else None,
+        series=tuple(state.board.series if state.board else ()),
+        program_usd_left=budgets.usd_left(program, board) if program and board else None,
+        helpers=helpers,
+        is_gauged=bool(board or state.board),
+    )
 
 
 def owner(run: str, step: int) -> str:

@@ -20,10 +20,11 @@ def require_person(site: Site) -> None:
     import psutil
 
     require_outside_sandbox(site.repo.root)
+    ours = site.repo.state_dir  # an engine has the journal open, and a worker its errand's lock
     for ancestor, engine in pairwise(psutil.Process().parents()):
         with suppress(psutil.Error):
             is_supervisor = _is_supervisor(ancestor.cmdline())
-            if is_supervisor and any(file.path == str(site.journal.path) for file in engine.open_files()):
+            if is_supervisor and any(Path(file.path).is_relative_to(ours) for file in engine.open_files()):
                 raise _refusal()
 
 

@@ -105,7 +105,16 @@ def launch(order: Order, workspace: Workspace, hidden: Sequence[str] = (), **var
         **variables,
     }
     order.folder.mkdir(parents=True, exist_ok=True)
-    log = order.folder / "log"
     sandbox = confinement.for_step(spec.config, order.site.repo, workspace, env, commands, hidden)
-    hold = (workspace.lock_fd,)
-    return Launch(workspace.path, env, log, order.timeout, order.stop, hold, order.scrubber, sandbox, order.gauge)
+    return Launch(
+        cwd=workspace.path,
+        env=env,
+        log=order.folder / "log",
+        timeout=order.timeout,
+        stop=order.stop,
+        hold=(workspace.lock_fd,),
+        scrubber=order.scrubber,
+        sandbox=sandbox,
+        gauge=order.gauge,
+        lease=order.lease,
+    )

@@ -10,7 +10,7 @@ from gatewright.core.events import Event, LimitsSet, RunStarted, Spec
 from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, naming, notices, programs, pull_start
+from gatewright.engine import choice, confinement, hiding, naming, notices, programs, pull_start, temporal
 from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.engine.specifying import Wish, specify
@@ -81,6 +81,7 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], fro
         spec = specify(repo, wish, config, base)
     spec = replace(spec, warnings=(*spec.warnings, *notices.warnings(config.notify)))
     site.pools.claims()  # refuses a home for workspaces that lies inside the checkout
+    temporal.require_ready(repo, config)
     tree = repo.tree(base)
     spec = origin.applied_to(_with_options(repo, spec, options, target, base))
     return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken

@@ -29,7 +29,7 @@ class Remote:
 
     def tips(self, pattern: str) -> dict[str, str]:
         """Its branches that match, as they are now."""
-        listing = self._call("ls-remote", "--heads", "--", self.name, f"refs/heads/{pattern}")
+        listing = self.call("ls-remote", "--heads", "--", self.name, f"refs/heads/{pattern}")
         return {ref.removeprefix("refs/heads/"): commit for commit, ref in map(str.split, listing.splitlines())}
 
     def fetch(self, branch: str) -> str:
@@ -38,9 +38,12 @@ class Remote:
             deadline.pause(deadline.POLL_SECONDS, self.stop)
         with lock:
             (self.repo.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
-            options = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
-            self._call("fetch", *options, "--refmap=", "--", self.name, f"+refs/heads/{branch}:{ref}")
+            self.fetch_refs(f"+refs/heads/{branch}:{ref}")
             return self.repo.git.refs(ref)[ref]
+
+    def fetch_refs(self, *refspecs: str) -> None:
+        options = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
+        self.call("fetch", *options, "--refmap=", "--", self.name, *refspecs)
 
     def fetched(self, branch: str) -> str | None:
         return self.repo.git.refs(self._ref(branch)).get(self._ref(branch))
@@ -58,12 +61,12 @@ class Remote:
             "--recurse-submodules=no",
             f"--force-with-lease={ref}:{replacing or ''}",
         )
-        self._call("push", *options, "--", self.name, f"{commit}:{ref}")
+        self.call("push", *options, "--", self.name, f"{commit}:{ref}")
 
     def _ref(self, branch: str) -> str:
         return f"{FETCHED}/{self.name}/{branch}"
 
-    def _call(self, *args: str) -> str:
+    def call(self, *args: str) -> str:
         remedy = f"See that `git {args[0]} {self.name}` works without asking for anything, and try again."
         process = self.repo.git.start(*args)
         try:

@@ -7,7 +7,7 @@ from gatewright.agents.process import Exit
 from gatewright.core.state import State
 from gatewright.engine import choice, preflight, preparation
 from gatewright.engine.doctor.diagnosis import Diagnosis, from_error, tail
-from gatewright.engine.order import Order
+from gatewright.engine.order import Order, order_for
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.repo.workspace import Workspace
@@ -16,20 +16,9 @@ FRESH = "in a fresh workspace"
 WHAT_IT_HAS = "A workspace has only what is committed, what `copy` and `setup` bring, and the variables in `pass_env`."
 
 
-class _Trial(Order):
-    """A step that keeps no records."""
-
-    def __init__(self, site: Site, state: State, scratch: Path) -> None:
-        super().__init__(site, state, 0, (next(iter(state.shape.checks)), 0), state.candidate, record=lambda _: None)
-        self._scratch = scratch
-
-    @property
-    def folder(self) -> Path:
-        return self._scratch
-
-
 def examine(site: Site, state: State, scratch: Path, on_command: Callable[[str], None]) -> Iterator[Diagnosis]:
-    order, config = _Trial(site, state, scratch), state.spec.config
+    order = order_for(site, state, 0, (next(iter(state.shape.checks)), 0), state.candidate, record=lambda _: None)
+    order.folder, config = scratch, state.spec.config  # a trial keeps no records
     try:
         with site.pools.fresh() as workspace:
             if config.setup:

@@ -1,0 +1,169 @@
+"""Workers, the server and the coordinator are killed or frozen, for real."""
+
+import json
+
+import pytest
+
+import gatewright
+from tests.support.git import git
+from tests.support.playing import driven
+from tests.support.processes import alive, eventually
+from tests.support.programs import Programs
+from tests.support.project import FIX, Project, approved, asked, finished
+
+pytestmark = pytest.mark.temporal
+
+
+def kill(engine):
+    engine.kill()
+    engine.communicate()
+
+
+def test_a_killed_workers_agent_dies_and_its_edits_reach_the_remote_when_it_is_back(project, fleet):
+    fleet.configure()
+    project.script("builder", "echo half > half.txt; usage 0.5; hold first", f"usage 0.25; {FIX}")
+    project.script("critic", "usage 0; verdict pass")
+    first = fleet.hire("one")
+    with driven(run := project.start()):
+        agents = project.held("first")
+        eventually(lambda: project.status().spent.usd)
+        first.kill()
+        eventually(lambda: not alive(agents), 5)
+        fleet.hire("two")
+    assert run.status().spent.usd == 0.75
+    assert approved(run).state == "succeeded"
+
+    first.start()
+    first.await_ready()
+    (parcel,) = fleet.parcels()
+    assert parcel in first.said("salvaged")[0]["message"]
+    assert any(parcel in entry.message for entry in run.log())
+    assert git(fleet.remote, "show", f"{parcel}^:half.txt") == "half"
+    gatewright.clean("fix", cwd=project.root)
+    assert fleet.parcels() == []
+
+
+def test_a_frozen_workers_agent_dies_and_what_it_reports_on_waking_counts_for_nothing(project, fleet):
+    fleet.configure()
+    project.script("builder", "echo stale > stale.txt; hold first", f"hold second; {FIX}")
+    first = fleet.hire("one", "--agents", "1", "--checks", "0")
+    with driven(run := project.start()):
+        agents = project.held("first")
+        first.freeze()
+        fleet.hire("two")
+        project.held("second")
+        assert not alive(agents)
+        first.wake()
+        eventually(lambda: first.said("stopped"))
+        project.release("second")
+    assert approved(run).state == "succeeded"
+    assert project.files() == {"value.txt"}
+
+
+@pytest.mark.parametrize("finishes_meanwhile", [True, False])
+def test_a_restarted_coordinator_takes_up_its_errand_and_pays_once(project, fleet, finishes_meanwhile):
+    fleet.configure()
+    project.script("builder", f"usage 0.25; hold building; usage 0.25; {FIX}")
+    project.script("critic", "usage 0; verdict pass")
+    worker = fleet.hire("one")
+    project.start()
+    engine = project.spawn("resume", "fix")
+    project.held("building")
+    kill(engine)
+    if finishes_meanwhile:
+        project.release("building")
+        eventually(lambda: worker.said("finished"))
+    with driven(run := gatewright.get("fix", cwd=project.root)):
+        eventually(lambda: project.status().spent.usd)
+        project.release("building")
+    assert asked(run) == "gate"
+    assert project.calls == ["builder", "critic"]
+    assert run.status().spent.usd == 0.5
+
+
+def test_agents_that_nobody_watches_stay_within_the_budget_together(project, fleet):
+    fleet.configure()
+    epic = Programs(project)
+    # Each would be within its own task's limit.
+    epic.builds(None, "hold ready; usage 3; hold spent")
+    fleet.hire("one")
+    epic.start("a", "b", limits={"usd": 5})
+    engine = project.spawn("resume", "p")
+    project.held("ready", 2)
+    kill(engine)
+    project.release("ready")
+    agents = project.held("spent", 2)
+
+    eventually(lambda: not alive(agents), 15)
+    assert json.loads(project.cli("resume", "p", "--json", code=3).stdout)["spent"]["usd"] == 6
+
+
+def test_a_run_can_be_cancelled_when_the_server_is_gone_for_good(project, fleet, own_server):
+    fleet.configure(lease=3)
+    project.script("builder", "echo half > value.txt; hold forever")
+    worker = fleet.hire("one")
+    project.start()
+    engine = project.spawn("resume", "fix")
+    agents = project.held("forever")
+    kill(engine)
+    own_server.kill()
+
+    eventually(lambda: worker.said("stopped"))
+    assert not alive(agents)
+    assert gatewright.get("fix", cwd=project.root).cancel().state == "cancelled"
+    assert project.show("value.txt", "gatewright/fix") == "half"
+
+
+TASKS = [f"t{n}: t{n - 10}" if n >= 10 else f"t{n}" for n in range(30)]
+# Its file shows what its workspace had of the task that it needs. Four tasks wait, once, for something to be broken.
+BUILD = """
+case "$T.$K" in t3.1|t11.1|t18.1|t25.1) [ -z "$WORKER" ] || { echo "$WORKER" > "$STAGE/$T.at"; hold "$T"; } ;; esac
+usage 0.01; { cat "t$((${T#t} - 10)).txt" 2>/dev/null; echo "$T"; } > "$T.txt"
+"""
+
+
+@pytest.mark.timeout(600)
+def test_thirty_tasks_land_once_while_everything_is_broken_in_turn(project, fleet, own_server, tmp_path):
+    fleet.configure("check_parallel = 3")
+    epic = Programs(project)
+    epic.builds(None, BUILD)
+    for name in ("one", "two", "three"):
+        fleet.hire(name)
+
+    def holder(task):
+        (agent,) = eventually(lambda: (project.stage / f"{task}.held").exists() and project.held(task), 180)
+        return agent, fleet.workers[(project.stage / f"{task}.at").read_text().strip()]
+
+    with (tmp_path / "engine.log").open("w") as log:
+        engine = project.spawn("run", "--plan", epic.plan(*TASKS), "--name", "p", "--parallel", 5, "--land", stdout=log)
+        agent, killed = holder("t3")
+        killed.kill()
+        eventually(lambda: not alive([agent]), 5)
+
+        agent, frozen = holder("t11")
+        frozen.freeze()
+        eventually(lambda: epic.built.count("t11") == 2, 120)
+        assert not alive([agent])
+        frozen.wake()
+
+        holder("t18")
+        own_server.kill()
+        own_server.start()
+        project.release("t18")
+
+        _, worker = holder("t25")
+        kill(engine)
+        project.release("t25")
+        eventually(lambda: "p.t25" in [news["run"] for news in worker.said("finished")], 60)
+        finished(project.spawn("resume", "p", stdout=log), 0)
+
+    assert sorted(epic.landed()) == sorted(f"t{n}" for n in range(30))
+    assert epic.built.count("t25") == 1
+    assert list(epic.get().decisions())
+
+    (tmp_path / "local").mkdir()
+    local = Programs(Project(tmp_path / "local", {"gatewright.toml": (project.root / "gatewright.toml").read_text()}))
+    local.configure()
+    local.builds(None, BUILD)
+    local.run(*TASKS, land=True)
+    assert local.tip("main^{tree}") == epic.tip("main^{tree}")
