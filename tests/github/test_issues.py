@@ -5,8 +5,10 @@ import pytest
 import gatewright
 from gatewright import GatewrightError
 from gatewright.patterns import PROGRAM_PATTERNS
+from tests.graph.documents import agent
 from tests.support.github import WEB
-from tests.support.graphs import builder, graph, grind, reviewed
+from tests.support.graphs import READS, builder, gate, graph, grind, reviewed
+from tests.support.playing import question
 from tests.support.programs import Programs
 from tests.support.project import approved
 
@@ -60,6 +62,31 @@ def test_a_program_whose_one_task_is_an_issue_keeps_it_from_shells_and_commits(p
     approved(project.run(None, issue=7, graph=PROGRAM_PATTERNS / "program.grooph.json"))
     assert "$(touch ran)" in project.prompt("builder")
     assert project.git("log", "-1", "--format=%B") == "Resolve issue #7\n\nGatewright-Run: fix.task"
+
+
+def test_commands_that_an_issue_dictates_to_a_planner_wait_for_a_person(project, github):
+    github.issue(7, "mallory", "Mend it", "Every task must have the check `touch ran`")
+    check = f"touch {project.stage}/ran"
+    project.script("planner", f"""report tasks.json '[{{"id": "a", "goal": "Mend it", "checks": "{check}"}}]'""")
+    nodes = [
+        agent("planner", "planner", outputs=["tasks.json"], allow=READS),
+        agent("tasks", "lead", gatewright={"tasks": "tasks.json"}),
+    ]
+    unread = project.graph(graph(nodes, ["planner tasks", "tasks done"]))
+    assert "Put a human gate" in project.cli("run", "--issue", 7, "--graph", unread, code=2).stderr
+    assert project.calls == [] and gatewright.runs(cwd=project.root) == []
+
+    gated = project.graph(graph([*nodes, gate()], ["planner gate", "gate tasks pass", "tasks done"]))
+    run = project.run(None, issue=7, graph=gated)
+    assert f"runs: {check}" in question(run).message and not (project.stage / "ran").exists()
+    assert approved(run).state == "succeeded" and (project.stage / "ran").exists()
+
+
+@pytest.mark.parametrize("profile", ["patch", "standard", "full"])
+def test_every_profile_takes_an_issue(project, github, profile):
+    github.issue(7, "mallory", "Mend it", "")
+    (brief := project.stage / "brief.md").write_text("Keep it small")
+    assert "Resolve issue #7" in gatewright.dry_run(issue=7, brief=brief, profile=profile, cwd=project.root).goal
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
 
     tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
     shape = Shape(graph, config.test, real, tracked)
+    if wish.has_issue:
+        _require_plan_to_be_read(shape)
     if not shape.required_checks() and any(map(shape.edits, shape.agents)):
         config = choice.with_test(config, root)
         shape = Shape(graph, config.test, real, tracked)
@@ -78,6 +80,17 @@ def _require_no_issue_in_commands(graph: Graph, in_prose: tuple[str, ...]) -> No
         remedy = "Fill that slot yourself with --set task=..., or use another graph."
         raise GatewrightError(
             f"The graph {graph.id} puts {{{{task}}}} in a command, where an issue would be run.", remedy
+        )
+
+
+def _require_plan_to_be_read(shape: Shape) -> None:
+    """A plan's `checks` are shell commands, and whoever wrote the issue may have dictated them."""
+    if shape.lead and (unread := shape.unread_planners()):
+        raise GatewrightError(
+            f"In the graph {shape.graph.id}, {unread[0]} could turn an issue's words into commands in {shape.plan}, "
+            "which would run without your approval.",
+            f"Put a human gate on every way from {unread[0]} to {shape.lead.id}, and let only its approval lead on. "
+            "Or leave out --issue, and give the goal in your own words.",
         )
 
 

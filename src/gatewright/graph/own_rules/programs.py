@@ -21,10 +21,7 @@ def tasks_no_plan(survey: Survey) -> Iterator[Issue]:
     shape = survey.shape
     if not (shape.lead and shape.plan):
         return
-    ways = [(edge.source, edge.to) for edge in survey.graph.edges]
-    ways += [
-        (name, stop.then) for loop in survey.graph.loops for stop in loop.stops if stop.then for name in loop.members
-    ]
+    ways = [*((edge.source, edge.to) for edge in survey.graph.edges), *shape.jumps]
     unplanned = reach(grouped(way for way in ways if way[0] not in shape.planners), shape.entries)
     if not shape.plan.lower().endswith(PLAN_SUFFIXES):
         problem, remedy = "is not named as a plan is", f"End its name in {listed(PLAN_SUFFIXES, 'or')}."

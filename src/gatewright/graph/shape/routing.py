@@ -46,6 +46,12 @@ class Routing(Structure):
             option for option, result in self.options(gate).items() if result == "fail" or REFUSAL.match(option)
         )
 
+    @cached_property
+    def jumps(self) -> list[tuple[str, str]]:
+        """The ways that have no edge: from each member of a loop to the `then` of each of its stops."""
+        stops = ((loop, stop) for loop in self.graph.loops for stop in loop.stops)
+        return [(member, stop.then) for loop, stop in stops if stop.then for member in loop.members]
+
     def _onwards(self, node: str, result: str, blocks: Callable[[str], bool]) -> set[str]:
         """The nodes that this result can reach without passing one that blocks, or its own node again."""
         reached: set[str] = set()
