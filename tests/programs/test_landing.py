@@ -48,6 +48,7 @@ def test_the_very_same_commits_land_and_each_keeps_its_own_receipt(epic, tmp_pat
     assert (whole["run"], whole["parent"], whole["approved"]["how"]) == ("p", epic.base, "gate")
     assert epic.json("verify", "p")["receipt"]["receipt"] == whole
     assert epic.json("verify", "p.a")["receipt"]["commit"] == built[0]
+    assert "Agents" not in epic.cli("verify", "p").stdout and "builder: scripted" in epic.cli("verify", "p.a").stdout
     assert problems(clone_of(epic, tmp_path / "clone"), "p", "p.a", "p.b", *built) == []
     assert "--unshallow" in problems(clone_of(epic, tmp_path / "shallow", "--depth=1"), "p")[0]
     epic.git("notes", "--ref", NOTES, "remove", built[0])

@@ -53,7 +53,7 @@ def _receipt(check: ReceiptCheck) -> list[Row]:
         *(("Check", plain(each.command + " (flaky)" * each.flaky, "cyan")) for each in receipt.checks),
         *(("Review", plain(each.node)) for each in receipt.reviews),
         ("Approved", plain(f"by {consent.by} {how}")),
-        ("Agents", plain("\n".join(agents) or "none")),
+        *([("Agents", plain("\n".join(agents)))] if agents else []),  # a program's are in its tasks' receipts
         ("Cost", plain(f"{'~' * receipt.estimated}${receipt.usd:,.2f}")),
     ]
 
