@@ -4,6 +4,7 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
+from gatewright.core.events import Spec
 from tests.support import beads
 from tests.support.git import git
 from tests.support.github import TOKEN
@@ -111,12 +112,22 @@ def test_a_merge_completes_the_run_and_it_can_be_verified_and_cleaned(project, g
     merge = github.merge(method)
     status = looked(published)
     assert (status.state, status.landed, status.pull_request.state) == ("succeeded", merge, "merged")
+    assert status.reason == f"Landed on origin/main as {merge[:10]}."
+    assert f"The run landed on origin/main as {merge[:10]}." in published.why().facts
     assert gatewright.clean(cwd=project.root).branches == ("gatewright/fix",)
     project.git("gc", "--quiet", "--prune=now")
     assert [file.path for file in published.change().files] == ["attempt.txt", "value.txt"]
     tip = github.push("main", {"theirs.txt": "2\n"})
     verified = project.json("verify", "fix")
     assert (verified["receipt"]["commit"], verified["status"]["verified"]["commit"]) == (pushed, tip)
+
+
+def test_a_journal_that_names_the_local_branch_for_a_merge_still_replays(github, published, monkeypatch):
+    github.merge()
+    with monkeypatch.context() as older:
+        older.setattr(Spec, "destination", property(lambda spec: spec.target))
+        assert looked(published).reason.startswith("Landed on main as")
+    assert published.replay().differences == ()
 
 
 def test_merged_work_that_breaks_upstream_is_mended_in_a_new_pull_request(project, github, published):

@@ -99,7 +99,7 @@ def _work(state: State) -> Iterator[str]:
     candidate, shape = state.candidate, state.shape
     dossier, short = state.dossier(candidate), candidate.commit[:10]
     if state.landings:
-        yield f"The run landed on {state.spec.target} as {state.landings[-1].commit[:10]}."
+        yield f"The run landed on {state.spec.destination} as {state.landings[-1].commit[:10]}."
     yield f"The candidate is {short}{', which changes nothing so far' if candidate.is_empty else ''}."
     if dossier.refused:
         yield "A person has turned it down."

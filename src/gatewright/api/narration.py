@@ -68,7 +68,7 @@ def doing(state: State, step: Step) -> str:
         case jobs.Seal():
             return "preparing the commit"
         case jobs.Land():
-            return f"landing on {state.spec.target}"
+            return f"landing on {state.spec.destination}"
         case jobs.Publish() | jobs.Follow() | jobs.Adopt():
             return pull_requests.DOING[type(step.job)]
         case jobs.Wait(seconds, until):
@@ -100,7 +100,7 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             return "bad", f"conflicts with other tasks in {_some(candidate.conflicts)}"
         case _, jobs.Rebased(candidate):
             how = f"conflicts with it in {_some(candidate.conflicts)}" if candidate.conflicts else "is rebased on it"
-            return "bad" if candidate.conflicts else "note", f"{state.spec.target} has moved, and the work {how}"
+            return "bad" if candidate.conflicts else "note", f"{state.spec.destination} has moved, and the work {how}"
         case _, jobs.Seen() | jobs.Adopted() as found:
             return pull_requests.told(found)
         case _, jobs.HookRefused(hook):
@@ -160,7 +160,7 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
 def _other(state: State, event: ev.Event) -> Told | None:
     match event:
         case ev.RunStarted(spec, candidate):
-            return "start", f"started from {spec.target} at {candidate.base[:10]}: {headline(spec.goal)}"
+            return "start", f"started from {spec.destination} at {candidate.base[:10]}: {headline(spec.goal)}"
         case ev.Routed():
             return _routed(event)
         case ev.Repeated(_, cause, problem):
@@ -187,11 +187,11 @@ def _other(state: State, event: ev.Event) -> Told | None:
         case ev.Granted():
             return "note", f"{_person(event.by)} granted: {', '.join(_grants(event))}"
         case ev.VerifyRequested(tip):
-            return "start", f"verifying {state.spec.target} at {tip.commit[:10]}"
+            return "start", f"verifying {state.spec.destination} at {tip.commit[:10]}"
         case ev.Delivered(_, commit):
             return "good", f"its pull request was merged as {commit[:10]}"
         case ev.Reopened():
-            return "bad", f"reopened, since {state.spec.target} no longer passes"
+            return "bad", f"reopened, since {state.spec.destination} no longer passes"
         case ev.ReopenRequested(by, note):
             return "note", f"{_person(by)} reopened it: {note}"
         case ev.RepairAdded(task):

@@ -78,7 +78,7 @@ def _check_on_target(repo: Repository, state: State, landing: Landing) -> views.
 def _dropped(repo: Repository, state: State, commit: str) -> views.ReceiptCheck | None:
     if notes.find_commit(repo, commit) and targets.holds(repo, state.spec, commit):
         return None
-    problem = f"{state.spec.target} no longer has this commit. It was amended, rebased or dropped."
+    problem = f"{state.spec.destination} no longer has this commit. It was amended, rebased or dropped."
     return views.ReceiptCheck(commit=commit, receipt=None, problems=(problem,))
 
 

@@ -114,7 +114,7 @@ def head(status: Status) -> list[Row]:
     return [
         ("Program", Text.assemble(plain(status.name, "bold"), "  ", render.state(status), where)),
         ("Goal", plain(program.title or status.goal.strip().partition("\n")[0])),
-        ("Work", plain(f"{status.candidate[:10]} on {status.branch}, for {status.target}")),
+        ("Work", plain(f"{status.candidate[:10]} on {status.branch}, for {status.upstream or status.target}")),
         ("Tasks", plain(tally(status.tasks) or "none yet")),
         *(("Now", plain(render.activity(each))) for each in own),
         *(("Source", plain(problem, "yellow")) for problem in program.problems),

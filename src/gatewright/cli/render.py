@@ -257,7 +257,11 @@ def outlook(status: Status) -> RenderableType:
         )
     unlanded = status.landed is None and status.candidate != status.base
     regressed = status.verified and status.verified.passed is False and status.candidate == status.verified.commit
-    paused = f"is reopened and paused, since {status.target} fails. To mend it" if regressed else "is paused. To go on"
+    paused = (
+        f"is reopened and paused, since {status.upstream or status.target} fails. To mend it"
+        if regressed
+        else "is paused. To go on"
+    )
     words, command = {
         "running": (f"Run {name} is running. To follow it:", f"status {name}" if status.program else f"log {name} -f"),
         "paused": (f"Run {name} {paused}:", f"resume {name}"),
@@ -282,7 +286,7 @@ def status(status: Status, change: Change) -> RenderableType:
     rows: list[Row] = [
         ("Run", Text.assemble(plain(status.name, "bold"), "  ", state(status))),
         ("Goal", plain(status.goal)),
-        ("Work", plain(f"{status.candidate[:10]}, for {status.target}")),
+        ("Work", plain(f"{status.candidate[:10]}, for {status.upstream or status.target}")),
         *([("GitHub", plain(f"{pull.url} ({pull.state})"))] if (pull := status.pull_request) else []),
         *queue,
         *(("Now", plain(line)) for line in now),

@@ -40,7 +40,7 @@ def decide(state: State) -> Event | None:
     if state.ending:
         return None
     if state.landed and not state.afterwards:
-        return Ended("succeeded", f"Landed on {state.spec.target} as {state.landed[:10]}.")
+        return Ended("succeeded", f"Landed on {state.spec.destination} as {state.landed[:10]}.")
     if state.stopping:
         return None if state.running else lead.wind_up(state, state.board) if state.board else state.stopping
     if not state.visits:

@@ -54,6 +54,11 @@ class Spec(Record, frozen=True, kw_only=True):
     upstream: Upstream | None = None  # if it lands by pull request
     issue: Issue | None = None
 
+    @property
+    def destination(self) -> str:
+        """The branch that landing moves, as a person knows it. A pull request leaves the local one where it is."""
+        return self.upstream.name if self.upstream else self.target
+
 
 class Feedback(Record, frozen=True):
     """One reason why work is sent on or back, and the step whose log or reports say more."""

@@ -60,7 +60,7 @@ def unverifiable(state: State, visit: Visit, problem: str) -> Ended:
 
 
 def _landed(state: State) -> str:
-    return f"Landed on {state.spec.target} as {state.landings[-1].commit[:10]}."
+    return f"Landed on {state.spec.destination} as {state.landings[-1].commit[:10]}."
 
 
 def _reopen(state: State, visit: Visit) -> Proposal:

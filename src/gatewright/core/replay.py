@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from gatewright.core.decide import decide
-from gatewright.core.events import Decision, Event, RunStarted, Stopping
+from gatewright.core.events import Decision, Ended, Event, RunStarted, Spec, Stopping
 from gatewright.core.fold import apply
 from gatewright.core.state import State
 
@@ -30,10 +32,17 @@ def replay(events: Sequence[Event]) -> Replay:
     for position, event in enumerate(rest, 2):
         if _is_decision(event):
             decisions += 1
-            if (derived := decide(state)) != event:
+            if (derived := decide(state)) != event and derived != _as_worded_now(event, state.spec):
                 differences.append(Difference(position, event, derived))
         apply(state, event)
     return Replay(decisions, differences)
+
+
+def _as_worded_now(event: Event, spec: Spec) -> Event:
+    """Older journals name the local branch where a pull request was merged upstream. The decision is the same."""
+    if not isinstance(event, Ended):
+        return event
+    return replace(event, reason=event.reason.replace(f"Landed on {spec.target} ", f"Landed on {spec.destination} ", 1))
 
 
 def _is_decision(event: Event) -> bool:
