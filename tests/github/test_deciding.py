@@ -27,6 +27,10 @@ def test_a_pull_request_is_told_of_again_only_if_it_has_changed(project, github,
 
     (waiting,) = told_after_a_look()
     assert "is waiting to be merged" in waiting
+    for job in ("unit", "docs"):
+        github.check(job, None)
+        assert told_after_a_look() == [waiting]
+    assert "2 more to finish" in run.status().questions[0].message
     github.push("gatewright/fix", {"theirs.txt": "1\n"})
     _, overtaken = told_after_a_look()
     assert "somebody else's commits" in overtaken

@@ -13,12 +13,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
-from msgspec.structs import replace
 
 from gatewright.agents.output import shorten
 from gatewright.agents.scrubbing import neutralised
 from gatewright.core.config import Notify
-from gatewright.core.events import Asked, Ended, Event, Question, Spec
+from gatewright.core.events import Asked, Ended, Event, Spec
 from gatewright.core.limits import amount
 from gatewright.core.state import State
 from gatewright.engine.courier import Notice, Parcel
@@ -39,7 +38,7 @@ class Herald:
     def announce(self, state: State, event: Event) -> None:
         name = state.spec.name
         match event:
-            case Asked(question) if question.id in state.questions and not _is_unchanged(state, question):
+            case Asked(question) if question.id in state.questions and not (state.trail and state.trail.asks_again):
                 self._send(state.spec, "question", f"{name} needs you", question.message)
             case Ended(outcome, reason) if not state.spec.member:  # a task's end is its program's affair
                 spent = f"Spent: {'~' * state.is_estimated}{amount('usd', state.spent['usd'])}"
@@ -81,12 +80,6 @@ class Herald:
         courier = threading.Thread(target=process.communicate, args=(msgspec.json.encode(parcel),), daemon=True)
         self._couriers = [*filter(threading.Thread.is_alive, self._couriers), courier]
         courier.start()
-
-
-def _is_unchanged(state: State, question: Question) -> bool:
-    """A pull request that is looked at every few minutes is asked about again each time."""
-    *earlier, _ = (asking.question for asking in state.asked.values())
-    return question.code == "pull-request" and [replace(each, id=question.id) for each in earlier[-1:]] == [question]
 
 
 def warnings(settings: Notify) -> Iterator[str]:

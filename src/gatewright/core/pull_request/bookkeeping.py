@@ -1,5 +1,7 @@
 """The part of the fold that keeps the trail of a pull request."""
 
+from msgspec.structs import replace
+
 from gatewright.core import authority, events as ev, jobs
 from gatewright.core.pull_request.trail import Trail
 from gatewright.core.state import Landing, State, Step
@@ -12,6 +14,8 @@ def apply(state: State, trail: Trail, event: ev.Event) -> None:
             trail.offers[receipt.commit], trail.is_fresh = state.steps[step].candidate, False
         case ev.StepFinished(step, outcome):
             _finished(state, trail, state.steps[step], outcome)
+        case ev.Asked(question):
+            _asked(trail, question)
         case ev.Answered() if state.asked[event.question].question.code == "pull-request":
             _answered(trail, event.option)
         case ev.Routed():
@@ -41,6 +45,14 @@ def _finished(state: State, trail: Trail, step: Step, outcome: jobs.Outcome) -> 
             authority.edited(state, ev.Edited(candidate, writer, settles=True))
         case jobs.Rebased():
             trail.is_fresh = False  # what it was rebased on may be its own merge
+
+
+def _asked(trail: Trail, question: ev.Question) -> None:
+    """Each look asks anew. CI that is only making progress changes the words, and gives nothing new to decide."""
+    about = None
+    if question.code == "pull-request" and trail.seen:
+        about = replace(question, id="", message=""), replace(trail.seen, pending=0, conflicts=False, objections=())
+    trail.asks_again, trail.asked_about = about is not None and about == trail.asked_about, about
 
 
 def _answered(trail: Trail, option: str) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from gatewright.core.events import Question
 from gatewright.core.jobs import Candidate
 from gatewright.core.pull_request.records import Lookup, Sighting
 
@@ -18,6 +19,8 @@ class Trail:
     heard: list[str] = field(default_factory=list)
     past: list[int] = field(default_factory=list)
     merges: dict[str, str] = field(default_factory=dict)  # each merge commit, and the offer behind it
+    asked_about: tuple[Question, Sighting] | None = None  # what counts in the latest question, if it was about this
+    asks_again: bool = False  # the question before that one came to the same
 
     @property
     def current(self) -> Sighting | None:
