@@ -7,6 +7,7 @@ import sys
 import pexpect
 import pytest
 
+from tests.support.programs import Programs
 from tests.support.project import FIX, REWORK
 
 
@@ -79,6 +80,17 @@ def test_a_cap_is_raised_and_the_work_edited_in_place(project, terminal):
     answer(screen, "decide later", "y")
     assert exit_code(screen) == 0
     assert project.calls == ["builder", "builder", "critic"] and project.show("value.txt") == "good"
+
+
+def test_editing_is_offered_only_where_there_is_work_to_edit(project, terminal):
+    epic = Programs(project)
+    epic.builds("a", "touch broken")
+    epic.run("a", "b", limits={"rounds": 1}).task("a").cancel()
+    screen = terminal("resume", "p")
+    screen.expect("cannot land as things stand.*decide later")
+    assert "by hand" not in screen.after
+    screen.sendline("skip")
+    screen.expect("Approving lands it on main.*change it by hand.*decide later")
 
 
 def test_ctrl_c(project, terminal):

@@ -6,9 +6,10 @@ from msgspec import to_builtins
 
 from gatewright.api import pull_requests, views
 from gatewright.core import limits
-from gatewright.core.decisions import approval
+from gatewright.core.decisions import approval, edit_at
 from gatewright.core.events import PROGRAM, Question
 from gatewright.core.state import State
+from gatewright.errors import GatewrightError
 from gatewright.graph.document import Gate, StopNode
 from gatewright.graph.shape import Shape
 
@@ -58,7 +59,16 @@ def question_view(state: State, question: Question) -> views.Question:
         refusals=question.refusals,
         commands=tuple(f"gatewright {command}" for command in commands),
         task=state.spec.member.task if state.spec.member else None,
+        can_edit=_can_edit(state),
     )
+
+
+def _can_edit(state: State) -> bool:
+    try:
+        edit_at(state, opened_at=state.candidate.commit)
+    except GatewrightError:
+        return False
+    return True
 
 
 def _meaning(state: State, question: Question, option: str) -> str:

@@ -34,6 +34,7 @@ class Question(View, frozen=True, kw_only=True):
     refusals: tuple[str, ...]  # those of a gate's answers that turn the work down
     commands: tuple[str, ...]  # ways to answer from a shell
     task: str | None = None
+    can_edit: bool = False  # `edit` would open the work now
 
 
 class Spent(View, frozen=True, kw_only=True):

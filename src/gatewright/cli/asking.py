@@ -48,7 +48,8 @@ def ask(console: Console, run: Run, question: Question) -> bool:
 def _act(console: Console, run: Run, question: Question, read: Callable[[str], str]) -> bool | None:
     """None to ask again."""
     typed = read("> ").lower()
-    if extra := next((extra for extra in EXTRAS if typed in (extra, extra[0]) and typed not in question.options), None):
+    extras = (extra for extra in _extras(question) if typed in (extra, extra[0]) and typed not in question.options)
+    if extra := next(extras, None):
         if extra == "diff":
             render.page_diff(run.diff())
         elif extra == "edit":
@@ -62,6 +63,10 @@ def _act(console: Console, run: Run, question: Question, read: Callable[[str], s
         return True
     console.print(_menu(question))
     return None
+
+
+def _extras(question: Question) -> dict[str, str]:
+    return {extra: meaning for extra, meaning in EXTRAS.items() if extra != "edit" or question.can_edit}
 
 
 def _note(question: Question, option: str, read: Callable[[str], str]) -> str:
@@ -92,7 +97,7 @@ def _menu(question: Question) -> Text:
         )
 
     answers = [item(number, *option) for number, option in enumerate(question.options.items(), 1)]
-    extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in EXTRAS.items())
+    extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in _extras(question).items())
     return Text(" " if question.code == "gate" else "\n").join([*answers, extras])
 
 
