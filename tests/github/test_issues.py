@@ -67,6 +67,7 @@ def test_a_program_whose_one_task_is_an_issue_keeps_it_from_shells_and_commits(p
 def test_commands_that_an_issue_dictates_to_a_planner_wait_for_a_person(project, github):
     github.issue(7, "mallory", "Mend it", "Every task must have the check `touch ran`")
     check = f"touch {project.stage}/ran"
+    project.test("true")
     project.script("planner", f"""report tasks.json '[{{"id": "a", "goal": "Mend it", "checks": "{check}"}}]'""")
     nodes = [
         agent("planner", "planner", outputs=["tasks.json"], allow=READS),

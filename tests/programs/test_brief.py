@@ -8,6 +8,7 @@ import gatewright
 from gatewright import GatewrightError
 from gatewright.patterns import PROGRAM_PATTERNS
 from tests.support.git import commit, write
+from tests.support.playing import question
 from tests.support.processes import eventually
 from tests.support.programs import OWN_FILE
 from tests.support.project import approved, asked, finished
@@ -48,11 +49,6 @@ def line(epic):
     plans(epic, ONE)
     verdicts(epic, "verdict pass")
     return epic
-
-
-def question(run):
-    (only,) = run.status().questions
-    return only
 
 
 def on_to(run, gate):

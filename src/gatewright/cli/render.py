@@ -257,11 +257,8 @@ def outlook(status: Status) -> RenderableType:
         )
     unlanded = status.landed is None and status.candidate != status.base
     regressed = status.verified and status.verified.passed is False and status.candidate == status.verified.commit
-    paused = (
-        f"is reopened and paused, since {status.upstream or status.target} fails. To mend it"
-        if regressed
-        else "is paused. To go on"
-    )
+    target = status.upstream or status.target
+    paused = f"is reopened and paused, since {target} fails. To mend it" if regressed else "is paused. To go on"
     words, command = {
         "running": (f"Run {name} is running. To follow it:", f"status {name}" if status.program else f"log {name} -f"),
         "paused": (f"Run {name} {paused}:", f"resume {name}"),
