@@ -10,7 +10,7 @@ import pytest
 import gatewright
 import gatewright.harness
 from gatewright.cli import main
-from gatewright.core.config import PROGRAM_LIMITS, Config, HarnessConfig, Limits, Role, Team
+from gatewright.core.config import PROGRAM_LIMITS, UI_PORT, Config, HarnessConfig, Limits, Role, Team
 from gatewright.core.events import QuestionCode
 
 ROOT = Path(__file__).parents[1]
@@ -73,6 +73,11 @@ def test_every_setting_is_named():
     keys = [key for section in (Config, Limits, Role, HarnessConfig) for key in section.__struct_fields__]
     assert unnamed([key for key in keys if key not in PROGRAM_LIMITS], "configuration.md") == []
     assert unnamed(PROGRAM_LIMITS, "programs.md") == unnamed(Team.__struct_fields__, "teams.md") == []
+
+
+def test_the_inboxs_port_is_the_real_one():
+    page = (ROOT / "docs/web.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"127\.0\.0\.1:(\d+)", page)) == {str(UI_PORT)}
 
 
 def test_every_public_name_is_named():
