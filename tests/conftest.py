@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,9 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support.project import Project  # noqa: E402
 
 KEPT = ("PATH", "LANG", "PYENV_ROOT", "PYTEST_CURRENT_TEST")
+
+# A shell starts a background job with SIGINT ignored, which every process that a test interrupts would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -37,7 +37,7 @@ def test_a_killed_workers_agent_dies_and_its_edits_reach_the_remote_when_it_is_b
     first.await_ready()
     (parcel,) = fleet.parcels()
     assert parcel in first.said("salvaged")[0]["message"]
-    assert any(parcel in entry.message for entry in run.log())
+    assert any(parcel in entry.text for entry in run.log())
     assert git(fleet.remote, "show", f"{parcel}^:half.txt") == "half"
     gatewright.clean("fix", cwd=project.root)
     assert fleet.parcels() == []

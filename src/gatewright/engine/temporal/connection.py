@@ -4,10 +4,12 @@ import asyncio
 import os
 import socket
 from datetime import timedelta
+from functools import cache
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import Runtime, TelemetryConfig
 
 from gatewright.errors import GatewrightError
 
@@ -31,12 +33,20 @@ async def connect() -> Client:
     address = settings.setdefault("target_host", DEFAULT_ADDRESS)
     try:
         async with asyncio.timeout(2 * PATIENCE.total_seconds()):
-            client = await Client.connect(**settings, identity=f"{os.getpid()}@{socket.gethostname()}")
+            client = await Client.connect(
+                **settings, identity=f"{os.getpid()}@{socket.gethostname()}", runtime=_runtime()
+            )
             request = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(request, timeout=PATIENCE)
     except Exception as error:  # the SDK's bridge raises plain ones
         raise Unreachable(f"Temporal at {address} cannot be used: {reason(error)}", REMEDY) from error
     return client
+
+
+@cache
+def _runtime() -> Runtime:
+    """Left to itself the SDK logs each retry on standard output, which is for JSON."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
 def require_server() -> None:
