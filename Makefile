@@ -55,9 +55,9 @@ test-beads: .venv/.installed .tools/beads/bin/bd
 simulate: .venv/.installed
 	$(BIN)/python -m tests.simulation --runs 10000 --programs 1000
 
-bench: .venv/.installed
-	$(BIN)/python benchmarks/validate.py
-	$(BIN)/python -m benchmarks.web
+# It needs Linux.
+bench: .venv/.installed .tools/langgraph/.installed
+	$(BIN)/python -m benchmarks $(ONLY)
 
 media: .venv/.installed
 	$(BIN)/python -m tests.web.record docs
@@ -76,6 +76,11 @@ lock:
 	mkdir -p .tools
 	cp $< .tools/
 	cd .tools && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+	touch $@
+
+.tools/langgraph/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check langgraph==1.3.6 langgraph-checkpoint-sqlite==3.1.2
 	touch $@
 
 .tools/gh/bin/gh:

@@ -1,7 +1,5 @@
 """How long `gatewright validate` takes at the format's ceilings, and to refuse what is past them.
 
-    make bench
-
 Each figure is the least CPU time of several whole commands, start-up included, so a busy machine changes it little.
 The ratio is to `python -c pass` in the same run, and carries over to other machines better than seconds do.
 """
@@ -12,11 +10,11 @@ import random
 import resource
 import subprocess
 import sys
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks import rig
 from gatewright import show_pattern
 
 Part = dict[str, Any]
@@ -127,7 +125,7 @@ def cases() -> dict[str, str]:
     }
 
 
-def measure(*arguments: str, folder: str) -> tuple[float, bytes]:
+def measure(*arguments: str, folder: Path) -> tuple[float, bytes]:
     """The CPU seconds of a Python command, and what it printed."""
 
     def used() -> float:
@@ -144,16 +142,10 @@ def measure(*arguments: str, folder: str) -> tuple[float, bytes]:
     return min(times), done.stdout
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        baseline, _ = measure("-c", "pass", folder=folder)
-        print(f"{'':40}{'CPU s':>7}{'ratio':>7}{'issues':>8}")
-        print(f"{'python -c pass':40}{baseline:7.3f}{1:7}")
-        for name, text in {"the default pattern": show_pattern("default"), **cases()}.items():
-            Path(folder, "graph.json").write_text(text)
-            seconds, printed = measure("-m", "gatewright", "validate", "graph.json", "--json", folder=folder)
-            print(f"{name:40}{seconds:7.3f}{seconds / baseline:7.0f}{len(json.loads(printed)['issues']):8}")
-
-
-if __name__ == "__main__":
-    main()
+def validate(folder: Path) -> Iterator[rig.Figure]:
+    baseline, _ = measure("-c", "pass", folder=folder)
+    for name, text in {"the default pattern": show_pattern("default"), **cases()}.items():
+        (folder / "graph.json").write_text(text)
+        seconds, printed = measure("-m", "gatewright", "validate", "graph.json", "--json", folder=folder)
+        found = f"{seconds:.2f} s, {len(json.loads(printed)['issues'])} issues"
+        yield rig.Figure(f"`validate`, {name}", seconds / baseline, f"x `python -c pass` ({found})")

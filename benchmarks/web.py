@@ -1,24 +1,20 @@
 """How long the inbox takes with 1,000 runs, and a gate with a diff of 10,000 lines.
 
-    make bench
-
-Each figure is the time from a request to its last byte, from the real server on loopback. The first is that of a new
-server's first page. It exits 1 if the median of either is over 300 ms. The last column is the CPU time of that first
-page, git's included, which a busy machine changes little.
+Each figure is the time from a request to its last byte, from the real server on loopback: the slower of a new server's
+first page and its later ones. The CPU time includes git's, and a busy machine changes it little.
 """
 
-import os
 import shutil
 import statistics
-import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
 
 import gatewright
+from benchmarks import rig
 from gatewright.api.summaries import Index
 from gatewright.engine.site import Site
 from tests.support.git import write
@@ -85,29 +81,14 @@ def _timed(server: Server, path: str, proof: str) -> tuple[float, float]:
     return wall, used
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        write(folder, {".gitconfig": "[user]\nname = Bench\nemail = bench@example.com\n[init]\ndefaultBranch = main\n"})
-        kept = {"PATH": os.environ["PATH"], "HOME": temporary, "GIT_CONFIG_NOSYSTEM": "1"}
-        os.environ.clear()
-        os.environ.update(kept)
-        runs, asked, change = many_runs(folder / "runs"), f"{WAITING} questions", "/runs/fix/change"
-        held = {
-            "inbox, 1,000 runs": measure(runs, "/", asked),
-            "gate, 10,000 lines": measure(large_change(folder / "large", LINES), change, "+10,000"),
-        }
-        others = {
-            "gate, page 5 of 100,000 lines": measure(
-                large_change(folder / "larger", 10 * LINES), f"{change}?page=5", "Page 5 of 10"
-            ),
-            "inbox, its index deleted": measure(runs, "/", asked, without_index=True),
-        }
-    print(f"{'':34}{'first ms':>10}{'later ms':>10}{'CPU ms':>10}")
-    for name, (first, later, cpu) in (held | others).items():
-        print(f"{name:34}{first:10.0f}{later:10.0f}{cpu:10.0f}")
-    sys.exit(any(max(first, later) > TARGET_MS for first, later, _ in held.values()))
-
-
-if __name__ == "__main__":
-    main()
+def web(folder: Path) -> Iterator[rig.Figure]:
+    runs, asked, change = many_runs(folder / "runs"), f"{WAITING} questions", "/runs/fix/change"
+    large, larger = large_change(folder / "large", LINES), large_change(folder / "larger", 10 * LINES)
+    for work, most, (first, later, cpu) in (
+        ("The inbox, 1,000 runs", TARGET_MS, measure(runs, "/", asked)),
+        ("The inbox, its index deleted", None, measure(runs, "/", asked, without_index=True)),
+        ("A gate, 10,000 lines", TARGET_MS, measure(large, change, "+10,000")),
+        ("A gate, page 5 of 100,000 lines", None, measure(larger, f"{change}?page=5", "Page 5 of 10")),
+    ):
+        detail = f"{first:.0f} ms at first, with {cpu:.0f} ms of CPU, and {later:.0f} ms later"
+        yield rig.Figure(work, max(first, later), " ms", most=most, detail=detail)

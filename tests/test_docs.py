@@ -45,8 +45,8 @@ def unnamed(names, page):
 
 
 def commands_and_options(group, prefix=""):
-    for name, command in group.commands.items():
-        if command.hidden:
+    for name in group.list_commands(None):
+        if (command := group.get_command(None, name)).hidden:
             continue
         yield prefix + name
         for option in command.params:

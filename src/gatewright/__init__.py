@@ -9,52 +9,54 @@ from typing import TYPE_CHECKING
 from gatewright.errors import GatewrightError
 
 if TYPE_CHECKING:
-    from gatewright.api import (
-        Advice,
+    from gatewright.api.doctoring import doctor
+    from gatewright.api.drawing import Drawing, draw
+    from gatewright.api.exporting import Exported, export
+    from gatewright.api.graphs import (
+        Pattern,
+        Validation,
+        graph_schema,
+        insert_graph,
+        list_patterns,
+        show_pattern,
+        validate,
+    )
+    from gatewright.api.judging import Advice, Evaluation, Judgement, NoAnswer, evaluate_judge, judge
+    from gatewright.api.project import clean, dry_run, get, inbox, init, runs, start
+    from gatewright.api.receipts import check_receipt
+    from gatewright.api.run import Run
+    from gatewright.api.views import (
         Change,
         Checkup,
         Cost,
-        Diagnosis,
-        Drawing,
-        Evaluation,
         Explanation,
-        Exported,
-        Judgement,
         LogEntry,
-        NoAnswer,
-        Pattern,
         Plan,
         Question,
         ReceiptCheck,
         Replay,
-        Run,
         Status,
-        Validation,
-        check_receipt,
-        clean,
-        doctor,
-        draw,
-        dry_run,
-        evaluate_judge,
-        export,
-        get,
-        graph_schema,
-        inbox,
-        init,
-        insert_graph,
-        judge,
-        list_patterns,
-        runs,
-        show_pattern,
-        start,
-        validate,
     )
+    from gatewright.engine.doctor.diagnosis import Diagnosis
 else:
+    _MODULES = {
+        "api.doctoring": "doctor",
+        "api.drawing": "Drawing draw",
+        "api.exporting": "Exported export",
+        "api.graphs": "Pattern Validation graph_schema insert_graph list_patterns show_pattern validate",
+        "api.judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
+        "api.project": "clean dry_run get inbox init runs start",
+        "api.receipts": "check_receipt",
+        "api.run": "Run",
+        "api.views": "Change Checkup Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
+        "engine.doctor.diagnosis": "Diagnosis",
+    }
 
     def __getattr__(name: str) -> object:
-        # On demand, because each landing starts a process that imports this package and needs none of them.
-        if name in __all__:
-            return getattr(import_module("gatewright.api"), name)
+        # On demand, since most of a short command's time goes on imports.
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(import_module(f"gatewright.{module}"), name)
         raise AttributeError(f"module 'gatewright' has no attribute {name!r}")
 
 

@@ -22,7 +22,7 @@ MOVER = "gatewright.repo.mover"
 # Whatever is not listed counts as an effect, so that new ones are swept without anyone thinking of it.
 READS = {
     *("cat-file", "check-ignore", "diff-index", "diff-tree", "for-each-ref", "ls-files", "ls-tree", "merge-base"),
-    *("rev-list", "rev-parse", "status", "var", "version"),
+    *("rev-list", "rev-parse", "show-ref", "status", "var", "version"),
     *("config -z", "config --type=bool", "symbolic-ref --quiet", "worktree list"),
 }
 

@@ -19,6 +19,7 @@ from gatewright.agents.tree import Tree
 from gatewright.room import is_full
 
 TICK = 0.02  # how soon a stop is noticed while nothing is being printed
+QUIET, QUIET_TICK = 2.0, 0.2  # and once nothing has been for that long, so that waiting costs next to nothing
 CHUNK = 65_536
 LARGEST_PIPE = 1_048_576
 SHELL_COULD_NOT_START = (126, 127)
@@ -104,14 +105,16 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
 
 def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) -> Ending:
     """Feed and read the command at once, so that neither side can block the other."""
-    deadline = time.monotonic() + launch.timeout
+    heard_at = time.monotonic()
+    deadline = heard_at + launch.timeout
     with selectors.DefaultSelector() as selector:
         selector.register(tree.channel, selectors.EVENT_READ)
         selector.register(tree.stdin, selectors.EVENT_WRITE)
         selector.register(tree.stdout, selectors.EVENT_READ, listener.on_stdout)
         selector.register(tree.stderr, selectors.EVENT_READ, listener.on_stderr)
         while True:
-            for key, _ in selector.select(TICK):
+            for key, _ in selector.select(TICK if time.monotonic() - heard_at < QUIET else QUIET_TICK):
+                heard_at = time.monotonic()
                 if key.fileobj is tree.channel:
                     if not tree.listen():
                         return "exited"

@@ -1,6 +1,7 @@
 """Builds the views of a program and its tasks from its board, and from the runs of the tasks that are open."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
 from gatewright.api import views
 from gatewright.api.narration import actor, doing, gist, title
@@ -19,6 +20,12 @@ STATES: dict[str, views.TaskState] = {
     "halted": "halted",
     "cancelled": "cancelled",
 }
+
+# The most pressing first.
+WORDS = (
+    *("waiting", "running", "queued", "interrupted", "paused", "halted", "cancelled"),
+    *("ready", "blocked", "landed", "done"),
+)
 
 
 def program(state: State, board: Board) -> views.Program:
@@ -98,3 +105,14 @@ class Rows:
         if card.is_done and not self._board.standing(card.task.id).landed:
             return "needed no change" if card.standing else "was done already"
         return "was skipped" if card.skipped else hold.words if hold else ""
+
+
+def word(task: views.Task) -> str:
+    if task.state == "succeeded":
+        return "landed" if task.landed else "done"
+    return "queued" if task.is_queued and task.state == "running" else task.state
+
+
+def tally(tasks: Sequence[views.Task]) -> str:
+    counts = Counter(map(word, tasks))
+    return " · ".join(f"{counts[each]:,} {each}" for each in WORDS if counts[each])

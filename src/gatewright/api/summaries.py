@@ -4,7 +4,6 @@ Each summary is kept in a file of its own, and is valid for one event of its run
 that is missing, damaged or out of date is made again from the journal, and one that cannot be written is done without.
 """
 
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,18 +13,21 @@ import msgspec
 from msgspec.structs import replace
 
 from gatewright.api import views
-from gatewright.api.narration import actor, doing, headline
+from gatewright.api.board import tally
+from gatewright.api.listing import Line, Listed
+from gatewright.api.narration import actor, doing, gist, headline
 from gatewright.api.questions import question_view
-from gatewright.api.status import state_alone, total
+from gatewright.api.status import state_alone, status, total
+from gatewright.api.summary_files import SummaryFiles
 from gatewright.api.views import View
 from gatewright.core.jobs import RunAgent
 from gatewright.core.state import State
+from gatewright.engine.family import Family
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import DamagedFile, Unreadable
 from gatewright.journal.history import History
 
-FORMAT = 1  # seeds the checksum. Raise it when a field changes its meaning
 QUARTER_HOUR = 900  # every time zone's midnight falls on one
 
 
@@ -69,8 +71,7 @@ class Summary(View, frozen=True, kw_only=True):
     spent: views.Spent
 
 
-class Stored(View, frozen=True, kw_only=True):
-    head: tuple[int, int]
+class Stored(Listed, frozen=True, kw_only=True):
     summary: Summary  # as if an engine were driving it
     at_rest: views.RunState
 
@@ -80,7 +81,8 @@ class Index:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._folder = site.repo.state_dir / "summaries"
+        self._files = SummaryFiles(site.repo.state_dir)
+        self._family: Family | None = None  # the latest, since a program's tasks are listed together
         self._known: dict[str, Stored] = {}
 
     @classmethod
@@ -96,9 +98,7 @@ class Index:
                     found.append(self.summary(name))
                 except Unreadable as error:
                     on_unreadable(error)
-        with suppress(OSError):
-            for deleted in {path.name for path in self._folder.iterdir()}.difference(names):
-                (self._folder / deleted).unlink()
+        self._files.keep_only(names)
         return found
 
     def summary(self, name: str) -> Summary:
@@ -111,6 +111,14 @@ class Index:
         if state == "interrupted" and program and (whole := self._stored(program).at_rest) in ("paused", "waiting"):
             state = whole  # it could go on, and its program holds it up
         return replace(stored.summary, state=state, working=())
+
+    def line(self, name: str) -> Line:
+        if "." not in name and (line := self._stored(name).line):
+            return line
+        history = self._site.history(name)
+        if not (self._family and name.startswith(f"{self._family.name}.")):
+            self._family = Family(self._site, history)
+        return _line(status(self._site, self._family, history, name))
 
     def refresh(self, name: str) -> None:
         """Once an engine has come to rest, so that the next reader need not fold what it did."""
@@ -126,31 +134,13 @@ class Index:
         head = None
         with suppress(DamagedFile):  # the fold says which run it is
             head = self._site.journal.head(name)
-        stored = self._known.get(name) or self._read(name)
+        stored = self._known.get(name) or self._files.read(name, Stored)
         if not (stored and stored.head == head):
             # If the run goes on meanwhile, this is filed under a head that it never has again.
             stored = _summarise(self._site, self._site.history(name), head or (0, 0))
-            self._write(stored)
+            self._files.write(name, stored)
         self._known[name] = stored
         return stored
-
-    def _read(self, name: str) -> Stored | None:
-        with suppress(OSError, msgspec.DecodeError):
-            checksum, _, body = (self._folder / name).read_bytes().partition(b"\n")
-            if checksum == _checksum(body):
-                return msgspec.json.decode(body, type=Stored)
-        return None
-
-    def _write(self, stored: Stored) -> None:
-        """Neither atomic nor synced, since the checksum tells a torn file."""
-        body = msgspec.json.encode(stored)
-        with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
-            (self._folder / stored.summary.name).write_bytes(_checksum(body) + b"\n" + body)
-
-
-def _checksum(body: bytes) -> bytes:
-    return b"%08x" % zlib.crc32(body, FORMAT)
 
 
 def _summarise(site: Site, history: History, head: tuple[int, int]) -> Stored:
@@ -186,7 +176,17 @@ def _summarise(site: Site, history: History, head: tuple[int, int]) -> Stored:
             outlays=_outlays(history, state),
             spent=total(state),
         )
-        return Stored(head=head, summary=summary, at_rest=state_alone(site, history, False))
+        at_rest = state_alone(site, history, False)
+        is_settled = at_rest == summary.state and not spec.member
+        line = _line(status(site, Family(site, history), history, spec.name)) if is_settled else None
+        return Stored(head=head, line=line, summary=summary, at_rest=at_rest)
+
+
+def _line(now: views.Status) -> Line:
+    asked = [f"{each.task}: {gist(each.message)}" if each.task else each.message for each in now.questions]
+    doing = [tally(now.tasks)] if now.tasks else [f"{each.node} is {each.doing}" for each in now.active]
+    about = [*asked, *doing, now.reason or now.goal][0].partition("\n")[0][:120]
+    return Line(now.name, now.state, now.round, now.spent.usd, now.spent.estimated, about)
 
 
 def _time_of(history: History, position: int) -> float:

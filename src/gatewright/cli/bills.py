@@ -8,8 +8,9 @@ from rich.text import Text
 from gatewright import Cost
 from gatewright.api.views import Grouping, Spent, Subtotal
 from gatewright.cli import render
+from gatewright.cli.output import NO_RUNS, dollars
 from gatewright.cli.render import plain
-from gatewright.cli.tables import NO_RUNS, numbers, table_of
+from gatewright.cli.tables import numbers, table_of
 
 BASES = {"harness": "reported", "prices": "price list", "estimate": "estimate", None: ""}
 
@@ -37,7 +38,7 @@ def _dollars(usd: float, estimated: bool) -> str:
 
 
 def _spent(spent: Spent) -> list[str]:
-    return [render.duration(spent.minutes * 60), f"{spent.tokens:,}", render.dollars(spent)]
+    return [render.duration(spent.minutes * 60), f"{spent.tokens:,}", dollars(spent)]
 
 
 def _charges(cost: Cost) -> RenderableType:

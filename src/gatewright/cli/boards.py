@@ -1,13 +1,12 @@
 """How a program's board looks on a screen. Its rows are plain lines, since a table of thousands is slow to lay out."""
 
 import time
-from collections import Counter
-from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from gatewright import Change, Status
+from gatewright.api.board import WORDS, tally, word
 from gatewright.api.narration import SURVEYING
 from gatewright.api.views import Activity, Task
 from gatewright.cli import render
@@ -51,20 +50,9 @@ WIDEST_ID = 28
 NEXT_FEW = 5  # of those to come, and of those that are finished
 
 
-def word(task: Task) -> str:
-    if task.state == "succeeded":
-        return "landed" if task.landed else "done"
-    return "queued" if task.is_queued and task.state == "running" else task.state
-
-
-def tally(tasks: Sequence[Task]) -> str:
-    counts = Counter(map(word, tasks))
-    return " · ".join(f"{counts[each]:,} {each}" for each in LOOKS if counts[each])
-
-
 def board(status: Status, most: int | None, spinner: str = "") -> RenderableType:
     """In the source's order, and in at most that many lines for the tasks."""
-    ranks = {each: rank for rank, each in enumerate(LOOKS)}
+    ranks = {each: rank for rank, each in enumerate(WORDS)}
     ranked = sorted(status.tasks, key=lambda task: ranks[word(task)])
     if most is not None and len(ranked) > most:
         later = {task.id for task in [task for task in ranked if task.state in ("ready", "blocked")][NEXT_FEW:]}

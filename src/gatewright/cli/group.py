@@ -1,7 +1,8 @@
 """The `gatewright` command itself: grouped help, and the one place where errors become exit codes."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import click
@@ -19,15 +20,27 @@ EPILOG = "Exit codes: 0 succeeded, 1 ended without success, 2 bad input, 3 waiti
 
 
 class Gatewright(click.Group):
-    def __init__(self, sections: Mapping[str, Sequence[click.Command]]) -> None:
-        commands = [command for section in sections.values() for command in section]
+    """A command's module is imported only when that command is given."""
+
+    def __init__(self, sections: Mapping[str, str]) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-        super().__init__("gatewright", commands, help=HELP, epilog=EPILOG, context_settings=settings)
+        super().__init__("gatewright", help=HELP, epilog=EPILOG, context_settings=settings)
         click.version_option(package_name="gatewright", prog_name="gatewright")(self)
-        self._sections = sections
+        self._sections = {title: [word.split(".") for word in words.split()] for title, words in sections.items()}
+        self._modules = {name: module for section in self._sections.values() for module, name in section}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._modules)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown one, all of them, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in self._modules else self._modules:
+            self.add_command(getattr(import_module(f"gatewright.cli.{self._modules[name]}"), name))
+        return self.commands.get(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in self._sections.items():
+        for title, section in self._sections.items():
+            commands = filter(None, (self.get_command(ctx, name) for _, name in section))
             with formatter.section(title):
                 formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(80)) for c in commands if not c.hidden])
 

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 import gatewright
-from gatewright import Run, Status
+from gatewright import Run
 from gatewright.cli import options
 from gatewright.cli.output import FAILED, complain, harmless, print_json
 
@@ -16,46 +16,6 @@ if TYPE_CHECKING:
     from gatewright.api.views import Grouping
 
 FOLLOW_SECONDS = 0.2
-
-
-@click.command()
-@options.any_name
-@click.option("--all", "every", is_flag=True, help="Show every task of a program, however many, and only once.")
-@options.as_json
-def status(name: str | None, every: bool, as_json: bool) -> None:
-    """Show where a run stands, or list them all.
-
-    At a terminal, a running program's board stays live until it comes to rest, or until Ctrl-C.
-    """
-    run = gatewright.get(name) if name else None
-    if as_json:
-        print_json(run.status() if run else {"runs": _statuses(tasks=True)})
-        return
-    from gatewright.cli import boards, render, tables
-
-    console = render.console()
-    if not run:
-        console.print(tables.runs(_statuses(tasks=every)))
-    elif not (now := run.status()).program:
-        console.print(render.status(now, run.change()))
-    else:
-        from gatewright.cli.session import at_terminal
-        from gatewright.cli.watching import follow_board
-
-        if now.state == "running" and at_terminal() and not every:
-            now = follow_board(console, run)
-        most = max(console.height - 15, 25) if console.is_terminal and not every else None
-        console.print(boards.status(now, run.change(), most))
-
-
-def _statuses(*, tasks: bool) -> list[Status]:
-    found = []
-    for run in gatewright.runs(on_unreadable=complain, tasks=tasks):
-        try:
-            found.append(run.status())
-        except gatewright.GatewrightError as error:  # one of its tasks cannot be read
-            complain(error)
-    return found
 
 
 @click.command()

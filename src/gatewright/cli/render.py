@@ -14,8 +14,8 @@ from rich.text import Text
 
 from gatewright import Change, LogEntry, Question, Status
 from gatewright.api.narration import gist
-from gatewright.api.views import Activity, CheckResult, Review, Spent
-from gatewright.cli.output import harmless
+from gatewright.api.views import Activity, CheckResult, Review
+from gatewright.cli.output import STATE_STYLES, dollars, harmless, wants_colour
 
 MARKS = {
     "start": ("·", "dim"),
@@ -24,7 +24,6 @@ MARKS = {
     "note": ("·", "yellow"),
     "round": ("↻", "cyan"),
 }
-STATE_STYLES = {"succeeded": "green", "running": "cyan", "halted": "red", "cancelled": "dim"}
 TITLES = {
     "gate": "Your decision",
     "max-iterations": "Out of rounds",
@@ -66,7 +65,7 @@ def console(*, stderr: bool = False) -> Console:
         stream.reconfigure(errors="replace")
     if not stream.isatty():
         return Lines(file=stream, width=10_000, force_terminal=False, color_system=None)
-    return Console(file=stream, highlight=False, color_system=None if os.environ.get("NO_COLOR") else "auto")
+    return Console(file=stream, highlight=False, color_system="auto" if wants_colour(stream) else None)
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -80,10 +79,6 @@ def grid(rows: Iterable[Row]) -> Table:
     for label, value in rows:
         table.add_row(plain(label), value)
     return table
-
-
-def dollars(spent: Spent) -> str:
-    return f"{'~' if spent.estimated else ''}${spent.usd:,.2f}"
 
 
 def duration(seconds: float) -> str:

@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from gatewright import GatewrightError, Question, Run, Status, room
+from gatewright.api.board import tally
 from gatewright.api.narration import SURVEYING
 from gatewright.cli import boards, plans, render
 from gatewright.cli.asking import ask
@@ -107,7 +108,7 @@ class Session:
         return status
 
     def _finish(self, status: Status) -> None:
-        tasks = [render.plain(f"Tasks: {boards.tally(status.tasks)}")] if status.tasks else []
+        tasks = [render.plain(f"Tasks: {tally(status.tasks)}")] if status.tasks else []
         self._console.print(Group(Text(), *tasks, render.outlook(status)))
         if status.reason:
             self.say(render.spending(status), "dim")

@@ -32,6 +32,7 @@ from gatewright.journal.history import History
 
 POLL_SECONDS = 0.1
 TICK_SECONDS = 30  # the most working time that a crash can leave uncounted
+LEAST_SECONDS = 0.005  # less is not worth an event of its own
 
 Task = str | None
 
@@ -79,6 +80,7 @@ class Driver:
         self._shown: dict[Task, str] = {}
         self._herald = Herald(site)
         self._executors = Executors()
+        self._decided_at: object = None  # the core has no clock, so only a new event can give it more to decide
         self._engine = 0  # which of the program's this is
         with family.head.reading() as head:
             self._spec = head.spec
@@ -167,7 +169,7 @@ class Driver:
                 if is_up_to_date and not self._stop.is_set():
                     if self._attempts and self._lookout.sees_a_change():
                         family.head.record(lambda _: [Nudged()])
-                    if family.next_move():
+                    if self._site.journal.stamp() != self._decided_at:
                         self._decide()
             while self._chores:
                 self._chores.pop(0)()
@@ -203,6 +205,7 @@ class Driver:
                         continue
                 family.append(task, event)
                 made.append(move)
+            self._decided_at = self._site.journal.stamp()
         states = {task: family.state(task) for task in touched}
         for task, event in made:
             self._herald.announce(states[task], event)
@@ -263,8 +266,12 @@ class Driver:
     def _tick(self, task: Task) -> bool:
         """Whether any time was charged."""
         now, state = time.monotonic(), self._family.find(task)
-        since, self._ticked[task] = self._ticked.get(task, now), now
-        if not (state and state.is_busy):
+        since = self._ticked.setdefault(task, now)
+        is_busy = bool(state and state.is_busy)
+        if is_busy and now - since < LEAST_SECONDS:
+            return False
+        self._ticked[task] = now
+        if not is_busy:
             return False
         self._family.append(task, Elapsed(round(now - since, 3)))
         return True

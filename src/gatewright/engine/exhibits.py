@@ -74,7 +74,7 @@ def _files(order: Order, briefing: Briefing, candidate: Candidate) -> Iterator[E
             yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b""), path)
     if briefing.node.is_critic:
         # From the base, so that a change cannot rewrite the rules by which it is judged.
-        for name in INSTRUCTION_FILES:
+        for name in (name for name in INSTRUCTION_FILES if name in repo.files(candidate.base)):
             if content := repo.read(candidate.base, name):
                 yield Exhibit(f"The project's conventions: {name}, as it was before the change", _text(content))
 

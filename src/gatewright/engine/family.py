@@ -41,10 +41,8 @@ class Family:
         return self._tasks.get(task)
 
     def find(self, task: str | None) -> State | None:
-        if history := self.history(task):
-            with history.reading() as state:
-                return state
-        return None
+        with self._site.journal.mutex:
+            return history.latest() if (history := self.history(task)) else None
 
     def state(self, task: str | None) -> State:
         """For use while the head is being read or written."""

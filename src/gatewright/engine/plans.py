@@ -5,12 +5,11 @@ from pathlib import Path
 from gatewright.core.jobs import PERSON
 from gatewright.core.program import planning
 from gatewright.core.program.backlog import Backlog
-from gatewright.engine import revisions
+from gatewright.engine import revisions, sources
 from gatewright.engine.candidates import printable
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.text import read_text
-from gatewright.trackers.plan_file import parse_plan
 
 
 def read(order: Order, author: int | None) -> Backlog:
@@ -20,7 +19,7 @@ def read(order: Order, author: int | None) -> Backlog:
     if author is None:
         raise GatewrightError(f"No step has handed in {name}.")
     text = read_text(order.site.folder(order.spec.name, author) / "reports" / name)
-    return parse_plan(text, name, Path(order.spec.checkout), by_agent=author != PERSON)
+    return sources.plan_in(text, name, Path(order.spec.checkout), by_agent=author != PERSON)
 
 
 def examine(order: Order, written: tuple[str, ...]) -> tuple[str, str]:

@@ -1,10 +1,12 @@
 """Reads a program's tasks from wherever they are kept, and notices when that may have changed."""
 
 import time
+from functools import lru_cache
 from pathlib import Path
 
 from gatewright.core.events import Spec
 from gatewright.core.program.backlog import Backlog, Source, Task
+from gatewright.inputs.text import read_text
 
 LOOK_SECONDS = 0.5
 ASK_SECONDS = 60  # a database cannot be watched
@@ -12,15 +14,23 @@ ASK_SECONDS = 60  # a database cannot be watched
 
 def read(source: Source, root: Path, goal: str) -> Backlog:
     """For a source that is outside the run."""
-    from gatewright.trackers import beads, plan_file
+    from gatewright.trackers import beads
 
     match source.kind:
         case "plan":
-            return plan_file.read_plan(Path(source.name))
+            return plan_in(read_text(Path(source.name)), source.name, Path(source.name).absolute().parent)
         case "bd" | "beads-file":
             return beads.read_epic(root, source.name, source.kind)[1]
     title = goal.strip().partition("\n")[0].strip("# ")
     return Backlog(title=title, outcome=goal, tasks=(Task(id="task", goal=goal, title=title),))
+
+
+@lru_cache(maxsize=1)
+def plan_in(text: str, origin: str, folder: Path, *, by_agent: bool = False) -> Backlog:
+    """A plan is read again after every landing, and parsing a large one takes longer than the landing."""
+    from gatewright.trackers.plan_file import parse_plan
+
+    return parse_plan(text, origin, folder, by_agent=by_agent)
 
 
 class Lookout:

@@ -39,39 +39,51 @@ class Database:
         self.mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._writable = False
+        self._version: tuple[bool, int] | None = None  # while a transaction is open
+
+    def version(self) -> tuple[bool, int]:
+        """It changes when another connection has written. Hold the mutex."""
+        return self._version or (self._writable, next(iter(self.read("PRAGMA data_version")), (0,))[0])
 
     def read(self, query: str, *values: object) -> list[Any]:
         if not (self._connection or self.path.exists()):
             return []  # looking must not create anything
-        with self._open(writable=False) as connection:
-            return connection.execute(query, values).fetchall()
+        with self.mutex:
+            try:
+                return self._open(writable=False).execute(query, values).fetchall()
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
 
     def write(self, statement: str, *values: object) -> int:
-        with self._open(writable=True) as connection:
-            assert connection.in_transaction
-            return connection.execute(statement, values).lastrowid or 0
+        assert self._connection and self._connection.in_transaction
+        try:
+            return self._connection.execute(statement, values).lastrowid or 0
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self._open(writable=True) as connection:
-            connection.execute("BEGIN IMMEDIATE")
-            with connection:
-                self._require_format(connection)  # a newer version may have converted it since it was opened
-                yield
-
-    @contextmanager
-    def _open(self, *, writable: bool) -> Iterator[sqlite3.Connection]:
         with self.mutex:
             try:
-                if writable and not self._writable:
-                    self._create()
-                    reader = self._connection or self._connect("ro")
-                    self._connection, self._writable = self._connect("rw"), True
-                    reader.close()
-                self._connection = self._connection or self._connect("ro")
-                yield self._connection
+                connection = self._open(writable=True)
+                connection.execute("BEGIN IMMEDIATE")
+                with connection:
+                    self._require_format(connection)  # a newer version may have converted it since it was opened
+                    self._version = self.version()
+                    yield
             except sqlite3.Error as error:
                 raise self._explained(error) from error
+            finally:
+                self._version = None
+
+    def _open(self, *, writable: bool) -> sqlite3.Connection:
+        if writable and not self._writable:
+            self._create()
+            reader = self._connection or self._connect("ro")
+            self._connection, self._writable = self._connect("rw"), True
+            reader.close()
+        self._connection = self._connection or self._connect("ro")
+        return self._connection
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         if self.path.stat().st_size <= 1:  # SQLite would take it for a new database, and delete its log

@@ -14,6 +14,7 @@ class History:
     def __init__(self, journal: Journal, run: int) -> None:
         self._journal = journal
         self._run = run
+        self._stamp: object = None
         self._load()
 
     def _load(self) -> None:
@@ -30,7 +31,7 @@ class History:
         except (AssertionError, LookupError, ValueError) as error:
             problem = f"what comes after event {self._position} cannot follow it ({error!r})"
             raise DamagedRun(first.event.spec.name, problem) from error
-        self._sound = True
+        self._sound, self._stamp = True, None
 
     def _fold(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -43,18 +44,24 @@ class History:
     def reading(self) -> Iterator[State]:
         """The state as of the latest event. No other thread changes it meanwhile."""
         with self._journal.mutex:
-            if not self._sound:
-                self._load()
+            yield self.latest()
+
+    def latest(self) -> State:
+        """For a caller that is reading or writing this or another run of the same journal."""
+        if not self._sound:
+            self._load()
+        if (stamp := self._journal.stamp(self._run)) != self._stamp:
             self._fold(self.entries(self._position))
-            yield self._state
+            self._stamp = stamp
+        return self._state
 
     @contextmanager
     def writing(self) -> Iterator[State]:
         """Like `reading`, and no other process appends meanwhile: what is decided here cannot be stale."""
         with self._journal.mutex:
             try:
-                with self._journal.transaction(), self.reading() as state:
-                    yield state
+                with self._journal.transaction():
+                    yield self.latest()
             except BaseException:
                 self.doubt()
                 raise
@@ -64,9 +71,8 @@ class History:
         self._sound = False
 
     def append(self, event: Event) -> None:
-        self._journal.append(self._run, self._position + 1, event)
-        # Read back, so that a live run and a resumed one fold exactly the same values.
-        self._fold(self.entries(self._position))
+        self._fold([self._journal.append(self._run, self._position + 1, event)])
+        self._stamp = self._journal.stamp(self._run)
 
     def record(self, decision: Callable[[State], Iterable[Event]]) -> None:
         with self.writing() as state:

@@ -14,7 +14,7 @@ class Marks:
         self._folder = folder
 
     def names(self) -> list[str]:
-        return sorted(path.name for path in self._folder.glob("*"))
+        return sorted(os.listdir(self._folder)) if self._folder.is_dir() else []  # noqa: PTH208 (there may be thousands)
 
     def position(self, name: str) -> int:
         try:
@@ -24,9 +24,12 @@ class Marks:
 
     def move(self, name: str, position: int) -> None:
         with suppress(OSError):  # the event is committed, and must not be reported as failed
-            self._folder.mkdir(exist_ok=True)
-            with (self._folder / name).open("ab") as file:
-                os.ftruncate(file.fileno(), position)
+            try:
+                os.truncate(f"{self._folder}/{name}", position)
+            except FileNotFoundError:
+                self._folder.mkdir(exist_ok=True)
+                with (self._folder / name).open("ab") as file:
+                    file.truncate(position)
 
     def remove(self, name: str) -> None:
         (self._folder / name).unlink(missing_ok=True)

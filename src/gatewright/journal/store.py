@@ -1,7 +1,7 @@
 """The journal on disk: one SQLite database a repository, shared by every process that drives or decides."""
 
-import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,16 +11,11 @@ import msgspec
 
 from gatewright.core.events import Event, RunStarted
 from gatewright.journal import encoding
-from gatewright.journal.database import Database
 from gatewright.journal.faults import DamagedFile, DamagedRun, Deleted, TooNew
-from gatewright.journal.marks import Marks
+from gatewright.journal.register import Register, is_name
 
-NAME = re.compile(r"\w[\w.-]*")  # a name becomes a path, so a garbled one must not get out
 EVENTS = """
 SELECT position, at, CAST(event AS BLOB), checksum FROM events WHERE run = ? AND position > ? ORDER BY position
-"""
-HEAD = """
-SELECT position, checksum FROM events WHERE run = (SELECT id FROM runs WHERE name = ?) ORDER BY position DESC LIMIT 1
 """
 
 
@@ -31,31 +26,20 @@ class Entry:
     event: Event
 
 
-class Journal:
+class Journal(Register):
     def __init__(self, folder: Path) -> None:
-        self.path = folder / "journal.db"
-        self._database = Database(self.path)
-        self.mutex = self._database.mutex
-        self._marks = Marks(folder / "marks")
+        super().__init__(folder)
         self._reached: dict[str, int] = {}  # in the open transaction
+        self._writes: Counter[int | None] = Counter()  # by run, through this connection
+        self._named: tuple[object, dict[int, str]] = (None, {})  # as of a version of the database
 
-    def names(self) -> list[str]:
-        """Oldest first, and then the runs that the database has lost."""
-        marked = self._marks.names()
-        stored = [name for (name,) in self._database.read("SELECT name FROM runs ORDER BY id")]
-        return list(filter(_is_name, dict.fromkeys([*stored, *marked])))
-
-    def spelling(self, name: str) -> str | None:
-        """The name as its run has it, whether or not that run can be read."""
-        return next((known for known in self.names() if known.encode().lower() == name.encode().lower()), None)
+    def stamp(self, run: int | None = None) -> object:
+        """It stays the same for as long as the run, or every run, has no new event. Hold the mutex."""
+        return self._database.version(), self._writes[run]
 
     def find(self, name: str) -> int | None:
         rows = self._database.read("SELECT id FROM runs WHERE name = ?", name)
         return next((run for (run,) in rows if self._name(run)), None)
-
-    def head(self, name: str) -> tuple[int, int] | None:
-        """The position and checksum of its latest event. A mark may lag, and cannot tell a run from its namesake."""
-        return next(iter(self._database.read(HEAD, name)), None)
 
     def entries(self, run: int, after: int = 0) -> list[Entry]:
         if (name := self._name(run)) is None:
@@ -88,21 +72,29 @@ class Journal:
         """Nobody else writes while this is open, and what was written is on disk when it closes."""
         with self.mutex:
             self._reached.clear()
-            with self._database.transaction():
-                yield
+            try:
+                with self._database.transaction():
+                    yield
+            except BaseException:
+                self._named = None, {}  # the id of a run that was rolled back will be given out again
+                raise
             for name, position in self._reached.items():
                 self._marks.move(name, position)
 
     def add_run(self, name: str) -> int:
         return self._database.write("INSERT INTO runs (name) VALUES (?)", name)
 
-    def append(self, run: int, position: int, event: Event) -> None:
+    def append(self, run: int, position: int, event: Event) -> Entry:
+        """Returns it as it will be read, so that a live run and a resumed one fold exactly the same values."""
         if (name := self._name(run)) is None:
             raise Deleted
         at, body = time.time(), encoding.encode(event)
         row = (run, position, at, body.decode(), encoding.checksum(run, position, at, body))
         self._database.write("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *row)
         self._reached[name] = position
+        self._writes[run] += 1
+        self._writes[None] += 1
+        return self._entry(run, name, position, position, at, body, row[-1])
 
     def remove_run(self, name: str) -> None:
         self._marks.remove(name)
@@ -110,14 +102,17 @@ class Journal:
             return
         with self.transaction():
             self._database.write("DELETE FROM runs WHERE id = ?", run)
+            self._named = None, {}
         # Events on broken pages have to stay. No later run gets their id.
         with suppress(DamagedFile), self.transaction():
             self._database.write("DELETE FROM events WHERE run = ?", run)
 
     def _name(self, run: int) -> str | None:
-        rows = self._database.read("SELECT name FROM runs WHERE id = ?", run)
-        return next((name for (name,) in rows if _is_name(name)), None)
-
-
-def _is_name(value: object) -> bool:
-    return isinstance(value, str) and bool(NAME.fullmatch(value))
+        with self.mutex:
+            if (version := self._database.version()) != self._named[0]:
+                self._named = version, {}
+            names = self._named[1]
+            if run not in names:
+                rows = self._database.read("SELECT id, name FROM runs WHERE id = ?", run)
+                names.update(row for row in rows if is_name(row[1]))
+            return names.get(run)

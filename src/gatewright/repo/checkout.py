@@ -5,13 +5,14 @@ import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from gatewright.repo import disk
 from gatewright.repo.git import Git, GitError
 from gatewright.repo.ignores import DROPPINGS, exactly
 from gatewright.repo.lender import Lender
-from gatewright.repo.objects import Entries, index_entries, named, put_in_index, submodules, tree_entries
+from gatewright.repo.objects import Listing, index_entries, put_in_index, tree_entries
 from gatewright.repo.packs import give_objects
 
 
@@ -26,7 +27,7 @@ class Checkout:
     depth: int | None = None
     """How many commits its `.git` gets a copy of. With None it borrows them all."""
 
-    @property
+    @cached_property
     def git(self) -> Git:
         return replace(self.lender.engine_git(self.git_dir, self.path), locks=(self.lock_fd,))
 
@@ -55,7 +56,7 @@ class Checkout:
             self._start_over()
             self._write_files(commit, tree)
         self.renew_dot_git(head)
-        for path, pinned in submodules(tree).items():
+        for path, pinned in tree.submodules.items():
             if inner := self.submodule(commit, path, pinned):
                 inner.restore(pinned, pinned)
             elif disk.is_within(path, self.spared):
@@ -97,7 +98,7 @@ class Checkout:
         filled = set(self.untracked(*options, "--no-empty-directory"))
         # A folder that holds only ignored files is no stray, but one that holds nothing at all is.
         found = [p for p in self.untracked(*options) if p in filled or not any(disk.files_under(self.path, p[:-1]))]
-        for path, pinned in submodules(index_entries(self.git)).items():
+        for path, pinned in index_entries(self.git).submodules.items():
             if inner := self.submodule(commit, path, pinned):
                 found += [f"{path}/{stray}" for stray in inner.strays(pinned)]
             elif any(disk.files_under(self.path, path)):
@@ -108,30 +109,32 @@ class Checkout:
         disk.remove(self.git_dir)
         disk.make_empty(self.path)
 
-    def _write_files(self, commit: str, tree: Entries) -> None:
+    def _write_files(self, commit: str, tree: Listing) -> None:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
         before = index_entries(self.git)
-        if before and (settings_changed or named(before, ".gitattributes") != named(tree, ".gitattributes")):
+        if (settings_changed or before.named(".gitattributes") != tree.named(".gitattributes")) and before:
             put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
-        folders = ["", *(f"{folder}/" for folder in sorted(disk.folders_of([*before, *tree])))]
-        self._remove_what_misleads_git(folders, {**before, **tree})
+        folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
+        self._remove_what_misleads_git(folders, before, tree)
         self.git.run("read-tree", "--reset", "-u", commit)
         self._remove_stale_bytecode(folders, tree)
         self.git.run("clean", "-ffdq", *self.exclusions)
 
-    def _remove_what_misleads_git(self, folders: Iterable[str], tracked: Entries) -> None:
+    def _remove_what_misleads_git(self, folders: Iterable[str], *tracked: Listing) -> None:
         """Links in place of folders, nested repositories and untracked rules would all outlive `clean`."""
+        root = str(self.path)
         for folder in folders:
-            if (self.path / folder).is_symlink():
+            if folder and os.path.islink(f"{root}/{folder[:-1]}"):  # noqa: PTH114 (for every folder of every step)
                 (self.path / folder).unlink()
             for path in (f"{folder}.git", f"{folder}.gitattributes", f"{folder}.gitignore"):
-                if path not in tracked and path not in self.spared and os.path.lexists(f"{self.path}/{path}"):
+                if disk.is_there(f"{root}/{path}") and not any(path in each for each in (*tracked, self.spared)):
                     disk.remove_within(self.path, path)
 
-    def _remove_stale_bytecode(self, folders: Iterable[str], tracked: Entries) -> None:
+    def _remove_stale_bytecode(self, folders: Iterable[str], tracked: Listing) -> None:
         """Python trusts bytecode if its source has the same size and was written in the same second."""
-        for folder in folders:
+        root = str(self.path)
+        for folder in (folder for folder in folders if disk.is_there(f"{root}/{folder}__pycache__")):
             cache = self.path / folder / "__pycache__"
             if not (disk.is_folder(cache) and disk.look(self.path, f"{folder}__pycache__")):
                 continue

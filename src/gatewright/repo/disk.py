@@ -23,6 +23,11 @@ def is_within(path: str, others: Iterable[str]) -> bool:
     return any(f"{path}/".startswith(f"{other.rstrip('/')}/") for other in others)
 
 
+def is_there(path: str) -> bool:
+    """Like `lexists`, which is several times slower when the answer is no."""
+    return os.access(path, os.F_OK, follow_symlinks=False)
+
+
 def is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
@@ -76,8 +81,11 @@ def make_empty(folder: Path) -> None:
         folder.mkdir(parents=True)
     if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         folder.chmod(0o755)
-    for child in list(folder.iterdir()):
-        remove(child)
+    for child in list(os.scandir(folder)):
+        if child.is_dir(follow_symlinks=False):
+            remove(folder / child.name)
+        else:
+            (folder / child.name).unlink(missing_ok=True)
 
 
 def write_durably(path: Path, content: bytes) -> None:

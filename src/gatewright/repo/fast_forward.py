@@ -9,7 +9,7 @@ from pathlib import Path
 from gatewright.repo import disk
 from gatewright.repo.git import Git, nul_separated
 from gatewright.repo.intent import BlockedError
-from gatewright.repo.objects import Entries, put_in_index, submodules, total_size, tree_entries
+from gatewright.repo.objects import Entries, Listing, put_in_index, total_size, tree_entries
 from gatewright.room import SPARE_BYTES, require_free
 
 SHOWN = 10
@@ -81,10 +81,8 @@ class FastForward:
         start, ids = file.read_bytes(), [files[path].id for files in (self._after, self._before) if path in files]
         return any(self._git.run("cat-file", "--filters", f"--path={path}", id).stdout.startswith(start) for id in ids)
 
-    def _changing_files(self, tree: Entries) -> Entries:
-        changing = {path: tree[path] for path in self._paths if path in tree}
-        modules = submodules(changing)
-        return {path: entry for path, entry in changing.items() if path not in modules}
+    def _changing_files(self, tree: Listing) -> Entries:
+        return {path: tree[path] for path in self._paths if path in tree and path not in tree.submodules}
 
     def _refresh(self) -> None:
         self._git.run("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh", ok=(0, 1))

@@ -113,6 +113,13 @@ class Git:
         listing = self.text("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
+    def look_up(self, ref: str) -> str | None:
+        """By its full name. `for-each-ref` would read every ref beside it, and a program has thousands."""
+        done = self.run("show-ref", "--verify", "--hash", ref, ok=(0, 128))
+        if done.returncode and b"not a valid ref" not in done.stderr:
+            raise GitError("git show-ref", done.stderr)
+        return done.stdout.decode().strip() or None
+
     def config(self, *source: str) -> dict[str, str]:
         """Every setting, without our overrides."""
         items = replace(self, overrides=()).fields("config", "-z", "--list", *source)

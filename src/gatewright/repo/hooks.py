@@ -36,7 +36,7 @@ def commit_hooks(repo: Repository, base: str, workspace: Workspace) -> list[Hook
     if not any(_in_tree(repo, hook.path) or _tracked_target(repo, base, hook.path) for hook in hooks):
         return hooks
     checkout = Checkout(Lender.of(repo), workspace.folder / "base", workspace.folder / "base-git", workspace.lock_fd)
-    commit = repo.git.text("rev-parse", "--verify", f"{base}^{{commit}}")
+    commit = repo.resolved(base)
     checkout.restore(commit, commit)
     if inside := _in_tree(repo, folder):
         for path in copies.paths_to_copy(checkout, NAMES if inside == "." else [inside]):

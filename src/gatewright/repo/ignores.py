@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from gatewright.repo import disk
 from gatewright.repo.git import Git
-from gatewright.repo.objects import Entries, contents, named
+from gatewright.repo.objects import Listing, contents
 
 DROPPINGS = (
     "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/", "*.egg-info/",
@@ -40,9 +40,9 @@ def exactly(path: str) -> str:
     return "/" + re.sub(r"[\r\n]", "?", re.sub(r"([\\*?\[ ])", r"\\\1", path))
 
 
-def rules_of(git: Git, tree: Entries) -> bytes:
+def rules_of(git: Git, tree: Listing) -> bytes:
     """All of a tree's .gitignore files as one, with the deeper ones last so that they still win."""
-    files = contents(git, named(tree, ".gitignore"))
+    files = contents(git, tree.named(".gitignore"))
     outermost_first = sorted(files, key=lambda path: path.count("/"))
     return os.fsencode("".join(f"{rule}\n" for path in outermost_first for rule in _from_root(path, files[path])))
 

@@ -1,7 +1,8 @@
 """The one code path that moves a target.
 
-The move itself is made by `mover`, in a process and a session of its own, so that killing the engine cannot leave it
-half done. That process inherits the branch's landing lock, which is how a later call waits for it.
+A branch that is checked out is moved by `mover` in a process and a session of its own, so that a killed engine cannot
+leave the user's files half done. That process inherits the branch's landing lock, which is how a later call waits for
+it. Any other, such as a program's, takes only a transaction on its ref, which git abandons if the engine dies.
 """
 
 import json
@@ -13,8 +14,10 @@ from typing import BinaryIO
 from gatewright.locks import wait_for_lock
 from gatewright.repo.git import GitError
 from gatewright.repo.intent import Intent, Move, intent_path
+from gatewright.repo.mover import Mover
 from gatewright.repo.objects import write_commit
 from gatewright.repo.repository import Repository
+from gatewright.repo.worktrees import checkouts_of
 from gatewright.room import no_room
 
 __all__ = ["Move", "has_landed", "move_target", "seal"]
@@ -31,7 +34,9 @@ def move_target(repo: Repository, branch: str, old: str, new: str) -> Move:
     """Move the branch from old to new if it is still at old, and bring along the worktree that has it checked out."""
     try:
         with _lock(repo, branch) as lock:
-            return _move_detached(repo, branch, old, new, lock)
+            if checkouts_of(repo.git, branch) or intent_path(repo, branch).exists():
+                return _move_detached(repo, branch, old, new, lock)
+            return _unless_full(Mover(repo, branch, lock.fileno(), is_detached=False).move(old, new))
     except GitError:  # The mover died. The next one repairs what it left, and the user's checkout should not wait.
         with _lock(repo, branch) as lock:
             return _move_detached(repo, branch, old, new, lock)
@@ -74,7 +79,10 @@ def _move_detached(repo: Repository, branch: str, old: str, new: str, lock: Bina
         stdout, stderr = mover.communicate()
     if mover.returncode != 0:
         raise GitError(f"Landing on {branch}", stderr)
-    move = Move(*json.loads(stdout))
+    return _unless_full(Move(*json.loads(stdout)))
+
+
+def _unless_full(move: Move) -> Move:
     if move.result == "full":
         raise no_room(move.problem)
     return move

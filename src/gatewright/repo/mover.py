@@ -1,4 +1,4 @@
-"""The detached process that moves a target. Only `landing` starts it, with the branch's landing lock held.
+"""Moves a target, as a detached process if files move with it. Only `landing` starts it, with the branch's lock held.
 
 `merge --ff-only` is no compare-and-swap: it lands on a rewound target, and on another branch after a switch. So:
 
@@ -33,6 +33,8 @@ class Mover:
     repo: Repository
     branch: str
     lock_fd: int
+    is_detached: bool = True
+    """If not, it may be killed with the engine, and so must write no files."""
 
     def move(self, old: str, new: str) -> Move:
         try:
@@ -60,7 +62,7 @@ class Mover:
         return None if tip == old else Move("moved")
 
     def _attempt(self, old: str, new: str) -> Move:
-        worktree = self._worktree()
+        worktree = self._worktree() if self.is_detached else None
         intent = Intent(old, new, str(worktree.git_dir) if worktree else None)
         intent.save(self._record)
         try:

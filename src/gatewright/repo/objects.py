@@ -1,14 +1,25 @@
 """Reading trees, indexes and blobs, and writing commits."""
 
 import io
-from collections.abc import Mapping, Sequence
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
+from gatewright.repo import disk
 from gatewright.repo.git import Git, nul_separated
 
 EXECUTABLE = "100755"
 SYMLINK = "120000"
 SUBMODULE = "160000"
+MOST_RECENT = 32
+RECENT_CHARACTERS = 8_000_000  # parsed, a listing takes about four bytes for each
+_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_RECENT: dict[tuple[Path, str], "Listing"] = {}
+_MUTEX = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -19,34 +30,91 @@ class Entry(NamedTuple):
 Entries = Mapping[str, Entry]
 
 
-def tree_entries(git: Git, commit: str, *paths: str) -> Entries:
-    rows = (row.split("\t", 1) for row in git.fields("ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths))
-    return {path: Entry(*details.split()[::2]) for details, path in rows}
+class Listing(Entries):
+    """All of a tree or an index. A step looks at a few of its many entries, so each is taken apart only on demand."""
+
+    def __init__(self, output: str, id_field: int) -> None:
+        self._output = output
+        self._id_field = id_field
+
+    @cached_property
+    def _details(self) -> dict[str, str]:
+        return {row[2]: row[0] for row in (row.partition("\t") for row in self._output.split("\0")[:-1])}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return disk.folders_of(self._details)
+
+    def __getitem__(self, path: str) -> Entry:
+        fields = self._details[path].split()
+        return Entry(fields[0], fields[self._id_field])
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._details
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._details)
+
+    def __len__(self) -> int:
+        return len(self._details)
+
+    def lacking_from(self, other: "Listing") -> list[str]:
+        return [] if other is self else [*self._details.keys() - other._details.keys()]
+
+    def named(self, name: str) -> Entries:
+        """The regular files with this name, in any folder."""
+        found = self._rows_with(f"{name}\0")
+        return {
+            path: found[path]
+            for path in found
+            if path.rpartition("/")[2] == name and found[path].mode not in (SYMLINK, SUBMODULE)
+        }
+
+    @cached_property
+    def submodules(self) -> dict[str, str]:
+        return {path: entry.id for path, entry in self._rows_with(f"{SUBMODULE} ").items() if entry.mode == SUBMODULE}
+
+    def _rows_with(self, text: str) -> "Listing":
+        output, rows, end = self._output, [], 0
+        while (at := output.find(text, end)) >= 0:
+            end = output.index("\0", at) + 1
+            rows.append(output[output.rfind("\0", 0, at) + 1 : end])
+        return Listing("".join(rows), self._id_field)
 
 
-def index_entries(git: Git) -> Entries:
-    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage"))
-    return {path: Entry(*details.split()[:2]) for details, path in rows}
+def is_id(revision: str) -> bool:
+    return _ID.fullmatch(revision) is not None
+
+
+def tree_entries(git: Git, commit: str, *paths: str) -> Listing:
+    if paths or not is_id(commit):
+        return _list_tree(git, commit, *paths)
+    # What an id names never changes, and the steps of a round ask about the same few again and again.
+    key = git.cwd, commit
+    with _MUTEX:
+        known = _RECENT.pop(key, None)
+    listing = _list_tree(git, commit) if known is None else known
+    with _MUTEX:
+        _RECENT[key] = listing
+        while len(_RECENT) > 1 and (
+            len(_RECENT) > MOST_RECENT or sum(len(each._output) for each in _RECENT.values()) > RECENT_CHARACTERS
+        ):
+            del _RECENT[next(iter(_RECENT))]
+    return listing
+
+
+def _list_tree(git: Git, commit: str, *paths: str) -> Listing:
+    return Listing(os.fsdecode(git.run("ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths).stdout), 2)
+
+
+def index_entries(git: Git) -> Listing:
+    return Listing(os.fsdecode(git.run("ls-files", "-z", "--stage").stdout), 1)
 
 
 def put_in_index(git: Git, entries: Entries) -> None:
     """The entries get no file times, so git will not take the files on disk to match them without looking."""
     rows = (f"{entry.mode} {entry.id}\t{path}" for path, entry in entries.items())
     git.run("update-index", "-z", "--index-info", stdin=nul_separated(rows))
-
-
-def named(entries: Entries, name: str) -> Entries:
-    """The regular files with this name, in any folder."""
-    suffix = f"/{name}"
-    return {
-        path: entry
-        for path, entry in entries.items()
-        if (path == name or path.endswith(suffix)) and entry.mode not in (SYMLINK, SUBMODULE)
-    }
-
-
-def submodules(entries: Entries) -> dict[str, str]:
-    return {path: entry.id for path, entry in entries.items() if entry.mode == SUBMODULE}
 
 
 def contents(git: Git, files: Entries) -> dict[str, bytes]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gatewright.repo.git import Git
 from gatewright.repo.lender import Lender
-from gatewright.repo.objects import contents, named, tree_entries, write_commit
+from gatewright.repo.objects import contents, tree_entries, write_commit
 from gatewright.repo.repository import Repository
 
 MERGE_SETTINGS = (
@@ -63,7 +63,7 @@ def still_conflicted(repo: Repository, commit: str, paths: Iterable[str]) -> tup
 def _write_attributes(git: Git, commit: str, work_tree: Path) -> None:
     """Git looks on disk for attributes such as `merge=union`."""
     work_tree.mkdir()
-    for path, content in contents(git, named(tree_entries(git, commit), ".gitattributes")).items():
+    for path, content in contents(git, tree_entries(git, commit).named(".gitattributes")).items():
         if ".." not in path.split("/"):
             (work_tree / path).parent.mkdir(parents=True, exist_ok=True)
             (work_tree / path).write_bytes(content)

@@ -46,7 +46,7 @@ class Remote:
         self.call("fetch", *options, "--refmap=", "--", self.name, *refspecs)
 
     def fetched(self, branch: str) -> str | None:
-        return self.repo.git.refs(self._ref(branch)).get(self._ref(branch))
+        return self.repo.git.look_up(self._ref(branch))
 
     def had(self, branch: str, commit: str) -> bool:
         """Whether the branch contained the commit when it was last fetched."""

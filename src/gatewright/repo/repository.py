@@ -9,7 +9,7 @@ from typing import Literal
 
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.objects import is_ancestor, tree_entries, write_commit
+from gatewright.repo.objects import is_ancestor, is_id, tree_entries, write_commit
 from gatewright.repo.worktrees import checkouts_of, operation_holding
 
 Status = Literal["added", "modified", "deleted"]
@@ -76,11 +76,13 @@ class Repository:
         return [ref.removeprefix("refs/heads/") for ref in self.git.refs("refs/heads")]
 
     def tip(self, branch: str) -> str | None:
-        ref = f"refs/heads/{branch}"
-        return self.git.refs(ref).get(ref)
+        return self.git.look_up(f"refs/heads/{branch}")
 
     def contains(self, branch: str, commit: str) -> bool:
         return is_ancestor(self.git, commit, f"refs/heads/{branch}")
+
+    def resolved(self, commit: str) -> str:
+        return commit if is_id(commit) else self.git.text("rev-parse", "--verify", f"{commit}^{{commit}}")
 
     def tree(self, commit: str) -> str:
         return self.git.text("rev-parse", "--verify", f"{commit}^{{tree}}")
@@ -125,7 +127,8 @@ class Repository:
     def pin(self, name: str, commit: str) -> None:
         """Make a commit reachable before any event names it. Parallel writers each have one that is on no branch."""
         ref = f"refs/gatewright-work/{name}/{commit}"
-        self._write_refs({ref: self.git.refs(ref).get(ref)}, commit)
+        (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
+        self.git.run("update-ref", ref, commit)
 
     def merge_base(self, one: str, other: str) -> str:
         return self.git.text("merge-base", one, other)
@@ -136,8 +139,9 @@ class Repository:
 
     def _set_run_refs(self, name: str, commit: str | None) -> None:
         private, branch = f"refs/gatewright-runs/{name}", f"refs/heads/gatewright/{name}"
-        refs = self.git.refs(private, branch)
-        kept, shown = refs.get(private), refs.get(branch)
+        kept, shown = self.git.look_up(private), self.git.look_up(branch)
+        if kept == shown == commit:
+            return None
         ours = shown in (None, kept) or is_ancestor(self.git, branch, commit or private)
         if ours and not self._is_in_use(f"gatewright/{name}"):
             try:

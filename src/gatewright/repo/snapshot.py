@@ -14,7 +14,7 @@ from gatewright.repo import disk
 from gatewright.repo.checkout import Checkout
 from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.ignores import rules_of, without_tool_output
-from gatewright.repo.objects import Entries, Entry, index_entries, put_in_index, submodules, tree_entries
+from gatewright.repo.objects import Entries, Entry, Listing, index_entries, put_in_index, tree_entries
 from gatewright.repo.oversize import oversized
 from gatewright.repo.redaction import Hides
 
@@ -34,7 +34,7 @@ class Snapshot:
 class _Edits:
     git: Git
     """Its index is the scratch copy, from which the removed files are already gone."""
-    tracked: Entries
+    tracked: Listing
     removed: list[str]
     sizes: dict[str, int]
     """The new and changed files."""
@@ -44,11 +44,11 @@ class _Edits:
 def take_snapshot(checkout: Checkout, commit: str, whole: str, base: str, limit_bytes: int, hides: Hides) -> Snapshot:
     """The files are `commit`'s, edited. What that lacks of `whole` was withheld, and is put back."""
     edits = _find_edits(checkout, commit, base)
-    entries = {} if whole == commit else tree_entries(checkout.lender.git, whole)
-    withheld = {path: entry for path, entry in entries.items() if path not in edits.tracked}
+    entries = edits.tracked if whole == commit else tree_entries(checkout.lender.git, whole)
+    withheld = {path: entries[path] for path in entries.lacking_from(edits.tracked)}
     barred = _barred([path for path in edits.sizes if path not in edits.tracked], withheld, hides)
     sizes = {path: size for path, size in edits.sizes.items() if path not in barred}
-    dropped, too_large = oversized(sizes, limit_bytes, disk.folders_of(edits.tracked))
+    dropped, too_large = oversized(sizes, limit_bytes, edits.tracked.folders)
     paths = [path for path in sizes if path not in dropped]
     complaints = os.fsdecode(_update_index(edits.git, paths, "--add", "--remove", "--replace"))
     refused = [path for path in paths if f"Ignoring path {path}\n" in complaints]
@@ -78,14 +78,15 @@ def changed_paths(checkout: Checkout, commit: str) -> list[str]:
 
 
 def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
-    git, tracked = _scratch_index(checkout, commit)
-    modules = {path: id for path, id in submodules(tracked).items() if disk.is_folder(checkout.path / path)}
-    modified = [path for path in git.fields("ls-files", "-z", "--modified") if path not in modules]
+    git, differing = _scratch_index(checkout, commit)
+    tracked = tree_entries(checkout.lender.git, commit) if commit else index_entries(git)  # if its state is lost
+    modules = {path: id for path, id in tracked.submodules.items() if disk.is_folder(checkout.path / path)}
+    modified = [path for path in differing if path not in modules]
     removed = {path for path in modified if not disk.is_file(checkout.path, path)}
     _update_index(git, sorted(removed), "--force-remove")
-    base_tree = tracked if base == commit else tree_entries(checkout.lender.git, base)
+    base_tree = tree_entries(checkout.lender.git, base)
     # A file that the base tracks may come back after an earlier round deleted it, even if it is ignored.
-    returned = [path for path in base_tree if path not in tracked and not disk.is_within(path, checkout.spared)]
+    returned = [path for path in base_tree.lacking_from(tracked) if not disk.is_within(path, checkout.spared)]
     sizes, left_out = {}, []
     new = without_tool_output(_new_files(checkout, git, base_tree), tracked)
     for path in sorted({*modified, *returned, *new}):
@@ -101,21 +102,22 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
     return _Edits(git, tracked, sorted(removed), sizes, left_out)
 
 
-def _scratch_index(checkout: Checkout, commit: str) -> tuple[Git, Entries]:
+def _scratch_index(checkout: Checkout, commit: str) -> tuple[Git, list[str]]:
+    """With the paths that differ from it. It is as the last reset left it, and so holds the commit."""
     scratch = checkout.git_dir / "scratch-index"
     git = checkout.git.with_variables(GIT_INDEX_FILE=scratch)
     disk.remove(checkout.git_dir / "scratch-index.lock")
     try:
         shutil.copy2(checkout.index, scratch)  # Without its time, the copy would hide a same-size edit.
-        return git, index_entries(git)
+        return git, git.fields("ls-files", "-z", "--modified")
     except (FileNotFoundError, GitError):  # The index only saves time: the edits can be found without it.
         disk.remove(scratch)
         checkout.lender.make_engine_dir(checkout.git_dir)
         git.run("read-tree", commit)
-        return git, index_entries(git)
+        return git, git.fields("ls-files", "-z", "--modified")
 
 
-def _new_files(checkout: Checkout, git: Git, base_tree: Entries) -> list[str]:
+def _new_files(checkout: Checkout, git: Git, base_tree: Listing) -> list[str]:
     rules = checkout.git_dir / "base-gitignore"
     rules.write_bytes(rules_of(checkout.lender.git, base_tree))
     options = ("-z", "--others", "--exclude-standard", f"--exclude-from={rules}", *checkout.exclusions)

@@ -49,6 +49,7 @@ class Workspace:
         self.slot = slot
         self.lock_fd = lock.fileno()
         self._repo = repo
+        self._lender = Lender.of(repo)
         self._lock = lock
         self._state = self._load()
         if hidden:
@@ -91,7 +92,8 @@ class Workspace:
 
     def reset(self, commit: str, *, head: str | None = None) -> None:
         """Make the files exactly the commit's, apart from ignored ones. With `head`, they show as staged on it."""
-        commit, head = self._repo.git.text("rev-parse", f"{commit}^{{commit}}", f"{head or commit}^{{commit}}").split()
+        commit, head = self._repo.resolved(commit), self._repo.resolved(head or commit)
+        self._lender = Lender.of(self._repo)  # which reads the user's settings once, and holds them until the next
         self._remove_copies()
         disk.make_empty(self.out)
         disk.make_empty(self.scratch)
@@ -142,7 +144,7 @@ class Workspace:
     def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing
         depth = LONGEST_HISTORY if self.hidden else None
-        return Checkout(Lender.of(self._repo), self.path, self.folder / "git", self.lock_fd, spared, depth)
+        return Checkout(self._lender, self.path, self.folder / "git", self.lock_fd, spared, depth)
 
     def _intact_checkout(self) -> Checkout:
         """A folder that has vanished is damage, and not a change that deletes every file."""

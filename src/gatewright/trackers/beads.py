@@ -1,5 +1,6 @@
 """Reading an epic from Beads, and closing and reopening its tasks. `root` is the user's checkout, never a workspace."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -20,11 +21,16 @@ WITH_LAST_CHILD = "all steps complete"  # the reason that bd gives when it close
 
 def read_epic(root: Path, epic: str, kind: Kind | None = None) -> tuple[Source, Backlog]:
     """With no kind: through `bd` if it works, and else from the file."""
-    if kind is None:
-        kind, issues = _either(root)
-    else:
-        issues = _exported(root) if kind == "bd" else _filed(root)
+    if kind == "beads-file":
+        return Source(kind, epic), _epic_in(_content(root), epic, root)
+    kind, issues = (kind, _exported(root)) if kind else _either(root)
     return Source(kind, epic), backlog_of(issues, epic, EXPORT if kind == "bd" else str(root / FILE), root)
+
+
+@lru_cache(maxsize=1)
+def _epic_in(content: bytes, epic: str, root: Path) -> Backlog:
+    """The file is read again after every landing, and seldom has changed."""
+    return backlog_of(parse_issues(content, str(root / FILE)), epic, str(root / FILE), root)
 
 
 def _either(root: Path) -> tuple[Kind, list[Issue]]:
@@ -44,9 +50,13 @@ def _exported(root: Path) -> list[Issue]:
 
 
 def _filed(root: Path) -> list[Issue]:
+    return parse_issues(_content(root), str(root / FILE))
+
+
+def _content(root: Path) -> bytes:
     path = root / FILE
     try:
-        return parse_issues(path.read_bytes(), str(path))
+        return path.read_bytes()
     except OSError as error:
         remedy = f"Restore it from git, or write it with `bd export -o {FILE}`."
         raise GatewrightError(f"{path} cannot be read: {error.strerror}.", remedy) from None

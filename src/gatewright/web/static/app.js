@@ -278,7 +278,8 @@ function step(selector, by) {
   const items = $$(selector).filter((item) => !item.closest("details:not([open]) > :not(summary)"));
   const here = document.activeElement;
   const side = by > 0 ? Node.DOCUMENT_POSITION_FOLLOWING : Node.DOCUMENT_POSITION_PRECEDING;
-  const beyond = here === document.body ? items : items.filter((item) => here.compareDocumentPosition(item) & side);
+  // A dialog that has just closed keeps the focus until the next frame.
+  const beyond = here === document.body || here.closest("dialog") ? items : items.filter((item) => here.compareDocumentPosition(item) & side);
   const next = beyond.at(by > 0 ? 0 : -1);
   if (next) focusOn(next);
   return next;

@@ -1,0 +1,82 @@
+"""What the engine takes while an agent floods it with output, and while it only waits."""
+
+import os
+import pty
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks import rig
+from tests.support.processes import eventually
+
+LINE = "a line of an agent's log, of a hundred bytes with its end ".ljust(99, ".")
+WATCHED_SECONDS = 20
+
+
+def flood(folder: Path) -> Iterator[rig.Figure]:
+    costs = {}
+    for name, size in (("small", 20 * 10**6), ("large", 10**9)):
+        agent = f'cat > /dev/null; yes "{LINE}" | head -c {size}; echo made > value.txt'
+        root = rig.repository(folder / name, rig.settings(agent, "true"), files=1)
+        costs[name] = rig.watched(rig.GATEWRIGHT, "run", "Print", "--name", "flood", "--graph", "grind", cwd=root)
+    log = (root / ".git/gatewright/runs/flood/1/log").stat().st_size
+    small, large = costs["small"], costs["large"]
+    detail = f"{large.megabytes:.0f} MB against {small.megabytes:.0f} MB. It took {large.seconds:.0f} s"
+    ratio = large.megabytes / small.megabytes
+    yield rig.Figure("An agent prints 1 GB, peak memory", ratio, "x that for 20 MB", most=1.1, detail=detail)
+    yield rig.Figure("An agent prints 1 GB, stored log", log / 10**6, " MB", most=5.1)
+
+
+def waiting(folder: Path) -> Iterator[rig.Figure]:
+    """The three wait side by side, since what is counted is CPU time."""
+    plan = folder / "plan.yaml"
+    plan.write_text("title: Wait\ntasks:\n" + "".join(f"  - id: t{n}\n    goal: Wait\n" for n in range(4)))
+    cases = {
+        "for an agent": (["Wait"], 1, False),
+        "for an agent, at a terminal": (["Wait"], 1, True),
+        "for a program's 4 agents": (["--plan", str(plan)], 4, False),
+    }
+    engines = {}
+    try:
+        for number, (case, (args, agents, at_terminal)) in enumerate(cases.items()):
+            engines[case] = _waiting_engine(folder / str(number), args, agents, at_terminal)
+        time.sleep(3)
+        before = {case: _cpu(engine) for case, engine in engines.items()}
+        time.sleep(WATCHED_SECONDS)
+        for case, engine in engines.items():
+            share = 100 * (_cpu(engine) - before[case]) / WATCHED_SECONDS
+            yield rig.Figure(f"Waiting {case}", share, "% of a core", most=1)
+    finally:
+        for engine in engines.values():
+            engine.kill()
+            engine.wait()
+
+
+def _waiting_engine(folder: Path, args: list[str], agents: int, at_terminal: bool) -> subprocess.Popen[bytes]:
+    marks = folder.with_suffix(".started")
+    root = rig.repository(folder, rig.settings(f"cat > /dev/null; echo >> {marks}; sleep 600", "true"), files=1)
+    stream = subprocess.DEVNULL
+    if at_terminal:
+        screen, stream = pty.openpty()
+        threading.Thread(target=_discard, args=(screen,), daemon=True).start()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "40"}
+    engine = subprocess.Popen([rig.GATEWRIGHT, "run", *args], cwd=root, env=env, stdin=stream, stdout=stream)
+    eventually(lambda: marks.exists() and marks.stat().st_size == agents)
+    return engine
+
+
+def _discard(screen: int) -> None:
+    with suppress(OSError):
+        while os.read(screen, 65536):
+            pass
+
+
+def _cpu(engine: subprocess.Popen[bytes]) -> float:
+    """With its supervisors."""
+    top = psutil.Process(engine.pid)
+    return sum(sum(process.cpu_times()[:2]) for process in (top, *top.children(recursive=True)))

@@ -1,0 +1,96 @@
+"""The engine's own cost for a step: the real driver, threads and journal, around effects that do nothing."""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import gatewright
+from benchmarks import rig
+from gatewright.core.decide import decide
+from gatewright.core.events import Event, StepFinished, StepStarted
+from gatewright.core.fold import apply
+from gatewright.core.jobs import Candidate, Checked, Job, Outcome, RunCheck, Worked
+from gatewright.core.reply import Finding, Reply, Usage
+from gatewright.core.state import State
+from gatewright.engine import driver, local
+from gatewright.engine.order import Order
+from gatewright.engine.site import Site
+from gatewright.repo.repository import Repository
+
+ROUNDS, SAMPLES = 100, 7
+EARLY, LATE = 100, 10_000
+REPEATS = 300
+
+
+def outcome(order: Order, job: Job) -> Outcome:
+    """A builder that changes something, tests that pass, and a critic that is never content."""
+    if isinstance(job, RunCheck):
+        return Checked(True, 0, "ok")
+    if order.node == "critic":
+        return Worked(Reply("finished", Usage(0.01, 100), "fail", findings=(Finding("F1", "Once more"),)))
+    commit, before = f"{order.step:040}", order.candidate
+    return Worked(Reply("finished", Usage(0.01, 100)), Candidate(commit, commit, before.base, before.base_tree))
+
+
+def drive(root: Path, name: str, rounds: int) -> float:
+    gatewright.start("Go round", cwd=root, name=name, limits={**rig.NO_LIMITS, "rounds": rounds})
+    site = Site(root)
+    history = site.history(name)
+    with (
+        patch.object(
+            local, "perform", lambda order, job, _: order.record(StepFinished(order.step, outcome(order, job)))
+        ),
+        patch.object(Repository, "keep"),  # moving the run's branch is a git effect
+    ):
+        began = time.perf_counter()
+        driver.drive(site, history, threading.Event(), lambda: None)
+        took = time.perf_counter() - began
+    with history.reading() as state:
+        assert len(state.steps) == 3 * rounds
+    return took
+
+
+def durable_step(folder: Path) -> Iterator[rig.Figure]:
+    root, names = rig.repository(folder / "repo", rig.settings("true", "true"), files=1), map(str, itertools.count())
+    variants = {
+        "ours": lambda: drive(root, f"run-{next(names)}", ROUNDS),
+        "peer": lambda: rig.printed(rig.LANGGRAPH, rig.HERE / "peer.py", "steps", folder / next(names), str(ROUNDS)),
+    }
+    ms = {name: 1000 * took / (3 * ROUNDS) for name, took in rig.interleaved(variants, SAMPLES).items()}
+    detail = f"{ms['ours']:.2f} ms a step against {ms['peer']:.2f} ms"
+    yield rig.Figure("Durable step", ms["ours"] / ms["peer"], "x LangGraph", most=0.5, detail=detail)
+
+
+def decision(folder: Path) -> Iterator[rig.Figure]:
+    root = rig.repository(folder / "repo", rig.settings("true", "true"), files=1)
+    drive(root, "long", LATE // 9)
+    events = [entry.event for entry in Site(root).history("long").entries()]
+    rounds = {at: _round_after(events, at) for at in (EARLY, LATE)}
+
+    def deciding(states: list[State]) -> float:
+        began = time.perf_counter()
+        for state in states * REPEATS:
+            decide(state)
+        return (time.perf_counter() - began) / (REPEATS * len(states))
+
+    took = rig.interleaved({str(at): lambda states=states: deciding(states) for at, states in rounds.items()}, 15)
+    early, late = (1e6 * took[str(at)] for at in (EARLY, LATE))
+    detail = f"{late:.0f} µs against {early:.0f} µs, over the decisions of one round"
+    yield rig.Figure("One decision at event 10,000", late / early, "x one at event 100", most=1.2, detail=detail)
+
+
+def _round_after(events: list[Event], position: int) -> list[State]:
+    """The states before each step, and before the routing that led to it, of the next round."""
+    starts = [at for at, event in enumerate(events) if at >= position and isinstance(event, StepStarted)][:3]
+    assert len(starts) == 3
+    states = []
+    for end in (*starts, *(at - 1 for at in starts)):
+        state = State(events[0])
+        for event in events[1:end]:
+            apply(state, event)
+        assert decide(state) == events[end]
+        states.append(state)
+    return states
