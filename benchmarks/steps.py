@@ -66,13 +66,14 @@ def durable_step(folder: Path) -> Iterator[rig.Figure]:
 
 def decision(folder: Path) -> Iterator[rig.Figure]:
     root = rig.repository(folder / "repo", rig.settings("true", "true"), files=1)
-    drive(root, "long", LATE // 9)
+    drive(root, "long", LATE // 8)
     events = [entry.event for entry in Site(root).history("long").entries()]
     rounds = {at: _round_after(events, at) for at in (EARLY, LATE)}
 
     def deciding(states: list[State]) -> float:
         began = time.perf_counter()
         for state in states * REPEATS:
+            state.derived.clear()  # as an event would
             decide(state)
         return (time.perf_counter() - began) / (REPEATS * len(states))
 

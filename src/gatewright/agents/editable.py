@@ -1,5 +1,6 @@
 """Editable installs that point at the user's checkout. Through one, a check would test the wrong code."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -34,9 +35,10 @@ def _paths(environment: Path, checkout: Path) -> tuple[str, ...]:
 def _import_roots(site: Path) -> list[Path]:
     roots: list[Path] = []
     with suppress(OSError):
-        for entry in site.iterdir():
-            with suppress(OSError):
-                roots += _named_by(entry)
+        for entry in list(os.scandir(site)):
+            if entry.name.endswith((".pth", ".egg-link", ".py")) or entry.is_symlink():
+                with suppress(OSError):
+                    roots += _named_by(Path(entry))
     return roots
 
 

@@ -1,7 +1,8 @@
 """The parent of one command, which outlives the engine for just long enough to end that command's tree.
 
-It runs as a script under `python -I -S`, so it imports only the standard library, and little of that. Its arguments are
-file descriptors: a socket to the engine, then locks that it holds by staying alive.
+It runs as a script under `python -I -S` for every step, so it imports only the standard library, and little of that:
+`signal` with its enums would add a third to its start-up. Its arguments are file descriptors: a socket to the engine,
+then locks that it holds by staying alive.
 
 The engine sends the command, its environment and perhaps a lease in seconds. After that any byte renews the lease, and
 end of file means "stop", whether the engine chose it or died. The supervisor answers with lines: `started PID`, perhaps
@@ -13,11 +14,11 @@ reaches the command's process group and whatever still descends from the command
 that nothing there can kill it or outlive it, and so that the engine hears of the command and not of bubblewrap.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import marshal
 import os
 import resource
 import select
-import signal
 import sys
 import time
 
@@ -183,3 +184,4 @@ def tell(engine: int, line: str) -> None:
 
 if __name__ == "__main__":
     main(*map(int, sys.argv[1:]))
+    os._exit(0)  # the engine waits for this, and there is nothing to tidy

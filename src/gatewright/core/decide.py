@@ -32,11 +32,12 @@ from gatewright.core.facts import facts_of
 from gatewright.core.jobs import Blocked, Land, PullJob, RunAgent, RunCheck, Seal, Survey, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
 from gatewright.core.program import lead, scheduling
-from gatewright.core.state import State, Step, Visit, is_turned_away
+from gatewright.core.state import State, Step, Visit, derived, is_turned_away
 from gatewright.core.tables import Facts, conductor
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode
 
 
+@derived
 def decide(state: State) -> Event | None:
     if state.ending:
         return None

@@ -97,6 +97,7 @@ def apply(state: State, event: ev.Event) -> None:
         bookkeeping.apply(state, state.board, event)
     if state.trail:
         pull_request.apply(state, state.trail, event)
+    state.derived.clear()
 
 
 def _of_a_task(state: State, event: ev.Queued | ev.Placed | ev.Told | ev.Retasked | ev.Revived) -> None:

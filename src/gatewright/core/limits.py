@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gatewright.core.jobs import RunAgent
 from gatewright.core.program.board import Board
-from gatewright.core.state import State, Tally
+from gatewright.core.state import State, Tally, derived
 from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure, Stop
 
 MEASURES: tuple[Measure, ...] = ("usd", "dispatches", "minutes", "tokens", "turns")
@@ -51,6 +51,7 @@ def is_flat_rate(state: State) -> bool:
     return (state.spec.config.limits.usd if state.limits.usd is None else state.limits.usd) == "unlimited"
 
 
+@derived
 def run_bounds(state: State) -> list[Bound]:
     limits = ((measure, _run_limit(state, measure)) for measure in MEASURES)
     return [Bound(measure, limit, state.spent[measure]) for measure, limit in limits if limit is not None]
@@ -139,6 +140,7 @@ def _is_replaced(state: State, stop: Budget, jumped: bool) -> bool:
     return getattr(state.limits, stop.measure) is not None and (jumped or not stop.then)
 
 
+@derived
 def budgets(state: State, node: str) -> list[Bound]:
     in_loops = [bound for loop in state.shape.loops_of(node) for bound in loop_bounds(state, loop)]
     return [bound for bound in in_loops if bound.measure != "rounds"] + run_bounds(state)
@@ -163,6 +165,7 @@ def shortfall(state: State, node: str, job: RunAgent | None = None) -> Bound | N
     return made if job and (made := attempts(state)) and made.left <= 0 else None
 
 
+@derived
 def overrun(state: State, node: str) -> bool:
     """Whether a dispatch of this node that is under way has to stop. One that lands exactly on a limit may finish."""
     return any(bound.left < 0 for bound in budgets(state, node) if bound.measure != "dispatches")
@@ -187,6 +190,7 @@ def worst_case(state: State, measure: Measure) -> float | None:
     return min(totals, default=None)
 
 
+@derived
 def seconds_left(state: State) -> float:
     """Until a step that is under way runs into a limit on minutes."""
     bounds = [bound for step in state.running.values() for bound in budgets(state, step.node)]

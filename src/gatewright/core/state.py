@@ -1,8 +1,10 @@
 """What is known about a run. Only `fold.py` changes it."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import wraps
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from gatewright.core.config import Limits
 from gatewright.core.events import (
@@ -27,6 +29,8 @@ from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Check, Shape
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Tally = dict[Measure, float]
 Place = tuple[str, int]  # a node, and which copy of it: 0 unless it runs once for each of a list of items
 AttemptKind = Literal["first", "repair", "retry"]
@@ -205,6 +209,7 @@ class State:
     def __init__(self, started: RunStarted) -> None:
         spec = started.spec
         self.position = 1  # of the latest event
+        self.derived: dict[object, Any] = {}  # since that event
         self.spec = spec
         self.shape = shape_of(spec)
         self.board = Board(self.shape.lead.id) if self.shape.lead else None  # if it is a program
@@ -323,3 +328,16 @@ class State:
             return dossier.approval or dossier.land_request
         standing = Consent(how="--land", by=self.spec.owner) if self.land else None
         return None if self.land is False else dossier.approval or standing
+
+
+def derived(function: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
+    """Remembers a result until the run's next event. A program asks the same of each task whenever any has news."""
+
+    @wraps(function)
+    def remembering(state: State, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if (key := (function, *args, *kwargs.items())) not in state.derived:
+            state.derived[key] = function(state, *args, **kwargs)
+        result: T = state.derived[key]
+        return result
+
+    return remembering

@@ -286,9 +286,10 @@ class Driver:
 
     def _show_candidate(self, task: Task, state: State) -> None:
         """The run's branch follows the journal. A landed run's may have been cleaned away."""
-        if state.candidate.commit != self._shown.get(task) and not state.landed:
-            self._shown[task] = state.candidate.commit
-            self._chores.append(partial(self._site.repo.keep, state.spec.name, state.candidate.commit))
+        if (commit := state.candidate.commit) != (last := self._shown.get(task)) and not state.landed:
+            self._shown[task] = commit
+            # A program's branch is moved by its tasks' landings too.
+            self._chores.append(partial(self._site.repo.keep, state.spec.name, commit, None if state.board else last))
 
     def _show_actions(self) -> None:
         for attempt in self._attempts.values():

@@ -15,6 +15,8 @@ from gatewright.repo.lender import Lender
 from gatewright.repo.objects import Listing, index_entries, put_in_index, tree_entries
 from gatewright.repo.packs import give_objects
 
+HOLDS = "holds"
+
 
 @dataclass(frozen=True)
 class Checkout:
@@ -112,7 +114,7 @@ class Checkout:
     def _write_files(self, commit: str, tree: Listing) -> None:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
-        before = index_entries(self.git)
+        before = self._indexed()
         if (settings_changed or before.named(".gitattributes") != tree.named(".gitattributes")) and before:
             put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
@@ -120,6 +122,19 @@ class Checkout:
         self.git.run("read-tree", "--reset", "-u", commit)
         self._remove_stale_bytecode(folders, tree)
         self.git.run("clean", "-ffdq", *self.exclusions)
+        (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
+
+    def _indexed(self) -> Listing:
+        """If the index is as the last restore left it, that commit's listing is likely to be at hand."""
+        commit, _, stamp = disk.read_if_present(self.git_dir / HOLDS).decode(errors="replace").partition(" ")
+        if stamp and stamp == self._index_stamp():
+            with contextlib.suppress(GitError):  # It may have been collected as garbage.
+                return tree_entries(self.lender.git, commit)
+        return index_entries(self.git)
+
+    def _index_stamp(self) -> str:
+        found = disk.look(self.git_dir, "index")
+        return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}" if found else ""
 
     def _remove_what_misleads_git(self, folders: Iterable[str], *tracked: Listing) -> None:
         """Links in place of folders, nested repositories and untracked rules would all outlive `clean`."""

@@ -15,8 +15,8 @@ def parents(path: str) -> Iterator[str]:
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
-    innermost = {path[: path.rfind("/") + 1] for path in paths}
-    return {folder for path in innermost for folder in parents(path)}
+    innermost = {path.rpartition("/")[0] for path in paths} - {""}
+    return innermost | {folder for path in innermost for folder in parents(path)}
 
 
 def is_within(path: str, others: Iterable[str]) -> bool:

@@ -34,7 +34,7 @@ def move_target(repo: Repository, branch: str, old: str, new: str) -> Move:
     """Move the branch from old to new if it is still at old, and bring along the worktree that has it checked out."""
     try:
         with _lock(repo, branch) as lock:
-            if checkouts_of(repo.git, branch) or intent_path(repo, branch).exists():
+            if checkouts_of(repo.git, repo.common_dir, branch) or intent_path(repo, branch).exists():
                 return _move_detached(repo, branch, old, new, lock)
             return _unless_full(Mover(repo, branch, lock.fileno(), is_detached=False).move(old, new))
     except GitError:  # The mover died. The next one repairs what it left, and the user's checkout should not wait.

@@ -7,8 +7,7 @@ shallow source.
 import os
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gatewright.repo.disk import read_if_present, remove
@@ -47,6 +46,7 @@ class Lender:
     root: Path
     common_dir: Path
     git_dir: Path
+    _config: dict[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, repo: Repository) -> "Lender":
@@ -56,9 +56,12 @@ class Lender:
     def objects(self) -> Path:
         return self.common_dir / "objects"
 
-    @cached_property
+    @property
     def config(self) -> dict[str, str]:
-        return self.git.config()
+        # Not a cached_property, which before Python 3.12 would have all steps take turns at this call to git.
+        if not self._config:
+            self._config.update(self.git.config())
+        return self._config
 
     def fetch_files(self, *commits: str) -> None:
         """Complete these commits in a partial clone, since a borrower has no remote to fetch from."""

@@ -102,7 +102,7 @@ class Mover:
 
     def _worktree(self) -> Repository | None:
         """The worktree that has the branch checked out, provided that the branch is free to move."""
-        paths = checkouts_of(self.repo.git, self.branch)
+        paths = checkouts_of(self.repo.git, self.repo.common_dir, self.branch)
         if len(paths) > 1:
             places = " and ".join(map(str, paths))
             raise BlockedError(f"{self.branch} is checked out in {places}. Leave it checked out in only one.")

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from gatewright.repo.git import Git, nul_separated
 EXECUTABLE = "100755"
 SYMLINK = "120000"
 SUBMODULE = "160000"
-MOST_RECENT = 32
-RECENT_CHARACTERS = 8_000_000  # parsed, a listing takes about four bytes for each
+FOLDER = "040000"
+OF_INDEX, OF_TREE = 1, 2  # which field of a row is the id
+MOST_RECENT = 64
+RECENT_CHARACTERS = 16_000_000  # parsed, a listing takes about four bytes for each
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _RECENT: dict[tuple[Path, str], "Listing"] = {}
 _MUTEX = threading.Lock()
@@ -39,11 +42,14 @@ class Listing(Entries):
 
     @cached_property
     def _details(self) -> dict[str, str]:
-        return {row[2]: row[0] for row in (row.partition("\t") for row in self._output.split("\0")[:-1])}
+        rows = map(str.partition, self._output.split("\0")[:-1], repeat("\t"))
+        return {path: details for details, _, path in rows if not details.startswith(FOLDER)}
 
     @cached_property
     def folders(self) -> set[str]:
-        return disk.folders_of(self._details)
+        if self._id_field == OF_INDEX:
+            return disk.folders_of(self._details)
+        return {row.partition("\t")[2] for row in self._rows_with(f"{FOLDER} ") if row.startswith(FOLDER)}
 
     def __getitem__(self, path: str) -> Entry:
         fields = self._details[path].split()
@@ -63,7 +69,7 @@ class Listing(Entries):
 
     def named(self, name: str) -> Entries:
         """The regular files with this name, in any folder."""
-        found = self._rows_with(f"{name}\0")
+        found = self._part_with(f"{name}\0")
         return {
             path: found[path]
             for path in found
@@ -72,14 +78,16 @@ class Listing(Entries):
 
     @cached_property
     def submodules(self) -> dict[str, str]:
-        return {path: entry.id for path, entry in self._rows_with(f"{SUBMODULE} ").items() if entry.mode == SUBMODULE}
+        return {path: entry.id for path, entry in self._part_with(f"{SUBMODULE} ").items() if entry.mode == SUBMODULE}
 
-    def _rows_with(self, text: str) -> "Listing":
-        output, rows, end = self._output, [], 0
+    def _part_with(self, text: str) -> "Listing":
+        return Listing("".join(f"{row}\0" for row in self._rows_with(text)), self._id_field)
+
+    def _rows_with(self, text: str) -> Iterator[str]:
+        output, end = self._output, 0
         while (at := output.find(text, end)) >= 0:
             end = output.index("\0", at) + 1
-            rows.append(output[output.rfind("\0", 0, at) + 1 : end])
-        return Listing("".join(rows), self._id_field)
+            yield output[output.rfind("\0", 0, at) + 1 : end - 1]
 
 
 def is_id(revision: str) -> bool:
@@ -104,11 +112,13 @@ def tree_entries(git: Git, commit: str, *paths: str) -> Listing:
 
 
 def _list_tree(git: Git, commit: str, *paths: str) -> Listing:
-    return Listing(os.fsdecode(git.run("ls-tree", "-r", "-z", "--full-tree", commit, "--", *paths).stdout), 2)
+    return Listing(
+        os.fsdecode(git.run("ls-tree", "-r", "-t", "-z", "--full-tree", commit, "--", *paths).stdout), OF_TREE
+    )
 
 
 def index_entries(git: Git) -> Listing:
-    return Listing(os.fsdecode(git.run("ls-files", "-z", "--stage").stdout), 1)
+    return Listing(os.fsdecode(git.run("ls-files", "-z", "--stage").stdout), OF_INDEX)
 
 
 def put_in_index(git: Git, entries: Entries) -> None:

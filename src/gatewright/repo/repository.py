@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -120,9 +121,15 @@ class Repository:
         """A work-in-progress commit: unsigned, and seen by no hook."""
         return write_commit(self.git, tree, parents, message)
 
-    def keep(self, name: str, commit: str) -> None:
-        """Make a run's candidate reachable, and show it on the run's branch unless the user has taken that over."""
-        self._set_run_refs(name, commit)
+    def keep(self, name: str, commit: str, last: str | None = None) -> None:
+        """Make a run's candidate reachable, and show it on the run's branch unless the user has taken that over.
+
+        `last` is what was kept before, if the caller knows. Then nothing has to be looked up unless it is wrong.
+        """
+        if last and not self._is_in_use(f"gatewright/{name}"):
+            with suppress(GitError):
+                return self._write_refs(dict.fromkeys(_run_refs(name), last), commit)
+        return self._set_run_refs(name, commit)
 
     def pin(self, name: str, commit: str) -> None:
         """Make a commit reachable before any event names it. Parallel writers each have one that is on no branch."""
@@ -138,7 +145,7 @@ class Repository:
         self._set_run_refs(name, None)
 
     def _set_run_refs(self, name: str, commit: str | None) -> None:
-        private, branch = f"refs/gatewright-runs/{name}", f"refs/heads/gatewright/{name}"
+        private, branch = _run_refs(name)
         kept, shown = self.git.look_up(private), self.git.look_up(branch)
         if kept == shown == commit:
             return None
@@ -151,7 +158,7 @@ class Repository:
         return self._write_refs({private: kept}, commit)
 
     def _is_in_use(self, branch: str) -> bool:
-        return bool(checkouts_of(self.git, branch) or operation_holding(self.common_dir, branch))
+        return bool(checkouts_of(self.git, self.common_dir, branch) or operation_holding(self.common_dir, branch))
 
     def _write_refs(self, expected: dict[str, str | None], commit: str | None) -> None:
         commands = []
@@ -164,6 +171,10 @@ class Repository:
             elif old:
                 commands.append(f"delete {ref} {old}\n")
         self.git.run("update-ref", "-m", "gatewright: candidate", "--stdin", stdin=os.fsencode("".join(commands)))
+
+
+def _run_refs(name: str) -> tuple[str, str]:
+    return f"refs/gatewright-runs/{name}", f"refs/heads/gatewright/{name}"
 
 
 def git_version(folder: Path) -> str:

@@ -1,7 +1,9 @@
 """A private repository in which one agent or check works at a time."""
 
 import os
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -21,6 +23,8 @@ __all__ = ["Snapshot", "Workspace", "owner_of"]
 
 CLAIM = "claim"
 STATE = "state.json"
+TURN_SECONDS = 2
+_TURNS = threading.Semaphore(os.cpu_count() or 1)
 
 
 class _State(msgspec.Struct, frozen=True):
@@ -97,7 +101,8 @@ class Workspace:
         self._remove_copies()
         disk.make_empty(self.out)
         disk.make_empty(self.scratch)
-        self._checkout().restore(commit, head)
+        with _in_turn():
+            self._checkout().restore(commit, head)
         self._save(replace(self._state, commit=commit, head=head))
 
     def copy_in(self, paths: Iterable[str]) -> None:
@@ -132,14 +137,18 @@ class Workspace:
 
     def changed(self) -> list[str]:
         """The paths that differ from the last reset."""
-        return changed_paths(self._intact_checkout(), self.commit)
+        with _in_turn():
+            return changed_paths(self._intact_checkout(), self.commit)
 
     def snapshot(self, *, base: str, limit_bytes: int, whole: str | None = None) -> Snapshot:
         """Store the files as they are in the user's repository. The base's .gitignore files still apply.
 
         If it was reset to a redacted commit, `whole` is the one that this stands in for.
         """
-        return take_snapshot(self._intact_checkout(), self.commit, whole or self.commit, base, limit_bytes, self.hides)
+        with _in_turn():
+            return take_snapshot(
+                self._intact_checkout(), self.commit, whole or self.commit, base, limit_bytes, self.hides
+            )
 
     def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing
@@ -172,6 +181,20 @@ class Workspace:
         if state != self._state:
             disk.write_durably(self.folder / STATE, msgspec.json.encode(state))
             self._state = state
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Tasks that start together and share the cores all start late, and stay in lockstep. In turns, only the last does.
+
+    Nobody waits for long, since a turn may be stuck on a filter or the network.
+    """
+    has_turn = _TURNS.acquire(timeout=TURN_SECONDS)
+    try:
+        yield
+    finally:
+        if has_turn:
+            _TURNS.release()
 
 
 def _encoded(paths: Iterable[str]) -> tuple[bytes, ...]:

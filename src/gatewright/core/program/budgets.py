@@ -4,7 +4,7 @@ from gatewright.core import limits
 from gatewright.core.limits import Bound
 from gatewright.core.program.board import Board
 from gatewright.core.program.records import Want
-from gatewright.core.state import State
+from gatewright.core.state import State, derived
 
 # Unless they are set, these are too wide to stop honest work.
 FOR_EACH_TASK = {
@@ -23,6 +23,7 @@ UNLIMITED_USD = 10**12  # every budget of a program has a number
 MACHINE = ("minutes", "cpu_ms", "memory_mib", "disk_mib")
 
 
+@derived
 def bounds(state: State, board: Board) -> dict[str, Bound]:
     used = {key: getattr(board.tab, key) for key in (*FOR_EACH_TASK, *FOR_EACH_BUILDER)}
     used |= {"tokens": state.spent["tokens"], "turns": state.spent["turns"]}
@@ -80,6 +81,7 @@ def lacks(state: State, board: Board, task: str, want: Want) -> str | None:
     return None if fits("worktrees", want.kind in ("agent", "check", "seal")) else "worktrees"
 
 
+@derived
 def overrun(state: State, board: Board, *, is_dispatch: bool) -> bool:
     """Whether a task's agent or check that is under way has to stop."""
     found = bounds(state, board)
@@ -92,6 +94,7 @@ def usd_left(state: State, board: Board) -> float | None:
     return bound.left if bound.limit < UNLIMITED_USD else None
 
 
+@derived
 def most_helpers(state: State, board: Board) -> int:
     """That one agent can have at once."""
     return int(min(limit(state, board, "helpers"), limit(state, board, "threads") - 1))

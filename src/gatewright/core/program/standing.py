@@ -6,9 +6,10 @@ from gatewright.core.jobs import Job, Land, RunAgent, RunCheck, Seal, Wait, is_d
 from gatewright.core.limits import reserved
 from gatewright.core.program import queue, summary
 from gatewright.core.program.records import Stage, Standing, Tab, Want
-from gatewright.core.state import State, Step, attempt_kind
+from gatewright.core.state import State, Step, attempt_kind, derived
 
 
+@derived
 def standing_of(state: State, most_helpers: int) -> Standing:
     due = decide(state)
     landing = state.landings[-1] if state.landings else None
