@@ -33,11 +33,12 @@ def die_at(moment):
 
     def appended(journal, run, at, event):
         nonlocal reached, further
-        append(journal, run, at, event)
+        entry = append(journal, run, at, event)
         reached += isinstance(event, MILESTONES)
         further -= reached >= milestone and not isinstance(event, BY_THE_CLOCK)
         if further < 0 and not commits:
             os.kill(os.getpid(), signal.SIGKILL)
+        return entry
 
     @contextmanager
     def committed(database):

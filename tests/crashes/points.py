@@ -108,9 +108,10 @@ def _wrap_journal(points):
     transaction, append, written = Database.transaction, Journal.append, []
 
     def appended(journal, run, position, event):
-        append(journal, run, position, event)
+        entry = append(journal, run, position, event)
         if (tag := event.__struct_config__.tag) != "elapsed":  # alone, it comes by the clock
             written.append(tag)
+        return entry
 
     @contextmanager
     def committed(database):

@@ -39,6 +39,10 @@ class Journal:
     def append(self, run, position, event):
         at = 1.8e9 + self._clock.uniform(-36_000, 36_000)
         self.stored.append(Entry(position, at, _decode(msgspec.json.encode(event))))
+        return self.stored[-1]
+
+    def stamp(self, run):
+        return len(self.stored)
 
     def entries(self, run, after=0):
         return self.stored[after:]
