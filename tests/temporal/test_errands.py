@@ -2,17 +2,22 @@
 
 import base64
 import json
+import os
 import re
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 import gatewright
-from tests.support.git import git
+from gatewright.api.working import work
+from tests.programs.test_brief import BRIEF, ONE, plans, writes
+from tests.support.git import git, write
 from tests.support.playing import driven, question
 from tests.support.processes import alive, eventually
+from tests.support.programs import Programs
 from tests.support.project import FIX, approved, asked
 from tests.temporal.fleet import free_port
 
@@ -91,6 +96,24 @@ def test_an_agent_on_a_worker_in_that_checkout_cannot_decide(project, fleet):
     assert "inside a step" in (project.stage / "told").read_text()
 
 
+def test_a_plan_is_judged_by_what_the_coordinator_has_and_not_its_writers_machine(project, fleet, monkeypatch):
+    fleet.configure(tables='[harnesses.rare]\ncommand = ["rare-agent"]\n[roles.builder]\nharness = "rare"')
+    fleet.hire("one")
+    write(project.stage, {"bin/rare-agent": "#!/bin/sh\n", "brief.md": BRIEF})
+    (project.stage / "bin/rare-agent").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.stage}/bin:{os.environ['PATH']}")
+    epic = Programs(project)
+    epic.script("analyst", writes("analyst"))
+    plans(epic, "tasks: [{id: a, goal: Do a, needs: nothing}]", ONE)
+
+    program = epic.run(brief=project.stage / "brief.md")
+    approved(program)
+
+    assert asked(program) == "gate", question(program).message
+    assert "a: Do a" in question(program).message
+    assert project.calls.count("architect") == 2
+
+
 def test_a_budget_stops_an_agent_on_a_worker(project, fleet):
     fleet.configure()
     project.script("builder", "echo half > value.txt; usage 3; hold forever")
@@ -154,6 +177,23 @@ def test_a_worker_with_other_code_refuses(project, fleet, monkeypatch):
 
     assert "version of Gatewright" in question(run).message
     assert project.calls == []
+
+
+def test_a_worker_that_the_sdk_gives_up_on_exits(project, fleet, monkeypatch):
+    async def run(_):
+        raise RuntimeError("Activity worker failed") from RuntimeError('{ message: "The key has expired" }')
+
+    fleet.configure()
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr("temporalio.worker.Worker.run", run)
+    stop = threading.Event()
+    (rescue := threading.Timer(15, stop.set)).start()
+
+    with pytest.raises(gatewright.GatewrightError, match="The key has expired"):
+        work(harnesses=["scripted"], agents=1, checks=1, stop=stop, tell=lambda _: None)
+
+    rescue.cancel()
+    assert not stop.is_set()
 
 
 def test_a_wrong_address_or_remote_is_refused_before_a_run_exists(project, fleet, monkeypatch):

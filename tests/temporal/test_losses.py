@@ -5,7 +5,7 @@ import json
 import pytest
 
 import gatewright
-from tests.support.git import git
+from tests.support.git import git, write
 from tests.support.playing import driven
 from tests.support.processes import alive, eventually
 from tests.support.programs import Programs
@@ -79,6 +79,104 @@ def test_a_restarted_coordinator_takes_up_its_errand_and_pays_once(project, flee
     assert asked(run) == "gate"
     assert project.calls == ["builder", "critic"]
     assert run.status().spent.usd == 0.5
+
+
+def orphaned(project, **options):
+    """A run whose engine was killed while its builder was at `hold building`."""
+    run = project.start(**options)
+    engine = project.spawn("resume", "fix")
+    project.held("building")
+    kill(engine)
+    return run
+
+
+def test_an_errand_is_followed_to_its_end_after_the_queue_is_renamed(project, fleet):
+    fleet.configure()
+    project.script("builder", f"hold building; {FIX}")
+    fleet.hire("one")
+    run = orphaned(project)
+    fleet.queue += "-new"
+    fleet.configure()
+    fleet.hire("two")
+    run.reload()
+    (project.root / ".git/gatewright/runs/fix/1/action").unlink(missing_ok=True)
+
+    with driven(run):
+        eventually(lambda: any(each.action.startswith("on the worker ") for each in project.status().active))
+        project.release("building")
+        eventually(lambda: project.status().questions, 30)
+    assert project.calls == ["builder", "critic"]
+
+
+def test_a_budget_that_was_lifted_meanwhile_no_longer_stops_the_agent(project, fleet):
+    fleet.configure()
+    project.script("builder", f"hold building; usage 5; sleep 8; {FIX}", FIX)
+    fleet.hire("one")
+    run = orphaned(project, limits={"usd": 2})
+    run.resume(limits={"usd": "unlimited"})
+    project.release("building")
+
+    run.drive()
+
+    assert project.calls == ["builder", "critic"]
+
+
+def on_pushes_of_results(fleet, hook, script):
+    body = f'#!/bin/sh\nread old new ref\ncase "$new $ref" in 0000000*) ;; */result) {script} ;; esac\n'
+    write(fleet.remote, {f"hooks/{hook}": body})
+    (fleet.remote / "hooks" / hook).chmod(0o755)
+
+
+def test_a_result_waits_for_a_remote_that_turns_it_away_for_a_while(project, fleet):
+    fleet.configure()
+    on_pushes_of_results(fleet, "pre-receive", "echo >> tries; [ $(wc -l < tries) -gt 4 ]")
+    fleet.hire("one")
+
+    assert asked(project.run()) == "gate"
+    assert project.calls == ["builder", "critic"]
+
+
+def test_a_result_that_was_deleted_from_the_remote_is_made_again(project, fleet):
+    fleet.configure()
+    on_pushes_of_results(fleet, "post-receive", '[ -e deleted ] || { touch deleted; git update-ref -d "$ref"; }')
+    fleet.hire("one")
+
+    assert asked(project.run()) == "gate"
+    assert project.calls == ["builder", "builder", "critic"]
+
+
+def test_a_result_is_not_paid_for_again_because_the_remote_cannot_be_asked(project, fleet, own_server):
+    fleet.configure()
+    project.script("builder", f"hold building; {FIX}")
+    worker = fleet.hire("one")
+    run = orphaned(project)
+    project.release("building")
+    eventually(lambda: worker.said("finished"))
+    (parcel,) = (ref for ref in fleet.parcels() if ref.endswith("/result"))
+    assert own_server.ask("workflow", "terminate", "--workflow-id", parcel.split("/")[-2]).returncode == 0
+    away = fleet.remote.rename(fleet.remote.with_name("away"))
+
+    with pytest.raises(gatewright.GatewrightError, match="Nothing is lost"):
+        run.drive()
+    away.rename(fleet.remote)
+    run.drive()
+
+    assert asked(run) == "gate"
+    assert project.calls == ["builder", "critic"]
+
+
+def test_an_agent_whose_work_cannot_be_saved_is_charged_all_that_it_spent(project, fleet):
+    fleet.configure()
+    project.script("builder", "usage 0.25; hold building; usage 3", f"usage 0; {FIX}")
+    project.script("critic", "usage 0; verdict pass")
+    worker = fleet.hire("one")
+    with driven(run := project.start()):
+        eventually(lambda: project.status().spent.usd)
+        (errand,) = (worker.clone / ".git/gatewright/worker/errands").iterdir()
+        (errand / "result").mkdir()  # where a file has to go
+        project.release("building")
+    assert worker.said("failed")
+    assert run.status().spent.usd == 3.25
 
 
 def test_agents_that_nobody_watches_stay_within_the_budget_together(project, fleet):

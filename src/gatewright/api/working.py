@@ -10,7 +10,7 @@ import msgspec
 
 from gatewright.agents.catalogue import BUILT_IN, load_harness
 from gatewright.core.config import Config
-from gatewright.engine import confinement, temporal
+from gatewright.engine import build, confinement, temporal
 from gatewright.engine.person import require_outside_sandbox
 from gatewright.engine.temporal.errands import Ticket, queue_of
 from gatewright.errors import GatewrightError
@@ -32,6 +32,8 @@ def work(
     """In the clone that this process is in. With no `harnesses`, all that can be started here."""
     temporal.require_sdk()
     from gatewright.engine.temporal.worker import Service
+
+    build.as_loaded()  # now, since the files may be upgraded before the first errand comes
 
     def told(event: str, ticket: Ticket | None, message: str) -> None:
         tell(News(event, ticket.run if ticket else None, ticket.step if ticket else None, message))

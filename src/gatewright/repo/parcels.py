@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from gatewright import deadline
 from gatewright.errors import GatewrightError
@@ -16,6 +17,7 @@ from gatewright.repo.objects import write_commit
 from gatewright.repo.remote import Remote
 from gatewright.repo.repository import Repository
 
+T = TypeVar("T")
 REFS = "refs/gatewright-errands"
 LATEST = "refs/gatewright-worker/latest"
 FILE = "parcel"
@@ -52,7 +54,7 @@ class Post:
     def ref(address: str) -> str:
         return f"{REFS}/{address}"
 
-    def persistently(self, call: Callable[[], None]) -> None:
+    def persistently(self, call: Callable[[], T]) -> T:
         """A busy remote turns a push away now and then, and a night's work should not stop for that."""
         for seconds in RETRY_SECONDS:
             with suppress(GitError):

@@ -4,14 +4,15 @@ import threading
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from gatewright import deadline
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import StepFinished
+from gatewright.core.events import Report, StepFinished
 from gatewright.core.jobs import Abandoned, Blocked, Job, Outcome, RunAgent, RunCheck, Worked
 from gatewright.core.reply import Reply, Usage
 from gatewright.core.state import Step
-from gatewright.engine import build
+from gatewright.engine import build, plans
 from gatewright.engine.candidates import printable
 from gatewright.engine.order import Order
 from gatewright.engine.temporal import TICKET, errands
@@ -20,6 +21,7 @@ from gatewright.engine.temporal.following import Ending, Follower
 from gatewright.engine.temporal.link import Link
 from gatewright.errors import GatewrightError
 from gatewright.repo import disk
+from gatewright.repo.git import GitError
 from gatewright.repo.parcels import Post
 
 DISCARD_AT = 100  # refs. Every push and fetch lists those that are left
@@ -63,9 +65,8 @@ class TemporalExecutor:
         self._flush()
 
     def _conclude(self, order: Order, job: Job, ticket: Ticket, follower: Follower, ending: Ending) -> None:
-        # A worker may have pushed its result, and then failed to say so.
-        if parcel := ending.parcel or (not ending.obstacle and _returned(order, ticket)):
-            follower.relay(_receive(order, ticket, parcel).reports)
+        if result := None if ending.obstacle else _receive(order, ticket, ending.parcel):
+            follower.relay([_examined(order, report) for report in result.reports])
             self._discard(order, ticket.address, ticket.return_address)
         else:
             order.record(StepFinished(order.step, _without_result(job, ticket, follower, ending)))
@@ -99,6 +100,7 @@ def _send(order: Order, job: RunAgent | RunCheck, briefing: Briefing | None) -> 
         parcel=errands.pack_errand(post, order, job, briefing),
         build=build.as_loaded(),
         queue=errands.queue_of(settings.queue, job.harness if isinstance(job, RunAgent) else None),
+        home_queue=errands.home_queue_of(settings.queue, order.spec.name),
         lease_seconds=settings.lease_seconds,
         wait_seconds=order.timeout,
     )
@@ -112,18 +114,40 @@ def _returned(order: Order, ticket: Ticket) -> str | None:
     return None
 
 
-def _receive(order: Order, ticket: Ticket, parcel: str) -> errands.Result:
-    post = _post(order)
+def _receive(order: Order, ticket: Ticket, parcel: str | None) -> errands.Result | None:
+    """The remote has the last word: a worker may have pushed and failed to say so, and a ref may have been deleted."""
+    post, address = _post(order), ticket.return_address
+
+    def fetch() -> errands.Result | None:
+        if parcel:
+            with suppress(GitError):
+                post.fetch(address)
+                return errands.unpack_result(post, parcel)
+        if not (found := post.listing(address).get(address)):
+            return None
+        post.fetch(address)
+        return errands.unpack_result(post, found)
+
     try:
-        post.persistently(lambda: post.fetch(ticket.return_address))
-        result = errands.unpack_result(post, parcel)
+        result = fetch() if order.stop.is_set() and not parcel else post.persistently(fetch)
     except GatewrightError as error:
+        if order.stop.is_set() and not parcel:
+            return None  # or a run whose remote is gone for good could not be cancelled
         remedy = f"Nothing is lost. See to that, then: gatewright resume {ticket.run}"
         raise GatewrightError(f"The result of {order.node} could not be fetched: {error.message}", remedy) from error
-    if result.candidate:
-        order.site.repo.pin(ticket.run, result.candidate.commit)
-    errands.write(order.folder, result.files)
+    if result:
+        if result.candidate:
+            order.site.repo.pin(ticket.run, result.candidate.commit)
+        errands.write(order.folder, result.files)
     return result
+
+
+def _examined(order: Order, report: Report) -> Report:
+    """Whether a plan can be taken up depends on this machine's graphs and harnesses, which a worker need not have."""
+    if not (isinstance(report, StepFinished) and isinstance(worked := report.outcome, Worked)):
+        return report
+    outline, faults = plans.examine(order, worked.reports)
+    return replace(report, outcome=replace(worked, outline=outline, plan_faults=faults))
 
 
 def _without_result(job: Job, ticket: Ticket, follower: Follower, ending: Ending) -> Outcome:

@@ -26,6 +26,7 @@ class Ticket:
     parcel: str  # the commit that holds the errand
     build: str  # a digest of the coordinator's code
     queue: str
+    home_queue: str  # that of its workflow, which stays there even if the settings are reloaded
     lease_seconds: float
     wait_seconds: float  # for a worker to take it
 
@@ -69,6 +70,10 @@ def shelf_of(run: str) -> str:
 
 def queue_of(prefix: str, harness: str | None) -> str:
     return f"{prefix}.agent.{harness}" if harness else f"{prefix}.check"
+
+
+def home_queue_of(prefix: str, run: str) -> str:
+    return f"{prefix}.run.{shelf_of(run)}"
 
 
 def pack_errand(post: Post, order: Order, job: RunAgent | RunCheck, briefing: Briefing | None) -> str:

@@ -18,7 +18,7 @@ from gatewright.core.leeway import Leeway, renewed
 from gatewright.core.reply import Usage
 from gatewright.engine.order import Order
 from gatewright.engine.temporal.connection import PATIENCE, Unreachable
-from gatewright.engine.temporal.errands import Ticket, shelf_of
+from gatewright.engine.temporal.errands import Ticket
 from gatewright.engine.temporal.link import Forgotten, Link
 from gatewright.engine.temporal.workflow import LEEWAY, REFUSED, ErrandWorkflow
 
@@ -41,9 +41,9 @@ class Follower:
         self._link = link
         self._order = order
         self._ticket = ticket
-        self._queue = f"{order.spec.config.temporal.queue}.run.{shelf_of(ticket.run)}"
+        self._queue = ticket.home_queue
         self._relayed: dict[type, Report] = {}
-        self._leeway: Leeway = {}
+        self._leeway: Leeway | None = None  # what an earlier engine allowed is not known
         self.worker = "Its worker"
         self._has_begun = self._is_cancelled = False
 
@@ -116,7 +116,7 @@ class Follower:
         self.worker = f"The worker {worker}" if worker else self.worker
         self._order.action = f"on the worker {worker}" if worker else f"waiting for a worker on {self._ticket.queue}"
         self._hear(beats)
-        if (leeway := renewed(self._leeway, self._order.leeway(), self.usage)) != self._leeway:
+        if (leeway := renewed(self._leeway or {}, self._order.leeway(), self.usage)) != self._leeway:
             with suppress(Forgotten):
                 self._submit(lambda handle: handle.signal(ErrandWorkflow.allow, leeway, rpc_timeout=PATIENCE)).result()
             self._leeway = leeway
@@ -139,6 +139,7 @@ class Follower:
                 self._hear(cause.last_heartbeat_details)
                 return Ending(has_begun=self._has_begun)
             case exceptions.ApplicationError():
+                self._hear(cause.details)
                 said = f"{self.worker} says: {cause.message}"
                 return Ending(obstacle=said) if cause.type == REFUSED else Ending(failure=said)
             case exceptions.CancelledError():  # a worker that has begun answers a cancellation with a result

@@ -4,12 +4,10 @@ import asyncio
 import time
 from contextlib import suppress
 
-import msgspec
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from gatewright.core.events import Replied, StepFinished
 from gatewright.core.leeway import Leeway, is_within
 from gatewright.engine.temporal.connection import PATIENCE
 from gatewright.engine.temporal.outpost import Commission
@@ -50,9 +48,7 @@ class Lease:
 
     async def _beat(self) -> None:
         while True:
-            # Figures and ids. What an agent said goes by git.
-            news = [each for each in self._commission.said if not isinstance(each, Replied | StepFinished)]
-            activity.heartbeat(msgspec.json.encode(news).decode())
+            activity.heartbeat(self._commission.news)
             await asyncio.sleep(HEARTBEAT_SECONDS / 2)
 
     async def _watch(self) -> None:

@@ -5,6 +5,7 @@ had been doing when it starts again, and an agent's edits are not lost with it.
 """
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,7 @@ from gatewright.repo.parcels import Clone, Post
 
 SAID = "said"
 RESULT = "result"
+DELIVERY_SECONDS = 300  # for a remote to come back, since the result has been paid for
 
 
 class Outpost(Site):
@@ -68,6 +70,12 @@ class Commission:
     def usage(self) -> Usage:
         return next((each.usage for each in self.said if isinstance(each, Metered)), Usage())
 
+    @property
+    def news(self) -> str:
+        """For Temporal: figures and ids. What an agent said goes by git."""
+        news = [each for each in self.said if not isinstance(each, Replied | StepFinished)]
+        return msgspec.json.encode(news).decode()
+
     def accept(self) -> tuple[Errand, Order]:
         if self.ticket.build != build.as_loaded():
             remedy = "Install the same one on both, and start the worker again."
@@ -82,12 +90,19 @@ class Commission:
         """Returns the commit with the result, once that is on the remote."""
         disk.write_durably(self._folder / TICKET, msgspec.json.encode(self.ticket))
         local.perform(order, errand.job, errand.briefing)
-        return self._deliver()
+        until = time.monotonic() + DELIVERY_SECONDS
+        while True:
+            try:
+                return self._deliver()
+            except GatewrightError as error:
+                if order.stop.is_set() or time.monotonic() > until:
+                    kept = f"Its edits go to {Post.ref(self.ticket.return_address)} when this worker is started again."
+                    raise GatewrightError(error.message, kept) if isinstance(errand.job, RunAgent) else error from None
 
     def salvage(self) -> bool:
         """Whether there was an agent's work to push."""
-        if not self._lock:
-            return False  # another worker has it
+        if not (self._lock and (self._folder / TICKET).exists()):
+            return False  # another worker has it, or has just finished it
         if not (self._folder / RESULT).exists():
             errand, order = self._open()
             if not isinstance(errand.job, RunAgent):

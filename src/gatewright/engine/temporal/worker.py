@@ -2,9 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from gatewright.engine.candidates import printable
-from gatewright.engine.temporal.connection import connect
+from gatewright.engine.temporal.connection import REMEDY, connect, reason
 from gatewright.engine.temporal.errands import Ticket
 from gatewright.engine.temporal.lease import HEARTBEAT_SECONDS, Lease
 from gatewright.engine.temporal.outpost import Commission, salvage
@@ -35,22 +35,22 @@ class Service:
     async def serve(self, slots: Mapping[str, int], stop: threading.Event) -> None:
         """`slots` says how many errands of each queue may run at once."""
         client = await connect()
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(slots.values()) + 1))
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(slots.values())))
         await asyncio.to_thread(self._salvage)
-        async with AsyncExitStack() as workers:
-            for queue, most in slots.items():
-                worker = Worker(
-                    client,
-                    task_queue=queue,
-                    activities=[self.run_errand],
-                    max_concurrent_activities=most,
-                    max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-                    # Each poll that a frozen worker has open swallows an errand for the length of a lease.
-                    activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
-                )
-                await workers.enter_async_context(worker)
-            self._tell("ready", None, f"{client.identity} takes errands from {', '.join(slots)}")
-            await asyncio.to_thread(stop.wait)
+        workers = [
+            Worker(
+                client,
+                task_queue=queue,
+                activities=[self.run_errand],
+                max_concurrent_activities=most,
+                max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+                # Each poll that a frozen worker has open swallows an errand for the length of a lease.
+                activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
+            )
+            for queue, most in slots.items()
+        ]
+        self._tell("ready", None, f"{client.identity} takes errands from {', '.join(slots)}")
+        await _run_until(workers, stop)
 
     @activity.defn(name=ACTIVITY)
     async def run_errand(self, ticket: Ticket) -> str:
@@ -61,7 +61,8 @@ class Service:
                 return await self._run(commission, lease)
             except ApplicationError as error:
                 self._tell("failed", ticket, error.message)
-                raise
+                # With what was spent since the last heartbeat.
+                raise ApplicationError(error.message, commission.news, type=error.type, non_retryable=True) from None
             finally:
                 keeping.cancel()
 
@@ -81,6 +82,19 @@ class Service:
             self._clone, self._remote, lambda ticket, error: self._tell("failed", ticket, str(error))
         ):
             self._tell("salvaged", ticket, f"its edits are at {Post.ref(ticket.return_address)}")
+
+
+async def _run_until(workers: Sequence[Worker], stop: threading.Event) -> None:
+    """All of them end together, also when the SDK gives one up, as it does when its key has expired."""
+    runs = [asyncio.create_task(worker.run()) for worker in workers]
+    while not (stop.is_set() or any(run.done() for run in runs)):
+        await asyncio.sleep(STOP_SECONDS)
+    shutdowns = [asyncio.create_task(worker.shutdown()) for worker in workers]
+    endings = await asyncio.gather(*runs, return_exceptions=True)
+    for shutdown in shutdowns:
+        shutdown.cancel()  # that of a worker which never got going would wait for ever
+    for error in filter(None, endings):
+        raise GatewrightError(f"Temporal no longer serves this worker: {reason(error.__cause__ or error)}", REMEDY)
 
 
 async def _attended(work: Awaitable[T], lease: Lease, stop: threading.Event, failure: str | None = None) -> T:
