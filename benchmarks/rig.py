@@ -48,7 +48,7 @@ class Figure:
 class Cost:
     seconds: float
     cpu: float  # of the process itself
-    all_cpu: float  # with all that it started
+    all_cpu: float  # of the whole machine
     megabytes: float  # of the process itself, at its peak
 
 
@@ -107,7 +107,7 @@ def seconds(*command: str | Path, cwd: Path | None = None, code: int = 0) -> flo
 
 def watched(*command: str | Path, cwd: Path, code: int = 0) -> Cost:
     """The kernel's own peak for a process includes its children's, so this one's is read from /proc as it runs."""
-    began, cpu, megabytes = time.perf_counter(), 0.0, 0.0
+    began, idle, cpu, megabytes = time.perf_counter(), _idle(), 0.0, 0.0
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
@@ -117,7 +117,13 @@ def watched(*command: str | Path, cwd: Path, code: int = 0) -> Cost:
         process.returncode = os.waitstatus_to_exitcode(ended[1])
         output.seek(0)
         assert process.returncode == code, output.read()[-3000:].decode()
-    return Cost(time.perf_counter() - began, cpu, ended[2].ru_utime + ended[2].ru_stime, megabytes)
+    took = time.perf_counter() - began
+    return Cost(took, cpu, took * os.cpu_count() - (_idle() - idle), megabytes)
+
+
+def _idle() -> float:
+    times = psutil.cpu_times()
+    return times.idle + times.iowait
 
 
 def printed(*command: str | Path) -> float:

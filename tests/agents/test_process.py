@@ -219,3 +219,16 @@ def test_a_command_starts_with_no_signal_ignored_or_blocked(launch):
 @pytest.mark.skipif(not os.access("/bin/ps", os.X_OK), reason="needs ps")
 def test_parents_can_be_found_without_proc():
     assert (os.getpid(), os.getppid()) in supervisor.parents_from_ps()
+
+
+@linux_only
+def test_the_nurserys_death_ends_its_trees_and_the_next_command_gets_another(launch):
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(run_command, FAMILY + "sleep 600", launch)
+        (parent,) = written_pids(launch.cwd / "supervisor")
+        nursery = psutil.Process(parent).parent()
+        assert nursery.ppid() == os.getpid()
+        nursery.kill()
+    assert result.result().code == -signal.SIGKILL
+    assert not alive(written_pids(launch.cwd / "pids"))
+    assert run_command("echo again", launch).stdout == "again\n"

@@ -1,5 +1,7 @@
 """Real processes that want the same run at the same moment."""
 
+import threading
+
 import psutil
 
 from gatewright.core.events import Answered
@@ -71,3 +73,19 @@ def test_a_late_answer_that_names_its_question_does_not_meet_the_next(project):
     project.cli("reject", "fix", "-m", "no", code=3)
     project.cli("approve", "fix", "--question", question.id, code=2)
     assert answers(project) == ["reject"] and project.untouched
+
+
+def test_an_engine_writes_nothing_in_answer_to_another_runs_events(project):
+    project.script("builder", f"hold step; {FIX}")
+    other, positions = project.start(name="other"), []
+    run, stop = project.start(), threading.Event()
+
+    def watch():
+        project.held("step")
+        other.pause() if len(positions) % 2 == 0 else other.resume()
+        positions.append(run.status().observation.position)
+        if len(positions) == 5:
+            stop.set()
+
+    run.drive(stop=stop, watch=watch)
+    assert len(set(positions)) == 1

@@ -1,9 +1,11 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
+from gatewright.repo.objects import SCANS, tree_entries
 from gatewright.repo.repository import FileChange, Repository
 from tests.repo.tools import change, script
 from tests.support.git import commit, git, write
@@ -142,3 +144,19 @@ def test_a_branch_named_gatewright_does_not_stop_a_run(root, repo, base):
     git(root, "branch", "gatewright")
     repo.keep("fix", base)
     assert git(root, "rev-parse", "refs/gatewright-runs/fix") == base
+
+
+def test_parallel_steps_may_pin_the_same_commit(root, repo, base):
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: repo.pin("fix", base), range(60)))
+    assert git(root, "rev-parse", f"refs/gatewright-work/fix/{base}") == base
+
+
+def test_a_listing_finds_paths_and_not_their_lookalikes(repo, base):
+    new = change(repo, base, dict.fromkeys(["a/b", "a/c/d", "ab", "x\ta", "z/a", "README.md"], "new\n"))
+    assert repo.files_at(new, ["a/", "missing", "b", "ab"]) == ["a/b", "a/c/d", "ab"]
+    listing = tree_entries(repo.git, new)
+    for _ in range(SCANS):  # past them, it answers in another way
+        assert [path in listing for path in ("a", "a/b", "b", "x\ta", "z/")] == [False, True, False, True, False]
+    assert sorted(listing.lacking_from(tree_entries(repo.git, base))) == ["a/b", "a/c/d", "ab", "x\ta", "z/a"]
+    assert tree_entries(repo.git, base).lacking_from(listing) == []

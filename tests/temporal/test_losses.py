@@ -39,8 +39,10 @@ def test_a_killed_workers_agent_dies_and_its_edits_reach_the_remote_when_it_is_b
     assert parcel in first.said("salvaged")[0]["message"]
     assert any(parcel in entry.text for entry in run.log())
     assert git(fleet.remote, "show", f"{parcel}^:half.txt") == "half"
+    namesakes = "refs/gatewright-errands/fix/fix-1-0123456789abcdef/result"
+    git(fleet.remote, "update-ref", namesakes, parcel)
     gatewright.clean("fix", cwd=project.root)
-    assert fleet.parcels() == []
+    assert fleet.parcels() == [namesakes]
 
 
 def test_a_frozen_workers_agent_dies_and_what_it_reports_on_waking_counts_for_nothing(project, fleet):

@@ -203,10 +203,10 @@ class _Listener:
         stream = self._stream
         with _blaming(self._harness):
             # A value of another type would be stored, and then the journal could not be read.
-            told = to_builtins(
-                (replace(stream.usage, helpers=stream.helpers.count), stream.conversation, stream.action)
-            )
-            usage, conversation, action = convert(told, tuple[Usage, str | None, str])
+            told = replace(stream.usage, helpers=stream.helpers.count), stream.conversation, stream.action
+            if told != (self._usage, self._conversation, self._action):
+                told = convert(to_builtins(told), tuple[Usage, str | None, str])
+        usage, conversation, action = told
         if conversation and conversation != self._conversation:
             self._conversation = conversation
             self._watcher.on_conversation(one_line(conversation, 200))

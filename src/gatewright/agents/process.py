@@ -18,8 +18,8 @@ from gatewright.agents.scrubbing import Filter, Scrubber
 from gatewright.agents.tree import Tree
 from gatewright.room import is_full
 
-TICK = 0.02  # how soon a stop is noticed while nothing is being printed
-QUIET, QUIET_TICK = 2.0, 0.2  # and once nothing has been for that long, so that waiting costs next to nothing
+# How soon a stop is noticed while nothing is being printed. It grows with the silence, so that waiting costs little.
+SHORTEST_TICK, LONGEST_TICK = 0.02, 0.25
 CHUNK = 65_536
 LARGEST_PIPE = 1_048_576
 SHELL_COULD_NOT_START = (126, 127)
@@ -75,7 +75,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
         return None, "stopped"
     sandbox = launch.sandbox
     try:
-        tree = Tree(launch.cwd, launch.hold, sandbox.command(launch.cwd) if sandbox else ())
+        tree = Tree(launch.hold, sandbox.command(launch.cwd) if sandbox else ())
     except OSError as error:
         if sandbox:
             raise error if is_full(error) else SandboxFailed(str(error)) from None
@@ -83,7 +83,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
         return None, "unstartable"
     with closing(tree):
         try:
-            tree.start(argv, {**launch.env, "TMPDIR": TEMPORARY} if sandbox else launch.env, launch.lease)
+            tree.start(argv, launch.cwd, {**launch.env, "TMPDIR": TEMPORARY} if sandbox else launch.env, launch.lease)
             if sandbox and not tree.await_start():
                 raise SandboxFailed(os.fsdecode(tree.stderr.read(CHUNK) or b""))
             ending = _attend(tree, launch, listener, memoryview(stdin))
@@ -113,7 +113,7 @@ def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) 
         selector.register(tree.stdout, selectors.EVENT_READ, listener.on_stdout)
         selector.register(tree.stderr, selectors.EVENT_READ, listener.on_stderr)
         while True:
-            for key, _ in selector.select(TICK if time.monotonic() - heard_at < QUIET else QUIET_TICK):
+            for key, _ in selector.select(min(SHORTEST_TICK + (time.monotonic() - heard_at) / 4, LONGEST_TICK)):
                 heard_at = time.monotonic()
                 if key.fileobj is tree.channel:
                     if not tree.listen():

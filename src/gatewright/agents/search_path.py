@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import lru_cache
 from pathlib import Path
 
 
@@ -13,11 +14,12 @@ def find_program(name: str, checkout: Path) -> str | None:
 
 
 def search_path(checkout: Path) -> list[str]:
-    entries = outside(checkout, os.environ.get("PATH", os.defpath))
-    return [entry for entry in entries if Path(entry).is_absolute()]
+    entries = outside(checkout.absolute(), os.environ.get("PATH", os.defpath))
+    return [entry for entry in entries if entry.startswith(os.sep)]
 
 
-def outside(checkout: Path, path_list: str) -> list[str]:
+@lru_cache(maxsize=8)  # every step asks several times
+def outside(checkout: Path, path_list: str) -> tuple[str, ...]:
     """The entries that do not lead into the checkout. A relative one will lead into the workspace."""
     root = real(checkout)
 
@@ -25,7 +27,7 @@ def outside(checkout: Path, path_list: str) -> list[str]:
         # The parents count too: `.venv` may be a link out of the checkout to an environment that points back at it.
         return entry.is_absolute() and any(real(path).is_relative_to(root) for path in (entry, *entry.parents))
 
-    return [entry for entry in path_list.split(os.pathsep) if entry and not inside(Path(os.path.normpath(entry)))]
+    return tuple(entry for entry in path_list.split(os.pathsep) if entry and not inside(Path(os.path.normpath(entry))))
 
 
 def real(path: Path) -> Path:

@@ -1,13 +1,13 @@
 """The parent of one command, which outlives the engine for just long enough to end that command's tree.
 
-It runs as a script under `python -I -S` for every step, so it imports only the standard library, and little of that:
-`signal` with its enums would add a third to its start-up. Its arguments are file descriptors: a socket to the engine,
-then locks that it holds by staying alive.
+It runs as a script under `python -I -S` for every sandboxed step, so it imports only the standard library, and little
+of that: `signal` with its enums would add a third to its start-up. Its arguments are file descriptors: a socket to the
+engine, then locks that it holds until the tree is gone. As the nursery, it is sent those and forks for each set.
 
-The engine sends the command, its environment and perhaps a lease in seconds. After that any byte renews the lease, and
-end of file means "stop", whether the engine chose it or died. The supervisor answers with lines: `started PID`, perhaps
-`unstartable` or `expired`, `exited CODE` if the command ended by itself, and when it has ended the tree
-`used MS BYTES BYTES` (CPU, memory, disk) and `done`.
+The engine sends the command, its folder, its environment and perhaps a lease in seconds. After that any byte renews the
+lease, and end of file means "stop", whether the engine chose it or died. The supervisor answers with lines:
+`started PID`, perhaps `unstartable` or `expired`, `exited CODE` if the command ended by itself, and when it has ended
+the tree `used MS BYTES BYTES` (CPU, memory, disk) and `done`.
 
 On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
 reaches the command's process group and whatever still descends from the command. In the sandbox it is process 1, so
@@ -23,6 +23,7 @@ import sys
 import time
 
 PATIENCE = 4.0  # for processes that we may not kill, or that are stuck in the kernel
+MOST_DESCRIPTORS = 32
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
@@ -33,7 +34,7 @@ def main(engine: int, *locks: int) -> None:
         os.set_inheritable(descriptor, False)
     try:
         with open(engine, "rb", closefd=False) as orders:
-            argv, env, lease = marshal.load(orders)
+            argv, cwd, env, lease = marshal.load(orders)
     except (EOFError, OSError):
         return
     prctl(PR_SET_CHILD_SUBREAPER, 1)
@@ -42,12 +43,40 @@ def main(engine: int, *locks: int) -> None:
     signals = catch_signals()
     command = os.fork()
     if command == 0:
-        become(argv, env, engine)
+        become(argv, cwd, env, engine)
     try:
         watch(command, engine, signals, lease)
     finally:
         end_tree(command)
+    for lock in locks:
+        os.close(lock)
     tell(engine, f"used {used()}\ndone")
+
+
+def nursery(requests: int) -> None:
+    """Answer each set of descriptors with the id of a fork that has them, or with an errno made negative."""
+    import socket
+
+    prctl(PR_SET_CHILD_SUBREAPER, 0)  # so that no fork has to import ctypes
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    line = socket.socket(fileno=requests)
+    while descriptors := socket.recv_fds(line, 1, MOST_DESCRIPTORS)[1]:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            pid = -(error.errno or 1)
+        if pid == 0:
+            line.close()
+            os.setsid()
+            prctl(PR_SET_PDEATHSIG, signal.SIGTERM)  # an orphan's command could not be known for a step's
+            for number, stream in enumerate(descriptors[:3]):
+                os.dup2(stream, number)
+                os.close(stream)
+            return main(*descriptors[3:])
+        for descriptor in descriptors:
+            os.close(descriptor)
+        line.send(b"%d" % pid)
+    return None
 
 
 def used() -> str:
@@ -68,7 +97,7 @@ def catch_signals() -> int:
     return reader
 
 
-def become(argv: list[str], env: dict[str, str], engine: int) -> None:
+def become(argv: list[str], cwd: str, env: dict[str, str], engine: int) -> None:
     try:
         os.setsid()  # so that the command's `kill 0` spares the supervisor
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -76,10 +105,12 @@ def become(argv: list[str], env: dict[str, str], engine: int) -> None:
         for number in signal.valid_signals():
             if signal.getsignal(number) == signal.SIG_IGN:  # the one disposition that survives exec
                 signal.signal(number, signal.SIG_DFL)
+        os.chdir(cwd)
         os.execvpe(argv[0], argv, env)
     except (OSError, ValueError) as error:
         tell(engine, "unstartable")
-        os.write(2, os.fsencode(f"{argv[0]}: {getattr(error, 'strerror', error)}\n"))
+        culprit = cwd if getattr(error, "filename", None) == cwd else argv[0]
+        os.write(2, os.fsencode(f"{culprit}: {getattr(error, 'strerror', error)}\n"))
     finally:
         os._exit(127)
 
@@ -183,5 +214,8 @@ def tell(engine: int, line: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    if sys.argv[1] == "nursery":
+        nursery(int(sys.argv[2]))
+    else:
+        main(*map(int, sys.argv[1:]))
     os._exit(0)  # the engine waits for this, and there is nothing to tidy

@@ -2,18 +2,22 @@
 
 import marshal
 import os
+import signal
 import socket
 import subprocess
-import sys
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 from gatewright.agents.environment import inherited
+from gatewright.agents.nursery import NURSERY, spawn
 from gatewright.core.reply import Resources
 
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
+if TYPE_CHECKING:
+    import psutil
+
 MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
 PATIENCE = 5.0
 START_PATIENCE = 60.0
@@ -23,37 +27,32 @@ FOR_PYTHON = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
 class Tree:
     """`channel` becomes readable when the supervisor has something to say, and `listen` hears it."""
 
-    def __init__(self, cwd: Path, hold: Sequence[int], sandbox: Sequence[str] = ()) -> None:
-        self._sandboxed = bool(sandbox)
+    def __init__(self, hold: Sequence[int], sandbox: Sequence[str] = ()) -> None:
         self._mark = uuid.uuid4().hex
         self._heard = b""
-        self.channel, theirs = socket.socketpair()
-        with theirs:
-            descriptors = (theirs.fileno(), *hold)
-            try:
-                self._supervisor = subprocess.Popen(
-                    [*sandbox, sys.executable, "-I", "-S", SUPERVISOR, *map(str, descriptors)],
-                    cwd="/" if sandbox else cwd,
-                    env=inherited(FOR_PYTHON) if sandbox else None,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    bufsize=0,
-                    pass_fds=descriptors,
-                    start_new_session=True,
-                )
-            except OSError:
-                self.channel.close()
-                raise
-        assert self._supervisor.stdin and self._supervisor.stdout and self._supervisor.stderr
-        self.stdin, self.stdout, self.stderr = self._supervisor.stdin, self._supervisor.stdout, self._supervisor.stderr
-        for pipe in (self.stdin, self.stdout, self.stderr):
-            os.set_blocking(pipe.fileno(), False)
+        self._has_hung_up = False
+        with ExitStack() as ours, ExitStack() as theirs:
+            self.channel, channel = socket.socketpair()
+            ours.enter_context(self.channel)
+            descriptors = [theirs.enter_context(channel).fileno(), *hold]
+            streams: list[int] = []
 
-    def start(self, argv: Sequence[str], env: Mapping[str, str], lease: float | None) -> None:
+            def pipe(mode: str) -> IO[bytes]:
+                near, far = os.pipe() if mode == "rb" else reversed(os.pipe())
+                theirs.callback(os.close, far)
+                streams.append(far)
+                os.set_blocking(near, False)
+                return ours.enter_context(os.fdopen(near, mode, buffering=0))
+
+            self.stdin, self.stdout, self.stderr = pipe("wb"), pipe("rb"), pipe("rb")
+            self._bubblewrap = spawn([], descriptors, streams, sandbox, inherited(FOR_PYTHON)) if sandbox else None
+            self._pid = self._bubblewrap.pid if self._bubblewrap else NURSERY.fork([*streams, *descriptors])
+            self.close = ours.pop_all().close
+
+    def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], lease: float | None) -> None:
         # The environment is sent rather than inherited, because Python adds locale settings to its own.
         with suppress(ConnectionError):
-            self.channel.sendall(marshal.dumps((list(argv), {**env, MARK: self._mark}, lease)))
+            self.channel.sendall(marshal.dumps((list(argv), str(cwd.absolute()), {**env, MARK: self._mark}, lease)))
 
     def renew_lease(self) -> None:
         with suppress(OSError):
@@ -64,17 +63,21 @@ class Tree:
         self.channel.settimeout(START_PATIENCE)
         if self.listen():
             return True
-        with suppress(subprocess.TimeoutExpired):
-            self._supervisor.wait(PATIENCE)  # until it has said why
+        if self._bubblewrap:
+            with suppress(subprocess.TimeoutExpired):
+                self._bubblewrap.wait(PATIENCE)  # until it has said why
         return False
 
     def listen(self) -> bool:
         """Return whether the supervisor is still there."""
         try:
             words = self.channel.recv(4096)
-        except (ConnectionError, TimeoutError):
+        except TimeoutError:
             return False
+        except ConnectionError:
+            words = b""
         self._heard += words
+        self._has_hung_up = not words
         return bool(words)
 
     def end(self) -> None:
@@ -84,14 +87,16 @@ class Tree:
         self.channel.settimeout(PATIENCE)
         while self.listen():
             pass
-        self._supervisor.kill()  # it has hung up, or it is stuck
-        self._supervisor.wait()
-        if b"done\n" not in self._heard and not self._sandboxed:  # a sandbox takes its processes with it
+        if self._bubblewrap:  # a sandbox takes its processes with it
+            self._bubblewrap.kill()
+            self._bubblewrap.wait()
+            return
+        if not self._has_hung_up:  # it is stuck, and so its id is still its own
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
+            self.listen()
+        if b"done\n" not in self._heard:
             _kill_orphans(self._mark, self._figure(b"started"))
-
-    def close(self) -> None:
-        for end in (self.channel, self.stdin, self.stdout, self.stderr):
-            end.close()
 
     @property
     def unstartable(self) -> bool:
@@ -118,13 +123,13 @@ class Tree:
         seconds, memory, disk = 0.0, 0, 0
         processes = []
         with suppress(psutil.Error):
-            top = psutil.Process(self._supervisor.pid)
-            processes = [top, *top.children(recursive=True)]  # parents first, so that none is counted twice
+            top = psutil.Process(self._pid)
+            processes = [top, *_descendants(top)]  # parents first, so that none is counted twice
         for index, process in enumerate(processes):
             with suppress(psutil.Error), process.oneshot():
                 times = process.cpu_times()
                 seconds += times.children_user + times.children_system
-                if index > self._sandboxed:  # past bubblewrap and the supervisor
+                if index > bool(self._bubblewrap):  # past bubblewrap and the supervisor
                     seconds += times.user + times.system
                     memory += process.memory_info().rss
                 if hasattr(process, "io_counters"):  # not on macOS
@@ -142,6 +147,23 @@ class Tree:
 
 def _resources(cpu_ms: int, memory_bytes: int, disk_bytes: int) -> Resources:
     return Resources(cpu_ms, round(memory_bytes / 2**20), round(disk_bytes / 2**20))
+
+
+def _descendants(top: "psutil.Process") -> list["psutil.Process"]:
+    """psutil reads every process of the machine for this. Most Linux kernels list each thread's children."""
+    import psutil
+
+    if not Path("/proc/thread-self/children").exists():
+        return top.children(recursive=True)
+    found = [top]
+    for parent in found:
+        with suppress(OSError):
+            for thread in Path(f"/proc/{parent.pid}/task").iterdir():
+                with suppress(OSError):
+                    for pid in (thread / "children").read_bytes().split():
+                        with suppress(psutil.Error):
+                            found.append(psutil.Process(int(pid)))
+    return found[1:]
 
 
 def _kill_orphans(mark: str, session: int | None) -> None:

@@ -154,6 +154,7 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
     named = cleaning.removable(site, [site.spelling(text(name)) for name in names], force=force)
     for name in named:
         _reopen_tasks(site, name)
+    cleaning.discard_parcels(site, named)
     before = set(site.repo.branches())
     for name in named:
         cleaning.remove_run(site, name)

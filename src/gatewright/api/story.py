@@ -23,6 +23,9 @@ class Story:
         self._starts: dict[int, int] = {}  # for the report at each position, where the one before it had got to
 
     def since(self, after: int) -> list[LogEntry]:
+        with self._history.reading() as state:
+            if state.position <= after:  # an engine's session asks ten times a second
+                return []
         entries = self._history.entries(after)
         with self._history.reading() as state:
             if not (board := state.board):

@@ -118,6 +118,7 @@ class Session:
     def _show_log(self) -> None:
         for entry in self._whole.log(self._position):
             self._position = entry.position
+            self._pace.hear_news()
             if entry.type == "ended" and not entry.task:
                 continue  # the last word says more
             if not self._console.is_terminal:

@@ -88,12 +88,11 @@ def recover_agent(order: Order, reply: Reply) -> None:
 
 def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate) -> Request:
     node = briefing.node
-    files = order.site.repo.files(order.candidate.commit)
+    wanted = [*(report.name for report in briefing.own_reports), *reports.exhibited(order)]
+    files = order.site.repo.files_at(order.candidate.commit, [*briefing.needed, *wanted])
     if missing := reports.untracked(briefing.needed, files):
         raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
-    for name in reports.untracked(
-        [*(report.name for report in briefing.own_reports), *reports.exhibited(order)], files
-    ):
+    for name in reports.untracked(wanted, files):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
     prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace, seen), order.helpers)
     prompt = prompt.encode(errors="backslashreplace").decode()

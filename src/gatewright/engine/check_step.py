@@ -46,7 +46,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
         return Checked(False, 1, f"`setup` fails with this change: {order.spec.config.setup}\n{failure.output}")
     given = [name for name in order.reports if prose.mentions(command, name)]
     wanted = order.shape.passed_on(order.node) if job.purpose == "node" else []
-    files = order.site.repo.files(commit) if given or wanted else []
+    files = order.site.repo.files_at(commit, [*wanted, *given])
     loose = reports.untracked([*wanted, *given], files)
     for name in loose:
         reports.remove(workspace.path, name)

@@ -5,9 +5,13 @@ from collections.abc import Collection, Iterable
 from contextlib import nullcontext, suppress
 from functools import cache
 
+import msgspec
+
 from gatewright.core.state import State
 from gatewright.engine import targets
 from gatewright.engine.site import Site
+from gatewright.engine.temporal import TICKET
+from gatewright.engine.temporal.errands import Ticket
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import DamagedRun, Unreadable
 from gatewright.repo.parcels import Clone, Post
@@ -96,16 +100,22 @@ def remove_run(site: Site, name: str) -> None:
             if workspace := site.pools.claimed(owner):
                 with workspace:
                     workspace.release_claim()
-        _discard_parcels(site, name)
         site.repo.forget(name)
         forget_published(site.repo, name)
         shutil.rmtree(site.folder(name), ignore_errors=True)
         site.journal.remove_run(name)
 
 
-def _discard_parcels(site: Site, name: str) -> None:
-    """What lost workers pushed, and what a killed engine left on the remote. They are kept by program."""
-    with suppress(GatewrightError), site.history(name).reading() as state:
-        if state.spec.config.executor == "temporal" and not state.spec.member:
-            post = Post(site.repo, state.spec.config.temporal.remote)
-            post.discard(post.listing(f"{name}/*"))
+def discard_parcels(site: Site, names: Iterable[str]) -> None:
+    """What lost workers pushed, and what a killed engine left. By their tickets, as a namesake may share the remote."""
+    addresses: dict[str, set[str]] = {}
+    for name in names:
+        if tickets := [*site.folder(name).glob(f"*/{TICKET}")]:
+            with suppress(GatewrightError, msgspec.DecodeError), site.history(name).reading() as state:
+                for ticket in map(Ticket.read, tickets):
+                    own = addresses.setdefault(state.spec.config.temporal.remote, set())
+                    own.update((ticket.address, ticket.return_address))
+    for remote, own in addresses.items():
+        with suppress(GatewrightError):
+            post = Post(site.repo, remote)
+            post.discard(own.intersection(post.listing("*")))

@@ -169,8 +169,11 @@ class Driver:
                 if is_up_to_date and not self._stop.is_set():
                     if self._attempts and self._lookout.sees_a_change():
                         family.head.record(lambda _: [Nudged()])
-                    if self._site.journal.stamp() != self._decided_at:
-                        self._decide()
+                    if (stamp := self._site.journal.stamp()) != self._decided_at:
+                        self._decided_at = stamp
+                        # Deciding charges the time, and two engines would answer each other's events for ever.
+                        if family.next_move():
+                            self._decide()
             while self._chores:
                 self._chores.pop(0)()
 

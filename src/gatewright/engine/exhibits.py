@@ -68,13 +68,13 @@ def _reports(briefing: Briefing, names: list[str], out: Path) -> Iterator[Exhibi
 
 def _files(order: Order, briefing: Briefing, candidate: Candidate) -> Iterator[Exhibit]:
     repo = order.site.repo
-    files = repo.files(candidate.commit) if briefing.paths else []
+    files = repo.files_at(candidate.commit, briefing.paths)
     for path in dict.fromkeys(briefing.paths):
         if path in files:
             yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b""), path)
     if briefing.node.is_critic:
         # From the base, so that a change cannot rewrite the rules by which it is judged.
-        for name in (name for name in INSTRUCTION_FILES if name in repo.files(candidate.base)):
+        for name in filter(INSTRUCTION_FILES.__contains__, repo.files_at(candidate.base, INSTRUCTION_FILES)):
             if content := repo.read(candidate.base, name):
                 yield Exhibit(f"The project's conventions: {name}, as it was before the change", _text(content))
 

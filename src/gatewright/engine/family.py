@@ -10,6 +10,8 @@ from gatewright.core.state import State
 from gatewright.engine.site import Site
 from gatewright.journal.history import History
 
+LINGERING = 16
+
 
 class Family:
     def __init__(self, site: Site, history: History) -> None:
@@ -20,6 +22,7 @@ class Family:
             self.name = member.program if member else state.spec.name
         self.head = site.history(self.name) if member else history
         self._tasks = {member.task: history} if member else {}
+        self._leaving: dict[str, None] = {}
 
     @contextmanager
     def writing(self) -> Iterator[State]:
@@ -65,7 +68,11 @@ class Family:
             self.head.append(news)
 
     def forget(self, task: str) -> None:
-        self._tasks.pop(task, None)
+        """Once a few more have followed it, since the log is about to tell of its end."""
+        self._leaving[task] = None
+        if len(self._leaving) > LINGERING:
+            self._tasks.pop(oldest := next(iter(self._leaving)), None)
+            del self._leaving[oldest]
 
     def next_move(self) -> relay.Move | None:
         with self.head.reading() as head:

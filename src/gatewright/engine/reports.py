@@ -67,7 +67,7 @@ def collect(order: Order, workspace: Workspace) -> tuple[str, ...]:
     own = [report.name for report in order.shape.reports(node)]
     # A copy of another step's report must not land either.
     others = [name for name in order.reports if name not in names and not name.endswith("/")]
-    loose = untracked([*own, *others], order.site.repo.files(order.candidate.commit)) if own or others else []
+    loose = untracked([*own, *others], order.site.repo.files_at(order.candidate.commit, [*own, *others]))
     # A node that cannot edit may also have written over a tracked file of its report's name.
     tracked = set(own) - set(loose)
     overwritten = tracked.intersection(workspace.changed()) if tracked and not node.edits else set()
@@ -109,7 +109,7 @@ def exhibited(order: Order) -> list[str]:
 
 def collect_ignored(order: Order, workspace: Workspace, commit: str) -> tuple[str, ...]:
     names = [name for name in exhibited(order) if not workspace.hides(name)]
-    ignored = untracked(names, order.site.repo.files(commit)) if names else []
+    ignored = untracked(names, order.site.repo.files_at(commit, names))
     return tuple(report_name(name, order.copy) for name in ignored if keep(order, workspace.path, name))
 
 

@@ -103,7 +103,8 @@ def _target(repo: Repository, onto: str | None) -> str:
 
 
 def _tip(repo: Repository, target: str, onto: str | None) -> str:
-    if base := repo.tip(target):
+    # On a disk that ignores case, git would find `Main` too, and then not know that it is checked out.
+    if (base := repo.tip(target)) and (not onto or onto in repo.branches()):
         return base
     if onto and repo.branches():
         raise GatewrightError(f"There is no local branch {onto!r} in {repo.root}.", f"Create it: git branch {onto}")

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
@@ -18,6 +18,7 @@ SYMLINK = "120000"
 SUBMODULE = "160000"
 FOLDER = "040000"
 OF_INDEX, OF_TREE = 1, 2  # which field of a row is the id
+SCANS = 30  # for a path, after which taking it all apart would have been quicker
 MOST_RECENT = 64
 RECENT_CHARACTERS = 16_000_000  # parsed, a listing takes about four bytes for each
 _ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -39,6 +40,7 @@ class Listing(Entries):
     def __init__(self, output: str, id_field: int) -> None:
         self._output = output
         self._id_field = id_field
+        self._asked = 0
 
     @cached_property
     def _details(self) -> dict[str, str]:
@@ -56,7 +58,8 @@ class Listing(Entries):
         return Entry(fields[0], fields[self._id_field])
 
     def __contains__(self, path: object) -> bool:
-        return path in self._details
+        self._asked += 1
+        return path in self._details if self._asked > SCANS else path in self.at(str(path))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._details)
@@ -65,7 +68,13 @@ class Listing(Entries):
         return len(self._details)
 
     def lacking_from(self, other: "Listing") -> list[str]:
-        return [] if other is self else [*self._details.keys() - other._details.keys()]
+        rows = set() if other is self else set(self._output.split("\0")).difference(other._output.split("\0"))
+        return [path for path in self._part(rows - {""}) if path not in other]
+
+    def at(self, name: str) -> list[str]:
+        """The file at this path, or those in the folder there."""
+        found = self._part_with(f"\t{name}")
+        return [path for path in found if path == name or path.startswith(f"{name}/")]
 
     def named(self, name: str) -> Entries:
         """The regular files with this name, in any folder."""
@@ -81,7 +90,10 @@ class Listing(Entries):
         return {path: entry.id for path, entry in self._part_with(f"{SUBMODULE} ").items() if entry.mode == SUBMODULE}
 
     def _part_with(self, text: str) -> "Listing":
-        return Listing("".join(f"{row}\0" for row in self._rows_with(text)), self._id_field)
+        return self._part(self._rows_with(text))
+
+    def _part(self, rows: Iterable[str]) -> "Listing":
+        return Listing("".join(f"{row}\0" for row in rows), self._id_field)
 
     def _rows_with(self, text: str) -> Iterator[str]:
         output, end = self._output, 0

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ Status = Literal["added", "modified", "deleted"]
 OLDEST_GIT = (2, 38)
 STATUSES: dict[str, Status] = {"A": "added", "M": "modified", "T": "modified", "D": "deleted"}
 DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+_PINNING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Repository:
     def files(self, commit: str) -> list[str]:
         return list(tree_entries(self.git, commit))
 
+    def files_at(self, commit: str, names: Iterable[str]) -> list[str]:
+        """Those that are at one of these paths, or in a folder there."""
+        return [path for name in names for path in tree_entries(self.git, commit).at(name.rstrip("/"))]
+
     def read(self, commit: str, path: str) -> bytes | None:
         if ".." in path.split("/"):
             return None
@@ -134,8 +140,9 @@ class Repository:
     def pin(self, name: str, commit: str) -> None:
         """Make a commit reachable before any event names it. Parallel writers each have one that is on no branch."""
         ref = f"refs/gatewright-work/{name}/{commit}"
-        (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
-        self.git.run("update-ref", ref, commit)
+        with _PINNING:  # agents from whom the same files are hidden all pin the same commit
+            (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
+            self.git.run("update-ref", ref, commit)
 
     def merge_base(self, one: str, other: str) -> str:
         return self.git.text("merge-base", one, other)

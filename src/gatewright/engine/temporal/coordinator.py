@@ -53,7 +53,7 @@ class TemporalExecutor:
 
     def recover(self, order: Order, step: Step) -> None:
         """It may have finished meanwhile, or still be running."""
-        ticket = msgspec.json.decode((order.folder / TICKET).read_bytes(), type=Ticket)
+        ticket = Ticket.read(order.folder / TICKET)
         follower = Follower(self._link, order, ticket, step.usage)
         parcel = _returned(order, ticket)
         self._conclude(

@@ -30,6 +30,10 @@ class Ticket:
     lease_seconds: float
     wait_seconds: float  # for a worker to take it
 
+    @staticmethod
+    def read(file: Path) -> "Ticket":
+        return msgspec.json.decode(file.read_bytes(), type=Ticket)
+
     @property
     def id(self) -> str:
         """The parcel tells it from the same step of a namesake, in another repository or before a `clean`."""

@@ -154,7 +154,7 @@ def salvage(clone: Clone, remote: str, complain: Callable[[Ticket, GatewrightErr
     """Push what earlier workers in this clone left unfinished."""
     for file in sorted(_errands(clone).glob(f"*/{TICKET}")):
         with suppress(FileNotFoundError):  # another worker has just finished it
-            ticket = msgspec.json.decode(file.read_bytes(), type=Ticket)
+            ticket = Ticket.read(file)
             try:
                 with Commission(clone, remote, ticket) as commission:
                     if commission.salvage():
