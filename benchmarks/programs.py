@@ -31,8 +31,8 @@ def program(root: Path, name: str, tasks: int, parallel: int) -> rig.Cost:
 def schedule(folder: Path) -> Iterator[rig.Figure]:
     pause = f"sleep {SECONDS}"
     root = rig.repository(folder / "repo", rig.settings(agent(pause), pause, more=f"check_parallel = {AT_ONCE}"))
-    # A builder, the tests and a critic for each wave of tasks, and then the queue's check of the last wave.
-    ideal = (3 * math.ceil(TASKS / AT_ONCE) + 1) * SECONDS
+    # The check of the base; a builder, the tests and a critic for each wave of tasks; the queue's check of the last.
+    ideal = (1 + 3 * math.ceil(TASKS / AT_ONCE) + 1) * SECONDS
     for pools in ("cold", "warm"):
         cost = program(root, pools, TASKS, AT_ONCE)
         detail = f"{cost.seconds:.1f} s against {ideal} s. CPU: {cost.all_cpu:.0f} s, the engine's own {cost.cpu:.0f} s"

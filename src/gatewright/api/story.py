@@ -19,13 +19,18 @@ class Story:
     def __init__(self, family: Family, history: History) -> None:
         self._family, self._history = family, history
         self._read = 0
+        self._silent: tuple[int, int] | None = None  # it had nothing to tell, and a session asks ten times a second
         self._reached: dict[str, int] = {}  # by each task's latest report
         self._starts: dict[int, int] = {}  # for the report at each position, where the one before it had got to
 
     def since(self, after: int) -> list[LogEntry]:
         with self._history.reading() as state:
-            if state.position <= after:  # an engine's session asks ten times a second
-                return []
+            span = after, state.position
+        told = [] if span == self._silent else self._tell(after)
+        self._silent = None if told else span
+        return told
+
+    def _tell(self, after: int) -> list[LogEntry]:
         entries = self._history.entries(after)
         with self._history.reading() as state:
             if not (board := state.board):
