@@ -55,8 +55,8 @@ test-beads: .venv/.installed .tools/beads/bin/bd
 simulate: .venv/.installed
 	$(BIN)/python -m tests.simulation --runs 10000 --programs 1000
 
-# It needs Linux.
-bench: .venv/.installed .tools/langgraph/.installed
+# It needs Linux and micromamba.
+bench: .venv/.installed .tools/langgraph/.installed .tools/temporal/bin/temporal
 	$(BIN)/python -m benchmarks $(ONLY)
 
 media: .venv/.installed

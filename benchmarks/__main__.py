@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, rig, status, steps, validate, web
+from benchmarks import footprint, loop, programs, rig, status, steps, validate, web, workers
 
 BENCHMARKS = {
     "step": steps.durable_step,
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "growth": programs.growth,
     "flood": footprint.flood,
     "waiting": footprint.waiting,
+    "workers": workers.workers,
     "validate": validate.validate,
     "web": web.web,
 }
