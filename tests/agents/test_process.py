@@ -5,12 +5,14 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
 
 from gatewright.agents import supervisor
 from gatewright.agents.process import Exit, run_command
+from gatewright.agents.tree import Tree
 from gatewright.locks import try_lock
 from tests.support.processes import alive, eventually, make_launch, written_pids
 
@@ -31,6 +33,7 @@ ENGINE = """
 import os, sys, threading
 from pathlib import Path
 from gatewright.agents.process import Launch, run_command
+from gatewright.agents.tree import Tree
 from gatewright.locks import try_lock
 lock = try_lock(Path("lock"))
 run_command(sys.argv[1], Launch(Path.cwd(), {"PATH": os.defpath}, Path("log"), 60, threading.Event(), (lock.fileno(),)))
@@ -232,3 +235,19 @@ def test_the_nurserys_death_ends_its_trees_and_the_next_command_gets_another(lau
     assert result.result().code == -signal.SIGKILL
     assert not alive(written_pids(launch.cwd / "pids"))
     assert run_command("echo again", launch).stdout == "again\n"
+
+
+def test_an_interrupted_request_does_not_give_the_next_tree_its_supervisors_id(launch, monkeypatch):
+    send_fds = socket.send_fds
+
+    def interrupted(*arguments):
+        send_fds(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(socket, "send_fds", interrupted)
+        run_command("true", launch)
+    with closing(Tree(())) as tree:
+        tree.start(["/bin/sh", "-c", "echo $PPID > supervisor"], launch.cwd, {}, None)
+        assert written_pids(launch.cwd / "supervisor") == [tree._pid]
+        tree.end()

@@ -52,7 +52,7 @@ class Nursery:
                 socket.send_fds(line, [b"."], descriptors)
                 if not (pid := line.recv(32)):
                     raise OSError("No supervisor could be started.")
-            except OSError:
+            except BaseException:
                 self.close()  # a late answer must not be taken for the next one's
                 raise
             if int(pid) < 0:
