@@ -1,5 +1,7 @@
 """`status`. Prompts and scripts call it all day, so a list of runs imports neither the engine nor rich."""
 
+import atexit
+import gc
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -35,6 +37,8 @@ def status(name: str | None, every: bool, as_json: bool) -> None:
 
     At a terminal, a running program's board stays live until it comes to rest, or until Ctrl-C.
     """
+    # The last collection is a tenth of this command. One that writes needs it, to close the journal and fold its log.
+    atexit.register(gc.freeze)
     run = gatewright.get(name) if name else None
     if as_json:
         print_json(run.status() if run else {"runs": [*_statuses()]})
