@@ -193,9 +193,7 @@ def test_after_the_engine_is_killed_it_resumes_and_nothing_is_counted_twice(tria
     hold.wait()
     eventually(lambda: trial.project.status().spent.tokens)
     # A CLI saves its conversation a moment after the fact.
-    eventually(
-        lambda: any(b"echo first-half" in file.read_bytes() for file in client.home.rglob("*") if file.is_file())
-    )
+    eventually(lambda: client.saved("echo first-half"))
     engine.kill()
     finished(engine, -9)
     eventually(lambda: not trial.left_running(), 5)

@@ -59,6 +59,11 @@ class Client:
         lines = [f"{key} = {value(item)}" for key, item in self.settings(subscription, **more).items()]
         return "\n".join([f"[harnesses.{self.name}]", *lines, ""])
 
+    def saved(self, text):
+        """The lines with this text in what it has saved of its conversations."""
+        files = (file for file in self.home.rglob("*") if file.is_file())
+        return [line for file in files for line in file.read_bytes().split(b"\n") if text.encode() in line]
+
     def shell(self, command, **step):
         raise NotImplementedError
 

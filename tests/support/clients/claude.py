@@ -22,6 +22,10 @@ class Claude(Client):
             "SHELL": "/bin/bash",
         }
 
+    def saved(self, text):
+        # It notes a tool call at once, and only later saves the messages from which it can resume.
+        return [line for line in super().saved(text) if b'"type":"assistant"' in line]
+
     def shell(self, command, **step):
         return Step(tool="Bash", arguments={"command": command}, **step)
 
