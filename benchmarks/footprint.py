@@ -6,12 +6,12 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 
-from benchmarks import rig
+from benchmarks import programs, rig
 from tests.support.processes import eventually
 
 LINE = "a line of an agent's log, of a hundred bytes with its end ".ljust(99, ".")
@@ -34,40 +34,47 @@ def flood(folder: Path) -> Iterator[rig.Figure]:
 
 def waiting(folder: Path) -> Iterator[rig.Figure]:
     """The three wait side by side, since what is counted is CPU time."""
-    plan = folder / "plan.yaml"
-    plan.write_text("title: Wait\ntasks:\n" + "".join(f"  - id: t{n}\n    goal: Wait\n" for n in range(4)))
     cases = {
         "for an agent": (["Wait"], 1, False),
         "for an agent, at a terminal": (["Wait"], 1, True),
-        "for a program's 4 agents": (["--plan", str(plan)], 4, False),
+        "for a program's 4 agents": (["--plan", str(programs.plan(folder / "plan.yaml", 4))], 4, False),
     }
-    engines = {}
-    try:
-        for number, (case, (args, agents, at_terminal)) in enumerate(cases.items()):
-            engines[case] = _waiting_engine(folder / str(number), args, agents, at_terminal)
-        time.sleep(3)
-        before = {case: _cpu(engine) for case, engine in engines.items()}
-        time.sleep(WATCHED_SECONDS)
-        for case, engine in engines.items():
-            share = 100 * (_cpu(engine) - before[case]) / WATCHED_SECONDS
+    with ExitStack() as stack:
+        engines = []
+        for number, case in enumerate(cases.values()):
+            root = folder / str(number)
+            rig.repository(root, rig.settings(sleeper(root), "true"), files=1)
+            engines.append(waiting_engine(stack, root, *case))
+        for case, share in zip(cases, shares(engines), strict=True):
             yield rig.Figure(f"Waiting {case}", share, "% of a core", most=1)
-    finally:
-        for engine in engines.values():
-            engine.kill()
-            engine.wait()
 
 
-def _waiting_engine(folder: Path, args: list[str], agents: int, at_terminal: bool) -> subprocess.Popen[bytes]:
-    marks = folder.with_suffix(".started")
-    root = rig.repository(folder, rig.settings(f"cat > /dev/null; echo >> {marks}; sleep 600", "true"), files=1)
-    stream = subprocess.DEVNULL
+def sleeper(root: Path) -> str:
+    return f"cat > /dev/null; echo >> {root.with_suffix('.started')}; sleep 600"
+
+
+def waiting_engine(
+    stack: ExitStack, root: Path, args: list[str], agents: int, at_terminal: bool = False
+) -> subprocess.Popen[bytes]:
+    """Once so many of its sleepers have started."""
+    stream, marks = subprocess.DEVNULL, root.with_suffix(".started")
     if at_terminal:
         screen, stream = pty.openpty()
         threading.Thread(target=_discard, args=(screen,), daemon=True).start()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "40"}
     engine = subprocess.Popen([rig.GATEWRIGHT, "run", *args], cwd=root, env=env, stdin=stream, stdout=stream)
+    stack.callback(engine.wait)
+    stack.callback(engine.kill)
     eventually(lambda: marks.exists() and marks.stat().st_size == agents)
     return engine
+
+
+def shares(engines: list[subprocess.Popen[bytes]]) -> list[float]:
+    """The percentage of a core that each takes, once it has settled."""
+    time.sleep(3)
+    before = [_cpu(engine) for engine in engines]
+    time.sleep(WATCHED_SECONDS)
+    return [100 * (_cpu(engine) - cpu) / WATCHED_SECONDS for engine, cpu in zip(engines, before, strict=True)]
 
 
 def _discard(screen: int) -> None:

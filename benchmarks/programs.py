@@ -18,12 +18,15 @@ def agent(pause: str) -> str:
     return f'cat > /dev/null; {pause}; if [ "$GATEWRIGHT_ROLE" = builder ]; then {builder}; else {verdict}; fi'
 
 
+def plan(path: Path, tasks: int) -> Path:
+    path.write_text("title: Many\ntasks:\n" + "".join(f"  - id: t{n}\n    goal: Do part {n}\n" for n in range(tasks)))
+    return path
+
+
 def program(root: Path, name: str, tasks: int, parallel: int) -> rig.Cost:
     """From the command's start to its gate, by when every task has landed on the program's branch."""
-    plan = root.with_name(f"{name}.yaml")
-    plan.write_text("title: Many\ntasks:\n" + "".join(f"  - id: t{n}\n    goal: Do part {n}\n" for n in range(tasks)))
-    options = ("--name", name, "--parallel", str(parallel))
-    cost = rig.watched(rig.GATEWRIGHT, "run", "--plan", plan, *options, cwd=root, code=3)
+    options = ("--plan", plan(root.with_name(f"{name}.yaml"), tasks), "--name", name, "--parallel", str(parallel))
+    cost = rig.watched(rig.GATEWRIGHT, "run", *options, cwd=root, code=3)
     assert int(git(root, "rev-list", "--count", f"main..gatewright/{name}")) == tasks
     return cost
 

@@ -6,23 +6,24 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import loop, programs, rig
+from benchmarks import footprint, loop, programs, rig
 from tests.support.git import git
 from tests.temporal.fleet import Server, Worker
 
 SAMPLES = 2
 TASKS, AT_ONCE = 40, 4
+FOLLOWED = 50
 TEMPORAL = 'executor = "temporal"\n'
 
 
-def _served(stack: ExitStack, root: Path, settings: str) -> Path:
+def _served(stack: ExitStack, root: Path, settings: str, agents: int = AT_ONCE) -> Path:
     """With a remote, and a worker in a clone of that."""
     remote, clone = root.with_suffix(".git"), root.with_name(f"{root.name}-worker")
     rig.repository(root, f'{settings}\n[temporal]\nqueue = "{root.name}"\n', files=20)
     git(root, "clone", "--quiet", "--bare", ".", str(remote))
     git(root, "remote", "add", "origin", str(remote))
     git(root, "clone", "--quiet", str(remote), str(clone))
-    worker = Worker(clone.name, clone, ["--harness=bench", f"--agents={AT_ONCE}", f"--checks={AT_ONCE}"])
+    worker = Worker(clone.name, clone, ["--harness=bench", f"--agents={agents}", f"--checks={AT_ONCE}"])
     stack.callback(worker.kill)
     worker.await_ready()
     return root
@@ -46,3 +47,9 @@ def workers(folder: Path) -> Iterator[rig.Figure]:
         cost = programs.program(root, "many", TASKS, AT_ONCE)
         detail = f"{1000 * cost.seconds / TASKS:.0f} ms a task in all, and {cost.megabytes:.0f} MB"
         yield rig.Figure("A task on workers, the coordinator's own CPU", 1000 * cost.cpu / TASKS, " ms", detail=detail)
+
+        root = folder / "followed"
+        _served(stack, root, rig.settings(footprint.sleeper(root), "true", more=TEMPORAL), FOLLOWED)
+        args = ["--plan", str(programs.plan(folder / "followed.yaml", FOLLOWED)), f"--parallel={FOLLOWED}"]
+        (share,) = footprint.shares([footprint.waiting_engine(stack, root, args, FOLLOWED)])
+        yield rig.Figure(f"Waiting for {FOLLOWED} agents on a worker", share, "% of a core")
