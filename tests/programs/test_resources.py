@@ -78,7 +78,9 @@ def test_orphans_and_killed_processes_count_and_commands_add_up(tmp_path, monkey
 
     launch = make_launch(tmp_path, sandbox=sandbox, gauge=gauge.Gauge(record))
     run_command(f'{PYTHON} "{BURN.format(0.1)}"', launch)
-    orphan = f"{BURN.format(0.2)}\n{FILL}\n{WRITE}\nopen('ready', 'w'); import signal; signal.pause()"
+    # A sample late in the write leaves too little of it to be worth a record, so something else must grow after it.
+    news = f"more = b'x' * ({gauge.LEAST.memory_mib + 2} << 20)" if live else ""
+    orphan = f"{BURN.format(0.2)}\n{FILL}\n{WRITE}\n{news}\nopen('ready', 'w'); import signal; signal.pause()"
     wait = "sleep 60" if live else "until [ -e ready ]; do sleep 0.05; done"
     assert run_command(f'(setsid {PYTHON} "{orphan}" &); {wait}', launch).ending == ("stopped" if live else "exited")
     first, last = totals[0], totals[-1]
