@@ -50,14 +50,19 @@ def waiting(folder: Path) -> Iterator[rig.Figure]:
 
 
 def sleeper(root: Path) -> str:
-    return f"cat > /dev/null; echo >> {root.with_suffix('.started')}; sleep 600"
+    return f"cat > /dev/null; echo >> {_marks(root)}; sleep 600"
+
+
+def _marks(root: Path) -> Path:
+    """It gains a byte for each sleeper that starts."""
+    return root.with_suffix(".started")
 
 
 def waiting_engine(
     stack: ExitStack, root: Path, args: list[str], agents: int, at_terminal: bool = False
 ) -> subprocess.Popen[bytes]:
     """Once so many of its sleepers have started."""
-    stream, marks = subprocess.DEVNULL, root.with_suffix(".started")
+    stream, marks = subprocess.DEVNULL, _marks(root)
     if at_terminal:
         screen, stream = pty.openpty()
         threading.Thread(target=_discard, args=(screen,), daemon=True).start()
