@@ -11,7 +11,7 @@ import gatewright
 import gatewright.harness
 from gatewright.cli import main
 from gatewright.core.config import PROGRAM_LIMITS, UI_PORT, Config, HarnessConfig, Limits, Role, Team
-from gatewright.core.events import QuestionCode
+from gatewright.core.records import QuestionCode
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"

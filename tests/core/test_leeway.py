@@ -8,6 +8,7 @@ from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate, RunAgent, Wait
 from gatewright.core.leeway import is_within, renewed, share
 from gatewright.core.program.records import Tab
+from gatewright.core.records import Arrival, Spec
 from gatewright.core.reply import Usage
 from gatewright.core.state import State
 from tests.support.graphs import budget, builder, cap, graph, grind
@@ -16,10 +17,10 @@ AGENT = RunAgent("scripted", 1, None)
 
 
 def state_of(document, **limits):
-    spec = ev.Spec(name="r", goal="Do it", document=document, config=Config(), target="main", checkout="/nowhere")
+    spec = Spec(name="r", goal="Do it", document=document, config=Config(), target="main", checkout="/nowhere")
     state = State(ev.RunStarted(spec, Candidate("commit", "tree", "commit", "tree")))
     apply(state, ev.LimitsSet(Limits(**limits)))
-    apply(state, ev.Routed(None, "entry", tuple(map(ev.Arrival, state.shape.entries))))
+    apply(state, ev.Routed(None, "entry", tuple(map(Arrival, state.shape.entries))))
     return state
 
 

@@ -12,6 +12,7 @@ from gatewright.core.config import Config, HarnessConfig, Limits
 from gatewright.core.decide import decide, is_awaited, must_stop
 from gatewright.core.jobs import RunAgent
 from gatewright.core.observation import observe
+from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
 from gatewright.journal.store import Entry
@@ -79,9 +80,7 @@ class World:
             harnesses={"scripted": HarnessConfig(fallback=rng.choice([None, "spare"]))},
         )
         land = rng.choice([None, None, True, True, False])
-        spec = ev.Spec(
-            name="run", goal="Goal", document=document, config=config, target="main", checkout="/", land=land
-        )
+        spec = Spec(name="run", goal="Goal", document=document, config=config, target="main", checkout="/", land=land)
         return ev.RunStarted(msgspec.structs.replace(spec, commands=commands), self.repo.at_tip())
 
     @property

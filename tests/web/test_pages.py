@@ -5,7 +5,7 @@ import re
 from typing import get_args
 
 import gatewright
-from gatewright.core.events import QuestionCode
+from gatewright.core.records import QuestionCode
 from gatewright.web.wording import TITLES
 from tests.support.git import commit
 from tests.support.playing import kill_at, result

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from gatewright.agents.harnesses.command import is_protocol
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import Spec
 from gatewright.core.program.teams import Allowance
+from gatewright.core.records import Spec
 from gatewright.core.scope import SETTINGS
 from gatewright.graph.document import Bar, Constraints, Contract
 

@@ -8,6 +8,7 @@ from gatewright.api.narration import narrate
 from gatewright.api.progress import Outcome, Result, Tracker, edge_of, final_outcome
 from gatewright.core import events as ev, jobs
 from gatewright.core.program.board import FAILED, FINISHED
+from gatewright.core.records import Question
 from gatewright.core.state import Place, Step
 from gatewright.graph.document import BarPassed, Loop, Stop, StopNode
 from gatewright.journal.store import Entry
@@ -129,7 +130,7 @@ class _Teller:
         result = self._tracker.results.get((routed.source, routed.copy), Result("pass"))
         return routed.why != "sent-back" and (only_routes or result.outcome == "pass")
 
-    def _asked(self, question: ev.Question) -> None:
+    def _asked(self, question: Question) -> None:
         if question.loop:
             self._pass(question.loop, "halt", question.code, question.message)
         else:
@@ -160,7 +161,7 @@ class _Teller:
         self._passing.discard(loop)
         self._add(f"loop:{loop}", ended=self._now, outcome=outcome, round=self._rounds[loop], stop=stop, text=text)
 
-    def _place(self, question: ev.Question) -> str:
+    def _place(self, question: Question) -> str:
         if edge := edge_of(self._state, question):
             return f"edge:{edge}"
         return f"loop:{question.loop}" if question.loop else f"node:{question.node}"

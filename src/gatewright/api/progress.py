@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gatewright.core import events as ev, evidence, jobs
 from gatewright.core.fold import apply
 from gatewright.core.program.board import Board
+from gatewright.core.records import Question
 from gatewright.core.state import Place, State, Step, Visit
 from gatewright.graph.document import Gate, StopNode
 from gatewright.graph.drawing.progress import NodeProgress, NodeState, Progress
@@ -130,7 +131,7 @@ def final_outcome(ending: ev.Ended) -> Outcome:
     return "pass" if ending.outcome == "succeeded" else "halt"
 
 
-def edge_of(state: State, question: ev.Question) -> str | None:
+def edge_of(state: State, question: Question) -> str | None:
     return question.subject if question.subject in state.shape.edges else None
 
 
@@ -165,7 +166,7 @@ def _of_dispatch(state: State, step: Step) -> Result:
     return Result("halt")
 
 
-def _of_answer(state: State, question: ev.Question, answer: ev.Answered) -> Result | None:
+def _of_answer(state: State, question: Question, answer: ev.Answered) -> Result | None:
     node, option = state.shape.nodes[question.node], answer.option
     if question.code == "step":
         return _of_verdict(state, state.visits[node.id, question.copy], "pass" if option == "done" else option)

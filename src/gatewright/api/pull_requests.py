@@ -2,7 +2,7 @@
 
 from gatewright.api import views
 from gatewright.core import jobs
-from gatewright.core.events import Question
+from gatewright.core.records import Question
 from gatewright.core.state import State
 
 DOING = {

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 from gatewright.api import pull_requests, views
 from gatewright.core import limits
 from gatewright.core.decisions import approval, edit_at
-from gatewright.core.events import PROGRAM, Question
+from gatewright.core.records import PROGRAM, Question
 from gatewright.core.state import State
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Gate, StopNode

@@ -12,8 +12,8 @@ from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
 from gatewright.core import branches, evidence, limits
 from gatewright.core.decide import decide
-from gatewright.core.events import Question
 from gatewright.core.observation import observe
+from gatewright.core.records import Question
 from gatewright.core.state import State, Step, Tally
 from gatewright.core.tables import conductor, manager
 from gatewright.engine.family import Family

@@ -6,6 +6,7 @@ from gatewright.core import events as ev, jobs, scope, visits
 from gatewright.core.config import Config, HarnessConfig
 from gatewright.core.program import teams
 from gatewright.core.receipt import Consent
+from gatewright.core.records import PETITION, PROGRAM, Arrival, Feedback, Question
 from gatewright.core.state import Decline, Dossier, Place, State, Visit
 from gatewright.graph.document import Gate
 from gatewright.graph.shape import Check
@@ -20,18 +21,18 @@ def answered(state: State, event: ev.Answered) -> None:
     elif event.note:
         state.notes.append(event.note)
     match question.code, event.option:
-        case _ if question.subject.startswith(ev.PROGRAM):
+        case _ if question.subject.startswith(PROGRAM):
             pass  # it is for the board
         case _, "replan" if question.code not in ("gate", "step"):
             state.replan, visit.retry = f"{question.message}\n{event.note}".strip(), True
         case "gate" | "step" | "human", _:
             _decided(state, visit, question, event)
         case _, "rework":
-            _object(state, visit, ev.Feedback("The person sent the work back", event.note))
+            _object(state, visit, Feedback("The person sent the work back", event.note))
         case "pull-request", _:
             pass  # it is for the trail
-        case _, option if question.subject == ev.PETITION:
-            visit.answers[ev.PETITION], visit.retry = event, option != "proceed"
+        case _, option if question.subject == PETITION:
+            visit.answers[PETITION], visit.retry = event, option != "proceed"
             if option == "deny":
                 state.denied.update(question.paths)
             elif option == "allow":
@@ -52,7 +53,7 @@ def answered(state: State, event: ev.Answered) -> None:
             visit.answers[question.subject] = event
 
 
-def _decided(state: State, visit: Visit, question: ev.Question, event: ev.Answered) -> None:
+def _decided(state: State, visit: Visit, question: Question, event: ev.Answered) -> None:
     node, dossier = state.shape.nodes[question.node], state.dossier(visit.candidate)
     visit.answers[question.subject] = event
     if question.code == "step" and state.shape.mends(node.id):
@@ -68,7 +69,7 @@ def _decided(state: State, visit: Visit, question: ev.Question, event: ev.Answer
             dossier.approval = Consent(how="gate", by=event.by, gate=node.id, candidate=question.candidate)
 
 
-def _object(state: State, visit: Visit, objection: ev.Feedback) -> None:
+def _object(state: State, visit: Visit, objection: Feedback) -> None:
     dossier = state.dossier(visit.candidate)
     dossier.approval, dossier.land_request, dossier.sealed, dossier.refused = None, None, None, True
     visit.objection, visit.retry = objection, True
@@ -169,7 +170,7 @@ def reopen_requested(state: State, event: ev.ReopenRequested) -> None:
     else:
         state.ending, state.visits, state.land, state.replan = None, state.left_off, state.spec.land, ""
     if returned := to_send_back(state, state.visits, ending):
-        _object(state, returned, ev.Feedback("The person reopened the work", event.note))
+        _object(state, returned, Feedback("The person reopened the work", event.note))
 
 
 def to_send_back(state: State, where: dict[Place, Visit], ending: ev.Ended) -> Visit | None:
@@ -194,5 +195,5 @@ def _at_the_tip(state: State, tip: jobs.Candidate) -> Visit:
 
 def _revive(state: State, node: str, candidate: jobs.Candidate) -> Visit:
     state.ending = None
-    visits.arrive(state, ev.Arrival(node), candidate)
+    visits.arrive(state, Arrival(node), candidate)
     return state.visits[node, 0]

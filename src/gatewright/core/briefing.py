@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from gatewright.core import evidence
-from gatewright.core.events import Feedback, Repeated
+from gatewright.core.events import Repeated
 from gatewright.core.jobs import Checked, RunCheck, Worked
 from gatewright.core.program import planning
+from gatewright.core.records import Feedback
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph import prose
 from gatewright.graph.contract import contracts

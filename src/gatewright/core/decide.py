@@ -15,23 +15,12 @@ reason has gone, with no list of what clears what.
 from collections.abc import Iterator
 
 from gatewright.core import branches, dispatches, evidence, guards, limits, moves, routing, stops
-from gatewright.core.events import (
-    Arrival,
-    Asked,
-    Ended,
-    Event,
-    Prepared,
-    Question,
-    Report,
-    Routed,
-    StepStarted,
-    Stopping,
-    Withdrawn,
-)
+from gatewright.core.events import Asked, Ended, Event, Prepared, Report, Routed, StepStarted, Stopping, Withdrawn
 from gatewright.core.facts import facts_of
 from gatewright.core.jobs import Blocked, Land, PullJob, RunAgent, RunCheck, Seal, Survey, Wait, is_dispatch
 from gatewright.core.moves import Proposal, Turn
 from gatewright.core.program import lead, scheduling
+from gatewright.core.records import Arrival, Question
 from gatewright.core.state import State, Step, Visit, derived, is_turned_away
 from gatewright.core.tables import Facts, conductor
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode

@@ -5,6 +5,7 @@ from gatewright.core.authority import to_send_back
 from gatewright.core.config import PROGRAM_LIMITS, Config, Limits
 from gatewright.core.jobs import Candidate
 from gatewright.core.pull_request.following import left_open
+from gatewright.core.records import Question
 from gatewright.core.state import Place, State, is_turned_away
 from gatewright.errors import GatewrightError
 
@@ -13,7 +14,7 @@ START_ANOTHER = "Start another with: gatewright run GOAL"
 STALLS = ("diminishing-returns", "evidence-invalid")
 
 
-def approval(question: ev.Question) -> str | None:
+def approval(question: Question) -> str | None:
     options = question.options if question.code in YES_OR_NO else ()
     return next((option for option in options if option not in question.refusals), None)
 
@@ -244,11 +245,11 @@ def _look(state: State) -> str:
     return f"See where it stands: gatewright status {state.spec.name}"
 
 
-def _answered(question: ev.Question, option: str, by: str, note: str = "") -> ev.Answered:
+def _answered(question: Question, option: str, by: str, note: str = "") -> ev.Answered:
     return ev.Answered(question.id, question.candidate, option, by, note)
 
 
-def _question(state: State, question_id: str | None, commit: str | None) -> ev.Question:
+def _question(state: State, question_id: str | None, commit: str | None) -> Question:
     name = state.spec.name
     _require_open(state)
     look = _look(state)
@@ -264,5 +265,5 @@ def _question(state: State, question_id: str | None, commit: str | None) -> ev.Q
     return questions[0]
 
 
-def _choices(state: State, question: ev.Question) -> str:
+def _choices(state: State, question: Question) -> str:
     return f"Answer with: gatewright answer {state.spec.name} OPTION, one of: {', '.join(question.options)}"

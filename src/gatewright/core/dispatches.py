@@ -3,9 +3,10 @@
 import math
 
 from gatewright.core import evidence, limits, moves, outages, petitions, routing, stops
-from gatewright.core.events import Arrival, Event, Feedback
+from gatewright.core.events import Event
 from gatewright.core.jobs import Checked, RunAgent, RunCheck
 from gatewright.core.moves import Proposal
+from gatewright.core.records import Arrival, Feedback
 from gatewright.core.reply import Reply
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Agent

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from gatewright.core.events import Feedback
 from gatewright.core.jobs import Candidate, Checked, RunCheck, Worked
 from gatewright.core.program import teams
+from gatewright.core.records import Feedback
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Gate
 from gatewright.graph.shape import Check

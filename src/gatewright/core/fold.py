@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 from gatewright.core import authority, events as ev, jobs, ledger, visits
 from gatewright.core.program import bookkeeping
 from gatewright.core.pull_request import bookkeeping as pull_request
+from gatewright.core.records import PETITION
 from gatewright.core.state import Asking, Landing, State, Step, Visit, attempt_kind, is_turned_away
 
 
@@ -145,7 +146,7 @@ def _repeated(visit: Visit, event: ev.Repeated) -> None:
         visit.repeats[event.cause] += 1
     if event.cause != "blocked":
         visit.correction = event
-    visit.answers.pop(ev.PETITION, None)
+    visit.answers.pop(PETITION, None)
     visit.step, visit.limited = None, {}
     visit.retry = False
 
@@ -238,7 +239,7 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
         return
     state.digests[step.place] = outcome.digest
     state.lacking |= outcome.lacking
-    visit.answers.pop(ev.PETITION, None)
+    visit.answers.pop(PETITION, None)
     if reply.conversation:
         state.conversations[node.id] = step
     if node.is_critic:

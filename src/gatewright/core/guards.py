@@ -2,12 +2,13 @@
 
 from gatewright.core import branches, evidence, moves, routing
 from gatewright.core.certifying import certify
-from gatewright.core.events import Arrival, Ended, Event, Feedback, QuestionCode, Queued, Reopened
+from gatewright.core.events import Ended, Event, Queued, Reopened
 from gatewright.core.facts import facts_of
 from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
 from gatewright.core.moves import Proposal
 from gatewright.core.program import planning, queue
 from gatewright.core.pull_request import following
+from gatewright.core.records import Arrival, Feedback, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.core.tables import manager
 from gatewright.graph.document import Gate, StopNode

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatewright.core import evidence
-from gatewright.core.events import Asked, Cause, Ended, Event, Feedback, Question, QuestionCode, Repeated, StepStarted
+from gatewright.core.events import Asked, Cause, Ended, Event, Repeated, StepStarted
 from gatewright.core.jobs import Job, RunCheck
+from gatewright.core.records import Feedback, Question, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import Gate, StopNode
 

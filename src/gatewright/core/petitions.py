@@ -1,7 +1,8 @@
 """An agent may ask a question, or for more scope. Only a person's answer grants anything."""
 
 from gatewright.core import moves, scope
-from gatewright.core.events import PETITION, Event, Feedback, Repeated
+from gatewright.core.events import Event, Repeated
+from gatewright.core.records import PETITION, Feedback
 from gatewright.core.reply import Reply
 from gatewright.core.state import State, Visit
 

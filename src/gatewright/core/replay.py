@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from gatewright.core.decide import decide
-from gatewright.core.events import Decision, Ended, Event, RunStarted, Spec, Stopping
+from gatewright.core.events import Decision, Ended, Event, RunStarted, Stopping
 from gatewright.core.fold import apply
+from gatewright.core.records import Spec
 from gatewright.core.state import State
 
 

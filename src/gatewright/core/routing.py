@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from gatewright.core import moves, stops
-from gatewright.core.events import Arrival, Event, Feedback, QuestionCode, Routed, Why
+from gatewright.core.events import Event, Routed, Why
 from gatewright.core.moves import Proposal, Turn
+from gatewright.core.records import Arrival, Feedback, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import BarPassed, Edge, Gate, Loop
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from gatewright.core.events import Spec
+from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
 from gatewright.graph.shape import Shape
 

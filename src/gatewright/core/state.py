@@ -7,23 +7,13 @@ from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from gatewright.core.config import Limits
-from gatewright.core.events import (
-    Answered,
-    Arrival,
-    Cause,
-    Ended,
-    Feedback,
-    Progress,
-    Question,
-    Repeated,
-    RunStarted,
-    Spec,
-)
+from gatewright.core.events import Answered, Cause, Ended, Repeated, RunStarted
 from gatewright.core.jobs import Candidate, Checked, Job, Outcome
 from gatewright.core.program.board import Board
 from gatewright.core.program.records import Berth
 from gatewright.core.pull_request.trail import Trail
 from gatewright.core.receipt import Consent
+from gatewright.core.records import Arrival, Feedback, Progress, Question, Spec
 from gatewright.core.reply import Reply, Resources, Usage
 from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph

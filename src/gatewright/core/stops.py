@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from gatewright.core import limits, moves
 from gatewright.core.config import Limits
-from gatewright.core.events import Arrival, Event, Feedback, Progress, QuestionCode, Routed
+from gatewright.core.events import Event, Routed
 from gatewright.core.jobs import Checked, Worked
+from gatewright.core.records import Arrival, Feedback, Progress, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import DiminishingReturns, EvidenceInvalid, HumanStop, Loop, Stop
 

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from gatewright.core import scope
-from gatewright.core.events import Arrival, Routed
+from gatewright.core.events import Routed
 from gatewright.core.jobs import Candidate
+from gatewright.core.records import Arrival
 from gatewright.core.state import Dossier, Lap, State, Visit
 from gatewright.graph.document import Gate, StopNode
 

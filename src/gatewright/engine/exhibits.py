@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gatewright.agents.prompt import Exhibit, Setting
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import Feedback
 from gatewright.core.jobs import Candidate
+from gatewright.core.records import Feedback
 from gatewright.engine import reports
 from gatewright.engine.order import Order
 from gatewright.repo.workspace import Workspace

@@ -17,8 +17,9 @@ import msgspec
 from gatewright.agents.output import shorten
 from gatewright.agents.scrubbing import neutralised
 from gatewright.core.config import Notify
-from gatewright.core.events import Asked, Ended, Event, Spec
+from gatewright.core.events import Asked, Ended, Event
 from gatewright.core.limits import amount
+from gatewright.core.records import Spec
 from gatewright.core.state import State
 from gatewright.engine.courier import Notice, Parcel
 from gatewright.engine.site import Site

@@ -9,11 +9,12 @@ from pathlib import Path
 from gatewright.agents.gauge import Gauge
 from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
-from gatewright.core.events import Measured, Report, Spec
+from gatewright.core.events import Measured, Report
 from gatewright.core.jobs import Candidate
 from gatewright.core.leeway import Leeway
 from gatewright.core.program import budgets, revising, teams
 from gatewright.core.program.standing import helpers_of
+from gatewright.core.records import Spec
 from gatewright.core.state import Place, State
 from gatewright.engine import secrecy
 from gatewright.engine.site import Site

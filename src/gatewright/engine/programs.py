@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from gatewright.core.config import Config
-from gatewright.core.events import Attached, Spec
+from gatewright.core.events import Attached
 from gatewright.core.program import revising
 from gatewright.core.program.backlog import Backlog, Source
+from gatewright.core.records import Spec
 from gatewright.engine import choice, revisions, sources
 from gatewright.engine.options import Options
 from gatewright.engine.specifying import Wish, specify

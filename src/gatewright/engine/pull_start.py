@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from gatewright.core.config import Config
-from gatewright.core.events import Spec
 from gatewright.core.pull_request.records import Issue, Upstream
+from gatewright.core.records import Spec
 from gatewright.engine.options import Options
 from gatewright.errors import GatewrightError
 from gatewright.graph.schema import to_graph

@@ -6,11 +6,11 @@ import msgspec
 from msgspec.structs import replace
 
 from gatewright.core.config import Config
-from gatewright.core.events import Spec
 from gatewright.core.program import revising
 from gatewright.core.program.backlog import Backlog, Task
 from gatewright.core.program.records import GOAL, Mould, Revision
 from gatewright.core.program.specs import mould_key
+from gatewright.core.records import Spec
 from gatewright.engine import preflight
 from gatewright.engine.specifying import Wish, specify
 from gatewright.errors import GatewrightError

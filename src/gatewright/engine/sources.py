@@ -4,8 +4,8 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
-from gatewright.core.events import Spec
 from gatewright.core.program.backlog import Backlog, Source, Task
+from gatewright.core.records import Spec
 from gatewright.inputs.text import read_text
 
 LOOK_SECONDS = 0.5

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gatewright.core.config import Config, Team
-from gatewright.core.events import Spec
 from gatewright.core.program import team_graph, teams
 from gatewright.core.program.backlog import Source
+from gatewright.core.records import Spec
 from gatewright.engine import choice, hiding, preflight
 from gatewright.engine.reports import is_tracked
 from gatewright.errors import GatewrightError

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from gatewright.core import decisions, scope
 from gatewright.core.config import Config, Limits
-from gatewright.core.events import Event, LimitsSet, RunStarted, Spec
+from gatewright.core.events import Event, LimitsSet, RunStarted
 from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
+from gatewright.core.records import Spec
 from gatewright.core.state import State
 from gatewright.engine import choice, confinement, hiding, naming, notices, programs, pull_start, temporal
 from gatewright.engine.options import Options

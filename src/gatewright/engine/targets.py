@@ -2,7 +2,7 @@
 
 import threading
 
-from gatewright.core.events import Spec
+from gatewright.core.records import Spec
 from gatewright.repo.remote import Remote
 from gatewright.repo.repository import Repository
 

@@ -8,6 +8,7 @@ from gatewright.core.briefing import brief
 from gatewright.core.config import Config, HarnessConfig, Limits
 from gatewright.core.decide import is_awaited
 from gatewright.core.program import backlog, relay, revising
+from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
 from tests.graph.documents import agent, loop
@@ -112,7 +113,7 @@ class Program:
             protect=(SECRET,),
             harnesses={"scripted": HarnessConfig(fallback=rng.choice([None, "spare"]))},
         )
-        spec = ev.Spec(
+        spec = Spec(
             name="p",
             goal="Epic",
             document=PLANNED if kind == "report" else gated,

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from gatewright.core.events import Event, Feedback
+from gatewright.core.events import Event
 from gatewright.core.program.backlog import Task
 from gatewright.core.program.records import Attachment, CertificationFailure, Mould, Standing, Tab
+from gatewright.core.records import Feedback
 
 FINISHED = ("landed", "unchanged")
 FAILED = ("halted", "cancelled")

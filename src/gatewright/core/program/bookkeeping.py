@@ -13,6 +13,7 @@ from gatewright.core.program.backlog import Task
 from gatewright.core.program.board import AT_REST, FAILED, FINISHED, Board, Card
 from gatewright.core.program.certification import failures
 from gatewright.core.program.records import Revision, Standing, Tab
+from gatewright.core.records import PROGRAM, Feedback, Question
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import Measure
 
@@ -50,7 +51,7 @@ def apply(state: State, board: Board, event: ev.Event) -> None:
             _revive(board)
         case ev.Recertified(build) if board.attachment:
             board.attachment, board.stale = replace(board.attachment, build=build), True
-        case ev.Answered() if (question := state.asked[event.question].question).subject.startswith(ev.PROGRAM):
+        case ev.Answered() if (question := state.asked[event.question].question).subject.startswith(PROGRAM):
             _answered(board, question, event)
         case ev.StepStarted(job=jobs.Survey()):
             board.stale = False
@@ -108,7 +109,7 @@ def _revive(board: Board, tasks: list[str] | None = None) -> None:
     _tell(board, ev.Revived(), [task for task in failed if not board.cards[task].skipped])
 
 
-def _answered(board: Board, question: ev.Question, event: ev.Answered) -> None:
+def _answered(board: Board, question: Question, event: ev.Answered) -> None:
     match question.code, event.option:
         case "base-red", "continue":
             board.accepts_red_base = True
@@ -128,7 +129,7 @@ def _answered(board: Board, question: ev.Question, event: ev.Answered) -> None:
                 board.cards[task].skipped = True
             _index(board)
         case _, "replan":
-            board.replans.append(ev.Feedback("The person wants a new plan", f"{question.message}\n{event.note}"))
+            board.replans.append(Feedback("The person wants a new plan", f"{question.message}\n{event.note}"))
 
 
 def _surveyed(state: State, board: Board, visit: Visit, job: jobs.Survey, outcome: jobs.Surveyed) -> None:
@@ -230,7 +231,7 @@ def _reported(state: State, board: Board, card: Card, standing: Standing) -> Non
     _mark(board.queue, task, standing.ticket is not None)
     _mark(board.open, task, standing.stage not in (*FINISHED, *FAILED))
     if standing.replan and not before.replan:
-        board.replans.append(ev.Feedback(f"Task {task} needs a new plan", standing.replan))
+        board.replans.append(Feedback(f"Task {task} needs a new plan", standing.replan))
     if standing.stage == before.stage:
         return
     if before.stage in FAILED and task in board.open and (state.stopping or state.ending or task in board.dropped):

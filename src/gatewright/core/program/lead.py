@@ -4,13 +4,14 @@ import zlib
 from collections.abc import Sequence
 
 from gatewright.core import moves, routing, stops
-from gatewright.core.events import PROGRAM, Arrival, Ended, Event, Feedback, QuestionCode, RepairAdded
+from gatewright.core.events import Ended, Event, RepairAdded
 from gatewright.core.jobs import RunCheck, Survey
 from gatewright.core.moves import Proposal
 from gatewright.core.program import budgets, scheduling, specs
 from gatewright.core.program.backlog import Task
 from gatewright.core.program.board import Board
 from gatewright.core.program.certification import EXPLANATIONS
+from gatewright.core.records import PROGRAM, Arrival, Feedback, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import Gate
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gatewright.core.events import Feedback
 from gatewright.core.jobs import Worked
 from gatewright.core.program.backlog import Backlog, Task
 from gatewright.core.program.board import Card
 from gatewright.core.program.revising import Known
+from gatewright.core.records import Feedback
 from gatewright.core.state import State
 from gatewright.graph.document import Gate
 

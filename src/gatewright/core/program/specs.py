@@ -12,6 +12,7 @@ from gatewright.core.program import orders, teams
 from gatewright.core.program.backlog import Task
 from gatewright.core.program.board import Board, Card
 from gatewright.core.program.records import GOAL
+from gatewright.core.records import Membership, Spec
 from gatewright.core.state import State
 from gatewright.graph.schema import to_graph
 
@@ -34,7 +35,7 @@ def opening(state: State, board: Board, card: Card, tip: Candidate) -> list[ev.E
     document = json.dumps(mould.document).replace(json.dumps(GOAL)[1:-1], json.dumps(task.goal)[1:-1])
     team = task.team or program.config.team
     assert program.source
-    spec = ev.Spec(
+    spec = Spec(
         name=run_name(program.name, task.id),
         goal=mould.goal.replace(GOAL, task.goal),
         document=json.loads(document),
@@ -48,7 +49,7 @@ def opening(state: State, board: Board, card: Card, tip: Candidate) -> list[ev.E
         commands=mould.commands,
         tracked=mould.tracked,
         issue=program.issue if program.source.kind == "goal" and not card.is_repair else None,
-        member=ev.Membership(
+        member=Membership(
             program=program.name,
             task=task.id,
             context=board.context,

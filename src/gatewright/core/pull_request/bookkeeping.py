@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from gatewright.core import authority, events as ev, jobs
 from gatewright.core.pull_request.trail import Trail
+from gatewright.core.records import Feedback, Question
 from gatewright.core.state import Landing, State, Step
 
 
@@ -47,7 +48,7 @@ def _finished(state: State, trail: Trail, step: Step, outcome: jobs.Outcome) -> 
             trail.is_fresh = False  # what it was rebased on may be its own merge
 
 
-def _asked(trail: Trail, question: ev.Question) -> None:
+def _asked(trail: Trail, question: Question) -> None:
     """Each look asks anew. CI that is only making progress changes the words, and gives nothing new to decide."""
     about = None
     if question.code == "pull-request" and trail.seen:
@@ -75,7 +76,7 @@ def _hear(state: State, trail: Trail, event: ev.Routed) -> None:
     """Not before it has gone back, which a cap may hold up. Later rounds and the critics are told of a review too."""
     carried = {feedback for arrival in event.arrivals for feedback in arrival.feedback}
     for objection in trail.seen.objections if trail.seen else ():
-        if objection.key not in trail.heard and ev.Feedback(objection.title, objection.text) in carried:
+        if objection.key not in trail.heard and Feedback(objection.title, objection.text) in carried:
             trail.heard.append(objection.key)
             if objection.is_review:
                 state.notes.append(f"{objection.title}:\n{objection.text}")

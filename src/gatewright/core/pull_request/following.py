@@ -1,12 +1,13 @@
 """What comes next for accepted work that has a pull request, or may have one that a crash kept out of the journal."""
 
 from gatewright.core import moves, routing
-from gatewright.core.events import Delivered, Event, Feedback
+from gatewright.core.events import Delivered, Event
 from gatewright.core.jobs import Adopt, Follow, Publish
 from gatewright.core.moves import Proposal
 from gatewright.core.pull_request.records import Sighting
 from gatewright.core.pull_request.trail import Trail
 from gatewright.core.receipt import Receipt
+from gatewright.core.records import Feedback
 from gatewright.core.state import State, Visit
 
 

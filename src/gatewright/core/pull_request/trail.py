@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from gatewright.core.events import Question
 from gatewright.core.jobs import Candidate
 from gatewright.core.pull_request.records import Lookup, Sighting
+from gatewright.core.records import Question
 
 
 @dataclass

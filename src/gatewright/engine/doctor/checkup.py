@@ -7,8 +7,9 @@ from pathlib import Path
 from gatewright.agents.sandbox import unavailable
 from gatewright.core import scope
 from gatewright.core.config import Config, Limits
-from gatewright.core.events import RunStarted, Spec
+from gatewright.core.events import RunStarted
 from gatewright.core.jobs import Candidate
+from gatewright.core.records import Spec
 from gatewright.core.state import State
 from gatewright.engine import choice, confinement, hiding, starting
 from gatewright.engine.doctor import harnesses, roles, trial

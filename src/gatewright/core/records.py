@@ -1,0 +1,125 @@
+"""What events carry and the state keeps: a run's terms, the work that arrives at a node, and questions."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from gatewright.core.config import Config, Limits, Team
+from gatewright.core.program.backlog import Source
+from gatewright.core.pull_request.records import Issue, Upstream
+from gatewright.core.reply import Record
+
+
+class Membership(Record, frozen=True, kw_only=True):
+    """What makes a run a task of a program."""
+
+    program: str
+    task: str
+    context: str = ""
+    checks: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()  # all that the program may change
+    team: Team = Team()
+    closes_in_file: bool = False  # its commit closes it in the Beads file
+    may_replan: bool = False
+
+
+class Spec(Record, frozen=True, kw_only=True):
+    """What a run was started with. Later changes to the user's files do not reach it."""
+
+    name: str
+    goal: str
+    document: dict[str, Any]
+    config: Config
+    target: str
+    checkout: str
+    owner: str = ""  # who started it
+    harness: str | None = None  # as given with --harness, which outlasts a reload
+    land: bool | None = None  # None lands on approval at a landing gate
+    allow: tuple[str, ...] = ()
+    guarded: tuple[str, ...] = ()  # files that judge the work: the graph, checklists, the checks' scripts
+    commands: tuple[str, ...] = ()  # each `output of CMD` that starts with a real program
+    tracked: tuple[str, ...] = ()  # the paths that the graph names and the base has
+    warnings: tuple[str, ...] = ()
+    source: Source | None = None  # of its tasks, if it is a program
+    task_graph: str | None = None  # for those that name none
+    slots: dict[str, str] = field(default_factory=dict)  # for their graphs
+    member: Membership | None = None
+    upstream: Upstream | None = None  # if it lands by pull request
+    issue: Issue | None = None
+
+    @property
+    def destination(self) -> str:
+        """The branch that landing moves, as a person knows it. A pull request leaves the local one where it is."""
+        return self.upstream.name if self.upstream else self.target
+
+
+class Feedback(Record, frozen=True):
+    """One reason why work is sent on or back, and the step whose log or reports say more."""
+
+    title: str
+    text: str = ""
+    step: int | None = None
+
+
+class Arrival(Record, frozen=True):
+    node: str
+    edges: tuple[str, ...] = ()
+    feedback: tuple[Feedback, ...] = ()
+    returned: bool = False  # by a failure, so that changing nothing is no progress
+    items: tuple[str, ...] = ()
+    copy: int = 0  # from 1, if the node runs once for each item
+    source_copy: int = 0
+    authorised: bool = False  # a person said yes on the way
+    back_to: str | None = None  # the gate or stop that wants this review
+
+
+class Progress(Record, frozen=True):
+    """What one pass of a loop came to."""
+
+    fingerprint: str = ""
+    score: float | None = None
+    invalid: bool = False
+
+    def with_invalid(self, invalid: bool) -> "Progress":
+        return Progress(self.fingerprint, self.score, invalid)
+
+
+QuestionCode = Literal[
+    "gate",
+    "step",
+    "irreversible",
+    "human",
+    "max-iterations",
+    "budget",
+    "diminishing-returns",
+    "evidence-invalid",
+    "no-progress",
+    "malformed",
+    "failed",
+    "scope",
+    "conflict",
+    "landing-blocked",
+    "question",
+    "banned",
+    "base-red",
+    "certification",
+    "plan",
+    "pull-request",
+]
+PETITION = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
+PROGRAM = "/program"  # how the subject of a question about a program's tasks begins
+
+
+class Question(Record, frozen=True):
+    id: str
+    code: QuestionCode
+    node: str
+    candidate: str
+    message: str
+    options: tuple[str, ...]
+    refusals: tuple[str, ...] = ()  # the options that say no
+    copy: int = 0
+    loop: str | None = None
+    subject: str = ""  # an edge, or a stop as LOOP/INDEX, if it is not about the node itself
+    raise_to: Limits | None = None  # what the option `raise` would set
+    paths: tuple[str, ...] = ()  # what an agent asks to be allowed to change
