@@ -214,8 +214,15 @@ def test_a_run_can_be_cancelled_when_the_server_is_gone_for_good(project, fleet,
     assert project.show("value.txt", "gatewright/fix") == "half"
 
 
-TASKS = [f"t{n}: t{n - 10}" if n >= 10 else f"t{n}" for n in range(30)]
-# Its file shows what its workspace had of the task that it needs. Four tasks wait, once, for something to be broken.
+# One task of each wave waits, once, for something to be broken. The next wave needs it: two that waited at once could
+# fill the last worker, or die with one that was killed for the other.
+WAVES = {(): range(8), (3,): range(8, 16), (11,): range(16, 23), (18,): range(23, 30)}
+TASKS = [
+    {"id": f"t{n}", "needs": [f"t{need}" for need in sorted({*after, n - 10}) if need >= 0]}
+    for after, wave in WAVES.items()
+    for n in wave
+]
+# Its file shows what its workspace had of the task ten before it.
 BUILD = """
 case "$T.$K" in t3.1|t11.1|t18.1|t25.1) [ -z "$WORKER" ] || { echo "$WORKER" > "$STAGE/$T.at"; hold "$T"; } ;; esac
 usage 0.01; { cat "t$((${T#t} - 10)).txt" 2>/dev/null; echo "$T"; } > "$T.txt"
@@ -232,6 +239,7 @@ def test_thirty_tasks_land_once_while_everything_is_broken_in_turn(project, flee
 
     def holder(task):
         (agent,) = eventually(lambda: (project.stage / f"{task}.held").exists() and project.held(task), 180)
+        assert alive([agent])
         return agent, fleet.workers[(project.stage / f"{task}.at").read_text().strip()]
 
     with (tmp_path / "engine.log").open("w") as log:
