@@ -1,8 +1,10 @@
 import pytest
 
 import gatewright
-from gatewright.core.events import Paused
+from gatewright.core.events import Paused, Resumed
 from gatewright.engine.site import Site
+from gatewright.journal.faults import DamagedRun
+from tests.journal.files import alter
 
 
 def test_looking_creates_nothing(project):
@@ -18,3 +20,31 @@ def test_what_is_rolled_back_leaves_no_trace_in_the_state(project):
         raise ZeroDivisionError
     with history.reading() as state:
         assert not state.paused
+
+
+def test_a_reading_does_not_see_what_others_write_meanwhile_or_take_it_for_a_loss(project):
+    first, second = project.start(), project.start(name="other")
+    site = Site(project.root)
+    with site.history("fix").reading():
+        first.pause()
+        second.pause()
+        assert [site.history(name).latest().paused for name in ("fix", "other")] == [False, False]
+    assert [site.history(name).latest().paused for name in ("fix", "other")] == [True, True]
+
+
+def test_a_write_inside_a_reading_starts_from_what_others_have_written(project):
+    run = project.start()
+    history = Site(project.root).history("fix")
+    with history.reading():
+        run.pause()
+        history.record(lambda state: [Resumed()] if state.paused else [])
+    assert [entry.type for entry in run.log()][-2:] == ["paused", "resumed"]
+
+
+def test_a_lost_end_is_noticed_inside_a_reading(project):
+    project.start()
+    project.start(name="other").pause()
+    alter(project, "DELETE FROM events WHERE rowid = (SELECT max(rowid) FROM events)")
+    site = Site(project.root)
+    with site.history("fix").reading(), pytest.raises(DamagedRun, match="are gone"):
+        site.history("other")

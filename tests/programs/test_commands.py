@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 import gatewright
 from gatewright import GatewrightError
+from gatewright.api.status import open_tasks
 from gatewright.engine import build
 from gatewright.engine.site import Site
 from tests.support.processes import eventually
@@ -48,6 +49,22 @@ def test_the_board_says_what_each_task_waits_for(epic):
     cost = epic.json("cost")
     assert cost["usd"] == sum(each["usd"] for each in cost["by"]["task"]) == epic.status("p").spent.usd
     assert len(epic.cli("status").stdout.splitlines()) == 2 and len(epic.json("status")["runs"]) == 7
+
+
+def test_a_status_is_of_one_moment_however_far_an_engine_gets_while_it_is_read(epic, monkeypatch):
+    epic.builds("a", ASKS, OWN_FILE)
+    program = epic.run("a", "b: a", land=True)
+    program.resume("Blue")
+    before = program.status()
+
+    def overtaken(family, state):
+        epic.cli("resume", "p")
+        return open_tasks(family, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("gatewright.api.status.open_tasks", overtaken)
+        assert program.status() == before
+    assert (before.state, program.status().state) == ("interrupted", "succeeded")
 
 
 def test_a_task_in_the_queue_says_why_it_waits_and_is_paused_with_its_program(epic):

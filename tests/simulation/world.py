@@ -33,7 +33,7 @@ class Journal:
 
     def __init__(self, rng):
         self.mutex = threading.RLock()
-        self.transaction = nullcontext
+        self.reading = self.transaction = nullcontext
         self.stored = []
         self._clock = random.Random(rng.random())
 

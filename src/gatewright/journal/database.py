@@ -39,7 +39,8 @@ class Database:
         self.mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._writable = False
-        self._version: tuple[bool, int] | None = None  # while a transaction is open
+        self._version: tuple[bool, int] | None = None  # while a transaction or a reading is open
+        self._is_reading = False
 
     def version(self) -> tuple[bool, int]:
         """It changes when another connection has written. Hold the mutex."""
@@ -54,8 +55,39 @@ class Database:
             except sqlite3.Error as error:
                 raise self._explained(error) from error
 
+    def read_ahead(self, query: str, *values: object) -> list[Any]:
+        """With the commits that the open reading does not see. No rows if none is open."""
+        if not self._is_reading:
+            return []
+        try:
+            with closing(self._connect("ro")) as connection:
+                return connection.execute(query, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Every read in it sees the same commits, and no writer is held up. A transaction inside it ends it."""
+        with self.mutex:
+            if self._version:
+                yield
+                return
+            try:
+                self._is_reading = True
+                self.read("BEGIN")
+                self._version = self.version()  # the first read fixes what SQLite shows
+                yield
+            finally:
+                self._stop_reading()
+
+    def _stop_reading(self) -> None:
+        if self._is_reading:
+            self._is_reading, self._version = False, None
+            if self._connection:
+                self._connection.rollback()
+
     def write(self, statement: str, *values: object) -> int:
-        assert self._connection and self._connection.in_transaction
+        assert self._connection and self._connection.in_transaction and not self._is_reading
         try:
             return self._connection.execute(statement, values).lastrowid or 0
         except sqlite3.Error as error:
@@ -65,6 +97,7 @@ class Database:
     def transaction(self) -> Iterator[None]:
         with self.mutex:
             try:
+                self._stop_reading()
                 connection = self._open(writable=True)
                 connection.execute("BEGIN IMMEDIATE")
                 with connection:

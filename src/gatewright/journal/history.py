@@ -42,8 +42,8 @@ class History:
 
     @contextmanager
     def reading(self) -> Iterator[State]:
-        """The state as of the latest event. No other thread changes it meanwhile."""
-        with self._journal.mutex:
+        """The state as of the latest event. Other runs that are read meanwhile are of the same moment."""
+        with self._journal.reading():
             yield self.latest()
 
     def latest(self) -> State:
@@ -57,7 +57,7 @@ class History:
 
     @contextmanager
     def writing(self) -> Iterator[State]:
-        """Like `reading`, and no other process appends meanwhile: what is decided here cannot be stale."""
+        """Like `reading`, and nobody else appends meanwhile: what is decided here cannot be stale."""
         with self._journal.mutex:
             try:
                 with self._journal.transaction():

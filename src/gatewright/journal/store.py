@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +50,11 @@ class Journal(Register):
         except DamagedFile as error:
             raise DamagedRun(name, f"its events are on broken pages of {self.path}") from error
         entries = [self._entry(run, name, position, *row) for position, row in enumerate(rows, after + 1)]
-        if (last := after + len(entries)) < max(mark, 1):
+        last = after + len(entries)
+        # A mark moves on while a reading stands still.
+        if last < mark and after + len(self._database.read_ahead(EVENTS, run, after)) >= mark:
+            return entries
+        if last < max(mark, 1):
             raise DamagedRun(name, f"the events after {last} are gone from {self.path}")
         return entries
 
@@ -66,6 +70,10 @@ class Journal(Register):
         if isinstance(event, RunStarted) and event.spec.name != name:
             raise DamagedRun(name, f"its events in {self.path} are those of {event.spec.name}")
         return Entry(position, at, event)
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Every run stays as it was at one moment, until this closes or a transaction opens."""
+        return self._database.reading()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
