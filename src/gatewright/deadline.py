@@ -1,10 +1,11 @@
-"""Waiting for what is on the other side of a network: never for long, and never past being told to stop."""
+"""Waits with a time limit and a stop event, and ends the processes that overrun them."""
 
 import os
 import signal
 import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 POLL_SECONDS = 0.1
@@ -32,13 +33,33 @@ def finish(process: subprocess.Popen[bytes], seconds: float, stop: threading.Eve
                     raise TimeoutError
             raise Interrupted
         except BaseException:
-            _end(process)
+            end_processes([process.pid])
             raise
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
+def end_processes(pids: Sequence[int]) -> None:
+    """End these processes, their descendants and the groups that they lead.
+
+    SIGTERM comes first, so that git removes its locks. SIGKILL follows for whatever ignores that.
+    """
+    import psutil  # Most commands never get here, and it is slow to import.
+
+    def is_alive(process: psutil.Process) -> bool:
+        with suppress(psutil.Error):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    processes = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            processes += [parent := psutil.Process(pid), *parent.children(recursive=True)]
     for number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, number)
-            process.wait(GRACE_SECONDS)
-            return
+        for pid in pids:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, number)
+        for process in processes:
+            with suppress(psutil.Error):
+                process.send_signal(number)
+        until = time.monotonic() + GRACE_SECONDS
+        while any(map(is_alive, processes)) and time.monotonic() < until:
+            time.sleep(0.01)

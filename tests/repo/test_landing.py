@@ -211,10 +211,9 @@ def test_a_landing_outlives_the_engine_and_is_waited_for(repo, new, midway, hold
     assert_landed(repo, new)
 
 
-def test_an_engine_that_survives_its_mover_finishes_the_landing(repo, new, midway, hold):
+def test_an_engine_that_survives_its_mover_finishes_the_landing(repo, new, midway):
     engine, chain = midway
     chain[-1].kill()
-    hold.release()
     assert engine.wait() == 0
     assert_landed(repo, new)
 

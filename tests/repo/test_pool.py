@@ -1,4 +1,5 @@
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,7 @@ from gatewright.repo.pool import APART, Pools
 from gatewright.repo.repository import Repository
 from tests.repo.tools import files_in, snapshot, start_engine, statuses
 from tests.support.git import make_repo, write
+from tests.support.processes import alive, eventually
 
 
 def first_path(root):
@@ -92,7 +94,8 @@ def test_edits_survive_a_kill_in_the_middle_of_a_snapshot(root, repo, base, hold
     with start_engine(root, code + "w.snapshot(base=w.commit, limit_bytes=99)") as engine:
         filter_ = hold.reached()
         git = next(parent for parent in filter_.parents() if parent.name() == "git")
-        for process in (engine, git, filter_):
+        engine.send_signal(signal.SIGSTOP)  # It dies last, or its watchdog might end git more gently first.
+        for process in (git, filter_, engine):
             process.kill()
     assert Pools(repo).claims() == ["fix/7"]
     with Pools(repo).claimed("fix/7") as workspace:
@@ -100,15 +103,19 @@ def test_edits_survive_a_kill_in_the_middle_of_a_snapshot(root, repo, base, hold
         assert statuses(repo, base, snapshot(workspace).tree) == {"a.txt": "added", "b.txt": "added"}
 
 
-def test_a_workspace_stays_taken_while_git_outlives_the_engine(root, repo, base, hold):
+def test_a_workspace_stays_taken_until_a_killed_engines_git_is_gone(root, repo, base, hold):
     hold.arm(root, "README.md", "smudge")
     code = f"from gatewright.repo.pool import Pools; Pools(repo).acquire('writer').reset('{base}')"
     with start_engine(root, code) as engine:
-        hold.reached()
+        filter_ = hold.reached()
+        git = next(parent for parent in filter_.parents() if parent.name() == "git")
+        (watchdog,) = set(git.parent().children()) - {git}
+        watchdog.suspend()
         engine.kill()
     with Pools(repo).acquire("writer") as workspace:
-        hold.release()
+        watchdog.resume()
         assert workspace.slot == 1
+    eventually(lambda: not alive([git.pid, filter_.pid]))
 
 
 @pytest.mark.parametrize("part", ["state.json", "git/index", "git/config", "git", "files", "out"])

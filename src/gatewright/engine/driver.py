@@ -29,6 +29,7 @@ from gatewright.engine.site import Site
 from gatewright.engine.sources import Lookout
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
+from gatewright.repo.git_limits import limit_git, seconds_in_step
 
 POLL_SECONDS = 0.1
 TICK_SECONDS = 30  # the most working time that a crash can leave uncounted
@@ -53,7 +54,7 @@ def drive(site: Site, history: History, stop: threading.Event, watch: Callable[[
     """Go on until the run ends or waits, or `stop` is set. Returns at once if another process is driving it."""
     family = Family(site, history)
     while lock := site.take_wheel(family.name):
-        with lock:
+        with lock, limit_git(should_stop=stop.is_set):
             Driver(site, family, stop).run(watch)
         # A decision made while we still held the lock was left for us to act on.
         if stop.is_set() or family.next_move() is None:
@@ -127,7 +128,8 @@ class Driver:
                 order.record = partial(self._record, task, None)
                 self._attend(task, order, partial(self._executors.recover, order, step))
             else:
-                self._executors.recover(order, step)
+                with limit_git(seconds_in_step(order.timeout), partial(self._must_stop, task, step)):
+                    self._executors.recover(order, step)
         for owner in self._site.pools.claims():
             run, _, step_id = owner.rpartition("/")
             # The outcome was recorded, and the engine died before it let the workspace go.
@@ -175,7 +177,14 @@ class Driver:
                         if family.next_move():
                             self._decide()
             while self._chores:
-                self._chores.pop(0)()
+                with limit_git(should_stop=self._must_stop):
+                    self._chores.pop(0)()
+
+    def _must_stop(self, task: Task = None, step: Step | None = None) -> bool:
+        """Read the journal for a git call in the driver's own thread, which cannot poll while it waits for git."""
+        with self._family.head.reading() as head:
+            is_ending = relay.must_stop(head, self._family.state(task), step) if step else bool(head.stopping)
+        return is_ending or self._stop.is_set()
 
     def _observe(self, head: State) -> None:
         if self._errors:
@@ -230,7 +239,7 @@ class Driver:
 
     def _attend(self, task: Task, order: Order, work: Callable[[], None]) -> None:
         name = f"step {order.step}{f' of {task}' if task else ''}"
-        thread = threading.Thread(target=self._work, args=(work,), name=name)
+        thread = threading.Thread(target=self._work, args=(order, work), name=name)
         self._attempts[task, order.step] = Attempt(order, thread)
         self._chores.append(thread.start)
 
@@ -244,9 +253,10 @@ class Driver:
         with self._family.head.reading() as head:
             return leeway.share(head, self._family.state(task), step)
 
-    def _work(self, work: Callable[[], None]) -> None:
+    def _work(self, order: Order, work: Callable[[], None]) -> None:
         try:
-            work()
+            with limit_git(seconds_in_step(order.timeout), order.stop.is_set):
+                work()
         except BaseException as error:
             self._errors.append(error)
             self._wake.set()

@@ -8,7 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
+from gatewright.repo.git_process import GitError, GitProcess
 from gatewright.room import COMPLAINT, no_room, require_room
+
+__all__ = ["Git", "GitError", "nul_separated"]
 
 # Any other GIT_* variable may point at another repository, index or date, as it does inside a hook.
 INHERITED = (
@@ -42,21 +45,13 @@ OVERRIDES = (
 )
 
 
-class GitError(GatewrightError):
-    """Git failed where it was expected to work."""
-
-    def __init__(self, what: str, stderr: bytes, remedy: str = "") -> None:
-        self.stderr = stderr.decode(errors="replace").strip()
-        super().__init__(f"{what} failed: {self.stderr or 'it was killed or gave no reason'}", remedy)
-
-
 @dataclass(frozen=True)
 class Git:
     cwd: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     overrides: tuple[str, ...] = OVERRIDES
     locks: tuple[int, ...] = ()
-    """Descriptors that git inherits, so that a lock stays taken for as long as git outlives its killed caller."""
+    """Descriptors that git inherits, so that a lock stays taken until git is gone, even if its caller is killed."""
     terminal: bool = False
     """Stay in the caller's session, where git can prompt but Ctrl-C reaches it."""
 
@@ -66,7 +61,11 @@ class Git:
     def with_config(self, *overrides: str) -> "Git":
         return replace(self, overrides=self.overrides + overrides)
 
-    def start(self, *args: str) -> subprocess.Popen[bytes]:
+    def start(self, *args: str) -> GitProcess:
+        """Start git under the current `git_limits`. Use the result in a `with` block."""
+        return GitProcess(lambda: self._spawn(args), args[0], self.cwd)
+
+    def _spawn(self, args: tuple[str, ...]) -> subprocess.Popen[bytes]:
         options = [word for override in self.overrides for word in ("-c", override)]
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(INHERITED)}
         try:
@@ -83,7 +82,6 @@ class Git:
             raise GatewrightError("git was not found on PATH.", "Install git 2.38 or newer.") from None
 
     def run(self, *args: str, stdin: bytes = b"", ok: Container[int] = (0,)) -> subprocess.CompletedProcess[bytes]:
-        # Not subprocess.run: on Ctrl-C it sends SIGKILL, and a killed git leaves its locks behind.
         with self.start(*args) as process:
             stdout, stderr = process.communicate(stdin)
         if process.returncode not in ok or (process.returncode and COMPLAINT.search(os.fsdecode(stderr))):

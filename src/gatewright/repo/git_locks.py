@@ -34,10 +34,8 @@ def ref_transaction(git: Git, branch: str, old: str, new: str) -> Iterator[None]
     """Lock the branch at old, and HEAD if it is on the branch. The branch moves if the block ends without an error."""
     git = git.with_config(f"core.filesRefLockTimeout={PATIENCE_MS}")
     with git.start("update-ref", "-m", "gatewright: land", "--stdin") as process:
-        assert process.stdin and process.stdout
-        process.stdin.write(os.fsencode(f"start\nupdate refs/heads/{branch} {new} {old}\nprepare\n"))
-        process.stdin.flush()
-        if [process.stdout.readline(), process.stdout.readline()] != [b"start: ok\n", b"prepare: ok\n"]:
+        commands = os.fsencode(f"start\nupdate refs/heads/{branch} {new} {old}\nprepare\n")
+        if process.ask(commands, lines=2) != b"start: ok\nprepare: ok\n":
             raise _refusal(branch, process.communicate()[1])
         yield
         _, stderr = process.communicate(b"commit\n")

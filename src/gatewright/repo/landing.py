@@ -3,16 +3,25 @@
 A branch that is checked out is moved by `mover` in a process and a session of its own, so that a killed engine cannot
 leave the user's files half done. That process inherits the branch's landing lock, which is how a later call waits for
 it. Any other, such as a program's, takes only a transaction on its ref, which git abandons if the engine dies.
+
+Nothing stops the detached process, but each of its git calls has the time limit of the step that started it. An engine
+that is told to stop waits a little for it, and then leaves it to finish alone.
 """
 
 import json
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
-from gatewright.locks import wait_for_lock
+from gatewright.errors import GatewrightError
+from gatewright.locks import try_lock
 from gatewright.repo.git import GitError
+from gatewright.repo.git_limits import current_limits
+from gatewright.repo.git_process import GitStuck
 from gatewright.repo.intent import Intent, Move, intent_path
 from gatewright.repo.mover import Mover
 from gatewright.repo.objects import write_commit
@@ -21,6 +30,10 @@ from gatewright.repo.worktrees import checkouts_of
 from gatewright.room import no_room
 
 __all__ = ["Move", "has_landed", "move_target", "seal"]
+
+T = TypeVar("T")
+POLL_SECONDS = 0.01
+STOP_WAIT_SECONDS = 10.0
 
 
 def seal(repo: Repository, tree: str, parent: str, message: str) -> str:
@@ -37,6 +50,8 @@ def move_target(repo: Repository, branch: str, old: str, new: str) -> Move:
             if checkouts_of(repo.git, repo.common_dir, branch) or intent_path(repo, branch).exists():
                 return _move_detached(repo, branch, old, new, lock)
             return _unless_full(Mover(repo, branch, lock.fileno(), is_detached=False).move(old, new))
+    except GitStuck as error:  # The branch may have moved, so the step must stay open and not count as abandoned.
+        raise GatewrightError(error.message, error.remedy) from None
     except GitError:  # The mover died. The next one repairs what it left, and the user's checkout should not wait.
         with _lock(repo, branch) as lock:
             return _move_detached(repo, branch, old, new, lock)
@@ -52,7 +67,23 @@ def has_landed(repo: Repository, branch: str, new: str) -> bool:
 
 
 def _lock(repo: Repository, branch: str) -> BinaryIO:
-    return wait_for_lock(intent_path(repo, branch).with_suffix(".lock"))
+    path = intent_path(repo, branch).with_suffix(".lock")
+    return _wait_for_landing(branch, lambda: try_lock(path))
+
+
+def _wait_for_landing(branch: str, poll: Callable[[], T | None]) -> T:
+    """Return the first result of `poll`. Give up `STOP_WAIT_SECONDS` after the caller has been told to stop."""
+    should_stop, until = current_limits().should_stop, None
+    while (result := poll()) is None:
+        if until is None and should_stop():
+            until = time.monotonic() + STOP_WAIT_SECONDS
+        if until is not None and time.monotonic() > until:
+            raise GatewrightError(
+                f"A landing on {branch} is still under way. It goes on alone, so that your files are not left mixed.",
+                "Wait for it, or end the git filter that it is waiting for. Then give the command again.",
+            )
+        time.sleep(POLL_SECONDS)
+    return result
 
 
 def _move_detached(repo: Repository, branch: str, old: str, new: str, lock: BinaryIO) -> Move:
@@ -67,16 +98,20 @@ def _move_detached(repo: Repository, branch: str, old: str, new: str, lock: Bina
         old,
         new,
         str(lock.fileno()),
+        str(current_limits().seconds),
     ]
-    with subprocess.Popen(
+    mover = subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         pass_fds=[lock.fileno()],
         start_new_session=True,
-    ) as mover:
-        stdout, stderr = mover.communicate()
+    )
+    # The thread reaps the process even if nobody waits for it any more.
+    outputs: list[tuple[bytes, bytes]] = []
+    threading.Thread(target=lambda: outputs.append(mover.communicate()), daemon=True).start()
+    stdout, stderr = _wait_for_landing(branch, lambda: outputs[0] if outputs else None)
     if mover.returncode != 0:
         raise GitError(f"Landing on {branch}", stderr)
     return _unless_full(Move(*json.loads(stdout)))

@@ -21,7 +21,9 @@ from pathlib import Path
 from gatewright.errors import GatewrightError
 from gatewright.repo.fast_forward import FastForward
 from gatewright.repo.git import Git, GitError
+from gatewright.repo.git_limits import limit_git
 from gatewright.repo.git_locks import head_lock_fingerprint, index_lock, ref_transaction, remove_own_locks
+from gatewright.repo.git_process import GitStuck
 from gatewright.repo.intent import BlockedError, Intent, Move, intent_path
 from gatewright.repo.repository import Repository
 from gatewright.repo.worktrees import checkouts_of, operation_holding, operation_in
@@ -41,7 +43,8 @@ class Mover:
             self._repair()
             return self._foregone(old, new) or self._attempt(old, new)
         except (BlockedError, GatewrightError, OSError) as error:
-            return self._foregone(old, new) or self._failure(error)
+            with limit_git():  # Even after git got stuck, only the branch can say whether the work has landed.
+                return self._foregone(old, new) or self._failure(error)
 
     def _failure(self, error: Exception) -> Move:
         if isinstance(error, GitError):
@@ -51,6 +54,9 @@ class Mover:
                 error = full
         if isinstance(error, OSError) and is_full(error):
             return Move("full", str(error.filename or self.repo.common_dir))
+        if isinstance(error, GitStuck) and self._record.exists():
+            unfinished = "Some files of your checkout may be missing or half updated. The next landing repairs them."
+            return Move("blocked", f"{error}\n{unfinished}")
         return Move("blocked", str(error))
 
     def _foregone(self, old: str, new: str) -> Move | None:
@@ -72,7 +78,8 @@ class Mover:
                 with ref_transaction(self._git(self.repo), self.branch, old, new):
                     self._require_still_in(None)
         except BaseException:
-            self._repair()
+            with limit_git():  # Even after git got stuck, the user's files have to be put back if they can be.
+                self._repair()
             raise
         self._record.unlink()
         return Move("landed")
@@ -128,8 +135,9 @@ class Mover:
         return intent_path(self.repo, self.branch)
 
 
-def main(root: str, branch: str, old: str, new: str, lock_fd: str) -> None:
-    move = Mover(Repository.discover(Path(root)), branch, int(lock_fd)).move(old, new)
+def main(root: str, branch: str, old: str, new: str, lock_fd: str, git_seconds: str) -> None:
+    with limit_git(float(git_seconds)):
+        move = Mover(Repository.discover(Path(root)), branch, int(lock_fd)).move(old, new)
     fcntl.flock(int(lock_fd), fcntl.LOCK_UN)  # A daemon that a filter started would otherwise keep the lock.
     print(json.dumps([move.result, move.problem]))
 

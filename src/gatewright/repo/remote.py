@@ -8,6 +8,8 @@ from gatewright import deadline
 from gatewright.errors import GatewrightError
 from gatewright.locks import try_lock
 from gatewright.repo.git import GitError
+from gatewright.repo.git_limits import limit_git
+from gatewright.repo.git_process import GitStopped, GitStuck
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.repository import Repository
 
@@ -68,10 +70,13 @@ class Remote:
 
     def call(self, *args: str) -> str:
         remedy = f"See that `git {args[0]} {self.name}` works without asking for anything, and try again."
-        process = self.repo.git.start(*args)
         try:
-            stdout, stderr = deadline.finish(process, LONGEST_SECONDS, self.stop)
-        except TimeoutError:
+            # The step's own stop event does not apply, since a stopped agent's edits may still have to be sent.
+            with limit_git(LONGEST_SECONDS, self.stop.is_set, stop_at_once=True), self.repo.git.start(*args) as process:
+                stdout, stderr = process.communicate()
+        except GitStopped:
+            raise deadline.Interrupted from None
+        except GitStuck:  # Callers try again after a GitError, which would take as long again.
             raise GatewrightError(f"git {args[0]} did not finish in {LONGEST_SECONDS:g} seconds.", remedy) from None
         if process.returncode:
             raise GitError(f"git {args[0]}", stderr, remedy)

@@ -19,6 +19,7 @@ from gatewright.engine.temporal.lease import HEARTBEAT_SECONDS, Lease
 from gatewright.engine.temporal.outpost import Commission, salvage
 from gatewright.engine.temporal.workflow import ACTIVITY, REFUSED
 from gatewright.errors import GatewrightError
+from gatewright.repo.git_limits import limit_git, seconds_in_step
 from gatewright.repo.parcels import Clone, Post
 
 T = TypeVar("T")
@@ -36,7 +37,8 @@ class Service:
         """`slots` says how many errands of each queue may run at once."""
         client = await connect()
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(slots.values())))
-        await asyncio.to_thread(self._salvage)
+        with limit_git(should_stop=stop.is_set):  # `to_thread` takes the limits along
+            await asyncio.to_thread(self._salvage)
         workers = [
             Worker(
                 client,
@@ -68,12 +70,14 @@ class Service:
 
     async def _run(self, commission: Commission, lease: Lease) -> str:
         stop = threading.Event()
-        errand, order = await _attended(asyncio.to_thread(commission.accept), lease, stop, failure=REFUSED)
+        with limit_git(should_stop=stop.is_set):
+            errand, order = await _attended(asyncio.to_thread(commission.accept), lease, stop, failure=REFUSED)
         order.stop, order.lease = stop, lease.seconds
         if not await _attended(lease.confirm(), lease, stop):
             stop.set()  # the step then says that it was abandoned
         self._tell("started", commission.ticket, order.node)
-        parcel = await _attended(asyncio.to_thread(commission.perform, errand, order), lease, stop)
+        with limit_git(seconds_in_step(order.timeout), stop.is_set):
+            parcel = await _attended(asyncio.to_thread(commission.perform, errand, order), lease, stop)
         self._tell("stopped" if stop.is_set() else "finished", commission.ticket, order.node)
         return parcel
 
