@@ -16,14 +16,12 @@ def test_git_works_in_a_workspace_and_cannot_reach_the_users_refs(root, repo, ba
     git(root, "config", "--global", "commit.gpgsign", "true")
     refs = repo.git.refs()
     workspace.reset(base)
-    assert [git(workspace.path, *command) for command in (["status", "-s"], ["remote"], ["describe"])] == [
-        "",
-        "",
-        "v1.0",
-    ]
+    assert (git(workspace.path, "status", "-s"), git(workspace.path, "describe")) == ("", "v1.0")
     commit(workspace.path, {"a": "1"})
     git(workspace.path, "tag", "-d", "v1.0")
     git(workspace.path, "branch", "-f", "main")
+    git(workspace.path, "push", "origin", "HEAD:pushed", check=False)
+    assert git(workspace.path, "branch", "--list", "pushed") == ""
     assert git(workspace.path, "log", "--format=%an").splitlines() == ['Zoë "Z" Local', "Test User"]
     assert repo.git.refs() == refs
 
@@ -50,7 +48,7 @@ def test_reset_does_not_follow_links(root, base, workspace, tmp_path):
     workspace.reset(base)
     assert files_in(workspace.path) == files_in(root)
     assert files_in(tmp_path / "elsewhere") == {"app.py": "x = 1\n"}
-    assert (git(root, "branch"), git(workspace.path, "branch")) == ("* main", "* work")
+    assert (git(root, "branch"), git(workspace.path, "branch", "--show-current")) == ("* main", "work")
 
 
 def test_the_workspaces_own_git_settings_are_never_run(repo, base, workspace, tmp_path):

@@ -259,7 +259,7 @@ class Run:
     def reload(self) -> None:
         """Take up gatewright.toml as it is now, apart from the test command and the limits. For a whole program."""
         from gatewright.engine.choice import with_harness
-        from gatewright.engine.starting import reread_config
+        from gatewright.engine.reloading import reread_config
         from gatewright.engine.task_graphs import task_graphs
 
         def reloaded(head: State, _: Runs) -> Words:

@@ -17,6 +17,7 @@ Url = Annotated[str, Meta(pattern=r"^\S+$", description="a URL with no spaces")]
 Address = Annotated[str, Meta(pattern=r"^https?://\S+$", description="an address that starts with https:// or http://")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
 Word = Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a name with no spaces")]
+ConcernCode = Literal["left-out"]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
 
@@ -109,9 +110,12 @@ class Temporal(Section, frozen=True):
 class Config(Section, frozen=True):
     harness: str | None = None
     test: Command | None = None
+    checks: dict[Word, Command] = {}  # by name. They are required, beside `test`
     test_retries: Count = 0
     setup: Command | None = None
     copy: tuple[str, ...] = ()
+    keep: tuple[Pattern, ...] = ()  # ignored paths that one check may leave for the next
+    accept: tuple[ConcernCode, ...] = ()  # concerns that may land unseen
     pass_env: tuple[Variable, ...] = ()
     protect: tuple[str, ...] = ()
     unprotect: tuple[str, ...] = ()

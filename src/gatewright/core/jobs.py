@@ -13,6 +13,15 @@ from gatewright.graph.shape import Check
 PERSON = 0  # in place of a step's number, when a person does the work
 
 
+class SetAside(Record, frozen=True):
+    """Work that an agent made and that is not in its candidate. It is kept as a commit, on a ref of the run."""
+
+    kind: Literal["stash", "branch", "nested", "ignored"]
+    name: str  # of the stash, the branch or the nested repository's folder
+    commit: str
+    paths: tuple[str, ...]
+
+
 class Candidate(Record, frozen=True):
     """The commit that the work has reached, with what git shows to be wrong with it."""
 
@@ -24,6 +33,7 @@ class Candidate(Record, frozen=True):
     clean: str | None = None  # the last commit with nothing out of scope, if this is not it
     conflicts: tuple[str, ...] = ()
     oversized: tuple[str, ...] = ()  # left out of the snapshot
+    ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
 
     @property
     def is_empty(self) -> bool:
@@ -129,6 +139,7 @@ class Worked(Tagged, frozen=True, tag="worked"):
     # If it wrote a program's plan: the tasks as a gate shows them, or else what is wrong with it.
     outline: str = ""
     plan_faults: str = ""
+    set_aside: tuple[SetAside, ...] = ()  # in this dispatch
 
 
 class Checked(Tagged, frozen=True, tag="checked"):
@@ -192,6 +203,7 @@ class Blocked(Tagged, frozen=True, tag="blocked"):
     """The job could not be done, for a reason that is not the work's fault. That is a question, not a result."""
 
     problem: str
+    environment: bool = False  # `setup` fails before any change has been made
 
 
 class Abandoned(Tagged, frozen=True, tag="abandoned"):

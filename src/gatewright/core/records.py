@@ -21,6 +21,7 @@ class Membership(Record, frozen=True, kw_only=True):
     team: Team = Team()
     closes_in_file: bool = False  # its commit closes it in the Beads file
     may_replan: bool = False
+    target: str = ""  # its program's, which is where its commit ends up
 
 
 class Spec(Record, frozen=True, kw_only=True):
@@ -46,6 +47,9 @@ class Spec(Record, frozen=True, kw_only=True):
     member: Membership | None = None
     upstream: Upstream | None = None  # if it lands by pull request
     issue: Issue | None = None
+    has_hooks: bool = False  # the repository has commit hooks, which are then a required check
+    stacked_on: str | None = None  # the run from whose work it started, and after which it lands
+    test_in_file: str | None = None  # as gatewright.toml last had it, so that a reload can tell a correction
 
     @property
     def destination(self) -> str:

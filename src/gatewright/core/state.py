@@ -192,7 +192,7 @@ class Landing:
 
 def shape_of(spec: Spec) -> Shape:
     checks = spec.member.checks if spec.member else ()
-    return Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked, checks)
+    return Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked, checks, spec.config.checks)
 
 
 class State:

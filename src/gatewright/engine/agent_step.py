@@ -17,7 +17,6 @@ from gatewright.engine import candidates, exhibits, hiding, plans, preparation, 
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
-from gatewright.repo.lender import BRANCH
 from gatewright.repo.workspace import Workspace
 
 
@@ -32,8 +31,7 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
     hidden = hiding.patterns(spec.config.hidden_from(node), checkout)
     with order.site.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
         seen = hiding.as_seen(order, workspace)
-        # If the change has broken `setup`, the agent is the one to mend it, and a check has said why.
-        preparation.prepare(order, workspace, seen.commit, hidden=spec.config.hidden_from(node))
+        preparation.prepare(order, workspace, seen, spec.config.hidden_from(node))
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         launch = preparation.launch(
             order, workspace, spec.config.hidden_from(node), GATEWRIGHT_ROLE=node.role_name, **item
@@ -43,7 +41,7 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
             raise preparation.Stopped
         if spec.member:
             (path,) = candidates.printable([str(workspace.path.resolve())])
-            order.record(Prepared(order.step, path, BRANCH, seen.commit, order.timeout))
+            order.record(Prepared(order.step, path, f"refs/heads/gatewright/{spec.name}", seen.commit, order.timeout))
         workspace.claim(order.owner)
         try:
             reply = _converse(order, job, harness, request, replace(launch, scratch=workspace.scratch))

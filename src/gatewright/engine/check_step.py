@@ -3,6 +3,7 @@
 from gatewright.core.evidence import MOST_ITEMS
 from gatewright.core.jobs import Blocked, Checked, RunCheck
 from gatewright.engine import preparation, reports
+from gatewright.engine.checks import readying
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
@@ -42,7 +43,7 @@ def _on_base(order: Order, job: RunCheck, workspace: Workspace) -> Checked:
 
 def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, again: bool = False) -> Checked | Blocked:
     command = job.check.command
-    if failure := preparation.prepare(order, workspace, commit):
+    if failure := readying.ready(order, workspace, commit, commit, order.branches(order.candidate.base)):
         return Checked(False, 1, f"`setup` fails with this change: {order.spec.config.setup}\n{failure.output}")
     given = [name for name in order.reports if prose.mentions(command, name)]
     wanted = order.shape.passed_on(order.node) if job.purpose == "node" else []

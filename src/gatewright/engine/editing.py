@@ -19,7 +19,7 @@ def open_edit(site: Site, history: History, name: str) -> Path:
             return workspace.path
     order = _order(site, history)
     with site.pools.acquire("writer") as workspace:
-        preparation.prepare(order, workspace, order.candidate.commit)
+        preparation.prepare(order, workspace, order.candidate)
         workspace.claim(order.owner)
         return workspace.path
 

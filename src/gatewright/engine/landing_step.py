@@ -9,8 +9,9 @@ from gatewright.core import receipt
 from gatewright.core.certifying import for_part
 from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Seal, Sealed
 from gatewright.core.receipt import TRAILER, Receipt
-from gatewright.engine import preparation, targets
+from gatewright.engine import preparation, stacking, targets
 from gatewright.engine.candidates import printable, record_commit
+from gatewright.engine.checks import readying
 from gatewright.engine.closings import Closings
 from gatewright.engine.order import Order
 from gatewright.repo import landing, notes, series
@@ -24,6 +25,8 @@ BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside a
 
 def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
     repo, candidate, target = order.site.repo, order.candidate, order.spec.target
+    if reason := stacking.why_it_must_wait(order.site, order.spec):
+        return Blocked(reason)
     tip = job.onto or targets.fresh_tip(repo, order.spec, order.stop)
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
@@ -106,7 +109,7 @@ def _hooked(order: Order, message: str | None) -> str | HookRefused | Blocked:
 def _run_hooks(order: Order, workspace: Workspace, message: str | None) -> str | HookRefused | Blocked:
     """Run the hooks as `git commit` would, with the change staged."""
     repo, candidate = order.site.repo, order.candidate
-    preparation.prepare(order, workspace, candidate.commit, head=candidate.base)
+    readying.ready(order, workspace, candidate.commit, candidate.base, order.branches(candidate.base))
     file = workspace.out / "COMMIT_EDITMSG"
     file.write_text(message or "", encoding="utf-8")
     arguments = {"pre-commit": [], "prepare-commit-msg": [str(file), "message"], "commit-msg": [str(file)]}

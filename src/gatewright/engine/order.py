@@ -19,6 +19,7 @@ from gatewright.core.state import Place, State
 from gatewright.engine import secrecy
 from gatewright.engine.site import Site
 from gatewright.graph.shape import Shape
+from gatewright.repo.branches import Branches
 
 Record = Callable[[Report], None]
 
@@ -71,6 +72,12 @@ class Order(Terms):
     @property
     def owner(self) -> str:
         return owner(self.spec.name, self.step)
+
+    def branches(self, base: str) -> Branches:
+        """Return the branches that the step's workspace is to have."""
+        spec = self.spec
+        target = spec.member.target if spec.member and spec.member.target else spec.target
+        return Branches(f"gatewright/{spec.name}", target, base)
 
     @cached_property
     def folder(self) -> Path:

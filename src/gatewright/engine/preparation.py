@@ -9,10 +9,13 @@ from pathlib import Path
 from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Exit, Launch, run_command
 from gatewright.core.events import SettingUp
+from gatewright.core.jobs import Candidate
 from gatewright.engine import confinement
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.detect import is_manifest
+from gatewright.repo.branches import Branches
+from gatewright.repo.pruning import Fresh
 from gatewright.repo.workspace import Workspace
 from gatewright.room import require_room
 
@@ -22,37 +25,48 @@ class Stopped(Exception):
 
 
 class SetupFailed(GatewrightError):
-    def __init__(self, message: str, remedy: str, result: Exit) -> None:
-        super().__init__(message, remedy)
-        self.result = result
+    """`setup` fails before any change has been made."""
 
 
-def prepare(
-    order: Order, workspace: Workspace, commit: str, *, head: str | None = None, hidden: Sequence[str] = ()
-) -> Exit | None:
-    """Returns `setup`'s failure if the change is to blame for it, and raises if not."""
+def prepare(order: Order, workspace: Workspace, candidate: Candidate, hidden: Sequence[str] = ()) -> None:
+    """Ready a workspace for an agent or a person. It stays warm: `setup` runs only when a manifest has changed."""
     config = order.spec.config
-    workspace.reset(commit, head=head)
-    workspace.copy_in(config.copy)
-    order.site.require_room()  # before anything is paid for
-    if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, commit)):
-        return None
-    order.action = f"setup: {config.setup}"
-    order.record(SettingUp(order.step))
+    reset(order, workspace, candidate.commit, order.branches(candidate.base))
+    if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, candidate.commit)):
+        return
     workspace.mark_prepared(None)
-    result = _run(workspace, config.setup, replace(launch(order, workspace, hidden), log=order.folder / "setup.log"))
-    order.action = ""
+    result = set_up(order, workspace, config.setup, hidden)
     if result.code == 0:
         workspace.mark_prepared(key)
-        return None
-    workspace.reset(commit, head=head)  # what a failed setup left is not the agent's work
-    workspace.copy_in(config.copy)
-    changed = (change.path for change in order.site.repo.changes(order.candidate.base, commit))
-    if any(is_manifest(path) and not workspace.hides(path) for path in changed):
-        return result
-    how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
-    message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
-    raise SetupFailed(message, reload_hint(order), result)
+        return
+    reset(order, workspace, candidate.commit, order.branches(candidate.base))  # what it left is not the agent's work
+    # Otherwise the change may be the cause, and then this agent is the one to mend it. The checks find out.
+    if candidate.is_empty:
+        how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
+        message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
+        raise SetupFailed(message, reload_hint(order))
+
+
+def reset(
+    order: Order,
+    workspace: Workspace,
+    commit: str,
+    branches: Branches,
+    *,
+    head: str | None = None,
+    fresh: Fresh | None = None,
+) -> None:
+    workspace.reset(commit, head=head, branches=branches, fresh=fresh)
+    workspace.copy_in(order.spec.config.copy)
+    order.site.require_room()  # before anything is paid for
+
+
+def set_up(order: Order, workspace: Workspace, command: str, hidden: Sequence[str] = ()) -> Exit:
+    order.action = f"setup: {command}"
+    order.record(SettingUp(order.step))
+    result = _run(workspace, command, replace(launch(order, workspace, hidden), log=order.folder / "setup.log"))
+    order.action = ""
+    return result
 
 
 def reload_hint(order: Order) -> str:
@@ -67,8 +81,10 @@ def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
     return digest.hexdigest()
 
 
-def run_check(order: Order, workspace: Workspace, command: str | list[str], hook: Path | None = None) -> Exit:
-    ready = launch(order, workspace)
+def run_check(
+    order: Order, workspace: Workspace, command: str | list[str], hook: Path | None = None, **variables: str
+) -> Exit:
+    ready = launch(order, workspace, (), **variables)
     if sandbox := ready.sandbox:
         sandbox = confinement.for_hook(sandbox, workspace, hook) if hook else sandbox
         ready = replace(ready, sandbox=replace(sandbox, network=order.spec.config.check_network))

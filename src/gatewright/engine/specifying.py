@@ -44,12 +44,12 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
         goal = goal.replace(THE_ISSUE, wish.goal)
 
     tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
-    shape = Shape(graph, config.test, real, tracked)
+    shape = Shape(graph, config.test, real, tracked, named=config.checks)
     if wish.has_issue:
         _require_plan_to_be_read(shape)
     if not shape.required_checks() and any(map(shape.edits, shape.agents)):
         config = choice.with_test(config, root)
-        shape = Shape(graph, config.test, real, tracked)
+        shape = Shape(graph, config.test, real, tracked, named=config.checks)
         if not (config.test or shape.required_reviews() or shape.landing_gates or shape.lead):
             raise choice.no_test(root)
     config = choice.with_harness(config, graph, root)

@@ -11,13 +11,14 @@ from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, naming, notices, programs, pull_start, temporal
+from gatewright.engine import confinement, hiding, naming, notices, programs, pull_start, stacking, temporal
 from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.engine.specifying import Wish, specify
 from gatewright.errors import GatewrightError
 from gatewright.inputs.config_file import read_config
 from gatewright.inputs.detect import detect_commands
+from gatewright.repo.hooks import has_commit_hooks
 from gatewright.repo.repository import Repository
 
 
@@ -44,20 +45,12 @@ def rehearse(site: Site, options: Options) -> State:
     return state
 
 
-def reread_config(root: Path, state: State) -> Config:
-    """The test command is part of the stored graph, and limits are raised by name, so those stay."""
-    old, new = state.spec.config, _read_config(root)
-    if not (new.test or new.setup) and old.setup == detect_commands(root).setup:
-        new = replace(new, setup=old.setup)  # it never came from the file
-    new = replace(new, test=old.test, limits=old.limits, harness=state.spec.harness or new.harness or old.harness)
-    return choice.with_harness(new, state.shape.graph, root)
-
-
 def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], frozenset[str]]:
     repo = site.repo
     repo.require_git_version()
     target = _target(repo, options.onto)
-    config = _config(repo.root, options)
+    in_file = read_settings(repo.root)
+    config = _config(repo.root, in_file, options)
     origin = pull_start.consult(repo, options, config, target)
     options, base = origin.options, origin.base or _tip(repo, target, options.onto)
     repo.identity()
@@ -85,12 +78,16 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], fro
     temporal.require_ready(repo, config)
     tree = repo.tree(base)
     spec = origin.applied_to(_with_options(repo, spec, options, target, base))
+    spec = replace(spec, has_hooks=has_commit_hooks(repo, base), test_in_file=in_file.test)
+    if not spec.upstream and (below := stacking.run_behind(site, target)):
+        spec = replace(spec, target=below.target, stacked_on=below.name)
     return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken
 
 
-def _read_config(root: Path) -> Config:
+def read_settings(root: Path) -> Config:
+    """Read gatewright.toml, and refuse what no run could use on this machine."""
     config = read_config(root)
-    scope.require_patterns(hiding.configured(config, root), str(root))
+    scope.require_patterns([*hiding.configured(config, root), *config.keep], str(root))
     confinement.require_if_required(config, root)
     return config
 
@@ -114,8 +111,7 @@ def _tip(repo: Repository, target: str, onto: str | None) -> str:
     )
 
 
-def _config(root: Path, options: Options) -> Config:
-    config = _read_config(root)
+def _config(root: Path, config: Config, options: Options) -> Config:
     if options.test is not None and not options.test.strip():
         raise GatewrightError("The test command is empty.", "Pass the command that runs the tests: --test CMD")
     scope.require_patterns([*options.allow, *config.protect, *config.unprotect], str(root))

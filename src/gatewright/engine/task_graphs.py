@@ -30,7 +30,7 @@ def task_graphs(repo: Repository, state: State, config: Config) -> list[TaskGrap
         if (key := mould_key(task)) not in found:
             with suppress(GatewrightError):  # until there is a plan. Its survey will say what is wrong
                 made = board.moulds.get(key) or revisions.task_spec(repo, state.spec, config, state.latest.commit, task)
-                shape = Shape(to_graph(made.document), config.test, made.commands, made.tracked)
+                shape = Shape(to_graph(made.document), config.test, made.commands, made.tracked, named=config.checks)
                 found[key] = TaskGraph(shape, task_config(config, task))
         if task.id:
             found[key].tasks.append(task.id)

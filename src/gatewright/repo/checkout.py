@@ -9,11 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from gatewright.repo import disk
+from gatewright.repo.branches import Branches
 from gatewright.repo.git import Git, GitError
 from gatewright.repo.ignores import DROPPINGS, exactly
-from gatewright.repo.lender import Lender
+from gatewright.repo.lender import UNNAMED, Lender
 from gatewright.repo.objects import Listing, index_entries, put_in_index, tree_entries
 from gatewright.repo.packs import give_objects
+from gatewright.repo.pruning import Fresh, prune
 
 HOLDS = "holds"
 
@@ -28,6 +30,9 @@ class Checkout:
     """Untracked paths that count as ignored. Folders may end in a slash."""
     depth: int | None = None
     """How many commits its `.git` gets a copy of. With None it borrows them all."""
+    branches: Branches | None = None
+    fresh: Fresh | None = None
+    """With this, `restore` deletes ignored files too."""
 
     @cached_property
     def git(self) -> Git:
@@ -39,7 +44,7 @@ class Checkout:
 
     @property
     def ignored(self) -> list[str]:
-        return [*DROPPINGS, *map(exactly, self.spared)]
+        return [*(() if self.fresh else DROPPINGS), *map(exactly, self.spared)]
 
     @property
     def exclusions(self) -> list[str]:
@@ -47,7 +52,7 @@ class Checkout:
         return [f"--exclude={pattern}" for pattern in self.ignored]
 
     def restore(self, commit: str, head: str) -> None:
-        """Make the files exactly the commit's, apart from ignored ones."""
+        """Make the files exactly the commit's. Unless it is to be fresh, ignored ones stay."""
         self.lender.fetch_files(commit, head)
         tree = tree_entries(self.lender.git, commit)
         if not (disk.is_folder(self.path) and self.index.is_file()):
@@ -58,6 +63,8 @@ class Checkout:
             self._start_over()
             self._write_files(commit, tree)
         self.renew_dot_git(head)
+        if self.fresh:
+            prune(self.path, set(tree), tree.folders, self.fresh)
         for path, pinned in tree.submodules.items():
             if inner := self.submodule(commit, path, pinned):
                 inner.restore(pinned, pinned)
@@ -68,7 +75,9 @@ class Checkout:
 
     def renew_dot_git(self, head: str) -> None:
         dot_git = self.path / ".git"
-        self.lender.make_agent_dir(dot_git, head, self.index, self.ignored)
+        branches = self.branches or Branches(UNNAMED, UNNAMED, head)
+        self.lender.make_agent_dir(dot_git, branches, self.index, self.ignored)
+        self.lender.write_refs(dot_git, branches, head, has_history=self.depth is None)
         if self.depth is None:
             self.lender.lend_history(dot_git)
         else:
@@ -82,7 +91,8 @@ class Checkout:
             return None
         git_dir = self.git_dir / "submodules" / hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
         inside = (spared.removeprefix(f"{path}/") for spared in self.spared if spared.startswith(f"{path}/"))
-        return Checkout(lender, self.path / path, git_dir, self.lock_fd, tuple(filter(None, inside)), self.depth and 1)
+        spared, fresh = tuple(filter(None, inside)), self.fresh and self.fresh.inside(path)
+        return Checkout(lender, self.path / path, git_dir, self.lock_fd, spared, self.depth and 1, fresh=fresh)
 
     def _submodule_name(self, commit: str, path: str) -> str:
         with contextlib.suppress(GitError):  # There may be no .gitmodules, or a broken one.
@@ -120,8 +130,9 @@ class Checkout:
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
         self._remove_what_misleads_git(folders, before, tree)
         self.git.run("read-tree", "--reset", "-u", commit)
-        self._remove_stale_bytecode(folders, tree)
-        self.git.run("clean", "-ffdq", *self.exclusions)
+        if not self.fresh:
+            self._remove_stale_bytecode(folders, tree)
+            self.git.run("clean", "-ffdq", *self.exclusions)
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 
     def _indexed(self) -> Listing:

@@ -1,4 +1,4 @@
-"""Private git directories that borrow the objects of a repository, and none of its refs, hooks or remotes.
+"""Private git directories that borrow the objects of a repository, and have no way to change it.
 
 They are written by hand: that is several times quicker than `git init`, and `clone --shared` does not share with a
 shallow source.
@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gatewright.repo.branches import HEADS, REMOTES, USUAL_DEFAULTS, Branches, default_branch, refs_for, remote_settings
 from gatewright.repo.disk import read_if_present, remove
 from gatewright.repo.git import Git
 from gatewright.repo.repository import Repository
@@ -35,7 +36,7 @@ FIXED_SETTINGS = {
     "gc.auto": "0",
 }
 
-BRANCH = "refs/heads/work"
+UNNAMED = "work"  # the branch of a git directory that stands for no run, such as a submodule's
 
 
 @dataclass(frozen=True)
@@ -90,26 +91,34 @@ class Lender:
 
     def make_engine_dir(self, git_dir: Path) -> bool:
         """Make or update a git directory for `engine_git`. Returns whether its settings changed."""
-        return self._make_git_dir(git_dir, {"lfs.storage": str(self.common_dir / "lfs")})
+        return self._make_git_dir(git_dir, UNNAMED, {"lfs.storage": str(self.common_dir / "lfs")})
 
-    def make_agent_dir(self, git_dir: Path, head: str, index: Path, ignored: Iterable[str]) -> None:
-        """Replace a workspace's `.git` with one that has no objects yet. What is done in it afterwards stays in it."""
+    def make_agent_dir(self, git_dir: Path, branches: Branches, index: Path, ignored: Iterable[str]) -> None:
+        """Replace a workspace's `.git` with one that has no objects or refs yet. What is done in it stays in it."""
         remove(git_dir)
-        self._make_git_dir(git_dir, {**self._identity(), "commit.gpgsign": "false", "tag.gpgsign": "false"})
+        settings = {"commit.gpgsign": "false", "tag.gpgsign": "false"}
+        settings |= self._identity() | remote_settings(branches, self.config)
+        self._make_git_dir(git_dir, branches.current, settings)
         (git_dir / "hooks").mkdir()
         (git_dir / "objects/info").mkdir(parents=True)
-        (git_dir / "packed-refs").write_text(f"{head} {BRANCH}\n")
         with (git_dir / "info/exclude").open("ab") as file:
             file.write(os.fsencode("".join(f"\n{pattern}" for pattern in ignored) + "\n"))
         shutil.copy2(index, git_dir / "index")  # Without its time, the copy would hide a same-size edit.
 
     def lend_history(self, git_dir: Path) -> None:
-        """Give a workspace's `.git` every object, and the tags."""
+        """Give a workspace's `.git` every object."""
         (git_dir / "objects/info/alternates").write_bytes(os.fsencode(self.objects) + b"\n")
         if shallow := read_if_present(self.common_dir / "shallow"):
             (git_dir / "shallow").write_bytes(shallow)
-        with (git_dir / "packed-refs").open("ab") as file:
-            file.write(os.fsencode("".join(f"{id} {ref}\n" for ref, id in self.git.refs("refs/tags").items())))
+
+    def write_refs(self, git_dir: Path, branches: Branches, head: str, *, has_history: bool) -> None:
+        """Give a workspace's `.git` its branches, and if it has the objects for them, the user's tags and the like."""
+        defaults = (HEADS + name for name in USUAL_DEFAULTS)
+        users = self.git.refs("refs/tags", REMOTES, *defaults) if has_history else {}
+        refs = refs_for(branches, head, self.config, users)
+        (git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in refs.items())))
+        (git_dir / REMOTES / "origin").mkdir(parents=True)
+        (git_dir / REMOTES / "origin/HEAD").write_bytes(os.fsencode(f"ref: {default_branch(branches, refs)}\n"))
 
     def _identity(self) -> dict[str, str]:
         found = {
@@ -118,10 +127,10 @@ class Lender:
         }
         return {key: value for key, value in found.items() if value}
 
-    def _make_git_dir(self, git_dir: Path, extra: Mapping[str, str]) -> bool:
+    def _make_git_dir(self, git_dir: Path, branch: str, extra: Mapping[str, str]) -> bool:
         for folder in ("refs/heads", "info"):
             (git_dir / folder).mkdir(parents=True, exist_ok=True)
-        _update(git_dir / "HEAD", f"ref: {BRANCH}\n".encode())
+        _update(git_dir / "HEAD", os.fsencode(f"ref: {HEADS}{branch}\n"))
         _update(git_dir / "info/exclude", read_if_present(self.common_dir / "info/exclude"))
         settings = {key: value for key, value in self.config.items() if key.startswith(SHARED_SETTINGS)}
         settings["core.repositoryformatversion"] = "1" if "extensions.objectformat" in settings else "0"

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace as with_changes
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -13,11 +14,14 @@ from msgspec.structs import replace
 
 from gatewright.core.scope import matcher
 from gatewright.repo import copies, disk
+from gatewright.repo.branches import Branches
 from gatewright.repo.checkout import Checkout
 from gatewright.repo.lender import Lender
+from gatewright.repo.pruning import Fresh
 from gatewright.repo.redaction import LONGEST_HISTORY, Hides
 from gatewright.repo.repository import Repository
 from gatewright.repo.snapshot import Snapshot, changed_paths, take_snapshot
+from gatewright.repo.tracked_edits import tree_with_edits
 
 __all__ = ["Snapshot", "Workspace", "owner_of"]
 
@@ -38,6 +42,7 @@ class _State(msgspec.Struct, frozen=True):
     installed: tuple[bytes, ...] = ()
     """Everything untracked that was there after setup."""
     hidden: tuple[str, ...] = ()
+    branches: Branches | None = None
 
 
 def owner_of(folder: Path) -> str | None:
@@ -55,6 +60,7 @@ class Workspace:
         self._repo = repo
         self._lender = Lender.of(repo)
         self._lock = lock
+        self._fresh: Fresh | None = None
         self._state = self._load()
         if hidden:
             self._save(replace(self._state, hidden=hidden))
@@ -94,16 +100,24 @@ class Workspace:
         disk.remove(self.folder / CLAIM)
         disk.sync_folder(self.folder)
 
-    def reset(self, commit: str, *, head: str | None = None) -> None:
-        """Make the files exactly the commit's, apart from ignored ones. With `head`, they show as staged on it."""
+    def reset(
+        self, commit: str, *, head: str | None = None, branches: Branches | None = None, fresh: Fresh | None = None
+    ) -> None:
+        """Make the files exactly the commit's. With `head`, they show as staged on it.
+
+        Ignored files and what `setup` left stay, unless the workspace is to be `fresh`.
+        """
         commit, head = self._repo.resolved(commit), self._repo.resolved(head or commit)
         self._lender = Lender.of(self._repo)  # which reads the user's settings once, and holds them until the next
         self._remove_copies()
         disk.make_empty(self.out)
         disk.make_empty(self.scratch)
+        self._fresh = fresh
+        if fresh:
+            self._save(replace(self._state, prepared=None, leftovers=(), installed=()))
         with _in_turn():
-            self._checkout().restore(commit, head)
-        self._save(replace(self._state, commit=commit, head=head))
+            with_changes(self._checkout(), branches=branches).restore(commit, head)
+        self._save(replace(self._state, commit=commit, head=head, branches=branches))
 
     def copy_in(self, paths: Iterable[str]) -> None:
         """Copy untracked files and folders from the user's checkout. They stay until the next reset."""
@@ -150,10 +164,16 @@ class Workspace:
                 self._intact_checkout(), self.commit, whole or self.commit, base, limit_bytes, self.hides
             )
 
+    def tracked_edits(self) -> str | None:
+        """Store the tracked files as a command has rewritten them, and return that tree if it differs."""
+        with _in_turn():
+            return tree_with_edits(self._checkout())
+
     def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing
         depth = LONGEST_HISTORY if self.hidden else None
-        return Checkout(self._lender, self.path, self.folder / "git", self.lock_fd, spared, depth)
+        git_dir, branches = self.folder / "git", self._state.branches
+        return Checkout(self._lender, self.path, git_dir, self.lock_fd, spared, depth, branches, self._fresh)
 
     def _intact_checkout(self) -> Checkout:
         """A folder that has vanished is damage, and not a change that deletes every file."""

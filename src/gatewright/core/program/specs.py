@@ -58,7 +58,9 @@ def opening(state: State, board: Board, card: Card, tip: Candidate) -> list[ev.E
             team=team,
             closes_in_file=program.source.kind == "beads-file" and not card.is_repair,
             may_replan=state.shape.replans,
+            target=program.target,
         ),
+        has_hooks=program.has_hooks,
     )
     start = Candidate(tip.commit, tip.tree, tip.commit, tip.tree, conflicts=tip.conflicts)
     return [ev.RunStarted(spec, start), *([ev.LimitsSet(task.limits)] if task.limits != Limits() else [])]

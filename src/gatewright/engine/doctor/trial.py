@@ -6,6 +6,7 @@ from pathlib import Path
 from gatewright.agents.process import Exit
 from gatewright.core.state import State
 from gatewright.engine import choice, preflight, preparation
+from gatewright.engine.checks import readying
 from gatewright.engine.doctor.diagnosis import Diagnosis, from_error, tail
 from gatewright.engine.order import Order, order_for
 from gatewright.engine.site import Site
@@ -23,13 +24,10 @@ def examine(site: Site, state: State, scratch: Path, on_command: Callable[[str],
         with site.pools.fresh() as workspace:
             if config.setup:
                 on_command(config.setup)
-            try:
-                preparation.prepare(order, workspace, state.candidate.commit)
-            except preparation.SetupFailed as error:
+            commit = state.candidate.commit
+            if failure := readying.ready(order, workspace, commit, commit, order.branches(commit)):
                 remedy = f"Mend `setup` in gatewright.toml. {WHAT_IT_HAS}"
-                yield Diagnosis(
-                    "setup", "failed", _ended(config.setup, error.result), remedy, tail(error.result.output)
-                )
+                yield Diagnosis("setup", "failed", _ended(config.setup, failure), remedy, tail(failure.output))
                 return
             yield Diagnosis("setup", "ok", f"`{config.setup}` passed {FRESH}" if config.setup else "None is set")
             yield _test(order, workspace, on_command)

@@ -1,6 +1,6 @@
 """A graph's nodes, edges and loops, indexed for look-up."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -23,14 +23,19 @@ class Structure:
         commands: Collection[str],
         tracked: Collection[str],
         checks: Iterable[str] = (),
+        named: Mapping[str, str] | None = None,
     ) -> None:
         """`commands` and `tracked` are the real commands and the base's paths, among those that the graph names.
 
-        `checks` are required whatever the graph says, like `test`.
+        A task's own `checks` and the `named` ones of gatewright.toml are required whatever the graph says, like `test`.
         """
-        self._given = [Check(command) for command in (test, *checks) if command]
         self.graph = graph
         self.test = Check(test) if test else None
+        # The checks of gatewright.toml, each with its name.
+        self.names = {self.test: "test"} if self.test else {}
+        for name, command in (named or {}).items():
+            self.names.setdefault(Check(command), name)
+        self._given = list(dict.fromkeys([*self.names, *map(Check, checks)]))
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
         self.edges = {edge.id: edge for edge in graph.edges}
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}
