@@ -35,14 +35,25 @@ INDEXES = (
 
 
 def child_environment(
-    checkout: Path, workspace: Path, pass_env: Iterable[str], commands: Iterable[str] = ()
+    checkout: Path,
+    workspace: Path,
+    pass_env: Iterable[str],
+    commands: Iterable[str] = (),
+    folders: Iterable[str] = (".",),
 ) -> dict[str, str]:
+    """The tools that are installed in `folders` of the workspace come first on PATH, in that order."""
+    projects = [workspace / folder for folder in folders]
     env = {name: value for name, value in inherited(INDEXES).items() if not _may_hold_login(value)}
     env |= inherited((*SAFE, *pass_env))
     env.pop("VIRTUAL_ENV", None)
-    own_tools = [str(workspace / ".venv/bin"), str(workspace / "node_modules/.bin")]
+    own_tools = [str(project / tools) for project in projects for tools in (".venv/bin", "node_modules/.bin")]
     env["PATH"] = os.pathsep.join([*own_tools, *search_path(checkout)])
-    imports = [*_import_roots(checkout, workspace, commands), *outside(checkout, env.pop("PYTHONPATH", ""))]
+    # A `.venv` that was copied or linked into the workspace still points at the checkout.
+    pythons = [shlex.quote(str(project / ".venv/bin/python")) for project in projects]
+    imports = [
+        *_import_roots(checkout, workspace, [*commands, *pythons]),
+        *outside(checkout, env.pop("PYTHONPATH", "")),
+    ]
     if imports:
         env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(imports))
     return env
@@ -59,6 +70,4 @@ def _may_hold_login(address: str) -> bool:
 
 def _import_roots(checkout: Path, workspace: Path, commands: Iterable[str]) -> list[str]:
     """The workspace's copies of the folders that an editable install would import from the checkout."""
-    copied_python = shlex.quote(str(workspace / ".venv/bin/python"))  # if copied or linked, it still points there
-    installs = editable_installs(checkout, [*commands, copied_python])
-    return [str(workspace / path) for install in installs for path in install.paths]
+    return [str(workspace / path) for install in editable_installs(checkout, commands) for path in install.paths]

@@ -130,6 +130,7 @@ def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], N
 def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     """Write gatewright.toml from what is detected."""
     from gatewright.agents.catalogue import detect_harness
+    from gatewright.engine.preflight import unread_settings
     from gatewright.inputs.config_template import render_config
     from gatewright.inputs.detect import detect_commands
 
@@ -137,7 +138,9 @@ def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     path = root / "gatewright.toml"
     if path.exists() and not force:
         raise GatewrightError(f"{path} exists already.", "Edit it, or replace it with: gatewright init --force")
-    detected, harness = detect_commands(root), detect_harness(root)
+    if not force:
+        unread_settings(root, Path(cwd))
+    detected, harness = detect_commands(root, Path(cwd)), detect_harness(root)
     path.write_text(render_config(detected, harness), encoding="utf-8")
     return views.Initialised(path=str(path), harness=harness, test=detected.test, setup=detected.setup)
 

@@ -19,6 +19,7 @@ from gatewright.graph.schema import check_schema
 from gatewright.graph.slots import fill_slots, instantiate, slots_in
 from gatewright.inputs.detect import detect_commands
 from gatewright.inputs.graph_file import read_document
+from gatewright.inputs.project_folder import has_manifest, projects_below
 
 Document = dict[str, Any]
 GOAL_SLOT = "task"
@@ -32,29 +33,29 @@ def read_graph(path: Path) -> Document:
     return cast(Document, document)
 
 
-def with_test(config: Config, root: Path) -> Config:
+def with_test(config: Config, root: Path, cwd: Path) -> Config:
     """Detect the commands, for a graph that cannot do without a test command."""
     if config.test:
         return config
-    detected = detect_commands(root)
+    detected = detect_commands(root, cwd)
     return replace(config, test=detected.test, setup=config.setup or detected.setup) if detected.test else config
 
 
 def no_test(root: Path) -> GatewrightError:
-    return GatewrightError(
-        f"No test command is set, and none was detected in {root}.",
-        'Pass --test CMD, or put test = "CMD" in gatewright.toml. Only checked work lands.',
-    )
+    remedy = 'Pass --test CMD, or put test = "CMD" in gatewright.toml. Only checked work lands.'
+    if not has_manifest(root) and len(projects := [str(each.relative_to(root)) for each in projects_below(root)]) > 1:
+        remedy += f"\nOr start in the folder of one project: {', '.join(projects[:8])}"
+    return GatewrightError(f"No test command is set, and none was detected in {root}.", remedy)
 
 
 def complete(
-    path: Path, document: Document, goal: str | None, slots: Mapping[str, str], config: Config, root: Path
+    path: Path, document: Document, goal: str | None, slots: Mapping[str, str], config: Config, root: Path, cwd: Path
 ) -> tuple[Document, str, Config]:
     """Fill the slots. The goal and the test command fill their customary ones, unless --set does."""
     used = slots_in(document)
     values = dict(slots)
     if TEST_SLOT in used and TEST_SLOT not in values:
-        config = with_test(config, root)
+        config = with_test(config, root, cwd)
         if not config.test:
             raise no_test(root)
         values[TEST_SLOT] = config.test

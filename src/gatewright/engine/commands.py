@@ -28,6 +28,17 @@ def program_of(command: str) -> str:
 
 def scripts_of(command: str, files: Container[str] = (), folder: str = "") -> Iterator[str]:
     """The files that it runs as programs, relative to where it starts. Not those that it merely passes to one."""
+    for words, where in _with_folders(command, folder):
+        yield from _scripts(words, files, where)
+
+
+def folders_of(command: str) -> list[str]:
+    """List the folders of the repository in which the command runs something. "." is the root."""
+    folders = dict.fromkeys(posixpath.normpath(folder) for _, folder in _with_folders(command, ""))
+    return [folder for folder in folders if not re.search(r"^(/|~|\.\.(/|$))|[$`]", folder)]
+
+
+def _with_folders(command: str, folder: str) -> Iterator[tuple[list[str], str]]:
     outer = []
     for words in _simple_commands(command):
         if words == ["("]:
@@ -37,7 +48,7 @@ def scripts_of(command: str, files: Container[str] = (), folder: str = "") -> It
         elif words[0] == "cd" and words[1:]:
             folder = posixpath.join(folder, words[1])
         else:
-            yield from _scripts(words, files, folder)
+            yield words, folder
 
 
 def _scripts(words: list[str], files: Container[str], folder: str) -> Iterator[str]:

@@ -15,13 +15,29 @@ from gatewright.errors import GatewrightError
 from gatewright.graph import prose
 from gatewright.graph.document import MaxIterations
 from gatewright.graph.shape import Shape
+from gatewright.inputs.command_folder import folder_of, in_folder, without_folder
+from gatewright.inputs.config_file import CONFIG_NAME
+from gatewright.inputs.detect import project_folder
+from gatewright.inputs.project_folder import folders_up
 from gatewright.repo.repository import Repository
+
+
+def unread_settings(root: Path, cwd: Path) -> list[str]:
+    """Warn of a gatewright.toml in a subfolder. With none at the root, refuse, since its limits would not apply."""
+    folders = dict.fromkeys([*folders_up(root, cwd), root / project_folder(root, cwd)])
+    paths = [folder / CONFIG_NAME for folder in folders if folder != root and (folder / CONFIG_NAME).exists()]
+    said = [f"{path} is not read: settings belong at the root of the repository." for path in paths]
+    if paths and not (root / CONFIG_NAME).exists():
+        prefix = in_folder(paths[0].parent.relative_to(root).as_posix(), "")
+        remedy = f"Move it to {root}. Start its commands with `{prefix.strip()}`, and give its paths from the root."
+        raise GatewrightError(said[0], remedy)
+    return said
 
 
 def require_programs(shape: Shape, config: Config, root: Path) -> None:
     """A builder would be paid, and then the check could never start."""
     for check in [] if config.setup else shape.required_checks():
-        program = commands.program_of(check.command)
+        program = commands.program_of(without_folder(check.command))
         found = None if "/" in program else shutil.which(program)
         if found and not find_program(program, root):
             raise GatewrightError(
@@ -59,7 +75,8 @@ def require_committed(shape: Shape, config: Config, root: Path, files: list[str]
     copied = [path for pattern in config.copy for path in root.glob(pattern)]
     for check in [] if config.setup else shape.required_checks():
         # Only its first command, since that may build what the rest runs.
-        for script in _scripts([re.split(r"[;&|\n]", check.command)[0]], files):
+        first = re.split(r"[;&|\n]", without_folder(check.command))[0]
+        for script in _scripts([in_folder(folder_of(check.command), first)], files):
             path = root / script
             if script not in files and path.is_file() and not any(map(path.is_relative_to, copied)):
                 message = f"`{check.command}` runs {script}, which is in your checkout but not in the last commit."

@@ -11,6 +11,7 @@ from gatewright.agents.process import Exit, Launch, run_command
 from gatewright.core.events import SettingUp
 from gatewright.core.jobs import Candidate
 from gatewright.engine import confinement
+from gatewright.engine.commands import folders_of
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.detect import is_manifest
@@ -64,7 +65,9 @@ def reset(
 def set_up(order: Order, workspace: Workspace, command: str, hidden: Sequence[str] = ()) -> Exit:
     order.action = f"setup: {command}"
     order.record(SettingUp(order.step))
-    result = _run(workspace, command, replace(launch(order, workspace, hidden), log=order.folder / "setup.log"))
+    result = _run(
+        workspace, command, replace(launch(order, workspace, hidden, command), log=order.folder / "setup.log")
+    )
     order.action = ""
     return result
 
@@ -84,7 +87,7 @@ def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
 def run_check(
     order: Order, workspace: Workspace, command: str | list[str], hook: Path | None = None, **variables: str
 ) -> Exit:
-    ready = launch(order, workspace, (), **variables)
+    ready = launch(order, workspace, (), command if isinstance(command, str) else "", **variables)
     if sandbox := ready.sandbox:
         sandbox = confinement.for_hook(sandbox, workspace, hook) if hook else sandbox
         ready = replace(ready, sandbox=replace(sandbox, network=order.spec.config.check_network))
@@ -108,10 +111,15 @@ def require_room_was_left(workspace: Workspace, failure: str | None) -> None:
         require_room(workspace.path, Path(temporary), Path(home), said=failure)
 
 
-def launch(order: Order, workspace: Workspace, hidden: Sequence[str] = (), **variables: str) -> Launch:
+def launch(
+    order: Order, workspace: Workspace, hidden: Sequence[str] = (), command: str = "", /, **variables: str
+) -> Launch:
+    """`command` is the one to be run, if it is a shell command. The tools of its own folders come first on PATH."""
     spec = order.spec
     commands = [check.command for check in (*order.shape.required_checks(), *order.shape.checks.values())]
-    env = child_environment(Path(spec.checkout), workspace.path, spec.config.pass_env, commands) | {
+    others = (folder for each in (spec.config.setup or "", *commands) for folder in folders_of(each))
+    folders = dict.fromkeys([*folders_of(command), ".", *others])
+    env = child_environment(Path(spec.checkout), workspace.path, spec.config.pass_env, commands, folders) | {
         "GATEWRIGHT_RUN": spec.name,
         "GATEWRIGHT_NODE": order.node,
         "GATEWRIGHT_ROUND": str(order.round),

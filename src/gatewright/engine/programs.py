@@ -37,7 +37,7 @@ def prepare(repo: Repository, options: Options, config: Config, base: str) -> tu
     outline = Spec(
         name="", goal="", document={}, config=config, target="", checkout="", task_graph=task_graph, slots=slots
     )
-    any_task = revisions.task_spec(repo, outline, config, base, revisions.ANY_TASK)
+    any_task = revisions.task_spec(repo, outline, config, base, revisions.ANY_TASK, options.cwd)
     read = tuple((options.cwd / path).absolute() for path in (options.plan, options.brief) if path)
     wish = Wish(
         cwd=options.cwd,

@@ -1,6 +1,7 @@
 """Turns what a program's source says into what the program takes up, with each new task's graph checked."""
 
 import hashlib
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -53,9 +54,10 @@ def revise(
     )
 
 
-def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: Task) -> Spec:
+def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: Task, cwd: Path | None = None) -> Spec:
+    """`cwd` is where the program is being started. The commands that are detected from there then stay in `config`."""
     wish = Wish(
-        cwd=repo.root,
+        cwd=cwd or repo.root,
         goal=GOAL,
         graph=task.graph or program.task_graph or PROGRAM_PATTERNS / "task.grooph.json",
         slots={} if task.graph else program.slots,

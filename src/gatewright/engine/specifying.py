@@ -36,7 +36,7 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
     """Its name, target and owner are left to the caller."""
     root, path = repo.root, find_graph(wish.graph, wish.cwd)
     task = THE_ISSUE if wish.has_issue else wish.goal
-    document, goal, config = choice.complete(path, choice.read_graph(path), task, wish.slots, config, root)
+    document, goal, config = choice.complete(path, choice.read_graph(path), task, wish.slots, config, root, wish.cwd)
     files = repo.files(base)
     graph, real, warnings = choice.validate(path, document, root, config.test, files)
     if wish.has_issue and wish.goal:
@@ -48,7 +48,7 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
     if wish.has_issue:
         _require_plan_to_be_read(shape)
     if not shape.required_checks() and any(map(shape.edits, shape.agents)):
-        config = choice.with_test(config, root)
+        config = choice.with_test(config, root, wish.cwd)
         shape = Shape(graph, config.test, real, tracked, named=config.checks)
         if not (config.test or shape.required_reviews() or shape.landing_gates or shape.lead):
             raise choice.no_test(root)

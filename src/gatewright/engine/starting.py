@@ -11,13 +11,14 @@ from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.engine import confinement, hiding, naming, notices, programs, pull_start, stacking, temporal
+from gatewright.engine import confinement, hiding, naming, notices, preflight, programs, pull_start, stacking, temporal
 from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.engine.specifying import Wish, specify
 from gatewright.errors import GatewrightError
+from gatewright.inputs.command_folder import in_folder
 from gatewright.inputs.config_file import read_config
-from gatewright.inputs.detect import detect_commands
+from gatewright.inputs.detect import detect_commands, folder_for_test
 from gatewright.repo.hooks import has_commit_hooks
 from gatewright.repo.repository import Repository
 
@@ -49,6 +50,7 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], fro
     repo = site.repo
     repo.require_git_version()
     target = _target(repo, options.onto)
+    unread = preflight.unread_settings(repo.root, options.cwd)
     in_file = read_settings(repo.root)
     config = _config(repo.root, in_file, options)
     origin = pull_start.consult(repo, options, config, target)
@@ -73,7 +75,7 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], fro
             has_issue=options.issue is not None,
         )
         spec = specify(repo, wish, config, base)
-    spec = replace(spec, warnings=(*spec.warnings, *notices.warnings(config.notify)))
+    spec = replace(spec, warnings=(*spec.warnings, *unread, *notices.warnings(config.notify)))
     site.pools.claims()  # refuses a home for workspaces that lies inside the checkout
     temporal.require_ready(repo, config)
     tree = repo.tree(base)
@@ -115,12 +117,13 @@ def _config(root: Path, config: Config, options: Options) -> Config:
     if options.test is not None and not options.test.strip():
         raise GatewrightError("The test command is empty.", "Pass the command that runs the tests: --test CMD")
     scope.require_patterns([*options.allow, *config.protect, *config.unprotect], str(root))
-    return replace(config, test=options.test or config.test, harness=options.harness or config.harness)
+    test = options.test and in_folder(folder_for_test(root, options.cwd), options.test)
+    return replace(config, test=test or config.test, harness=options.harness or config.harness)
 
 
 def _with_options(repo: Repository, spec: Spec, options: Options, target: str, base: str) -> Spec:
     root, warnings = repo.root, list(spec.warnings)
-    if options.test and not spec.config.setup and (setup := detect_commands(root).setup):
+    if options.test and not spec.config.setup and (setup := detect_commands(root, options.cwd).setup):
         warnings.append(f"No `setup` is set. If the tests need dependencies, put this in gatewright.toml: {setup}")
     if options.allow and options.cwd.resolve() != root.resolve():
         lost = [pattern for pattern in options.allow if not scope.matches_any(pattern, repo.files(base))]

@@ -17,6 +17,7 @@ from gatewright.graph.faults import Fault, find_faults
 from gatewright.graph.json_values import KeyPath, dotted, plain
 from gatewright.graph.wording import shown
 from gatewright.inputs.text import read_text
+from gatewright.inputs.toml_keys import require_short_keys
 from gatewright.inputs.toml_lines import line_of
 
 CONFIG_NAME = "gatewright.toml"
@@ -80,6 +81,7 @@ def number_or_word(text: str) -> object:
 
 
 def parse_toml(text: str, path: Path | str, parse_float: Callable[[str], object] = float) -> dict[str, Any]:
+    require_short_keys(text, path)
     try:
         return tomllib.loads(text, parse_float=parse_float)
     except (ValueError, RecursionError) as error:

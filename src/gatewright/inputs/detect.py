@@ -7,9 +7,11 @@ first on PATH. They avoid writing lock files, which would become part of an agen
 import re
 from pathlib import Path, PurePosixPath
 
-from gatewright.inputs.ecosystems import Detected, node, peek, python
+from gatewright.inputs.command_folder import in_folder
+from gatewright.inputs.ecosystems import Detected, go, node, peek, python
+from gatewright.inputs.project_folder import has_manifest, projects_around, projects_below
 
-__all__ = ["Detected", "detect_commands", "is_manifest"]
+__all__ = ["Detected", "detect_commands", "folder_for_test", "is_manifest", "project_folder"]
 
 MANIFEST = re.compile(
     r"""
@@ -23,9 +25,37 @@ MANIFEST = re.compile(
 )
 
 
-def detect_commands(root: Path) -> Detected:
+def detect_commands(root: Path, start: Path | None = None) -> Detected:
+    """Detect the commands of the project that is meant by starting in `start`. They are to be run at the root."""
+    folder = project_folder(root, start or root)
+    found = _detect(root / folder)
+    test, setup = (command and in_folder(folder, command) for command in (found.test, found.setup))
+    return Detected(test, setup, found.kind)
+
+
+def project_folder(root: Path, start: Path) -> str:
+    """Return the folder of the project around `start`, or else of the only project. "" is the root."""
+    if (folder := folder_for_test(root, start)) or has_manifest(root) or _makes_test(root):
+        return folder
+    projects = list(projects_below(root))
+    if len(projects) != 1 or not all((root / file).is_relative_to(projects[0]) for file in python.test_files(root)):
+        return ""
+    return projects[0].relative_to(root).as_posix()
+
+
+def folder_for_test(root: Path, start: Path) -> str:
+    """Return the folder in which a test command that was typed in `start` is to run. "" is the root."""
+    projects = projects_around(root, start)
+    if projects in ([], [root]):
+        return ""
+    # A manifest with no tests may only set a module type or list a tool, so one with tests goes before it.
+    chosen = next((folder for folder in projects if _detect(folder).test), projects[0])
+    return "" if chosen == root else chosen.relative_to(root).as_posix()
+
+
+def _detect(root: Path) -> Detected:
     """The first ecosystem that has tests wins. `kind` is python, node, go, rust, make or unknown."""
-    found = [each for detect in (python.detect, node.detect, _go, _rust) if (each := detect(root))]
+    found = [each for detect in (python.detect, node.detect, go.detect, _rust) if (each := detect(root))]
     if not found and (loose := python.detect_loose_tests(root)):
         return loose
     if tested := next((each for each in found if each.test), None):
@@ -40,10 +70,6 @@ def is_manifest(path: str) -> bool:
     return bool(MANIFEST.fullmatch(file.name)) or (
         file.parent.name == "requirements" and file.suffix in (".txt", ".in")
     )
-
-
-def _go(root: Path) -> Detected | None:
-    return Detected("go test ./...", None, "go") if (root / "go.mod").is_file() else None
 
 
 def _rust(root: Path) -> Detected | None:

@@ -11,7 +11,7 @@ from gatewright.core.events import RunStarted
 from gatewright.core.jobs import Candidate
 from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, starting
+from gatewright.engine import choice, confinement, hiding, preflight, starting
 from gatewright.engine.doctor import harnesses, roles, trial
 from gatewright.engine.doctor.diagnosis import Diagnosis, from_error
 from gatewright.engine.options import Options
@@ -43,7 +43,7 @@ class Doctor:
             scratch = Path(folder)
             # Not `cwd`: programs inside a checkout are passed over, and that may be HOME.
             root = site.repo.root if site else scratch
-            config = self._config(root) if site else Config()
+            config = self._config(root, cwd) if site else Config()
             if config is None:
                 return
             document = _default_graph(config, root)
@@ -54,7 +54,7 @@ class Doctor:
             if site and tip and sandbox.result != "failed":
                 self._add(trial.examine(site, _state(site, tip, config, document), scratch, self._on_command))
         if site and self.ok and site.repo.current_branch():
-            self._start(site, config)
+            self._start(site, config, cwd)
 
     def _add(self, diagnoses: Iterable[Diagnosis]) -> None:
         for diagnosis in diagnoses:
@@ -90,8 +90,9 @@ class Doctor:
             self._add([Diagnosis("repository", "ok", f"{root}, on {branch} at {tip[:10]}")])
         return tip
 
-    def _config(self, root: Path) -> Config | None:
+    def _config(self, root: Path, cwd: Path) -> Config | None:
         try:
+            preflight.unread_settings(root, cwd)  # `_start` gives its warnings
             config = read_config(root)
             scope.require_patterns([*config.protect, *config.unprotect, *hiding.configured(config, root)], str(root))
         except GatewrightError as error:
@@ -100,12 +101,12 @@ class Doctor:
         is_there = (root / CONFIG_NAME).exists()
         said = f"{CONFIG_NAME} is valid" if is_there else f"There is no {CONFIG_NAME}, so the defaults apply"
         self._add([Diagnosis("configuration", "ok", said)])
-        return choice.with_test(config, root)
+        return choice.with_test(config, root, cwd)
 
-    def _start(self, site: Site, config: Config) -> None:
+    def _start(self, site: Site, config: Config, cwd: Path) -> None:
         """Whatever else `run` would refuse or warn of."""
         unset = dict.fromkeys(("graph", "name", "harness", "test", "onto", "land"))
-        options = Options(cwd=site.repo.root, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
+        options = Options(cwd=cwd, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
         try:
             warnings = starting.rehearse(site, options).spec.warnings
         except GatewrightError as error:
@@ -119,7 +120,7 @@ class Doctor:
 def _default_graph(config: Config, root: Path) -> choice.Document:
     path = find_pattern("default")
     slots = {choice.TEST_SLOT: config.test or "true"}  # its agents are worth looking at even with no test command
-    return choice.complete(path, choice.read_graph(path), GOAL, slots, config, root)[0]
+    return choice.complete(path, choice.read_graph(path), GOAL, slots, config, root, root)[0]
 
 
 def _sandbox(config: Config, root: Path) -> Diagnosis:

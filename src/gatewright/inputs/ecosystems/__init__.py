@@ -1,12 +1,13 @@
 """One file for each ecosystem that takes more than a line to detect."""
 
-from collections.abc import Callable
+import json
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from gatewright.errors import GatewrightError
+from gatewright.inputs.config_file import parse_toml
 from gatewright.inputs.text import read_text
 
 
@@ -24,10 +25,17 @@ def peek(path: Path) -> str:
         return ""
 
 
-def parsed(path: Path, loads: Callable[[str], object]) -> dict[str, Any]:
+def json_table(path: Path) -> dict[str, Any]:
     try:
-        return table(loads(peek(path)))
+        return table(json.loads(peek(path)))
     except (ValueError, RecursionError):
+        return {}
+
+
+def toml_table(path: Path) -> dict[str, Any]:
+    try:
+        return parse_toml(peek(path), path)
+    except GatewrightError:
         return {}
 
 

@@ -1,11 +1,10 @@
 """How a Node project is installed and tested."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
-from gatewright.inputs.ecosystems import Detected, parsed, table
+from gatewright.inputs.ecosystems import Detected, json_table, table
 
 LOCK_FILES = {
     "pnpm": ("pnpm-lock.yaml",),
@@ -36,7 +35,7 @@ RUN_ONCE_SCRIPTS = ("test:ci", "test:run", "test:once")
 def detect(root: Path) -> Detected | None:
     if not (root / "package.json").is_file():
         return None
-    package = parsed(root / "package.json", json.loads)
+    package = json_table(root / "package.json")
     locked = [manager for manager, names in LOCK_FILES.items() if any((root / name).is_file() for name in names)]
     declared, _, version = str(package.get("packageManager")).partition("@")
     manager = declared if declared in LOCK_FILES else next(iter(locked), "npm")

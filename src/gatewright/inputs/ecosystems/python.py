@@ -20,12 +20,12 @@ def detect(root: Path) -> Detected | None:
     if not manifests:
         return None
     uses_pytest = (root / "pytest.ini").is_file() or any("pytest" in peek(path) for path in manifests)
-    return _commands(root, _test_files(root), uses_pytest)
+    return _commands(root, test_files(root), uses_pytest)
 
 
 def detect_loose_tests(root: Path) -> Detected | None:
     """Tests with no manifest beside them."""
-    files = _test_files(root)
+    files = test_files(root)
     return _commands(root, files, uses_pytest=False) if files else None
 
 
@@ -71,7 +71,7 @@ def _discovery_start(root: Path, file: Path) -> Path:
     return next((folder for folder in file.parents if not (root / folder / "__init__.py").is_file()), Path())
 
 
-def _test_files(root: Path) -> list[Path]:
+def test_files(root: Path) -> list[Path]:
     found: list[Path] = []
     folders = [root]
     for _ in range(DEEPEST):

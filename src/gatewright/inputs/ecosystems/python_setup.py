@@ -2,12 +2,11 @@
 
 import re
 import shlex
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from gatewright.inputs.ecosystems import parsed, peek, table
+from gatewright.inputs.ecosystems import peek, table, toml_table
 
 TEST_NAMES = ("test", "tests", "testing")
 TEST_REQUIREMENTS = (
@@ -25,7 +24,7 @@ COMPILES = re.compile(
 
 
 def setup_command(root: Path, *, pytest: bool) -> str | None:
-    pyproject = parsed(root / "pyproject.toml", tomllib.loads)
+    pyproject = toml_table(root / "pyproject.toml")
     extras = _for_tests(_extras(root, pyproject))
     groups = _for_tests(table(pyproject, "dependency-groups"))
     add_pytest = f".venv/bin/python -m ensurepip && {PIP} pytest"
