@@ -4,8 +4,9 @@ A branch that is checked out is moved by `mover` in a process and a session of i
 leave the user's files half done. That process inherits the branch's landing lock, which is how a later call waits for
 it. Any other, such as a program's, takes only a transaction on its ref, which git abandons if the engine dies.
 
-Nothing stops the detached process, but each of its git calls has the time limit of the step that started it. An engine
-that is told to stop waits a little for it, and then leaves it to finish alone.
+Each git call of the detached process has the time limit of the step that started it. An engine that is told to stop
+asks that process to stop too, which it does only if git is stuck before any file is written. Otherwise the engine
+waits a little, and then leaves it to finish alone.
 """
 
 import json
@@ -23,7 +24,7 @@ from gatewright.repo.git import GitError
 from gatewright.repo.git_limits import current_limits
 from gatewright.repo.git_process import GitStuck
 from gatewright.repo.intent import Intent, Move, intent_path
-from gatewright.repo.mover import Mover
+from gatewright.repo.mover import Mover, stop_request_path
 from gatewright.repo.objects import write_commit
 from gatewright.repo.repository import Repository
 from gatewright.repo.worktrees import checkouts_of
@@ -46,36 +47,39 @@ def seal(repo: Repository, tree: str, parent: str, message: str) -> str:
 def move_target(repo: Repository, branch: str, old: str, new: str) -> Move:
     """Move the branch from old to new if it is still at old, and bring along the worktree that has it checked out."""
     try:
-        with _lock(repo, branch) as lock:
+        with _lock(repo, branch, new) as lock:
             if checkouts_of(repo.git, repo.common_dir, branch) or intent_path(repo, branch).exists():
                 return _move_detached(repo, branch, old, new, lock)
             return _unless_full(Mover(repo, branch, lock.fileno(), is_detached=False).move(old, new))
     except GitStuck as error:  # The branch may have moved, so the step must stay open and not count as abandoned.
         raise GatewrightError(error.message, error.remedy) from None
     except GitError:  # The mover died. The next one repairs what it left, and the user's checkout should not wait.
-        with _lock(repo, branch) as lock:
+        with _lock(repo, branch, new) as lock:
             return _move_detached(repo, branch, old, new, lock)
 
 
 def has_landed(repo: Repository, branch: str, new: str) -> bool:
     """Whether the branch contains the commit, once a landing that had begun is over."""
-    with _lock(repo, branch) as lock:
+    with _lock(repo, branch, new) as lock:
         unfinished = Intent.load(intent_path(repo, branch))
         if unfinished and unfinished.new == new:
             _move_detached(repo, branch, unfinished.old, new, lock)
         return repo.contains(branch, new)
 
 
-def _lock(repo: Repository, branch: str) -> BinaryIO:
+def _lock(repo: Repository, branch: str, new: str) -> BinaryIO:
     path = intent_path(repo, branch).with_suffix(".lock")
-    return _wait_for_landing(branch, lambda: try_lock(path))
+    lock = _wait_for_landing(repo, branch, new, lambda: try_lock(path))
+    stop_request_path(repo, branch).unlink(missing_ok=True)  # It was meant for an earlier holder of the lock.
+    return lock
 
 
-def _wait_for_landing(branch: str, poll: Callable[[], T | None]) -> T:
+def _wait_for_landing(repo: Repository, branch: str, new: str, poll: Callable[[], T | None]) -> T:
     """Return the first result of `poll`. Give up `STOP_WAIT_SECONDS` after the caller has been told to stop."""
     should_stop, until = current_limits().should_stop, None
     while (result := poll()) is None:
         if until is None and should_stop():
+            stop_request_path(repo, branch).write_text(new)
             until = time.monotonic() + STOP_WAIT_SECONDS
         if until is not None and time.monotonic() > until:
             raise GatewrightError(
@@ -111,7 +115,7 @@ def _move_detached(repo: Repository, branch: str, old: str, new: str, lock: Bina
     # The thread reaps the process even if nobody waits for it any more.
     outputs: list[tuple[bytes, bytes]] = []
     threading.Thread(target=lambda: outputs.append(mover.communicate()), daemon=True).start()
-    stdout, stderr = _wait_for_landing(branch, lambda: outputs[0] if outputs else None)
+    stdout, stderr = _wait_for_landing(repo, branch, new, lambda: outputs[0] if outputs else None)
     if mover.returncode != 0:
         raise GitError(f"Landing on {branch}", stderr)
     return _unless_full(Move(*json.loads(stdout)))

@@ -15,10 +15,12 @@ from the top. So there is one way forward, and a landing that nobody comes back 
 import fcntl
 import json
 import sys
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
+from gatewright.repo.disk import read_if_present
 from gatewright.repo.fast_forward import FastForward
 from gatewright.repo.git import Git, GitError
 from gatewright.repo.git_limits import limit_git
@@ -88,7 +90,7 @@ class Mover:
         git, git_dir = self._git(worktree), worktree.git_dir
         with index_lock(git_dir, intent.new), FastForward(git, git_dir, intent.old, intent.new) as files:
             files.check()
-            with ref_transaction(git, self.branch, intent.old, intent.new):
+            with _unstoppable(), ref_transaction(git, self.branch, intent.old, intent.new):
                 self._require_still_in(worktree)
                 replace(intent, head_lock=head_lock_fingerprint(git_dir)).save(self._record)
                 files.apply()
@@ -103,7 +105,11 @@ class Mover:
             worktree = self._worktree()
             if worktree and str(worktree.git_dir) == stopped.git_dir:
                 git, git_dir = self._git(worktree), worktree.git_dir
-                with index_lock(git_dir, stopped.new), FastForward(git, git_dir, stopped.old, stopped.new) as files:
+                with (
+                    _unstoppable(),
+                    index_lock(git_dir, stopped.new),
+                    FastForward(git, git_dir, stopped.old, stopped.new) as files,
+                ):
                     files.undo()
         self._record.unlink()
 
@@ -135,9 +141,23 @@ class Mover:
         return intent_path(self.repo, self.branch)
 
 
+def _unstoppable() -> AbstractContextManager[None]:
+    """Only the time limit ends a git that is writing the user's files, since stopping would leave them mixed."""
+    return limit_git(should_stop=lambda: False)
+
+
+def stop_request_path(repo: Repository, branch: str) -> Path:
+    """Return the file in which an engine names the commit whose landing it wants stopped.
+
+    It is a file because the engine that asks may not be the one that started the landing.
+    """
+    return intent_path(repo, branch).with_suffix(".stop")
+
+
 def main(root: str, branch: str, old: str, new: str, lock_fd: str, git_seconds: str) -> None:
-    with limit_git(float(git_seconds)):
-        move = Mover(Repository.discover(Path(root)), branch, int(lock_fd)).move(old, new)
+    repo = Repository.discover(Path(root))
+    with limit_git(float(git_seconds), lambda: read_if_present(stop_request_path(repo, branch)) == new.encode()):
+        move = Mover(repo, branch, int(lock_fd)).move(old, new)
     fcntl.flock(int(lock_fd), fcntl.LOCK_UN)  # A daemon that a filter started would otherwise keep the lock.
     print(json.dumps([move.result, move.problem]))
 
