@@ -1,10 +1,12 @@
 """Real processes that want the same run at the same moment."""
 
+import math
 import threading
 
 import psutil
 
 from gatewright.core.events import Answered
+from gatewright.engine import driver
 from gatewright.engine.site import Site
 from gatewright.locks import wait_for_lock
 from tests.crashes.outcome import assert_landed_cleanly, events_of
@@ -75,12 +77,15 @@ def test_a_late_answer_that_names_its_question_does_not_meet_the_next(project):
     assert answers(project) == ["reject"] and project.untouched
 
 
-def test_an_engine_writes_nothing_in_answer_to_another_runs_events(project):
+def test_an_engine_writes_nothing_in_answer_to_another_runs_events(project, monkeypatch):
+    monkeypatch.setattr(driver, "TICK_SECONDS", math.inf)  # The clock alone must not write an event.
     project.script("builder", f"hold step; {FIX}")
     other, positions = project.start(name="other"), []
     run, stop = project.start(), threading.Event()
 
     def watch():
+        if stop.is_set():
+            return  # The step is being stopped now, which writes events of its own.
         project.held("step")
         other.pause() if len(positions) % 2 == 0 else other.resume()
         positions.append(run.status().observation.position)

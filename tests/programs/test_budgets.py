@@ -54,6 +54,7 @@ def test_a_tasks_budget_holds_up_that_task(epic, key, limit):
     epic.builds("a", f"usage 0.1 100; {OWN_FILE}; {'hold a' if key == 'task_minutes' else ''}", OWN_FILE)
     program = epic.run("a", limits={key: limit, "minutes": 100}, land=True)
     assert asked(epic.get("p.a")) == "budget" and "critic" not in epic.calls
+    epic.release("a")  # The time may have run out before the first script started.
     program.resume(limits={key: 1000})
     assert program.drive().landed
 

@@ -7,6 +7,8 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
+from gatewright.engine.site import Site
+from tests.crashes.outcome import processes_in
 from tests.support import graphs
 from tests.support.git import commit, git
 from tests.support.processes import alive
@@ -154,8 +156,8 @@ def test_reaching_the_cap_is_not_success(project):
     assert project.untouched
 
 
-def test_an_agent_that_spends_without_end_is_stopped_within_one_response(project):
-    project.script("builder", f'{FIX}; echo $$ > "$STAGE/pid"; while :; do usage 0.25; sleep 0.5; done')
+def test_an_agent_is_stopped_at_the_response_that_breaks_its_budget(project):
+    project.script("builder", f'{FIX}; echo $$ > "$STAGE/pid"; usage 0.25; usage 0.25; usage 0.25; hold forever')
     run = project.run(limits={"usd": 0.6})
     assert asked(run) == "budget"
     assert run.status().spent.usd == 0.75
@@ -227,7 +229,8 @@ def test_silence_has_a_limit(project):
     run = project.run(limits={"silence_minutes": 0.01})
     assert asked(run) == "failed"
     assert "silent" in run.status().questions[0].message
-    assert not alive(project.held("quiet", 2)) and project.untouched
+    assert run.status().spent.dispatches == 2 and project.untouched
+    assert not processes_in(Site(project.root).pools.root)
 
 
 def test_a_huge_prompt_arrives_whole_at_an_agent_that_writes_first(project):

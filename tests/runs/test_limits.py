@@ -31,6 +31,8 @@ def test_running_out_of_minutes_stops_the_agent(project, owner):
     assert asked(run) == "budget" and "0.02 minutes" in run.status().questions[0].message
     project.release("step")
     run.answer("raise")
+    assert not run.status().questions
+    run.resume(limits={"minutes": 100})  # The raised limit is only seconds, which a busy machine would use up.
     assert run.drive().state == "succeeded"
 
 
@@ -56,7 +58,8 @@ def test_unlimited_still_meters(project):
 def test_a_dispatch_that_runs_too_long_is_retried_once(project):
     project.script("builder", "while :; do echo busy; sleep 0.05; done")
     run = project.run(limits={"dispatch_minutes": 0.01})
-    assert (asked(run), project.calls) == ("failed", ["builder", "builder"])
+    assert (asked(run), run.status().spent.dispatches) == ("failed", 2)
+    assert "timed out" in run.status().questions[0].message
 
 
 def test_a_harness_that_cannot_start_costs_nothing(project):
