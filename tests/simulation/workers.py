@@ -118,7 +118,9 @@ class Worker:
             return jobs.Blocked("It could not start.")
         passed = self.world.passes(job.check, job.tree(self.step.candidate)) != self._chance(0.03)
         code = 0 if passed else self.rng.choice([1, 2, None]) if self._chance(0.2) else 1
-        return jobs.Checked(passed, code, self.rng.choice("xy"), items=tuple("abc"[: self.rng.randint(0, 3)]))
+        return jobs.Checked(
+            passed, code, self.rng.choice("xy"), items=tuple("abc"[: self.rng.randint(0, 3)]), fresh=True
+        )
 
     def _merge(self, other):
         one = self.step.candidate

@@ -117,6 +117,7 @@ def _last_attempt(briefing: Briefing) -> list[str]:
             "idle": "Change what the feedback asks for, or say in your summary why it should stay as it is.",
             "invalid-evidence": "You could not read the evidence. It has been gathered afresh. You said:",
             "answered": "It ended with a request, and any edits that it made are kept. Finish the work now.",
+            "left-out": "Its edits are kept. Deal with what is left out, and hand in your result again.",
         }
         parts.append(f"{lead[correction.cause]} {correction.problem}")
     if briefing.interrupted and briefing.node.edits:

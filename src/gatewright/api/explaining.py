@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from gatewright.api import views
 from gatewright.api.narration import actor, doing, gist, headline
 from gatewright.api.status import questions
-from gatewright.core import events as ev, evidence, limits
+from gatewright.core import concerns, events as ev, evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.fold import apply
 from gatewright.core.observation import Count, Observation, observe
@@ -96,7 +96,7 @@ def _of_tasks(state: State, tasks: dict[str, State]) -> Iterator[str]:
 
 
 def _work(state: State) -> Iterator[str]:
-    candidate, shape = state.candidate, state.shape
+    candidate = state.candidate
     dossier, short = state.dossier(candidate), candidate.commit[:10]
     if state.landings:
         yield f"The run landed on {state.spec.destination} as {state.landings[-1].commit[:10]}."
@@ -106,11 +106,13 @@ def _work(state: State) -> Iterator[str]:
     yield from (f"{defect.title}." for defect in evidence.defects(state, candidate))
     if state.board and state.board.unfinished:
         return  # each task has its own checks and reviews
-    for check in shape.required_checks():
+    for check in evidence.required_checks(state, candidate):
         if (result := state.checked(check, candidate.tree)) is None:
-            yield f"`{check.command}` has not run on it."
+            yield "The commit hooks have not run on it." if check.is_hooks else f"{check.label} has not run on it."
         elif result.passed:
-            yield f"`{check.command}` passed on it."
+            yield "The commit hooks passed on it." if check.is_hooks else f"{check.label} passed on it."
+    for concern in concerns.of(state, candidate):
+        yield f"{concern.message}: {', '.join(concern.subjects)}."
     unreviewed = evidence.missing_reviews(state, candidate)
     yield from (f"{critic} has given no usable verdict on it." for critic in unreviewed)
     for step in dossier.reviews.values():

@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from gatewright.api import pull_requests
 from gatewright.api.views import LogEntry, Tone
-from gatewright.core import events as ev, evidence, jobs, limits
+from gatewright.core import events as ev, evidence, jobs, left_out, limits
 from gatewright.core.program.backlog import Task
 from gatewright.core.program.records import Revision
 from gatewright.core.state import State, Step
@@ -60,7 +60,9 @@ def doing(state: State, step: Step) -> str:
             work = "reviewing" if state.shape.agents[step.node].is_critic else "working"
             return f"{work} with {harness}{', where it left off' if resumes else ''}"
         case jobs.RunCheck(check, purpose):
-            return f"running `{check.command}`{' on the base' if purpose == 'base' else ''}"
+            return f"running {check.label}{' on the base' if purpose == 'base' else ''}"
+        case jobs.TakeEdits(check):
+            return f"taking the edits of {check.label}"
         case jobs.Merge():
             return f"merging parallel work for {step.node}"
         case jobs.Survey():
@@ -91,11 +93,15 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             return "good", f"merged parallel work for {step.node}"
         case _, jobs.Worked() as worked:
             return _worked(state, step, worked)
+        case jobs.RunCheck(check, "base"), jobs.Checked(passed) if check.is_hooks:
+            return "note", f"the commit hooks {'pass' if passed else 'fail'} with nothing staged"
         case jobs.RunCheck(check, "base"), jobs.Checked(passed):
-            return "note", f"`{check.command}` {'passes on the base' if passed else 'already fails on the base'}"
-        case jobs.RunCheck(check), jobs.Checked() as result:
+            return "note", f"{check.label} {'passes on the base' if passed else 'already fails on the base'}"
+        case jobs.TakeEdits(check), jobs.EditsTaken(candidate, paths) if candidate:
+            return "note", f"{check.label} edited {_some(paths)}, and the change now has those edits"
+        case jobs.RunCheck(), jobs.Checked() as result:
             tone: Tone = "note" if evidence.only_routes(state, step) else "good" if result.passed else "bad"
-            return tone, f"`{check.command}` {evidence.describe(state, step)}"
+            return tone, evidence.headline(state, step)
         case _, jobs.Rebased(candidate) if candidate.conflicts and state.spec.member:
             return "bad", f"conflicts with other tasks in {_some(candidate.conflicts)}"
         case _, jobs.Rebased(candidate):
@@ -105,6 +111,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             return pull_requests.told(found)
         case _, jobs.HookRefused(hook):
             return "bad", f"the {hook} hook refused the commit"
+        case _, jobs.HooksFound():
+            return "note", "the repository now has commit hooks"
         case _, jobs.Blocked(problem):
             return "bad", headline(problem)
         case _, jobs.Abandoned():
@@ -154,6 +162,10 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     lines += [f"{finding.id}: {headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
     if worked.discarded:
         lines.append(f"Its edits to {_some(worked.discarded)} were discarded.")
+    for item in worked.set_aside:
+        lines.append(f"Its work in {left_out.place_of(item)} is not in the change. It is kept as {item.commit[:10]}.")
+    if worked.candidate and (ignored := worked.candidate.ignored):
+        lines.append(f"Git ignores its new files {_some(ignored.paths)}. They are kept as {ignored.commit[:10]}.")
     return tone, "\n".join(lines)
 
 
@@ -164,7 +176,7 @@ def _other(state: State, event: ev.Event) -> Told | None:
         case ev.Routed():
             return _routed(event)
         case ev.Repeated(_, cause, problem):
-            return "note", "trying again" + (f". {headline(problem)}" if cause == "malformed" else "")
+            return "note", "trying again" + (f". {headline(problem)}" if cause in ("malformed", "left-out") else "")
         case ev.Asked(question):
             return "start", f"asked {question.id}: {(gist if state.spec.member else headline)(question.message)}"
         case ev.Answered(_, _, option, by, note):
@@ -180,6 +192,9 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "note", f"{'steered' if steers else 'note'}: {note}"
         case ev.Edited(candidate):
             return "note", f"edited by hand, to {candidate.commit[:10]}"
+        case ev.Reconfigured(config, voids_checks=True):
+            test = f" The test command is `{config.test}`." if config.test else ""
+            return "note", f"reconfigured, so the checks will run again.{test}"
         case ev.Paused() | ev.Resumed() | ev.LandRequested() | ev.Reconfigured():
             return "note", str(event.__struct_config__.tag).replace("-", " ")
         case ev.Hurried():

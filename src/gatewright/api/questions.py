@@ -26,12 +26,15 @@ MEANINGS = {
     "run": "run the step",
     "done": "it has been done: go on without running it",
     "replan": "have a new plan made",
+    "accept": "land it as it is",
     "stop": "leave the loop",
     "cancel": "end the run, and keep its work on its branch",
 }
 OF_A_PROGRAM = {
     ("base-red", "continue"): "start the tasks all the same",
     ("base-red", "retry"): "test the target again, as it is now",
+    ("environment", "continue"): "start the tasks all the same",
+    ("environment", "retry"): "check the target again, once you have seen to it",
     ("certification", "retry"): "accept what has changed, and go on",
     ("plan", "retry"): "look again, once you have mended it",
     ("plan", "ignore"): "go on with the tasks as they were",
@@ -79,6 +82,8 @@ def _meaning(state: State, question: Question, option: str) -> str:
             return ""  # the graph's own words
         case "budget", "raise":
             return f"raise the budget to {limits.amount(*_raised(question))}"
+        case "environment", "retry" if not question.subject.startswith(PROGRAM):
+            return "try again, once you have seen to it"
         case "banned", _ if option != "cancel":
             return f"use {option} in its place"
         case pair if pair in OF_A_PROGRAM and question.subject.startswith(PROGRAM):

@@ -21,7 +21,7 @@ from gatewright.core.jobs import Candidate
 from gatewright.core.program import relay
 from gatewright.core.program.specs import run_name
 from gatewright.core.state import State
-from gatewright.engine import targets
+from gatewright.engine import stacking, targets
 from gatewright.engine.family import Family
 from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
@@ -69,9 +69,26 @@ class Run:
         """
         from gatewright.engine.driver import drive
 
-        drive(self._site, self._family.head, stop or threading.Event(), watch or (lambda: None))
+        stop = stop or threading.Event()
+        drive(self._site, self._family.head, stop, watch or (lambda: None))
         summaries.Index(self._site).refresh(self.name)
-        return self.status()
+        status = self.status()
+        for follower in self.stacked() if status.state == "succeeded" and not stop.is_set() else ():
+            follower._follow(stop, watch)
+        return status
+
+    def stacked(self) -> list["Run"]:
+        """Return the runs that started from this one's work, and have had to wait for it to land."""
+        return [Run(self._site, name) for name in stacking.stacked_on(self._site, self.name)]
+
+    def _follow(self, stop: threading.Event, watch: Callable[[], None] | None) -> None:
+        """Go on with the landing, if that was all that it waited for."""
+        with self._history.reading() as state:
+            spec, questions = state.spec, list(state.questions.values())
+        is_blocked = [question.code for question in questions] == ["landing-blocked"]
+        if is_blocked and not stacking.why_it_must_wait(self._site, spec):
+            self.answer("retry", question=questions[0].id)
+            self.drive(stop=stop, watch=watch)
 
     def detach(self) -> views.Status:
         """Drive the run in a process that outlives this one and its terminal."""
@@ -257,19 +274,16 @@ class Run:
         self._tell(lambda _, runs: [(task, decisions.hurry(own)) for task, own in runs.items()])
 
     def reload(self) -> None:
-        """Take up gatewright.toml as it is now, apart from the test command and the limits. For a whole program."""
-        from gatewright.engine.choice import with_harness
-        from gatewright.engine.reloading import reread_config
-        from gatewright.engine.task_graphs import task_graphs
+        """Take up gatewright.toml as it is now, apart from the limits. For a task, its whole program does."""
+        from gatewright.engine.reloading import reload
 
-        def reloaded(head: State, _: Runs) -> Words:
-            repo = self._site.repo
-            config = reread_config(repo.root, head)
-            for each in task_graphs(repo, head, config):
-                with_harness(each.config, each.shape.graph, repo.root)
-            return [(None, decisions.reconfigure(head, config))]
+        self._tell(lambda head, _: [(None, reload(self._site.repo, head))])
 
-        self._tell(reloaded)
+    def set_test(self, command: str) -> None:
+        """Correct the test command, and void the results of the old one. For a task, its whole program does."""
+        from gatewright.engine.reloading import set_test
+
+        self._tell(lambda head, _: [(None, set_test(self._site.repo, head, text(command)))])
 
     def grant(
         self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None

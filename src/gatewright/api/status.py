@@ -10,7 +10,7 @@ from gatewright.api import board, pull_requests, views
 from gatewright.api.family_decisions import question_id
 from gatewright.api.narration import actor, doing
 from gatewright.api.questions import question_view
-from gatewright.core import branches, evidence, limits
+from gatewright.core import branches, concerns, evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.observation import observe
 from gatewright.core.records import Question
@@ -57,7 +57,7 @@ def status(site: Site, family: Family, history: History, name: str) -> views.Sta
                 if each and driven
                 for activity in _activities(site, each)
             ),
-            checks=tuple(_check(state, check) for check in state.shape.required_checks()),
+            checks=tuple(_check(state, check) for check in _checks(state)),
             reviews=tuple(map(_review, state.dossier(state.candidate).reviews.values())),
             reports={
                 report: str(site.folder(name, step) / "reports" / report) for report, step in state.reports.items()
@@ -75,6 +75,9 @@ def status(site: Site, family: Family, history: History, name: str) -> views.Sta
             pull_request=pull_requests.view(state),
             tasks=tuple(rows) if rows and state.board else (),
             task=row,
+            concerns=tuple(concerns.of(state, state.candidate)),
+            keep=state.spec.config.keep,
+            stacked_on=state.spec.stacked_on,
         )
 
 
@@ -156,6 +159,11 @@ def _activity(site: Site, history: History, state: State, step: Step) -> views.A
     )
 
 
+def _checks(state: State) -> list[Check]:
+    """Return the required checks with the tests first, which is not the order in which they run."""
+    return list(dict.fromkeys([*state.shape.required_checks(), *evidence.required_checks(state, state.candidate)]))
+
+
 def _check(state: State, check: Check) -> views.CheckResult:
     step, result = state.checks.get((state.candidate.tree, check)), state.checked(check, state.candidate.tree)
     return views.CheckResult(
@@ -165,6 +173,7 @@ def _check(state: State, check: Check) -> views.CheckResult:
         flaky=bool(result and result.flaky),
         fails_on_base=evidence.fails_on_base(state, state.candidate, check),
         step=step.id if step else None,
+        name=evidence.name_of(state, check),
     )
 
 

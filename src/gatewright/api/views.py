@@ -9,7 +9,7 @@ from gatewright.core.program.phases import ProgramState
 from gatewright.core.program.records import Budget
 from gatewright.core.program.waits import Cause
 from gatewright.core.pull_request.records import PullState
-from gatewright.core.receipt import Receipt
+from gatewright.core.receipt import Concern as Concern, Receipt
 from gatewright.engine.doctor.diagnosis import Diagnosis
 
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
@@ -70,6 +70,7 @@ class CheckResult(View, frozen=True, kw_only=True):
     flaky: bool
     fails_on_base: bool
     step: int | None
+    name: str | None = None  # `test`, `hooks`, or its key under [checks]
 
 
 class Review(View, frozen=True, kw_only=True):
@@ -154,6 +155,9 @@ class Status(View, frozen=True, kw_only=True):
     task: Task | None = None  # if it is one, its row on its program's board
     upstream: str | None = None  # REMOTE/BRANCH, if it lands by pull request
     pull_request: PullRequest | None = None
+    concerns: tuple[Concern, ...] = ()
+    keep: tuple[str, ...] = ()  # the ignored paths that its checks may take over from earlier ones
+    stacked_on: str | None = None  # the run after which it lands
 
 
 class Label(View, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from gatewright import Explanation, ReceiptCheck, Replay, Status
 from gatewright.api.views import Label
-from gatewright.cli.render import Row, grid, outlook, plain
+from gatewright.cli.render import Row, concern, grid, kept, outlook, plain
 
 
 def explanation(why: Explanation) -> RenderableType:
@@ -51,6 +51,8 @@ def _receipt(check: ReceiptCheck) -> list[Row]:
         *([("Program", plain(f"{program.run}, checked as a whole at {program.commit[:10]}"))] if program else []),
         *([("Replayed", plain(replayed))] if replayed else []),
         *(("Check", plain(each.command + " (flaky)" * each.flaky, "cyan")) for each in receipt.checks),
+        *kept(receipt.keep),
+        *map(concern, receipt.concerns),
         *(("Review", plain(each.node)) for each in receipt.reviews),
         ("Approved", plain(f"by {consent.by} {how}")),
         *([("Agents", plain("\n".join(agents)))] if agents else []),  # a program's are in its tasks' receipts

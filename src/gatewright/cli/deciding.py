@@ -86,7 +86,8 @@ def answer(name: str, option: str, message: str, commit: str | None, question: s
 @click.option("--rounds", type=click.IntRange(min=1, max=10**6), metavar="N", help="Allow this many more rounds.")
 @options.limit
 @options.note
-@click.option("--reload", is_flag=True, help="Take up gatewright.toml as it is now, apart from `test` and limits.")
+@click.option("--reload", is_flag=True, help="Take up gatewright.toml as it is now, apart from its limits.")
+@click.option("--test", metavar="CMD", help="Correct the command that must pass. The old one's results are void.")
 @click.option("--now", is_flag=True, help="Try again at once, instead of waiting for a usage limit to reset.")
 @drives
 def resume(
@@ -96,6 +97,7 @@ def resume(
     limit: tuple[str, ...],
     message: str,
     reload: bool,
+    test: str | None,
     now: bool,
     **how: Any,
 ) -> None:
@@ -103,6 +105,8 @@ def resume(
     with deciding(name, **how) as run:
         if reload:
             run.reload()
+        if test is not None:
+            run.set_test(test)
         run.resume(message, limits=options.limits(budget_usd, limit), rounds=rounds or 0)
         if now:
             run.hurry()

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 import click
@@ -14,7 +14,7 @@ from rich.text import Text
 
 from gatewright import Change, LogEntry, Question, Status
 from gatewright.api.narration import gist
-from gatewright.api.views import Activity, CheckResult, Review
+from gatewright.api.views import Activity, CheckResult, Concern, Review
 from gatewright.cli.output import STATE_STYLES, dollars, harmless, wants_colour
 
 MARKS = {
@@ -45,8 +45,11 @@ TITLES = {
     "certification": "Something has changed under it",
     "plan": "Trouble with the plan",
     "pull-request": "Pull request",
+    "environment": "A check cannot work here",
+    "concern": "Look before it lands",
 }
 MOST_QUESTIONS = 5  # of a program's, in full
+MOST_SUBJECTS = 20
 Row = tuple[str, RenderableType]
 
 
@@ -165,7 +168,8 @@ def _check(check: CheckResult) -> Text:
         words += " on a retry: flaky"
     if check.fails_on_base:
         words += " (it fails without this change)" if check.passed else " (it fails without this change too)"
-    return Text.assemble((f"{mark} ", style), plain(check.command, "cyan"), f"  {words}")
+    name = "" if check.name in (None, "test", "hooks") else f"{check.name}: "
+    return Text.assemble((f"{mark} ", style), plain(name), plain(check.command, "cyan"), f"  {words}")
 
 
 def _review(review: Review) -> Text:
@@ -175,6 +179,17 @@ def _review(review: Review) -> Text:
     return Text.assemble((f"{mark} ", style), plain("\n".join(filter(None, lines))))
 
 
+def concern(each: Concern) -> Row:
+    more = f" and {len(each.subjects) - MOST_SUBJECTS} more" if len(each.subjects) > MOST_SUBJECTS else ""
+    task = f"{each.task}: " if each.task else ""
+    return "Concern", plain(f"{task}{each.message}: {', '.join(each.subjects[:MOST_SUBJECTS])}{more}", "yellow")
+
+
+def kept(patterns: Sequence[str]) -> list[Row]:
+    words = f"Unlike a fresh clone, checks may start with what earlier ones left in: {', '.join(patterns)}"
+    return [("Keep", plain(words, "yellow"))] if patterns else []
+
+
 def work(status: Status, change: Change) -> list[Row]:
     warnings = [f"deletes the test {path}" for path in change.deleted_tests]
     warnings += [f"changes test configuration: {path}" for path in change.test_configuration]
@@ -182,7 +197,9 @@ def work(status: Status, change: Change) -> list[Row]:
     return [
         ("Change", files(change)),
         *(("Look out", plain(warning, "yellow")) for warning in warnings),
+        *map(concern, status.concerns),
         *(("Check", _check(check)) for check in status.checks),
+        *kept(status.keep),
         *(("Review", _review(review)) for review in status.reviews),
         *(("Report", plain(os.path.relpath(path))) for path in status.reports.values()),
         ("Spent", plain(f"{spending(status)} · {duration(status.spent.minutes * 60)}{estimated}")),
@@ -192,7 +209,9 @@ def work(status: Status, change: Change) -> list[Row]:
 def _landing(status: Status) -> str:
     if status.pull_request and status.pull_request.state == "open":
         return f"updates the pull request {status.pull_request.url}"
-    return f"opens a pull request against {status.upstream}" if status.upstream else f"lands it on {status.target}"
+    if status.upstream:
+        return f"opens a pull request against {status.upstream}"
+    return f"lands it on {status.target}" + (f", after {status.stacked_on}" if status.stacked_on else "")
 
 
 def asking(status: Status, question: Question) -> Text:

@@ -112,6 +112,9 @@ class Session:
         self._console.print(Group(Text(), *tasks, render.outlook(status)))
         if status.reason:
             self.say(render.spending(status), "dim")
+        for follower in self._whole.stacked() if status.landed else ():
+            self.say(f"\n{follower.name} is stacked on it.", "bold")
+            self._console.print(render.outlook(follower.status()))
         if self._as_json:
             print_json(status)
 

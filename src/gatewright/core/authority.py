@@ -1,10 +1,7 @@
 """The part of the fold that takes in what a person has decided."""
 
-from msgspec.structs import replace
-
-from gatewright.core import events as ev, jobs, scope, visits
-from gatewright.core.config import Config, HarnessConfig
-from gatewright.core.program import teams
+from gatewright.core import concerns, events as ev, evidence, jobs, reconfiguring, scope, visits
+from gatewright.core.checks import results
 from gatewright.core.receipt import Consent
 from gatewright.core.records import PETITION, PROGRAM, Arrival, Feedback, Question
 from gatewright.core.state import Decline, Dossier, Place, State, Visit
@@ -27,6 +24,14 @@ def answered(state: State, event: ev.Answered) -> None:
             state.replan, visit.retry = f"{question.message}\n{event.note}".strip(), True
         case "gate" | "step" | "human", _:
             _decided(state, visit, question, event)
+        case "environment", "rework":
+            state.left_to_writer.add(question.subject)
+            _object(state, visit, Feedback("The person sent the work back", event.note))
+        case "environment", "retry":
+            results.forget_failures(state, visit)
+            visit.retry = visit.step is not None and isinstance(visit.step.outcome, jobs.Blocked)
+        case "concern", "accept":
+            state.accepted.update(concerns.of(state, visit.candidate))
         case _, "rework":
             _object(state, visit, Feedback("The person sent the work back", event.note))
         case "pull-request", _:
@@ -67,6 +72,7 @@ def _decided(state: State, visit: Visit, question: Question, event: ev.Answered)
         assert isinstance(node, Gate)
         if event.option == state.shape.yes(node):
             dossier.approval = Consent(how="gate", by=event.by, gate=node.id, candidate=question.candidate)
+            state.accepted.update(concerns.of(state, visit.candidate))
 
 
 def _object(state: State, visit: Visit, objection: Feedback) -> None:
@@ -78,9 +84,8 @@ def _object(state: State, visit: Visit, objection: Feedback) -> None:
 def _judge_again(state: State, visit: Visit, option: str) -> None:
     candidate = visit.candidate
     if option == "recheck":
-        for check in state.shape.required_checks():
-            if (result := state.checked(check, candidate.tree)) and not result.passed:
-                _forget_result(state, candidate.tree, check)
+        for check in evidence.failed_checks(state, candidate, evidence.required_checks(state, candidate)):
+            _forget_result(state, candidate.tree, check)
     else:
         reviews = state.dossier(candidate).reviews.items()
         state.dossier(candidate).reviews = {
@@ -96,17 +101,8 @@ def _judge_again(state: State, visit: Visit, option: str) -> None:
 def granted(state: State, event: ev.Granted) -> None:
     state.repairs = state.repairs if event.repairs is None else event.repairs
     state.replacements |= event.replacements
-    reconfigured(state, state.spec.config)
+    reconfiguring.set_config(state, state.spec.config)
     _widen(state, list(event.allow))
-
-
-def reconfigured(state: State, config: Config) -> None:
-    """A replacement that was granted outlasts a reload. So does the team, for which the tasks' graphs were made."""
-    harnesses = dict(config.harnesses)
-    for name, replacement in state.replacements.items():
-        harnesses[name] = replace(harnesses.get(name, HarnessConfig()), banned=True, replacement=replacement)
-    config, member = replace(config, harnesses=harnesses, team=state.spec.config.team), state.spec.member
-    state.spec = replace(state.spec, config=teams.cast(config, member.team, state.shape.graph) if member else config)
 
 
 def _widen(state: State, patterns: list[str]) -> None:
@@ -182,7 +178,7 @@ def to_send_back(state: State, where: dict[Place, Visit], ending: ev.Ended) -> V
 
 
 def reopened(state: State, visit: Visit) -> None:
-    state.commit_message = "" if state.landed else state.commit_message
+    results.new_message(state, "" if state.landed else state.commit_message)
     state.afterwards, state.latest, state.landed = "reopened", visit.candidate, None
     state.land, state.landing_begun, state.rebases = state.spec.land, False, 0
 

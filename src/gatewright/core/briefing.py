@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gatewright.core import evidence
+from gatewright.core import concerns, evidence, left_out
 from gatewright.core.events import Repeated
 from gatewright.core.jobs import Checked, RunCheck, Worked
 from gatewright.core.program import planning
@@ -113,9 +113,13 @@ def _tree_after(state: State, step_id: int) -> str | None:
 def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]:
     checks = state.shape.commands_in(material)
     if any(map(prose.means_check_output, material)):
-        checks += [*state.shape.required_checks(), *state.shape.checks.values()]
+        checks += [*evidence.required_checks(state, visit.candidate), *state.shape.checks.values()]
     steps = filter(None, (state.checks.get((visit.candidate.tree, check)) for check in checks))
     told = [*visit.feedback, *evidence.flaws(visit.candidate), *(evidence.from_check(state, step) for step in steps)]
+    if state.shape.edits(visit.node):
+        told += left_out.feedback(state, visit)
+    elif state.shape.agents[visit.node].is_critic:
+        told += map(concerns.as_feedback, concerns.of(state, visit.candidate))
     told += planning.progress(state, visit.node)
     if any(map(prose.means_run_notes, material)):
         told.append(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from gatewright.core import concerns, evidence
 from gatewright.core.jobs import Candidate, Checked, RunAgent, RunCheck
 from gatewright.core.receipt import PassedCheck, PassedReview, Receipt, Worker
 from gatewright.core.state import State, Step
@@ -13,7 +14,7 @@ from gatewright.core.state import State, Step
 def certify(state: State, candidate: Candidate, commit: str) -> Receipt:
     dossier, graph, consent = state.dossier(candidate), state.shape.graph, state.consent(candidate)
     assert consent
-    checks = [state.checks[candidate.tree, check] for check in state.shape.required_checks()]
+    checks = [state.checks[candidate.tree, check] for check in evidence.required_checks(state, candidate)]
     return Receipt(
         receipt=1,
         run=state.spec.name,
@@ -23,7 +24,7 @@ def certify(state: State, candidate: Candidate, commit: str) -> Receipt:
         tree=candidate.tree,
         parent=candidate.base,
         candidates=(candidate.commit, *dossier.rebased_from),
-        checks=tuple(map(_check, checks)),
+        checks=tuple(_check(state, step) for step in checks),
         reviews=tuple(
             _review(step) for step in dossier.reviews.values() if step.reply and step.reply.verdict == "pass"
         ),
@@ -33,6 +34,8 @@ def certify(state: State, candidate: Candidate, commit: str) -> Receipt:
         estimated=state.is_estimated,
         tokens=int(state.spent["tokens"]),
         dispatches=int(state.spent["dispatches"]),
+        keep=state.spec.config.keep,
+        concerns=tuple(concerns.of(state, candidate)),
     )
 
 
@@ -59,9 +62,10 @@ def for_part(program: Receipt, own: Receipt | None, run: str, commit: str, tree:
     )
 
 
-def _check(step: Step) -> PassedCheck:
+def _check(state: State, step: Step) -> PassedCheck:
     assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
-    return PassedCheck(command=step.job.check.command, tree=step.job.tree(step.candidate), flaky=step.outcome.flaky)
+    check, tree = step.job.check, step.job.tree(step.candidate)
+    return PassedCheck(command=check.command, tree=tree, flaky=step.outcome.flaky, name=evidence.name_of(state, check))
 
 
 def _review(step: Step) -> PassedReview:

@@ -15,9 +15,21 @@ reason has gone, with no list of what clears what.
 from collections.abc import Iterator
 
 from gatewright.core import branches, dispatches, evidence, guards, limits, moves, routing, stops
+from gatewright.core.checks import base, results
 from gatewright.core.events import Asked, Ended, Event, Prepared, Report, Routed, StepStarted, Stopping, Withdrawn
 from gatewright.core.facts import facts_of
-from gatewright.core.jobs import Blocked, Land, PullJob, RunAgent, RunCheck, Seal, Survey, Wait, is_dispatch
+from gatewright.core.jobs import (
+    Blocked,
+    Land,
+    PullJob,
+    RunAgent,
+    RunCheck,
+    Seal,
+    Survey,
+    Wait,
+    is_base_check,
+    is_dispatch,
+)
 from gatewright.core.moves import Proposal, Turn
 from gatewright.core.program import lead, scheduling
 from gatewright.core.records import Arrival, Question
@@ -31,7 +43,8 @@ def decide(state: State) -> Event | None:
     if state.ending:
         return None
     if state.landed and not state.afterwards:
-        return Ended("succeeded", f"Landed on {state.spec.destination} as {state.landed[:10]}.")
+        landed = Ended("succeeded", f"Landed on {state.spec.destination} as {state.landed[:10]}.")
+        return None if state.running else landed
     if state.stopping:
         return None if state.running else lead.wind_up(state, state.board) if state.board else state.stopping
     if not state.visits:
@@ -50,8 +63,11 @@ def _has_loose_ends(state: State, ending: Ended) -> bool:
 
 def proposals(state: State) -> Iterator[tuple[Visit, Event | None]]:
     """What each branch would do next, most urgent first. None if it is busy, or has to wait for another."""
-    busy = {step.place for step in state.running.values()}
-    proposed = {visit: None if visit.place in busy else _propose(state, visit) for visit in branches.unblocked(state)}
+    busy = {step.place for step in state.running.values() if not is_base_check(step.job)}
+    proposed = {
+        visit: base.beside_first_writer(state, visit) if visit.place in busy else _propose(state, visit)
+        for visit in branches.unblocked(state)
+    }
     for visit, proposal in sorted(proposed.items(), key=lambda pair: _urgency(pair[1])):
         if isinstance(proposal, Turn):
             proposal = proposal.event if _pass_is_over(state, proposal, proposed) else None
@@ -79,6 +95,8 @@ def must_stop(state: State, step: Step) -> bool:
         return bool(state.paused or state.stopping) or not is_turned_away(state.visits[step.place])
     if isinstance(step.job, Survey):
         return False
+    if results.is_void(state, step) or (state.landed and is_base_check(step.job)):
+        return True
     if state.queued and not state.berth and isinstance(step.job, RunCheck):
         return True  # it was checking a place in the queue that the task has lost
     if state.stopping:
@@ -116,6 +134,8 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
     if visit.step and isinstance(visit.step.outcome, Blocked):
         if state.landed:
             return guards.unverifiable(state, visit, visit.step.outcome.problem)
+        if visit.step.outcome.environment:
+            return moves.blocked(state, visit, "environment", visit.step.outcome.problem)
         landing = isinstance(visit.step.job, Seal | Land | PullJob)
         return moves.blocked(state, visit, "landing-blocked" if landing else "failed", visit.step.outcome.problem)
     if state.board and len(visit.heads) == 1 and lead.has_a_say(state, state.board, visit):

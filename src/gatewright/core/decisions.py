@@ -1,6 +1,6 @@
 """What a person may do to a run. Each function returns the events to record, or refuses and changes nothing."""
 
-from gatewright.core import events as ev, scope
+from gatewright.core import events as ev, reconfiguring, scope
 from gatewright.core.authority import to_send_back
 from gatewright.core.config import PROGRAM_LIMITS, Config, Limits
 from gatewright.core.jobs import Candidate
@@ -122,9 +122,11 @@ def reopen(state: State, by: str, note: str, tip: Candidate) -> list[ev.Event]:
     return [ev.ReopenRequested(by, note, tip if state.landed else None)]
 
 
-def reconfigure(state: State, config: Config) -> list[ev.Event]:
+def reconfigure(state: State, config: Config, guarded: tuple[str, ...], test_in_file: str | None) -> list[ev.Event]:
     _require_open(state)
-    return [] if config == state.spec.config else [ev.Reconfigured(config)]
+    if (config, test_in_file) == (state.spec.config, state.spec.test_in_file):
+        return []
+    return [reconfiguring.event(state, config, guarded, test_in_file)]
 
 
 def pause(state: State) -> list[ev.Event]:

@@ -2,7 +2,8 @@
 
 import math
 
-from gatewright.core import evidence, limits, moves, outages, petitions, routing, stops
+from gatewright.core import branches, evidence, left_out, limits, moves, outages, petitions, routing, stops
+from gatewright.core.checks import base, gathering
 from gatewright.core.events import Event
 from gatewright.core.jobs import Checked, RunAgent, RunCheck
 from gatewright.core.moves import Proposal
@@ -20,20 +21,38 @@ EVIDENCE_RETRIES = 1
 
 
 def at_check(state: State, visit: Visit) -> Proposal:
+    check, extras = state.shape.checks[visit.node], _extras_at_check(state, visit)
+    if visit.step is None and (bound := limits.shortfall(state, visit.node)):
+        return stops.at_limit(state, visit, bound)
+    if step := gathering.gather(state, visit, extras):
+        return step
     if visit.step is None:
-        if bound := limits.shortfall(state, visit.node):
-            return stops.at_limit(state, visit, bound)
-        return moves.start(state, visit, RunCheck(state.shape.checks[visit.node], "node"))
+        return moves.start(state, visit, RunCheck(check, "node"))
+    if state.shape.is_required(visit.node) and (step := gathering.take_edits(state, visit, check)):
+        return step
     result = visit.step.outcome
     assert isinstance(result, Checked)
     feedback = [evidence.from_check(state, visit.step)]
     if len(result.items) > evidence.MOST_ITEMS:
         return moves.blocked(state, visit, "failed", f"{visit.node} printed more than {evidence.MOST_ITEMS} items.")
     if result.passed:
-        return routing.follow(state, visit, "pass", feedback, result.items)
+        sent_back = gathering.pass_extras(state, visit) if extras else None
+        return sent_back or routing.follow(state, visit, "pass", feedback, result.items)
     if not state.shape.is_required(visit.node) and _could_not_look(state, visit, result):
         return moves.blocked(state, visit, "failed", moves.explain(f"Check {visit.node} gave no answer.", feedback))
-    return moves.check_base(state, visit) or routing.follow(state, visit, "fail", feedback, result.items)
+    feedback += evidence.failures(state, visit.candidate, extras)
+    explanation = base.explain_failures(state, visit) if state.shape.is_required(visit.node) else None
+    return explanation or routing.follow(state, visit, "fail", feedback, result.items)
+
+
+def _extras_at_check(state: State, visit: Visit) -> list[Check]:
+    """Return the checks that run along with this node's. They go with the tests, once those have the whole work."""
+    shape, check = state.shape, state.shape.checks[visit.node]
+    runs_the_tests = shape.is_required(visit.node) and shape.test in (check, None)
+    has_writer = state.dossier(visit.candidate).writer is not None
+    if not (runs_the_tests and has_writer and branches.holds_all_the_work(state, visit)):
+        return []
+    return [extra for extra in evidence.extra_checks(state, visit.candidate) if extra != check]
 
 
 def _could_not_look(state: State, visit: Visit, result: Checked) -> bool:
@@ -63,8 +82,14 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
             return outages.wait(state, visit, reply.resets_at)
         case "crashed":
             return _crashed(state, visit, node, reply)
-    fault = petitions.hear(state, visit, reply) or _idle(state, visit, node, reply)
-    return fault or _malformed(state, visit, node, visit.step) or _judge(state, visit, node, reply)
+    if request := petitions.hear(state, visit, reply):
+        return request
+    if another_try := left_out.tell_at_once(state, visit, visit.step):
+        return another_try
+    if back_to_landing := _new_message(state, visit):
+        return back_to_landing
+    fault = _idle(state, visit, node, reply) or _malformed(state, visit, node, visit.step)
+    return fault or _judge(state, visit, node, reply)
 
 
 def _split(visit: Visit) -> Event:
@@ -88,23 +113,19 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     if bound := limits.shortfall(state, node.id, job):
         # What is reserved for the steps in flight may yet come free.
         return None if state.running and bound.left > 0 else stops.at_limit(state, visit, bound)
-    if node.id in state.shape.required_reviews() and (checking := _own_checks(state, visit)):
+    # Nobody is paid to review work that a hook or a named check turns down.
+    if node.id in state.shape.required_reviews() and (checking := gathering.pass_extras(state, visit)):
         return checking
     if node.irreversible and not visit.authorised:
         return _ask_leave(state, visit, node)
     for check in state.shape.commands_in(state.shape.material(node, visit.edges)):
         if state.checked(check, visit.candidate.tree) is None:
             return moves.start(state, visit, RunCheck(check, "evidence"))
-    return moves.check_base(state, visit) or moves.start(state, visit, job)
-
-
-def _own_checks(state: State, visit: Visit) -> Proposal:
-    """No node of the graph runs a task's own checks, and nobody is paid to review work that fails one."""
-    checks = [Check(command) for command in state.spec.member.checks] if state.spec.member else []
-    if failures := evidence.failures(state, visit.candidate, checks):
-        return routing.send_back(state, visit, "failed", failures)
-    missing = [check for check in checks if state.checked(check, visit.candidate.tree) is None]
-    return moves.start(state, visit, RunCheck(missing[0], "evidence")) if missing else None
+    if node.is_critic:
+        bar = state.shape.bar_checks(node.id)
+        if step := gathering.gather(state, visit, bar) or base.explain_failures(state, visit):
+            return step
+    return moves.start(state, visit, job)
 
 
 def _conversation(state: State, visit: Visit, harness: str) -> str | None:
@@ -178,13 +199,18 @@ def _crashed(state: State, visit: Visit, node: Agent, reply: Reply) -> Event:
     return moves.ask(state, visit, "failed", message, ["retry", *moves.rework(state, visit)])
 
 
+def _new_message(state: State, visit: Visit) -> Event | None:
+    """Take the work straight back to its landing, with its evidence and its approval, if only its message is new."""
+    stop = state.dossier(visit.candidate).hook_refused_at
+    if stop and visit.returned and visit.candidate == visit.found and evidence.has_new_message_for_hooks(state, visit):
+        return routing.go(visit, "new-message", Arrival(stop))
+    return None
+
+
 def _idle(state: State, visit: Visit, node: Agent, reply: Reply) -> Event | None:
     candidate = visit.candidate
     if not evidence.is_idle(state, visit):
         return None
-    if (stop := state.dossier(candidate).hook_refused_at) and state.commit_message != visit.found_message:
-        # A commit hook may have objected to the message alone. The tree keeps its evidence and its approval.
-        return routing.go(visit, "new-message", Arrival(stop))
     problem = "The files are as they were when the work came back."
     if again := moves.repeat(visit, "idle", moves.patience(state, IDLE_RETRIES), problem):
         return again
@@ -238,10 +264,20 @@ def _weigh(state: State, visit: Visit, node: Agent, result: str, feedback: list[
 def _hand_on(state: State, visit: Visit, result: str, feedback: list[Feedback]) -> Proposal:
     if state.shape.edits(visit.node) and (flaws := evidence.flaws(visit.candidate)):
         return routing.send_back(state, visit, "conflict" if visit.candidate.conflicts else "scope", flaws)
+    if step := _before_reviews(state, visit, result):
+        return step
     if visit.back_to and result == "pass":
         return routing.go(visit, "reviewed", Arrival(visit.back_to), result=result)
     items = visit.step.reply.items if visit.step and visit.step.reply else ()
     return routing.follow(state, visit, result, feedback, items)
+
+
+def _before_reviews(state: State, visit: Visit, result: str) -> Event | None:
+    """Let hooks and formatters edit a writer's work while there is one copy of it, and not one for each critic."""
+    onward = {edge.to for edge in state.shape.selected(visit.node, result)}
+    if not state.shape.mends(visit.node) or onward.isdisjoint(state.shape.required_reviews()):
+        return None
+    return gathering.gather(state, visit, evidence.extra_checks(state, visit.candidate))
 
 
 def _last_words(reply: Reply) -> list[Feedback]:

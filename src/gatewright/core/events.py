@@ -37,7 +37,7 @@ Why = Literal[
     "new-message",
     "new-tasks",
 ]
-Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked", "answered"]
+Cause = Literal["crashed", "malformed", "idle", "invalid-evidence", "blocked", "answered", "left-out"]
 
 
 class Routed(Tagged, frozen=True, tag="routed"):
@@ -246,6 +246,9 @@ class Edited(Tagged, frozen=True, tag="edited"):
 
 class Reconfigured(Tagged, frozen=True, tag="reconfigured"):
     config: Config
+    voids_checks: bool = False  # a check's command has changed, or what it runs with
+    guarded: tuple[str, ...] = ()  # the scripts of new commands
+    test_in_file: str | None = None
 
 
 class Paused(Tagged, frozen=True, tag="paused"):

@@ -9,13 +9,31 @@ from gatewright.core.program import teams
 from gatewright.core.records import Feedback
 from gatewright.core.state import State, Step, Visit
 from gatewright.graph.document import Gate
-from gatewright.graph.shape import Check
+from gatewright.graph.shape import HOOKS, Check
 
 MOST_ITEMS = 50
 
 
+def required_checks(state: State, candidate: Candidate, before: Gate | None = None) -> list[Check]:
+    """Return all that must pass on the candidate, in the order in which to run them."""
+    return list(dict.fromkeys([*extra_checks(state, candidate), *state.shape.required_checks(before)]))
+
+
+def extra_checks(state: State, candidate: Candidate) -> list[Check]:
+    """Return the required checks that the graph knows nothing of: hooks, named checks and a task's own.
+
+    They run before the tests, since they are the ones that tend to edit files.
+    """
+    hooks = [HOOKS] if state.spec.has_hooks and not candidate.is_empty else []
+    return [*hooks, *(check for check in state.shape.given if check != state.shape.test)]
+
+
+def name_of(state: State, check: Check) -> str | None:
+    return "hooks" if check == HOOKS else state.shape.names.get(check)
+
+
 def defects(state: State, candidate: Candidate) -> list[Feedback]:
-    failing = failures(state, candidate, state.shape.required_checks())
+    failing = failures(state, candidate, required_checks(state, candidate))
     return [*flaws(candidate), *failing, *map(from_agent, failed_reviews(state, candidate))]
 
 
@@ -23,8 +41,8 @@ def failed_reviews(state: State, candidate: Candidate) -> list[Step]:
     return [step for node in state.shape.required_reviews() for step in _reviews(state, candidate, node, "fail")]
 
 
-def missing_checks(state: State, candidate: Candidate, before: Gate | None = None) -> list[Check]:
-    return [check for check in state.shape.required_checks(before) if state.checked(check, candidate.tree) is None]
+def missing_checks(state: State, candidate: Candidate) -> list[Check]:
+    return [check for check in required_checks(state, candidate) if state.checked(check, candidate.tree) is None]
 
 
 def missing_reviews(state: State, candidate: Candidate, before: Gate | None = None) -> list[str]:
@@ -40,7 +58,7 @@ def missing_reviews(state: State, candidate: Candidate, before: Gate | None = No
 
 def verification(state: State, candidate: Candidate) -> Literal["pass", "fail"] | None:
     """The verdict of the required checks and reviews together, once there is one."""
-    if failures(state, candidate, state.shape.required_checks()) or failed_reviews(state, candidate):
+    if failed_checks(state, candidate, required_checks(state, candidate)) or failed_reviews(state, candidate):
         return "fail"
     required = state.shape.required_checks() or state.shape.required_reviews()
     return "pass" if required and not (missing_checks(state, candidate) or missing_reviews(state, candidate)) else None
@@ -61,11 +79,21 @@ def is_idle(state: State, visit: Visit) -> bool:
     shape, candidate, outcome = state.shape, visit.candidate, visit.step.outcome if visit.step else None
     if not (visit.returned and isinstance(outcome, Worked)):
         return False
+    if has_new_message_for_hooks(state, visit):
+        return False
     if shape.edits(visit.node):
         faulted = candidate.tree in state.faulted and not flaws(candidate)
         return shape.mends(visit.node) and (candidate == visit.found or faulted)
     declined = any(isinstance(shape.nodes[shape.edges[edge].source], Gate) for edge in visit.edges)
     return declined and not shape.agents[visit.node].is_critic and outcome.digest == visit.found_digest != ""
+
+
+def has_new_message_for_hooks(state: State, visit: Visit) -> bool:
+    """Return whether the hooks refused the work, perhaps for its commit message alone, and that has changed since."""
+    outcomes = (state.steps[item.step].outcome for item in visit.feedback if item.step)
+    was_refused = any(isinstance(outcome, Checked) and outcome.refused_by for outcome in outcomes)
+    was_refused = was_refused or state.dossier(visit.found).hook_refused_at is not None
+    return was_refused and state.commit_message != visit.found_message
 
 
 def _reviews(state: State, candidate: Candidate, critic: str, *verdicts: str) -> list[Step]:
@@ -120,25 +148,41 @@ def flaws(candidate: Candidate) -> list[Feedback]:
     return [Feedback(title, "\n".join([*paths, "", remedy])) for paths, title, remedy in found if paths]
 
 
+def failed_checks(state: State, candidate: Candidate, checks: Iterable[Check]) -> dict[Check, Checked]:
+    results = {check: state.checked(check, candidate.tree) for check in checks}
+    return {check: result for check, result in results.items() if result and not result.passed}
+
+
 def failures(state: State, candidate: Candidate, checks: Iterable[Check]) -> list[Feedback]:
-    failed = (check for check in checks if (result := state.checked(check, candidate.tree)) and not result.passed)
-    return [from_check(state, state.checks[candidate.tree, check]) for check in failed]
+    return [from_check(state, state.checks[candidate.tree, check]) for check in failed_checks(state, candidate, checks)]
+
+
+def headline(state: State, step: Step) -> str:
+    """Say how a check ended."""
+    assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
+    if step.outcome.refused_by:
+        return f"The repository's {step.outcome.refused_by} hook refused the commit"
+    subject = "The commit hooks" if step.job.check == HOOKS else step.job.check.label
+    return f"{subject} {describe(state, step)}"
 
 
 def from_check(state: State, step: Step) -> Feedback:
     assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
-    title = f"`{step.job.check.command}` {describe(state, step)}"
+    title = headline(state, step)
     if only_routes(state, step) and (meaning := state.shape.nodes[step.node].description):
         return Feedback(title, f"{meaning}\n{step.outcome.output}", step.id)
     if not step.outcome.passed and fails_on_base(state, step.candidate, step.job.check):
         title += ". It also fails on the base, without this change, so some failures may be old ones"
-    return Feedback(title, step.outcome.output, step.id)
+    text = step.outcome.output
+    if not step.outcome.passed and (edits := step.outcome.edits):
+        text += f"\nIt rewrote {', '.join(edits.paths[:10])}. To see how: git diff HEAD {edits.commit}"
+    return Feedback(title, text, step.id)
 
 
 def fails_on_base(state: State, candidate: Candidate, check: Check) -> bool:
     result = state.checked(check, candidate.base_tree)
     # Once a run has landed, the base holds its work.
-    return check == state.shape.test and result is not None and not result.passed and not state.landings
+    return check in state.shape.names and result is not None and not result.passed and not state.landings
 
 
 def only_routes(state: State, step: Step) -> bool:

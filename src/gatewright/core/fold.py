@@ -4,7 +4,8 @@ from typing import assert_never
 
 from msgspec.structs import asdict, replace
 
-from gatewright.core import authority, events as ev, jobs, ledger, visits
+from gatewright.core import authority, events as ev, jobs, ledger, reconfiguring, visits
+from gatewright.core.checks import results
 from gatewright.core.program import bookkeeping
 from gatewright.core.pull_request import bookkeeping as pull_request
 from gatewright.core.records import PETITION
@@ -60,8 +61,8 @@ def apply(state: State, event: ev.Event) -> None:
             state.limits = replace(state.limits, **{k: v for k, v in asdict(limits).items() if v is not None})
             if limits.rounds:
                 state.extra_rounds.clear()
-        case ev.Reconfigured(config):
-            authority.reconfigured(state, config)
+        case ev.Reconfigured():
+            reconfiguring.apply(state, event)
         case ev.RoundsAdded(loops, rounds):
             state.extra_rounds.update(dict.fromkeys(loops, rounds))
         case ev.Noted(note, steers):
@@ -169,21 +170,26 @@ def _started(state: State, event: ev.StepStarted) -> None:
 
 
 def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
-    visit = state.visits[step.place]
-    dossier = state.dossier(step.candidate)
     ledger.settle(state, step, outcome)
     step.outcome, step.closed = outcome, state.position
+    if jobs.is_base_check(step.job):  # the visit that started it may have moved on
+        results.base_checked(state, step, outcome)
+        return
+    visit = state.visits[step.place]
+    dossier = state.dossier(step.candidate)
     if isinstance(outcome, jobs.Worked | jobs.Checked):
         state.reports.update(dict.fromkeys(outcome.reports, step.id))
     match outcome:
         case jobs.Worked():
             _worked(state, visit, step, outcome)
         case jobs.Checked():
-            _checked(state, visit, step, outcome)
+            results.checked(state, visit, step, outcome)
+        case jobs.EditsTaken():
+            results.edits_taken(state, visit, step, outcome)
         case jobs.Merged(candidate):
             visits.advance(state, visit, candidate, visit.heads[1])
             visit.found, visit.merged = visit.candidate, True
-            state.commit_message = ""  # each writer's describes only its own part
+            results.new_message(state, "")  # each writer's describes only its own part
         case jobs.Rebased(candidate, overlap):
             rebased = visits.advance(state, visit, candidate)
             state.rebases += 1
@@ -206,7 +212,8 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             visit.outages += 1
         case jobs.HookRefused():
             dossier.hook_refused_at = step.node
-            visit.step = step
+        case jobs.HooksFound():
+            state.spec = replace(state.spec, has_hooks=True)
         case jobs.Blocked():
             dossier.sealed = None
             visit.step = step
@@ -226,7 +233,7 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
     if outcome.candidate:
         dossier = visits.advance(state, visit, outcome.candidate)
         dossier.writer = node.id if state.shape.mends(node.id) else dossier.writer
-        state.commit_message = reply.commit_message or state.commit_message
+        results.new_message(state, reply.commit_message or state.commit_message)
     if outcome.candidate.tree != step.candidate.tree if outcome.candidate else _has_new_reports(state, step, outcome):
         visits.produced(state, step.candidate)
     if step.spent["dispatches"]:  # it really ran
@@ -255,13 +262,3 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
 
 def _has_new_reports(state: State, step: Step, outcome: jobs.Worked) -> bool:
     return not state.shape.agents[step.node].is_critic and outcome.digest not in ("", state.digests.get(step.place))
-
-
-def _checked(state: State, visit: Visit, step: Step, outcome: jobs.Checked) -> None:
-    assert isinstance(step.job, jobs.RunCheck)
-    key = (step.job.tree(step.candidate), step.job.check)
-    if outcome.passed and key in state.rechecked:
-        step.outcome = replace(outcome, flaky=True)
-    state.checks[key] = step
-    if step.job.purpose == "node":
-        visit.step = step

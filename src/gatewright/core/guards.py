@@ -1,10 +1,11 @@
 """What comes next at a gate or a stop node. Here the manager stands between the work and the target."""
 
-from gatewright.core import branches, evidence, moves, routing
+from gatewright.core import branches, concerns, evidence, moves, routing
 from gatewright.core.certifying import certify
+from gatewright.core.checks import base, gathering
 from gatewright.core.events import Ended, Event, Queued, Reopened
 from gatewright.core.facts import facts_of
-from gatewright.core.jobs import HookRefused, Land, RunCheck, Seal
+from gatewright.core.jobs import Land, RunCheck
 from gatewright.core.moves import Proposal
 from gatewright.core.program import planning, queue
 from gatewright.core.pull_request import following
@@ -22,11 +23,13 @@ def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
         said = Feedback(f"The person answered {answer.option!r} at {gate.id}", answer.note)
         return routing.follow(state, visit, options[answer.option], [said], refused=answer.option in refusals)
     if gate.id in state.shape.last_gates and branches.holds_all_the_work(state, visit):
+        if step := _check(state, visit, before=gate):
+            return step
         match manager(facts_of(state, visit.candidate)).label:
             case "REJECT":
                 return _reject(state, visit)
-            case "VERIFY" if verification := _verify(state, visit, before=gate):
-                return verification
+            case "VERIFY" if review := _review_again(state, visit, before=gate):
+                return review
     return moves.ask(state, visit, "gate", planning.prompt_at(state, gate), list(options), refusals=refusals)
 
 
@@ -40,6 +43,8 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
         return routing.go(visit, "gathered", Arrival(stop.id))
     if (step := queue.step_in_queue(state, visit)) or queue.is_waiting(state):
         return step
+    if step := _check(state, visit):
+        return step
     match manager(facts_of(state, visit.candidate)).label:
         case "REOPEN":
             return _reopen(state, visit)
@@ -48,11 +53,18 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
         case "ACCEPT":
             return _land(state, visit)
         case "VERIFY":
-            return _verify(state, visit) or moves.halt(visit, "No check, review or approval covers this change.")
-        case "REJECT" if state.landing_begun or state.spec.member or state.board:
+            return _review_again(state, visit) or moves.halt(visit, "No check, review or approval covers this change.")
+        case "REJECT" if state.landing_begun or state.spec.member or state.board or _fails_an_extra(state, visit):
             return _reject(state, visit)
     headline = f"The graph reached {stop.id}, but the work does not pass."
-    return moves.check_base(state, visit) or moves.halt(visit, headline, evidence.defects(state, visit.candidate))
+    defects = evidence.defects(state, visit.candidate)
+    return base.explain_failures(state, visit) or moves.halt(visit, headline, defects)
+
+
+def _fails_an_extra(state: State, visit: Visit) -> bool:
+    """The graph has no edge for a check that it knows nothing of, so reaching success is not its verdict on that."""
+    candidate = visit.candidate
+    return bool(evidence.failed_checks(state, candidate, evidence.extra_checks(state, candidate)))
 
 
 def unverifiable(state: State, visit: Visit, problem: str) -> Ended:
@@ -66,7 +78,7 @@ def _landed(state: State) -> str:
 
 def _reopen(state: State, visit: Visit) -> Proposal:
     if state.afterwards == "verifying":
-        return _verify(state, visit) or Reopened()  # every check first, so that the builder hears of each failure
+        return Reopened()
     since = f"as {state.landings[-1].commit[:10]}, and {state.spec.target} no longer passes"
     defects = evidence.defects(state, visit.candidate)
     return routing.send_back(state, visit, "failed", [Feedback(f"This work had landed, {since}"), *defects])
@@ -75,12 +87,18 @@ def _reopen(state: State, visit: Visit) -> Proposal:
 def _reject(state: State, visit: Visit) -> Proposal:
     code: QuestionCode = "landing-blocked" if state.landing_begun else "failed"
     defects = evidence.defects(state, visit.candidate)
-    return moves.check_base(state, visit) or routing.send_back(state, visit, code, defects)
+    return base.explain_failures(state, visit) or routing.send_back(state, visit, code, defects)
 
 
-def _verify(state: State, visit: Visit, before: Gate | None = None) -> Event | None:
-    if checks := evidence.missing_checks(state, visit.candidate, before):
-        return moves.start(state, visit, RunCheck(checks[0], "evidence"))
+def _check(state: State, visit: Visit, before: Gate | None = None) -> Event | None:
+    """Run every required check before the manager rules, unless the work is going back whatever they say."""
+    candidate = visit.candidate
+    if state.dossier(candidate).refused or evidence.flaws(candidate) or evidence.failed_reviews(state, candidate):
+        return None
+    return gathering.gather(state, visit, evidence.required_checks(state, candidate, before))
+
+
+def _review_again(state: State, visit: Visit, before: Gate | None = None) -> Event | None:
     if critics := evidence.missing_reviews(state, visit.candidate, before):
         # A pass comes straight back here. Any other verdict takes the critic's own edges.
         return routing.go(
@@ -100,14 +118,16 @@ def _land(state: State, visit: Visit) -> Proposal:
         return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.{left}", visit.node)
     if state.spec.member and not state.queued:
         return Queued(candidate)
-    if visit.step and isinstance(refusal := visit.step.outcome, HookRefused):
-        feedback = Feedback(f"The repository's {refusal.hook} hook refused the commit", refusal.output, visit.step.id)
-        return routing.send_back(state, visit, "landing-blocked", [feedback])
+    if question := concerns.ask_about_unseen(state, visit):
+        return question
     if sealed := state.dossier(candidate).sealed:
+        for check in evidence.required_checks(state, candidate):
+            if (result := state.checked(check, candidate.tree)) and not result.fresh:
+                return moves.start(state, visit, RunCheck(check, "evidence"))
         receipt = certify(state, candidate, sealed)
         job = following.publication(state, state.trail, visit, receipt) if state.trail else Land(receipt)
         return moves.start(state, visit, job)
     if state.rebases >= REBASES:
         problem = f"{state.spec.target} has moved {state.rebases} times while the work was being checked against it."
         return moves.blocked(state, visit, "landing-blocked", problem)
-    return moves.start(state, visit, Seal())
+    return gathering.seal(state, visit)

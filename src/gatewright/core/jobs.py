@@ -61,6 +61,15 @@ class RunCheck(Tagged, frozen=True, tag="check"):
         return candidate.base_tree if self.purpose == "base" else candidate.tree
 
 
+class TakeEdits(Tagged, frozen=True, tag="take-edits"):
+    """Make the next candidate from what a check did to these tracked files, less what it also does to the base."""
+
+    check: Check
+    edited: str  # a commit
+    paths: tuple[str, ...]
+    edited_base: str | None
+
+
 class Merge(Tagged, frozen=True, tag="merge"):
     """Combine the candidate with what a parallel writer made."""
 
@@ -71,6 +80,7 @@ class Seal(Tagged, frozen=True, tag="seal"):
     """Build the one commit that would land, or rebase the candidate if the target has moved."""
 
     onto: str | None = None  # in a queue, in place of the target's tip
+    message: str | None = None  # as the commit hooks have left it
 
 
 class Survey(Tagged, frozen=True, tag="survey"):
@@ -121,11 +131,16 @@ class Wait(Tagged, frozen=True, tag="wait"):
 
 
 PullJob = Publish | Follow | Adopt
-Job = RunAgent | RunCheck | Merge | Seal | Land | Wait | Survey | PullJob
+Job = RunAgent | RunCheck | TakeEdits | Merge | Seal | Land | Wait | Survey | PullJob
 
 
 def is_dispatch(job: Job) -> bool:
     return isinstance(job, RunAgent) or (isinstance(job, RunCheck) and job.purpose == "node")
+
+
+def is_base_check(job: Job) -> bool:
+    """Return whether it checks the base. Such a step belongs to the run: no visit waits for it unless it needs to."""
+    return isinstance(job, RunCheck) and job.purpose == "base"
 
 
 class Worked(Tagged, frozen=True, tag="worked"):
@@ -142,6 +157,25 @@ class Worked(Tagged, frozen=True, tag="worked"):
     set_aside: tuple[SetAside, ...] = ()  # in this dispatch
 
 
+class Edits(Record, frozen=True):
+    """The tracked files that a check has rewritten, and a commit that has them as it left them."""
+
+    commit: str
+    paths: tuple[str, ...]
+
+
+class Obstacle(Record, frozen=True):
+    """Something outside the code that a failed check's output says is missing."""
+
+    kind: Literal["setup", "tool", "package", "path", "variable", "ref", "service", "host", "permission", "branch"]
+    subject: str
+    remedy: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.subject}"
+
+
 class Checked(Tagged, frozen=True, tag="checked"):
     passed: bool
     code: int | None  # None if it ran out of time
@@ -151,6 +185,17 @@ class Checked(Tagged, frozen=True, tag="checked"):
     digest: str = ""
     items: tuple[str, ...] = ()
     complained: bool = False  # it printed on standard error alone
+    fresh: bool = False  # it started with no file of an earlier step. Nothing lands on a pass that did not
+    edits: Edits | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+    # For the commit hooks:
+    refused_by: str = ""  # the first that failed
+    message: str | None = None  # the commit message, as they left it
+
+
+class EditsTaken(Tagged, frozen=True, tag="edits-taken"):
+    candidate: Candidate | None  # None if the check makes the same edits on the base
+    paths: tuple[str, ...] = ()
 
 
 class Merged(Tagged, frozen=True, tag="merged"):
@@ -163,8 +208,14 @@ class Rebased(Tagged, frozen=True, tag="rebased"):
 
 
 class HookRefused(Tagged, frozen=True, tag="hook-refused"):
+    """Journals of format 1 have this. A refusal is now a failed check."""
+
     hook: str
     output: str
+
+
+class HooksFound(Tagged, frozen=True, tag="hooks-found"):
+    """The repository has gained commit hooks since the run started, and they have yet to see the work."""
 
 
 class Sealed(Tagged, frozen=True, tag="sealed"):
@@ -203,7 +254,7 @@ class Blocked(Tagged, frozen=True, tag="blocked"):
     """The job could not be done, for a reason that is not the work's fault. That is a question, not a result."""
 
     problem: str
-    environment: bool = False  # `setup` fails before any change has been made
+    environment: bool = False  # `setup` or a check cannot run even with no change made
 
 
 class Abandoned(Tagged, frozen=True, tag="abandoned"):
@@ -215,7 +266,9 @@ Outcome = (
     | Checked
     | Merged
     | Rebased
+    | EditsTaken
     | HookRefused
+    | HooksFound
     | Sealed
     | Landed
     | Waited

@@ -7,7 +7,7 @@ from typing import Any
 
 from gatewright.core import evidence
 from gatewright.core.events import Asked, Cause, Ended, Event, Repeated, StepStarted
-from gatewright.core.jobs import Job, RunCheck
+from gatewright.core.jobs import Job
 from gatewright.core.records import Feedback, Question, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import Gate, StopNode
@@ -26,14 +26,6 @@ Proposal = Event | Turn | None  # None waits for a step of another branch
 
 def start(state: State, visit: Visit, job: Job) -> StepStarted:
     return StepStarted(len(state.steps) + 1, visit.node, job, visit.copy)
-
-
-def check_base(state: State, visit: Visit) -> StepStarted | None:
-    """When `test` fails, find out whether it failed already, so that old failures are not blamed on the change."""
-    test, candidate = state.shape.test, visit.candidate
-    if test and evidence.failures(state, candidate, [test]) and state.checked(test, candidate.base_tree) is None:
-        return start(state, visit, RunCheck(test, "base"))
-    return None
 
 
 def repeat(visit: Visit, cause: Cause, times: float, problem: str) -> Repeated | None:
@@ -65,7 +57,7 @@ def remedies(state: State, visit: Visit) -> list[str]:
     at_guard = isinstance(state.shape.nodes[visit.node], Gate | StopNode)
     offered = {
         "allow": candidate.out_of_scope,
-        "recheck": is_open and evidence.failures(state, candidate, state.shape.required_checks()),
+        "recheck": is_open and evidence.failed_checks(state, candidate, evidence.required_checks(state, candidate)),
         "review": is_open and (at_review or (at_guard and evidence.failed_reviews(state, candidate))),
     }
     return [option for option, applies in offered.items() if applies]

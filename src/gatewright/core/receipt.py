@@ -16,6 +16,16 @@ class PassedCheck(Part, frozen=True, kw_only=True):
     command: str
     tree: str
     flaky: bool
+    name: str | None = None
+
+
+class Concern(Part, frozen=True, kw_only=True):
+    """A fact about a candidate that a person should see before it lands."""
+
+    code: str
+    message: str
+    subjects: tuple[str, ...]
+    task: str | None = None
 
 
 class PassedReview(Part, frozen=True, kw_only=True):
@@ -57,6 +67,8 @@ class Receipt(Part, frozen=True, kw_only=True, omit_defaults=True):
     estimated: bool
     tokens: int
     dispatches: int
+    keep: tuple[str, ...] = ()  # the ignored paths that its checks could take over from earlier ones
+    concerns: tuple[Concern, ...] = ()
     # These two are only for the commits of a program, and are otherwise left out.
     program: "Receipt | None" = None  # for all that landed together: from after its `parent` up to its `commit`
     original: "Receipt | None" = None  # of the commit from which this one was replayed. None of it is about this tree

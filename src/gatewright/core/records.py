@@ -22,6 +22,7 @@ class Membership(Record, frozen=True, kw_only=True):
     closes_in_file: bool = False  # its commit closes it in the Beads file
     may_replan: bool = False
     target: str = ""  # its program's, which is where its commit ends up
+    by_pull_request: bool = False  # its program lands that way
 
 
 class Spec(Record, frozen=True, kw_only=True):
@@ -109,6 +110,8 @@ QuestionCode = Literal[
     "certification",
     "plan",
     "pull-request",
+    "environment",
+    "concern",
 ]
 PETITION = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
 PROGRAM = "/program"  # how the subject of a question about a program's tasks begins

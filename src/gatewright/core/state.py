@@ -12,7 +12,7 @@ from gatewright.core.jobs import Candidate, Checked, Job, Outcome
 from gatewright.core.program.board import Board
 from gatewright.core.program.records import Berth
 from gatewright.core.pull_request.trail import Trail
-from gatewright.core.receipt import Consent
+from gatewright.core.receipt import Concern, Consent
 from gatewright.core.records import Arrival, Feedback, Progress, Question, Spec
 from gatewright.core.reply import Reply, Resources, Usage
 from gatewright.graph.document import Measure
@@ -80,6 +80,8 @@ class Dossier:
     refused: bool = False
     sealed: str | None = None  # the commit that would land
     hook_refused_at: str | None = None  # the stop node to return to with a new commit message
+    edits_taken: Counter[Check] = field(default_factory=Counter)  # how often from each, since a writer had the work
+    edits_as_on_base: set[Check] = field(default_factory=set)  # these checks edit nothing that the change gave rise to
 
 
 @dataclass(eq=False)
@@ -150,7 +152,7 @@ def is_turned_away(visit: Visit) -> bool:
 def attempt_kind(state: "State", visit: Visit) -> AttemptKind:
     """Of the visit's next dispatch. One that goes on where another was cut short is neither a repair nor a retry."""
     if last := visit.attempt and visit.attempt.reply:
-        is_answered = visit.correction is not None and visit.correction.cause == "answered"
+        is_answered = visit.correction is not None and visit.correction.cause in ("answered", "left-out")
         return "retry" if last.ending in ("finished", "crashed") and not is_answered else "first"
     return "repair" if visit.returned and state.shape.mends(visit.node) else "first"
 
@@ -227,6 +229,9 @@ class State:
         # Evidence
         self.dossiers = {started.candidate.commit: Dossier()}
         self.checks: dict[tuple[str, Check], Step] = {}  # by tree
+        self.checks_voided_at = 0  # a position
+        self.unchecked_bases: set[tuple[str, Check]] = set()  # the engine tried, and could not run the check at all
+        self.edited_on_base: set[str] = set()  # the paths that a check rewrites even with no change made
         self.faulted: set[str] = set()  # trees that a critic has failed
         self.rechecked: set[tuple[str, Check]] = set()
         self.reports: dict[str, int] = {}  # the step that wrote the latest version
@@ -241,6 +246,8 @@ class State:
         self.extra_rounds: Counter[str] = Counter()
         self.granted: list[str] = []  # path patterns
         self.granted_at = 0
+        self.accepted: set[Concern] = set()
+        self.left_to_writer: set[str] = set()  # the obstacles, by key, for which a person has sent the work back
         self.denied: set[str] = set()
         self.repairs: int | Literal["unlimited"] = 0
         self.replacements: dict[str, str] = {}

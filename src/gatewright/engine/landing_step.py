@@ -1,29 +1,23 @@
 """The two steps of a landing: build the commit on the target's tip, then move the target to it."""
 
-import re
-import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
 
 from gatewright.core import receipt
 from gatewright.core.certifying import for_part
-from gatewright.core.jobs import Abandoned, Blocked, Candidate, HookRefused, Land, Landed, Rebased, Seal, Sealed
+from gatewright.core.jobs import Abandoned, Blocked, Candidate, HooksFound, Land, Landed, Rebased, Seal, Sealed
 from gatewright.core.receipt import TRAILER, Receipt
-from gatewright.engine import preparation, stacking, targets
+from gatewright.engine import commit_messages, stacking, targets
 from gatewright.engine.candidates import printable, record_commit
-from gatewright.engine.checks import readying
 from gatewright.engine.closings import Closings
 from gatewright.engine.order import Order
 from gatewright.repo import landing, notes, series
 from gatewright.repo.git import GitError
-from gatewright.repo.hooks import commit_hooks, has_commit_hooks
+from gatewright.repo.hooks import has_commit_hooks
 from gatewright.repo.rebase import rebase
-from gatewright.repo.workspace import Workspace
-
-BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside any task."
 
 
-def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
+def seal(order: Order, job: Seal) -> Rebased | Sealed | HooksFound | Blocked:
     repo, candidate, target = order.site.repo, order.candidate, order.spec.target
     if reason := stacking.why_it_must_wait(order.site, order.spec):
         return Blocked(reason)
@@ -33,23 +27,16 @@ def seal(order: Order, job: Seal) -> Rebased | Sealed | HookRefused | Blocked:
     closings = Closings(order)
     if tip != candidate.base or closings.made_in(candidate.tree) != candidate.tree:
         return _rebase(order, tip, closings)
+    if not order.spec.has_hooks and has_commit_hooks(repo, candidate.base):
+        return HooksFound()
     # A program lands a commit for each task, and one more for whatever was changed besides.
     parent = series.replay(repo, order.series, tip, candidate.commit, closings.replayed)
     if parent != tip and repo.tree(parent) == candidate.tree:
-        # The hooks have passed each message already, and each tree unless it has been replayed.
-        result = "" if parent in order.series else _hooked(order, None)
-        return Sealed(parent) if isinstance(result, str) else result
+        return Sealed(parent)
     name = order.spec.name
-    message = order.commit_message or _from_goal(order.spec.goal)
-    if order.series and not order.commit_message:
-        message = BY_HAND.format(name=name)
-    result = _hooked(order, _with_trailer(message, name))
-    if order.series and isinstance(result, HookRefused) and result.hook != "pre-commit":
-        # No builder is there to propose another message, so it borrows a subject that the hooks have passed.
-        result = _hooked(order, _with_trailer(f"{repo.subjects(parent, 1)[0]}\n\n{message}", name))
-    if not isinstance(result, str):
-        return result
-    message = result if f"{TRAILER}: {name}" in result else _with_trailer(result, name)
+    message = commit_messages.proposed(order) if job.message is None else job.message
+    if f"{TRAILER}: {name}" not in message:
+        message = commit_messages.with_trailer(message, name)
     return Sealed(landing.seal(repo, candidate.tree, parent, message))
 
 
@@ -94,61 +81,7 @@ def _rebase(order: Order, tip: str, closings: Closings) -> Rebased:
     tree = closings.made_in(merged.tree)
     # With the old candidate as a parent, every commit that evidence names stays reachable.
     commit = record_commit(order, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
-    candidate = Candidate(commit, tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts))
+    candidate = Candidate(
+        commit, tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts), ignored=before.ignored
+    )
     return Rebased(candidate, merged.overlap)
-
-
-def _hooked(order: Order, message: str | None) -> str | HookRefused | Blocked:
-    """The message as the hooks leave it. With none, only the files are judged."""
-    if not has_commit_hooks(order.site.repo, order.candidate.base):
-        return message or ""
-    with order.site.pools.acquire("check") as workspace:
-        return _run_hooks(order, workspace, message)
-
-
-def _run_hooks(order: Order, workspace: Workspace, message: str | None) -> str | HookRefused | Blocked:
-    """Run the hooks as `git commit` would, with the change staged."""
-    repo, candidate = order.site.repo, order.candidate
-    readying.ready(order, workspace, candidate.commit, candidate.base, order.branches(candidate.base))
-    file = workspace.out / "COMMIT_EDITMSG"
-    file.write_text(message or "", encoding="utf-8")
-    arguments = {"pre-commit": [], "prepare-commit-msg": [str(file), "message"], "commit-msg": [str(file)]}
-    for hook in commit_hooks(repo, candidate.base, workspace):
-        if message is None and arguments[hook.name]:
-            continue
-        order.action = f"{hook.name} hook"
-        # Through the shell, which like git runs a script that has no #! line.
-        command = ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *arguments[hook.name]]
-        result = preparation.run_check(order, workspace, command, hook.path)
-        if result.ending == "unstartable":
-            return Blocked(f"The {hook.name} hook could not start:\n  {result.output.strip()[-600:]}")
-        # What lands is the tree that was checked, so a formatter's edits have to come back through the builder.
-        edits = _edits(order, workspace)
-        if result.code != 0 or edits:
-            return HookRefused(hook.name, result.output + edits)
-    return file.read_text(encoding="utf-8", errors="replace")
-
-
-def _edits(order: Order, workspace: Workspace) -> str:
-    repo, candidate = order.site.repo, order.candidate
-    if not set(workspace.changed()).intersection(repo.files(candidate.commit)):
-        return ""
-    tree = workspace.snapshot(base=candidate.base, limit_bytes=order.snapshot_bytes).tree
-    patch = repo.diff(candidate.commit, repo.commit(tree, [candidate.commit], "As the hook left it"))
-    return f"\nIt changed files. Make the same changes:\n{patch.decode(errors='replace')[:20_000]}"
-
-
-def _from_goal(goal: str) -> str:
-    goal = re.sub(r"^\s*#+ +", "", goal)  # a brief starts with a heading
-    first_line = goal.strip().partition("\n")[0]
-    subject = first_line if len(first_line) <= 72 else first_line[:69].rsplit(" ", 1)[0] + "..."
-    body = "\n".join(textwrap.fill(line, 72) for line in goal.strip().splitlines())
-    return subject if subject == goal.strip() else f"{subject}\n\n{body}"
-
-
-def _with_trailer(message: str, name: str) -> str:
-    lines = [line.rstrip() for line in message.replace("\0", "").splitlines() if not line.startswith(f"{TRAILER}:")]
-    text = "\n".join(lines).strip() or name
-    _, _, last = text.rpartition("\n\n")
-    joins_trailers = last != text and all(re.match(r"[\w-]+: ", line) for line in last.splitlines())
-    return text + ("\n" if joins_trailers else "\n\n") + f"{TRAILER}: {name}\n"

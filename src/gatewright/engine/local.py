@@ -19,6 +19,7 @@ from gatewright.core.jobs import (
     RunCheck,
     Seal,
     Survey,
+    TakeEdits,
     Wait,
     Waited,
 )
@@ -28,9 +29,10 @@ from gatewright.deadline import Interrupted
 from gatewright.engine import landing_step, pull_step
 from gatewright.engine.agent_step import Unsaved, recover_agent, run_agent
 from gatewright.engine.candidates import merge, printable
-from gatewright.engine.check_step import run_check
+from gatewright.engine.checks import edits
+from gatewright.engine.checks.step import run_check
 from gatewright.engine.order import Order
-from gatewright.engine.preparation import Stopped
+from gatewright.engine.preparation import SetupFailed, Stopped
 from gatewright.engine.survey_step import survey
 from gatewright.errors import GatewrightError
 from gatewright.room import is_full
@@ -46,6 +48,8 @@ def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
                 return
             case RunCheck():
                 outcome = run_check(order, job)
+            case TakeEdits():
+                outcome = edits.take(order, job)
             case Merge():
                 outcome = merge(order, job)
             case Seal():
@@ -66,7 +70,7 @@ def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
         _stop_if_full(order, error)
         if isinstance(error, Unsaved) or isinstance(job, Land):
             raise  # it may have had an effect, and only recovery can tell
-        outcome = Blocked(printable([str(error)])[0])
+        outcome = Blocked(printable([str(error)])[0], environment=isinstance(error, SetupFailed))
     order.record(StepFinished(order.step, outcome))
 
 

@@ -75,6 +75,8 @@ def _is_merged(order: Order) -> bool:
 
 def _fresh_start(order: Order) -> Candidate | None:
     repo = order.site.repo
+    if order.spec.stacked_on:
+        return None  # the target lacks the work that it is to build on
     if not (tip := targets.fresh_tip(repo, order.spec, order.stop)) or tip == order.candidate.commit:
         return None
     return Candidate(tip, repo.tree(tip), tip, repo.tree(tip))

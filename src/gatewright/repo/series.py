@@ -25,13 +25,14 @@ def replay(
         if is_ancestor(repo.git, commit.id, tip):  # somebody has merged it by hand
             continue
         merged = rebase(repo, commit.parents[0], commit.id, tip)
-        tree = amend(commit, _with_files_of(repo, merged.tree, outcome, merged.conflicts), tip)
+        tree = amend(commit, with_files_of(repo, merged.tree, outcome, merged.conflicts), tip)
         if tree != repo.tree(tip):
             tip = landing.seal(repo, tree, tip, commit.message)
     return tip
 
 
-def _with_files_of(repo: Repository, tree: str, other: str, paths: Sequence[str]) -> str:
+def with_files_of(repo: Repository, tree: str, other: str, paths: Sequence[str]) -> str:
+    """Return the tree with these paths as `other` has them."""
     if not paths:
         return tree
     return _changed(repo, tree, paths, tree_entries(repo.git, other, *paths))

@@ -31,6 +31,8 @@ TITLES = {
     "certification": "Its ground has moved",
     "plan": "The plan needs you",
     "pull-request": "Pull request",
+    "environment": "A check cannot work here",
+    "concern": "Look before it lands",
 }
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 UNSEEN = re.compile(

@@ -133,10 +133,12 @@ class Admissions:
         match step.job, step.outcome:
             case _, jobs.Rebased(candidate) if candidate.conflicts:
                 return "conflict", "It conflicts with the work ahead of it", {"paths": list(candidate.conflicts)}
+            case jobs.RunCheck(_, "evidence"), jobs.Checked(refused_by=hook, output=output) if hook:
+                return _hook_refused(hook, output)
             case jobs.RunCheck(check, "evidence"), jobs.Checked(False) if check in own.shape.required_checks():
                 return "check_failed", f"`{check.command}` {evidence.describe(own, step)}", self._member.check(step)
             case _, jobs.HookRefused(hook, output):
-                return "hook_refused", f"The {hook} hook refused the commit", {"hook": hook, "output": output}
+                return _hook_refused(hook, output)
             case _, jobs.Blocked(problem):
                 return "landing_blocked", problem, {}
             case jobs.Land(receipt), jobs.Abandoned() if self._land_engine == self._member.board.engines:
@@ -162,3 +164,7 @@ class Admissions:
 
     def _nonce(self, entry: Entry) -> str:
         return f"nonce:{hex_digest([self._member.name, entry.position, entry.at, to_builtins(entry.event)])}"
+
+
+def _hook_refused(hook: str, output: str) -> Finding:
+    return "hook_refused", f"The {hook} hook refused the commit", {"hook": hook, "output": output}

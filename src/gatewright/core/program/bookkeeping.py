@@ -56,11 +56,11 @@ def apply(state: State, board: Board, event: ev.Event) -> None:
         case ev.StepStarted(job=jobs.Survey()):
             board.stale = False
         case ev.StepFinished(step, outcome):
-            job, visit = state.steps[step].job, state.visits[state.steps[step].place]
+            job = state.steps[step].job
             board.stale |= isinstance(job, jobs.Survey) and not isinstance(outcome, jobs.Surveyed)
             if isinstance(outcome, jobs.Surveyed):
                 assert isinstance(job, jobs.Survey)
-                _surveyed(state, board, visit, job, outcome)
+                _surveyed(state, board, state.visits[state.steps[step].place], job, outcome)
             elif isinstance(outcome, jobs.Landed):
                 _landed(board)
         case ev.Delivered():
@@ -111,9 +111,9 @@ def _revive(board: Board, tasks: list[str] | None = None) -> None:
 
 def _answered(board: Board, question: Question, event: ev.Answered) -> None:
     match question.code, event.option:
-        case "base-red", "continue":
+        case "base-red" | "environment", "continue":
             board.accepts_red_base = True
-        case "base-red", "retry":
+        case "base-red" | "environment", "retry":
             board.stale = board.catch_up = True
         case "certification", "retry":
             board.stale = board.recertify = True
@@ -142,8 +142,8 @@ def _surveyed(state: State, board: Board, visit: Visit, job: jobs.Survey, outcom
         _revise(state, board, outcome.revision)
     if outcome.candidate:
         visits.advance(state, visit, outcome.candidate)
-    if job.catch_up and state.shape.test:
-        state.checks.pop((visit.candidate.tree, state.shape.test), None)
+    for check in state.shape.names if job.catch_up else ():
+        state.checks.pop((visit.candidate.tree, check), None)
     if job.recertify:
         board.attachment = outcome.found
     assert board.attachment

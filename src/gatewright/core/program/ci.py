@@ -10,7 +10,7 @@ CiState = Literal["ci-green", "ci-repaired-and-green", "ci-unavailable-with-evid
 
 
 def ci_state(state: State, candidate: Candidate) -> CiState:
-    checks = state.shape.required_checks()
+    checks = evidence.required_checks(state, candidate)
     if evidence.failures(state, candidate, checks):
         return "ci-blocked-with-cause"
     if not checks or evidence.missing_checks(state, candidate):

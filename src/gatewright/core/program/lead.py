@@ -3,9 +3,10 @@
 import zlib
 from collections.abc import Sequence
 
-from gatewright.core import moves, routing, stops
+from gatewright.core import evidence, moves, routing, stops
+from gatewright.core.checks import base, gathering
 from gatewright.core.events import Ended, Event, RepairAdded
-from gatewright.core.jobs import RunCheck, Survey
+from gatewright.core.jobs import Survey
 from gatewright.core.moves import Proposal
 from gatewright.core.program import budgets, scheduling, specs
 from gatewright.core.program.backlog import Task
@@ -74,12 +75,16 @@ def _certify(state: State, board: Board, visit: Visit) -> Event | None:
 
 
 def _check_base(state: State, visit: Visit) -> Proposal:
-    test = state.shape.test
-    assert test
-    if (result := state.checked(test, visit.candidate.tree)) is None:
-        return moves.start(state, visit, RunCheck(test, "evidence"))
-    headline = f"The tests fail on {state.spec.target} before any task has begun, and no task can land while they do."
-    message = moves.explain(headline, [Feedback(f"`{test.command}`", result.output)])
+    if step := gathering.gather(state, visit, state.shape.names):
+        return step
+    failed = evidence.failed_checks(state, visit.candidate, state.shape.names)
+    for check, result in failed.items():
+        if result.obstacles:
+            message = base.describe(state, check, result, result.obstacles[0])
+            return _ask(state, visit, "environment", message, ["retry", "continue"])
+    what = "tests" if state.shape.test in failed else "checks"
+    headline = f"The {what} fail on {state.spec.target} before any task has begun, and no task can land while they do."
+    message = moves.explain(headline, [Feedback(check.label, result.output) for check, result in failed.items()])
     return _ask(state, visit, "base-red", message, ["continue", "retry"])
 
 

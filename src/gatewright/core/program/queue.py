@@ -7,11 +7,13 @@ until all ahead of it have landed, and only then goes back to its builder.
 from collections.abc import Iterator
 
 from gatewright.core import evidence, moves
+from gatewright.core.checks import gathering
 from gatewright.core.events import Event
-from gatewright.core.jobs import HookRefused, RunCheck, Seal
+from gatewright.core.jobs import RunCheck
 from gatewright.core.program.board import Board
 from gatewright.core.program.records import Berth, Ticket
 from gatewright.core.state import State, Visit
+from gatewright.graph.shape import HOOKS
 
 # The program's side
 
@@ -56,9 +58,7 @@ def ticket(state: State) -> Ticket | None:
 
 
 def _cannot_land(state: State, visit: Visit) -> bool:
-    candidate = visit.candidate
-    is_refused = visit.step is not None and isinstance(visit.step.outcome, HookRefused)
-    return is_refused or bool(evidence.defects(state, candidate)) or has_nothing_to_land(state, visit)
+    return bool(evidence.defects(state, visit.candidate)) or has_nothing_to_land(state, visit)
 
 
 def has_nothing_to_land(state: State, visit: Visit) -> bool:
@@ -75,13 +75,13 @@ def is_waiting(state: State) -> bool:
 def step_in_queue(state: State, visit: Visit) -> Event | None:
     if not (state.queued and state.berth):
         return None
-    candidate, seal = visit.candidate, moves.start(state, visit, Seal(state.berth.onto))
+    candidate, seal = visit.candidate, gathering.seal(state, visit, state.berth.onto)
     if candidate.base != state.berth.onto:
         return seal
     if _cannot_land(state, visit):
         return None
-    # Sealed before it is checked, so that the next task can be built on it meanwhile.
-    if not state.dossier(candidate).sealed:
-        return seal
     checks = evidence.missing_checks(state, candidate)
+    # Sealed before it is tested, so that the next task can be built on it meanwhile. The message needs the hooks first.
+    if not state.dossier(candidate).sealed and HOOKS not in checks:
+        return seal
     return moves.start(state, visit, RunCheck(checks[0], "evidence")) if checks else None

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from gatewright.core.program.backlog import Task
+from gatewright.core.receipt import Concern
 from gatewright.core.reply import Record
 
 CertificationFailure = Literal[
@@ -137,6 +138,7 @@ class Standing(Record, frozen=True, kw_only=True):
     replan: str = ""  # why a person has given it up for a new plan
     has_yet_to_end: bool = False  # though it has landed
     summary: Summary | None = None  # once it has landed or ended
+    concerns: tuple[Concern, ...] = ()  # about what it has landed
 
 
 class Berth(Record, frozen=True):

@@ -8,7 +8,7 @@ on a view of the other that is out of date.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from gatewright.core import decide as run, decisions, events as ev
+from gatewright.core import decide as run, decisions, events as ev, reconfiguring
 from gatewright.core.jobs import Candidate, Land, RunAgent, RunCheck, Wait, is_dispatch
 from gatewright.core.program import budgets, queue, scheduling, specs
 from gatewright.core.program.board import Board
@@ -96,7 +96,8 @@ def _heard(state: State, board: Board, task: str, own: State, order: ev.Event) -
         case ev.Revived():
             return []
         case ev.Reconfigured():
-            return [ev.Reconfigured(specs.task_config(state.spec.config, board.card(task).task))]
+            config = specs.task_config(state.spec.config, board.card(task).task)
+            return [reconfiguring.event(own, config, order.guarded, None)]
         case ev.Noted(note, True) if not own.dispatched:
             return [ev.Noted(note)]
         case ev.Stopping() | ev.Retasked() | ev.Noted(steers=True) | ev.Hurried():

@@ -19,11 +19,11 @@ def is_certified(state: State, board: Board) -> bool:
 
 
 def awaits_base(state: State, board: Board) -> bool:
-    """Whether `test` has yet to pass on what the program starts from."""
-    if state.dispatched or board.accepts_red_base or not state.shape.test:
+    """Return whether a check of gatewright.toml has yet to pass on what the program starts from."""
+    if state.dispatched or board.accepts_red_base:
         return False
-    result = state.checked(state.shape.test, state.latest.tree)
-    return not (result and result.passed)
+    results = (state.checked(check, state.latest.tree) for check in state.shape.names)
+    return not all(result and result.passed for result in results)
 
 
 def needs_repair(state: State, board: Board) -> bool:

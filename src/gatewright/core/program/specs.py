@@ -59,6 +59,7 @@ def opening(state: State, board: Board, card: Card, tip: Candidate) -> list[ev.E
             closes_in_file=program.source.kind == "beads-file" and not card.is_repair,
             may_replan=state.shape.replans,
             target=program.target,
+            by_pull_request=program.upstream is not None,
         ),
         has_hooks=program.has_hooks,
     )

@@ -1,5 +1,6 @@
 """Sums a task's run up for its program."""
 
+from gatewright.core import concerns
 from gatewright.core.decide import decide
 from gatewright.core.events import Event, StepStarted
 from gatewright.core.jobs import Job, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
@@ -27,6 +28,7 @@ def standing_of(state: State, most_helpers: int) -> Standing:
         replan=state.replan,
         has_yet_to_end=bool(landing and not state.ending),
         summary=summary.of_run(state) if landing or state.ending else None,
+        concerns=tuple(concerns.of(state, landing.candidate)) if landing else (),
     )
 
 

@@ -2,9 +2,9 @@
 
 from gatewright.graph.shape.guards import Guards
 from gatewright.graph.shape.planning import Planning
-from gatewright.graph.shape.structure import Check
+from gatewright.graph.shape.structure import HOOKS, Check
 
-__all__ = ["Check", "Shape"]
+__all__ = ["HOOKS", "Check", "Shape"]
 
 
 class Shape(Planning, Guards):

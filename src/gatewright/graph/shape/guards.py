@@ -40,7 +40,7 @@ class Guards(Routing, Evidence):
     @cached_property
     def _required_checks(self) -> list[Check]:
         nodes = [check for node, check in self.checks.items() if self.is_required(node)]
-        return list(dict.fromkeys([*self._given, *self._bar_checks(self.graph.loops), *nodes]))
+        return list(dict.fromkeys([*self.given, *self._bar_checks(self.graph.loops), *nodes]))
 
     @cached_property
     def _required_reviews(self) -> list[str]:

@@ -13,6 +13,14 @@ class Check(Struct, frozen=True, omit_defaults=True):
 
     command: str
     predicate: Predicate = Predicate()
+    is_hooks: bool = False
+
+    @property
+    def label(self) -> str:
+        return "the commit hooks" if self.is_hooks else f"`{self.command}`"
+
+
+HOOKS = Check("commit hooks", is_hooks=True)
 
 
 class Structure:
@@ -35,7 +43,7 @@ class Structure:
         self.names = {self.test: "test"} if self.test else {}
         for name, command in (named or {}).items():
             self.names.setdefault(Check(command), name)
-        self._given = list(dict.fromkeys([*self.names, *map(Check, checks)]))
+        self.given = list(dict.fromkeys([*self.names, *map(Check, checks)]))
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
         self.edges = {edge.id: edge for edge in graph.edges}
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}

@@ -58,6 +58,12 @@ class Description:
             yield f"- {self._name(check.command)} passed on this very tree{', on a retry: flaky' * check.flaky}."
         if not receipt.checks:
             yield "- No command checks this work."
+        if receipt.keep:
+            kept = ", ".join(map(self._name, receipt.keep))
+            yield f"- Unlike a fresh clone, checks could start with what earlier ones left in {kept}."
+        for concern in receipt.concerns[:20]:
+            yield "- A concern:"
+            yield self._quote(f"{concern.message}: {', '.join(concern.subjects)}")
         for review in receipt.reviews:
             yield f"- {self._name(review.node)} passed it, with {self._cast(review.harness, review.model)}."
             if summary := self.summaries.get(review.node):

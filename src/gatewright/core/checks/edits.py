@@ -1,0 +1,48 @@
+"""Which of a check's edits to tracked files become the next candidate.
+
+A formatter that mends a file has found a fault, whatever its exit code. Its edits cost no model call, and the new
+candidate is checked again. What the check also does to the base, such as stamping a file with the time, is left out.
+"""
+
+from gatewright.core import evidence, scope
+from gatewright.core.jobs import Candidate, TakeEdits
+from gatewright.core.state import State
+from gatewright.graph.shape import Check
+
+MOST_PASSES = 2  # of one check, between one writer's work and the next
+
+
+def to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits | None:
+    result, dossier = state.checked(check, candidate.tree), state.dossier(candidate)
+    if not (result and result.edits and _may_change(state, candidate)):
+        return None
+    if check in dossier.edits_as_on_base or dossier.edits_taken[check] >= MOST_PASSES:
+        return None
+    barred = _barred(state, result.edits.paths)
+    paths = tuple(path for path in result.edits.paths if path not in barred)
+    on_base = state.checked(check, candidate.base_tree)
+    edited_base = on_base.edits.commit if on_base and on_base.edits else None
+    return TakeEdits(check, result.edits.commit, paths, edited_base) if paths else None
+
+
+def left_out(state: State, candidate: Candidate, check: Check) -> list[str]:
+    """Return the files that the check rewrites because of the change, and that the candidate still has as they were."""
+    result = state.checked(check, candidate.tree)
+    if candidate.is_empty or not (result and result.edits):
+        return []
+    return [path for path in result.edits.paths if path not in state.edited_on_base]
+
+
+def _may_change(state: State, candidate: Candidate) -> bool:
+    """A check runs the writer's code, so it may not alter what a person or a program's queue has accepted."""
+    dossier = state.dossier(candidate)
+    is_accepted = dossier.approval or dossier.land_request or state.queued or state.board
+    return not (is_accepted or candidate.is_empty or evidence.flaws(candidate))
+
+
+def _barred(state: State, paths: tuple[str, ...]) -> set[str]:
+    """For the same reason, it may change only what every writer may see and change."""
+    writers = [node for node in state.shape.workers.values() if node.edits]
+    is_hidden = scope.matcher(pattern for node in writers for pattern in state.spec.config.hidden_from(node))
+    out_of_scope = scope.ungranted(state.spec, state.granted, scope.out_of_scope(state.spec, paths))
+    return {*out_of_scope, *filter(is_hidden, paths)}

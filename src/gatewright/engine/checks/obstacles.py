@@ -1,0 +1,188 @@
+"""Reads from a failed check's output whether something outside the code is missing, and what to do about it.
+
+This is a guess, and it decides nothing by itself. The core asks a person only if the base fails for the same reason,
+and the person can still send the work back. What a builder is there to supply, such as a file or a module of the
+project, is never an obstacle.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from gatewright.agents.process import Exit
+from gatewright.agents.sandbox import READ_ONLY
+from gatewright.core.jobs import Checked, Obstacle
+from gatewright.engine import preparation
+from gatewright.engine.order import Order
+from gatewright.inputs.detect import detect_commands
+from gatewright.repo.branches import Branches
+from gatewright.repo.workspace import Workspace
+
+MOST = 8
+LONGEST_LINE = 500
+NAME = r"[^\s:'\"`]+"
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.MULTILINE)
+
+
+TOOL = _any_of(
+    rf"({NAME}): (?:command )?not found$",  # sh and bash
+    rf"^make(?:\[\d+\])?: ({NAME}): No such file or directory$",
+    rf"env: \W?({NAME}?)\W?: No such file or directory$",
+    rf"python[\d.]*: No module named ({NAME})$",
+    rf"Failed to spawn: `({NAME})`",  # uv
+    rf"Executable `({NAME})` not found",  # pre-commit
+    rf"no such command: `({NAME})`",  # cargo
+    rf"^(?:sh|bash|/bin/sh).*?: ({NAME}): Permission denied$",
+)
+# The command itself names something that the repository does not have.
+ARGUMENT = _any_of(
+    r'Missing script: "?([^\s"]+)',
+    r"No rule to make target '([^']+)'\.  Stop",
+    r"(No targets specified and no makefile found)",
+    r"Could not read (package\.json)",
+    r"could not find `(Cargo\.toml)`",
+    r"(go\.mod) file not found",
+    r"can't open file '([^']+)'",
+    rf"\d: (?:cannot open|Can't open) ({NAME})",
+    rf"cd: (?:can't cd to )?({NAME})(?:: No such file or directory)?$",
+    r"ERROR: file or directory not found: (\S+)",
+    r"error: unrecognized arguments: (\S+)",
+)
+PACKAGE = _any_of(r"No module named '(\w+)'", r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
+NO_SUCH_FILE = re.compile(r"no such file|ENOENT|cannot find module|does not exist|not found", re.IGNORECASE)
+PATH = re.compile(r"(?<![\w/.:~-])(?:/|\.\./)?[\w.~-]+(?:/[\w.@+-]+)*")
+UNSET = re.compile(r"KeyError|not set|unset|unbound variable|not defined|not found|missing|required", re.IGNORECASE)
+REF = _any_of(
+    r"ambiguous argument '([^']+)': unknown revision",
+    r"bad revision '([^']+)'",
+    r"Not a valid (?:object|commit) name:? '?([^\s']+)",
+    r"couldn't find remote ref (\S+)",
+    r"fatal: '([^']+)' does not appear to be a git repository",
+)
+SERVICE = re.compile(
+    r"connection refused|ECONNREFUSED|could(?:n't| not) connect to|failed to connect to|can(?:'t|not) connect to",
+    re.IGNORECASE,
+)
+HOST = re.compile(
+    r"could not resolve host|ENOTFOUND|EAI_AGAIN|failure in name resolution|name or service not known"
+    r"|could not translate host name|no such host|network is unreachable|nodename nor servname",
+    re.IGNORECASE,
+)
+UNTRUSTED = re.compile(r"\bnot trusted\b|\.envrc is blocked")
+
+
+def setup_failure(order: Order, workspace: Workspace, ended: Exit) -> Checked:
+    """Return the result of a check that never started. A fresh clone would not have got further."""
+    setup = order.spec.config.setup or ""
+    fallback = Obstacle("setup", setup, "Correct `setup` in gatewright.toml, or provide what it needs.")
+    output = f"`setup` fails in a fresh copy of the repository: {setup}\n{ended.output}"
+    code = None if ended.code is None else 1
+    return Checked(False, code, output, fresh=True, obstacles=(*find(order, workspace, ended), fallback))
+
+
+def find(order: Order, workspace: Workspace, ended: Exit, committing: Branches | None = None) -> tuple[Obstacle, ...]:
+    """Return what seems to be missing, the likeliest first. `committing` is given for a hook."""
+    lines = [line[:LONGEST_LINE] for line in ended.output.splitlines()]
+    text = "\n".join(lines)
+    found = [
+        *_tools(order, text, is_unstartable=ended.ending == "unstartable"),
+        *_of_the_command(text),
+        *_packages(order, workspace, text),
+        *_paths(order, workspace, lines),
+        *_variables(order, workspace, lines),
+        *_of_the_machine(order, text),
+        *(_branch(committing.current, lines) if committing else ()),
+    ]
+    return tuple(dict.fromkeys(found))[:MOST]
+
+
+def _captured(pattern: re.Pattern[str], text: str) -> Iterator[str]:
+    for match in pattern.finditer(text):
+        yield next(filter(None, match.groups()), "")
+
+
+def _tools(order: Order, text: str, *, is_unstartable: bool) -> Iterator[Obstacle]:
+    tools = list(_captured(TOOL, text))
+    for tool in tools:
+        yield Obstacle("tool", tool, f"{tool} cannot be run in a fresh copy. {_how_to_install(order)}")
+    if is_unstartable and not tools:
+        yield Obstacle("tool", "", f"A program that it needs cannot be run. {_how_to_install(order)}")
+
+
+def _how_to_install(order: Order) -> str:
+    detected = None if order.spec.config.setup else detect_commands(order.site.repo.root).setup
+    suggestion = f" This project's seems to be: {detected}" if detected else ""
+    return f"Install it, or have `setup` in gatewright.toml do so.{suggestion}"
+
+
+def _of_the_command(text: str) -> Iterator[Obstacle]:
+    for name in _captured(ARGUMENT, text):
+        yield Obstacle("path", name, f"The command needs {name}. Correct the command, or commit what it needs.")
+    for ref in _captured(REF, text):
+        remedy = f"A workspace has no {ref}: only the target, the default branch, tags and remote branches."
+        yield Obstacle("ref", ref, f"{remedy} Use one of those, or fetch it in your checkout.")
+
+
+def _packages(order: Order, workspace: Workspace, text: str) -> Iterator[Obstacle]:
+    for name in _captured(PACKAGE, text):
+        # The project's own module may be what the builder is to write, or to make importable.
+        is_in_goal = re.search(rf"\b{re.escape(name)}\b", order.spec.goal)
+        files = order.site.repo.files(workspace.commit)
+        is_own = any(name in Path(path).with_suffix("").parts for path in files if name in path)
+        if not (is_in_goal or is_own):
+            yield Obstacle("package", name, f"{name} is not installed in a fresh copy. {_how_to_install(order)}")
+
+
+def _paths(order: Order, workspace: Workspace, lines: list[str]) -> Iterator[Obstacle]:
+    """Yield the missing files that no change could add: those outside the repository, and the user's untracked ones."""
+    for line in filter(NO_SUCH_FILE.search, lines):
+        for path in (word.rstrip(".") for word in PATH.findall(line)):
+            if path.startswith(("/tmp/", "/var/", "/dev/")) or os.path.lexists(workspace.path / path):
+                continue  # a temporary file of the test's own, or not the one that is missing
+            if path.startswith(("/", "../")):
+                yield Obstacle("path", path, f"{path} is outside the repository, and a check does not find it.")
+            elif _is_ignored_file(order, path):
+                remedy = f'{path} is in your checkout and not in git. To give it to checks: copy = ["{path}"]'
+                yield Obstacle("path", path, remedy)
+
+
+def _is_ignored_file(order: Order, path: str) -> bool:
+    repo = order.site.repo
+    git = repo.git.with_variables(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses the setting
+    return os.path.isfile(repo.root / path) and git.succeeds("check-ignore", "--quiet", "--", path)  # noqa: PTH113
+
+
+def _variables(order: Order, workspace: Workspace, lines: list[str]) -> Iterator[Obstacle]:
+    """Yield the variables that the user has set and that the check did not get."""
+    names = {name for line in filter(UNSET.search, lines) for name in re.findall(r"\b[A-Z][A-Z\d_]{3,}\b", line)}
+    if not (names := names & os.environ.keys()):
+        return
+    for name in sorted(names - preparation.launch(order, workspace).env.keys()):
+        yield Obstacle("variable", name, f'Checks do not get your {name}. To pass it on: pass_env = ["{name}"]')
+
+
+def _of_the_machine(order: Order, text: str) -> Iterator[Obstacle]:
+    offline = "" if order.spec.config.check_network else " With check_network = false, checks can reach none."
+    if SERVICE.search(text):
+        yield Obstacle("service", "", f"It needs a service that does not answer. Start that service.{offline}")
+    if HOST.search(text):
+        yield Obstacle("host", "", f"It needs a host that cannot be reached. See to the network.{offline}")
+    if READ_ONLY.search(text):
+        yield Obstacle("permission", "write", "It writes outside its workspace. Name that folder in `writable`.")
+    if UNTRUSTED.search(text):
+        yield Obstacle(
+            "permission", "trust", "Trust the settings in your checkout, with `mise trust` or `direnv allow`."
+        )
+
+
+def _branch(branch: str, lines: list[str]) -> Iterator[Obstacle]:
+    """Yield an obstacle if a hook objects to the branch. pre-commit also lists the hooks that had no objection."""
+    complaints = (line for line in lines if not line.endswith(("Passed", "Skipped")))
+    naming = re.compile(rf"\bbranch|\b(?:to|on|into) \W?{re.escape(branch)}\b", re.IGNORECASE)
+    if any(map(naming.search, complaints)):
+        remedy = f"A hook allows no commit on {branch}. Start again on a branch that it allows, or with --pr."
+        yield Obstacle("branch", branch, remedy)
