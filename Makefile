@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-github test-temporal test-beads test-browser simulate bench media lock
+.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -35,6 +35,10 @@ test-harnesses: .venv/.installed .tools/.installed
 
 test-libraries: .venv/.installed .tools/.installed
 	$(PYTEST) -m libraries
+
+# It needs micromamba and bubblewrap, and git-crypt on PATH.
+test-envtools: .venv/.installed .tools/envtools/bin/mise
+	$(PYTEST) -m envtools tests/envtools
 
 # It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
 test-github: .venv/.installed .tools/gh/bin/gh
@@ -90,6 +94,9 @@ else
 	mkdir -p .tools/gh
 	cd .tools/gh && apt-get download gh && dpkg --extract gh_*.deb . && ln -s usr/bin bin
 endif
+
+.tools/envtools/bin/mise:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/envtools" --channel conda-forge mise=2026.4.3 direnv=2.37.1
 
 .tools/temporal/bin/temporal:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/temporal" --channel conda-forge temporalio-cli=1.7.0

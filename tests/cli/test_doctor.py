@@ -190,3 +190,9 @@ def test_it_prints_as_it_goes_and_an_interruption_leaves_nothing(project, home):
     finished(doctor, 130)
     eventually(lambda: not alive(processes))
     assert workspaces(home) == []
+
+
+def test_each_named_check_is_tried_afresh(project):
+    project.test("touch left")
+    project.configure(tables='[checks]\nmissing = "no-such-linter"\nred = "false"\ngreen = "[ ! -e left ]"')
+    assert results(examine(project), "check missing", "check red", "check green") == ["failed", "warning", "ok"]

@@ -23,7 +23,8 @@ _SAFE = {
     "javascript": "BUN_INSTALL COREPACK_HOME DENO_DIR NVM_DIR PNPM_HOME VOLTA_HOME npm_config_cache",
     "rust and go": "CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN GOCACHE GOMODCACHE GOPATH GOROOT",
     "other toolchains": "ANDROID_HOME ASDF_DATA_DIR ASDF_DIR CCACHE_DIR DEVELOPER_DIR DOTNET_ROOT GEM_HOME GEM_PATH "
-    "GRADLE_USER_HOME JAVA_HOME MAVEN_HOME MISE_DATA_DIR RBENV_ROOT SDKROOT",
+    "GRADLE_USER_HOME JAVA_HOME MAVEN_HOME RBENV_ROOT SDKROOT",
+    "mise": "MISE_CONFIG_DIR MISE_DATA_DIR MISE_GLOBAL_CONFIG_FILE MISE_PARANOID MISE_STATE_DIR",
 }
 SAFE = tuple(name for names in _SAFE.values() for name in names.split())
 # Without these, `setup` would go past a company's mirror to the public index. One that holds a login is a secret.

@@ -15,6 +15,7 @@ from gatewright.agents.mounts import Rule, each
 from gatewright.agents.sandbox import Sandbox, find_bubblewrap, unavailable
 from gatewright.agents.search_path import real, search_path
 from gatewright.core.config import Config
+from gatewright.engine import trust
 from gatewright.errors import GatewrightError
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.repo.disk import read_if_present
@@ -65,6 +66,7 @@ def for_step(
         *each("deny", [*_workspaces(repo.root), *_closed(repo), *_hidden(hidden)]),
         *each("deny" if workspace.hidden else "read", _object_stores(repo)),
         *each("read", [] if hidden else [repo.common_dir / "hooks"]),
+        Rule("read", trust.direnv_folder(workspace)),
         *each("write", [workspace.path, workspace.out]),
         *sandbox.fixed,
     ]

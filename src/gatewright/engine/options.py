@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from gatewright.core.config import Limits
 from gatewright.errors import GatewrightError
+from gatewright.inputs.config_file import garbled, refusal
+from gatewright.inputs.text import require_size
 
 PROFILES = ("patch", "standard", "full")
 
@@ -31,6 +34,12 @@ class Options:
     profile: str | None = None
 
     def __post_init__(self) -> None:
+        texts = {**vars(self), "set": "".join(chain(*self.slots.items())), "allow": "".join(self.allow)}
+        for name, value in texts.items():
+            if isinstance(value, str):
+                require_size(value, "The goal" if name == "goal" else f"--{name}")
+        if faults := list(garbled(self.test, ("test",))):
+            raise refusal([("--", fault) for fault in faults])
         given = [name for name in ("plan", "beads", "brief") if getattr(self, name) is not None]
         if len(given) > 1:
             raise GatewrightError(f"--{given[0]} and --{given[1]} are two sources of tasks.", "Give one of them.")

@@ -10,7 +10,7 @@ from pathlib import Path
 from gatewright.agents.editable import editable_installs
 from gatewright.agents.environment import find_program
 from gatewright.core.config import Config
-from gatewright.engine import commands, confinement
+from gatewright.engine import commands, confinement, trust
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
 from gatewright.graph.document import MaxIterations
@@ -18,7 +18,8 @@ from gatewright.graph.shape import Shape
 from gatewright.inputs.command_folder import folder_of, in_folder, without_folder
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.inputs.detect import project_folder
-from gatewright.inputs.project_folder import folders_up
+from gatewright.inputs.path_dependencies import PathDependency, outside_dependencies
+from gatewright.inputs.project_folder import folders_up, is_member
 from gatewright.repo.repository import Repository
 
 
@@ -32,6 +33,40 @@ def unread_settings(root: Path, cwd: Path) -> list[str]:
         remedy = f"Move it to {root}. Start its commands with `{prefix.strip()}`, and give its paths from the root."
         raise GatewrightError(said[0], remedy)
     return said
+
+
+def require_no_git_crypt(repo: Repository) -> None:
+    """Its filter needs the key in each workspace, where agents could read that and every secret."""
+    if any(key.startswith("filter.git-crypt") for key in repo.git.config()):
+        raise GatewrightError(
+            f"{repo.root} is unlocked with git-crypt, and workspaces cannot be made without giving agents its key.",
+            "Run Gatewright in a second clone that you leave locked. List the encrypted paths under `protect` in "
+            "gatewright.toml, since a locked clone would commit an edit to them in plain text.",
+        )
+
+
+def path_dependencies(config: Config, root: Path, files: list[str]) -> list[str]:
+    """Refuse a dependency outside the repository that the commands need, and return warnings about any others."""
+    configured = list(filter(None, [config.setup, config.test, *config.checks.values()]))
+    found = list(dict.fromkeys(outside_dependencies(root, files)))
+    said = {each: f"{each.manifest} depends on {each.path}, which is outside the repository." for each in found}
+    # A `setup` that names the path may be there to provide it.
+    unprovided = [each for each in found if each.path not in (config.setup or "")]
+    if needed := [each for each in unprovided if any(_needs(command, each, root) for command in configured)]:
+        raise GatewrightError(
+            "\n".join(said[each] for each in needed[:8]),
+            "A workspace has nothing beside it. Commit a dependency on a published version, a git URL or a submodule "
+            "instead, or on an absolute path that you list under `readable` in gatewright.toml.",
+        )
+    return [f"{said[each]} Workspaces will not have it." for each in unprovided[:8]]
+
+
+def _needs(command: str, dependency: PathDependency, root: Path) -> bool:
+    project, folders = root / dependency.folder, [root / folder for folder in commands.folders_of(command)]
+    is_there = any(
+        project == folder or (folder in project.parents and is_member(project, folder)) for folder in folders
+    )
+    return is_there and not set(dependency.readers).isdisjoint(re.findall(r"[\w.-]+", command))
 
 
 def require_programs(shape: Shape, config: Config, root: Path) -> None:
@@ -57,6 +92,7 @@ def guarded_files(shape: Shape, config: Config, read: list[Path], root: Path, fi
     outputs = {output.name for agent in shape.agents.values() for output in shape.outputs(agent)}
     guarded = [name for name in (*checklists, *bar_scripts) if name not in outputs]
     guarded += guarded_scripts([*(check.command for check in shape.required_checks()), *harnesses], root, files)
+    guarded += trust.trusted_files(root, files)  # they define commands, and the user's shell loads them
     inside = (path.resolve() for path in read if path.resolve().is_relative_to(root.resolve()))
     guarded += [path.relative_to(root.resolve()).as_posix() for path in inside]
     return tuple(dict.fromkeys(guarded))

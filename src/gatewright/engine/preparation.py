@@ -10,7 +10,7 @@ from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Exit, Launch, run_command
 from gatewright.core.events import SettingUp
 from gatewright.core.jobs import Candidate
-from gatewright.engine import confinement
+from gatewright.engine import confinement, trust
 from gatewright.engine.commands import folders_of
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
@@ -128,8 +128,11 @@ def launch(
         **({"GATEWRIGHT_TASK": spec.member.task} if spec.member else {}),
         **variables,
     }
+    repo = order.site.repo
+    copied = (os.path.relpath(path, repo.root) for pattern in spec.config.copy for path in repo.root.glob(pattern))
+    env |= trust.variables(repo.root, workspace, [*repo.files(order.candidate.commit), *copied])
     order.folder.mkdir(parents=True, exist_ok=True)
-    sandbox = confinement.for_step(spec.config, order.site.repo, workspace, env, commands, hidden)
+    sandbox = confinement.for_step(spec.config, repo, workspace, env, commands, hidden)
     return Launch(
         cwd=workspace.path,
         env=env,

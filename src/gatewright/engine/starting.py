@@ -49,6 +49,7 @@ def rehearse(site: Site, options: Options) -> State:
 def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], frozenset[str]]:
     repo = site.repo
     repo.require_git_version()
+    preflight.require_no_git_crypt(repo)
     target = _target(repo, options.onto)
     unread = preflight.unread_settings(repo.root, options.cwd)
     in_file = read_settings(repo.root)
@@ -75,7 +76,8 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], fro
             has_issue=options.issue is not None,
         )
         spec = specify(repo, wish, config, base)
-    spec = replace(spec, warnings=(*spec.warnings, *unread, *notices.warnings(config.notify)))
+    outside = preflight.path_dependencies(spec.config, repo.root, repo.files(base))
+    spec = replace(spec, warnings=(*spec.warnings, *unread, *outside, *notices.warnings(config.notify)))
     site.pools.claims()  # refuses a home for workspaces that lies inside the checkout
     temporal.require_ready(repo, config)
     tree = repo.tree(base)

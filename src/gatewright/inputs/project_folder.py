@@ -38,7 +38,7 @@ def projects_around(root: Path, start: Path) -> list[Path]:
         for index, folder in enumerate(folders)
         if has_manifest(folder)
         and NOT_PROJECTS.isdisjoint(folder.relative_to(root).parts)
-        and not any(_is_member(folder, outer) for outer in folders[index + 1 :])
+        and not any(is_member(folder, outer) for outer in folders[index + 1 :])
     ]
 
 
@@ -49,7 +49,7 @@ def projects_below(folder: Path, depth: int = DEEPEST) -> Iterator[Path]:
             yield from [child] if has_manifest(child) else projects_below(child, depth - 1)
 
 
-def _is_member(folder: Path, outer: Path) -> bool:
+def is_member(folder: Path, outer: Path) -> bool:
     """Tell whether `outer` has an npm, pnpm, uv, Cargo or Go workspace that includes the folder."""
     path = folder.relative_to(outer).as_posix()
     npm = json_table(outer / "package.json").get("workspaces")

@@ -14,7 +14,7 @@ CONFIG_NAMES = """
     package.json jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* vite.config.*
     .mocharc* mocha.opts karma.conf.* playwright.config.* cypress.config.* ava.config.* .nycrc* .c8rc* bunfig.toml
     Cargo.toml nextest.toml .rspec phpunit.xml* pom.xml build.gradle*
-    Makefile makefile GNUmakefile justfile Justfile Taskfile.y*ml
+    Makefile makefile GNUmakefile justfile Justfile Taskfile.y*ml mise.toml .mise.toml mise.*.toml .envrc
     .gitlab-ci.yml .travis.yml azure-pipelines.yml bitbucket-pipelines.yml Jenkinsfile .pre-commit-config.yaml
 """.split()  # noqa: SIM905
 CI_FOLDERS = (".github/workflows/", ".github/actions/", ".circleci/", ".buildkite/", ".ci/")

@@ -26,6 +26,12 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def require_size(text: str, what: str) -> None:
+    """Hold text that arrives by an option or the API to the limit for files. `what` starts the error's sentence."""
+    if len(text.encode(errors="replace")) > LARGEST_MB * 2**20:
+        raise TooLarge(f"{what} is larger than {LARGEST_MB} MB.", "Shorten it, or commit it as a file and name that.")
+
+
 def _read_bytes(path: Path) -> bytes:
     largest = LARGEST_MB * 2**20
     try:

@@ -81,6 +81,11 @@ class Doctor:
 
     def _tip(self, site: Site) -> str | None:
         root, branch, tip = site.repo.root, site.repo.current_branch(), site.repo.head()
+        try:
+            preflight.require_no_git_crypt(site.repo)
+        except GatewrightError as error:
+            self._add([from_error("repository", error)])
+            return None
         if tip is None:
             self._add([Diagnosis("repository", "failed", f"{root} has no commits yet.", "Make a first commit.")])
         elif branch is None:
@@ -94,7 +99,9 @@ class Doctor:
         try:
             preflight.unread_settings(root, cwd)  # `_start` gives its warnings
             config = read_config(root)
-            scope.require_patterns([*config.protect, *config.unprotect, *hiding.configured(config, root)], str(root))
+            scope.require_patterns(
+                [*config.protect, *config.unprotect, *config.keep, *hiding.configured(config, root)], str(root)
+            )
         except GatewrightError as error:
             self._add([from_error("configuration", error)])
             return None

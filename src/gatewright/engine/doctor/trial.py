@@ -1,4 +1,4 @@
-"""`setup` and `test` on the current commit, in a workspace that nothing has used."""
+"""Tries `setup`, `test` and the named checks on the current commit, in a workspace that nothing has used."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,17 +20,25 @@ WHAT_IT_HAS = "A workspace has only what is committed, what `copy` and `setup` b
 def examine(site: Site, state: State, scratch: Path, on_command: Callable[[str], None]) -> Iterator[Diagnosis]:
     order = order_for(site, state, 0, (next(iter(state.shape.checks)), 0), state.candidate, record=lambda _: None)
     order.folder, config = scratch, state.spec.config  # a trial keeps no records
+    commit = state.candidate.commit
     try:
+        preflight.path_dependencies(config, site.repo.root, site.repo.files(commit))
         with site.pools.fresh() as workspace:
-            if config.setup:
-                on_command(config.setup)
-            commit = state.candidate.commit
-            if failure := readying.ready(order, workspace, commit, commit, order.branches(commit)):
-                remedy = f"Mend `setup` in gatewright.toml. {WHAT_IT_HAS}"
-                yield Diagnosis("setup", "failed", _ended(config.setup, failure), remedy, tail(failure.output))
-                return
-            yield Diagnosis("setup", "ok", f"`{config.setup}` passed {FRESH}" if config.setup else "None is set")
-            yield _test(order, workspace, on_command)
+            named = ((f"check {name}", command) for name, command in config.checks.items())
+            for subject, command in (("test", config.test), *named):
+                if config.setup:
+                    on_command(config.setup)
+                if failure := readying.ready(order, workspace, commit, commit, order.branches(commit)):
+                    remedy = f"Mend `setup` in gatewright.toml. {WHAT_IT_HAS}"
+                    yield Diagnosis("setup", "failed", _ended(config.setup, failure), remedy, tail(failure.output))
+                    return
+                if subject == "test":
+                    yield Diagnosis(
+                        "setup", "ok", f"`{config.setup}` passed {FRESH}" if config.setup else "None is set"
+                    )
+                    yield _test(order, workspace, on_command)
+                elif command:
+                    yield _check(order, workspace, subject, command, on_command)
     except GatewrightError as error:
         yield from_error("workspace", error)
 
@@ -44,20 +52,26 @@ def _test(order: Order, workspace: Workspace, on_command: Callable[[str], None])
         preflight.require_committed(order.shape, config, repo.root, repo.files(order.candidate.commit))
     except GatewrightError as error:
         return from_error("test", error)
-    on_command(config.test)
-    result = preparation.run_check(order, workspace, config.test)
+    return _check(order, workspace, "test", config.test, on_command)
+
+
+def _check(
+    order: Order, workspace: Workspace, subject: str, command: str, on_command: Callable[[str], None]
+) -> Diagnosis:
+    on_command(command)
+    result = preparation.run_check(order, workspace, command)
     if result.code == 0:
-        return Diagnosis("test", "ok", f"`{config.test}` passed {FRESH}")
-    message, output = _ended(config.test, result), tail(result.output)
+        return Diagnosis(subject, "ok", f"`{command}` passed {FRESH}")
+    message, output = _ended(command, result), tail(result.output)
     if result.ending == "unstartable":
         return Diagnosis(
-            "test", "failed", message, f"Install what it needs, or have `setup` do so. {WHAT_IT_HAS}", output
+            subject, "failed", message, f"Install what it needs, or have `setup` do so. {WHAT_IT_HAS}", output
         )
     if result.ending == "timed-out":
         remedy = "Make it quicker, or raise dispatch_minutes under [limits] in gatewright.toml."
-        return Diagnosis("test", "failed", message, remedy, output)
-    remedy = f"A run can start from failing tests, but lands only once they pass. {WHAT_IT_HAS}"
-    return Diagnosis("test", "warning", message, remedy, output)
+        return Diagnosis(subject, "failed", message, remedy, output)
+    remedy = f"A run can start from a failing check, but lands only once it passes. {WHAT_IT_HAS}"
+    return Diagnosis(subject, "warning", message, remedy, output)
 
 
 def _ended(command: str | None, result: Exit) -> str:
