@@ -134,3 +134,22 @@ def test_its_examples_are_valid_settings(read):
     config = read(re.sub(r"(?m)^# ([\w.]+ = )", r"\1", text))
     assert (config.test, config.copy) == ("make test", (".env",))
     assert config.limits == Limits(usd=20, dispatches=40, minutes=240)
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('test = "pytest"', "checks.test has the name of a top-level setting"),
+        ('setup = "npm ci"', "Move it above the first"),
+        ('keep = ["target/"]', "Move it above the first"),
+        ('roles.critic.harness = "codex"', "Move it above the first"),
+        ('usd = "unlimited"', r"under a \[limits\] header"),
+        ('"format:check" = "npm run format:check"', "letters, digits and dashes"),
+        ('Hooks = "pre-commit run"', "your commit hooks"),
+        ('lint = "ruff\xa0check"', r"invisible character U\+00A0"),
+    ],
+)
+def test_a_bad_line_under_checks(read, line, said):
+    with pytest.raises(GatewrightError, match=said) as refusal:
+        read(f'[checks]\ntypes = "mypy"\n{line}')
+    assert re.findall(r"toml:(\d+)", refusal.value.message) == ["3"]

@@ -133,6 +133,7 @@ def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     from gatewright.engine.preflight import unread_settings
     from gatewright.inputs.config_template import render_config
     from gatewright.inputs.detect import detect_commands
+    from gatewright.inputs.proposed_checks import propose_checks
 
     root = Site(Path(cwd)).repo.root
     path = root / "gatewright.toml"
@@ -141,8 +142,16 @@ def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     if not force:
         unread_settings(root, Path(cwd))
     detected, harness = detect_commands(root, Path(cwd)), detect_harness(root)
-    path.write_text(render_config(detected, harness), encoding="utf-8")
-    return views.Initialised(path=str(path), harness=harness, test=detected.test, setup=detected.setup)
+    checks = propose_checks(root, Path(cwd))
+    path.write_text(render_config(detected, harness, checks), encoding="utf-8")
+    return views.Initialised(
+        path=str(path),
+        harness=harness,
+        test=detected.test,
+        setup=detected.setup,
+        checks={check.name: check.command for check in checks if check.works},
+        suggested={check.name: check.command for check in checks if not check.works},
+    )
 
 
 def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Cleaned:

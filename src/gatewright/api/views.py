@@ -327,6 +327,8 @@ class Initialised(View, frozen=True, kw_only=True):
     harness: str | None
     test: str | None
     setup: str | None
+    checks: dict[str, str]
+    suggested: dict[str, str]  # checks that are written as comments, since `setup` may not install their tools
 
 
 class Checkup(View, frozen=True, kw_only=True):

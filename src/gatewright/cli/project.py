@@ -11,7 +11,7 @@ from gatewright.cli.output import print_json
 @click.option("--force", is_flag=True, help="Replace an existing gatewright.toml.")
 @options.as_json
 def init(force: bool, as_json: bool) -> None:
-    """Write gatewright.toml, with the test and set-up commands that are detected."""
+    """Write gatewright.toml, with the test, set-up and check commands that are detected."""
     written = gatewright.init(force=force)
     if as_json:
         print_json(written)
@@ -20,6 +20,10 @@ def init(force: bool, as_json: bool) -> None:
     click.echo(f"  harness  {written.harness or 'none found: install a coding agent, or define one in the file'}")
     click.echo(f"  setup    {written.setup or 'none'}")
     click.echo(f"  test     {written.test or 'none found: set it in the file'}")
+    for name, command in written.checks.items():
+        click.echo(f"  check    {name}: {command}")
+    for name, command in written.suggested.items():
+        click.echo(f"  check    {name}: {command} (commented out: `setup` may not install its tools)")
     click.echo('Next: gatewright run "what you want done"')
 
 

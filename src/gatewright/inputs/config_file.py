@@ -45,8 +45,9 @@ def read_config(root: Path) -> Config:
         return Config()
     text = read_text(path)
     values = parse_toml(text, path)
-    faults = [_advised(fault, values) for fault in find_faults(values, Config)]
-    faults += [*_escaping_copies(values), *_garbled_commands(values)]
+    misnamed = {fault.path: fault for fault in _misnamed_checks(values)}
+    faults = [_advised(fault, values) for fault in find_faults(values, Config) if fault.path[:2] not in misnamed]
+    faults += [*misnamed.values(), *_escaping_copies(values), *_garbled_commands(values)]
     if faults:
         placed = [(line_of(fault.path, text), fault) for fault in faults[:MOST_LISTED]]
         placed.sort(key=lambda pair: pair[0] or 0)
@@ -106,6 +107,8 @@ def _advised(fault: Fault, values: dict[str, Any]) -> Fault:
             remedy = f"Move it above the first [table] header: down here it belongs to [{dotted(fault.path[:-1])}]."
         case (str(key),) if key in Limits.__struct_fields__:
             remedy = "Put it under a [limits] header."
+        case ("checks", *_):
+            remedy = 'Under a [checks] header, give each a name of letters, digits and dashes: lint = "ruff check ."'
         case ("harnesses", str(name), "command") if isinstance(command := values["harnesses"][name]["command"], str):
             remedy = f"List the program and its arguments: command = {json.dumps(_words(command), ensure_ascii=False)}"
         case _:
@@ -139,6 +142,26 @@ def _inside_repository(name: str) -> bool:
 def _garbled_commands(values: dict[str, Any]) -> Iterator[Fault]:
     for key in ("test", "setup"):
         yield from garbled(values.get(key), (key,))
+    for name, command in _checks(values).items():
+        yield from garbled(command, ("checks", name))
+
+
+def _checks(values: dict[str, Any]) -> dict[str, Any]:
+    return checks if isinstance(checks := values.get("checks"), dict) else {}
+
+
+def _misnamed_checks(values: dict[str, Any]) -> Iterator[Fault]:
+    """Any name is valid TOML under [checks], so a setting that has slipped there would be run as a command."""
+    for name in _checks(values):
+        path, rename = ("checks", name), "If it is a check, give it another name."
+        if name.lower() == "hooks":
+            yield Fault(path, "has the name under which your commit hooks run", "Give the check another name.")
+        elif name.lower() in Config.__struct_fields__:
+            yield Fault(
+                path, "has the name of a top-level setting", f"Move it above the first [table] header. {rename}"
+            )
+        elif name.lower() in Limits.__struct_fields__:
+            yield Fault(path, "has the name of a limit", f"Put it under a [limits] header. {rename}")
 
 
 def garbled(command: object, path: KeyPath) -> Iterator[Fault]:

@@ -1,8 +1,10 @@
 """The gatewright.toml that `init` writes."""
 
 import json
+from collections.abc import Sequence
 
 from gatewright.inputs.detect import Detected
+from gatewright.inputs.proposed_checks import Proposal
 
 TEMPLATE = """\
 # Gatewright's settings for this repository. Every one is optional.
@@ -14,10 +16,11 @@ TEMPLATE = """\
 # Work lands only if this passes. It runs in a private copy of the repository.
 {test}
 
-# Prepares each copy, and runs again when a lock file or manifest changes.
+# Installs what the project needs. It runs before every check, which starts with no untracked or ignored files.
 {setup}
 
 # copy = [".env"]                  # untracked files that a copy needs
+# keep = ["target/"]               # ignored paths that one check may leave for the next, to save time
 # pass_env = ["DATABASE_URL"]      # commands inherit only a short safe list, and these
 # protect = ["tests/acceptance/"]  # paths that no agent may change
 # hidden = ["tests/held-out/"]     # paths that only checks and critics see
@@ -25,6 +28,10 @@ TEMPLATE = """\
 # On Linux with bubblewrap, agents and commands can write only to their copy and to package caches.
 # sandbox = "auto"                 # or "required", or "off"
 # writable = ["~/.cache/mine"]     # more that they may write to
+
+# Work lands only if these pass too. The settings above must stay above this header.
+[checks]
+{checks}
 
 # A run stops to ask when it reaches a limit. These are the defaults.
 [limits]
@@ -34,12 +41,18 @@ TEMPLATE = """\
 """
 
 
-def render_config(detected: Detected, harness: str | None) -> str:
+def render_config(detected: Detected, harness: str | None, checks: Sequence[Proposal] = ()) -> str:
     return TEMPLATE.format(
         harness=_setting("harness", harness, example="claude"),
         test=_setting("test", detected.test, example="make test"),
         setup=_setting("setup", detected.setup, example="make install"),
+        checks="\n".join(map(_check, checks)) or _setting("lint", None, example="make lint"),
     )
+
+
+def _check(check: Proposal) -> str:
+    line = _setting(check.name, check.command, example="")
+    return line if check.works else f"# {line}  # first make sure that `setup` installs its tools"
 
 
 def _setting(key: str, value: str | None, example: str) -> str:

@@ -8,7 +8,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from gatewright.inputs.command_folder import in_folder
-from gatewright.inputs.ecosystems import Detected, go, node, peek, python
+from gatewright.inputs.ecosystems import Detected, go, make, node, peek, python
 from gatewright.inputs.project_folder import has_manifest, projects_around, projects_below
 
 __all__ = ["Detected", "detect_commands", "folder_for_test", "is_manifest", "project_folder"]
@@ -35,7 +35,7 @@ def detect_commands(root: Path, start: Path | None = None) -> Detected:
 
 def project_folder(root: Path, start: Path) -> str:
     """Return the folder of the project around `start`, or else of the only project. "" is the root."""
-    if (folder := folder_for_test(root, start)) or has_manifest(root) or _makes_test(root):
+    if (folder := folder_for_test(root, start)) or has_manifest(root) or "test" in make.recipes(root):
         return folder
     projects = list(projects_below(root))
     if len(projects) != 1 or not all((root / file).is_relative_to(projects[0]) for file in python.test_files(root)):
@@ -61,7 +61,7 @@ def _detect(root: Path) -> Detected:
     if tested := next((each for each in found if each.test), None):
         return tested
     first = found[0] if found else Detected(None, None, "unknown")
-    return Detected("make test", first.setup, "make") if _makes_test(root) else first
+    return Detected("make test", first.setup, "make") if "test" in make.recipes(root) else first
 
 
 def is_manifest(path: str) -> bool:
@@ -78,8 +78,3 @@ def _rust(root: Path) -> Detected | None:
     test = "cargo test --workspace" if "[workspace" in peek(root / "Cargo.toml") else "cargo test"
     # Cargo always writes a lock file. If setup is the first to, it does not become part of a change.
     return Detected(test, "cargo fetch", "rust")
-
-
-def _makes_test(root: Path) -> bool:
-    makefile = peek(root / "GNUmakefile") or peek(root / "makefile") or peek(root / "Makefile")
-    return re.search(r"^(?:[\w-]+ +)*test(?: +[\w-]+)* *:(?!:?=)", makefile, re.MULTILINE) is not None

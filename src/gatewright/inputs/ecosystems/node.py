@@ -29,6 +29,14 @@ WATCHING = {
     r"\b(karma start)\b(?!.*--single-run)": r"\1 --single-run",
 }
 NEVER_ENDS = re.compile(r"\b(nodemon|onchange|chokidar|watchexec)\b|\brun \S*watch")
+# Packages whose programs are not named after them.
+PROGRAMS = {
+    "typescript": "tsc",
+    "@angular/cli": "ng",
+    "@vue/cli-service": "vue-cli-service",
+    "@sveltejs/kit": "svelte-kit",
+    **dict.fromkeys(("npm-run-all", "npm-run-all2"), "npm-run-all run-s run-p"),
+}
 RUN_ONCE_SCRIPTS = ("test:ci", "test:run", "test:once")
 
 
@@ -36,14 +44,31 @@ def detect(root: Path) -> Detected | None:
     if not (root / "package.json").is_file():
         return None
     package = json_table(root / "package.json")
-    locked = [manager for manager, names in LOCK_FILES.items() if any((root / name).is_file() for name in names)]
-    declared, _, version = str(package.get("packageManager")).partition("@")
-    manager = declared if declared in LOCK_FILES else next(iter(locked), "npm")
+    locked, manager = _locked(root), manager_of(root)
+    version = str(package.get("packageManager")).partition("@")[2]
     modern_yarn = manager == "yarn" and ((root / ".yarnrc.yml").is_file() or version[:2] not in ("", "1."))
     with_lock, without = INSTALLS["yarn 2" if modern_yarn else manager]
     needed = any(package.get(key) for key in ("dependencies", "devDependencies", "optionalDependencies", "workspaces"))
     setup = with_lock if manager in locked else without
     return Detected(_test(table(package, "scripts"), manager), setup if needed or locked else None, "node")
+
+
+def manager_of(root: Path) -> str:
+    declared = str(json_table(root / "package.json").get("packageManager")).partition("@")[0]
+    return declared if declared in LOCK_FILES else next(iter(_locked(root)), "npm")
+
+
+def installed(root: Path, setup: str) -> set[str]:
+    """Return the programs that a detected `setup` is expected to install."""
+    if setup.partition(" ")[0] not in LOCK_FILES:
+        return set()
+    package = json_table(root / "package.json")
+    names = [*table(package, "dependencies"), *table(package, "devDependencies")]
+    return {program for name in names for program in PROGRAMS.get(name, name.rpartition("/")[2]).split()}
+
+
+def _locked(root: Path) -> list[str]:
+    return [manager for manager, names in LOCK_FILES.items() if any((root / name).is_file() for name in names)]
 
 
 def _test(scripts: dict[str, Any], manager: str) -> str | None:
