@@ -196,3 +196,19 @@ def test_each_named_check_is_tried_afresh(project):
     project.test("touch left")
     project.configure(tables='[checks]\nmissing = "no-such-linter"\nred = "false"\ngreen = "[ ! -e left ]"')
     assert results(examine(project), "check missing", "check red", "check green") == ["failed", "warning", "ok"]
+
+
+def test_the_project_around_the_starting_folder_is_tried(project, install):
+    commit(project.root, {"api/go.mod": "", "tool/go.mod": ""})
+    project.configure(test=False)
+    install("go", "[ -f go.mod ]")
+    (test,) = about(gatewright.doctor(cwd=project.root / "api"), "test")
+    assert test.message.startswith("`cd api && go test ./...` passed")
+
+
+def test_what_no_workspace_could_have_is_named(project):
+    commit(project.root, {"package.json": '{"dependencies": {"lib": "file:../lib"}}'})
+    project.configure('setup = "npm ci"')
+    assert "depends on ../lib" in about(examine(project), "workspace")[0].message
+    project.git("config", "filter.git-crypt.smudge", "git-crypt smudge")
+    assert "unlocked with git-crypt" in about(examine(project), "repository")[0].message

@@ -16,10 +16,6 @@ def package(version, **fields):
     return json.dumps({"dependencies": {"lib": version}, **fields})
 
 
-def failures(project):
-    return " ".join(each.message for each in gatewright.doctor(cwd=project.root).diagnoses if each.result == "failed")
-
-
 @pytest.mark.parametrize(
     ("files", "test"),
     [
@@ -53,8 +49,6 @@ def test_dependencies_inside_the_repository_land(make_project):
 def test_a_dependency_that_no_command_is_known_to_need_is_a_warning(make_project):
     project = make_project({"package.json": package("file:../lib")})
     assert "depends on ../lib" in str(gatewright.dry_run("Fix it", cwd=project.root).warnings)
-    project.configure('setup = "npm ci"')
-    assert "depends on ../lib" in failures(project)
     project.configure('setup = "git clone https://example.com/lib ../lib && npm ci"')
     assert "../lib" not in str(gatewright.dry_run("Fix it", cwd=project.root).warnings)
 
@@ -62,10 +56,9 @@ def test_a_dependency_that_no_command_is_known_to_need_is_a_warning(make_project
 def test_an_unlocked_git_crypt_repository_is_named(project):
     commit(project.root, {".gitattributes": "secret filter=git-crypt\n"})
     project.git("config", "filter.git-crypt.smudge", "git-crypt smudge")
-    with pytest.raises(GatewrightError, match="unlocked with git-crypt") as refusal:
+    with pytest.raises(GatewrightError, match="unlocked with git-crypt"):
         project.start()
-    assert failures(project) == refusal.value.message
-    assert project.git("branch", "--list", "gatewright/*") == ""
+    assert gatewright.runs(cwd=project.root) == [] and project.git("branch", "--list", "gatewright/*") == ""
 
 
 @pytest.mark.parametrize("option", ["goal", "test", "slots", "allow", "name"])

@@ -70,10 +70,7 @@ def test_a_program_is_tested_there(project):
     assert project.show("apps/web/value.txt") == "good"
 
 
-def test_init_and_doctor_use_the_project_around_them(project):
-    said = {each["subject"]: each["message"] for each in project.json("doctor", cwd=project.web)["diagnoses"]}
-    assert SETUP in said["setup"]
-    assert "`cd apps/web && npm test` failed (exit 1)" in said["test"]
+def test_init_uses_the_project_around_it(project):
     written = gatewright.init(cwd=project.web, force=True)
     assert (written.path, written.setup) == (str(project.root / "gatewright.toml"), SETUP)
 
