@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
+.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -39,6 +39,10 @@ test-libraries: .venv/.installed .tools/.installed
 # It needs micromamba and bubblewrap, and git-crypt on PATH.
 test-envtools: .venv/.installed .tools/envtools/bin/mise
 	$(PYTEST) -m envtools tests/envtools
+
+# It needs npm, Linux and bubblewrap.
+test-setups: .venv/.installed .tools/uv/bin/uv
+	$(PYTEST) -m setups tests/setups
 
 # It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
 test-github: .venv/.installed .tools/gh/bin/gh
@@ -86,6 +90,9 @@ lock:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check langgraph==1.3.6 langgraph-checkpoint-sqlite==3.1.2
 	touch $@
+
+.tools/uv/bin/uv: | .venv/.installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --target .tools/uv uv==0.13.15
 
 .tools/gh/bin/gh:
 ifneq ($(shell command -v micromamba),)

@@ -44,6 +44,11 @@ def each(access: Access, paths: Iterable[Path]) -> list[Rule]:
     return [Rule(access, path) for path in paths]
 
 
+def stand_in_for(path: Path, stand_ins: Path) -> Path:
+    """Return the folder in `stand_ins` that takes what a step writes at `path`."""
+    return stand_ins / quote(os.fsencode(path), safe="")
+
+
 def options(rules: Sequence[Rule], fixed: Sequence[Rule]) -> list[str]:
     """`fixed` come after `rules`, and within what they deny no other rule counts."""
     sealed = [real(rule.path) for rule in fixed if rule.access == "deny"]
@@ -91,7 +96,7 @@ class _Table:
                 if rule.path != ROOT and self._at(rule.path).access == "read":
                     names = {entry.name: _is_folder(entry) for entry in rule.path.iterdir()}
                     if len(names) <= MOST_ENTRIES:
-                        added = rule.source / quote(os.fsencode(rule.path), safe="")
+                        added = stand_in_for(rule.path, rule.source)
                         _tidy(added, names)
                         self._rebuild(Rule("layer", rule.path, added), "read")
 

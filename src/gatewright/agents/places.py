@@ -6,11 +6,11 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
-from urllib.parse import quote
 
 from gatewright.agents.harness import home
-from gatewright.agents.mounts import Rule, each
+from gatewright.agents.mounts import Rule, each, stand_in_for
 from gatewright.agents.search_path import real
 
 # Each variable, and where it leads when it is not set.
@@ -32,6 +32,7 @@ DEFAULTS = {
     "PNPM_HOME": "$XDG_DATA_HOME/pnpm",
     "POETRY_CACHE_DIR": "$XDG_CACHE_HOME/pypoetry",
     "PRE_COMMIT_HOME": "$XDG_CACHE_HOME/pre-commit",
+    "PYENV_ROOT": "$HOME/.pyenv",
     "UV_CACHE_DIR": "$XDG_CACHE_HOME/uv",
     "UV_PYTHON_INSTALL_DIR": "$XDG_DATA_HOME/uv/python",
     "npm_config_cache": "$HOME/.npm",
@@ -48,7 +49,7 @@ SHARED = """
 # from files that may be hidden. So steps get others in their place.
 APART = """
     $UV_CACHE_DIR $UV_PYTHON_INSTALL_DIR/.temp $UV_PYTHON_INSTALL_DIR/.cache $POETRY_CACHE_DIR $PRE_COMMIT_HOME
-    $XDG_DATA_HOME/virtualenv $XDG_CACHE_HOME/virtualenv $XDG_DATA_HOME/hatch/env $XDG_STATE_HOME/pdm
+    $XDG_DATA_HOME/virtualenv $XDG_CACHE_HOME/virtualenv $XDG_STATE_HOME/pdm
     $npm_config_cache/_npx $npm_config_cache/_logs $npm_config_cache/_prebuilds $XDG_CACHE_HOME/node-gyp
     $PNPM_HOME/store $PNPM_HOME/.tools $XDG_CACHE_HOME/pnpm $XDG_STATE_HOME/pnpm $HOME/.yarn/berry/index
     $BUN_INSTALL/install/cache $COREPACK_HOME $DENO_DIR $GOCACHE $XDG_CACHE_HOME/golangci-lint
@@ -56,6 +57,8 @@ APART = """
     $GRADLE_USER_HOME/wrapper $GRADLE_USER_HOME/daemon $GRADLE_USER_HOME/native $GRADLE_USER_HOME/.tmp
     $GRADLE_USER_HOME/jdks $GRADLE_USER_HOME/workers $GRADLE_USER_HOME/notifications
 """
+# These hold virtualenvs that are named after a project's folder. Each workspace gets its own, among its additions.
+ENVIRONMENTS = "$POETRY_CACHE_DIR/virtualenvs $XDG_DATA_HOME/hatch/env"
 LOCKS = "$UV_PYTHON_INSTALL_DIR/.lock"
 # Tools make folders of their own in these.
 LAYERED = """
@@ -84,6 +87,12 @@ MOVED_CREDENTIALS = (
     *("AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG"),
     *("GOOGLE_APPLICATION_CREDENTIALS", "TEMPORAL_CONFIG_FILE", "TEMPORAL_TLS_CLIENT_KEY_PATH"),
 )
+# What decides which Python or Node a command finds, and where its installer looks for packages.
+TOOL_SETTINGS = """
+    $HOME/.npmrc $HOME/.pip/pip.conf $XDG_CONFIG_HOME/pip/pip.conf $XDG_CONFIG_HOME/uv/uv.toml $PYENV_ROOT/version
+    $XDG_CONFIG_HOME/uv/.python-version $HOME/.python-version $HOME/.tool-versions $XDG_CONFIG_HOME/mise/config.toml
+"""
+SYSTEM_TOOL_SETTINGS = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml")
 SYSTEM_SECRETS = ("/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/run/secrets")  # for a run as root
 PRIVATE = ("/tmp", "/var/tmp", "/dev/shm", "/run")
 NAME_SERVICES = ("/etc/resolv.conf", "/var/lib/sss/pipes")
@@ -106,8 +115,31 @@ def surroundings(env: Mapping[str, str], additions: Path) -> list[Rule]:
     return [
         Rule("show", home(env)),
         *(Rule("layer", folder, additions) for folder in dict.fromkeys(_paths(LAYERED, env))),
+        *_own_environments(env, additions),
         *each("deny", [*_paths(CREDENTIALS, env), *(Path(path) for path in _absolute(moved) if path != os.devnull)]),
     ]
+
+
+def _own_environments(env: Mapping[str, str], additions: Path) -> Iterator[Rule]:
+    for path in _paths(ENVIRONMENTS, env):
+        if os.path.isdir(path.parent):  # noqa: PTH112 (never raises)
+            own = stand_in_for(path, additions)
+            made([path, own])
+            yield Rule("replace", path, own)
+
+
+def added_downloads(env: Mapping[str, str], additions: Path) -> tuple[list[Path], list[Path]]:
+    """Return where in `additions` the download caches would be, and where the virtualenvs inside those would be.
+
+    A cache is there if the user has none of that kind.
+    """
+    layers = [real(folder) for folder in _paths(LAYERED, env)]
+
+    def located(templates: str) -> list[Path]:
+        pairs = product(map(real, _paths(templates, env)), layers)
+        return [stand_in_for(top, additions) / path.relative_to(top) for path, top in pairs if path.is_relative_to(top)]
+
+    return located(f"{SHARED} {APART} $UV_PYTHON_INSTALL_DIR"), located(ENVIRONMENTS)
 
 
 def caches(env: Mapping[str, str], stand_ins: Path) -> list[Rule]:
@@ -115,9 +147,13 @@ def caches(env: Mapping[str, str], stand_ins: Path) -> list[Rule]:
     made(_path(f"${name}", env) for name in DEFAULTS if env.get(name))
     rules = each("write", [*_paths(SHARED, env), *_paths(LOCKS, env)])
     for path in filter(os.path.isdir, _paths(APART, env)):
-        (stand_in := stand_ins / quote(os.fsencode(path), safe="")).mkdir(parents=True, exist_ok=True)
+        (stand_in := stand_in_for(path, stand_ins)).mkdir(parents=True, exist_ok=True)
         rules.append(Rule("replace", path, stand_in))
     return rules
+
+
+def tool_settings(env: Mapping[str, str]) -> list[Path]:
+    return [*_paths(TOOL_SETTINGS, env), *map(Path, SYSTEM_TOOL_SETTINGS)]
 
 
 def with_npm_cache(env: Mapping[str, str]) -> dict[str, str]:

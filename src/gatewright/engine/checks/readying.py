@@ -1,22 +1,46 @@
 """Gives a check the files that `git clone` and `setup` would leave, and nothing of any earlier step.
 
 The workspace itself is used again, since rewriting the files that differ is quicker than cloning. All else in it is
-deleted, and `setup` runs every time: it can read any file, so no set of manifests says when its result is stale.
+deleted, and `setup` runs every time: it can read any file, so no set of manifests says when its result is stale. The
+exception is the part of a known set-up that only installs packages, which `dependencies` reuses.
 """
 
+from functools import partial
+from pathlib import Path
+
+from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Exit
 from gatewright.engine import preparation
+from gatewright.engine.checks import leftovers
+from gatewright.engine.checks.dependencies import reuse
 from gatewright.engine.order import Order
 from gatewright.repo.branches import Branches
+from gatewright.repo.objects import tree_entries
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.workspace import Workspace
 
 
 def ready(order: Order, workspace: Workspace, commit: str, head: str, branches: Branches) -> Exit | None:
     """Check out the commit's files with HEAD at `head`, and run `setup`. Return how that ended, if it failed."""
-    config = order.spec.config
-    preparation.reset(order, workspace, commit, branches, head=head, fresh=Fresh(config.keep))
-    if not config.setup:
+    setup, fresh = order.spec.config.setup, Fresh(order.spec.config.keep)
+    tree, run = tree_entries(order.site.repo.git, commit), partial(preparation.set_up, order, workspace)
+    earlier = reuse.set_aside(workspace)
+    env = child_environment(Path(order.spec.checkout), workspace.path, order.spec.config.pass_env)
+
+    def clean() -> None:
+        leftovers.empty_home(workspace, env)
+        leftovers.expire_uv_builds(workspace, tree)
+        preparation.reset(order, workspace, commit, branches, head=head, fresh=fresh)
+        leftovers.expire_go_tests(order, workspace, tree)
+
+    clean()
+    if not setup:
         return None
-    result = preparation.set_up(order, workspace, config.setup)
+    parts = reuse.split_setup(setup, workspace, tree, fresh, env)
+    if not parts or parts.must_run_whole(earlier):
+        result = run(setup)
+    elif (result := parts.run(earlier, run)).code != 0 and result.ending != "timed-out":
+        clean()  # Only the command as it was given can fail a check.
+        if (result := run(setup)).code == 0:
+            parts.remember_to_run_whole()
     return None if result.code == 0 else result

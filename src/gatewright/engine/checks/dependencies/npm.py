@@ -1,0 +1,90 @@
+"""Splits the set-ups that we detect for npm.
+
+The packages are unpacked once, with no scripts. Those that have install scripts, which can read any file, are then
+deleted, and so are the links to workspace packages. For each check `npm install` puts those back, and so runs their
+scripts and the project's own in npm's usual order.
+"""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from gatewright.engine.checks.dependencies.split import Install, Split
+from gatewright.inputs.ecosystems import json_table, table
+from gatewright.repo import disk
+
+FINISH = {
+    "npm ci": "{npm} install --package-lock --no-save --no-audit --no-fund --prefer-offline",
+    "npm install --no-package-lock": "{npm} install --no-package-lock --no-audit --no-fund",
+}
+# Before version 11, npm runs a workspace package's `prepare` in spite of --ignore-scripts.
+NO_SCRIPTS = "--ignore-scripts --script-shell=/usr/bin/true --no-audit --no-fund"
+LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json")
+INSTALL_SCRIPTS = {"preinstall", "install", "postinstall"}
+# How a dependency on a folder, an archive or a repository is written.
+NOT_FROM_REGISTRY = re.compile(
+    r"(file|link|git(hub|lab|\+\w+)?|bitbucket|gist):|[.~]*/|\.+$|[\w.-]+/|[^:]*\.(tgz|gz|tar)$"
+)
+KINDS = ("dependencies", "devDependencies", "optionalDependencies", "overrides")
+INSTALLED = "node_modules/.package-lock.json"  # npm's own list
+
+
+def split_npm(command: str, root: Path, files: Collection[str]) -> Split | None:
+    if command not in FINISH or "package.json" not in files:
+        return None
+    if any("workspaces" in json_table(above / "package.json") for above in root.parents):
+        return None  # npm would install there
+    package = json_table(root / "package.json")
+    manifests = [path for path in files if posixpath.basename(path) == "package.json"]
+    if "workspaces" not in package:
+        manifests = ["package.json"]
+    if any(_has_path_dependency(json_table(root / path)) for path in manifests):
+        return None
+    is_locked = command == "npm ci"
+    folders = tuple(posixpath.join(posixpath.dirname(path), "node_modules") for path in manifests)
+    inputs = (*LOCK_FILES, ".npmrc", *manifests)
+    install = Install(f"{command} {NO_SCRIPTS}", inputs, is_locked, _remove_what_depends_on_the_project)
+    return Split(("npm", "node"), folders, (install,), FINISH[command])
+
+
+def _has_path_dependency(package: dict[str, Any]) -> bool:
+    return any(NOT_FROM_REGISTRY.match(version) for kind in KINDS for version in _versions(table(package, kind)))
+
+
+def _versions(dependencies: dict[str, Any]) -> Iterator[str]:
+    for value in dependencies.values():
+        yield from _versions(value) if isinstance(value, dict) else [str(value)]  # overrides can be nested
+
+
+def _remove_what_depends_on_the_project(root: Path) -> None:
+    if not (root / INSTALLED).exists():  # nothing was installed
+        return
+    listed = table(json.loads((root / INSTALLED).read_bytes()), "packages")
+    installed = {path: entry for path, entry in listed.items() if "node_modules" in path.split("/")}
+    unwanted = {path for path, entry in installed.items() if not _is_only_unpacked(root / path, entry)}
+    # npm does not notice that an optional package is missing unless it installs the one that asks for it. And a script
+    # often links to the files of an optional package that holds its program, which counts as a change to them.
+    optional = [
+        {path, other}
+        for path, entry in installed.items()
+        for name in table(entry, "optionalDependencies")
+        for other in installed
+        if other.endswith(f"node_modules/{name}")
+    ]
+    while related := {path for pair in optional if pair & unwanted for path in pair} - unwanted:
+        unwanted |= related
+    for path in (*unwanted, INSTALLED):
+        disk.remove_within(root, path)
+    for folder in {path.rpartition("node_modules/")[0] for path in installed}:
+        for link in (root / folder).glob("node_modules/.bin/*"):
+            if not link.exists():
+                link.unlink()
+
+
+def _is_only_unpacked(folder: Path, entry: dict[str, Any]) -> bool:
+    is_from_registry = entry.get("resolved", "http").startswith("http") and not entry.get("link")
+    scripts = table(json_table(folder / "package.json"), "scripts")
+    return is_from_registry and INSTALL_SCRIPTS.isdisjoint(scripts) and not (folder / "binding.gyp").exists()

@@ -1,0 +1,146 @@
+"""Runs a split `setup`, leaving out the installs whose results are still there, unchanged, from an earlier check.
+
+Nothing is trusted but by comparing it with the record, and an install is recorded before any of the project's code
+runs. So a kill at any point costs at most another install.
+"""
+
+import hashlib
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatewright.agents import places
+from gatewright.agents.process import Exit
+from gatewright.engine.checks.dependencies import record
+from gatewright.engine.checks.dependencies.npm import split_npm
+from gatewright.engine.checks.dependencies.python import split_pip, split_uv
+from gatewright.engine.checks.dependencies.record import Installed, Record
+from gatewright.engine.checks.dependencies.split import Split
+from gatewright.inputs.command_folder import folder_of, in_folder, without_folder
+from gatewright.repo import disk
+from gatewright.repo.objects import Listing
+from gatewright.repo.pruning import Fresh
+from gatewright.repo.workspace import Workspace
+
+RECORD = "dependencies.record"
+ASIDE = "dependencies"
+# Without a lock file, a fresh clone gets new releases. With one, the limit is for changes to the machine.
+UNLOCKED_SECONDS, LOCKED_SECONDS = 3600, 24 * 3600
+VERSION_FILES = (".python-version", ".nvmrc", ".node-version", ".tool-versions", "mise.toml", ".mise.toml")
+
+
+def set_aside(workspace: Workspace) -> Record:
+    """Move the recorded folders out of the workspace's files, so that a reset does not delete them."""
+    earlier, aside = record.load(workspace.folder / RECORD), workspace.folder / ASIDE
+    disk.make_empty(aside)
+    for folder in map(os.fsdecode, earlier.folders):
+        with suppress(OSError):  # then it counts as missing
+            if disk.look(workspace.path, folder):
+                (aside / folder).parent.mkdir(parents=True, exist_ok=True)
+                (workspace.path / folder).rename(aside / folder)
+    return earlier
+
+
+@dataclass(frozen=True)
+class SplitSetup:
+    workspace: Workspace
+    folder: str  # where the commands run
+    split: Split
+    folders: tuple[bytes, ...]  # what the installs fill, from the workspace's root
+    keys: tuple[str, ...]  # of each install
+    finish: str
+
+    def must_run_whole(self, earlier: Record) -> bool:
+        return any(each.stamps is None and self._is_current(each) for each in earlier.installs)
+
+    def remember_to_run_whole(self) -> None:
+        installs = (Installed(self.keys[-1], time.time(), None),)
+        record.save(self.workspace.folder / RECORD, Record((), installs))
+
+    def run(self, earlier: Record, run: Callable[[str], Exit]) -> Exit:
+        """Return how the last command ended, or the first that failed."""
+        root = self.workspace.path
+        done = self._bring_back(earlier)
+        with ThreadPoolExecutor(1) as deleter:
+            deleted = deleter.submit(disk.remove, self.workspace.folder / ASIDE)  # while the installer works
+            for install, key in list(zip(self.split.installs, self.keys, strict=True))[len(done) :]:
+                result = run(in_folder(self.folder, install.command))
+                if result.code != 0:
+                    return result
+                if install.afterwards:
+                    install.afterwards(root / self.folder)
+                done.append(Installed(key, time.time(), record.take_stamps(root, self.folders)))
+                record.save(self.workspace.folder / RECORD, Record(self.folders, tuple(done)))
+            result = run(in_folder(self.folder, self.finish))
+        deleted.result()
+        return result
+
+    def _bring_back(self, earlier: Record) -> list[Installed]:
+        """Put back the folders as the latest install that is intact left them. Return it and those before it."""
+        aside, done = self.workspace.folder / ASIDE, list(earlier.installs)
+        while done:
+            stamps = done[-1].stamps if self._is_current(done[-1]) else None
+            if stamps is not None and (added := record.additions(aside, self.folders, stamps)) is not None:
+                for path in added:
+                    disk.remove(aside / os.fsdecode(path))
+                for folder in (os.fsdecode(each) for each in self.folders if each in stamps):
+                    (aside / folder).rename(self.workspace.path / folder)
+                break
+            done.pop()
+        return done
+
+    def _is_current(self, installed: Installed) -> bool:
+        if installed.key not in self.keys:
+            return False
+        is_locked = self.split.installs[self.keys.index(installed.key)].is_locked
+        return 0 <= time.time() - installed.made < (LOCKED_SECONDS if is_locked else UNLOCKED_SECONDS)
+
+
+def split_setup(
+    setup: str, workspace: Workspace, tree: Listing, fresh: Fresh, env: Mapping[str, str]
+) -> SplitSetup | None:
+    """Return the command's parts, if it is one that we know and nothing else supplies the folders that it fills."""
+    folder, command = folder_of(setup), without_folder(setup)
+    prefix, root = f"{folder}/" if folder else "", workspace.path / folder
+    files = [path.removeprefix(prefix) for path in tree if path.startswith(prefix)]
+    if not files:
+        return None
+    split = split_uv(command, root, files) or split_pip(command, root, files) or split_npm(command, root, files)
+    if not split:
+        return None
+    folders = [prefix + each for each in split.folders]
+    if any(os.path.lexists(workspace.path / each) or fresh.keeps(f"{each}/") for each in folders):
+        return None
+    programs = {name: found for name in split.programs if (found := shutil.which(name, path=env["PATH"]))}
+    if len(programs) < len(split.programs):
+        return None
+    machine = _machine(map(Path, programs.values()), env)
+    versions = [workspace.path / above / name for above in ("", *disk.parents(prefix)) for name in VERSION_FILES]
+    key = hashlib.sha256(ascii([setup, folders, tree.submodules, machine, *map(_digest, versions)]).encode())
+    keys = []
+    for install in split.installs:
+        key.update(
+            ascii([install.command, install.inputs, *(_digest(root / path) for path in install.inputs)]).encode()
+        )
+        keys.append(key.hexdigest())
+    finish = split.finish.format_map({name: shlex.quote(path) for name, path in programs.items()})
+    return SplitSetup(workspace, folder, split, tuple(map(os.fsencode, folders)), tuple(keys), finish)
+
+
+def _machine(programs: Iterable[Path], env: Mapping[str, str]) -> list[object]:
+    """Return what tells one installer, interpreter and set of settings from another."""
+    identities = [(program.resolve(), program.stat().st_ctime_ns) for program in programs]
+    return [sorted(env.items()), identities, *map(_digest, places.tool_settings(env))]
+
+
+def _digest(path: Path) -> str | None:
+    if not (os.access(path, os.R_OK) and path.is_file()):
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

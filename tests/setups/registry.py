@@ -1,0 +1,73 @@
+"""A package index on loopback, for pip, uv and npm, and a build backend that needs no packages."""
+
+import base64
+import functools
+import hashlib
+import io
+import json
+import tarfile
+import threading
+import zipfile
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.git import write
+
+# Its editable wheel puts src/ on the path. As a build hook would, it also copies value.txt into the module `built`.
+BACKEND = """
+import os, tomllib, zipfile
+
+def build_editable(folder, config_settings=None, metadata_directory=None):
+    needs = tomllib.load(open("pyproject.toml", "rb"))["project"].get("dependencies", [])
+    with zipfile.ZipFile(f"{folder}/app-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("app.pth", os.path.abspath("src"))
+        wheel.writestr("built.py", f"value = {open('value.txt').read().strip()!r}")
+        lines = ["Metadata-Version: 2.1", "Name: app", "Version: 1", *(f"Requires-Dist: {each}" for each in needs)]
+        wheel.writestr("app-1.dist-info/METADATA", "\\n".join(lines))
+        wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any")
+        wheel.writestr("app-1.dist-info/RECORD", "")
+    return "app-1-py3-none-any.whl"
+"""
+
+
+def pyproject(*dependencies):
+    project = f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {list(dependencies)}'
+    return f'{project}\n[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+
+
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+class Registry(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), functools.partial(_Quiet, directory=folder))
+        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def add_wheel(self, name, needs=()):
+        """Its one module has `value = "original"`."""
+        lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1", *(f"Requires-Dist: {each}" for each in needs)]
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as wheel:
+            wheel.writestr(f"{name}.py", 'value = "original"\n')
+            wheel.writestr(f"{name}-1.dist-info/METADATA", "\n".join(lines))
+            wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any")
+            wheel.writestr(f"{name}-1.dist-info/RECORD", "")
+        write(self.folder, {f"simple/{name}/{name}-1-py3-none-any.whl": content.getvalue()})
+
+    def add_npm_package(self, name, files, **fields):
+        package, content = {"name": name, "version": "1.0.0", **fields}, io.BytesIO()
+        with tarfile.open(fileobj=content, mode="w:gz") as tar:
+            for path, text in {"package.json": json.dumps(package), **files}.items():
+                member = tarfile.TarInfo(f"package/{path}")
+                member.size = len(text)
+                tar.addfile(member, io.BytesIO(text.encode()))
+        digest = base64.b64encode(hashlib.sha512(content.getvalue()).digest()).decode()
+        version = {**package, "dist": {"tarball": f"{self.url}/{name}.tgz", "integrity": f"sha512-{digest}"}}
+        listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+        write(self.folder, {f"{name}.tgz": content.getvalue(), name: json.dumps(listing)})

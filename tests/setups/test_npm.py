@@ -1,0 +1,108 @@
+"""Detected set-ups with the real npm, in the sandbox."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.git import commit, git
+from tests.support.project import approved, asked
+from tests.support.readying import Checks
+
+pytestmark = pytest.mark.setups
+
+WORKSPACE = {
+    "package.json": json.dumps(
+        {
+            "workspaces": ["packages/*"],
+            "dependencies": {"plain": "1", "generator": "1"},
+            "scripts": {"test": "node test.js", "postinstall": "echo root >> scripts.log"},
+        }
+    ),
+    "packages/lib/package.json": json.dumps(
+        {
+            "name": "lib",
+            "version": "1.0.0",
+            "main": "dist/index.js",
+            "bin": {"lib": "dist/index.js"},
+            "scripts": {"prepare": "mkdir -p dist && cp src/* dist && echo lib >> ../../scripts.log"},
+        }
+    ),
+    "packages/lib/src/index.js": "exports.two = 2\n",
+    "test.js": "require('assert').equal(require('lib').two, 2)\n",
+    "schema.txt": "first\n",
+    ".gitignore": "node_modules\ndist\n*.log\n",
+}
+WHEN_INSTALLED = "stat -c %z node_modules/plain/index.js"
+# Every file with its kind, mode and link, and then every file's content.
+LISTING = (
+    "find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort && "
+    "find . -name .git -prune -o -type f ! -name .package-lock.json -print | sort | xargs sha256sum"
+)
+
+
+@pytest.fixture
+def npm_project(make_project, registry):
+    """`generator` copies a file of the project's when it is installed, and links to its program as esbuild does."""
+
+    def make(locked=True, folder="."):
+        registry.add_npm_package("plain", {"index.js": "original\n"}, bin={"plain": "index.js"})
+        registry.add_npm_package("program", {"program": "binary\n"})
+        script = {"postinstall": "cp ../../schema.txt generated && ln ../program/program program"}
+        registry.add_npm_package("generator", {}, scripts=script, optionalDependencies={"program": "1"})
+        project = make_project({f"{folder}/{name}": text for name, text in WORKSPACE.items()})
+        setup = "" if folder == "." else f'setup = "cd {folder} && npm ci"\ntest = "true"'
+        project.configure(f'sandbox = "required"\nwritable = ["{project.stage}"]\n{setup}', test=False)
+        if locked:
+            lock = ["npm", "install", "--package-lock-only", "--ignore-scripts", "--script-shell=true"]
+            subprocess.run(lock, cwd=project.root / folder, check=True, capture_output=True)
+        project.git("add", "--all")
+        project.git("commit", "-m", "Configure")
+        return project
+
+    return make
+
+
+def test_a_change_that_breaks_a_library_built_by_prepare_does_not_land(npm_project):
+    project = npm_project()
+    landed = approved(project.run()).landed
+    assert landed == project.tip()
+
+    project.script("builder", "git mv packages/lib/src/index.js packages/lib/src/main.js")
+    second = project.run(name="second", limits={"rounds": 1})
+
+    assert asked(second) != "gate" and project.tip() == landed
+    assert "Cannot find module" in "".join(log.read_text() for log in project.root.glob(".git/**/second/*/log"))
+
+
+@pytest.mark.parametrize(("locked", "folder"), [(True, "."), (False, "."), (True, "apps/web")])
+def test_reused_packages_leave_the_files_of_a_fresh_clone(npm_project, tmp_path, locked, folder):
+    project = npm_project(locked, folder)
+    checks = Checks(project.root)
+    litter = "mkdir node_modules/undeclared node_modules/plain/.cache packages/lib/node_modules"
+    installed = checks.printed(project.tip(), f"cd {folder} && {litter} && {WHEN_INSTALLED}")
+    second = commit(project.root, {f"{folder}/schema.txt": "second\n", f"{folder}/packages/lib/src/more.js": ""})
+
+    assert checks.printed(second, f"cd {folder} && {WHEN_INSTALLED}") == installed
+
+    git(tmp_path, "clone", project.root, "clone")
+    command = f"({checks.order.spec.config.setup}) > /dev/null && {LISTING}"
+    fresh = subprocess.run(command, shell=True, cwd=tmp_path / "clone", check=True, capture_output=True, text=True)
+    assert checks.run(LISTING).stdout == fresh.stdout
+
+
+def test_a_package_that_a_check_altered_is_installed_again(npm_project):
+    project = npm_project()
+    checks = Checks(project.root)
+    checks.printed(project.tip(), "echo tampered 1<> node_modules/plain/index.js")
+
+    assert checks.printed(project.tip(), "cat node_modules/plain/index.js") == "original"
+
+
+def test_a_manifest_that_disagrees_with_the_lock_file_fails_as_npm_ci_does(npm_project):
+    project = npm_project()
+    checks = Checks(project.root)
+    checks.printed(project.tip(), "true")
+    package = WORKSPACE["package.json"].replace('"plain": "1"', '"plain": "1", "missing": "npm:program@1"')
+
+    assert "are in sync" in checks.ready(commit(project.root, {"package.json": package})).output

@@ -1,0 +1,104 @@
+"""Detected set-ups with the real pip and uv, in the sandbox unless a test says otherwise."""
+
+import subprocess
+
+import pytest
+
+from tests.setups.registry import BACKEND, pyproject
+from tests.support.git import commit
+from tests.support.project import approved, asked
+from tests.support.readying import Checks
+
+pytestmark = pytest.mark.setups
+
+TEST = "import unittest, app\nclass Test(unittest.TestCase):\n    def test(self): self.assertTrue(app)\n"
+FILES = {".gitignore": ".venv\n__pycache__\n", "backend.py": BACKEND, "src/app.py": "import six\n", "test_app.py": TEST}
+SIX = "$(python -c 'import six; print(six.__file__)')"
+VALUES = "python -c 'import built, six; print(built.value, six.value)'"
+WHEN_INSTALLED = f"stat -c %z {SIX}"
+
+
+@pytest.fixture
+def python_project(make_project, registry):
+    def make(installer, settings="", sandbox="required", files=()):
+        for name in ("six", "extra"):
+            registry.add_wheel(name)
+        project = make_project({**FILES, "pyproject.toml": pyproject("six"), **dict(files)})
+        project.configure(f'sandbox = "{sandbox}"\nwritable = ["{project.stage}"]\n{settings}', test=False)
+        project.git("commit", "--all", "-m", "Configure")
+        if installer == "uv":
+            lock(project)
+        return project
+
+    return make
+
+
+def lock(project):
+    subprocess.run(["uv", "lock", "--quiet"], cwd=project.root, check=True)
+    return commit(project.root, {"uv.lock": (project.root / "uv.lock").read_text()})
+
+
+def assert_refused(project, script):
+    before = project.tip()
+    project.script("builder", script)
+    run = project.run(name="second", limits={"rounds": 1})
+    assert asked(run) != "gate" and project.tip() == before
+    assert "No module named" in "".join(log.read_text() for log in project.root.glob(".git/**/second/*/log"))
+
+
+def test_a_change_that_drops_a_package_that_is_still_imported_does_not_land(python_project):
+    project = python_project("pip")
+    assert approved(project.run()).landed == project.tip()
+
+    assert_refused(project, "sed -i \"s/'six'/'extra'/\" pyproject.toml")
+
+
+def test_a_package_of_a_cancelled_run_cannot_be_imported_undeclared(python_project):
+    project = python_project("pip")
+    project.script("builder", "sed -i \"s/'six'/'six', 'extra'/\" pyproject.toml; echo 'import extra' >> src/app.py")
+    cancelled = project.run()
+    assert asked(cancelled) == "gate"
+    cancelled.cancel()
+
+    assert_refused(project, "echo 'import extra' >> src/app.py")
+
+
+@pytest.mark.parametrize(("installer", "sandbox"), [("pip", "required"), ("uv", "required"), ("uv", "off")])
+def test_packages_are_reused_until_a_check_alters_one(python_project, installer, sandbox):
+    project = python_project(installer, sandbox=sandbox)
+    checks, second = Checks(project.root), commit(project.root, {"value.txt": "good\n"})
+    installed = checks.printed(f"{second}~", f"{WHEN_INSTALLED} && touch $(dirname {SIX})/planted.py")
+
+    assert checks.printed(second, f"! python -c 'import planted' && {WHEN_INSTALLED}").endswith(installed)
+    assert checks.run(VALUES).stdout == "good original\n"
+
+    # The file keeps its inode, its size and its modification time.
+    tamper = f"f={SIX}; touch -r $f stamp; echo 'value = \"tampered\"' 1<> $f; touch -r stamp $f; grep tampered $f"
+    assert checks.run(tamper).code == 0
+    assert checks.printed(second, f"{VALUES} && ! grep tampered {SIX}") == "good original"
+
+
+def test_uv_builds_the_project_again_under_a_custom_setup(python_project):
+    project = python_project("uv", 'setup = "uv sync --locked"')
+    checks, second = Checks(project.root), commit(project.root, {"value.txt": "good\n"})
+
+    assert checks.printed(f"{second}~", VALUES) == "bad original"
+    assert checks.printed(second, f"git diff-index --quiet HEAD && {VALUES}") == "good original"
+
+
+def test_uv_drops_a_package_that_left_the_lock_file(python_project):
+    project = python_project("uv")
+    checks = Checks(project.root)
+    checks.printed(project.tip(), VALUES)
+    commit(project.root, {"pyproject.toml": pyproject("extra")})
+
+    assert checks.ready(lock(project)) is None
+    assert "No module named 'six'" in checks.run(VALUES).output
+
+
+def test_pip_does_not_install_a_release_of_the_project_itself(python_project, registry):
+    registry.add_wheel("plugin", needs=["app"])
+    registry.add_wheel("app", needs=["extra"])
+    project = python_project("pip", files={"pyproject.toml": pyproject("six", "plugin")})
+
+    assert Checks(project.root).printed(project.tip(), f"{VALUES} && ! python -c 'import extra'") == "bad original"
