@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, rig, status, steps, validate, web, workers
+from benchmarks import footprint, loop, programs, readying, rig, status, steps, validate, web, workers
 
 BENCHMARKS = {
     "step": steps.durable_step,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "flood": footprint.flood,
     "waiting": footprint.waiting,
     "workers": workers.workers,
+    "readying": readying.readying,
     "validate": validate.validate,
     "web": web.web,
 }
