@@ -1,5 +1,7 @@
 """The person, who may decide anything at any moment, on a view that may be out of date."""
 
+from msgspec.structs import replace
+
 from gatewright.core import decisions
 from gatewright.core.config import Limits
 from gatewright.core.events import Granted
@@ -48,6 +50,11 @@ def grant(world):
     return lambda state: decisions.grant(state, granted)
 
 
+def correct_setup(world):
+    setup = world.rng.choice([None, "make install"])
+    return lambda state: decisions.reconfigure(state, replace(state.spec.config, setup=setup), (), None)
+
+
 def look_back(world):
     """One of the things that can be done with a run that has ended."""
     if world.rng.random() < 0.5:
@@ -70,6 +77,7 @@ def meddle(world):
         (2, lambda: edit(world)),
         (2, lambda: look_back(world)),
         (2, lambda: grant(world)),
+        (0.5, lambda: correct_setup(world)),
         (0.3, lambda: decisions.cancel),
     ]
     weights, makers = zip(*choices, strict=True)

@@ -5,6 +5,7 @@ from collections import Counter
 from gatewright.core import events as ev, jobs, limits
 from gatewright.core.replay import replay
 from gatewright.graph.document import MaxIterations
+from gatewright.graph.shape import HOOKS
 from tests.simulation.workers import RESPONSE_USD, SECRET
 
 CHECKED = "only checked work lands"
@@ -44,6 +45,7 @@ class Promises:
         self.rounds, self.rounds_added = Counter(), Counter()
 
         self.results = {}  # of a check on a tree
+        self.void = set()  # the steps that started under settings which have changed since
         self.verdicts = {}  # of a critic on a commit
         self.approved, self.requested = set(), set()
         self.yeses = 0
@@ -71,7 +73,8 @@ class Promises:
         self.landings.append(commit)
         require(self.secret_allowed or SECRET not in repo.marks[tree], CHECKED, "a protected path has changed")
         require(not (candidate.conflicts or candidate.out_of_scope), CHECKED, "it has conflicts or is out of scope")
-        for check in self.shape.required_checks():
+        has_hooks = self.world.state.spec.has_hooks and not candidate.is_empty
+        for check in [*self.shape.required_checks(), *([HOOKS] if has_hooks else [])]:
             require(self.results.get((check, tree)), CHECKED, f"`{check.command}` has not passed on {tree}")
         for critic in self.shape.required_reviews():
             verdicts = (self.verdicts.get((critic, c)) for c in repo.forms_of(candidate.commit, despite_overlap=False))
@@ -122,6 +125,10 @@ class Promises:
                 self.cleared.clear()
             case ev.Reopened() | ev.ReopenRequested():
                 self._reopened()
+            case ev.Reconfigured(voids_checks=True):
+                self.results.clear()
+                self.void.update(self.steps)
+                self.cleared.clear()
             case ev.Edited() | ev.Revived() | ev.Retasked():
                 self.cleared.clear()
             case ev.Ended("succeeded"):
@@ -151,7 +158,8 @@ class Promises:
     def _finished(self, step, outcome):
         match step.job, outcome:
             case jobs.RunCheck(check) as job, jobs.Checked(passed):
-                self.results[check, job.tree(step.candidate)] = passed
+                if job.purpose != "base" and step.id not in self.void:
+                    self.results[check, step.candidate.tree] = passed
             case jobs.RunAgent() as job, jobs.Worked(reply) if reply.ending in ("finished", "crashed", "interrupted"):
                 self.unmetered += job.estimate_usd if reply.usage.usd is None else 0
                 if reply.ending == "finished":

@@ -33,6 +33,8 @@ class Worker:
                 outcome = yield from self._agent(job)
             case jobs.RunCheck() if not self.stopped:
                 outcome = self._check(job)
+            case jobs.TakeEdits():
+                outcome = self._take_edits()
             case jobs.Merge():
                 outcome = self._merge(job.other)
             case jobs.Seal():
@@ -105,7 +107,8 @@ class Worker:
         if self._chance(0.1):
             marks.add(SECRET)
             flaws |= {"out_of_scope": (SECRET,), "clean": before.clean or before.commit}
-        return self.repo.candidate(marks, before.base, **flaws)
+        ignored = jobs.SetAside("ignored", "", before.commit, ("lib/new",)) if self._chance(0.05) else None
+        return self.repo.candidate(marks, before.base, ignored=ignored, **flaws)
 
     def _worked(self, reply):
         candidate = self.made or self.step.candidate if self.shape.edits(self.step.node) else None
@@ -114,13 +117,28 @@ class Worker:
     # The engine's own jobs
 
     def _check(self, job):
-        if job.purpose != "base" and self._chance(0.03):
-            return jobs.Blocked("It could not start.")
+        if self._chance(0.03):
+            return jobs.Blocked("It could not start.", environment=self.rng.random() < 0.5)
         passed = self.world.passes(job.check, job.tree(self.step.candidate)) != self._chance(0.03)
         code = 0 if passed else self.rng.choice([1, 2, None]) if self._chance(0.2) else 1
+        obstacle = jobs.Obstacle(self.rng.choice(["service", "path"]), "", "See to it.")
         return jobs.Checked(
-            passed, code, self.rng.choice("xy"), items=tuple("abc"[: self.rng.randint(0, 3)]), fresh=True
+            passed,
+            code,
+            self.rng.choice("xy"),
+            items=tuple("abc"[: self.rng.randint(0, 3)]),
+            fresh=True,
+            edits=jobs.Edits("edited", (self.rng.choice(["untidy", SECRET]),)) if self._chance(0.1) else None,
+            obstacles=(obstacle,) if not passed and self._chance(0.3) else (),
+            refused_by="pre-commit" if job.check.is_hooks and not passed else "",
         )
+
+    def _take_edits(self):
+        before = self.step.candidate
+        if self.rng.random() < 0.3:
+            return jobs.EditsTaken(None)
+        marks = {*self.repo.marks_of(before.commit), f"{self.world.state.spec.name}/tidied{self.step.id}"}
+        return jobs.EditsTaken(self.repo.candidate(marks, before.base, ignored=before.ignored), ("untidy",))
 
     def _merge(self, other):
         one = self.step.candidate
@@ -139,8 +157,8 @@ class Worker:
             if not conflicts:
                 repo.rebased[after.commit] = before.commit, overlap
             return jobs.Rebased(after, overlap)
-        if self._chance(0.1):
-            return jobs.HookRefused("pre-commit", "no")
+        if not self.world.state.spec.has_hooks and self._chance(0.1):
+            return jobs.HooksFound()
         return jobs.Sealed(repo.commit(repo.marks_of(before.commit)))
 
     def _land(self, commit):

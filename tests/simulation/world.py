@@ -74,6 +74,7 @@ class World:
         config = Config(
             harness="scripted",
             test=test,
+            checks=rng.choice([{}, {}, {"lint": "make lint"}]),
             check_parallel=rng.randint(1, 2),
             limits=limits,
             protect=(SECRET,),
@@ -81,7 +82,9 @@ class World:
         )
         land = rng.choice([None, None, True, True, False])
         spec = Spec(name="run", goal="Goal", document=document, config=config, target="main", checkout="/", land=land)
-        return ev.RunStarted(msgspec.structs.replace(spec, commands=commands), self.repo.at_tip())
+        return ev.RunStarted(
+            msgspec.structs.replace(spec, commands=commands, has_hooks=rng.random() < 0.3), self.repo.at_tip()
+        )
 
     @property
     def state(self):

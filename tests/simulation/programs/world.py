@@ -109,6 +109,7 @@ class Program:
         config = Config(
             harness="scripted",
             test=TEST,
+            checks=rng.choice([{}, {}, {"lint": "make lint"}]),
             check_parallel=rng.randint(1, 4),
             protect=(SECRET,),
             harnesses={"scripted": HarnessConfig(fallback=rng.choice([None, "spare"]))},
@@ -121,6 +122,7 @@ class Program:
             target="main",
             checkout="/",
             land=land,
+            has_hooks=rng.random() < 0.3,
             source=backlog.Source(kind),
         )
         self.record(None, ev.RunStarted(spec, self.repo.at_tip()))
