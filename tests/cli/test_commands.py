@@ -53,7 +53,7 @@ def test_every_report_comes_as_plain_lines(waiting):
         ("status",): "waiting",
         ("status", "fix"): "Looks right",
         ("inbox",): "gatewright approve fix",
-        ("log", "fix"): "critic #3: pass: Looks right",
+        ("log", "fix"): "critic #4: pass: Looks right",
         ("diff", "fix"): "-bad\n+good",
         ("diff", "fix", "--stat"): "value.txt +1 -1",
         ("cost",): "$1.25",

@@ -46,7 +46,7 @@ def test_a_kill_during_a_dispatch(project, victim, calls):
 
     project.script("builder", f"echo kept > first-half.txt; {at('builder')} usage 0.5; {FIX}", f"usage 0.5; {FIX}")
     project.script("critic", f"{at('critic')} usage 0.5; verdict pass", "usage 0.5; verdict pass")
-    project.test(f"{at('check')} grep -qx good value.txt")
+    project.test(f"grep -qx good value.txt || exit 1; {at('check')} true")
     engine = start(project)
     project.held("step", 2)
     if victim != "check":  # or the kill may come before the engine has read that line

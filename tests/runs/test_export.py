@@ -65,7 +65,7 @@ def test_a_run_that_goes_round_waits_and_lands(project):
     assert export.story()[10:] == ending
     assert f"Landed: `{landed}`" in export.page
     assert (export.notes[0]["at"], export.notes[0]["text"]) == ("graph", "Make the value good")
-    assert export.notes[2]["cost"] == {"measure": "usd", "amount": 0.25}
+    assert next(note["cost"] for note in export.notes if "cost" in note) == {"measure": "usd", "amount": 0.25}
     assert re.fullmatch(r"\.grooph/sample/runs/\d{8}-\d{6}", export.told.run_folder)
     assert (export.bundle["groophRun"], export.bundle["run"]) == (0, export.run_folder.name)
     assert (export.run_folder / "graph.grooph.json").read_text() == canonical(export.bundle["source"])

@@ -11,7 +11,7 @@ from tests.support.project import FIX, REWORK, asked
 
 def test_a_check_that_cannot_start_is_a_question(project):
     run = project.run(test="no-such-program")
-    assert asked(run) == "failed" and "could not start" in run.status().questions[0].message
+    assert asked(run) == "environment" and "no-such-program cannot be run" in run.status().questions[0].message
     assert (project.calls, run.status().round) == (["builder"], 0)
 
 

@@ -123,7 +123,7 @@ def test_an_edit_of_an_overtaken_candidate_is_refused_and_kept(project):
 
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_a_pass_on_a_retry_is_marked_flaky(project, by_hand):
-    project.test('[ -e "$STAGE/warm" ] || { touch "$STAGE/warm"; exit 1; }')
+    project.test('grep -qx good value.txt || exit 1; [ -e "$STAGE/warm" ] || { touch "$STAGE/warm"; exit 1; }')
     project.configure(f"test_retries = {int(not by_hand)}")
     run = project.run()
     if by_hand:

@@ -12,11 +12,6 @@ from tests.support.project import FIX, REWORK, approved, asked
 LINES = "".join(f"{n}\n" for n in range(20))
 
 
-def hook(project, name, body, folder=".git/hooks"):
-    write(project.root / folder, {name: f"#!/bin/sh\n{body}\n"})
-    (project.root / folder / name).chmod(0o755)
-
-
 def test_one_commit_by_the_user_with_the_builders_message(project):
     project.script("builder", "echo no > value.txt", f"{FIX}; propose 'fix: the value\\n\\nIt was bad.\\n\\nRefs: 7'")
     status = approved(project.run())
@@ -116,7 +111,7 @@ def test_a_conflict_goes_back_to_the_builder_and_its_markers_never_land(project)
 
 def test_a_target_that_moves_during_the_landing_is_not_overwritten(project):
     race = f'env -i PATH="$PATH" HOME="$HOME" git -C \'{project.root}\' commit -qn --allow-empty -m Racing'
-    hook(project, "pre-commit", f"[ -e '{project.stage}/raced' ] || {{ touch '{project.stage}/raced'; {race}; }}")
+    project.hook("pre-commit", f"[ -e '{project.stage}/raced' ] || {{ touch '{project.stage}/raced'; {race}; }}")
     approved(project.run())
     assert project.git("log", "--format=%s").splitlines() == ["Make the value good", "Racing", "Start the project"]
 
@@ -153,35 +148,6 @@ def test_the_commit_is_signed_if_git_signs(project, tmp_path):
     run.resume()
     assert run.drive().landed == project.tip()
     project.git("-c", f"gpg.ssh.allowedSignersFile={tmp_path}/signers", "verify-commit", "main")
-
-
-def test_the_bases_hook_judges_the_staged_change(project):
-    hook(project, "pre-commit", "! git diff --cached note | grep TODO", folder=".hooks")
-    commit(project.root, {".hooks/pre-commit": (project.root / ".hooks/pre-commit").read_text()})
-    project.git("config", "core.hooksPath", ".hooks")
-    project.script("builder", f"{FIX}; echo TODO > note; echo 'exit 0' > .hooks/pre-commit", "echo done > note")
-    run = project.run()
-    approved(run)
-    assert "pre-commit hook refused" in project.prompt("builder", 2) and "note" not in project.files()
-    approved(run)
-    assert project.show("note") == "done"
-
-
-def test_a_formatting_hook_has_its_edits_made_by_the_builder(project):
-    hook(project, "pre-commit", "echo tidy > note")
-    project.script("builder", f"{FIX}; echo messy > note", "echo tidy > note")
-    run = project.run()
-    approved(run)
-    assert "+tidy" in project.prompt("builder", 2) and project.untouched
-    assert approved(run).landed == project.tip()
-
-
-def test_a_refused_message_is_rewritten_without_another_review(project):
-    hook(project, "commit-msg", 'grep -q "^fix:" "$1" && echo "Change-Id: I1" >> "$1"')
-    project.script("builder", FIX, "propose 'fix: the value'")
-    assert approved(project.run()).state == "succeeded"
-    assert project.calls == ["builder", "critic", "builder"]
-    assert project.git("log", "-1", "--format=%B") == "fix: the value\n\nGatewright-Run: fix\nChange-Id: I1"
 
 
 def test_a_cancelled_run_cannot_land(project):

@@ -122,7 +122,7 @@ def test_old_failures_are_not_blamed_on_the_change(project, base_is_red):
     project.script("builder", "echo one > value.txt", "echo two > value.txt", FIX)
     run = project.run()
     assert ("also fails on the base" in project.prompt("builder", 2)) == base_is_red
-    assert (project.stage / "tested").read_text().split() == ["one", "bad", "two", "good"]
+    assert (project.stage / "tested").read_text().split() == ["bad", "one", "two", "good"]
     assert run.status().checks[0].fails_on_base == base_is_red
     assert approved(run).spent.dispatches == 7
 
@@ -145,20 +145,28 @@ def test_an_active_editable_virtualenv_does_not_turn_broken_work_green(make_proj
     assert project.show("src/shop/__init__.py") == "PRICE = 2"
 
 
-def test_setup_runs_once_a_workspace_and_again_when_a_manifest_changes(make_project):
+def test_setup_runs_for_each_check_and_for_an_agent_only_when_a_manifest_changes(make_project):
     project = make_project({"requirements.txt": "one\n"})
-    project.configure(f"setup = \"cp requirements.txt installed; cat installed >> '{project.stage}/setups'\"")
+    project.configure(
+        f"setup = \"cp requirements.txt installed; echo $GATEWRIGHT_NODE-$(cat installed) >> '{project.stage}/setups'\""
+    )
     project.test("cmp installed requirements.txt && grep -qx good value.txt")
     project.script("builder", "echo no > value.txt", f"{FIX}; echo two > requirements.txt")
     approved(project.run())
-    assert (project.stage / "setups").read_text().split() == ["one", "one", "two", "two"]
+    assert (project.stage / "setups").read_text().split() == [
+        "builder-one",  # the builder's own, and that of the base beside it
+        "builder-one",
+        "tests-one",
+        "tests-two",
+        "critic-two",
+    ]
     assert project.files() == {"value.txt", "requirements.txt"}
 
 
 def test_a_failing_setup_is_a_question_and_costs_nothing(project):
     project.configure(f"setup = \"cat '{project.stage}/network'\"")
     run = project.run()
-    assert asked(run) == "failed" and "`setup` failed" in run.status().questions[0].message
+    assert asked(run) == "environment" and "`setup` failed" in run.status().questions[0].message
     assert (project.calls, run.status().spent.dispatches, run.status().spent.usd) == ([], 0, 0)
     write(project.stage, {"network": "up"})
     run.resume()
@@ -171,7 +179,7 @@ def test_a_change_that_breaks_setup_goes_back_to_its_builder(make_project):
     project.configure('setup = "grep sound requirements.txt"')
     project.script("builder", f"{FIX}; echo typo > requirements.txt", "echo sound again > requirements.txt")
     assert asked(project.run()) == "gate"
-    assert "`setup` fails with this change" in project.prompt("builder", 2)
+    assert "`setup` fails in a fresh copy" in project.prompt("builder", 2)
 
 
 def test_a_lock_file_that_setup_rewrites_is_no_part_of_the_change(make_project):

@@ -19,7 +19,10 @@ def before(run, words, nth=-1):
 def test_work_that_has_not_begun_is_dispatched_to_its_builder(project):
     why = project.start().why()
     assert labels(why) == ("VERIFY", "DISPATCH")
-    assert why.next == ("To start: builder, working with scripted.",)
+    assert why.next == (
+        "To start: builder, working with scripted.",
+        f"To start: engine, running `{project.test_command}` on the base.",
+    )
 
 
 def test_a_builders_word_is_followed_by_verification_and_not_taken_for_it(project):

@@ -40,7 +40,7 @@ SCENARIOS = {
     "11.44 11.46": "a_conflict_goes_back_to_the_builder local_changes_in_the_way_are_a_question",
     "11.45": "a_lock_file_that_setup_rewrites",
     "11.47": "two_entries_run_at_once a_critics_edit_is_discarded",
-    "11.48": "setup_runs_once_a_workspace",
+    "11.48": "setup_runs_for_each_check",
     "11.49": "a_fan_out_keeps_within_its_caps",
     "11.51 12.17": "a_time_limit_ends_a_command a_stop_ends_the_whole_tree the_engines_death_ends_the_tree",
     "11.52": "a_signal_saves_the_edits pause_lets_the_dispatch_finish",
@@ -54,7 +54,7 @@ SCENARIOS = {
     "12.9": "a_failed_review_and_a_rejection_return_with_their_reasons",
     "12.10": "other_work_goes_on_while_a_question_is_open",
     "12.14": "failures_are_counted_afresh_in_each_round",
-    "12.15": "an_agent_that_spends_without_end_is_stopped",
+    "12.15": "an_agent_is_stopped_at_the_response_that_breaks_its_budget",
     "12.19": "a_shallow_clone replay_finds_every_decision_again",
 }
 

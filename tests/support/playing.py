@@ -79,9 +79,11 @@ def active(project):
 
 
 def most_at_once(run):
-    """By the journal's order, counting every kind of step."""
+    """By the journal's order, counting every kind of step but the checks of the base, which no cap is about."""
     under_way, most = 0, 0
-    for entry in run.log():
+    log = run.log()
+    on_base = {entry.step for entry in log if entry.event.get("job", {}).get("purpose") == "base"}
+    for entry in (entry for entry in log if entry.step not in on_base):
         under_way += {"step-started": 1, "step-finished": -1}.get(entry.type, 0)
         most = max(most, under_way)
     return most

@@ -69,6 +69,10 @@ class Project:
     def test(self, body):
         write(self.stage, {"test.sh": body})
 
+    def hook(self, name, body, folder=".git/hooks"):
+        write(self.root / folder, {name: f"#!/bin/sh\n{body}\n"})
+        (self.root / folder / name).chmod(0o755)
+
     def graph(self, document):
         write(self.stage, {"graph.json": json.dumps(document)})
         return self.stage / "graph.json"

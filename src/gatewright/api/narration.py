@@ -95,8 +95,9 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             return _worked(state, step, worked)
         case jobs.RunCheck(check, "base"), jobs.Checked(passed) if check.is_hooks:
             return "note", f"the commit hooks {'pass' if passed else 'fail'} with nothing staged"
-        case jobs.RunCheck(check, "base"), jobs.Checked(passed):
-            return "note", f"{check.label} {'passes on the base' if passed else 'already fails on the base'}"
+        case jobs.RunCheck(check, "base", may_recall), jobs.Checked(passed, fresh=fresh):
+            source = ", as an earlier run found" if may_recall and not fresh else ""
+            return "note", f"{check.label} {'passes' if passed else 'already fails'} on the base{source}"
         case jobs.TakeEdits(check), jobs.EditsTaken(candidate, paths) if candidate:
             return "note", f"{check.label} edited {_some(paths)}, and the change now has those edits"
         case jobs.RunCheck(), jobs.Checked() as result:

@@ -26,6 +26,7 @@ from gatewright.engine.family import Family
 from gatewright.engine.person import require_person
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
+from gatewright.inputs.text import require_size
 
 
 class Run:
@@ -245,13 +246,13 @@ class Run:
         self._say(False, _required(message), commit, question)
 
     def _say(self, yes: bool, message: str, commit: str | None, question: str | None) -> None:
-        by, note = self._site.repo.identity(), text(message)
+        by, note = self._site.repo.identity(), _note(message)
         self._reply(
             question, lambda own, which: decisions.say(own, yes, by, note=note, question_id=which, commit=commit)
         )
 
     def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
-        by, note = self._site.repo.identity(), text(message)
+        by, note = self._site.repo.identity(), _note(message)
         self._reply(
             question, lambda own, which: decisions.answer(own, option, by, note=note, question_id=which, commit=commit)
         )
@@ -262,7 +263,7 @@ class Run:
 
         if rounds < 0:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
-        by, note, totals = self._site.repo.identity(), text(message), check_limits(limits or {})
+        by, note, totals = self._site.repo.identity(), _note(message), check_limits(limits or {})
         self._operate("resume", partial(family_decisions.resume, by=by, limits=totals, rounds=rounds, note=note))
 
     def hurry(self) -> None:
@@ -283,7 +284,7 @@ class Run:
         """Correct the test command, and void the results of the old one. For a task, its whole program does."""
         from gatewright.engine.reloading import set_test
 
-        self._tell(lambda head, _: [(None, set_test(self._site.repo, head, text(command)))])
+        self._tell(lambda head, _: [(None, set_test(self._site.repo, head, _note(command)))])
 
     def grant(
         self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None
@@ -398,7 +399,12 @@ def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
     return {key: value.encode(errors="replace").decode() for key, value in slots.items()}
 
 
+def _note(words: str) -> str:
+    require_size(words, "The text")
+    return text(words)
+
+
 def _required(message: str) -> str:
     if not message.strip():
         raise GatewrightError("The message is empty.", 'Say what the builder should do: -m "..."')
-    return text(message)
+    return _note(message)

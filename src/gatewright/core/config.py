@@ -136,6 +136,12 @@ class Config(Section, frozen=True):
     executor: Literal["local", "temporal"] = "local"
     temporal: Temporal = Temporal()
 
+    @property
+    def of_checks(self) -> tuple[object, ...]:
+        """The settings that a check runs with. Its result under others says nothing about the work."""
+        files = self.setup, self.copy, self.keep
+        return *files, self.pass_env, self.sandbox, self.readable, self.writable, self.check_network
+
     def tables(self, node: Agent) -> list[Role]:
         """What applies to the node, the most particular first."""
         in_graph = Role(harness=node.gatewright.harness)

@@ -3,7 +3,7 @@
 from gatewright.core import events as ev, reconfiguring, scope
 from gatewright.core.authority import to_send_back
 from gatewright.core.config import PROGRAM_LIMITS, Config, Limits
-from gatewright.core.jobs import Candidate
+from gatewright.core.jobs import Candidate, Land, Publish
 from gatewright.core.pull_request.following import left_open
 from gatewright.core.records import Question
 from gatewright.core.state import Place, State, is_turned_away
@@ -126,7 +126,12 @@ def reconfigure(state: State, config: Config, guarded: tuple[str, ...], test_in_
     _require_open(state)
     if (config, test_in_file) == (state.spec.config, state.spec.test_in_file):
         return []
-    return [reconfiguring.event(state, config, guarded, test_in_file)]
+    event = reconfiguring.event(state, config, guarded, test_in_file)
+    if event.voids_checks and any(isinstance(step.job, Land | Publish) for step in state.running.values()):
+        raise GatewrightError(
+            f"Run {state.spec.name} is landing, so it is too late to change its checks.", _look(state)
+        )
+    return [event]
 
 
 def pause(state: State) -> list[ev.Event]:

@@ -180,7 +180,7 @@ def from_check(state: State, step: Step) -> Feedback:
 
 
 def fails_on_base(state: State, candidate: Candidate, check: Check) -> bool:
-    result = state.checked(check, candidate.base_tree)
+    result = state.checked_on_base(check, candidate)
     # Once a run has landed, the base holds its work.
     return check in state.shape.names and result is not None and not result.passed and not state.landings
 

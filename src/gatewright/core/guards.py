@@ -54,17 +54,18 @@ def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
             return _land(state, visit)
         case "VERIFY":
             return _review_again(state, visit) or moves.halt(visit, "No check, review or approval covers this change.")
-        case "REJECT" if state.landing_begun or state.spec.member or state.board or _fails_an_extra(state, visit):
+        case "REJECT" if _may_go_back(state, visit):
             return _reject(state, visit)
     headline = f"The graph reached {stop.id}, but the work does not pass."
     defects = evidence.defects(state, visit.candidate)
     return base.explain_failures(state, visit) or moves.halt(visit, headline, defects)
 
 
-def _fails_an_extra(state: State, visit: Visit) -> bool:
-    """The graph has no edge for a check that it knows nothing of, so reaching success is not its verdict on that."""
-    candidate = visit.candidate
-    return bool(evidence.failed_checks(state, candidate, evidence.extra_checks(state, candidate)))
+def _may_go_back(state: State, visit: Visit) -> bool:
+    """A graph that leads failing work to success has given it up, unless it could not have known of the failure."""
+    if state.landing_begun or state.spec.member or state.board or state.checks_voided_at:
+        return True
+    return bool(evidence.failed_checks(state, visit.candidate, evidence.extra_checks(state, visit.candidate)))
 
 
 def unverifiable(state: State, visit: Visit, problem: str) -> Ended:

@@ -56,6 +56,7 @@ class RunCheck(Tagged, frozen=True, tag="check"):
     check: Check
     # Only a node's own check is a dispatch. The others are the engine gathering evidence.
     purpose: Literal["node", "evidence", "base"]
+    may_recall: bool = False  # another run's result on the same base will do
 
     def tree(self, candidate: Candidate) -> str:
         return candidate.base_tree if self.purpose == "base" else candidate.tree

@@ -15,12 +15,11 @@ from gatewright.graph.document import CheckNode
 from gatewright.graph.retesting import with_command
 
 HasGraph = TypeVar("HasGraph", Spec, Mould)
-# A check's result under other values of these says nothing about the work.
-OF_CHECKS = ("test", "checks", "setup", "copy", "keep", "pass_env", "sandbox", "readable", "writable", "check_network")
 
 
 def event(state: State, config: Config, guarded: tuple[str, ...], test_in_file: str | None) -> Reconfigured:
-    voids_checks = any(getattr(config, key) != getattr(state.spec.config, key) for key in OF_CHECKS)
+    old = state.spec.config
+    voids_checks = (config.test, config.checks, config.of_checks) != (old.test, old.checks, old.of_checks)
     return Reconfigured(config, voids_checks, guarded, test_in_file)
 
 

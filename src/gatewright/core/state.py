@@ -229,8 +229,8 @@ class State:
         # Evidence
         self.dossiers = {started.candidate.commit: Dossier()}
         self.checks: dict[tuple[str, Check], Step] = {}  # by tree
+        self.base_checks: dict[tuple[str, Check], Step] = {}  # by tree. They explain failures, and prove nothing
         self.checks_voided_at = 0  # a position
-        self.unchecked_bases: set[tuple[str, Check]] = set()  # the engine tried, and could not run the check at all
         self.edited_on_base: set[str] = set()  # the paths that a check rewrites even with no change made
         self.faulted: set[str] = set()  # trees that a critic has failed
         self.rechecked: set[tuple[str, Check]] = set()
@@ -309,6 +309,16 @@ class State:
 
     def checked(self, check: Check, tree: str) -> Checked | None:
         step = self.checks.get((tree, check))
+        return step.outcome if step and isinstance(step.outcome, Checked) else None
+
+    def base_check(self, check: Check, candidate: Candidate) -> Step | None:
+        """Return the latest step that has tried the check on the candidate's base."""
+        key = (candidate.base_tree, check)
+        steps = filter(None, (self.base_checks.get(key), self.checks.get(key)))
+        return max(steps, key=lambda step: step.opened, default=None)
+
+    def checked_on_base(self, check: Check, candidate: Candidate) -> Checked | None:
+        step = self.base_check(check, candidate)
         return step.outcome if step and isinstance(step.outcome, Checked) else None
 
     def round_at(self, node: str) -> int:

@@ -30,8 +30,9 @@ class Executors:
             order.record(StepFinished(order.step, Worked(held)))
             return
         _note_usage_limits(order, job)
-        goes_away = order.spec.config.executor == "temporal" and isinstance(job, RunAgent | RunCheck)
-        self._executor(is_away=goes_away).perform(order, job, briefing)
+        # Commit hooks are in this machine's git directory, and no clone has them.
+        suits_a_worker = isinstance(job, RunAgent) or (isinstance(job, RunCheck) and not job.check.is_hooks)
+        self._executor(is_away=suits_a_worker and order.spec.config.executor == "temporal").perform(order, job, briefing)
 
     def recover(self, order: Order, step: Step) -> None:
         _note_usage_limits(order, step.job)

@@ -13,7 +13,7 @@ from gatewright.core.records import Feedback
 from gatewright.core.state import State, Visit
 from gatewright.graph.shape import Check
 
-COME_AND_GO = ("tool", "service", "host")  # the base may have been checked while one of these was still there
+COME_AND_GO = ("tool", "service", "host")
 
 
 def beside_first_writer(state: State, visit: Visit) -> Event | None:
@@ -26,15 +26,10 @@ def beside_first_writer(state: State, visit: Visit) -> Event | None:
     if not is_writing or limits.out_of_time(state, visit.node):
         return None
     for check in state.shape.names:
-        job = RunCheck(check, "base")
-        if is_unknown(state, candidate, check) and branches.has_room(state, visit, job):
+        job = RunCheck(check, "base", may_recall=True)
+        if state.base_check(check, candidate) is None and branches.has_room(state, visit, job):
             return moves.start(state, visit, job)
     return None
-
-
-def is_unknown(state: State, candidate: Candidate, check: Check) -> bool:
-    key = (candidate.base_tree, check)
-    return key not in state.checks and key not in state.unchecked_bases
 
 
 def explain_failures(state: State, visit: Visit) -> Event | None:
@@ -64,16 +59,19 @@ def describe(state: State, check: Check, result: Checked, obstacle: Obstacle) ->
 
 
 def _needs_base(state: State, candidate: Candidate, check: Check, result: Checked) -> bool:
-    if is_unknown(state, candidate, check):
+    step = state.base_check(check, candidate)
+    if step is None:
         return check in state.shape.names or bool(result.obstacles)
-    if (candidate.base_tree, check) in state.unchecked_bases or _shared_obstacle(state, candidate, check, result):
+    if not isinstance(step.outcome, Checked) or _shared_obstacle(state, candidate, check, result):
         return False
-    is_older = state.checks[candidate.base_tree, check].opened < state.checks[candidate.tree, check].opened
-    return is_older and any(each.kind in COME_AND_GO for each in _unanswered(state, result))
+    if step.opened >= state.checks[candidate.tree, check].opened:
+        return False
+    # The machine may have changed since, all the more if the result is from another run.
+    return any(each.kind in COME_AND_GO or not step.outcome.fresh for each in _unanswered(state, result))
 
 
 def _shared_obstacle(state: State, candidate: Candidate, check: Check, result: Checked) -> Obstacle | None:
-    on_base = state.checked(check, candidate.base_tree)
+    on_base = state.checked_on_base(check, candidate)
     keys = {each.key for each in on_base.obstacles} if on_base else set()
     return next((each for each in _unanswered(state, result) if each.key in keys), None)
 

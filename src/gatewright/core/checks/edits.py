@@ -20,7 +20,7 @@ def to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits | Non
         return None
     barred = _barred(state, result.edits.paths)
     paths = tuple(path for path in result.edits.paths if path not in barred)
-    on_base = state.checked(check, candidate.base_tree)
+    on_base = state.checked_on_base(check, candidate)
     edited_base = on_base.edits.commit if on_base and on_base.edits else None
     return TakeEdits(check, result.edits.commit, paths, edited_base) if paths else None
 

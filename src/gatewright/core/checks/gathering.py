@@ -31,7 +31,7 @@ def take_edits(state: State, visit: Visit, check: Check) -> Event | None:
     is_only_copy = not visit.copy and branches.holds_all_the_work(state, visit)
     if not (is_only_copy and (job := edits.to_take(state, candidate, check))):
         return None
-    if base.is_unknown(state, candidate, check):
+    if state.base_check(check, candidate) is None:
         return moves.start(state, visit, RunCheck(check, "base"))
     return moves.start(state, visit, job)
 

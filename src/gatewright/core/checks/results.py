@@ -27,14 +27,11 @@ def checked(state: State, visit: Visit, step: Step, outcome: Checked) -> None:
 
 def base_checked(state: State, step: Step, outcome: Outcome) -> None:
     assert isinstance(step.job, RunCheck)
-    if is_void(state, step):
+    if is_void(state, step) or not isinstance(outcome, Checked | Blocked):
         return
-    key = (step.candidate.base_tree, step.job.check)
-    if isinstance(outcome, Checked):
-        state.checks[key] = step
-        state.edited_on_base.update(outcome.edits.paths if outcome.edits else ())
-    elif isinstance(outcome, Blocked):
-        state.unchecked_bases.add(key)
+    state.base_checks[step.candidate.base_tree, step.job.check] = step
+    if isinstance(outcome, Checked) and outcome.edits:
+        state.edited_on_base.update(outcome.edits.paths)
 
 
 def is_void(state: State, step: Step) -> bool:
@@ -60,18 +57,19 @@ def new_message(state: State, message: str) -> None:
     if message == state.commit_message:
         return
     state.commit_message = message
-    for key in [key for key, step in state.checks.items() if key[1] == HOOKS and not is_base_check(step.job)]:
-        del state.checks[key]
+    for tree in [tree for tree, check in state.checks if check == HOOKS]:
+        del state.checks[tree, HOOKS]
 
 
 def forget_failures(state: State, visit: Visit) -> None:
     """Have the failed checks run again on the candidate and its base, now that a person has seen to the cause."""
     candidate = visit.candidate
+    for check in evidence.failed_checks(state, candidate, evidence.required_checks(state, candidate)):
+        del state.checks[candidate.tree, check]
     for check in evidence.required_checks(state, candidate):
-        for tree in (candidate.tree, candidate.base_tree):
-            if (result := state.checked(check, tree)) and not result.passed:
-                del state.checks[tree, check]
-    state.unchecked_bases.clear()
+        if not ((result := state.checked_on_base(check, candidate)) and result.passed):
+            state.base_checks.pop((candidate.base_tree, check), None)
+            state.checks.pop((candidate.base_tree, check), None)
     if visit.step and isinstance(visit.step.outcome, Checked):
         visit.step = None
 
@@ -81,7 +79,7 @@ def void(state: State) -> None:
     state.checks_voided_at = state.position
     state.checks.clear()
     state.rechecked.clear()
-    state.unchecked_bases.clear()
+    state.base_checks.clear()
     for visit in state.visits.values():
         if visit.step and isinstance(visit.step.job, RunCheck):
             visit.step = None

@@ -15,6 +15,7 @@ from gatewright.agents.sandbox import READ_ONLY
 from gatewright.core.jobs import Checked, Obstacle
 from gatewright.engine import preparation
 from gatewright.engine.order import Order
+from gatewright.inputs.command_folder import folder_of
 from gatewright.inputs.detect import detect_commands
 from gatewright.repo.branches import Branches
 from gatewright.repo.workspace import Workspace
@@ -29,7 +30,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 
 TOOL = _any_of(
-    rf"({NAME}): (?:command )?not found$",  # sh and bash
+    rf"(?:: \d+|\bsh): ({NAME}): not found$",
+    rf"({NAME}): command not found$",
     rf"^make(?:\[\d+\])?: ({NAME}): No such file or directory$",
     rf"env: \W?({NAME}?)\W?: No such file or directory$",
     rf"python[\d.]*: No module named ({NAME})$",
@@ -46,15 +48,15 @@ ARGUMENT = _any_of(
     r"Could not read (package\.json)",
     r"could not find `(Cargo\.toml)`",
     r"(go\.mod) file not found",
-    r"can't open file '([^']+)'",
-    rf"\d: (?:cannot open|Can't open) ({NAME})",
-    rf"cd: (?:can't cd to )?({NAME})(?:: No such file or directory)?$",
-    r"ERROR: file or directory not found: (\S+)",
-    r"error: unrecognized arguments: (\S+)",
+    r"ERROR: file or directory not found: (\S+)",  # pytest
+    r"error: unrecognized arguments: (\S+).*\n\s*inifile",  # pytest, without a plugin
+    r"sh: 0: (?:cannot|Can't) open ([^\s:]+)",
+    r"python[\d.]*: can't open file '([^']+)'",
+    rf"sh: (?:line )?\d+: cd: (?:can't cd to )?({NAME})",
 )
 PACKAGE = _any_of(r"No module named '(\w+)'", r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
-NO_SUCH_FILE = re.compile(r"no such file|ENOENT|cannot find module|does not exist|not found", re.IGNORECASE)
-PATH = re.compile(r"(?<![\w/.:~-])(?:/|\.\./)?[\w.~-]+(?:/[\w.@+-]+)*")
+NO_SUCH_FILE = re.compile(r"no such file|\bENOENT\b|cannot find module|file not found|does not exist", re.IGNORECASE)
+PATH = re.compile(r"""(?<![^\s'"`(=])(?:/|\.\./)?[\w.~-]+(?:/[\w.@+-]+)*""")
 UNSET = re.compile(r"KeyError|not set|unset|unbound variable|not defined|not found|missing|required", re.IGNORECASE)
 REF = _any_of(
     r"ambiguous argument '([^']+)': unknown revision",
@@ -68,7 +70,7 @@ SERVICE = re.compile(
     re.IGNORECASE,
 )
 HOST = re.compile(
-    r"could not resolve host|ENOTFOUND|EAI_AGAIN|failure in name resolution|name or service not known"
+    r"could not resolve host|\bENOTFOUND\b|EAI_AGAIN|failure in name resolution|name or service not known"
     r"|could not translate host name|no such host|network is unreachable|nodename nor servname",
     re.IGNORECASE,
 )
@@ -106,7 +108,8 @@ def _captured(pattern: re.Pattern[str], text: str) -> Iterator[str]:
 
 
 def _tools(order: Order, text: str, *, is_unstartable: bool) -> Iterator[Obstacle]:
-    tools = list(_captured(TOOL, text))
+    # The project's own program, called by its path, may be what the builder is to write.
+    tools = [tool for tool in _captured(TOOL, text) if is_unstartable or "/" not in tool or tool.startswith("/")]
     for tool in tools:
         yield Obstacle("tool", tool, f"{tool} cannot be run in a fresh copy. {_how_to_install(order)}")
     if is_unstartable and not tools:
@@ -114,7 +117,8 @@ def _tools(order: Order, text: str, *, is_unstartable: bool) -> Iterator[Obstacl
 
 
 def _how_to_install(order: Order) -> str:
-    detected = None if order.spec.config.setup else detect_commands(order.site.repo.root).setup
+    config, root = order.spec.config, order.site.repo.root
+    detected = None if config.setup else detect_commands(root, root / folder_of(config.test or "")).setup
     suggestion = f" This project's seems to be: {detected}" if detected else ""
     return f"Install it, or have `setup` in gatewright.toml do so.{suggestion}"
 
@@ -141,11 +145,13 @@ def _paths(order: Order, workspace: Workspace, lines: list[str]) -> Iterator[Obs
     """Yield the missing files that no change could add: those outside the repository, and the user's untracked ones."""
     for line in filter(NO_SUCH_FILE.search, lines):
         for path in (word.rstrip(".") for word in PATH.findall(line)):
-            if path.startswith(("/tmp/", "/var/", "/dev/")) or os.path.lexists(workspace.path / path):
-                continue  # a temporary file of the test's own, or not the one that is missing
-            if path.startswith(("/", "../")):
+            if os.path.lexists(workspace.path / path) or Path(path).is_relative_to(workspace.folder):
+                continue
+            # `/api/users` is more likely a route than a file.
+            is_absolute = path.startswith("/") and os.path.lexists(f"/{path.split('/')[1]}")
+            if is_absolute or path.startswith("../"):
                 yield Obstacle("path", path, f"{path} is outside the repository, and a check does not find it.")
-            elif _is_ignored_file(order, path):
+            elif not path.startswith("/") and _is_ignored_file(order, path):
                 remedy = f'{path} is in your checkout and not in git. To give it to checks: copy = ["{path}"]'
                 yield Obstacle("path", path, remedy)
 

@@ -4,7 +4,7 @@ from gatewright.agents.process import Exit
 from gatewright.core.evidence import MOST_ITEMS
 from gatewright.core.jobs import Blocked, Checked, RunCheck
 from gatewright.engine import commit_messages, preparation, reports
-from gatewright.engine.checks import edits, hooks, obstacles, readying
+from gatewright.engine.checks import edits, hooks, known_trees, obstacles, readying
 from gatewright.engine.order import Order
 from gatewright.graph import prose
 from gatewright.graph.document import CheckNode
@@ -14,6 +14,15 @@ from gatewright.repo.workspace import Workspace
 
 
 def run_check(order: Order, job: RunCheck) -> Checked | Blocked:
+    if job.may_recall and (known := known_trees.recall(order, job)):
+        return known
+    result = _run(order, job)
+    if isinstance(result, Checked):
+        known_trees.remember(order, job, result)
+    return result
+
+
+def _run(order: Order, job: RunCheck) -> Checked | Blocked:
     commit = order.candidate.base if job.purpose == "base" else order.candidate.commit
     with order.site.pools.acquire("check") as workspace:
         if job.check == HOOKS:
