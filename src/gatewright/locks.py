@@ -20,8 +20,14 @@ def wait_for_lock(path: Path) -> BinaryIO:
     return file
 
 
+def _make_folder(folder: Path) -> None:
+    """Make a folder with its parents, unless one of those is the `.git` of a repository that has been moved away."""
+    if not any(parent.name == ".git" and not parent.exists() for parent in folder.parents):
+        folder.mkdir(parents=True, exist_ok=True)
+
+
 def _lock(path: Path, operation: int) -> BinaryIO | None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(path.parent)
     file = path.open("ab")
     try:
         fcntl.flock(file, operation)

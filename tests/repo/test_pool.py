@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,22 @@ def test_a_copied_or_remade_repository_has_a_pool_of_its_own(root, tmp_path):
     assert first_path(shutil.copytree(root, tmp_path / "copy")) != original
     shutil.rmtree(root)
     assert first_path(make_repo(root, {"a": ""})) != original
+
+
+def test_a_moved_repository_keeps_its_pool_and_a_copy_at_its_old_path_does_not_get_it(root, tmp_path):
+    original = first_path(root)
+    moved = root.rename(tmp_path / "moved")
+    assert first_path(moved) == original
+    assert first_path(shutil.copytree(moved, root)) != original
+    assert first_path(moved) == original
+
+
+def test_a_pool_that_an_earlier_version_made_is_found(repo):
+    write(repo.state_dir, {"pool-token": "token"})
+    key = hashlib.sha256(bytes(repo.common_dir) + b"token").hexdigest()[:12]
+    write(Pools(repo).root, {f"{key}/writer-0/claim": "fix/1"})
+    assert Pools(repo).claims() == ["fix/1"]
+    assert first_path(repo.root).parent == Pools(repo).root / key / "writer-1"
 
 
 def test_threads_get_the_lowest_free_slots(repo, base):

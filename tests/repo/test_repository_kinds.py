@@ -58,14 +58,19 @@ def superproject(root, tmp_path):
     return root
 
 
-def test_a_submodule_is_populated_and_edits_in_it_are_named(superproject, tmp_path):
+def test_a_submodule_is_populated_and_edits_in_it_are_set_aside(superproject, tmp_path):
     with workspace_of(superproject) as (repo, workspace):
         library = workspace.path / "vendor/lib"
         assert (files_in(library), git(workspace.path, "status", "-s")) == ({"lib.py": "1"}, "")
         commit(library, {"lib.py": "2", "new.py": ""})
         git(library, "config", "core.fsmonitor", script(tmp_path / "trap", f"touch {tmp_path}/ran"))
         taken = snapshot(workspace)
-        assert (taken.tree, taken.left_out) == (repo.tree("HEAD"), ("vendor/lib/lib.py", "vendor/lib/new.py"))
+        (aside,) = taken.set_aside
+        assert (taken.tree, aside.paths) == (repo.tree("HEAD"), ("vendor/lib/lib.py", "vendor/lib/new.py"))
+        assert (aside.kind, aside.name, repo.read(aside.commit, "vendor/lib/lib.py")) == ("nested", "vendor/lib", b"2")
+        git(library, "-c", "core.fsmonitor=false", "switch", "--detach", "HEAD^")
+        (aside,) = snapshot(workspace).set_aside
+        assert repo.read(aside.commit, "vendor/lib/lib.py") == b"2"
         workspace.reset(workspace.commit)
         assert (files_in(library), (tmp_path / "ran").exists()) == ({"lib.py": "1"}, False)
 
@@ -89,7 +94,7 @@ def test_a_submodule_that_the_user_does_not_have_is_empty(superproject, tmp_path
     with workspace_of(tmp_path / "clone") as (_, workspace):
         assert workspace.changed() == []
         write(workspace.path, {"vendor/lib/new.py": ""})
-        assert snapshot(workspace).left_out == ("vendor/lib",)
+        assert snapshot(workspace).set_aside[0].paths == ("vendor/lib/new.py",)
         workspace.reset(workspace.commit)
         assert list((workspace.path / "vendor/lib").iterdir()) == []
 

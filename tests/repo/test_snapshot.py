@@ -3,6 +3,10 @@ import shutil
 
 import pytest
 
+from gatewright.repo.git_limits import limit_git
+from gatewright.repo.pool import Pools
+from gatewright.repo.pruning import Fresh
+from gatewright.repo.workspace import Vanished
 from tests.repo.tools import change, files_in, snapshot, statuses
 from tests.support.git import commit, git, make_repo, write
 
@@ -138,10 +142,60 @@ def test_edits_are_found_without_the_engines_index(repo, base, workspace, damage
     assert statuses(repo, base, snapshot(workspace).tree) == {"a": "added"}
 
 
-def test_a_vanished_workspace_does_not_delete_the_project(root, repo, base, workspace):
+@pytest.mark.parametrize("remade", [None, {}, {"README.md": "written afterwards"}])
+def test_a_vanished_workspace_has_no_snapshot(workspace, remade):
     shutil.rmtree(workspace.path)
-    assert snapshot(workspace).tree == repo.tree(base)
+    if remade is not None:
+        workspace.path.mkdir()
+        write(workspace.path, remade)
+    with pytest.raises(Vanished):
+        snapshot(workspace)
+
+
+def test_a_workspace_that_another_step_has_made_again_has_vanished(repo, base, workspace):
+    shutil.rmtree(Pools(repo).root)
+    with Pools(repo).acquire("writer") as other:
+        other.reset(base)
+        other.claim("other/1")
+        assert other.path == workspace.path and workspace.has_vanished and not other.has_vanished
+        workspace.release_claim()
+    assert Pools(repo).claims() == ["other/1"]
+
+
+def test_deleting_every_file_is_a_change(repo, workspace):
+    git(workspace.path, "rm", "-r", ".")
+    assert repo.files(snapshot(workspace).tree) == []
+
+
+@pytest.mark.parametrize(
+    "path", [".gitignore", ".gitattributes", "src/.gitignore", "new/deep/.gitignore", "new/.git/HEAD", "src/app.py"]
+)
+def test_a_pipe_blocks_neither_a_snapshot_nor_a_reset(root, repo, base, workspace, path):
+    def leave_pipe():
+        write(workspace.path, {"src/b.py": "1", "a.log": ""})
+        (workspace.path / path).parent.mkdir(parents=True, exist_ok=True)
+        (workspace.path / path).unlink(missing_ok=True)
+        os.mkfifo(workspace.path / path)
+
+    leave_pipe()
+    with limit_git(20):
+        taken = snapshot(workspace)
+        assert (statuses(repo, base, taken.tree), taken.left_out) == ({"src/b.py": "added"}, (path,))
+        assert snapshot(workspace) == taken
+        for fresh in (None, Fresh()):
+            leave_pipe()
+            workspace.reset(base, fresh=fresh)
+            assert snapshot(workspace).left_out == ()
     assert files_in(workspace.path) == files_in(root)
+
+
+def test_edits_to_what_setup_made_are_named_and_so_is_its_lock_file(repo, base, workspace):
+    write(workspace.path, {"uv.lock": "1", "settings.py": "1", "gen/a.py": "1", "gen/b.py": "1", "stamp": ""})
+    workspace.mark_prepared("key")
+    assert snapshot(workspace).left_out == ("uv.lock",)
+    write(workspace.path, {"settings.py": "2", "gen/a.py": "2"})
+    taken = snapshot(workspace)
+    assert (taken.tree, taken.left_out) == (repo.tree(base), ("gen/a.py", "settings.py", "uv.lock"))
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,10 @@ def snapshot(workspace, base=None, limit=10**6):
     return workspace.snapshot(base=base or workspace.commit, limit_bytes=limit)
 
 
+def shell(workspace, commands):
+    subprocess.run(["sh", "-ec", commands], cwd=workspace.path, check=True, capture_output=True)
+
+
 def statuses(repo, old, new):
     return {file.path: file.status for file in repo.changes(old, new)}
 

@@ -12,12 +12,12 @@ from gatewright.agents.request import Request
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Conversing, Metered, Prepared, Replied, StepFinished
 from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
-from gatewright.core.reply import Reply
+from gatewright.core.reply import Reply, Usage
 from gatewright.engine import candidates, exhibits, hiding, plans, preparation, reports, requests, secrecy
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
-from gatewright.repo.workspace import Workspace
+from gatewright.repo.workspace import Vanished, Workspace
 
 
 class Unsaved(GatewrightError):
@@ -32,6 +32,8 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
     with order.site.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
         seen = hiding.as_seen(order, workspace)
         preparation.prepare(order, workspace, seen, spec.config.hidden_from(node))
+        if node.edits:
+            candidates.restore(order, workspace)
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         launch = preparation.launch(
             order, workspace, spec.config.hidden_from(node), GATEWRIGHT_ROLE=node.role_name, **item
@@ -44,7 +46,7 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
             order.record(Prepared(order.step, path, f"refs/heads/gatewright/{spec.name}", seen.commit, order.timeout))
         workspace.claim(order.owner)
         try:
-            reply = _converse(order, job, harness, request, replace(launch, scratch=workspace.scratch))
+            reply = _converse(order, job, harness, request, replace(launch, scratch=workspace.scratch), workspace)
             preparation.require_room_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
             order.record(Replied(order.step, reply))
             _finish(order, workspace, reply)
@@ -53,16 +55,31 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
             raise Unsaved(f"The work of {node.id} in {workspace.path} could not be saved: {error}", remedy) from error
 
 
-def _converse(order: Order, job: RunAgent, harness: Harness, request: Request, launch: Launch) -> Reply:
+def _converse(
+    order: Order, job: RunAgent, harness: Harness, request: Request, launch: Launch, workspace: Workspace
+) -> Reply:
+    used = Usage()
+
+    def meter(usage: Usage) -> None:
+        nonlocal used
+        used = usage
+        order.record(Metered(order.step, usage))
+
     watcher = Watcher(
-        on_usage=lambda usage: order.record(Metered(order.step, usage)),
+        on_usage=meter,
         on_action=lambda action: setattr(order, "action", action),
         on_conversation=lambda conversation: order.record(Conversing(order.step, conversation)),
     )
 
     def attempt(continues: str | None) -> Reply:
         moved = MOVED.format(workspace=launch.cwd) if continues and not harness.config.command else ""
-        return dispatch(harness, replace(request, continues=continues, prompt=moved + request.prompt), launch, watcher)
+        told = replace(request, continues=continues, prompt=moved + request.prompt)
+        try:
+            return dispatch(harness, told, launch, watcher)
+        except OSError:
+            if not workspace.has_vanished:
+                raise
+            return Reply("crashed", used)  # `_finish` says why.
 
     if job.resumes:
         # A kill can leave a conversation in a state that its harness cannot read.
@@ -99,27 +116,36 @@ def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspa
 
 
 def _finish(order: Order, workspace: Workspace, reply: Reply) -> None:
+    is_kept = False
     try:
-        outcome, saved = _collect(order, workspace, reply), True
-    except (GitError, PermissionError) as error:
-        # It is the agent's files that are at fault, so trying them again would fail for ever.
-        problem = f"Its files could not be saved, and are kept in {workspace.path}: {error}"
-        crashed = Reply("crashed", reply.usage, problem=candidates.printable([problem])[0], failure="crash")
-        outcome, saved = Worked(crashed), False
-        workspace.claim(f"{order.owner}-unsaved")
+        workspace.require_present()
+        outcome = _collect(order, workspace, reply)
+    except (Vanished, GitError, PermissionError) as error:
+        order.site.require_in_place()
+        # It is the workspace that is at fault, so trying it again would fail for ever. A crash has a limit of retries.
+        is_kept = workspace.holds_files
+        if isinstance(error, Vanished):
+            problem = f"{error} What is left there is kept." if is_kept else str(error)
+        else:
+            problem = f"Its files could not be saved, and are kept in {workspace.path}: {error}"
+        outcome = Worked(Reply("crashed", reply.usage, problem=candidates.printable([problem])[0], failure="crash"))
+        if is_kept:
+            workspace.claim(f"{order.owner}-unsaved")
     order.record(StepFinished(order.step, outcome))
-    if saved:
+    if not is_kept:
         workspace.release_claim()
 
 
 def _collect(order: Order, workspace: Workspace, reply: Reply) -> Worked:
     written = reports.collect(order, workspace)
     if order.shape.edits(order.node):
-        candidate, discarded = candidates.snapshot(order, workspace)
+        candidate, discarded, set_aside = candidates.snapshot(order, workspace, reports.exhibited(order))
         written = tuple(dict.fromkeys(written + reports.collect_ignored(order, workspace, candidate.commit)))
     else:
-        candidate, discarded = None, candidates.printable(path for path in workspace.changed() if path not in written)
+        candidate, set_aside = None, ()
+        discarded = candidates.printable(path for path in workspace.changed() if path not in written)
     lacking = reports.validate(order, reply.verdict, candidate or order.candidate)
+    outline, faults = plans.examine(order, written)
     return Worked(
-        reply, candidate, written, reports.digest(order), discarded[:100], lacking, *plans.examine(order, written)
+        reply, candidate, written, reports.digest(order), discarded[:100], lacking, outline, faults, set_aside
     )

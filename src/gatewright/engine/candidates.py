@@ -1,19 +1,42 @@
 """Makes a run's next candidate: from the files in a workspace, or from two that parallel writers made."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gatewright.core import scope
-from gatewright.core.jobs import PERSON, Candidate, Merge, Merged
+from gatewright.core.jobs import PERSON, Candidate, Merge, Merged, SetAside
 from gatewright.engine.order import Order
+from gatewright.repo import ignored_files
+from gatewright.repo.objects import Entries, tree_entries
 from gatewright.repo.rebase import rebase, still_conflicted
 from gatewright.repo.workspace import Workspace
 
 
-def snapshot(order: Order, workspace: Workspace) -> tuple[Candidate, tuple[str, ...]]:
-    """The candidate, and the paths that could not be part of it."""
-    before = order.candidate
-    taken = workspace.snapshot(base=before.base, limit_bytes=order.snapshot_bytes, whole=before.commit)
+class Saved(NamedTuple):
+    candidate: Candidate
+    discarded: tuple[str, ...]
+    set_aside: tuple[SetAside, ...]
+
+
+def restore(order: Order, workspace: Workspace) -> None:
+    """Give an editing step what the run has kept beside its candidate."""
+    if order.candidate.ignored:
+        workspace.put_back(order.candidate.ignored.commit)
+    workspace.lend(order.set_aside)
+
+
+def snapshot(order: Order, workspace: Workspace, reports: Collection[str] = ()) -> Saved:
+    """`reports` are the paths that are kept as reports if git ignores them."""
+    before, earlier = order.candidate, _ignored_files(order, order.candidate)
+    taken = workspace.snapshot(
+        base=before.base, limit_bytes=order.snapshot_bytes, whole=before.commit, ignored=earlier, reports=reports
+    )
+    for each in taken.set_aside:
+        order.site.repo.pin(order.spec.name, each.commit)
+    unseen = {path: entry for path, entry in earlier.items() if workspace.hides(path)}
     commit = before.commit
     if taken.tree != before.tree:
         author = "edited by hand" if order.step == PERSON else f"{order.node}, round {order.round + 1}"
@@ -29,14 +52,20 @@ def snapshot(order: Order, workspace: Workspace) -> tuple[Candidate, tuple[str, 
         clean=(before.clean or before.commit) if breaches else None,
         conflicts=_conflicts(order, commit, touched),
         oversized=printable(taken.oversized),
+        ignored=_keep_ignored(order, {**unseen, **taken.ignored}),
     )
-    return candidate, printable(taken.left_out)
+    aside = tuple(
+        replace(each, name=printable([each.name])[0], paths=printable(each.paths)) for each in taken.set_aside
+    )
+    return Saved(candidate, printable(taken.left_out), aside)
 
 
 def merge(order: Order, job: Merge) -> Merged:
     repo, one, other = order.site.repo, order.candidate, job.other
     merged = rebase(repo, repo.merge_base(one.commit, other.commit), other.commit, one.commit)
     commit = record_commit(order, merged.tree, [one.commit, other.commit], f"join at {order.node}")
+    ignored = {**_ignored_files(order, other), **_ignored_files(order, one)}
+    ignored = {path: entry for path, entry in ignored.items() if path not in tree_entries(repo.git, commit)}
     candidate = Candidate(
         commit,
         merged.tree,
@@ -45,8 +74,24 @@ def merge(order: Order, job: Merge) -> Merged:
         out_of_scope=one.out_of_scope + other.out_of_scope,
         clean=one.clean or other.clean,
         conflicts=tuple(sorted({*one.conflicts, *other.conflicts, *printable(merged.conflicts)})),
+        ignored=_keep_ignored(order, ignored),
     )
     return Merged(candidate)
+
+
+def _ignored_files(order: Order, candidate: Candidate) -> Entries:
+    return dict(tree_entries(order.site.repo.git, candidate.ignored.commit)) if candidate.ignored else {}
+
+
+def _keep_ignored(order: Order, files: Entries) -> SetAside | None:
+    """The same files give the same value, since an agent is known to be idle by comparing its candidates."""
+    if not files:
+        return None
+    if files == _ignored_files(order, order.candidate):
+        return order.candidate.ignored
+    commit = ignored_files.commit_of(order.site.repo, files)
+    order.site.repo.pin(order.spec.name, commit)
+    return SetAside("ignored", "ignored files", commit, printable(sorted(files)))
 
 
 def record_commit(order: Order, tree: str, parents: list[str], what: str) -> str:

@@ -25,7 +25,7 @@ from gatewright.engine.executor import Executors
 from gatewright.engine.family import Family
 from gatewright.engine.notices import Herald
 from gatewright.engine.order import Order, Record, order_for
-from gatewright.engine.site import Site
+from gatewright.engine.site import Moved, Site
 from gatewright.engine.sources import Lookout
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
@@ -99,6 +99,9 @@ class Driver:
                 watch()
                 self._wake.wait(POLL_SECONDS)
         except (GatewrightError, OSError) as error:
+            if self._site.has_moved:
+                self._let_steps_end()
+                raise Moved(self._site.repo.root, self._family.name) from error
             if not isinstance(error, Superseded):
                 self._herald.announce_failure(self._spec, error)
             raise
@@ -110,6 +113,14 @@ class Driver:
                     attempt.thread.join()
             self._executors.close()
             self._herald.wait()
+
+    def _let_steps_end(self) -> None:
+        """Wait for the running steps, within their limits. An agent's reply is paid for, and `resume` will use it."""
+        while any(attempt.thread.is_alive() for attempt in self._attempts.values()):
+            with self._family.head.reading() as head:
+                self._count_time()
+                self._interrupt(head)
+            time.sleep(POLL_SECONDS)
 
     # Taking over
 
@@ -154,6 +165,7 @@ class Driver:
             return [task for task in board.open if self._family.find(task)]
 
     def _append(self, task: Task, event: Report) -> None:
+        self._site.require_in_place()
         with self._family.writing() as head:
             if is_awaited(self._family.state(task), event):
                 self._family.append(task, event)
@@ -189,17 +201,23 @@ class Driver:
     def _observe(self, head: State) -> None:
         if self._errors:
             raise self._errors[0]
+        self._site.require_in_place()
         if self._engine and head.board and head.board.engines != self._engine:
             raise Superseded(self._family.name)
         states = {task: self._family.state(task) for task in (None, *(task for task, _ in self._attempts))}
         for task, step in [key for key in self._attempts if key[1] not in states[key[0]].running]:
             self._chores.append(self._attempts.pop((task, step)).thread.join)  # to free its workspace for the next
         self._interrupt(head)
+        self._count_time()
         for task, state in states.items():
+            self._show_candidate(task, state)
+
+    def _count_time(self) -> None:
+        for task in dict.fromkeys((None, *(task for task, _ in self._attempts))):
+            state = self._family.state(task)
             uncounted = time.monotonic() - self._ticked.get(task, 0)
             if state.is_busy and uncounted > min(TICK_SECONDS, limits.seconds_left(state)):
                 self._record(task, None, None)
-            self._show_candidate(task, state)
 
     def _decide(self) -> None:
         family = self._family
@@ -264,6 +282,8 @@ class Driver:
     def _record(self, task: Task, epoch: int | None, event: Report | None) -> None:
         """Called from a step's thread, so that usage which breaks a budget stops the agent before its next line."""
         family = self._family
+        if isinstance(event, StepFinished):
+            self._site.require_in_place()  # A failure may be due to the move. The step stays open for `resume`.
         with family.writing() as head:
             if task and epoch and not relay.holds_lease(head, task, epoch):
                 raise Superseded(family.name)

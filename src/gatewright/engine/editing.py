@@ -16,10 +16,13 @@ from gatewright.repo.workspace import Workspace
 def open_edit(site: Site, history: History, name: str) -> Path:
     if workspace := site.pools.claimed(owner(name, PERSON)):
         with workspace:
-            return workspace.path
+            if not workspace.has_vanished:
+                return workspace.path
+            workspace.release_claim()
     order = _order(site, history)
     with site.pools.acquire("writer") as workspace:
         preparation.prepare(order, workspace, order.candidate)
+        candidates.restore(order, workspace)
         workspace.claim(order.owner)
         return workspace.path
 
@@ -32,7 +35,7 @@ def finish_edit(site: Site, history: History, name: str) -> bool:
         with history.writing() as state:
             decisions.edit_at(state, opened_at=workspace.commit)
             written = _reports(order, workspace)
-            candidate, _ = candidates.snapshot(order, workspace)
+            candidate = candidates.snapshot(order, workspace).candidate
             if candidate.oversized:
                 remedy = f"Remove or ignore them in {workspace.path}, then: gatewright edit {name} --done"
                 raise GatewrightError(f"These are too large for a change: {', '.join(candidate.oversized)}", remedy)

@@ -10,7 +10,7 @@ from gatewright.agents.gauge import Gauge
 from gatewright.agents.scrubbing import Scrubber
 from gatewright.core import limits
 from gatewright.core.events import Measured, Report
-from gatewright.core.jobs import Candidate
+from gatewright.core.jobs import Candidate, Worked
 from gatewright.core.leeway import Leeway
 from gatewright.core.program import budgets, revising, teams
 from gatewright.core.program.standing import helpers_of
@@ -45,6 +45,7 @@ class Terms:
     program_usd_left: float | None
     helpers: teams.Allowance | None
     is_gauged: bool
+    set_aside: tuple[str, ...]  # the commits of what its node set aside in earlier steps
 
 
 @dataclass(kw_only=True)
@@ -56,6 +57,7 @@ class Order(Terms):
     lease: float | None = None  # seconds for which its commands go on while this process is frozen
     stop: threading.Event = field(default_factory=threading.Event)
     action: str = ""  # the latest thing it did, for people to watch
+    _folder: Path | None = None
 
     @property
     def terms(self) -> Terms:
@@ -79,9 +81,14 @@ class Order(Terms):
         target = spec.member.target if spec.member and spec.member.target else spec.target
         return Branches(f"gatewright/{spec.name}", target, base)
 
-    @cached_property
+    @property
     def folder(self) -> Path:
-        return self.site.folder(self.spec.name, self.step)
+        """It is not cached, since asking the site for it is what finds that the repository has moved."""
+        return self._folder or self.site.folder(self.spec.name, self.step)
+
+    @folder.setter
+    def folder(self, folder: Path) -> None:
+        self._folder = folder
 
     def report(self, name: str) -> Path:
         return self.site.folder(self.spec.name, self.reports[name]) / "reports" / name
@@ -123,6 +130,12 @@ def order_for(
         program_usd_left=budgets.usd_left(program, board) if program and board else None,
         helpers=helpers,
         is_gauged=bool(board or state.board),
+        set_aside=tuple(
+            each.commit
+            for earlier in state.steps.values()
+            if earlier.node == node and isinstance(earlier.outcome, Worked)
+            for each in earlier.outcome.set_aside
+        ),
     )
 
 

@@ -98,6 +98,7 @@ def _run(workspace: Workspace, command: str | list[str], ready: Launch) -> Exit:
     result = run_command(command, ready)
     if result.ending == "stopped":
         raise Stopped
+    workspace.require_present()  # A command that lost its files has no result, whatever its exit code.
     require_room_was_left(workspace, None if result.code == 0 else result.output)
     return result
 

@@ -2,10 +2,14 @@
 
 import difflib
 import time
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from msgspec.structs import replace
+
+from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
 from gatewright.journal.faults import DamagedRun
 from gatewright.journal.history import History
@@ -18,10 +22,31 @@ if TYPE_CHECKING:
     from gatewright.repo.pool import Pools
 
 
+class Moved(GatewrightError):
+    def __init__(self, root: Path, name: str = "NAME") -> None:
+        remedy = f"If it was moved, nothing is lost. Go to its new folder, then: gatewright resume {name}"
+        super().__init__(f"The repository is no longer at {root}.", remedy)
+
+
 class Site:
+    _inode: int | None = None  # of the git directory, which tells it from a new one at its old path
+
     def __init__(self, path: Path) -> None:
         self.repo = Repository.discover(path.absolute())
         self.journal = Journal(self.repo.state_dir)
+        self._inode = self.repo.common_dir.stat().st_ino
+        self._checkouts = {str(self.repo.root): True}
+
+    @property
+    def has_moved(self) -> bool:
+        with suppress(OSError):
+            return not (self._inode in (None, self.repo.common_dir.stat().st_ino) and self.repo.root.is_dir())
+        return True
+
+    def require_in_place(self) -> None:
+        """Call it before making a folder with its parents, which would bring the repository's old folder back."""
+        if self.has_moved:
+            raise Moved(self.repo.root)
 
     @cached_property
     def pools(self) -> "Pools":
@@ -36,9 +61,25 @@ class Site:
                 run = self.journal.find(name)  # it may have started this moment
             if run is None:
                 raise DamagedRun(name, f"all its events are gone from {self.journal.path}")
-            return History(self.journal, run)
+            return History(self.journal, run, self._relocated)
         except DamagedRun as error:
             raise DamagedRun(error.name, error.problem, self.pools.paths_of(self.claims(error.name))) from error
+
+    def _relocated(self, spec: Spec) -> Spec:
+        """Correct the paths of a run that was started before the repository was moved or copied."""
+        old, root = Path(spec.checkout), self.repo.root
+        if spec.checkout not in self._checkouts:
+            self._checkouts[spec.checkout] = self._is_worktree(old)
+        if self._checkouts[spec.checkout]:
+            return spec
+        if (source := spec.source) and source.kind == "plan" and Path(source.name).is_relative_to(old):
+            source = replace(source, name=str(root / Path(source.name).relative_to(old)))
+        return replace(spec, checkout=str(root), source=source)
+
+    def _is_worktree(self, path: Path) -> bool:
+        with suppress(GatewrightError):
+            return path.is_dir() and Repository.discover(path).common_dir == self.repo.common_dir
+        return False
 
     def spelling(self, name: str) -> str:
         if known := self.journal.spelling(name):
@@ -53,6 +94,7 @@ class Site:
 
     def folder(self, name: str, step: int | None = None) -> Path:
         """A run's files, or one step's: `prompt.md`, `log`, `action` and `reports/`."""
+        self.require_in_place()
         return self.repo.state_dir / "runs" / name / ("" if step is None else str(step))
 
     def require_room(self) -> None:
@@ -75,4 +117,5 @@ class Site:
 
     def _lock(self, name: str) -> Path:
         """A task is driven with its program, and no other name has a dot."""
+        self.require_in_place()
         return self.repo.state_dir / "locks" / name.partition(".")[0]

@@ -3,15 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from gatewright.core.events import Event, RunStarted, StepStarted
 from gatewright.core.fold import apply
+from gatewright.core.records import Spec
 from gatewright.core.state import State
 from gatewright.journal.faults import DamagedRun, Deleted
 from gatewright.journal.store import Entry, Journal
 
 
 class History:
-    def __init__(self, journal: Journal, run: int) -> None:
+    def __init__(self, journal: Journal, run: int, relocate: Callable[[Spec], Spec] = lambda spec: spec) -> None:
+        self._relocate = relocate
         self._journal = journal
         self._run = run
         self._stamp: object = None
@@ -26,7 +30,7 @@ class History:
         self.started_at = first.at
         self.step_started_at: dict[int, float] = {}
         try:
-            self._state = State(first.event)
+            self._state = State(replace(first.event, spec=self._relocate(first.event.spec)))
             self._fold(rest)
         except (AssertionError, LookupError, ValueError) as error:
             problem = f"what comes after event {self._position} cannot follow it ({error!r})"

@@ -3,21 +3,29 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from gatewright.repo import disk
 from gatewright.repo.branches import Branches
-from gatewright.repo.git import Git, GitError
+from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.ignores import DROPPINGS, exactly
 from gatewright.repo.lender import UNNAMED, Lender
 from gatewright.repo.objects import Listing, index_entries, put_in_index, tree_entries
 from gatewright.repo.packs import give_objects
 from gatewright.repo.pruning import Fresh, prune
+from gatewright.repo.scan import Scan, remove_what_blocks_git, scan
 
+# Files in the engine's git directory.
 HOLDS = "holds"
+GIVEN_REFS = "given-refs"  # the refs that `.git` had before the agent started
+# These are lists of paths, for `remember` and `recall`.
+FOUND_AT_RESET = "found-at-reset"
+MADE_BY_SETUP = "made-by-setup"
+UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,7 @@ class Checkout:
         branches = self.branches or Branches(UNNAMED, UNNAMED, head)
         self.lender.make_agent_dir(dot_git, branches, self.index, self.ignored)
         self.lender.write_refs(dot_git, branches, head, has_history=self.depth is None)
+        shutil.copyfile(dot_git / "packed-refs", self.git_dir / GIVEN_REFS)
         if self.depth is None:
             self.lender.lend_history(dot_git)
         else:
@@ -100,6 +109,38 @@ class Checkout:
                 if key.endswith(".path") and value == path and ".." not in key.split("/"):
                     return key.removeprefix("submodule.").removesuffix(".path")
         return path
+
+    def unblock(self, tracked_folders: Container[str]) -> Scan:
+        """Scan the files, and delete the special ones that would block git. Call it before git looks at them."""
+        found = scan(self.path, self.spared, tracked_folders)
+        if removed := remove_what_blocks_git(self.path, found):
+            self.remember(UNBLOCKED, [*self.recall(UNBLOCKED), *removed])
+        return found
+
+    def written_since_reset(self, untracked: Collection[str]) -> list[str]:
+        """Return the files that are new or modified. Times alone would miss one that was moved into place."""
+        if not disk.look(self.git_dir, FOUND_AT_RESET):
+            return []
+        old = set(self.recall(FOUND_AT_RESET))
+        return [
+            *(path for path in untracked if path not in old),
+            *self.modified_since_reset(old.intersection(untracked)),
+        ]
+
+    def modified_since_reset(self, paths: Iterable[str]) -> list[str]:
+        reset = disk.look(self.git_dir, FOUND_AT_RESET)
+        return [
+            path
+            for path in paths
+            if reset and (found := disk.look(self.path, path)) and found.st_mtime_ns >= reset.st_mtime_ns
+        ]
+
+    def remember(self, name: str, paths: Iterable[str]) -> None:
+        self.git_dir.mkdir(exist_ok=True)
+        (self.git_dir / name).write_bytes(nul_separated(paths))
+
+    def recall(self, name: str) -> list[str]:
+        return os.fsdecode(disk.read_if_present(self.git_dir / name)).split("\0")[:-1]
 
     def untracked(self, *options: str) -> list[str]:
         return self.git.fields("ls-files", "-z", "--others", *options)
@@ -125,6 +166,10 @@ class Checkout:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
         before = self._indexed()
+        found = scan(self.path, self.spared, before.folders | tree.folders)
+        for path in found.special:  # Git would leave them, or wait for ever to read one.
+            disk.remove_within(self.path, path)
+        disk.remove(self.git_dir / UNBLOCKED)
         if (settings_changed or before.named(".gitattributes") != tree.named(".gitattributes")) and before:
             put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
@@ -133,6 +178,7 @@ class Checkout:
         if not self.fresh:
             self._remove_stale_bytecode(folders, tree)
             self.git.run("clean", "-ffdq", *self.exclusions)
+            self.remember(FOUND_AT_RESET, found.files)
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 
     def _indexed(self) -> Listing:

@@ -36,7 +36,7 @@ def look(root: Path, path: str) -> os.stat_result | None:
     """What git would see at the path: nothing, if the way there leads through a link."""
     try:
         return (root / path).lstat() if all(is_folder(root / folder) for folder in parents(path)) else None
-    except (FileNotFoundError, PermissionError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
         return None
 
 
@@ -59,6 +59,15 @@ def read_if_present(path: Path) -> bytes:
         return path.read_bytes()
     except (FileNotFoundError, NotADirectoryError):
         return b""
+
+
+def read_regular(root: Path, path: str, most: int = -1) -> bytes:
+    """Read a file that an agent may have replaced. A link, a pipe or an unreadable file reads as empty."""
+    found = look(root, path)
+    if not (found and stat.S_ISREG(found.st_mode) and os.access(root / path, os.R_OK)):
+        return b""
+    with (root / path).open("rb") as file:
+        return file.read(most)
 
 
 def remove(path: Path) -> None:

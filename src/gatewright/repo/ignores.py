@@ -12,6 +12,14 @@ DROPPINGS = (
     "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules/", ".venv/", "*.egg-info/",
     ".nyc_output/", ".coverage", "/coverage.xml", ".tox/", ".nox/", ".hypothesis/", ".eslintcache", ".DS_Store",
 )  # fmt: skip
+_DROPPING = re.compile(
+    "|".join(
+        ("^" if pattern.startswith("/") else "(?:^|/)")
+        + re.escape(pattern.lstrip("/")).replace(r"\*", "[^/]*")
+        + ("" if pattern.endswith("/") else "(?:/|$)")
+        for pattern in DROPPINGS
+    )
+)
 # Folders such as `coverage`, `target` and `env` may be somebody's source, so they are known by a file inside them.
 _TELLTALE = re.compile(
     r"""
@@ -23,6 +31,11 @@ _TELLTALE = re.compile(
     """,
     re.VERBOSE,
 )
+
+
+def is_dropping(path: str) -> bool:
+    """Say whether `DROPPINGS` matches the path or a folder above it. A folder's path ends in a slash."""
+    return _DROPPING.search(path) is not None
 
 
 def without_tool_output(new_files: list[str], tracked: Iterable[str]) -> list[str]:

@@ -29,6 +29,12 @@ def give_objects(git: Git, objects: Path, cache: Path, git_dir: Path, history: l
     (git_dir / "shallow").write_text(f"{history[0]}\n")
 
 
+def give_commit(git: Git, objects: Path, cache: Path, git_dir: Path, commit: str) -> None:
+    """Copy in one more commit with its history. The caller has made sure that no hidden file is in that."""
+    _pack(git, objects, cache / "extra", f"{commit}\n")
+    shutil.copytree(cache / "extra", git_dir / "objects/pack", dirs_exist_ok=True)
+
+
 def _pack(git: Git, objects: Path, folder: Path, revisions: str) -> None:
     # Git drafts a pack among the objects and then renames it, which fails if they are on another disk.
     draft = folder.with_name("draft")

@@ -18,13 +18,15 @@ from gatewright.room import is_full
 Kind = Literal["writer", "critic", "check"]
 
 APART = "apart"  # beside the workspaces: the caches and transcripts that sandboxed steps get in place of the user's
+KEY = "pool-key"  # in the repository's state: the name of its folder of workspaces
+USER = "repository"  # in that folder: the path of the state whose workspaces these are
 MOVE_HOME = "Set GATEWRIGHT_HOME to a folder of yours outside the repository."
 
 
 class Pools:
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
-        self._token = repo.state_dir / "pool-token"
+        self._key = repo.state_dir / KEY
         self.root = pools_home()
         self._refuse_root_in_checkout()
 
@@ -88,27 +90,40 @@ class Pools:
         return Workspace(self._repo, folder, int(folder.name.rpartition("-")[2]), lock, hidden)
 
     def _location(self) -> Path | None:
-        """The path tells a repository from its copy, and the token from an earlier one at the same path."""
-        token = disk.read_if_present(self._token)
-        key = hashlib.sha256(os.fsencode(self._repo.common_dir) + token).hexdigest()[:12]
-        return self.root / key if token else None
+        """A repository that was moved keeps its workspaces. A copy does not, since the original still has the key."""
+        if not (key := disk.read_if_present(self._key).decode() or self._key_from_token()):
+            return None
+        user = Path(os.fsdecode(disk.read_if_present(self.root / key / USER)) or self._repo.state_dir)
+        is_copy = user != self._repo.state_dir and disk.read_if_present(user / KEY).decode() == key
+        return None if is_copy else self.root / key
+
+    def _key_from_token(self) -> str:
+        """Earlier versions stored a token, and their workspaces may still hold edits."""
+        token = disk.read_if_present(self._repo.state_dir / "pool-token")
+        return hashlib.sha256(os.fsencode(self._repo.common_dir) + token).hexdigest()[:12] if token else ""
 
     def _folders(self) -> list[Path]:
         pools = self._location()
         return sorted(filter(disk.is_folder, pools.glob("*-*"))) if pools else []
 
     def _create(self) -> Path:
-        while (pools := self._location()) is None:
-            with wait_for_lock(self._token.with_suffix(".lock")):
-                if self._location() is None:
-                    disk.write_durably(self._token, os.urandom(16).hex().encode())
+        user = os.fsencode(self._repo.state_dir)
+        if (pools := self._location()) and disk.read_if_present(pools / USER) == user:
+            return pools
+        with wait_for_lock(self._key.with_suffix(".lock")):
+            pools = self._location() or self.root / os.urandom(6).hex()
+            disk.write_durably(self._key, pools.name.encode())
+            self._make(pools)
+            disk.write_durably(pools / USER, user)
+        return pools
+
+    def _make(self, pools: Path) -> None:
         try:
             pools.mkdir(mode=0o700, parents=True, exist_ok=True)  # Private, since secrets are copied in.
         except OSError as error:
             if is_full(error):
                 raise
             raise GatewrightError(f"Workspaces cannot be made in {self.root}: {error.strerror}.", MOVE_HOME) from error
-        return pools
 
     def _refuse_root_in_checkout(self) -> None:
         repo = self._repo

@@ -16,6 +16,7 @@ def tree_with_edits(checkout: Checkout) -> str | None:
     """
     if not _is_on_its_branch(checkout):
         return None  # it has checked out other files, as a benchmark does to compare with the base
+    checkout.unblock(())
     differing = checkout.git.fields("ls-files", "-z", "--modified")
     edited = [path for path in differing if _is_readable_file(checkout, path)]
     if not edited:

@@ -1,9 +1,10 @@
 """A private repository in which one agent or check works at a time."""
 
 import os
+import re
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace as with_changes
 from functools import cached_property
 from pathlib import Path
@@ -13,22 +14,33 @@ import msgspec
 from msgspec.structs import replace
 
 from gatewright.core.scope import matcher
-from gatewright.repo import copies, disk
+from gatewright.errors import GatewrightError
+from gatewright.repo import copies, disk, ignored_files
 from gatewright.repo.branches import Branches
-from gatewright.repo.checkout import Checkout
+from gatewright.repo.checkout import MADE_BY_SETUP, Checkout
+from gatewright.repo.ignores import is_dropping
 from gatewright.repo.lender import Lender
+from gatewright.repo.objects import tree_entries
+from gatewright.repo.packs import give_commit
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.redaction import LONGEST_HISTORY, Hides
 from gatewright.repo.repository import Repository
-from gatewright.repo.snapshot import Snapshot, changed_paths, take_snapshot
+from gatewright.repo.scan import scan
+from gatewright.repo.snapshot import Request, Snapshot, changed_paths, take_snapshot
 from gatewright.repo.tracked_edits import tree_with_edits
 
-__all__ = ["Snapshot", "Workspace", "owner_of"]
+__all__ = ["Snapshot", "Vanished", "Workspace", "owner_of"]
 
 CLAIM = "claim"
 STATE = "state.json"
 TURN_SECONDS = 2
 _TURNS = threading.Semaphore(os.cpu_count() or 1)
+_LOCK_FILE = re.compile(r"[.-]lockb?(\.json|\.yaml|\.hcl)?$|(^|/)go\.sum$")
+
+
+class Vanished(GatewrightError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"The workspace {path} was deleted while it was in use, so what was done in it is lost.")
 
 
 class _State(msgspec.Struct, frozen=True):
@@ -41,6 +53,8 @@ class _State(msgspec.Struct, frozen=True):
     """What setup left that nothing ignores."""
     installed: tuple[bytes, ...] = ()
     """Everything untracked that was there after setup."""
+    private: tuple[bytes, ...] = ()
+    """Ignored files that belong to the last run, which the next reset deletes."""
     hidden: tuple[str, ...] = ()
     branches: Branches | None = None
 
@@ -91,11 +105,39 @@ class Workspace:
         intact = all(os.path.lexists(self.path / path) for path in _decoded(self._state.installed))
         return self._state.prepared if intact else None
 
+    @property
+    def has_vanished(self) -> bool:
+        """Say whether its files were deleted from outside, even if the folder has been made again.
+
+        An agent may delete `.git` or most of the files as a part of its work, but has no reason to delete both.
+        """
+        if not (self._is_locked and disk.is_folder(self.path)):
+            return True
+        if disk.is_there(f"{self.path}/.git") or not self.commit:
+            return False
+        tracked = tree_entries(self._lender.git, self.commit)
+        return 2 * sum(disk.is_there(f"{self.path}/{path}") for path in tracked) <= len(tracked)
+
+    @property
+    def _is_locked(self) -> bool:
+        """If the lock was deleted with the whole pool, whatever is at this path now belongs to another step."""
+        return os.fstat(self.lock_fd).st_nlink > 0
+
+    @property
+    def holds_files(self) -> bool:
+        return self._is_locked and disk.is_folder(self.path) and any(self.path.iterdir())
+
+    def require_present(self) -> None:
+        if self.has_vanished:
+            raise Vanished(self.path)
+
     def claim(self, owner: str) -> None:
         """Mark the workspace as holding edits that are in no snapshot, so that only their owner gets it again."""
         disk.write_durably(self.folder / CLAIM, owner.encode())
 
     def release_claim(self) -> None:
+        if not (self._is_locked and self.folder.is_dir()):
+            return
         disk.make_empty(self.scratch)
         disk.remove(self.folder / CLAIM)
         disk.sync_folder(self.folder)
@@ -110,6 +152,7 @@ class Workspace:
         commit, head = self._repo.resolved(commit), self._repo.resolved(head or commit)
         self._lender = Lender.of(self._repo)  # which reads the user's settings once, and holds them until the next
         self._remove_copies()
+        self._remove_private_files()
         disk.make_empty(self.out)
         disk.make_empty(self.scratch)
         self._fresh = fresh
@@ -132,13 +175,37 @@ class Workspace:
                 copies.copy(checkout, path, hides)
             self._checkout().renew_dot_git(self._state.head)
 
+    def put_back(self, ignored: str) -> None:
+        """Write the files of a commit of ignored files. They stay until the next reset."""
+        files, tracked = (tree_entries(self._lender.git, commit) for commit in (ignored, self.commit))
+        paths = [
+            path
+            for path in files
+            if not (
+                self.hides(path) or path in tracked.folders or any(p in tracked for p in (path, *disk.parents(path)))
+            )
+        ]
+        self._save(replace(self._state, private=_encoded(paths)))  # First, so that a kill leaves none unrecorded.
+        ignored_files.put_back(self._checkout(), ignored, paths)
+
+    def lend(self, commits: Iterable[str]) -> None:
+        """Let the agent read commits that it set aside. A workspace without hidden paths borrows them anyway."""
+        checkout = self._checkout()
+        for commit in commits if self.hidden else ():
+            if not any(map(self.hides, tree_entries(self._lender.git, commit))):
+                give_commit(checkout.git, self._lender.objects, checkout.git_dir / "packs", self.path / ".git", commit)
+
     def mark_prepared(self, key: str | None) -> None:
         """Call with None before setup runs, and with its key once it has succeeded."""
         if key is None:
             self._save(replace(self._state, prepared=None))
             return
         copied = _decoded(self._state.copied)
-        leftovers = self._checkout(sparing=copied).strays(self.commit)
+        checkout, tracked = self._checkout(sparing=copied), tree_entries(self._lender.git, self.commit)
+        untracked = set(checkout.unblock(tracked.folders).files).difference(tracked)
+        made = untracked.intersection(checkout.recall(MADE_BY_SETUP)).union(checkout.written_since_reset(untracked))
+        checkout.remember(MADE_BY_SETUP, made)
+        leftovers = checkout.strays(self.commit)
         self._save(replace(self._state, leftovers=_encoded(leftovers)))
         checkout = self._checkout()
         checkout.restore(self.commit, self._state.head)
@@ -151,21 +218,46 @@ class Workspace:
 
     def changed(self) -> list[str]:
         """The paths that differ from the last reset."""
+        self.require_present()
         with _in_turn():
-            return changed_paths(self._intact_checkout(), self.commit)
+            return changed_paths(self._checkout(), self.commit)
 
-    def snapshot(self, *, base: str, limit_bytes: int, whole: str | None = None) -> Snapshot:
+    def snapshot(
+        self,
+        *,
+        base: str,
+        limit_bytes: int,
+        whole: str | None = None,
+        ignored: Collection[str] = (),
+        reports: Collection[str] = (),
+    ) -> Snapshot:
         """Store the files as they are in the user's repository. The base's .gitignore files still apply.
 
         If it was reset to a redacted commit, `whole` is the one that this stands in for.
         """
+        self.require_present()
+        request = Request(self.commit, whole or self.commit, base, limit_bytes, self.hides, ignored, reports)
         with _in_turn():
-            return take_snapshot(
-                self._intact_checkout(), self.commit, whole or self.commit, base, limit_bytes, self.hides
-            )
+            taken = take_snapshot(self._checkout(), request)
+        self._save(replace(self._state, private=tuple(sorted({*self._state.private, *_encoded(taken.private)}))))
+        return with_changes(taken, left_out=tuple(sorted({*taken.left_out, *self._dropped_spared_files()})))
+
+    def _dropped_spared_files(self) -> list[str]:
+        """Return the files of `setup` and `copy` that were edited, and the lock files that `setup` created."""
+        checkout, tracked = self._checkout(), tree_entries(self._lender.git, self.commit or "HEAD")
+        spared = [path.rstrip("/") for path in checkout.spared if not is_dropping(path)]
+        files = [
+            file
+            for path in spared
+            for file in (scan(self.path, start=path).files if disk.is_folder(self.path / path) else [path])
+            if file not in tracked
+        ]
+        locks = [path for path in _decoded(self._state.leftovers) if _LOCK_FILE.search(path) and path not in tracked]
+        return [*checkout.modified_since_reset(files), *(path for path in locks if disk.look(self.path, path))]
 
     def tracked_edits(self) -> str | None:
         """Store the tracked files as a command has rewritten them, and return that tree if it differs."""
+        self.require_present()
         with _in_turn():
             return tree_with_edits(self._checkout())
 
@@ -175,12 +267,14 @@ class Workspace:
         git_dir, branches = self.folder / "git", self._state.branches
         return Checkout(self._lender, self.path, git_dir, self.lock_fd, spared, depth, branches, self._fresh)
 
-    def _intact_checkout(self) -> Checkout:
-        """A folder that has vanished is damage, and not a change that deletes every file."""
-        checkout = self._checkout()
-        if not disk.is_folder(self.path):
-            checkout.restore(self.commit, self._state.head)
-        return checkout
+    def _remove_private_files(self) -> None:
+        for path in _decoded(self._state.private) if disk.is_folder(self.path) else ():
+            if disk.look(self.path, path):
+                disk.remove(self.path / path)
+                with suppress(OSError):  # at the first folder that has something else in it
+                    for folder in reversed([*disk.parents(path)]):
+                        (self.path / folder).rmdir()
+        self._save(replace(self._state, private=()))
 
     def _remove_copies(self) -> None:
         for path in _decoded(self._state.copied) if disk.is_folder(self.path) else ():

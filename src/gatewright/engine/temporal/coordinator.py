@@ -136,8 +136,8 @@ def _receive(order: Order, ticket: Ticket, parcel: str | None) -> errands.Result
         remedy = f"Nothing is lost. See to that, then: gatewright resume {ticket.run}"
         raise GatewrightError(f"The result of {order.node} could not be fetched: {error.message}", remedy) from error
     if result:
-        if result.candidate:
-            order.site.repo.pin(ticket.run, result.candidate.commit)
+        for commit in result.commits:
+            order.site.repo.pin(ticket.run, commit)
         errands.write(order.folder, result.files)
     return result
 

@@ -61,11 +61,12 @@ class Result(msgspec.Struct, frozen=True):
     files: Files  # of this step
 
     @property
-    def candidate(self) -> Candidate | None:
+    def commits(self) -> list[str]:
+        """Return the commits that the step made. They travel with the result, and the coordinator pins them."""
         match self.reports[-1]:
-            case StepFinished(_, Worked(_, candidate)):
-                return candidate
-        return None
+            case StepFinished(_, Worked(candidate=Candidate() as candidate, set_aside=set_aside)):
+                return [candidate.commit, *(each.commit for each in (candidate.ignored, *set_aside) if each)]
+        return []
 
 
 def shelf_of(run: str) -> str:
@@ -88,7 +89,13 @@ def pack_errand(post: Post, order: Order, job: RunAgent | RunCheck, briefing: Br
         if item.step and not (root / str(item.step) / "prompt.md").exists():
             wanted.append(root / str(item.step) / "log")
     errand = Errand(order.terms, job, briefing, _read(root, wanted))
-    return post.pack(msgspec.msgpack.encode(errand), filter(None, (candidate.commit, candidate.base, candidate.clean)))
+    commits = (
+        candidate.commit,
+        candidate.base,
+        candidate.clean,
+        candidate.ignored.commit if candidate.ignored else None,
+    )
+    return post.pack(msgspec.msgpack.encode(errand), [*filter(None, commits), *order.set_aside])
 
 
 def unpack_errand(post: Post, parcel: str) -> Errand:
@@ -98,7 +105,7 @@ def unpack_errand(post: Post, parcel: str) -> Errand:
 def pack_result(post: Post, order: Order, said: list[Report]) -> str:
     result = Result(said, _read(order.folder, [order.folder]))
     # Even a check's has a parent, or pushing it would offer the remote nothing that it knows.
-    return post.pack(msgspec.msgpack.encode(result), [(result.candidate or order.candidate).commit])
+    return post.pack(msgspec.msgpack.encode(result), result.commits or [order.candidate.commit])
 
 
 def unpack_result(post: Post, parcel: str) -> Result:
