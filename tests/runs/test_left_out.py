@@ -1,6 +1,8 @@
 """Whole runs in which an agent's work is not among the files that a snapshot takes."""
 
 from tests.support.git import git
+from tests.support.graphs import builder, graph
+from tests.support.playing import merge
 from tests.support.project import FIX, approved, asked
 
 SWALLOWED = f"""{FIX}; cd web/src; mkdir lib; echo 'export {{}}' > lib/utils.js; echo "import './lib/utils'" > a.js"""
@@ -59,6 +61,16 @@ def test_an_ignored_source_file_follows_its_run_and_no_other(make_project):
     run.drive()
     approved(run)
     assert project.show("web/src/lib/utils.js") == "export {}"
+
+
+def test_the_ignored_files_of_parallel_writers_are_joined(make_project):
+    project = make_project(IGNORING)
+    for name in ("left", "right"):
+        project.script(name, f"mkdir -p web/src/lib; echo {name} > web/src/lib/{name}.js; touch {name}.txt")
+    project.script("last", f"{FIX}; git add -f web/src/lib")
+    nodes = [builder("left"), builder("right"), merge(), builder("last")]
+    project.run(graph=project.graph(graph(nodes, ["left join", "right join", "join last", "last done"])), land=True)
+    assert [project.show(f"web/src/lib/{name}.js") for name in ("left", "right")] == ["left", "right"]
 
 
 def test_a_person_finds_the_ignored_file_and_can_add_it(make_project):

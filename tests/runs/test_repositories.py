@@ -1,6 +1,7 @@
 """Ordinary repositories, in all their variety."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -58,7 +59,8 @@ def test_submodules(project, tmp_path):
     project.test("grep -qx library vendor/lib/lib.txt && grep -qx good value.txt")
     project.script("builder", f"{FIX}; echo edited > vendor/lib/lib.txt")
     run = project.run()
-    assert any("vendor/lib" in entry.text and "discarded" in entry.text for entry in run.log())
+    kept = re.search(r"vendor/lib is not in the change. It is kept as (\w+)", "".join(each.text for each in run.log()))
+    assert project.show("vendor/lib/lib.txt", kept[1]) == "edited"
     approved(run)
     assert project.git("diff", "--name-only", "main~", "main") == "value.txt"
 

@@ -55,6 +55,23 @@ def test_a_loop_runs_on_workers_by_harness_and_lands_at_home(project, fleet):
     assert not run.replay().differences
 
 
+def test_what_is_left_out_of_a_candidate_goes_home_and_on_to_another_worker(project, fleet):
+    fleet.configure()
+    left_out = "echo idea > idea.txt; git stash -qu; echo lib/ > .gitignore; mkdir -p src/lib; echo 1 > src/lib/a.js"
+    project.script("builder", f"{left_out}; {FIX}", "true")
+    first = fleet.hire("one")
+    run = project.run()
+    first.kill()
+    project.git("gc", "--quiet", "--prune=now")
+    stash = re.search(r"(\w+) -- PATH", project.prompt("builder", 2))[1]
+    project.script("builder", f"git checkout {stash} -- idea.txt; git add -f src/lib/a.js")
+    fleet.hire("two")
+    run.reject("Add both")
+    run.drive()
+    approved(run)
+    assert (project.show("idea.txt"), project.show("src/lib/a.js")) == ("idea", "1")
+
+
 def test_a_review_reaches_the_builder_and_no_words_pass_through_temporal(project, fleet, server):
     fleet.configure()
     project.script("builder", f"usage 0.1; {FIX}", 'usage 0.1; cp "$GATEWRIGHT_OUT/REVIEW.md" heard.txt')
