@@ -32,7 +32,8 @@ class Executors:
         _note_usage_limits(order, job)
         # Commit hooks are in this machine's git directory, and no clone has them.
         suits_a_worker = isinstance(job, RunAgent) or (isinstance(job, RunCheck) and not job.check.is_hooks)
-        self._executor(is_away=suits_a_worker and order.spec.config.executor == "temporal").perform(order, job, briefing)
+        goes_away = suits_a_worker and order.spec.config.executor == "temporal"
+        self._executor(is_away=goes_away).perform(order, job, briefing)
 
     def recover(self, order: Order, step: Step) -> None:
         _note_usage_limits(order, step.job)
