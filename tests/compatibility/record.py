@@ -85,6 +85,23 @@ def play(root):
         run.drive(watch=interrupt)
 
 
+def play_stale_pass(root):
+    """Leave a run at its gate whose test passes only beside the `dist/` of the run before it."""
+    agent = """cat > /dev/null
+case $GATEWRIGHT_RUN/$GATEWRIGHT_ROLE/$GATEWRIGHT_ROUND in
+  */critic/*) echo '{"type": "result", "verdict": "pass"}' ;;
+  first/*) echo one > first.txt ;;
+  stale/builder/0) rm src/util.sh ;;
+  stale/builder/*) echo true > src/main.sh ;;
+esac"""
+    test = "mkdir -p dist && cp src/*.sh dist/ && sh dist/main.sh"
+    config = f'test = "{test}"\n[harnesses.scripted]\ncommand = {json.dumps(["sh", "-c", agent])}\n'
+    modules = {"src/main.sh": ". ./dist/util.sh\n", "src/util.sh": "true\n"}
+    commit(root, {"gatewright.toml": config, ".gitignore": "dist/\n", **modules})
+    gatewright.start("Add a file", name="first", cwd=root, harness="scripted", graph="grind", land=True).drive()
+    gatewright.start("Drop a module", name="stale", cwd=root, harness="scripted").drive()
+
+
 def interrupt():
     raise KeyboardInterrupt
 
@@ -106,7 +123,7 @@ def portable(entry):
     return None if Path(entry.name).name in ("hooks", "logs", "index", "journal.db-shm") else entry
 
 
-def main(name):
+def main(name, play=play):
     with tempfile.TemporaryDirectory() as folder, tarfile.open(HERE / f"{name}.tar.xz", "x:xz") as archive:
         path = os.environ["PATH"]
         os.environ.clear()

@@ -13,13 +13,17 @@ from tests.support.git import git
 FIXTURES = sorted(HERE.glob("*.tar.xz"))
 
 
+def unpacked(fixture, folder):
+    with tarfile.open(fixture) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # early releases of 3.11 have none
+        archive.extractall(folder)
+    git(folder / "repo", "reset", "--hard")
+    return folder / "repo"
+
+
 @pytest.fixture(params=FIXTURES, ids=lambda path: path.name)
 def root(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # early releases of 3.11 have none
-        archive.extractall(tmp_path)
-    git(tmp_path / "repo", "reset", "--hard")
-    return tmp_path / "repo"
+    return unpacked(request.param, tmp_path)
 
 
 def holds(seen, expected):
@@ -57,3 +61,16 @@ def test_every_run_goes_on_and_lands(root):
         assert run.drive().landed, (run.name, run.status())
     assert runs and all(gatewright.check_receipt(run.name, cwd=root).problems == () for run in runs)
     assert (root / "by-hand.txt").read_text() == "mine\n"
+
+
+def test_a_pass_from_a_reused_workspace_is_not_trusted_for_a_landing(tmp_path):
+    """Commit 17e7a32 recorded this fixture, with `play_stale_pass`."""
+    root = unpacked(HERE / "stale-pass/format-1.tar.xz", tmp_path)
+    run, tip = gatewright.get("stale", cwd=root), git(root, "rev-parse", "main")
+    assert run.status().checks[0].passed and run.status().base == tip
+
+    run.approve()
+    assert (run.drive().round, git(root, "rev-parse", "main")) == (1, tip)
+
+    run.approve()
+    assert run.drive().landed == git(root, "rev-parse", "main") and git(root, "show", "main:src/main.sh") == "true"
