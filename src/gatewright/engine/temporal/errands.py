@@ -9,7 +9,7 @@ import msgspec
 
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Report, StepFinished
-from gatewright.core.jobs import Candidate, RunAgent, RunCheck, Worked
+from gatewright.core.jobs import Candidate, Checked, Edits, RunAgent, RunCheck, Worked
 from gatewright.engine import reports
 from gatewright.engine.order import Order, Terms
 from gatewright.errors import GatewrightError
@@ -66,6 +66,8 @@ class Result(msgspec.Struct, frozen=True):
         match self.reports[-1]:
             case StepFinished(_, Worked(candidate=Candidate() as candidate, set_aside=set_aside)):
                 return [candidate.commit, *(each.commit for each in (candidate.ignored, *set_aside) if each)]
+            case StepFinished(_, Checked(edits=Edits(commit))):
+                return [commit]
         return []
 
 
