@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from gatewright.core.checks import base
+from gatewright.engine import driver
 from tests.support import graphs
 from tests.support.git import write
 from tests.support.project import FIX, REWORK, approved, asked, finished
@@ -219,3 +221,11 @@ def test_a_task_that_has_started_takes_the_correction(project):
     assert asked(run) == "no-progress"
     project.cli("resume", "fix", "--test", GOOD)
     assert (project.show("value.txt"), project.calls) == ("good", ["builder", "builder", "builder", "critic"])
+
+
+def test_a_base_whose_tests_hang_does_not_hold_up_the_fix(project, monkeypatch):
+    monkeypatch.setattr(base, "GRACE_MINUTES", 0)
+    project.test(f"{GOOD} || hold forever")
+    project.script("builder", f'until [ -e "$STAGE/forever.held" ]; do sleep 0.02; done; {FIX}')
+    monkeypatch.setattr(driver, "TICK_SECONDS", 0.1)
+    assert approved(project.run()).landed == project.tip() != project.base

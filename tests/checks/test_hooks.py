@@ -91,3 +91,27 @@ def test_a_hook_that_allows_no_commit_on_the_target_is_a_question(project):
     run = project.run()
     assert asked(run) == "environment" and "no commit on main" in run.status().questions[0].message
     assert project.calls == ["builder"] and project.untouched
+
+
+@pytest.mark.parametrize(("folder", "up"), [(".githooks", ".."), (".git/hooks", "../..")])
+def test_a_hook_that_finds_the_project_from_its_own_path_judges_the_change(project, folder, up):
+    project.hook("pre-commit", f'cd "$(dirname "$0")/{up}" && [ ! -e forbidden ]', folder=folder)
+    project.git("config", "core.hooksPath", folder)
+    project.git("add", "--all")
+    project.git("commit", "--allow-empty", "-m", "Add a hook")
+    project.script("builder", f"{FIX}; touch forbidden", "rm forbidden")
+    approved(project.run())
+    assert "forbidden" not in project.files() and project.show("value.txt") == "good"
+
+
+@pytest.mark.parametrize("target_moves", [False, True])
+def test_a_programs_hooks_see_one_commit_at_a_time(project, target_moves):
+    project.hook("pre-commit", '[ "$(git diff --cached --name-only | wc -l)" -eq 1 ]')
+    project.test("true")
+    project.script("builder", 'touch "$GATEWRIGHT_TASK"')
+    (project.stage / "plan.yaml").write_text("tasks: [{id: a, goal: One}, {id: b, goal: Two}]")
+    run = project.run(None, plan=project.stage / "plan.yaml")
+    if target_moves:
+        commit(project.root, {"theirs": ""})
+    assert approved(run).landed == project.tip() and {"a", "b"} < project.files()
+    assert project.calls.count("builder") == 2

@@ -109,3 +109,49 @@ def test_what_a_person_has_approved_is_not_edited_and_they_are_told(project):
     assert asked(run) == "concern"
     run.answer("accept")
     assert (run.drive().landed, project.show("note")) == (project.tip(), "approved")
+
+
+def test_an_old_fault_that_the_builder_has_fixed_stays_fixed(make_project):
+    project = make_project(RUFF | {"src/app.py": "import sys\n\nA = 1\nB = 2\nC = 3\n"})
+    project.script("builder", "printf '\\nA = 1\\nB = 2\\nC = 3\\nimport os\\nD = 4\\n' > src/app.py")
+    approved(project.run(test=CHECK_AND_FIX))
+    assert project.show("src/app.py") == "A = 1\nB = 2\nC = 3\nD = 4"
+
+
+def test_what_a_killed_check_left_half_done_is_not_taken(project):
+    project.test("grep -qx good value.txt || exit 0; echo mutant > value.txt; kill -9 $$")
+    run = project.run(graph="grind", land=True)
+    assert project.untouched and project.show("value.txt", run.status().candidate) == "good"
+
+
+def test_edits_past_the_size_limit_are_not_taken(project):
+    project.test("grep -qx good value.txt && head -c 20000 /dev/zero >> value.txt")
+    assert approved(project.run(limits={"snapshot_mb": 0.01})).landed and project.show("value.txt") == "good"
+
+
+def test_the_tests_cannot_copy_a_hidden_file_into_the_change(make_project):
+    project = make_project({"heldout": "secret\n"})
+    project.configure('hidden = ["/heldout"]')
+    project.test("[ ! -e notes ] || cp heldout notes")
+    project.script("builder", "echo mine > notes")
+    assert approved(project.run()).concerns and project.show("notes") == "mine"
+
+
+def test_edits_that_do_not_settle_are_a_concern_in_a_file_with_old_edits_too(make_project):
+    project = make_project({"log": "old \n\n\n\nend\n"})
+    project.test("sed 's/ $//; s/^new/newer/' log > tidy; mv tidy log")
+    project.script("builder", "echo new >> log")
+    assert asked(project.run(graph="grind", land=True)) == "concern" and project.untouched
+
+
+@pytest.mark.parametrize("as_program", [False, True])
+@pytest.mark.parametrize(
+    "work", ["echo by-hand > generated", "mkdir -p web/lib; echo 'exports.a = 1' > web/lib/util.js"]
+)
+def test_work_that_is_all_left_out_is_no_quiet_success(make_project, work, as_program):
+    project = make_project({"generated": "made\n", ".gitignore": "lib/\n", "web/app.js": "require('./lib/util')\n"})
+    project.test("echo made > generated")
+    project.script("builder", work)
+    (project.stage / "plan.yaml").write_text("tasks: [{id: a, goal: One}]")
+    run = project.run(land=True, **{"plan": project.stage / "plan.yaml"} if as_program else {"graph": "grind"})
+    assert asked(run) == "concern" and project.untouched

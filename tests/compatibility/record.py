@@ -85,14 +85,14 @@ def play(root):
         run.drive(watch=interrupt)
 
 
-def play_stale_pass(root):
-    """Leave a run at its gate whose test passes only beside the `dist/` of the run before it."""
+def play_false_successes(root):
+    """Leave at their gates a run that passes only beside an old `dist/`, and one whose target is another's branch."""
     agent = """cat > /dev/null
 case $GATEWRIGHT_RUN/$GATEWRIGHT_ROLE/$GATEWRIGHT_ROUND in
   */critic/*) echo '{"type": "result", "verdict": "pass"}' ;;
-  first/*) echo one > first.txt ;;
   stale/builder/0) rm src/util.sh ;;
   stale/builder/*) echo true > src/main.sh ;;
+  *) echo one > "$GATEWRIGHT_RUN.txt" ;;
 esac"""
     test = "mkdir -p dist && cp src/*.sh dist/ && sh dist/main.sh"
     config = f'test = "{test}"\n[harnesses.scripted]\ncommand = {json.dumps(["sh", "-c", agent])}\n'
@@ -100,6 +100,8 @@ esac"""
     commit(root, {"gatewright.toml": config, ".gitignore": "dist/\n", **modules})
     gatewright.start("Add a file", name="first", cwd=root, harness="scripted", graph="grind", land=True).drive()
     gatewright.start("Drop a module", name="stale", cwd=root, harness="scripted").drive()
+    for name, onto in (("lower", "main"), ("upper", "gatewright/lower")):
+        gatewright.start("Add a file", name=name, cwd=root, harness="scripted", onto=onto).drive()
 
 
 def interrupt():

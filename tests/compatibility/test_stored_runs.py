@@ -11,6 +11,7 @@ from tests.compatibility.record import HERE, looks
 from tests.support.git import git
 
 FIXTURES = sorted(HERE.glob("*.tar.xz"))
+FALSE_SUCCESSES = HERE / "false-successes/format-1.tar.xz"  # recorded by commit 17e7a32, with `play_false_successes`
 
 
 def unpacked(fixture, folder):
@@ -64,8 +65,7 @@ def test_every_run_goes_on_and_lands(root):
 
 
 def test_a_pass_from_a_reused_workspace_is_not_trusted_for_a_landing(tmp_path):
-    """Commit 17e7a32 recorded this fixture, with `play_stale_pass`."""
-    root = unpacked(HERE / "stale-pass/format-1.tar.xz", tmp_path)
+    root = unpacked(FALSE_SUCCESSES, tmp_path)
     run, tip = gatewright.get("stale", cwd=root), git(root, "rev-parse", "main")
     assert run.status().checks[0].passed and run.status().base == tip
 
@@ -74,3 +74,12 @@ def test_a_pass_from_a_reused_workspace_is_not_trusted_for_a_landing(tmp_path):
 
     run.approve()
     assert run.drive().landed == git(root, "rev-parse", "main") and git(root, "show", "main:src/main.sh") == "true"
+
+
+def test_a_run_whose_target_is_another_runs_branch_follows_that_onto_main(tmp_path):
+    root = unpacked(FALSE_SUCCESSES, tmp_path)
+    for name in ("upper", "lower"):
+        run = gatewright.get(name, cwd=root)
+        run.approve()
+        run.drive()
+    assert {"lower.txt", "upper.txt"} < set(git(root, "ls-tree", "--name-only", "main").split())

@@ -1,6 +1,6 @@
 import subprocess
 
-from gatewright.repo.hooks import Hook, commit_hooks, has_commit_hooks
+from gatewright.repo.hooks import has_commit_hooks, install_hooks
 from tests.repo.tools import change, script
 from tests.support.git import git, write
 
@@ -12,7 +12,7 @@ def commit_all(root):
 
 
 def outputs(repo, base, workspace):
-    hooks = commit_hooks(repo, base, workspace)
+    hooks, _ = install_hooks(repo, base, workspace.commit, workspace.path)
     assert has_commit_hooks(repo, base) == bool(hooks)
     return [subprocess.check_output([hook.path], cwd=workspace.path, text=True).strip() for hook in hooks]
 
@@ -22,8 +22,9 @@ def test_only_executable_commit_hooks_count_and_in_gits_order(root, repo, base, 
     script(hooks / "pre-push", "")
     write(hooks, {"prepare-commit-msg": "not executable"})
     assert outputs(repo, base, workspace) == []
-    expected = [Hook(name, script(hooks / name, "")) for name in ("pre-commit", "commit-msg")]
-    assert commit_hooks(repo, base, workspace) == expected
+    for name in ("commit-msg", "pre-commit"):
+        script(hooks / name, f"echo {name}")
+    assert outputs(repo, base, workspace) == ["pre-commit", "commit-msg"]
 
 
 def test_a_hooks_path_outside_the_repository(root, repo, base, workspace, home):
@@ -60,4 +61,5 @@ def test_a_link_to_a_tracked_script_keeps_its_name(root, repo, workspace):
     (root / ".git/hooks").mkdir()
     (root / ".git/hooks/pre-commit").symlink_to("../../tools/hook")
     script(root / "tools/hook", "echo uncommitted")
+    workspace.reset(change(repo, base, {"tools/hook": "echo candidate"}), head=base)
     assert outputs(repo, base, workspace) == ["base pre-commit"]

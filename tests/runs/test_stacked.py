@@ -56,3 +56,25 @@ def test_a_run_on_a_cancelled_one_lands_nothing_and_says_why(project, stack):
     approved(upper)
     assert asked(upper) == "landing-blocked" and "gatewright reopen a" in upper.status().questions[0].message
     assert project.untouched
+
+
+def test_a_run_on_reopened_work_waits_for_that_to_land_again(project):
+    project.script("builder", f'{FIX}; touch "$GATEWRIGHT_RUN-$GATEWRIGHT_ROUND"')
+    lower = project.run(name="a")
+    approved(lower)
+    lower.reopen("More")
+    lower.drive()
+    assert approved(project.run(name="b", onto="gatewright/a")).landed is None
+    approved(lower)
+    assert landed_runs(project) == ["a", "a", "b"]
+
+
+def test_the_lower_run_answers_no_other_question_of_the_upper(project, stack):
+    lower, upper = stack
+    approved(upper)
+    (project.root / "b.txt").write_text("in the way")
+    approved(lower)
+    assert "b.txt" in upper.status().questions[0].message
+    (project.root / "b.txt").unlink()
+    project.cli("verify", "a")
+    assert landed_runs(project) == ["a"]

@@ -99,7 +99,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             source = ", as an earlier run found" if may_recall and not fresh else ""
             return "note", f"{check.label} {'passes' if passed else 'already fails'} on the base{source}"
         case jobs.TakeEdits(check), jobs.EditsTaken(candidate, paths) if candidate:
-            return "note", f"{check.label} edited {_some(paths)}, and the change now has those edits"
+            undone = f". They undo the change to {_some(candidate.undone)}" if candidate.undone else ""
+            return "note", f"{check.label} edited {_some(paths)}, and the change now has those edits{undone}"
         case jobs.RunCheck(), jobs.Checked() as result:
             tone: Tone = "note" if evidence.only_routes(state, step) else "good" if result.passed else "bad"
             return tone, evidence.headline(state, step)
@@ -112,6 +113,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             return pull_requests.told(found)
         case _, jobs.HookRefused(hook):
             return "bad", f"the {hook} hook refused the commit"
+        case _, jobs.Restacked(target, on):
+            return "note", f"it is stacked on {on}, so it lands on {target} after that"
         case _, jobs.HooksFound():
             return "note", "the repository now has commit hooks"
         case _, jobs.Blocked(problem):

@@ -26,7 +26,7 @@ MEANINGS = {
     "run": "run the step",
     "done": "it has been done: go on without running it",
     "replan": "have a new plan made",
-    "accept": "land it as it is",
+    "accept": "go on with the work as it is",
     "stop": "leave the loop",
     "cancel": "end the run, and keep its work on its branch",
 }

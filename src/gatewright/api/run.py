@@ -79,15 +79,15 @@ class Run:
         return status
 
     def stacked(self) -> list["Run"]:
-        """Return the runs that started from this one's work, and have had to wait for it to land."""
+        """Return the runs that started from this one's work, and are waiting for it to land."""
         return [Run(self._site, name) for name in stacking.stacked_on(self._site, self.name)]
 
     def _follow(self, stop: threading.Event, watch: Callable[[], None] | None) -> None:
         """Go on with the landing, if that was all that it waited for."""
         with self._history.reading() as state:
-            spec, questions = state.spec, list(state.questions.values())
+            spec, base, questions = state.spec, state.candidate.base, list(state.questions.values())
         is_blocked = [question.code for question in questions] == ["landing-blocked"]
-        if is_blocked and not stacking.why_it_must_wait(self._site, spec):
+        if is_blocked and not stacking.why_it_must_wait(self._site, spec, base):
             self.answer("retry", question=questions[0].id)
             self.drive(stop=stop, watch=watch)
 

@@ -41,6 +41,7 @@ class Session:
         steps = [*self._plan.steps, *(step for graph in self._plan.task_graphs for step in graph.steps)]
         self._width = max(len("engine"), *(len(step.node) for step in steps if step.kind in ("agent", "check")), 0)
         self._task_width = min(max((len(task.id) for task in self._plan.tasks), default=0), boards.WIDEST_ID)
+        self._stacked = self._whole.stacked()
         self._pace = Pace()
         self._began = time.time()
 
@@ -112,7 +113,7 @@ class Session:
         self._console.print(Group(Text(), *tasks, render.outlook(status)))
         if status.reason:
             self.say(render.spending(status), "dim")
-        for follower in self._whole.stacked() if status.landed else ():
+        for follower in self._stacked if status.landed else ():
             self.say(f"\n{follower.name} is stacked on it.", "bold")
             self._console.print(render.outlook(follower.status()))
         if self._as_json:

@@ -21,6 +21,9 @@ def of(state: State, candidate: Candidate) -> Iterator[Concern]:
     if candidate.ignored:
         message = "The change seems to need these new files, and an ignore rule keeps them out of it"
         yield Concern(code="left-out", message=message, subjects=candidate.ignored.paths)
+    if candidate.undone:
+        message = "A check has undone all that the writer did to these files"
+        yield Concern(code="left-out", message=message, subjects=candidate.undone)
     if state.board:
         for task, card in state.board.cards.items():
             yield from (replace(each, task=task) for each in (card.standing.concerns if card.standing else ()))
@@ -46,5 +49,5 @@ def ask_about_unseen(state: State, visit: Visit) -> Event | None:
     ]
     if not unseen:
         return None
-    message = moves.explain("The work passes, and you should see this before it lands.", [*map(as_feedback, unseen)])
+    message = moves.explain("The work passes, but you should see this first.", [*map(as_feedback, unseen)])
     return moves.ask(state, visit, "concern", message, ["accept", *moves.rework(state, visit)])

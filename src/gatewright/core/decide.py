@@ -95,7 +95,7 @@ def must_stop(state: State, step: Step) -> bool:
         return bool(state.paused or state.stopping) or not is_turned_away(state.visits[step.place])
     if isinstance(step.job, Survey):
         return False
-    if results.is_void(state, step) or (state.landed and is_base_check(step.job)):
+    if results.is_void(state, step) or base.has_overstayed(state, step) or (state.landed and is_base_check(step.job)):
         return True
     if state.queued and not state.berth and isinstance(step.job, RunCheck):
         return True  # it was checking a place in the queue that the task has lost

@@ -28,6 +28,11 @@ def extra_checks(state: State, candidate: Candidate) -> list[Check]:
     return [*hooks, *(check for check in state.shape.given if check != state.shape.test)]
 
 
+def hidden_from_writers(state: State) -> list[str]:
+    writers = (node for node in state.shape.workers.values() if node.edits)
+    return [pattern for node in writers for pattern in state.spec.config.hidden_from(node)]
+
+
 def name_of(state: State, check: Check) -> str | None:
     return "hooks" if check == HOOKS else state.shape.names.get(check)
 
@@ -174,8 +179,8 @@ def from_check(state: State, step: Step) -> Feedback:
     if not step.outcome.passed and fails_on_base(state, step.candidate, step.job.check):
         title += ". It also fails on the base, without this change, so some failures may be old ones"
     text = step.outcome.output
-    if not step.outcome.passed and (edits := step.outcome.edits):
-        text += f"\nIt rewrote {', '.join(edits.paths[:10])}. To see how: git diff HEAD {edits.commit}"
+    if not step.outcome.passed and (edits := step.outcome.edits) and not hidden_from_writers(state):
+        text += f"\nIt rewrote {', '.join(edits.paths[:10])}. To see how: git show {edits.commit}"
     return Feedback(title, text, step.id)
 
 

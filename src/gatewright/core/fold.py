@@ -214,6 +214,8 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             dossier.hook_refused_at = step.node
         case jobs.HooksFound():
             state.spec = replace(state.spec, has_hooks=True)
+        case jobs.Restacked(target, on):
+            state.spec = replace(state.spec, target=target, stacked_on=on)
         case jobs.Blocked():
             dossier.sealed = None
             visit.step = step

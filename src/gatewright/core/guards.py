@@ -114,7 +114,10 @@ def _land(state: State, visit: Visit) -> Proposal:
         return news
     left = following.left_open(state)
     if queue.has_nothing_to_land(state, visit):
-        return Ended("succeeded", f"Nothing needed to change, so nothing landed.{left}", visit.node)
+        # All of the work may have been left out.
+        return concerns.ask_about_unseen(state, visit) or Ended(
+            "succeeded", f"Nothing needed to change, so nothing landed.{left}", visit.node
+        )
     if not state.consent(candidate):
         return Ended("succeeded", f"The work is on gatewright/{state.spec.name}, and has not landed.{left}", visit.node)
     if state.spec.member and not state.queued:

@@ -34,6 +34,7 @@ class Candidate(Record, frozen=True):
     conflicts: tuple[str, ...] = ()
     oversized: tuple[str, ...] = ()  # left out of the snapshot
     ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
+    undone: tuple[str, ...] = ()  # files that its writer changed, and that a check has put back as the base has them
 
     @property
     def is_empty(self) -> bool:
@@ -163,6 +164,7 @@ class Edits(Record, frozen=True):
 
     commit: str
     paths: tuple[str, ...]
+    of_the_change: tuple[str, ...] = ()  # those of them that the change touches
 
 
 class Obstacle(Record, frozen=True):
@@ -219,6 +221,13 @@ class HooksFound(Tagged, frozen=True, tag="hooks-found"):
     """The repository has gained commit hooks since the run started, and they have yet to see the work."""
 
 
+class Restacked(Tagged, frozen=True, tag="restacked"):
+    """The run's target is another run's branch, which journals of format 1 allow. It takes that run's target."""
+
+    target: str
+    on: str
+
+
 class Sealed(Tagged, frozen=True, tag="sealed"):
     commit: str
 
@@ -270,6 +279,7 @@ Outcome = (
     | EditsTaken
     | HookRefused
     | HooksFound
+    | Restacked
     | Sealed
     | Landed
     | Waited

@@ -47,6 +47,6 @@ def _advice(item: SetAside) -> Feedback:
     text = (
         f"Only the files in the working directory are your change. That work is kept as commit {item.commit}, "
         f"and differs in: {paths}{more}\n"
-        f"See it with `git diff HEAD {item.commit}`, and take a file with `git checkout {item.commit} -- PATH`."
+        f"See it with `git show {item.commit}`, and take a file with `git checkout {item.commit} -- PATH`."
     )
     return Feedback(f"The work that you left in {place_of(item)} is not in the change", text)

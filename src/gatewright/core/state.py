@@ -231,7 +231,8 @@ class State:
         self.checks: dict[tuple[str, Check], Step] = {}  # by tree
         self.base_checks: dict[tuple[str, Check], Step] = {}  # by tree. They explain failures, and prove nothing
         self.checks_voided_at = 0  # a position
-        self.edited_on_base: set[str] = set()  # the paths that a check rewrites even with no change made
+        self.edited_on_base: set[tuple[Check, str]] = set()  # the paths that it rewrites even with no change made
+        self.only_old_edits: set[tuple[Check, str]] = set()  # ...and in which it found nothing else to edit
         self.faulted: set[str] = set()  # trees that a critic has failed
         self.rechecked: set[tuple[str, Check]] = set()
         self.reports: dict[str, int] = {}  # the step that wrote the latest version

@@ -53,6 +53,7 @@ def snapshot(order: Order, workspace: Workspace, reports: Collection[str] = ()) 
         conflicts=_conflicts(order, commit, touched),
         oversized=printable(taken.oversized),
         ignored=_keep_ignored(order, {**unseen, **taken.ignored}),
+        undone=before.undone if commit == before.commit else (),
     )
     aside = tuple(
         replace(each, name=printable([each.name])[0], paths=printable(each.paths)) for each in taken.set_aside

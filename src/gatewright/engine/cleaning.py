@@ -9,6 +9,7 @@ import msgspec
 
 from gatewright.core.state import State
 from gatewright.engine import targets
+from gatewright.engine.checks import known_trees
 from gatewright.engine.site import Site
 from gatewright.engine.temporal import TICKET
 from gatewright.engine.temporal.errands import Ticket
@@ -20,6 +21,7 @@ from gatewright.repo.remote import forget_published
 
 
 def remove_idle_workspaces(site: Site) -> int:
+    known_trees.forget_all(site.repo)
     return site.pools.remove_idle() + Pools(Clone.of(site.repo)).remove_idle()
 
 

@@ -74,10 +74,9 @@ def for_step(
     return replace(sandbox, rules=tuple(rules), fixed=tuple(fixed), transcripts=transcripts)
 
 
-def for_hook(sandbox: Sandbox, workspace: Workspace, hook: Path) -> Sandbox:
-    """A hook that lives among the project's files is run from a checkout of the base."""
-    rules = (*sandbox.rules, *each("show", places.with_folders([hook])))
-    return replace(sandbox, rules=rules, fixed=(*sandbox.fixed, Rule("read", workspace.folder / "base")))
+def for_hook(sandbox: Sandbox, hook: Path) -> Sandbox:
+    """A hook may live outside the repository, or be a link to a script that does."""
+    return replace(sandbox, rules=(*sandbox.rules, *each("show", places.with_folders([hook]))))
 
 
 def in_scratch(config: Config, checkout: Path | None, scratch: Path, env: Mapping[str, str]) -> Sandbox | None:

@@ -10,6 +10,7 @@ from gatewright.engine.order import Order, order_for, owner
 from gatewright.engine.site import Site
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
+from gatewright.repo.git_limits import limit_git
 from gatewright.repo.workspace import Workspace
 
 
@@ -29,7 +30,7 @@ def open_edit(site: Site, history: History, name: str) -> Path:
 
 def finish_edit(site: Site, history: History, name: str) -> bool:
     """Whether anything had changed."""
-    with _opened(site, name) as workspace:
+    with _opened(site, name) as workspace, limit_git():
         order = _order(site, history)
         # Held through the snapshot, so that no step can start from the old candidate meanwhile.
         with history.writing() as state:

@@ -5,7 +5,18 @@ from contextlib import suppress
 
 from gatewright.core import receipt
 from gatewright.core.certifying import for_part
-from gatewright.core.jobs import Abandoned, Blocked, Candidate, HooksFound, Land, Landed, Rebased, Seal, Sealed
+from gatewright.core.jobs import (
+    Abandoned,
+    Blocked,
+    Candidate,
+    HooksFound,
+    Land,
+    Landed,
+    Rebased,
+    Restacked,
+    Seal,
+    Sealed,
+)
 from gatewright.core.receipt import TRAILER, Receipt
 from gatewright.engine import commit_messages, stacking, targets
 from gatewright.engine.candidates import printable, record_commit
@@ -17,9 +28,11 @@ from gatewright.repo.hooks import has_commit_hooks
 from gatewright.repo.rebase import rebase
 
 
-def seal(order: Order, job: Seal) -> Rebased | Sealed | HooksFound | Blocked:
+def seal(order: Order, job: Seal) -> Rebased | Sealed | HooksFound | Restacked | Blocked:
     repo, candidate, target = order.site.repo, order.candidate, order.spec.target
-    if reason := stacking.why_it_must_wait(order.site, order.spec):
+    if below := stacking.run_below(order.site, order.spec):
+        return Restacked(below.target, below.name)
+    if reason := stacking.why_it_must_wait(order.site, order.spec, candidate.base):
         return Blocked(reason)
     tip = job.onto or targets.fresh_tip(repo, order.spec, order.stop)
     if tip is None:
@@ -82,6 +95,12 @@ def _rebase(order: Order, tip: str, closings: Closings) -> Rebased:
     # With the old candidate as a parent, every commit that evidence names stays reachable.
     commit = record_commit(order, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
     candidate = Candidate(
-        commit, tree, tip, repo.tree(tip), conflicts=printable(merged.conflicts), ignored=before.ignored
+        commit,
+        tree,
+        tip,
+        repo.tree(tip),
+        conflicts=printable(merged.conflicts),
+        ignored=before.ignored,
+        undone=before.undone,
     )
     return Rebased(candidate, merged.overlap)

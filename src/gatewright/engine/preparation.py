@@ -89,7 +89,7 @@ def run_check(
 ) -> Exit:
     ready = launch(order, workspace, (), command if isinstance(command, str) else "", **variables)
     if sandbox := ready.sandbox:
-        sandbox = confinement.for_hook(sandbox, workspace, hook) if hook else sandbox
+        sandbox = confinement.for_hook(sandbox, hook) if hook else sandbox
         ready = replace(ready, sandbox=replace(sandbox, network=order.spec.config.check_network))
     return _run(workspace, command, ready)
 

@@ -88,9 +88,9 @@ class _Step:
         theirs = repo.merge_base(head, tip)
         base = theirs if is_ancestor(repo.git, before.base, theirs) else before.base
         commit = record_commit(self.order, merged.tree, [before.commit, head], "adopt what others have pushed")
-        return Adopted(
-            Candidate(commit, merged.tree, base, repo.tree(base), conflicts=printable(merged.conflicts)), head
-        )
+        conflicts = printable(merged.conflicts)
+        after = Candidate(commit, merged.tree, base, repo.tree(base), conflicts=conflicts, ignored=before.ignored)
+        return Adopted(after, head)
 
     def _sighting(self, pull: pulls.Pull) -> Sighting:
         if pull.merged_at:

@@ -7,46 +7,63 @@ other's target for its own, lands only after the other has, and is then rebased 
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from gatewright.core.jobs import Candidate
 from gatewright.core.records import Spec
+from gatewright.core.state import State
 from gatewright.engine.site import Site
 
 PREFIX = "gatewright/"
 
 
-def run_behind(site: Site, branch: str) -> Spec | None:
-    """Return the run that lands the work on this branch, if it is a run's. For a task's, that is its program."""
-    name = branch.removeprefix(PREFIX).partition(".")[0]
-    if not branch.startswith(PREFIX) or site.journal.find(name) is None:
+def run_below(site: Site, spec: Spec) -> Spec | None:
+    """Return the run whose branch is this one's target, if there is one. For a task's branch, that is its program."""
+    name = spec.target.removeprefix(PREFIX).partition(".")[0]
+    if spec.member or spec.upstream or not spec.target.startswith(PREFIX) or site.journal.find(name) is None:
         return None
     with site.history(name).reading() as state:
         return state.spec
 
 
-def why_it_must_wait(site: Site, spec: Spec) -> str | None:
-    """Say what keeps this run from landing, if the one that it is stacked on has yet to."""
+def why_it_must_wait(site: Site, spec: Spec, base: str) -> str | None:
+    """Say what keeps this run from landing, if the work that it is stacked on has yet to, and note that it waits."""
     below = spec.stacked_on
     if below is None or site.journal.find(below) is None:
         return None
     # Before looking, so that whichever engine lands the other run finds this one.
-    _waiting(site, below).mkdir(parents=True, exist_ok=True)
-    (_waiting(site, below) / spec.name).touch()
+    mark = _waiting(site, below) / spec.name
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+    reason = None if site.repo.contains(spec.target, base) else _reason(site, below, spec.target, base)
+    if reason is None:
+        mark.unlink(missing_ok=True)
+    return reason
+
+
+def _reason(site: Site, below: str, target: str, base: str) -> str | None:
     with site.history(below).reading() as state:
-        landed = state.landings[-1].commit if state.landings else None
+        landings = [each for each in state.landings if _holds(state, each.candidate, base)]
         needed_nothing = state.ending and state.ending.outcome == "succeeded" and state.candidate.is_empty
         was_given_up = state.ending and state.ending.outcome != "succeeded"
-    if landed and not site.repo.contains(spec.target, landed):
-        return f"It is stacked on {below}, which landed as {landed[:10]}, and {spec.target} does not have that commit."
-    if landed or needed_nothing:
+    if landings and not site.repo.contains(target, landed := landings[-1].commit):
+        return f"It is stacked on {below}, which landed as {landed[:10]}, and {target} does not have that commit."
+    if landings or needed_nothing:
         return None
     command = f'reopen {below} -m "what to change"' if was_given_up else f"status {below}"
     return (
-        f"It is stacked on {below}, which has not landed on {spec.target}.\n"
+        f"It is stacked on {below}, which has not landed on {target}.\n"
         f"It will follow as soon as that has. To see to that: gatewright {command}"
     )
 
 
+def _holds(state: State, landed: Candidate, base: str) -> bool:
+    """A run that was reopened may have landed before it made the base. A task's commits are not its program's own."""
+    return base not in state.dossiers or state.includes(landed, replace(landed, commit=base))
+
+
 def stacked_on(site: Site, name: str) -> Iterator[str]:
-    """Yield the runs that have come to wait for this one to land."""
+    """Yield the runs that wait for this one to land."""
     for file in sorted(_waiting(site, name).glob("*")):
         if site.journal.find(file.name) is not None:
             yield file.name

@@ -83,7 +83,7 @@ def _prepare(site: Site, options: Options) -> tuple[RunStarted, list[Event], fro
     tree = repo.tree(base)
     spec = origin.applied_to(_with_options(repo, spec, options, target, base))
     spec = replace(spec, has_hooks=has_commit_hooks(repo, base), test_in_file=in_file.test)
-    if not spec.upstream and (below := stacking.run_behind(site, target)):
+    if below := stacking.run_below(site, spec):
         spec = replace(spec, target=below.target, stacked_on=below.name)
     return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken
 

@@ -9,8 +9,8 @@ from gatewright.repo.checkout import Checkout
 from gatewright.repo.git import nul_separated
 
 
-def tree_with_edits(checkout: Checkout) -> str | None:
-    """Store the rewritten files, and return the tree that has them. Return None if there are none.
+def tree_with_edits(checkout: Checkout, limit_bytes: int) -> str | None:
+    """Store the rewritten files, and return the tree that has them, unless there are none or they are too large.
 
     A deleted file is not an edit: a command that tidies up must not take an agent's file out of the change.
     """
@@ -19,7 +19,7 @@ def tree_with_edits(checkout: Checkout) -> str | None:
     checkout.unblock(())
     differing = checkout.git.fields("ls-files", "-z", "--modified")
     edited = [path for path in differing if _is_readable_file(checkout, path)]
-    if not edited:
+    if not edited or sum((checkout.path / path).stat().st_size for path in edited) > limit_bytes:
         return None
     scratch = checkout.git_dir / "scratch-index"
     disk.remove(scratch.with_suffix(".lock"))

@@ -255,11 +255,10 @@ class Workspace:
         locks = [path for path in _decoded(self._state.leftovers) if _LOCK_FILE.search(path) and path not in tracked]
         return [*checkout.modified_since_reset(files), *(path for path in locks if disk.look(self.path, path))]
 
-    def tracked_edits(self) -> str | None:
+    def tracked_edits(self, limit_bytes: int) -> str | None:
         """Store the tracked files as a command has rewritten them, and return that tree if it differs."""
-        self.require_present()
         with _in_turn():
-            return tree_with_edits(self._checkout())
+            return tree_with_edits(self._checkout(), limit_bytes)
 
     def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing

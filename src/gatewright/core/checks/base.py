@@ -10,9 +10,10 @@ from gatewright.core import branches, evidence, limits, moves
 from gatewright.core.events import Event
 from gatewright.core.jobs import Candidate, Checked, Obstacle, RunAgent, RunCheck
 from gatewright.core.records import Feedback
-from gatewright.core.state import State, Visit
+from gatewright.core.state import State, Step, Visit
 from gatewright.graph.shape import Check
 
+GRACE_MINUTES = 2  # for which the candidate's checks may wait for the base's
 COME_AND_GO = ("tool", "service", "host")
 
 
@@ -30,6 +31,14 @@ def beside_first_writer(state: State, visit: Visit) -> Event | None:
         if state.base_check(check, candidate) is None and branches.has_room(state, visit, job):
             return moves.start(state, visit, job)
     return None
+
+
+def has_overstayed(state: State, step: Step) -> bool:
+    """Return whether a check that began beside a writer has outlasted it for too long. The base's tests may hang."""
+    if not (isinstance(step.job, RunCheck) and step.job.may_recall):
+        return False
+    writers = [each for each in state.steps.values() if isinstance(each.job, RunAgent) and each.place == step.place]
+    return step.spent["minutes"] > sum(each.spent["minutes"] for each in writers) + GRACE_MINUTES
 
 
 def explain_failures(state: State, visit: Visit) -> Event | None:

@@ -5,7 +5,7 @@ candidate is checked again. What the check also does to the base, such as stampi
 """
 
 from gatewright.core import evidence, scope
-from gatewright.core.jobs import Candidate, TakeEdits
+from gatewright.core.jobs import Candidate, Edits, TakeEdits
 from gatewright.core.state import State
 from gatewright.graph.shape import Check
 
@@ -18,7 +18,7 @@ def to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits | Non
         return None
     if check in dossier.edits_as_on_base or dossier.edits_taken[check] >= MOST_PASSES:
         return None
-    barred = _barred(state, result.edits.paths)
+    barred = _barred(state, candidate, check, result.edits)
     paths = tuple(path for path in result.edits.paths if path not in barred)
     on_base = state.checked_on_base(check, candidate)
     edited_base = on_base.edits.commit if on_base and on_base.edits else None
@@ -30,7 +30,8 @@ def left_out(state: State, candidate: Candidate, check: Check) -> list[str]:
     result = state.checked(check, candidate.tree)
     if candidate.is_empty or not (result and result.edits):
         return []
-    return [path for path in result.edits.paths if path not in state.edited_on_base]
+    new = [path for path in result.edits.paths if (check, path) not in state.only_old_edits]
+    return [path for path in new if path in result.edits.of_the_change or (check, path) not in state.edited_on_base]
 
 
 def _may_change(state: State, candidate: Candidate) -> bool:
@@ -40,9 +41,12 @@ def _may_change(state: State, candidate: Candidate) -> bool:
     return not (is_accepted or candidate.is_empty or evidence.flaws(candidate))
 
 
-def _barred(state: State, paths: tuple[str, ...]) -> set[str]:
+def _barred(state: State, candidate: Candidate, check: Check, edits: Edits) -> set[str]:
     """For the same reason, it may change only what every writer may see and change."""
-    writers = [node for node in state.shape.workers.values() if node.edits]
-    is_hidden = scope.matcher(pattern for node in writers for pattern in state.spec.config.hidden_from(node))
-    out_of_scope = scope.ungranted(state.spec, state.granted, scope.out_of_scope(state.spec, paths))
-    return {*out_of_scope, *filter(is_hidden, paths)}
+    barred = set(scope.ungranted(state.spec, state.granted, scope.out_of_scope(state.spec, edits.paths)))
+    if hidden := evidence.hidden_from_writers(state):
+        # The writer's code could copy a hidden file into the change, where the writer would read it.
+        formats = check in evidence.extra_checks(state, candidate)
+        allowed = edits.of_the_change if formats else ()
+        barred |= {path for path in edits.paths if path not in allowed or scope.matcher(hidden)(path)}
+    return barred

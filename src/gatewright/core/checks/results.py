@@ -31,7 +31,7 @@ def base_checked(state: State, step: Step, outcome: Outcome) -> None:
         return
     state.base_checks[step.candidate.base_tree, step.job.check] = step
     if isinstance(outcome, Checked) and outcome.edits:
-        state.edited_on_base.update(outcome.edits.paths)
+        state.edited_on_base.update((step.job.check, path) for path in outcome.edits.paths)
 
 
 def is_void(state: State, step: Step) -> bool:
@@ -44,6 +44,7 @@ def edits_taken(state: State, visit: Visit, step: Step, outcome: EditsTaken) -> 
     before = state.dossier(step.candidate)
     if outcome.candidate is None:
         before.edits_as_on_base.add(step.job.check)
+        state.only_old_edits.update((step.job.check, path) for path in step.job.paths)
         return
     after = visits.advance(state, visit, outcome.candidate)
     after.edits_taken = before.edits_taken + Counter([step.job.check])
@@ -80,6 +81,8 @@ def void(state: State) -> None:
     state.checks.clear()
     state.rechecked.clear()
     state.base_checks.clear()
+    state.edited_on_base.clear()
+    state.only_old_edits.clear()
     for visit in state.visits.values():
         if visit.step and isinstance(visit.step.job, RunCheck):
             visit.step = None

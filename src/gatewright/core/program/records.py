@@ -138,7 +138,7 @@ class Standing(Record, frozen=True, kw_only=True):
     replan: str = ""  # why a person has given it up for a new plan
     has_yet_to_end: bool = False  # though it has landed
     summary: Summary | None = None  # once it has landed or ended
-    concerns: tuple[Concern, ...] = ()  # about what it has landed
+    concerns: tuple[Concern, ...] = ()  # once it has finished
 
 
 class Berth(Record, frozen=True):

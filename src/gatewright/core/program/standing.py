@@ -6,6 +6,7 @@ from gatewright.core.events import Event, StepStarted
 from gatewright.core.jobs import Job, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
 from gatewright.core.limits import reserved
 from gatewright.core.program import queue, summary
+from gatewright.core.program.board import FINISHED
 from gatewright.core.program.records import Stage, Standing, Tab, Want
 from gatewright.core.state import State, Step, attempt_kind, derived
 
@@ -28,7 +29,7 @@ def standing_of(state: State, most_helpers: int) -> Standing:
         replan=state.replan,
         has_yet_to_end=bool(landing and not state.ending),
         summary=summary.of_run(state) if landing or state.ending else None,
-        concerns=tuple(concerns.of(state, landing.candidate)) if landing else (),
+        concerns=tuple(concerns.of(state, state.latest)) if _stage(state, due) in FINISHED else (),
     )
 
 

@@ -9,7 +9,8 @@ from gatewright.engine.checks import edits, obstacles, readying
 from gatewright.engine.order import Order
 from gatewright.repo import disk
 from gatewright.repo.branches import Branches
-from gatewright.repo.hooks import Hook, commit_hooks
+from gatewright.repo.hooks import Hook, install_hooks
+from gatewright.repo.rebase import rebase
 from gatewright.repo.workspace import Workspace
 
 MESSAGE_FILE = ".git/COMMIT_EDITMSG"
@@ -20,23 +21,25 @@ LONGEST_MESSAGE = 4 * 2**20
 
 def run(order: Order, workspace: Workspace, commit: str) -> Checked:
     repo, base, branches = order.site.repo, order.candidate.base, _branches(order)
-    if failure := readying.ready(order, workspace, commit, base, branches):
+    parent, proposals = (base, [commit_messages.proposed(order)]) if commit == base else _last_commit(order)
+    if failure := readying.ready(order, workspace, commit, parent, branches):
         return obstacles.setup_failure(order, workspace, failure)
-    hooks = commit_hooks(repo, base, workspace)
-    on_files = [hook for hook in hooks if not ARGUMENTS[hook.name]]
-    on_message = [hook for hook in hooks if ARGUMENTS[hook.name]]
+    hooks, restored = install_hooks(repo, base, commit, workspace.path)
 
-    refusals = _refusals(order, workspace, on_files)
-    for proposal in _proposals(order):
+    on_files = _run_each(order, workspace, [hook for hook in hooks if not ARGUMENTS[hook.name]])
+    on_message: dict[str, Exit] = {}
+    for proposal in proposals:
         disk.remove_within(workspace.path, MESSAGE_FILE)
         (workspace.path / MESSAGE_FILE).write_text(proposal, encoding="utf-8")
-        if not (of_message := _refusals(order, workspace, on_message)):
+        on_message = _run_each(order, workspace, [hook for hook in hooks if ARGUMENTS[hook.name]])
+        if all(ended.code == 0 for ended in on_message.values()):
             break
-    refusals |= of_message
+    endings = on_files | on_message
+    refusals = {name: ended for name, ended in endings.items() if ended.code != 0}
 
-    edited = edits.save(order, workspace, commit)
+    edited = edits.save(order, workspace, commit, endings.values(), apart_from=restored)
     if not refusals:
-        return Checked(True, 0, "", fresh=True, edits=edited, message=_message(order, workspace) or proposal)
+        return Checked(True, 0, "", fresh=True, edits=edited, message=_message(order, workspace) or None)
     first = next(iter(refusals))
     output = "\n".join(
         ended.output if name == first else f"The {name} hook refused it too:\n{ended.output}"
@@ -55,26 +58,35 @@ def _branches(order: Order) -> Branches:
     return replace(branches, current=branches.target)
 
 
-def _proposals(order: Order) -> list[str]:
-    message = commit_messages.proposed(order)
+def _last_commit(order: Order) -> tuple[str, list[str]]:
+    """Return the parent of the last commit that would land, and the messages to try for that commit.
+
+    A program lands a commit for each task, so its hooks are never shown all of its change at once.
+    """
+    repo, candidate, message = order.site.repo, order.candidate, commit_messages.proposed(order)
     if not order.series:
-        return [message]
-    # A program has no builder to propose another message, so it borrows a subject that the hooks have passed.
-    (subject,) = order.site.repo.subjects(order.series[-1], 1)
-    return [message, commit_messages.with_trailer(f"{subject}\n\n{message}", order.spec.name)]
+        return candidate.base, [message]
+    start = f"{order.series[0]}^"
+
+    def on_the_base(commit: str) -> str:
+        return rebase(repo, repo.resolved(start), repo.resolved(commit), candidate.base).tree
+
+    last = order.series[-1]
+    if (tree := on_the_base(last)) == candidate.tree:  # the hooks passed this commit's message in the queue
+        return repo.commit(on_the_base(f"{last}^"), [candidate.base], "The earlier tasks"), []
+    # The work has been amended. No builder is there to propose another message, so it may borrow a task's subject.
+    borrowed = commit_messages.with_trailer(f"{repo.subjects(last, 1)[0]}\n\n{message}", order.spec.name)
+    return repo.commit(tree, [candidate.base], "The tasks"), [message, borrowed]
 
 
-def _refusals(order: Order, workspace: Workspace, hooks: list[Hook]) -> dict[str, Exit]:
-    """Run each hook, and return how those ended that refused."""
-    refusals = {}
+def _run_each(order: Order, workspace: Workspace, hooks: list[Hook]) -> dict[str, Exit]:
+    endings = {}
     for hook in hooks:
         order.action = f"{hook.name} hook"
         # Through the shell, which like git runs a script that has no #! line.
         command = ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *ARGUMENTS[hook.name]]
-        ended = preparation.run_check(order, workspace, command, hook.path, **VARIABLES)
-        if ended.code != 0:
-            refusals[hook.name] = ended
-    return refusals
+        endings[hook.name] = preparation.run_check(order, workspace, command, hook.path, **VARIABLES)
+    return endings
 
 
 def _message(order: Order, workspace: Workspace) -> str:

@@ -12,7 +12,10 @@ from pathlib import Path
 
 from gatewright.core.jobs import Checked, RunCheck
 from gatewright.engine.order import Order
+from gatewright.repo import disk
+from gatewright.repo.repository import Repository
 
+FOLDER = "checked"
 LONGEST_SECONDS = 24 * 3600
 
 
@@ -36,8 +39,12 @@ def remember(order: Order, job: RunCheck, result: Checked) -> None:
     file.write_text(f"{'passed' if result.passed else 'failed'} {result.code}\n", encoding="ascii")
 
 
+def forget_all(repo: Repository) -> None:
+    disk.remove(repo.state_dir / FOLDER)
+
+
 def _file(order: Order, job: RunCheck) -> Path:
     config = order.spec.config
     variables = [os.environ.get(name) for name in ("PATH", *config.pass_env)]
     key = ascii([job.tree(order.candidate), job.check, config.of_checks, variables])
-    return order.site.repo.state_dir / "checked" / hashlib.sha256(key.encode()).hexdigest()
+    return order.site.repo.state_dir / FOLDER / hashlib.sha256(key.encode()).hexdigest()

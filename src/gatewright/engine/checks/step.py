@@ -75,7 +75,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
         items=_items(order, order.scrubber.text(ended.stdout)) if job.purpose == "node" else (),
         complained=bool(ended.output.strip()) and not ended.stdout.strip(),
         fresh=True,
-        edits=edits.save(order, workspace, commit, apart_from=wanted) if is_required else None,
+        edits=edits.save(order, workspace, commit, [ended], apart_from=wanted) if is_required else None,
         obstacles=() if passed else obstacles.find(order, workspace, ended),
     )
 
