@@ -64,6 +64,9 @@ def test_a_base_is_checked_once_however_many_rounds_and_runs_start_from_it(proje
         ("no-such-tool; exit 2", "no-such-tool cannot be run"),
         (f"{PYTHON} -m no_such_runner", "no_such_runner cannot be run"),
         (f"{PYTHON} -c 'import no_such_package'", "no_such_package is not installed"),
+        (f"{PYTHON} -c 'import good'", "good is not installed"),  # a word of the goal, but not as a module
+        (f"""{PYTHON} -c 'import os; os.environ["UNSET_HERE_TOO"]'""", 'pass_env = ["UNSET_HERE_TOO"]'),
+        ("exec < /dev/tty", "opens a terminal"),
         ("cd backend && true", "needs backend"),
         ("cat ../sibling/data.txt", "../sibling/data.txt is outside the repository"),
         ("cat .env", 'copy = [".env"]'),

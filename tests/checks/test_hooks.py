@@ -115,3 +115,17 @@ def test_a_programs_hooks_see_one_commit_at_a_time(project, target_moves):
         commit(project.root, {"theirs": ""})
     assert approved(run).landed == project.tip() and {"a", "b"} < project.files()
     assert project.calls.count("builder") == 2
+
+
+def test_what_a_hook_adds_to_the_commit_or_removes_from_it_lands(make_project):
+    project = make_project({"a.src": "", "a.out": ""})
+    project.hook("pre-commit", 'git rm -qf *.out; for f in *.src; do touch "${f%.src}.out"; done; git add *.out')
+    project.script("builder", f"{FIX}; mv a.src b.src")
+    assert approved(project.run()).concerns == () and project.files() == {"value.txt", "b.src", "b.out"}
+
+
+def test_a_hook_that_only_mentions_the_branch_sends_the_work_back(project):
+    project.hook("pre-commit", "echo 'Running checks on branch main'; [ -e mended ]")
+    project.hook("commit-msg", "echo 'Commits on branch main must name a ticket'; grep -q ABC-1 $1")
+    project.script("builder", FIX, "touch mended; propose ABC-1")
+    assert approved(project.run()).landed == project.tip() != project.base

@@ -155,3 +155,11 @@ def test_work_that_is_all_left_out_is_no_quiet_success(make_project, work, as_pr
     (project.stage / "plan.yaml").write_text("tasks: [{id: a, goal: One}]")
     run = project.run(land=True, **{"plan": project.stage / "plan.yaml"} if as_program else {"graph": "grind"})
     assert asked(run) == "concern" and project.untouched
+
+
+def test_a_fixture_that_a_failing_test_left_changed_is_not_taken(make_project):
+    project = make_project({"fixture": "whole\n"})
+    project.test("[ -e new-test ] || exit 0; echo broken > fixture; grep -qx good value.txt && echo whole > fixture")
+    project.script("builder", "touch new-test", FIX)
+    approved(project.run())
+    assert project.git("log", "--format=%s", "gatewright/fix", "--", "fixture") == "Start the project"

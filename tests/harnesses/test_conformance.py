@@ -118,7 +118,7 @@ def test_a_critic_gives_a_verdict_and_its_edit_is_discarded(trial, client):
     status = run.status()
     assert [reply.get("verdict") for reply in replies(run)] == [None, "pass"]
     assert [(review.verdict, review.findings) for review in status.reviews] == [("pass", tuple(verdict["findings"]))]
-    assert "Its edits to value.txt were discarded" in "".join(entry.text for entry in run.log())
+    assert "Changes in its workspace to value.txt were discarded" in "".join(entry.text for entry in run.log())
     assert (status.state, status.candidate) == ("succeeded", trial.project.base)
 
 

@@ -7,12 +7,13 @@ from tests.support.git import git, write
 
 RULES = "lib/ dist/ build/ target/ out/ data/ .next/ *.log *.csv *.so _version.py helper.py local_settings.py"
 PROJECT = {
-    ".gitignore": "\n".join([*RULES.split(), "/typed/**/*.js"]),
+    ".gitignore": "\n".join([*RULES.split(), "/typed/**/*.js", "logs/", "/docs/api/", "version.py"]),
     "package.json": "{}",
     "src/index.ts": "",
     "typed/a.ts": "",
     "web/src/main.js": "",
     "pkg/core.py": "",
+    "docs/conf.py": "",
     "tests/test_core.py": "",
 }
 UTILS = {"web/src/lib/utils.js": "export const a = 1"}
@@ -34,6 +35,7 @@ def start(repo, base, workspace):
         ({"lib/parse.py": ""}, {"pkg/core.py": "from lib.parse import parse"}),
         ({"pkg/helper.py": ""}, {}),
         ({"pkg/build/plan.py": ""}, {"pkg/core.py": "from .build import plan"}),
+        ({"web/src/logs/page.tsx": ""}, {}),
         ({"tests/lib/test_more.py": ""}, {}),
         ({"tests/sample.csv": "a,b"}, {}),
         ({"data/cities.csv": "a,b"}, {"pkg/core.py": "open('data/cities.csv')"}),
@@ -64,6 +66,7 @@ def test_hand_written_files_are_kept_beside_the_snapshot(repo, start, workspace,
         ({"tests/out/a.json": "", "web/.next/a.js": "", "pkg/local_settings.py": ""}, {}),
         ({"src/a.egg-info/SOURCES.txt": "", "tests/__pycache__/a.pyc": "", "build/lib/pkg/core.py": ""}, {}),
         ({"lib/unused.js": ""}, {}),
+        ({"docs/api/index.html": "", "docs/api/search.js": "", "pkg/version.py": "", "pkg/logs/a.txt": ""}, {}),
     ],
 )
 def test_output_is_passed_over_in_silence(start, workspace, ignored, visible):

@@ -26,7 +26,7 @@ def test_a_builders_commit_does_not_land_when_the_check_fails(project):
 
 def test_nothing_lands_while_the_check_is_still_running(project):
     project.script("builder", f"{FIX}; git commit -qam done")
-    project.test("hold check")
+    project.test("grep -qx good value.txt && hold check")
     engine = project.spawn(
         "run", "--name", "fix", "--land", "--graph", project.graph(graphs.grind(project.test_command))
     )

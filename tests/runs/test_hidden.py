@@ -84,7 +84,7 @@ def test_what_is_written_at_or_over_a_hidden_path_is_discarded(project, edit, di
     project.script("builder", f"{FIX}; {edit}")
     run = project.run()
     approved(run)
-    assert f"Its edits to {discarded} were discarded." in log(run)
+    assert f"Changes in its workspace to {discarded} were discarded." in log(run)
     assert project.files() - {"tests/open.txt"} == {"value.txt", HELD} and project.show(HELD) == SECRET
 
 

@@ -23,7 +23,7 @@ def test_copies_run_two_at_a_time_and_each_has_its_own_item_workspace_and_report
     run = start(project, spread(reader("planner"), builder("worker", outputs=["the change", "NOTES.md"])), land=True)
     with driven(run):
         project.held("step", 2)
-        assert len(active(project)) == 2
+        assert [node for node in active(project) if node != "engine"] == ["worker[1]", "worker[2]"]
         project.release("step")
     assert (project.calls, most_at_once(run)) == (["planner", "worker", "worker", "worker", "critic"], 2)
     assert "`items`" in project.prompt("planner")

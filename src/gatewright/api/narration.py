@@ -165,7 +165,7 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     lines = [f"{headline(text)} ({step.spent['minutes'] * 60:.0f} s, {price})"]
     lines += [f"{finding.id}: {headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
     if worked.discarded:
-        lines.append(f"Its edits to {_some(worked.discarded)} were discarded.")
+        lines.append(f"Changes in its workspace to {_some(worked.discarded)} were discarded.")
     for item in worked.set_aside:
         lines.append(f"Its work in {left_out.place_of(item)} is not in the change. It is kept as {item.commit[:10]}.")
     if worked.candidate and (ignored := worked.candidate.ignored):

@@ -31,6 +31,8 @@ def of(state: State, candidate: Candidate) -> Iterator[Concern]:
     for check in evidence.required_checks(state, candidate):
         if paths := edits.left_out(state, candidate, check):
             message = f"These files are rewritten by {check.label}, and the change does not have those edits"
+            if passes := state.dossier(candidate).edits_taken[check]:
+                message += f". It has those of {passes} earlier {'pass' if passes == 1 else 'passes'}"
             yield Concern(code="left-out", message=message, subjects=tuple(paths))
 
 

@@ -37,9 +37,10 @@ COMPILED_FROM = {
 }
 SOURCE_FOLDERS = _words("src source app test tests spec __tests__ internal pkg cmd")
 FIXTURE_FOLDERS = _words("fixtures __fixtures__ testdata golden __snapshots__")
-OUTPUT_FOLDERS = _words("""
+FEATURE_NAMES = _words("log logs cache caches reports results artifacts")  # output, unless it is source among source
+OUTPUT_FOLDERS = FEATURE_NAMES | _words("""
     dist build _build out output outputs target bin obj gen generated __generated__ coverage htmlcov site _site tmp temp
-    log logs cache caches reports results test-results artifacts vendor deps _deps venv env site-packages
+    test-results vendor deps _deps venv env site-packages
 """)
 SCRATCH_WORDS = _words("local scratch tmp temp debug secret secrets credentials")
 OUTPUT_WORDS = _words("out output result results report junit coverage cache actual received bundle min generated")
@@ -47,9 +48,10 @@ _MANIFEST = re.compile(r"package\.json|pyproject\.toml|setup\.py|Cargo\.toml|go\
 _BUILD_FILE = re.compile(r"package\.json|tsconfig.*\.json|Makefile|justfile|.*\.config\.\w+|build\.\w+")
 _GENERATED = re.compile(
     r"""\A.{0,600}(?:(?:auto-?|@|(?:code|file|was|is)\ )generated|generated\ (?:by|from|with)|do\ not\ edit)
-    | \#\ sourceMappingURL= | exports,\ ["']__esModule""",
+    | \A/\*! | \#\ sourceMappingURL= | exports,\ ["']__esModule""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
+_STAMP_OR_REPORT = re.compile(r"_*version_*\.\w+|build[_-]?info\.\w+|TEST-.*\.xml")
 _IMPORT = re.compile(r"^.*\b(?:import|from|require\w*|include|use|mod|source|load)\b.*$", re.MULTILINE)
 
 
@@ -91,9 +93,10 @@ class Change:
         if 2 * len(written) < len(plausible):
             return []
         neighbours = {file.suffix for file in self._names[home]} & SOURCE
-        among_source = in_sources or bool(neighbours and home != project)
+        among_source = in_sources or bool(neighbours and home != project and way[0] not in ("doc", "docs"))
         for file in written:
-            is_named_as_output = not OUTPUT_FOLDERS.isdisjoint(file.relative_to(home).parent.parts)
+            output_names = OUTPUT_FOLDERS - FEATURE_NAMES if file.suffix in SOURCE else OUTPUT_FOLDERS
+            is_named_as_output = not output_names.isdisjoint(file.relative_to(home).parent.parts)
             belongs = (among_source or (file == top and file.suffix in neighbours)) and file.suffix in SOURCE | DATA
             if (belongs and not is_named_as_output) or (
                 (file.suffix in SOURCE or not is_named_as_output) and self._refers_to(file)
@@ -151,7 +154,7 @@ def _may_be_written(file: PurePosixPath, home: PurePosixPath) -> bool:
     words = set(re.split(r"[\W_]+", file.stem.lower()))
     if not FIXTURE_FOLDERS.isdisjoint(file.parts):
         return words.isdisjoint(("actual", "received"))
-    if file.suffix in BYPRODUCTS or file.name == "_version.py" or words & SCRATCH_WORDS:
+    if file.suffix in BYPRODUCTS or _STAMP_OR_REPORT.fullmatch(file.name) or words & SCRATCH_WORDS:
         return False
     return words.isdisjoint(("bundle", "min", "generated") if file.suffix in SOURCE else OUTPUT_WORDS)
 

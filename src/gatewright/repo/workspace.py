@@ -255,10 +255,10 @@ class Workspace:
         locks = [path for path in _decoded(self._state.leftovers) if _LOCK_FILE.search(path) and path not in tracked]
         return [*checkout.modified_since_reset(files), *(path for path in locks if disk.look(self.path, path))]
 
-    def tracked_edits(self, limit_bytes: int) -> str | None:
+    def tracked_edits(self, limit_bytes: int, *, with_staged: bool) -> str | None:
         """Store the tracked files as a command has rewritten them, and return that tree if it differs."""
         with _in_turn():
-            return tree_with_edits(self._checkout(), limit_bytes)
+            return tree_with_edits(self._checkout(), limit_bytes, with_staged=with_staged)
 
     def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing

@@ -19,6 +19,9 @@ def to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits | Non
     if check in dossier.edits_as_on_base or dossier.edits_taken[check] >= MOST_PASSES:
         return None
     barred = _barred(state, candidate, check, result.edits)
+    if not (result.passed or check in evidence.extra_checks(state, candidate)):
+        # A test that fails may not have got as far as putting back a file that it had changed.
+        barred |= set(result.edits.paths) - set(result.edits.of_the_change)
     paths = tuple(path for path in result.edits.paths if path not in barred)
     on_base = state.checked_on_base(check, candidate)
     edited_base = on_base.edits.commit if on_base and on_base.edits else None

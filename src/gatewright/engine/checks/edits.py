@@ -18,13 +18,19 @@ OF_A_SIGNAL = 128  # a shell adds this to the number of the signal that ended it
 
 
 def save(
-    order: Order, workspace: Workspace, commit: str, endings: Iterable[Exit], apart_from: Sequence[str]
+    order: Order,
+    workspace: Workspace,
+    commit: str,
+    endings: Iterable[Exit],
+    apart_from: Sequence[str],
+    *,
+    with_staged: bool = False,
 ) -> Edits | None:
     """Keep the files that the check has rewritten, unless it was cut short and may have left them half done."""
     workspace.require_present()
     if not all(ended.code in range(OF_A_SIGNAL) for ended in endings):
         return None
-    if (tree := workspace.tracked_edits(order.snapshot_bytes)) is None:
+    if (tree := workspace.tracked_edits(order.snapshot_bytes, with_staged=with_staged)) is None:
         return None
     repo = order.site.repo
     paths = [path for path in _differing(repo, commit, tree) if not disk.is_within(path, apart_from)]

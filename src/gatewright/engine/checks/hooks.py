@@ -37,7 +37,7 @@ def run(order: Order, workspace: Workspace, commit: str) -> Checked:
     endings = on_files | on_message
     refusals = {name: ended for name, ended in endings.items() if ended.code != 0}
 
-    edited = edits.save(order, workspace, commit, endings.values(), apart_from=restored)
+    edited = edits.save(order, workspace, commit, endings.values(), apart_from=restored, with_staged=True)
     if not refusals:
         return Checked(True, 0, "", fresh=True, edits=edited, message=_message(order, workspace) or None)
     first = next(iter(refusals))
@@ -45,7 +45,9 @@ def run(order: Order, workspace: Workspace, commit: str) -> Checked:
         ended.output if name == first else f"The {name} hook refused it too:\n{ended.output}"
         for name, ended in refusals.items()
     )
-    found = tuple(each for ended in refusals.values() for each in obstacles.find(order, workspace, ended, branches))
+    found = tuple(each for ended in refusals.values() for each in obstacles.find(order, workspace, ended))
+    if "pre-commit" in refusals:  # what a message hook says of the branch, a new message can mend
+        found += obstacles.of_the_branch(branches.current, refusals["pre-commit"])
     return Checked(False, refusals[first].code, output, fresh=True, edits=edited, obstacles=found, refused_by=first)
 
 

@@ -17,7 +17,6 @@ from gatewright.engine import preparation
 from gatewright.engine.order import Order
 from gatewright.inputs.command_folder import folder_of
 from gatewright.inputs.detect import detect_commands
-from gatewright.repo.branches import Branches
 from gatewright.repo.workspace import Workspace
 
 MOST = 8
@@ -35,6 +34,7 @@ TOOL = _any_of(
     rf"^make(?:\[\d+\])?: ({NAME}): No such file or directory$",
     rf"env: \W?({NAME}?)\W?: No such file or directory$",
     rf"python[\d.]*: No module named ({NAME})$",
+    r"could not find python interpreter (?:with spec\(s\):|matching any of the specs) (\S+)",  # tox
     rf"Failed to spawn: `({NAME})`",  # uv
     rf"Executable `({NAME})` not found",  # pre-commit
     rf"no such command: `({NAME})`",  # cargo
@@ -55,9 +55,11 @@ ARGUMENT = _any_of(
     rf"sh: (?:line )?\d+: cd: (?:can't cd to )?({NAME})",
 )
 PACKAGE = _any_of(r"No module named '(\w+)'", r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
+AS_A_MODULE = r"`NAME\b|\bNAME(\.\w|/| (module|package|library))|(module|package|library|import|add) NAME\b"
 NO_SUCH_FILE = re.compile(r"no such file|\bENOENT\b|cannot find module|file not found|does not exist", re.IGNORECASE)
 PATH = re.compile(r"""(?<![^\s'"`(=])(?:/|\.\./)?[\w.~-]+(?:/[\w.@+-]+)*""")
 UNSET = re.compile(r"KeyError|not set|unset|unbound variable|not defined|not found|missing|required", re.IGNORECASE)
+FROM_OS_ENVIRON = re.compile(r"""(?:<frozen os>|/os\.py)", line .*\n(?:.*\n){0,2}KeyError: '(\w+)'""")
 REF = _any_of(
     r"ambiguous argument '([^']+)': unknown revision",
     r"bad revision '([^']+)'",
@@ -74,6 +76,8 @@ HOST = re.compile(
     r"|could not translate host name|no such host|network is unreachable|nodename nor servname",
     re.IGNORECASE,
 )
+NO_TERMINAL = "/dev/tty: No such device or address"
+FORBIDS = re.compile(r"(?i)\b(no|not|never|must|cannot|forbid|protect|refus|invalid|reject|direct)|n't")
 UNTRUSTED = re.compile(r"\bnot trusted\b|\.envrc is blocked")
 
 
@@ -86,8 +90,8 @@ def setup_failure(order: Order, workspace: Workspace, ended: Exit) -> Checked:
     return Checked(False, code, output, fresh=True, obstacles=(*find(order, workspace, ended), fallback))
 
 
-def find(order: Order, workspace: Workspace, ended: Exit, committing: Branches | None = None) -> tuple[Obstacle, ...]:
-    """Return what seems to be missing, the likeliest first. `committing` is given for a hook."""
+def find(order: Order, workspace: Workspace, ended: Exit) -> tuple[Obstacle, ...]:
+    """Return what seems to be missing, the likeliest first."""
     lines = [line[:LONGEST_LINE] for line in ended.output.splitlines()]
     text = "\n".join(lines)
     found = [
@@ -97,7 +101,6 @@ def find(order: Order, workspace: Workspace, ended: Exit, committing: Branches |
         *_paths(order, workspace, lines),
         *_variables(order, workspace, lines),
         *_of_the_machine(order, text),
-        *(_branch(committing.current, lines) if committing else ()),
     ]
     return tuple(dict.fromkeys(found))[:MOST]
 
@@ -134,7 +137,7 @@ def _of_the_command(text: str) -> Iterator[Obstacle]:
 def _packages(order: Order, workspace: Workspace, text: str) -> Iterator[Obstacle]:
     for name in _captured(PACKAGE, text):
         # The project's own module may be what the builder is to write, or to make importable.
-        is_in_goal = re.search(rf"\b{re.escape(name)}\b", order.spec.goal)
+        is_in_goal = re.search(AS_A_MODULE.replace("NAME", re.escape(name)), order.spec.goal)
         files = order.site.repo.files(workspace.commit)
         is_own = any(name in Path(path).with_suffix("").parts for path in files if name in path)
         if not (is_in_goal or is_own):
@@ -163,32 +166,40 @@ def _is_ignored_file(order: Order, path: str) -> bool:
 
 
 def _variables(order: Order, workspace: Workspace, lines: list[str]) -> Iterator[Obstacle]:
-    """Yield the variables that the user has set and that the check did not get."""
+    """Yield the variables that the check looked for and did not get."""
     names = {name for line in filter(UNSET.search, lines) for name in re.findall(r"\b[A-Z][A-Z\d_]{3,}\b", line)}
-    if not (names := names & os.environ.keys()):
+    names &= os.environ.keys()
+    names.update(FROM_OS_ENVIRON.findall("\n".join(lines)))
+    if not names:
         return
     for name in sorted(names - preparation.launch(order, workspace).env.keys()):
-        yield Obstacle("variable", name, f'Checks do not get your {name}. To pass it on: pass_env = ["{name}"]')
+        yield Obstacle(
+            "variable", name, f'Checks do not get {name}. Set it, and pass it on with: pass_env = ["{name}"]'
+        )
 
 
 def _of_the_machine(order: Order, text: str) -> Iterator[Obstacle]:
     offline = "" if order.spec.config.check_network else " With check_network = false, checks can reach none."
     if SERVICE.search(text):
-        yield Obstacle("service", "", f"It needs a service that does not answer. Start that service.{offline}")
+        remedy = "It needs a service that does not answer. Start that service, or if the check does, answer `rework`."
+        yield Obstacle("service", "", remedy + offline)
     if HOST.search(text):
         yield Obstacle("host", "", f"It needs a host that cannot be reached. See to the network.{offline}")
     if READ_ONLY.search(text):
         yield Obstacle("permission", "write", "It writes outside its workspace. Name that folder in `writable`.")
+    if NO_TERMINAL in text:
+        yield Obstacle("permission", "terminal", "It opens a terminal, and checks have none. Have it do without.")
     if UNTRUSTED.search(text):
         yield Obstacle(
             "permission", "trust", "Trust the settings in your checkout, with `mise trust` or `direnv allow`."
         )
 
 
-def _branch(branch: str, lines: list[str]) -> Iterator[Obstacle]:
-    """Yield an obstacle if a hook objects to the branch. pre-commit also lists the hooks that had no objection."""
-    complaints = (line for line in lines if not line.endswith(("Passed", "Skipped")))
+def of_the_branch(branch: str, ended: Exit) -> tuple[Obstacle, ...]:
+    """Return an obstacle if a hook objects to the branch. pre-commit also lists the hooks that had no objection."""
+    lines = (line for line in ended.output.splitlines() if not line.endswith(("Passed", "Skipped")))
     naming = re.compile(rf"\bbranch|\b(?:to|on|into) \W?{re.escape(branch)}\b", re.IGNORECASE)
-    if any(map(naming.search, complaints)):
-        remedy = f"A hook allows no commit on {branch}. Start again on a branch that it allows, or with --pr."
-        yield Obstacle("branch", branch, remedy)
+    if not any(naming.search(line) and FORBIDS.search(line) for line in lines):
+        return ()
+    remedy = f"A hook seems to allow no commit on {branch}. Start again on a branch that it allows, or with --pr."
+    return (Obstacle("branch", branch, remedy),)
