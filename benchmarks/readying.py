@@ -54,7 +54,8 @@ class _Project:
             "sandboxed": self.sandboxed,
             "bare": self.bare,
         }
-        rig.interleaved(variants, 1)  # fills the download caches
+        self.bare()  # These two fill the download caches. The sandbox has its own for uv.
+        self.ours({})
         took = rig.interleaved(variants, SAMPLES)
         for case, most in (("unchanged", 1 / 3), ("changed", 1)):
             work, ours = f"Readying a check of {self.name}, lock files {case}", took[case]

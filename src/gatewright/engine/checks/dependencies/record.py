@@ -38,7 +38,8 @@ def load(path: Path) -> Record:
 
 
 def save(path: Path, record: Record) -> None:
-    disk.write_durably(path, msgspec.msgpack.encode(record))
+    """Write the record without syncing it: one that is lost or cut short only costs an install."""
+    path.write_bytes(msgspec.msgpack.encode(record))
 
 
 def take_stamps(root: Path, folders: Iterable[bytes]) -> Stamps:
