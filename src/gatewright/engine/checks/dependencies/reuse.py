@@ -68,7 +68,8 @@ class SplitSetup:
         root = self.workspace.path
         done = self._bring_back(earlier)
         with ThreadPoolExecutor(1) as deleter:
-            deleted = deleter.submit(disk.remove, self.workspace.folder / ASIDE)  # while the installer works
+            # The installer need not wait for this. What it cannot delete, the next `set_aside` will.
+            deleter.submit(shutil.rmtree, self.workspace.folder / ASIDE, ignore_errors=True)
             for install, key in list(zip(self.split.installs, self.keys, strict=True))[len(done) :]:
                 result = run(in_folder(self.folder, install.command))
                 if result.code != 0:
@@ -77,9 +78,7 @@ class SplitSetup:
                     install.afterwards(root / self.folder)
                 done.append(Installed(key, time.time(), record.take_stamps(root, self.folders)))
                 record.save(self.workspace.folder / RECORD, Record(self.folders, tuple(done)))
-            result = run(in_folder(self.folder, self.finish))
-        deleted.result()
-        return result
+            return run(in_folder(self.folder, self.finish))
 
     def _bring_back(self, earlier: Record) -> list[Installed]:
         """Put back the folders as the latest install that is intact left them. Return it and those before it."""
