@@ -43,7 +43,7 @@ class _Project:
         settings = 'harness = "bench"\nsandbox = "required"\n[harnesses.bench]\ncommand = ["true"]\n'
         commit(self.root, {"gatewright.toml": settings})
         self.checks = Checks(self.root)
-        self.setup = self.checks.order.spec.config.setup or "true"
+        self.setup = self.checks.order.spec.config.setup or ""
         self.lock_file = next(name for name in LOCK_FILES if (self.root / name).is_file())
         self.numbers = itertools.count()
 
@@ -61,7 +61,7 @@ class _Project:
             work, ours = f"Readying a check of {self.name}, lock files {case}", took[case]
             detail = (
                 f"{ours:.2f} s against {took['sandboxed']:.2f} s, both in the sandbox. "
-                f"Bare: {ours / took['bare']:.2f}x {took['bare']:.2f} s. `{self.setup}`"
+                f"Bare: {ours / took['bare']:.2f}x {took['bare']:.2f} s. {self.setup}"
             )
             yield rig.Figure(work, ours / took["sandboxed"], "x clone and setup", most=most, detail=detail)
 
@@ -79,13 +79,15 @@ class _Project:
             disk.remove(workspace.path)
             began = time.perf_counter()
             git(self.root, "clone", "--quiet", self.root, workspace.path)
-            result = run_command(self.setup, preparation.launch(self.checks.order, workspace))
-            assert result.code == 0, result.output
+            if self.setup:
+                result = run_command(self.setup, preparation.launch(self.checks.order, workspace))
+                assert result.code == 0, result.output
             return time.perf_counter() - began
 
     def bare(self) -> float:
         shutil.rmtree(self.clone, ignore_errors=True)
         began = time.perf_counter()
         git(self.root, "clone", "--quiet", self.root, self.clone)
-        subprocess.run(self.setup, shell=True, cwd=self.clone, check=True, capture_output=True)
+        if self.setup:
+            subprocess.run(self.setup, shell=True, cwd=self.clone, check=True, capture_output=True)
         return time.perf_counter() - began
