@@ -160,3 +160,23 @@ def test_manifests():
     manifests = ["uv.lock", "web/package.json", "requirements/dev.txt", "dev-requirements.txt", "go.sum", "Pipfile"]
     others = ["src/lock.py", "docs/requirements.md", "tsconfig.json", "notes.txt"]
     assert list(filter(is_manifest, manifests + others)) == manifests
+
+
+@pytest.mark.parametrize(
+    ("scripts", "library", "test"),
+    [
+        ({}, {"main": "dist/index.js"}, "npm run build && npm test"),
+        ({}, {"exports": {".": {"import": "./build/index.js"}}}, "npm run build && npm test"),
+        ({}, {"main": "src/index.js"}, "npm test"),
+        ({}, {"main": "dist/index.js", "name": "unused"}, "npm test"),
+        ({}, {"main": "dist/index.js", "scripts": {"prepare": "tsc"}}, "npm test"),
+        ({"pretest": "npm run build"}, {"main": "dist/index.js"}, "npm test"),
+    ],
+)
+def test_a_workspace_is_built_first_if_its_members_import_built_files(detect, scripts, library, test):
+    manifests = {
+        "package.json": {"workspaces": ["packages/*"], "scripts": {"test": "mocha", "build": "tsc -b", **scripts}},
+        "packages/app/package.json": {"name": "app", "dependencies": {"library": "*"}},
+        "packages/library/package.json": {"name": "library", **library},
+    }
+    assert detect({path: json.dumps(manifest) for path, manifest in manifests.items()}).test == test

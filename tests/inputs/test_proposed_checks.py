@@ -42,6 +42,7 @@ def package(scripts, *installed):
             ["flake8 --extend-exclude a,b,.venv"],
         ),
         ({"setup.cfg": "[mypy]\nfiles = a", "pyrightconfig.json": "{}"}, ["# mypy", "# pyright"]),
+        ({"setup.cfg": "", "pyrightconfig.json": "{}", "tox.ini": "[a]\ncommands = pyright --verifytypes a"}, []),
         (
             {"package.json": package({"lint": "eslint .", "format:check": "prettier -c .", "format": "x"}, "eslint")},
             ["npm run lint", "# npm run format:check"],

@@ -1,5 +1,6 @@
 """How a Node project is installed and tested."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ PROGRAMS = {
     **dict.fromkeys(("npm-run-all", "npm-run-all2"), "npm-run-all run-s run-p"),
 }
 RUN_ONCE_SCRIPTS = ("test:ci", "test:run", "test:once")
+BUILT_FILE = re.compile(r'"(\./)?(dist|build|out)/')
 
 
 def detect(root: Path) -> Detected | None:
@@ -50,7 +52,10 @@ def detect(root: Path) -> Detected | None:
     with_lock, without = INSTALLS["yarn 2" if modern_yarn else manager]
     needed = any(package.get(key) for key in ("dependencies", "devDependencies", "optionalDependencies", "workspaces"))
     setup = with_lock if manager in locked else without
-    return Detected(_test(table(package, "scripts"), manager), setup if needed or locked else None, "node")
+    test = _test(table(package, "scripts"), manager)
+    if test and _must_build_first(root, package):
+        test = f"{manager} run build && {test}"
+    return Detected(test, setup if needed or locked else None, "node")
 
 
 def manager_of(root: Path) -> str:
@@ -69,6 +74,23 @@ def installed(root: Path, setup: str) -> set[str]:
 
 def _locked(root: Path) -> list[str]:
     return [manager for manager, names in LOCK_FILES.items() if any((root / name).is_file() for name in names)]
+
+
+def _must_build_first(root: Path, package: dict[str, Any]) -> bool:
+    """Tell whether a workspace's members import each other's built files, which neither install nor test makes."""
+    scripts = table(package, "scripts")
+    is_workspace = "workspaces" in package or (root / "pnpm-workspace.yaml").is_file()
+    already_run = " ".join(str(scripts.get(name)) for name in ("test", "pretest", "prepare", "postinstall"))
+    if not is_workspace or "build" not in scripts or "build" in already_run:
+        return False
+    manifests = [*root.glob("*/package.json"), *root.glob("*/*/package.json")]
+    members = [json_table(file) for file in manifests if "node_modules" not in file.relative_to(root).parts]
+    imported = {name for each in members for kind in ("dependencies", "devDependencies") for name in table(each, kind)}
+    return any(
+        BUILT_FILE.search(json.dumps([member.get("main"), member.get("exports")]))
+        for member in members
+        if str(member.get("name")) in imported and "prepare" not in table(member, "scripts")
+    )
 
 
 def _test(scripts: dict[str, Any], manager: str) -> str | None:

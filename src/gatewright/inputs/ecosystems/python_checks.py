@@ -31,7 +31,9 @@ def checks(root: Path) -> Iterator[tuple[str, str]]:
     if "mypy" in tool or "mypy" in ini:
         has_targets = {"files", "packages", "modules"} & set(ini["mypy"] if "mypy" in ini else table(tool, "mypy"))
         yield "mypy", "mypy" if has_targets else "mypy src" if (root / "src").is_dir() else "mypy ."
-    if "pyright" in tool or (root / "pyrightconfig.json").is_file():
+    # A project that has pyright verify its public types alone often fails pyright's full check.
+    verifies_types = any("--verifytypes" in peek(root / name) for name in ("pyproject.toml", "tox.ini"))
+    if ("pyright" in tool or (root / "pyrightconfig.json").is_file()) and not verifies_types:
         yield "pyright", "pyright"
 
 
