@@ -36,6 +36,7 @@ def prepare(order: Order, workspace: Workspace, candidate: Candidate, hidden: Se
     if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, candidate.commit)):
         return
     workspace.mark_prepared(None)
+    order.record(SettingUp(order.step))
     result = set_up(order, workspace, config.setup, hidden)
     if result.code == 0:
         workspace.mark_prepared(key)
@@ -64,7 +65,6 @@ def reset(
 
 def set_up(order: Order, workspace: Workspace, command: str, hidden: Sequence[str] = ()) -> Exit:
     order.action = f"setup: {command}"
-    order.record(SettingUp(order.step))
     result = _run(
         workspace, command, replace(launch(order, workspace, hidden, command), log=order.folder / "setup.log")
     )

@@ -54,7 +54,10 @@ ARGUMENT = _any_of(
     r"python[\d.]*: can't open file '([^']+)'",
     rf"sh: (?:line )?\d+: cd: (?:can't cd to )?({NAME})",
 )
-PACKAGE = _any_of(r"No module named '(\w+)'", r"Cannot find (?:module|package) '((?:@[\w.-]+/)?\w[\w.-]*)")
+PACKAGE = _any_of(
+    r"No module named '(\w+)'",
+    r"Cannot find (?:module|package) '(?!node_modules/)((?:@[\w.-]+/)?\w[\w.-]*)",
+)
 AS_A_MODULE = r"`NAME\b|\bNAME(\.\w|/| (module|package|library))|(module|package|library|import|add) NAME\b"
 NO_SUCH_FILE = re.compile(r"no such file|\bENOENT\b|cannot find module|file not found|does not exist", re.IGNORECASE)
 PATH = re.compile(r"""(?<![^\s'"`(=])(?:/|\.\./)?[\w.~-]+(?:/[\w.@+-]+)*""")

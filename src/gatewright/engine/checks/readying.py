@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Exit
+from gatewright.core.events import SettingUp
 from gatewright.engine import preparation
 from gatewright.engine.checks import leftovers
 from gatewright.engine.checks.dependencies import reuse
@@ -36,6 +37,7 @@ def ready(order: Order, workspace: Workspace, commit: str, head: str, branches: 
     clean()
     if not setup:
         return None
+    order.record(SettingUp(order.step))
     parts = reuse.split_setup(setup, workspace, tree, fresh, env)
     if not parts or parts.must_run_whole(earlier):
         result = run(setup)
