@@ -143,15 +143,15 @@ def test_ci_state_is_the_engines_and_a_review_after_a_repair_is_focused(epic):
 
 
 def test_a_conflict_a_failed_check_and_a_hook_each_block_an_admission(epic):
-    write(epic.root, {".git/hooks/pre-commit": "#!/bin/sh\n[ ! -e untidy ]\n"})
+    write(epic.root, {".git/hooks/pre-commit": "#!/bin/sh\n[ ! -e untidy ] || [ ! -e a.txt ]\n"})
     (epic.root / ".git/hooks/pre-commit").chmod(0o755)
     epic.test("! { [ -e a.txt ] && [ -e c.txt ]; }")
     epic.builds("a", OWN_FILE)
     epic.builds("b", "hold others; echo b > a.txt", "echo both > a.txt")
     epic.builds("c", f"hold others; {OWN_FILE}", "mv c.txt mended.txt")
-    epic.builds("d", "touch untidy", "mv untidy tidy")
+    epic.builds("d", "hold others; touch untidy", "mv untidy tidy")
     engine = epic.spawn("run", "--plan", epic.plan(*"abcd"), "--name", "p")
-    epic.held("others", 2)
+    epic.held("others", 3)
     eventually(lambda: epic.states()["a"] == "succeeded")
     epic.release("others")
     finished(engine, 3)

@@ -57,7 +57,7 @@ def test_every_step_that_runs_a_process_is_measured_and_only_in_a_program(epic):
     hook.chmod(0o755)
     epic.run("a", land=True)
     steps = measured(epic.root, "p.a")
-    assert {type(step.job).__name__ for step in steps} == {"RunAgent", "RunCheck", "Seal"}
+    assert {type(step.job).__name__ for step in steps} == {"RunAgent", "RunCheck"}
     assert steps[0].resources.memory_mib > 80 and measured(epic.root, "p")
     assert epic.project.run().status().spent.dispatches and not measured(epic.root, "fix")
 
