@@ -21,9 +21,15 @@ REPOSITORIES = [Path(each).resolve() for each in os.environ.get("REPOSITORIES", 
 SAMPLES = int(os.environ.get("SAMPLES", "5"))
 TOOLCHAINS = {"RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))}
 TOOLCHAINS |= {name: os.environ[name] for name in ("SSL_CERT_FILE",) if name in os.environ}
-# A blank line at the end of the first of these that a project has counts as a changed lock file.
+# A change is made to the first of these that a project has.
 LOCK_FILES = ("uv.lock", "package-lock.json", "requirements.txt", "pyproject.toml", "package.json", "Cargo.lock")
 LOCK_FILES += ("Cargo.toml", "go.mod")
+# These add a package and remove it again, in turns. Other files get a blank line, which costs as much as any change.
+NPM = "--package-lock-only --ignore-scripts --script-shell=true left-pad"
+CHANGES = {
+    "uv.lock": ("uv add --no-sync six", "uv remove --no-sync six"),
+    "package-lock.json": (f"npm install {NPM}", f"npm uninstall {NPM}"),
+}
 
 
 def readying(folder: Path) -> Iterator[rig.Figure]:
@@ -46,16 +52,17 @@ class _Project:
         self.setup = self.checks.order.spec.config.setup or ""
         self.lock_file = next(name for name in LOCK_FILES if (self.root / name).is_file())
         self.numbers = itertools.count()
+        self.changes = itertools.cycle(CHANGES.get(self.lock_file, [f"echo >> {self.lock_file}"]))
 
     def figures(self) -> Iterator[rig.Figure]:
         variants = {
-            "unchanged": lambda: self.ours({}),
-            "changed": lambda: self.ours({self.lock_file: (self.root / self.lock_file).read_text() + "\n"}),
+            "unchanged": self.ours,
+            "changed": self.changed,
             "sandboxed": self.sandboxed,
             "bare": self.bare,
         }
         self.bare()  # These two fill the download caches. The sandbox has its own for uv.
-        self.ours({})
+        self.changed()
         took = rig.interleaved(variants, SAMPLES)
         for case, most in (("unchanged", 1 / 3), ("changed", 1)):
             work, ours = f"Readying a check of {self.name}, lock files {case}", took[case]
@@ -65,9 +72,14 @@ class _Project:
             )
             yield rig.Figure(work, ours / took["sandboxed"], "x clone and setup", most=most, detail=detail)
 
-    def ours(self, changes: dict[str, str]) -> float:
+    def changed(self) -> float:
+        subprocess.run(next(self.changes), shell=True, cwd=self.root, check=True, capture_output=True)
+        git(self.root, "commit", "--quiet", "--all", "--message", "Change the dependencies")
+        return self.ours()
+
+    def ours(self) -> float:
         """Each sample is of a new commit, in the workspace that the last sample used."""
-        tip = commit(self.root, {**changes, "benchmark.txt": str(next(self.numbers))})
+        tip = commit(self.root, {"benchmark.txt": str(next(self.numbers))})
         began = time.perf_counter()
         failure = self.checks.ready(tip)
         assert failure is None, failure.output

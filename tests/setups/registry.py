@@ -43,31 +43,36 @@ class Registry(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), functools.partial(_Quiet, directory=folder))
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        self.npm_versions = {}
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
 
-    def add_wheel(self, name, needs=()):
-        """Its one module has `value = "original"`."""
+    def add_wheel(self, name, needs=(), modules=()):
+        """Its modules, the first of which is named after it, have `value = "original"`."""
+        paths = [f"{name}.py", *modules]
         lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1", *(f"Requires-Dist: {each}" for each in needs)]
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as wheel:
-            wheel.writestr(f"{name}.py", 'value = "original"\n')
+            for path in paths:
+                wheel.writestr(path, 'value = "original"\n')
             wheel.writestr(f"{name}-1.dist-info/METADATA", "\n".join(lines))
             wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any")
-            wheel.writestr(f"{name}-1.dist-info/RECORD", "")
+            listed = [*wheel.namelist(), f"{name}-1.dist-info/RECORD"]
+            wheel.writestr(listed[-1], "".join(f"{path},,\n" for path in listed))
         write(self.folder, {f"simple/{name}/{name}-1-py3-none-any.whl": content.getvalue()})
 
-    def add_npm_package(self, name, files, **fields):
-        package, content = {"name": name, "version": "1.0.0", **fields}, io.BytesIO()
+    def add_npm_package(self, name, files, version="1.0.0", **fields):
+        package, content = {"name": name, "version": version, **fields}, io.BytesIO()
         with tarfile.open(fileobj=content, mode="w:gz") as tar:
             for path, text in {"package.json": json.dumps(package), **files}.items():
                 member = tarfile.TarInfo(f"package/{path}")
                 member.size = len(text)
                 tar.addfile(member, io.BytesIO(text.encode()))
         digest = base64.b64encode(hashlib.sha512(content.getvalue()).digest()).decode()
-        version = {**package, "dist": {"tarball": f"{self.url}/{name}.tgz", "integrity": f"sha512-{digest}"}}
-        listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
-        write(self.folder, {f"{name}.tgz": content.getvalue(), name: json.dumps(listing)})
+        archive, versions = f"{name}-{version}.tgz", self.npm_versions.setdefault(name, {})
+        versions[version] = {**package, "dist": {"tarball": f"{self.url}/{archive}", "integrity": f"sha512-{digest}"}}
+        listing = {"name": name, "dist-tags": {"latest": version}, "versions": versions}
+        write(self.folder, {archive: content.getvalue(), name: json.dumps(listing)})

@@ -41,6 +41,17 @@ LISTING = (
 )
 
 
+def lock(folder):
+    command = ["npm", "install", "--package-lock-only", "--ignore-scripts", "--script-shell=true"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+def fresh_listing(checks, root, clone):
+    git(root, "clone", root, clone)
+    command = f"({checks.order.spec.config.setup}) > /dev/null && {LISTING}"
+    return subprocess.run(command, shell=True, cwd=clone, check=True, capture_output=True, text=True).stdout
+
+
 @pytest.fixture
 def npm_project(make_project, registry):
     """`generator` copies a file of the project's when it is installed, and links to its program as esbuild does."""
@@ -54,8 +65,7 @@ def npm_project(make_project, registry):
         setup = "" if folder == "." else f'setup = "cd {folder} && npm ci"\ntest = "true"'
         project.configure(f'sandbox = "required"\nwritable = ["{project.stage}"]\n{setup}', test=False)
         if locked:
-            lock = ["npm", "install", "--package-lock-only", "--ignore-scripts", "--script-shell=true"]
-            subprocess.run(lock, cwd=project.root / folder, check=True, capture_output=True)
+            lock(project.root / folder)
         project.git("add", "--all")
         project.git("commit", "-m", "Configure")
         return project
@@ -85,10 +95,43 @@ def test_reused_packages_leave_the_files_of_a_fresh_clone(npm_project, tmp_path,
 
     assert checks.printed(second, f"cd {folder} && {WHEN_INSTALLED}") == installed
 
-    git(tmp_path, "clone", project.root, "clone")
-    command = f"({checks.order.spec.config.setup}) > /dev/null && {LISTING}"
-    fresh = subprocess.run(command, shell=True, cwd=tmp_path / "clone", check=True, capture_output=True, text=True)
-    assert checks.run(LISTING).stdout == fresh.stdout
+    assert checks.run(LISTING).stdout == fresh_listing(checks, project.root, tmp_path / "clone")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_reused"),
+    [
+        pytest.param({"old": "1"}, {"old": "2", "@scope/tool": "1"}, True, id="upgraded and added"),
+        pytest.param({"old": "2", "@scope/tool": "1"}, {}, True, id="removed"),
+        pytest.param({"@scope/tool": "1"}, {"@scope/tool": "1", "old": "2"}, True, id="nested"),
+        pytest.param({"old": "2", "@scope/tool": "1"}, {"@scope/tool": "1"}, True, id="hoisted"),
+        pytest.param({}, {"with-optional": "1"}, False, id="optional"),
+        pytest.param({"a-rival": "1"}, {}, False, id="two programs of one name"),
+    ],
+)
+def test_a_changed_lock_file_gives_the_files_of_a_fresh_clone(
+    npm_project, registry, tmp_path, before, after, is_reused
+):
+    project = npm_project()
+    for version in ("1.0.0", "2.0.0"):
+        registry.add_npm_package("old", {f"{version}.js": ""}, version)
+    registry.add_npm_package("@scope/tool", {"tool.js": ""}, bin={"tool": "tool.js"}, dependencies={"old": "1"})
+    registry.add_npm_package("with-optional", {}, optionalDependencies={"old": "1"})
+    registry.add_npm_package("a-rival", {"rival.js": ""}, bin={"plain": "rival.js"})
+    checks, installed = Checks(project.root), []
+    for dependencies in (before, after):
+        package = json.loads(WORKSPACE["package.json"])
+        package["dependencies"] |= dependencies
+        (project.root / "package-lock.json").unlink()
+        (project.root / "package.json").write_text(json.dumps(package))
+        lock(project.root)
+        project.git("commit", "--all", "--allow-empty", "-m", "Change the dependencies")
+        installed.append(checks.printed(project.tip(), WHEN_INSTALLED))
+
+    fresh = fresh_listing(checks, project.root, tmp_path / "clone")
+    assert checks.run(LISTING).stdout == fresh
+    assert (installed[0] == installed[1]) == is_reused
+    assert checks.printed(project.tip(), WHEN_INSTALLED) == installed[1] and checks.run(LISTING).stdout == fresh
 
 
 def test_a_package_that_a_check_altered_is_installed_again(npm_project):

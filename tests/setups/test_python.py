@@ -96,6 +96,32 @@ def test_uv_drops_a_package_that_left_the_lock_file(python_project):
     assert "No module named 'six'" in checks.run(VALUES).output
 
 
+@pytest.mark.parametrize(("needed", "is_reused"), [("extra", True), ("shares", False)])
+def test_uv_keeps_the_other_packages_unless_they_share_a_file(python_project, registry, needed, is_reused):
+    project = python_project("uv")
+    registry.add_wheel("dropped", modules=["space/dropped.py", "both.py"])
+    registry.add_wheel("shares", modules=["both.py"])
+    checks = Checks(project.root)
+    commit(project.root, {"pyproject.toml": pyproject("six", "dropped", needed)})
+    installed = checks.printed(lock(project), WHEN_INSTALLED)
+    commit(project.root, {"pyproject.toml": pyproject("six", needed)})
+
+    assert (checks.printed(lock(project), WHEN_INSTALLED) == installed) == is_reused
+    assert "No module named 'space'" in checks.run("python -c 'import space'").output
+    assert (checks.run("python -c 'import both'").code == 0) == (needed == "shares")
+
+
+def test_uv_installs_a_version_again_if_its_file_has_changed(python_project, registry):
+    project = python_project("uv")
+    checks = Checks(project.root)
+    checks.printed(project.tip(), VALUES)
+    (registry.folder / "simple/six/six-1-py3-none-any.whl").rename(registry.folder / "six-1-py3-none-any.whl")
+    moved = (project.root / "uv.lock").read_text().replace("/simple/six/six-1", "/six-1")
+    installed = checks.run(WHEN_INSTALLED).stdout.strip()
+
+    assert checks.printed(commit(project.root, {"uv.lock": moved}), WHEN_INSTALLED) != installed
+
+
 def test_pip_does_not_install_a_release_of_the_project_itself(python_project, registry):
     registry.add_wheel("plugin", needs=["app"])
     registry.add_wheel("app", needs=["extra"])

@@ -12,8 +12,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from gatewright.engine.checks.dependencies.split import Install, Split
-from gatewright.inputs.ecosystems import json_table, table
+from gatewright.engine.checks.dependencies.npm_update import remove_broken_links, remove_changed_packages
+from gatewright.engine.checks.dependencies.split import Install, Split, Update
+from gatewright.inputs.ecosystems import json_table, peek, table
 from gatewright.repo import disk
 
 FINISH = {
@@ -46,8 +47,15 @@ def split_npm(command: str, root: Path, files: Collection[str]) -> Split | None:
     is_locked = command == "npm ci"
     folders = tuple(posixpath.join(posixpath.dirname(path), "node_modules") for path in manifests)
     inputs = (*LOCK_FILES, ".npmrc", *manifests)
-    install = Install(f"{command} {NO_SCRIPTS}", inputs, is_locked, _remove_what_depends_on_the_project)
+    update = _update(root, files) if is_locked else None
+    install = Install(f"{command} {NO_SCRIPTS}", inputs, is_locked, _remove_what_depends_on_the_project, update)
     return Split(("npm", "node"), folders, (install,), FINISH[command])
+
+
+def _update(root: Path, files: Collection[str]) -> Update:
+    lock = peek(root / ("npm-shrinkwrap.json" if "npm-shrinkwrap.json" in files else "package-lock.json"))
+    # Unlike `npm install`, this fails if the manifests and the lock file disagree.
+    return Update(lock, peek(root / ".npmrc"), remove_changed_packages, f"npm ci --dry-run {NO_SCRIPTS}")
 
 
 def _has_path_dependency(package: dict[str, Any]) -> bool:
@@ -79,9 +87,7 @@ def _remove_what_depends_on_the_project(root: Path) -> None:
     for path in (*unwanted, INSTALLED):
         disk.remove_within(root, path)
     for folder in {path.rpartition("node_modules/")[0] for path in installed}:
-        for link in (root / folder).glob("node_modules/.bin/*"):
-            if not link.exists():
-                link.unlink()
+        remove_broken_links(root / folder / "node_modules")
 
 
 def _is_only_unpacked(folder: Path, entry: dict[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gatewright.engine.checks.dependencies.split import Install, Split
+from gatewright.engine.checks.dependencies.uv_update import uv_update
 from gatewright.inputs.ecosystems import peek, table, toml_table
 
 UV = re.compile(r"(?P<sync>uv sync --frozen( --(extra|group) [\w.-]+)*)( && uv pip install pytest)?")
@@ -34,11 +35,12 @@ def split_uv(command: str, root: Path, files: Collection[str]) -> Split | None:
     manifests = [path for path in files if posixpath.basename(path) == "pyproject.toml"]
     if any("no-build-isolation" in peek(root / name) for name in ("pyproject.toml", "uv.toml")):
         return None  # a dependency's build could then import the project
-    if _has_path_dependency(peek(root / "uv.lock")):
+    if _has_path_dependency(lock := peek(root / "uv.lock")):
         return None
     # A hard link would let a check that edits an installed file edit uv's cache too.
     copying = "export UV_LINK_MODE=copy && "
-    install = Install(f"{copying}{found['sync']} --no-install-workspace", ("uv.lock", "uv.toml", *manifests), True)
+    sync = f"{copying}{found['sync']} --no-install-workspace"
+    install = Install(sync, ("uv.lock", "uv.toml", *manifests), True, update=uv_update(sync, root, lock, manifests))
     return Split(("uv",), (".venv",), (install,), copying + re.sub(r"(^|&& )uv ", r"\1{uv} ", command))
 
 

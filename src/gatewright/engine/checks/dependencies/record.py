@@ -23,6 +23,8 @@ class Installed(msgspec.Struct, frozen=True):
     key: str
     made: float  # seconds since the epoch
     stamps: Stamps | None  # None if the set-up works only when it is run whole
+    update_key: str = ""  # the same for all installs that can be updated to one another
+    lock: str = ""  # the text of the lock file, for such an install
 
 
 class Record(msgspec.Struct, frozen=True):

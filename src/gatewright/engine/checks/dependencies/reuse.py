@@ -21,7 +21,7 @@ from gatewright.engine.checks.dependencies import record
 from gatewright.engine.checks.dependencies.npm import split_npm
 from gatewright.engine.checks.dependencies.python import split_pip, split_uv
 from gatewright.engine.checks.dependencies.record import Installed, Record
-from gatewright.engine.checks.dependencies.split import Split
+from gatewright.engine.checks.dependencies.split import Install, Split
 from gatewright.inputs.command_folder import folder_of, in_folder, without_folder
 from gatewright.repo import disk
 from gatewright.repo.objects import Listing
@@ -54,6 +54,7 @@ class SplitSetup:
     split: Split
     folders: tuple[bytes, ...]  # what the installs fill, from the workspace's root
     keys: tuple[str, ...]  # of each install
+    update_key: str
     finish: str
 
     def must_run_whole(self, earlier: Record) -> bool:
@@ -65,34 +66,62 @@ class SplitSetup:
 
     def run(self, earlier: Record, run: Callable[[str], Exit]) -> Exit:
         """Return how the last command ended, or the first that failed."""
-        root = self.workspace.path
         done = self._bring_back(earlier)
+        outdated = None if done else self._bring_back_to_update(earlier)
         with ThreadPoolExecutor(1) as deleter:
             # The installer need not wait for this. What it cannot delete, the next `set_aside` will.
             deleter.submit(shutil.rmtree, self.workspace.folder / ASIDE, ignore_errors=True)
             for install, key in list(zip(self.split.installs, self.keys, strict=True))[len(done) :]:
-                result = run(in_folder(self.folder, install.command))
-                if result.code != 0:
+                command = install.update.command if install.update and outdated else install.command
+                if (result := run(in_folder(self.folder, command))).code != 0:
                     return result
-                if install.afterwards:
-                    install.afterwards(root / self.folder)
-                done.append(Installed(key, time.time(), record.take_stamps(root, self.folders)))
+                done.append(self._completed(install, key, outdated.made if outdated else time.time()))
                 record.save(self.workspace.folder / RECORD, Record(self.folders, tuple(done)))
             return run(in_folder(self.folder, self.finish))
 
     def _bring_back(self, earlier: Record) -> list[Installed]:
         """Put back the folders as the latest install that is intact left them. Return it and those before it."""
-        aside, done = self.workspace.folder / ASIDE, list(earlier.installs)
-        while done:
-            stamps = done[-1].stamps if self._is_current(done[-1]) else None
-            if stamps is not None and (added := record.additions(aside, self.folders, stamps)) is not None:
-                for path in added:
-                    disk.remove(aside / os.fsdecode(path))
-                for folder in (os.fsdecode(each) for each in self.folders if each in stamps):
-                    (aside / folder).rename(self.workspace.path / folder)
-                break
+        done = list(earlier.installs)
+        while done and not (self._is_current(done[-1]) and self._restore(done[-1])):
             done.pop()
+        if done:
+            self._move_back()
         return done
+
+    def _bring_back_to_update(self, earlier: Record) -> Installed | None:
+        """Put back the packages of another lock file, if they can be updated to this one's. Return their install."""
+        update = self.split.installs[0].update
+        outdated = next((each for each in earlier.installs if each.update_key == self.update_key), None)
+        if not update or not outdated or not 0 <= time.time() - outdated.made < LOCKED_SECONDS:
+            return None
+        holder = self.workspace.folder / ASIDE / self.folder
+        if not (self._restore(outdated) and update.prepare(holder, outdated.lock, update.lock)):
+            return None
+        self._move_back()
+        return outdated
+
+    def _restore(self, installed: Installed) -> bool:
+        """Delete what was added to the folders that are set aside. Return whether they are now as it left them."""
+        aside = self.workspace.folder / ASIDE
+        if installed.stamps is None or (added := record.additions(aside, self.folders, installed.stamps)) is None:
+            return False
+        for path in added:
+            disk.remove(aside / os.fsdecode(path))
+        return True
+
+    def _move_back(self) -> None:
+        aside = self.workspace.folder / ASIDE
+        for folder in map(os.fsdecode, self.folders):
+            if os.path.lexists(aside / folder):
+                (aside / folder).rename(self.workspace.path / folder)
+
+    def _completed(self, install: Install, key: str, made: float) -> Installed:
+        if install.afterwards:
+            install.afterwards(self.workspace.path / self.folder)
+        stamps = record.take_stamps(self.workspace.path, self.folders)
+        if install.update:
+            return Installed(key, made, stamps, self.update_key, install.update.lock)
+        return Installed(key, made, stamps)
 
     def _is_current(self, installed: Installed) -> bool:
         if installed.key not in self.keys:
@@ -122,6 +151,8 @@ def split_setup(
     machine = _machine(map(Path, programs.values()), env)
     versions = [workspace.path / above / name for above in ("", *disk.parents(prefix)) for name in VERSION_FILES]
     key = hashlib.sha256(ascii([setup, folders, tree.submodules, machine, *map(_digest, versions)]).encode())
+    update = split.installs[0].update
+    update_key = hashlib.sha256(ascii([key.hexdigest(), update and update.settings]).encode()).hexdigest()
     keys = []
     for install in split.installs:
         key.update(
@@ -129,7 +160,7 @@ def split_setup(
         )
         keys.append(key.hexdigest())
     finish = split.finish.format_map({name: shlex.quote(path) for name, path in programs.items()})
-    return SplitSetup(workspace, folder, split, tuple(map(os.fsencode, folders)), tuple(keys), finish)
+    return SplitSetup(workspace, folder, split, tuple(map(os.fsencode, folders)), tuple(keys), update_key, finish)
 
 
 def _machine(programs: Iterable[Path], env: Mapping[str, str]) -> list[object]:

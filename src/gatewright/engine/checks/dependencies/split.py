@@ -6,6 +6,20 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
+class Update:
+    """How to go on from the packages of another lock file, in place of installing from nothing.
+
+    `prepare` is given the folder that holds the installed ones, the earlier lock file and this one. It deletes what
+    must go, and returns False if the result might differ from a new install.
+    """
+
+    lock: str  # the lock file's text
+    settings: str  # all else in the inputs that decides how a package is installed, which must not have changed
+    prepare: Callable[[Path, str, str], bool]
+    command: str
+
+
+@dataclass(frozen=True)
 class Install:
     """A command that runs none of the project's code, and reads none of its files but `inputs`."""
 
@@ -13,6 +27,7 @@ class Install:
     inputs: tuple[str, ...]
     is_locked: bool  # whether the inputs name exact versions
     afterwards: Callable[[Path], None] | None = None  # deletes what must be installed again for every check
+    update: Update | None = None  # only for a split's first install
 
 
 @dataclass(frozen=True)
