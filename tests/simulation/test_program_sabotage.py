@@ -4,8 +4,10 @@ import pytest
 
 from gatewright.core import evidence
 from gatewright.core.events import Placed
+from gatewright.core.jobs import Seal
 from gatewright.core.program import bookkeeping, budgets, lead, queue, relay, scheduling
 from gatewright.core.program.board import Board
+from gatewright.core.program.records import Berth
 from tests.simulation import promises
 from tests.simulation.programs import promises as of_programs
 from tests.simulation.programs.world import Program
@@ -60,14 +62,6 @@ def lease_a_queued_task_beside_its_rival(patch):
     patch(scheduling, "rivals", rivals)
 
 
-def move_a_task_while_it_is_being_built(patch):
-    def placed(own, berth, honest=relay._placed):
-        is_back_at_its_base = berth and own.queued and own.berth != berth and berth.onto == own.candidate.base
-        return Placed(berth) if is_back_at_its_base else honest(own, berth)
-
-    patch(relay, "_placed", placed)
-
-
 def dismiss_a_task_only_once(patch):
     def reported(*arguments, honest=bookkeeping._reported):
         with pytest.MonkeyPatch.context() as inner:
@@ -92,21 +86,36 @@ def broken(seed):
 @pytest.mark.parametrize(
     ("sabotage", "promise", "seed"),
     [
-        (land_unchecked_from_the_queue, promises.CHECKED, 0),
+        (land_unchecked_from_the_queue, promises.CHECKED, 18),
         (ignore_needs, of_programs.NEEDS, 0),
-        (ignore_paths, of_programs.APART, 5),
+        (ignore_paths, of_programs.APART, 2),
         (ignore_capacities, promises.LIMITS, 12),
-        (let_agents_overrun_the_joint_budget, promises.LIMITS, 0),
+        (let_agents_overrun_the_joint_budget, promises.LIMITS, 2),
         (accept_any_epoch, of_programs.FENCED, 17),
-        (leave_tasks_closed, of_programs.TRACKED, 48),
+        (leave_tasks_closed, of_programs.TRACKED, 35),
         (forget_to_index, of_programs.INDEXED, 0),
-        (judge_before_those_ahead_have_landed, of_programs.FAIR, 21),
-        (dismiss_a_task_only_once, promises.LIVE, 44),
-        (lease_a_queued_task_beside_its_rival, of_programs.APART, 193),
-        (move_a_task_while_it_is_being_built, of_programs.FAIR, 404),
+        (judge_before_those_ahead_have_landed, of_programs.FAIR, 7),
+        (dismiss_a_task_only_once, promises.LIVE, 115),
+        (lease_a_queued_task_beside_its_rival, of_programs.APART, 28),
         (never_ask_about_the_budget, promises.LIVE, 0),
     ],
 )
 def test_a_broken_promise_is_caught(monkeypatch, sabotage, promise, seed):
     sabotage(monkeypatch.setattr)
     assert promise in map(broken, range(seed, seed + 200))
+
+
+def test_a_task_that_is_being_built_elsewhere_is_not_placed_at_its_old_base(monkeypatch):
+    """The queue asks for this in under one program in a thousand, so the test asks whenever a task is being built."""
+    answers = []
+
+    def placed(own, berth, honest=relay._placed):
+        is_being_built = own.queued and any(isinstance(step.job, Seal) for step in own.running.values())
+        if is_being_built and own.berth and own.berth.onto != own.candidate.base:
+            answers.append(honest(own, Berth(own.candidate.base, speculative=False)))
+        return honest(own, berth)
+
+    monkeypatch.setattr(relay, "_placed", placed)
+    for seed in range(10):
+        Program(seed).run()
+    assert set(answers) == {Placed(None)}
