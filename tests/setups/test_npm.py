@@ -105,6 +105,7 @@ def test_reused_packages_leave_the_files_of_a_fresh_clone(npm_project, tmp_path,
         pytest.param({"old": "2", "@scope/tool": "1"}, {}, True, id="removed"),
         pytest.param({"@scope/tool": "1"}, {"@scope/tool": "1", "old": "2"}, True, id="nested"),
         pytest.param({"old": "2", "@scope/tool": "1"}, {"@scope/tool": "1"}, True, id="hoisted"),
+        pytest.param({"@scope/built": "1"}, {}, True, id="one with a script removed"),
         pytest.param({}, {"with-optional": "1"}, False, id="optional"),
         pytest.param({"a-rival": "1"}, {}, False, id="two programs of one name"),
     ],
@@ -116,6 +117,7 @@ def test_a_changed_lock_file_gives_the_files_of_a_fresh_clone(
     for version in ("1.0.0", "2.0.0"):
         registry.add_npm_package("old", {f"{version}.js": ""}, version)
     registry.add_npm_package("@scope/tool", {"tool.js": ""}, bin={"tool": "tool.js"}, dependencies={"old": "1"})
+    registry.add_npm_package("@scope/built", {}, scripts={"install": "true"})
     registry.add_npm_package("with-optional", {}, optionalDependencies={"old": "1"})
     registry.add_npm_package("a-rival", {"rival.js": ""}, bin={"plain": "rival.js"})
     checks, installed = Checks(project.root), []

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from gatewright.engine.checks.dependencies.uv_update import uv_update
 from tests.setups.registry import BACKEND, pyproject
 from tests.support.git import commit
 from tests.support.project import approved, asked
@@ -99,7 +100,7 @@ def test_uv_drops_a_package_that_left_the_lock_file(python_project):
 @pytest.mark.parametrize(("needed", "is_reused"), [("extra", True), ("shares", False)])
 def test_uv_keeps_the_other_packages_unless_they_share_a_file(python_project, registry, needed, is_reused):
     project = python_project("uv")
-    registry.add_wheel("dropped", modules=["space/dropped.py", "both.py"])
+    registry.add_wheel("dropped", modules=["space/dropped.py", "both.py", "dropped-1.data/data/share/a/b"])
     registry.add_wheel("shares", modules=["both.py"])
     checks = Checks(project.root)
     commit(project.root, {"pyproject.toml": pyproject("six", "dropped", needed)})
@@ -107,8 +108,29 @@ def test_uv_keeps_the_other_packages_unless_they_share_a_file(python_project, re
     commit(project.root, {"pyproject.toml": pyproject("six", needed)})
 
     assert (checks.printed(lock(project), WHEN_INSTALLED) == installed) == is_reused
+    assert checks.run("test ! -e .venv/share").code == 0
     assert "No module named 'space'" in checks.run("python -c 'import space'").output
     assert (checks.run("python -c 'import both'").code == 0) == (needed == "shares")
+
+
+def test_uv_installs_from_nothing_if_a_new_package_shares_a_file(python_project, registry):
+    project = python_project("uv")
+    registry.add_wheel("first", modules=["both.py"])
+    registry.add_wheel("second", modules=["both.py"])
+    checks, installed = Checks(project.root), set()
+    for needed in (["first"], ["first", "second"]):
+        commit(project.root, {"pyproject.toml": pyproject("six", *needed)})
+        installed.add(checks.printed(lock(project), WHEN_INSTALLED))
+
+    assert len(installed) == 2
+
+
+def test_uv_cannot_update_an_archive_that_changed_at_its_url(tmp_path):
+    entry = '[[package]]\nname = "a"\nversion = "1"\nsource = { url = "a.tar.gz" }\nsdist = { hash = "%s" }\n'
+    update = uv_update("", tmp_path, entry % "new", [])
+
+    assert update.prepare(tmp_path, entry % "new", update.lock)
+    assert not update.prepare(tmp_path, entry % "old", update.lock)
 
 
 def test_uv_installs_a_version_again_if_its_file_has_changed(python_project, registry):

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from gatewright.engine.checks.dependencies.npm_update import remove_broken_links, remove_changed_packages
+from gatewright.engine.checks.dependencies.npm_update import has_packages, remove_broken_links, remove_changed_packages
 from gatewright.engine.checks.dependencies.split import Install, Split, Update
 from gatewright.inputs.ecosystems import json_table, peek, table
 from gatewright.repo import disk
@@ -54,8 +54,9 @@ def split_npm(command: str, root: Path, files: Collection[str]) -> Split | None:
 
 def _update(root: Path, files: Collection[str]) -> Update:
     lock = peek(root / ("npm-shrinkwrap.json" if "npm-shrinkwrap.json" in files else "package-lock.json"))
-    # Unlike `npm install`, this fails if the manifests and the lock file disagree.
-    return Update(lock, peek(root / ".npmrc"), remove_changed_packages, f"npm ci --dry-run {NO_SCRIPTS}")
+    # This installs nothing. It is run since `npm install` would not fail if the manifests and the lock file disagree.
+    validate = f"npm ci --dry-run {NO_SCRIPTS}"
+    return Update(lock, peek(root / ".npmrc"), remove_changed_packages, validate, has_packages)
 
 
 def _has_path_dependency(package: dict[str, Any]) -> bool:

@@ -4,6 +4,7 @@
 """
 
 import json
+import os
 import re
 from collections import Counter
 from contextlib import suppress
@@ -14,7 +15,7 @@ from gatewright.inputs.ecosystems import table
 from gatewright.repo import disk
 
 # With more, one install from nothing is cheaper than installing them for every check.
-MOST_CHANGES = 25
+MOST_MISSING = 25
 # npm does not notice that an optional package is missing, and a bundled one comes only with its parent.
 NOT_INSTALLED_ALONE = ("optional", "devOptional", "inBundle")
 PLAIN_PATH = re.compile(r"(@?\w[\w.-]*/)*\w[\w.-]*")
@@ -24,7 +25,10 @@ def remove_changed_packages(root: Path, old_lock: str, new_lock: str) -> bool:
     """Return False, and delete nothing, if `npm install` might then leave other files than `npm ci`."""
     old, new = _packages(old_lock), _packages(new_lock)
     changed = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
-    if not old or not new or len(changed) > MOST_CHANGES or not all(map(PLAIN_PATH.fullmatch, changed)):
+    if not old or not new or not all(map(PLAIN_PATH.fullmatch, changed)):
+        return False
+    required = (path for path, entry in new.items() if not any(map(entry.get, ("link", *NOT_INSTALLED_ALONE))))
+    if sum(path in changed or not os.path.lexists(root / path) for path in required) > MOST_MISSING:
         return False
     for packages in (old, new):
         programs = Counter(name for entry in packages.values() for name in table(entry, "bin"))
@@ -37,6 +41,11 @@ def remove_changed_packages(root: Path, old_lock: str, new_lock: str) -> bool:
     return True
 
 
+def has_packages(root: Path) -> bool:
+    """npm 9 empties node_modules even for `npm ci --dry-run`."""
+    return any(root.glob("node_modules/*/package.json"))
+
+
 def _packages(lock: str) -> dict[str, dict[str, Any]]:
     try:
         entries = table(json.loads(lock), "packages")
@@ -47,12 +56,12 @@ def _packages(lock: str) -> dict[str, dict[str, Any]]:
 
 def _remove_package(root: Path, path: str) -> None:
     """Delete a package, the links to its programs, and the folders that this leaves empty."""
-    if not disk.look(root, path):
+    modules = path.rpartition("node_modules/")[0] + "node_modules"
+    if not disk.look(root, modules):
         return
     disk.remove_within(root, path)
-    modules = root / path.rpartition("node_modules/")[0] / "node_modules"
-    remove_broken_links(modules)
-    for folder in (modules / ".bin", (root / path).parent, modules):
+    remove_broken_links(root / modules)
+    for folder in (root / modules / ".bin", (root / path).parent, root / modules):
         with suppress(OSError):  # it is not empty
             folder.rmdir()
 

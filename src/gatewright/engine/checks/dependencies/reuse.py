@@ -66,17 +66,16 @@ class SplitSetup:
 
     def run(self, earlier: Record, run: Callable[[str], Exit]) -> Exit:
         """Return how the last command ended, or the first that failed."""
-        done = self._bring_back(earlier)
-        outdated = None if done else self._bring_back_to_update(earlier)
+        done = self._bring_back(earlier) or self._update(earlier, run)
         with ThreadPoolExecutor(1) as deleter:
             # The installer need not wait for this. What it cannot delete, the next `set_aside` will.
             deleter.submit(shutil.rmtree, self.workspace.folder / ASIDE, ignore_errors=True)
             for install, key in list(zip(self.split.installs, self.keys, strict=True))[len(done) :]:
-                command = install.update.command if install.update and outdated else install.command
-                if (result := run(in_folder(self.folder, command))).code != 0:
+                if (result := run(in_folder(self.folder, install.command))).code != 0:
                     return result
-                done.append(self._completed(install, key, outdated.made if outdated else time.time()))
-                record.save(self.workspace.folder / RECORD, Record(self.folders, tuple(done)))
+                if install.afterwards:
+                    install.afterwards(self.workspace.path / self.folder)
+                done = self._record(done, install, key, time.time())
             return run(in_folder(self.folder, self.finish))
 
     def _bring_back(self, earlier: Record) -> list[Installed]:
@@ -88,17 +87,20 @@ class SplitSetup:
             self._move_back()
         return done
 
-    def _bring_back_to_update(self, earlier: Record) -> Installed | None:
-        """Put back the packages of another lock file, if they can be updated to this one's. Return their install."""
-        update = self.split.installs[0].update
+    def _update(self, earlier: Record, run: Callable[[str], Exit]) -> list[Installed]:
+        """Update the packages of another lock file to this one's. Return the install, if that could be done."""
+        root, aside, install = self.workspace.path, self.workspace.folder / ASIDE, self.split.installs[0]
         outdated = next((each for each in earlier.installs if each.update_key == self.update_key), None)
-        if not update or not outdated or not 0 <= time.time() - outdated.made < LOCKED_SECONDS:
-            return None
-        holder = self.workspace.folder / ASIDE / self.folder
-        if not (self._restore(outdated) and update.prepare(holder, outdated.lock, update.lock)):
-            return None
+        if not (update := install.update) or not outdated or not 0 <= time.time() - outdated.made < LOCKED_SECONDS:
+            return []
+        if not (self._restore(outdated) and update.prepare(aside / self.folder, outdated.lock, update.lock)):
+            return []
         self._move_back()
-        return outdated
+        if run(in_folder(self.folder, update.command)).code == 0 and update.complete(root / self.folder):
+            return self._record([], install, self.keys[0], outdated.made)  # most packages are as old as they were
+        for folder in map(os.fsdecode, self.folders):
+            disk.remove_within(root, folder)
+        return []
 
     def _restore(self, installed: Installed) -> bool:
         """Delete what was added to the folders that are set aside. Return whether they are now as it left them."""
@@ -115,13 +117,13 @@ class SplitSetup:
             if os.path.lexists(aside / folder):
                 (aside / folder).rename(self.workspace.path / folder)
 
-    def _completed(self, install: Install, key: str, made: float) -> Installed:
-        if install.afterwards:
-            install.afterwards(self.workspace.path / self.folder)
+    def _record(self, done: list[Installed], install: Install, key: str, made: float) -> list[Installed]:
+        """Save the record with one more install, and return all that it holds."""
         stamps = record.take_stamps(self.workspace.path, self.folders)
-        if install.update:
-            return Installed(key, made, stamps, self.update_key, install.update.lock)
-        return Installed(key, made, stamps)
+        update_key, lock = (self.update_key, install.update.lock) if install.update else ("", "")
+        installs = (*done, Installed(key, made, stamps, update_key, lock))
+        record.save(self.workspace.folder / RECORD, Record(self.folders, installs))
+        return list(installs)
 
     def _is_current(self, installed: Installed) -> bool:
         if installed.key not in self.keys:

@@ -9,14 +9,15 @@ from pathlib import Path
 class Update:
     """How to go on from the packages of another lock file, in place of installing from nothing.
 
-    `prepare` is given the folder that holds the installed ones, the earlier lock file and this one. It deletes what
-    must go, and returns False if the result might differ from a new install.
+    `prepare` is given the folder that holds the installed ones, the earlier lock file and this one. `complete` is given
+    that folder after `command`. Both may delete files, and return False if a new install might give other files.
     """
 
     lock: str  # the lock file's text
     settings: str  # all else in the inputs that decides how a package is installed, which must not have changed
     prepare: Callable[[Path, str, str], bool]
-    command: str
+    command: str  # runs in place of the install's own, and fails if that would
+    complete: Callable[[Path], bool]
 
 
 @dataclass(frozen=True)
