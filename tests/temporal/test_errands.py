@@ -35,7 +35,7 @@ def test_a_loop_runs_on_workers_by_harness_and_lands_at_home(project, fleet):
     fleet.configure(tables=f'[harnesses.other]\ncommand = {command}\n[roles.critic]\nharness = "other"')
     project.script("builder", f"{WHERE}; usage 0.25; echo bad > a.txt", f"{WHERE}; usage 0.25; {FIX}")
     project.script("critic", f"{WHERE}; usage 0.5; report REVIEW.md 'Reads well'; verdict pass")
-    project.test(f"{WHERE}; echo what-the-test-printed; grep -qx good value.txt")
+    project.test(f"GATEWRIGHT_NODE=tests; {WHERE}; echo what-the-test-printed; grep -qx good value.txt")
     fleet.hire("one", "--checks", "0")
     fleet.hire("two", harness="other")
 
@@ -87,7 +87,7 @@ def test_a_review_reaches_the_builder_and_no_words_pass_through_temporal(project
         server.ask("workflow", "show", "--workflow-id", name, "--output", "json").stdout for name in ids
     )
     payloads = b"".join(map(base64.b64decode, re.findall(rb'"data": *"([^"]*)"', histories)))
-    assert len(ids) == 6
+    assert len(ids) == 7  # the base's check, and two rounds of three steps
     assert b"wordless" in payloads
     assert b"zebra" not in payloads + histories
 

@@ -140,7 +140,7 @@ def test_a_result_waits_for_a_remote_that_turns_it_away_for_a_while(project, fle
 
 def test_a_result_that_was_deleted_from_the_remote_is_made_again(project, fleet):
     fleet.configure()
-    on_pushes_of_results(fleet, "post-receive", '[ -e deleted ] || { touch deleted; git update-ref -d "$ref"; }')
+    on_pushes_of_results(fleet, "post-receive", 'case $ref in */fix-1-*) git update-ref -d "$ref" ;; esac')
     fleet.hire("one")
 
     assert asked(project.run()) == "gate"
