@@ -98,9 +98,9 @@ def test_a_command_that_ran_out_of_room_and_tidied_up_has_not_failed(project, di
 
 
 def test_a_landing_that_would_not_fit_leaves_the_checkout_alone(project, disks):
-    project.script("builder", f"{FIX}; head -c 3000000 /dev/zero > zeros.bin")
+    project.script("builder", f"{FIX}; head -c 2000000 /dev/zero > zeros.bin")
     project.cli(*RUN, code=3)
-    (filler := disks[0] / "filler").write_bytes(bytes(5 * 2**20))
+    (filler := disks[0] / "filler").write_bytes(bytes(6 * 2**20))
     stops(project, disks[0], "approve", "fix")
     assert project.untouched and project.git("status", "--porcelain") == ""
     filler.unlink()

@@ -25,6 +25,8 @@ READS = {
     *("rev-list", "rev-parse", "show-ref", "status", "var", "version"),
     *("config -z", "config --type=bool", "symbolic-ref --quiet", "worktree list"),
 }
+# The first builder and the base's check start together, and one of them makes the folder for workspaces.
+BY_WHOEVER_IS_FIRST = ("file pool-key", "file repository")
 
 
 class Points:
@@ -36,6 +38,8 @@ class Points:
         """Returns what to call once the effect is over."""
         thread = threading.current_thread()
         who = self._process if thread is threading.main_thread() else thread.name
+        if effect in BY_WHOEVER_IS_FIRST:
+            who = "step 1 or 2"
         self._seen[who, effect] += 1
         name = f"{effect} #{self._seen[who, effect]} by {who}"
         self.reach(f"before {name}")

@@ -30,6 +30,11 @@ case $GATEWRIGHT_ROUND in
   *) cp "$GATEWRIGHT_OUT/REVIEW.md" answered.txt ;;
 esac
 """
+# Points have the same names in every play only if the base's check always ends before the builder beside it.
+AFTER_THE_BASES_CHECK = """
+while grep -q run-started '{trace}' && ! grep -q 'after journal step-finished #1 by step 2$' '{trace}'
+do sleep 0.01; done
+"""
 CRITIC = "if [ -e answered.txt ]; then verdict pass; else report REVIEW.md 'Answer this'; verdict fail; fi"
 
 
@@ -50,7 +55,7 @@ class Sweep:
         self._folder, self._launcher = folder, launcher
         self._live = folder / "live"
         self.project = project = Project(self._live, {"old.txt": "old\n"})
-        project.script("builder", STARTS + BUILDER)
+        project.script("builder", STARTS + AFTER_THE_BASES_CHECK.format(trace=folder / "trace") + BUILDER)
         project.script("critic", STARTS + CRITIC)
         self.kills = []
         self._discover(RUN, 3)

@@ -107,15 +107,20 @@ class Pools:
         return sorted(filter(disk.is_folder, pools.glob("*-*"))) if pools else []
 
     def _create(self) -> Path:
-        user = os.fsencode(self._repo.state_dir)
-        if (pools := self._location()) and disk.read_if_present(pools / USER) == user:
+        if pools := self._created():
             return pools
         with wait_for_lock(self._key.with_suffix(".lock")):
+            if pools := self._created():  # by the step that had the lock
+                return pools
             pools = self._location() or self.root / os.urandom(6).hex()
             disk.write_durably(self._key, pools.name.encode())
             self._make(pools)
-            disk.write_durably(pools / USER, user)
+            disk.write_durably(pools / USER, os.fsencode(self._repo.state_dir))
         return pools
+
+    def _created(self) -> Path | None:
+        pools = self._location()
+        return pools if pools and disk.read_if_present(pools / USER) == os.fsencode(self._repo.state_dir) else None
 
     def _make(self, pools: Path) -> None:
         try:
