@@ -103,7 +103,7 @@ def test_a_setup_that_works_only_whole_is_run_whole(project, checks):
     tip = commit(project.root, {"refuse-parts": "", "uv.lock": LOCK + "\n"})
 
     assert [checks.printed(tip, "ls .venv/lib") for _ in range(2)] == ["built.py"] * 2
-    assert calls(project) == ["install", "finish", "finish"]
+    assert calls(project) == ["install", "install", "finish", "finish"]  # as an update, and then from nothing
 
 
 def test_a_committed_file_in_the_folder_means_the_whole_setup(project, checks):
