@@ -132,11 +132,10 @@ class Pools:
 
     def _refuse_root_in_checkout(self) -> None:
         repo = self._repo
-        if self.root.is_relative_to(repo.root) and not self.root.is_relative_to(repo.common_dir):
-            git = repo.git.with_variables(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses the setting.
-            if not git.succeeds("check-ignore", "--quiet", str(self.root / "pool")):
-                message = f"Workspaces would be made in {self.root}, which is inside the repository and not ignored."
-                raise GatewrightError(message, MOVE_HOME)
+        is_inside = self.root.is_relative_to(repo.root) and not self.root.is_relative_to(repo.common_dir)
+        if is_inside and not repo.ignores(str(self.root / "pool")):
+            message = f"Workspaces would be made in {self.root}, which is inside the repository and not ignored."
+            raise GatewrightError(message, MOVE_HOME)
 
 
 def pools_home() -> Path:

@@ -98,6 +98,11 @@ class Repository:
     def files(self, commit: str) -> list[str]:
         return list(tree_entries(self.git, commit))
 
+    def ignores(self, path: str) -> bool:
+        """Return whether an ignore rule of the user's checkout covers the path."""
+        git = self.git.with_variables(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses the setting.
+        return git.succeeds("check-ignore", "--quiet", "--", path)
+
     def files_at(self, commit: str, names: Iterable[str]) -> list[str]:
         """Those that are at one of these paths, or in a folder there."""
         return [path for name in names for path in tree_entries(self.git, commit).at(name.rstrip("/"))]

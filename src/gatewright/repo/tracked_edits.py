@@ -7,9 +7,9 @@ from gatewright.core.scope import matcher
 from gatewright.repo import disk
 from gatewright.repo.branches import HEADS
 from gatewright.repo.checkout import Checkout
-from gatewright.repo.git import nul_separated
 from gatewright.repo.ignores import DROPPINGS
 from gatewright.repo.objects import index_entries
+from gatewright.repo.storing import update_index
 
 
 def tree_with_edits(checkout: Checkout, limit_bytes: int, *, with_staged: bool) -> str | None:
@@ -30,9 +30,8 @@ def tree_with_edits(checkout: Checkout, limit_bytes: int, *, with_staged: bool) 
     disk.remove(scratch.with_suffix(".lock"))
     shutil.copy2(checkout.index, scratch)  # Without its time, the copy would hide a same-size edit.
     git = checkout.git.with_variables(GIT_INDEX_FILE=scratch)
-    git.run("update-index", "-z", "--add", "--replace", "--stdin", stdin=nul_separated(edited))
-    if removed:
-        git.run("update-index", "-z", "--force-remove", "--stdin", stdin=nul_separated(removed))
+    update_index(git, edited, "--add", "--replace")
+    update_index(git, removed, "--force-remove")
     return git.text("write-tree")
 
 
@@ -48,10 +47,8 @@ def _staged(checkout: Checkout) -> tuple[list[str], list[str]]:
 
 
 def _is_on_its_branch(checkout: Checkout) -> bool:
-    head = checkout.path / ".git/HEAD"
-    if not (checkout.branches and _is_readable_file(checkout, ".git/HEAD")):
-        return False
-    return head.read_bytes().strip() == os.fsencode(f"ref: {HEADS}{checkout.branches.current}")
+    head = disk.read_regular(checkout.path, ".git/HEAD").strip()
+    return checkout.branches is not None and head == os.fsencode(f"ref: {HEADS}{checkout.branches.current}")
 
 
 def _is_readable_file(checkout: Checkout, path: str) -> bool:

@@ -14,9 +14,10 @@ from gatewright.core.state import State, Step, attempt_kind, derived
 @derived
 def standing_of(state: State, most_helpers: int) -> Standing:
     due = decide(state)
+    stage = _stage(state, due)
     landing = state.landings[-1] if state.landings else None
     return Standing(
-        stage=_stage(state, due),
+        stage=stage,
         tab=_tab(state, most_helpers),
         wants=want(state, due, most_helpers) if isinstance(due, StepStarted) else None,
         ticket=None if landing else queue.ticket(state),
@@ -29,7 +30,7 @@ def standing_of(state: State, most_helpers: int) -> Standing:
         replan=state.replan,
         has_yet_to_end=bool(landing and not state.ending),
         summary=summary.of_run(state) if landing or state.ending else None,
-        concerns=tuple(concerns.of(state, state.latest)) if _stage(state, due) in FINISHED else (),
+        concerns=tuple(concerns.of(state, state.latest)) if stage in FINISHED else (),
     )
 
 

@@ -164,8 +164,7 @@ def _paths(order: Order, workspace: Workspace, lines: list[str]) -> Iterator[Obs
 
 def _is_ignored_file(order: Order, path: str) -> bool:
     repo = order.site.repo
-    git = repo.git.with_variables(GIT_LITERAL_PATHSPECS="0")  # check-ignore refuses the setting
-    return os.path.isfile(repo.root / path) and git.succeeds("check-ignore", "--quiet", "--", path)  # noqa: PTH113
+    return os.path.isfile(repo.root / path) and repo.ignores(path)  # noqa: PTH113 (never raises)
 
 
 def _variables(order: Order, workspace: Workspace, lines: list[str]) -> Iterator[Obstacle]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from gatewright.engine.checks.dependencies.npm_update import has_packages, remove_broken_links, remove_changed_packages
 from gatewright.engine.checks.dependencies.split import Install, Split, Update
-from gatewright.inputs.ecosystems import json_table, peek, table
+from gatewright.inputs.ecosystems import json_table, node, peek, table
 from gatewright.repo import disk
 
 FINISH = {
@@ -23,7 +23,6 @@ FINISH = {
 }
 # Before version 11, npm runs a workspace package's `prepare` in spite of --ignore-scripts.
 NO_SCRIPTS = "--ignore-scripts --script-shell=/usr/bin/true --no-audit --no-fund"
-LOCK_FILES = ("package-lock.json", "npm-shrinkwrap.json")
 INSTALL_SCRIPTS = {"preinstall", "install", "postinstall"}
 # How a dependency on a folder, an archive or a repository is written.
 NOT_FROM_REGISTRY = re.compile(
@@ -46,7 +45,7 @@ def split_npm(command: str, root: Path, files: Collection[str]) -> Split | None:
         return None
     is_locked = command == "npm ci"
     folders = tuple(posixpath.join(posixpath.dirname(path), "node_modules") for path in manifests)
-    inputs = (*LOCK_FILES, ".npmrc", *manifests)
+    inputs = (*node.LOCK_FILES["npm"], ".npmrc", *manifests)
     update = _update(root, files) if is_locked else None
     install = Install(f"{command} {NO_SCRIPTS}", inputs, is_locked, _remove_what_depends_on_the_project, update)
     return Split(("npm", "node"), folders, (install,), FINISH[command])
