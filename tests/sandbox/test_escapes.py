@@ -147,14 +147,16 @@ def test_what_is_hidden_is_seen_by_checks_and_critics_alone(project, confine, ho
     project.script("builder", f'{look} > "$STAGE/builder.saw"; {FIX}')
     project.script("critic", 'cat ~/held-out/answers > "$STAGE/critic.saw"; verdict pass')
     project.test("grep -q forty-two ~/held-out/answers")
-    setup = f'setup = "cat ~/held-out/answers > {project.stage}/setup.$GATEWRIGHT_NODE.saw; true"'
+    # By workspace, since the base is checked beside the builder and under its node's name.
+    workspace = "$(basename $(dirname $PWD))"
+    setup = f'setup = "cat ~/held-out/answers > {project.stage}/setup.{workspace}.saw; true"'
     confine(f'hidden = ["~/held-*"]\nreadable = ["~/held-out"]\n{setup}', sandbox=sandbox)
     run = project.run()
     assert asked(run) == "gate"
     saw = {path.stem: path.read_text().split() for path in project.stage.glob("*.saw")}
-    assert saw["critic"] == saw["setup.critic"] == ["forty-two"]
+    assert saw["critic"] == saw["setup.critic-0"] == saw["setup.check-0"] == ["forty-two"]
     assert saw["builder"] == ["forty-two", "bad", "bad", "ref:", "refs/heads/main"] * (sandbox == "off")
-    assert saw["setup.builder"] == ["forty-two"] * (sandbox == "off")
+    assert saw["setup.writer-0"] == ["forty-two"] * (sandbox == "off")
     assert any("`hidden` does not stop" in warning for warning in run.plan().warnings) == (sandbox == "off")
 
 
