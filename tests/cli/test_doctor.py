@@ -8,7 +8,7 @@ import pytest
 
 import gatewright
 from gatewright.agents.harnesses.claude import ClaudeCode
-from gatewright.agents.sandbox import unavailable
+from gatewright.agents.sandbox.bubblewrap import unavailable
 from gatewright.engine.doctor import harnesses
 from tests.support.git import commit, git, write
 from tests.support.processes import alive, eventually

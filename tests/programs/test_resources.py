@@ -1,16 +1,13 @@
 """CPU, memory and disk are measured from real processes, and a program's limits on them hold."""
 
-import shutil
 import sys
 
 import pytest
 
-from gatewright.agents import gauge, places
-from gatewright.agents.mounts import Rule
+from gatewright.agents import gauge
 from gatewright.agents.process import run_command
-from gatewright.agents.sandbox import Sandbox
 from gatewright.engine.site import Site
-from tests.support.processes import make_launch
+from tests.support.processes import make_launch, make_sandbox
 from tests.support.programs import OWN_FILE
 from tests.support.project import asked
 
@@ -67,8 +64,7 @@ def test_every_step_that_runs_a_process_is_measured_and_only_in_a_program(epic):
 @pytest.mark.parametrize("live", [False, True], ids=["at the end", "live"])
 def test_orphans_and_killed_processes_count_and_commands_add_up(tmp_path, monkeypatch, confined, live):
     monkeypatch.setattr(gauge, "INTERVAL", 0.05 if live else 60)
-    rules = (*places.system(), Rule("write", tmp_path), *(Rule("read", path) for path in places.own_installation()))
-    sandbox = Sandbox(program=shutil.which("bwrap"), rules=rules, fixed=(), additions=tmp_path) if confined else None
+    sandbox = make_sandbox(tmp_path) if confined else None
     totals = []
 
     def record(total):

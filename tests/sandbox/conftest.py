@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gatewright.agents.sandbox import unavailable
+from gatewright.agents.sandbox.bubblewrap import unavailable
 
 
 @pytest.fixture(autouse=True)

@@ -167,21 +167,6 @@ def test_with_only_outside_files_hidden_git_still_works_in_the_workspace(project
     assert "-bad" in (project.stage / "diff").read_text()
 
 
-@pytest.mark.parametrize("network", [True, False])
-def test_a_check_can_be_denied_the_network(project, confine, network):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        connect = f"'{sys.executable}' -c 'import socket; socket.create_connection({json.dumps(server.getsockname())})'"
-        own = "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"
-        write(project.stage, {"connect": f'{connect} && echo $1 >> "{project.stage}/reached"; true'})
-        write(project.root, {".git/hooks/pre-commit": f"#!/bin/sh\nsh {project.stage}/connect hook"})
-        (project.root / ".git/hooks/pre-commit").chmod(0o755)
-        project.script("builder", f'sh "$STAGE/connect" agent; {FIX}')
-        project.test(f'sh "$STAGE/connect" check; "{sys.executable}" -c "{own}"')
-        confine(f'check_network = {json.dumps(network)}\nsetup = "sh {project.stage}/connect setup"')
-        assert approved(project.run()).state == "succeeded"
-    assert set((project.stage / "reached").read_text().split()) == {"setup", "agent", *["check", "hook"] * network}
-
-
 def marked(mark):
     return [each for each in psutil.process_iter(["cmdline"]) if mark in (each.info["cmdline"] or ())]
 

@@ -8,12 +8,9 @@ import signal
 import pytest
 
 import gatewright
-from gatewright.agents import places
-from gatewright.agents.mounts import Rule
 from gatewright.agents.process import run_command
-from gatewright.agents.sandbox import Sandbox
 from tests.support.git import git, make_repo, write
-from tests.support.processes import make_launch
+from tests.support.processes import make_launch, make_sandbox
 from tests.support.project import FIX, approved, asked
 
 pytestmark = pytest.mark.sandbox
@@ -32,8 +29,7 @@ pytestmark = pytest.mark.sandbox
     ],
 )
 def test_endings_are_told_apart(tmp_path, command, code, ending):
-    rules = (*places.system(), Rule("write", tmp_path), *(Rule("read", path) for path in places.own_installation()))
-    sandbox = Sandbox(program=shutil.which("bwrap"), rules=rules, fixed=(), additions=tmp_path)
+    sandbox = make_sandbox(tmp_path)
     result = run_command(command, make_launch(tmp_path, sandbox=sandbox, timeout=0.2 if ending == "timed-out" else 60))
     assert (result.code, result.ending) == (code, ending)
 
@@ -56,18 +52,19 @@ def test_a_sandbox_that_cannot_start_is_no_failed_check_and_no_paid_dispatch(pro
     assert asked(run) == "gate" and project.calls == ["builder", "critic"]
 
 
-def test_a_refused_write_names_the_setting_that_allows_it(project, confine, home):
+@pytest.mark.parametrize(("readable", "setting"), [([], "readable = ["), (["~/.tool"], "writable = [")])
+def test_what_a_step_lacks_is_named_with_the_setting_that_opens_it(project, confine, home, readable, setting):
     write(home, {".tool/state": ""})
-    setup = 'setup = "touch ~/.tool/state"'
+    setup = f'setup = "touch ~/.tool/state"\nreadable = {json.dumps(readable)}'
     confine(setup)
     run = project.run()
-    assert run.status().questions[0].message.count("writable = [") == 1
+    assert run.status().questions[0].message.count(setting) == 1
     confine(setup, writable=["~/.tool"])
     project.cli("resume", "fix", "--reload", code=3)
     assert asked(run) == "gate"
 
 
-def test_readable_lifts_a_denial_for_those_it_is_given_to(project, confine, home):
+def test_readable_opens_a_path_to_those_it_is_given_to(project, confine, home):
     write(home, {".aws/credentials": "key"})
     project.script("builder", f"grep -q key ~/.aws/credentials && {FIX}")
     project.test("grep -qx good value.txt && ! cat ~/.aws/credentials")
@@ -101,29 +98,18 @@ def test_a_link_left_in_home_does_not_redirect_a_later_step(project, confine, ho
     project.script("builder", f"ln -s /nowhere ~/later; mkdir -p ~/file/x; {FIX}")
     assert asked(project.run(name="first")) == "gate"
     write(home, {"later/value": "good\n", "file": ""})
+    confine('readable = ["~/later/value", "~/file"]')
     project.script("builder", "[ -f ~/file ] && cp ~/later/value value.txt")
     assert asked(project.run()) == "gate"
 
 
-def test_caches_are_shared_unless_the_user_runs_what_is_in_them(project, confine, home, tmp_path, monkeypatch):
-    write(home, {".cache/pip/old": "", ".cache/uv/module.py": "", ".cargo/registry/old": "", ".cargo/bin/cargo": ""})
-    monkeypatch.setenv("GOMODCACHE", str(tmp_path / "modules"))
-    write(home, {".npmrc": "cache=~/moved\n", "moved/_cacache/old": ""})
-    caches = "~/.cache/pip ~/.cache/uv ~/.cargo/registry $GOMODCACHE ~/moved/_cacache"
-    project.script("builder", f"for cache in {caches}; do touch $cache/new; done; touch ~/.cargo/bin/new; {FIX}")
-    project.test(f"for cache in {caches}; do ls $cache/new || exit; done")
-    assert asked(project.run()) == "gate"
-    found = {path.parent.name for folder in (".cache", ".cargo") for path in (home / folder).rglob("new")}
-    assert found == {"pip", "registry"} and (tmp_path / "modules/new").exists()
-
-
-def test_what_a_run_names_in_a_temporary_folder_is_there(project, tmp_path, monkeypatch):
+def test_the_scripts_and_programs_that_a_run_names_are_there(project, tmp_path, monkeypatch):
     files = {"agent/main.sh": ". $(dirname $0)/helper.sh", "agent/helper.sh": f"tool && {FIX}; echo '{PASS}'"}
-    write(tmp_path, files | {"real/tool": "#!/bin/sh\n", "data/expected": "good\n"})
+    write(tmp_path, files | {"real/tool": "#!/bin/sh\n", "data/compare.sh": "grep -qx good $1"})
     (tmp_path / "real/tool").chmod(0o755)
     (tmp_path / "linked").symlink_to("real")
     monkeypatch.setenv("PATH", f"{tmp_path}/linked:{os.environ['PATH']}")
-    test = f"git log -1 && sh -c 'cmp value.txt {tmp_path}/data/expected'"
+    test = f"git log -1 && sh -c 'sh {tmp_path}/data/compare.sh value.txt'"
     command = json.dumps(["sh", f"{tmp_path}/agent/main.sh"])
     git(tmp_path, "clone", "--shared", str(project.root), "borrower")
     settings = f'sandbox = "required"\nharness = "mine"\ntest = "{test}"\n[harnesses.mine]\ncommand = {command}'

@@ -11,7 +11,7 @@ from gatewright.agents.harness import Footprint
 from gatewright.agents.harnesses.command import CommandHarness
 from gatewright.agents.process import Launch
 from gatewright.core.config import Config, HarnessConfig
-from gatewright.engine import confinement
+from gatewright.engine.confinement import steps
 from gatewright.engine.site import Site
 from tests.support.git import write
 from tests.support.processes import make_request
@@ -36,7 +36,7 @@ def act(project, home, tmp_path):
         site = Site(project.root)
         with site.pools.acquire("writer") as workspace:
             env = child_environment(project.root, workspace.path, ())
-            sandbox = confinement.for_step(Config(sandbox="required"), site.repo, workspace, env, (), hidden)
+            sandbox, env = steps.in_workspace(Config(sandbox="required"), site.repo, workspace, env, (), hidden)
             launch = Launch(workspace.path, env, tmp_path / "log", 60, threading.Event(), sandbox=sandbox)
             tool = Tool("tool", HarnessConfig(command=("sh", "-c", f"cd ~/.tool; {script}; true")), project.root)
             reply = dispatch(tool, make_request(tmp_path, out=workspace.out), launch, Watcher())

@@ -1,6 +1,7 @@
 """Launching real processes in tests, and seeing whether they are gone."""
 
 import os
+import shutil
 import threading
 import time
 
@@ -9,6 +10,15 @@ from msgspec.structs import replace
 
 from gatewright.agents.process import Launch
 from gatewright.agents.request import Request
+from gatewright.agents.sandbox import system
+from gatewright.agents.sandbox.bubblewrap import Sandbox
+from gatewright.agents.sandbox.mounts import Rule, each
+
+
+def make_sandbox(folder, **options):
+    """It has the system, and the folder to write to."""
+    rules = (*system.rules(), Rule("write", folder), *each("read", system.own_installation()))
+    return Sandbox(program=shutil.which("bwrap"), folder=folder / "sandbox", rules=rules, **options)
 
 
 def make_launch(root, **changes):

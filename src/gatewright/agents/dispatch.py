@@ -18,12 +18,14 @@ from gatewright.agents import own_programs
 from gatewright.agents.environment import inherited
 from gatewright.agents.harness import Harness, Surroundings
 from gatewright.agents.helpers import breach
-from gatewright.agents.mounts import Rule
 from gatewright.agents.output import Excerpt, Lines, Log, one_line, open_log
 from gatewright.agents.process import Ending, Launch, supervise
 from gatewright.agents.request import Request
 from gatewright.agents.result import parse_object
-from gatewright.agents.sandbox import SandboxFailed, hinted
+from gatewright.agents.sandbox.bubblewrap import SandboxFailed
+from gatewright.agents.sandbox.harness_files import admit
+from gatewright.agents.sandbox.hints import hinted
+from gatewright.agents.sandbox.mounts import Rule
 from gatewright.agents.scrubbing import Filter
 from gatewright.agents.stream import Stream
 from gatewright.core.reply import Failure, Reply, Usage, failed
@@ -60,7 +62,7 @@ def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watche
 def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watcher, scratch: Path) -> Reply:
     with _blaming(harness):
         program, model, how_to_log_in = harness.require(), harness.model(request), harness.how_to_log_in()
-        launch, transcripts = _admitted(harness, program, launch, scratch)
+        launch, transcripts = _admitted(harness, program, request, launch, scratch)
         path = launch.env.get("PATH", os.defpath)
         start = own_programs.starting(program, path, launch.cwd)
         if request.isolated and not harness.config.command:
@@ -76,7 +78,7 @@ def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watch
         launch = dataclasses.replace(launch, env={**launch.env, **added})
     reply = _Listener(harness, invocation.stream, request, launch, watcher).run(argv, stdin)
     if launch.sandbox and reply.failure:
-        reply = replace(reply, problem=hinted(reply.problem))
+        reply = replace(reply, problem=hinted(reply.problem, launch.sandbox))
     if reply.failure in ("not-logged-in", "no-credit"):
         reply = replace(reply, problem=f"{reply.problem}\n{how_to_log_in}")
     return replace(reply, model=reply.model or model or "")
@@ -96,17 +98,20 @@ def _blaming(harness: Harness) -> Iterator[None]:
         raise _Fault(f"The harness '{harness.name}' failed with {reason} ({place.filename}:{place.lineno})") from error
 
 
-def _admitted(harness: Harness, program: str, launch: Launch, scratch: Path) -> tuple[Launch, Path | None]:
+def _admitted(
+    harness: Harness, program: str, request: Request, launch: Launch, scratch: Path
+) -> tuple[Launch, Path | None]:
     """With the harness's variables and room for it in the sandbox, and where its transcripts will then be found."""
     launch = dataclasses.replace(launch, env=environment(harness, launch.env))
     footprint, sandbox = harness.footprint(launch.env), launch.sandbox
     if sandbox is None:
         return launch, footprint.transcripts
     try:
-        sandbox = sandbox.admitting(harness, Path(program), launch.env)
+        sandbox = admit(sandbox, harness, Path(program), launch.env)
     except OSError as error:
         raise error if is_full(error) else SandboxFailed(str(error)) from None
-    sandbox = dataclasses.replace(sandbox, fixed=(*sandbox.fixed, Rule("write", scratch)))
+    network = dataclasses.replace(sandbox.network, any_public="web" in request.capabilities)
+    sandbox = dataclasses.replace(sandbox, fixed=(*sandbox.fixed, Rule("write", scratch)), network=network)
     return dataclasses.replace(launch, sandbox=sandbox), sandbox.transcripts_of(harness.name, footprint)
 
 
@@ -132,6 +137,7 @@ class _Listener:
         self._conversation: str | None = None
         self._conclusion: Reply | None = None
         self._fell_silent = False
+        self._refused: tuple[str, ...] = ()
         self._log: Log
 
     def run(self, argv: list[str], stdin: bytes) -> Reply:
@@ -151,12 +157,17 @@ class _Listener:
             reply = self._reply(code, ending)
             conversation = reply.conversation or stream.conversation
             usage = replace(stream.usage, helpers=replace(stream.helpers.count, active=0))
-            reply = replace(reply, usage=usage, model=stream.model, conversation=conversation)
+            reply = replace(
+                reply, usage=usage, model=stream.model, conversation=conversation, refused_hosts=self._refused
+            )
             return convert(to_builtins(reply), Reply)
 
     def on_stdout(self, data: bytes) -> None:
         self._read(self._lines.add(data))
         self._heard_at = time.monotonic()
+
+    def on_refused(self, hosts: tuple[str, ...]) -> None:
+        self._refused = hosts
 
     def on_stderr(self, data: bytes, *, last: bool = False) -> None:
         scrubbed = self._errors.add(data, last=last)

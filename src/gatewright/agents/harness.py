@@ -20,7 +20,7 @@ from gatewright.graph.document import Tier
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """What a harness needs of the user's files, which the sandbox would otherwise deny it."""
+    """What a harness needs of the user's files and of the network, which the sandbox would otherwise deny it."""
 
     state: tuple[Path, ...] = ()  # writable folders, made if they are missing, and closed to every other step
     # Within those, what could make it run code or take orders later: read-only. Each has the text to make it with if it
@@ -28,6 +28,7 @@ class Footprint:
     settings: Mapping[Path, str | None] = field(default_factory=dict)
     transcripts: Path | None = None  # within those, the folder of its conversations
     readable: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
 
 
 @dataclass(frozen=True, kw_only=True)

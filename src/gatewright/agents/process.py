@@ -12,8 +12,12 @@ from pathlib import Path
 from typing import IO, Literal, Protocol
 
 from gatewright.agents.gauge import Gauge
+from gatewright.agents.network.hosts import Network
+from gatewright.agents.network.service import Service
 from gatewright.agents.output import Digest, Excerpt, Log, open_log
-from gatewright.agents.sandbox import TEMPORARY, Sandbox, SandboxFailed, hinted
+from gatewright.agents.sandbox import hints
+from gatewright.agents.sandbox.bubblewrap import Sandbox, SandboxFailed
+from gatewright.agents.sandbox.system import TEMPORARY
 from gatewright.agents.scrubbing import Filter, Scrubber
 from gatewright.agents.tree import Tree
 from gatewright.room import is_full
@@ -48,12 +52,17 @@ class Exit:
     ending: Ending
     stdout: str  # as it was printed, secrets and all, so never to be stored
     output: str  # a short excerpt of both streams
+    refused_hosts: tuple[str, ...] = ()
+    left_outside: tuple[str, ...] = ()  # paths that it failed to find, and that only the sandbox lacks
 
 
 class Listener(Protocol):
     def on_stdout(self, data: bytes) -> None: ...
 
     def on_stderr(self, data: bytes) -> None: ...
+
+    def on_refused(self, hosts: tuple[str, ...]) -> None:
+        """Take note of the hosts that the sandbox kept the command from, once it has ended."""
 
     def has_heard_enough(self) -> bool: ...
 
@@ -66,7 +75,12 @@ def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
         capture.finish()
     # Whoever reads this works in another copy, where only a relative path leads to the same file.
     output = capture.output.text().replace(f"file://{launch.cwd}/", "").replace(f"{launch.cwd}/", "")
-    return Exit(code, ending, capture.stdout.text(), hinted(output) if launch.sandbox and code != 0 else output)
+    if not launch.sandbox or code == 0:
+        return Exit(code, ending, capture.stdout.text(), output, capture.refused)
+    left_outside = tuple(hints.left_outside(output, launch.sandbox))
+    return Exit(
+        code, ending, capture.stdout.text(), hints.hinted(output, launch.sandbox), capture.refused, left_outside
+    )
 
 
 def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: bytes = b"") -> tuple[int | None, Ending]:
@@ -81,16 +95,21 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
             raise error if is_full(error) else SandboxFailed(str(error)) from None
         listener.on_stderr(os.fsencode(f"{error}\n"))
         return None, "unstartable"
-    with closing(tree):
+    service = Service(sandbox.network if sandbox else Network("open"), launch.env)
+    env = {**service.network.environment(launch.env), "TMPDIR": TEMPORARY} if sandbox else launch.env
+    with closing(tree), closing(service):
         try:
-            tree.start(argv, launch.cwd, {**launch.env, "TMPDIR": TEMPORARY} if sandbox else launch.env, launch.lease)
+            tree.start(argv, launch.cwd, env, launch.lease, service.network.listeners)
             if sandbox and not tree.await_start():
                 raise SandboxFailed(os.fsdecode(tree.stderr.read(CHUNK) or b""))
-            ending = _attend(tree, launch, listener, memoryview(stdin))
+            ending = _attend(tree, service, launch, listener, memoryview(stdin))
         finally:
             tree.end()
         _drain(tree.stdout, listener.on_stdout)
         _drain(tree.stderr, listener.on_stderr)
+    if refused := tuple(map(launch.scrubber.mask, service.refused)):
+        listener.on_stderr(f"\nThe sandbox refused connections to {', '.join(refused)}.\n".encode())
+        listener.on_refused(refused)
     if launch.gauge:
         launch.gauge.settle(tree)
     if tree.unstartable:
@@ -103,7 +122,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
     return -signal.SIGKILL if ending == "exited" else None, ending
 
 
-def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) -> Ending:
+def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, unsent: memoryview) -> Ending:
     """Feed and read the command at once, so that neither side can block the other."""
     heard_at = time.monotonic()
     deadline = heard_at + launch.timeout
@@ -112,12 +131,17 @@ def _attend(tree: Tree, launch: Launch, listener: Listener, unsent: memoryview) 
         selector.register(tree.stdin, selectors.EVENT_WRITE)
         selector.register(tree.stdout, selectors.EVENT_READ, listener.on_stdout)
         selector.register(tree.stderr, selectors.EVENT_READ, listener.on_stderr)
+        for each in tree.listeners:
+            selector.register(each, selectors.EVENT_READ)
         while True:
             for key, _ in selector.select(min(SHORTEST_TICK + (time.monotonic() - heard_at) / 4, LONGEST_TICK)):
                 heard_at = time.monotonic()
                 if key.fileobj is tree.channel:
                     if not tree.listen():
                         return "exited"
+                elif key.fileobj in tree.listeners:
+                    selector.unregister(key.fileobj)
+                    service.start(tree.listeners)
                 elif key.fileobj is tree.stdin:
                     if not (unsent := _feed(key.fd, unsent)):
                         selector.unregister(tree.stdin)
@@ -155,6 +179,7 @@ class _Capture:
     def __init__(self, log: Log, scrubber: Scrubber) -> None:
         self._log = log
         self._filters = Filter(scrubber), Filter(scrubber)
+        self.refused: tuple[str, ...] = ()
         self.stdout = Excerpt(head=500_000, tail=500_000)
         self.output = Digest(head=1_500, tail=4_500, failures=4_000)
 
@@ -164,6 +189,9 @@ class _Capture:
 
     def on_stderr(self, data: bytes) -> None:
         self._keep(self._filters[1].add(data))
+
+    def on_refused(self, hosts: tuple[str, ...]) -> None:
+        self.refused = hosts
 
     def has_heard_enough(self) -> bool:
         return False

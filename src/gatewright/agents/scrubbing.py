@@ -22,6 +22,9 @@ _SECRET_PART = re.compile(
     r"""|(?:key|token|secret|password|authorization)["']?\s*[:=]\s*["']?(?:(?:bearer|basic) )?([^\s"',;&]+)""",
     re.I,
 )
+_URL = re.compile(r"""://[^\s"'<>]+""")
+_LOGIN_IN_URL = re.compile(r"(?<=://)[^/]*@|\?.*")
+_TOKEN_IN_PATH = re.compile(r"(?<=[^/]/)(?=[\w-]*\d)(?:\w{16,}|[\w-]{32,})(?![\w.-])")
 _ORDINARY = re.compile(r"[a-z]{0,15}|[\d.]{0,11}|\w+://\S*|.{0,7}")  # a word, a number or an address
 _SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]{0,2048}\x1b?|[()])?)\Z")
@@ -38,6 +41,11 @@ def secrets_in(name: str, value: str, *, suspect: bool = False) -> list[str]:
     parts = [part for match in _SECRET_PART.findall(value) for part in match]
     found = () if is_path else (*whole, *parts, *map(unquote, parts))
     return [text for text in found if len(text) >= SHORTEST and text.lower() not in STOCK]
+
+
+def without_login(text: str) -> str:
+    """Return the text with no user, password, query or token in its addresses. Each keeps its host."""
+    return _URL.sub(lambda url: _TOKEN_IN_PATH.sub("withheld", _LOGIN_IN_URL.sub("", url[0])), text)
 
 
 class Scrubber:

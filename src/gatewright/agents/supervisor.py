@@ -4,10 +4,11 @@ It runs as a script under `python -I -S` for every sandboxed step, so it imports
 of that: `signal` with its enums would add a third to its start-up. Its arguments are file descriptors: a socket to the
 engine, then locks that it holds until the tree is gone. As the nursery, it is sent those and forks for each set.
 
-The engine sends the command, its folder, its environment and perhaps a lease in seconds. After that any byte renews the
-lease, and end of file means "stop", whether the engine chose it or died. The supervisor answers with lines:
-`started PID`, perhaps `unstartable` or `expired`, `exited CODE` if the command ended by itself, and when it has ended
-the tree `used MS BYTES BYTES` (CPU, memory, disk) and `done`.
+The engine sends the command, its folder, its environment, perhaps a lease in seconds, and addresses to listen on. After
+that any byte renews the lease, and end of file means "stop", whether the engine chose it or died. The supervisor
+answers with lines: `listening` with the sockets if it was asked for any, `started PID`, perhaps `unstartable` or
+`expired`, `exited CODE` if the command ended by itself, and when it has ended the tree `used MS BYTES BYTES` (CPU,
+memory, disk) and `done`.
 
 On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
 reaches the command's process group and whatever still descends from the command. In the sandbox it is process 1, so
@@ -34,12 +35,14 @@ def main(engine: int, *locks: int) -> None:
         os.set_inheritable(descriptor, False)
     try:
         with open(engine, "rb", closefd=False) as orders:
-            argv, cwd, env, lease = marshal.load(orders)
+            argv, cwd, env, lease, addresses = marshal.load(orders)
     except (EOFError, OSError):
         return
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     if os.getpid() == 1:
         prctl(PR_SET_DUMPABLE, 0)  # or its descriptors would be a way out, through /proc
+    if addresses:
+        hand_out_listeners(engine, addresses)
     signals = catch_signals()
     command = os.fork()
     if command == 0:
@@ -77,6 +80,26 @@ def nursery(requests: int) -> None:
             os.close(descriptor)
         line.send(b"%d" % pid)
     return None
+
+
+def hand_out_listeners(engine: int, addresses: list[tuple[str, int]]) -> None:
+    """Listen in the sandbox's own network, and give the sockets to the engine, which accepts on them from outside."""
+    import _socket as socket
+
+    listeners = []
+    for host, port in addresses:
+        try:
+            listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+            listener.bind((host, port))
+        except OSError:  # the machine has no IPv6
+            continue
+        listener.listen(socket.SOMAXCONN)
+        listeners.append(listener)
+    descriptors = b"".join(each.fileno().to_bytes(4, sys.byteorder) for each in listeners)
+    line = socket.socket(fileno=os.dup(engine))
+    line.sendmsg([b"listening\n"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
+    for each in (line, *listeners):
+        each.close()
 
 
 def used() -> str:

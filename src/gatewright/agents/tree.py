@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
 PATIENCE = 5.0
 START_PATIENCE = 60.0
+MOST_LISTENERS = 250
 FOR_PYTHON = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
 
 
@@ -31,6 +32,7 @@ class Tree:
         self._mark = uuid.uuid4().hex
         self._heard = b""
         self._has_hung_up = False
+        self.listeners: list[socket.socket] = []  # in the sandbox's network
         with ExitStack() as ours, ExitStack() as theirs:
             self.channel, channel = socket.socketpair()
             ours.enter_context(self.channel)
@@ -47,12 +49,23 @@ class Tree:
             self.stdin, self.stdout, self.stderr = pipe("wb"), pipe("rb"), pipe("rb")
             self._bubblewrap = spawn([], descriptors, streams, sandbox, inherited(FOR_PYTHON)) if sandbox else None
             self._pid = self._bubblewrap.pid if self._bubblewrap else NURSERY.fork([*streams, *descriptors])
-            self.close = ours.pop_all().close
+            self._open = ours.pop_all()
 
-    def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], lease: float | None) -> None:
+    def close(self) -> None:
+        self._open.close()
+
+    def start(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        lease: float | None,
+        listen_on: Iterable[tuple[str, int]] = (),
+    ) -> None:
         # The environment is sent rather than inherited, because Python adds locale settings to its own.
+        orders = list(argv), str(cwd.absolute()), {**env, MARK: self._mark}, lease, [(*each,) for each in listen_on]
         with suppress(ConnectionError):
-            self.channel.sendall(marshal.dumps((list(argv), str(cwd.absolute()), {**env, MARK: self._mark}, lease)))
+            self.channel.sendall(marshal.dumps(orders))
 
     def renew_lease(self) -> None:
         with suppress(OSError):
@@ -71,11 +84,14 @@ class Tree:
     def listen(self) -> bool:
         """Return whether the supervisor is still there."""
         try:
-            words = self.channel.recv(4096)
+            words, descriptors, _, _ = socket.recv_fds(self.channel, 4096, MOST_LISTENERS)
         except TimeoutError:
             return False
         except ConnectionError:
-            words = b""
+            words, descriptors = b"", []
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            self.listeners.append(self._open.enter_context(socket.socket(fileno=descriptor)))
         self._heard += words
         self._has_hung_up = not words
         return bool(words)

@@ -164,6 +164,8 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     price = f"{'~' if step.estimated else ''}{limits.amount('usd', step.spent['usd'])}"
     lines = [f"{headline(text)} ({step.spent['minutes'] * 60:.0f} s, {price})"]
     lines += [f"{finding.id}: {headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
+    if reply.refused_hosts:
+        lines.append(f"The sandbox refused it connections to {_some(reply.refused_hosts)}.")
     if worked.discarded:
         lines.append(f"Changes in its workspace to {_some(worked.discarded)} were discarded.")
     for item in worked.set_aside:

@@ -35,6 +35,7 @@ OF_A_PROGRAM = {
     ("base-red", "retry"): "test the target again, as it is now",
     ("environment", "continue"): "start the tasks all the same",
     ("environment", "retry"): "check the target again, once you have seen to it",
+    ("network", "continue"): "start the tasks all the same",
     ("certification", "retry"): "accept what has changed, and go on",
     ("plan", "retry"): "look again, once you have mended it",
     ("plan", "ignore"): "go on with the tasks as they were",
@@ -84,6 +85,8 @@ def _meaning(state: State, question: Question, option: str) -> str:
             return f"raise the budget to {limits.amount(*_raised(question))}"
         case "environment", "retry" if not question.subject.startswith(PROGRAM):
             return "try again, once you have seen to it"
+        case "network", "allow":
+            return f"let this repository's runs reach {', '.join(question.hosts)}, and try again"
         case "banned", _ if option != "cancel":
             return f"use {option} in its place"
         case pair if pair in OF_A_PROGRAM and question.subject.startswith(PROGRAM):

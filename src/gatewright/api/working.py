@@ -10,7 +10,8 @@ import msgspec
 
 from gatewright.agents.catalogue import BUILT_IN, load_harness
 from gatewright.core.config import Config
-from gatewright.engine import build, confinement, temporal
+from gatewright.engine import build, temporal
+from gatewright.engine.confinement import availability
 from gatewright.engine.person import require_outside_sandbox
 from gatewright.engine.temporal.errands import Ticket, queue_of
 from gatewright.errors import GatewrightError
@@ -43,7 +44,7 @@ def work(
     clone.require_git_version()
     clone.identity()
     config = read_config(clone.root)
-    confinement.require_if_required(config, clone.root)
+    availability.bubblewrap(config, clone.root)  # raises if a sandbox is required and there is none
     for name in harnesses:
         load_harness(name, config.harnesses.get(name), clone.root).require()
     served = dict.fromkeys(harnesses or _installed(config, clone.root), agents) | {None: checks}
@@ -51,7 +52,7 @@ def work(
         remedy = "Name a harness with --harness, or let it run checks with --checks 1."
         raise GatewrightError("This worker would take no agents and no checks.", remedy)
     Post(clone, config.temporal.remote).require_remote()
-    for warning in confinement.warnings(config, clone.root, hides=False):
+    for warning in availability.warnings(config, clone.root, hides=False):
         told("warning", None, warning)
     asyncio.run(Service(clone, config.temporal.remote, told).serve(slots, stop))
 

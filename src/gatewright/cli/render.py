@@ -46,6 +46,7 @@ TITLES = {
     "plan": "Trouble with the plan",
     "pull-request": "Pull request",
     "environment": "A check cannot work here",
+    "network": "A host was refused",
     "concern": "Look before it lands",
 }
 MOST_QUESTIONS = 5  # of a program's, in full

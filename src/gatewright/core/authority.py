@@ -17,6 +17,8 @@ def answered(state: State, event: ev.Answered) -> None:
         state.notes.append(f"{question.message}\nThe answer: {event.note}")
     elif event.note:
         state.notes.append(event.note)
+    if (question.code, event.option) == ("network", "allow"):
+        state.allowed_hosts += question.hosts
     match question.code, event.option:
         case _ if question.subject.startswith(PROGRAM):
             pass  # it is for the board
@@ -30,6 +32,12 @@ def answered(state: State, event: ev.Answered) -> None:
         case "environment", "retry":
             results.forget_failures(state, visit)
             visit.retry = visit.step is not None and isinstance(visit.step.outcome, jobs.Blocked)
+        case "network", "rework":
+            state.left_to_writer.update(f"network:{host}" for host in question.hosts)
+            _object(state, visit, Feedback(f"The person will not allow {', '.join(question.hosts)}", event.note))
+        case "network", "allow" | "retry":
+            results.forget_failures(state, visit)
+            visit.retry = visit.step is not None
         case "concern", "accept":
             state.accepted.update(concerns.of(state, visit.candidate))
         case _, "rework":

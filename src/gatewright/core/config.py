@@ -17,6 +17,13 @@ Url = Annotated[str, Meta(pattern=r"^\S+$", description="a URL with no spaces")]
 Address = Annotated[str, Meta(pattern=r"^https?://\S+$", description="an address that starts with https:// or http://")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
 Word = Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a name with no spaces")]
+Host = Annotated[
+    str,
+    Meta(
+        pattern=r"^((\*\.)?[A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9a-fA-F:.]+\])(:([1-9]\d{0,3}|[1-5]\d{4}|6[0-5]\d{3}))?$",
+        description="a host with no https:// or path, such as api.stripe.com, *.example.com or localhost:5432",
+    ),
+]
 ConcernCode = Literal["left-out"]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
@@ -91,6 +98,7 @@ class HarnessConfig(Section, frozen=True):
     fallback: str | None = None  # takes over its work while it is at a usage limit
     readable: tuple[Place, ...] = ()
     writable: tuple[Place, ...] = ()
+    hosts: tuple[Host, ...] = ()
 
 
 class Notify(Section, frozen=True):
@@ -131,6 +139,8 @@ class Config(Section, frozen=True):
     readable: tuple[Place, ...] = ()
     writable: tuple[Place, ...] = ()
     check_network: bool = True
+    network: Literal["listed", "open"] = "listed"
+    hosts: tuple[Host, ...] = ()
     notify: Notify = Notify()
     team: Team = Team()  # of each task that names none
     executor: Literal["local", "temporal"] = "local"
@@ -140,7 +150,8 @@ class Config(Section, frozen=True):
     def of_checks(self) -> tuple[object, ...]:
         """The settings that a check runs with. Its result under others says nothing about the work."""
         files = self.setup, self.copy, self.keep
-        return *files, self.pass_env, self.sandbox, self.readable, self.writable, self.check_network
+        network = self.check_network, self.network, self.hosts
+        return *files, self.pass_env, self.sandbox, self.readable, self.writable, *network
 
     def tables(self, node: Agent) -> list[Role]:
         """What applies to the node, the most particular first."""

@@ -14,7 +14,7 @@ reason has gone, with no list of what clears what.
 
 from collections.abc import Iterator
 
-from gatewright.core import branches, dispatches, evidence, guards, limits, moves, routing, stops
+from gatewright.core import branches, dispatches, evidence, guards, limits, moves, network, routing, stops
 from gatewright.core.checks import base, results
 from gatewright.core.events import Asked, Ended, Event, Prepared, Report, Routed, StepStarted, Stopping, Withdrawn
 from gatewright.core.facts import facts_of
@@ -134,6 +134,8 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
     if visit.step and isinstance(visit.step.outcome, Blocked):
         if state.landed:
             return guards.unverifiable(state, visit, visit.step.outcome.problem)
+        if hosts := visit.step.outcome.refused_hosts:
+            return network.about_step(state, visit, "`setup`", hosts, visit.step.outcome.problem)
         if visit.step.outcome.environment:
             return moves.blocked(state, visit, "environment", visit.step.outcome.problem)
         landing = isinstance(visit.step.job, Seal | Land | PullJob)

@@ -2,7 +2,7 @@
 
 import math
 
-from gatewright.core import branches, evidence, left_out, limits, moves, outages, petitions, routing, stops
+from gatewright.core import branches, evidence, left_out, limits, moves, network, outages, petitions, routing, stops
 from gatewright.core.checks import base, gathering
 from gatewright.core.events import Event
 from gatewright.core.jobs import Checked, RunAgent, RunCheck
@@ -38,6 +38,8 @@ def at_check(state: State, visit: Visit) -> Proposal:
     if result.passed:
         sent_back = gathering.pass_extras(state, visit) if extras else None
         return sent_back or routing.follow(state, visit, "pass", feedback, result.items)
+    if not state.shape.is_required(visit.node) and (hosts := network.refused_to_check(state, result)):
+        return network.about_step(state, visit, check.label, hosts, result.output)
     if not state.shape.is_required(visit.node) and _could_not_look(state, visit, result):
         return moves.blocked(state, visit, "failed", moves.explain(f"Check {visit.node} gave no answer.", feedback))
     feedback += evidence.failures(state, visit.candidate, extras)
@@ -72,6 +74,8 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
         return _dispatch(state, visit, node)
     reply = visit.step.reply
     assert reply
+    if network.may_have_stopped(reply):
+        return network.about_step(state, visit, node.id, reply.refused_hosts, reply.problem)
     match reply.ending:
         case "unavailable":
             afresh = ["afresh"] if isinstance(visit.step.job, RunAgent) and visit.step.job.continues else []

@@ -170,7 +170,9 @@ class Edits(Record, frozen=True):
 class Obstacle(Record, frozen=True):
     """Something outside the code that a failed check's output says is missing."""
 
-    kind: Literal["setup", "tool", "package", "path", "variable", "ref", "service", "host", "permission", "branch"]
+    kind: Literal[
+        "setup", "tool", "package", "path", "variable", "ref", "service", "host", "network", "permission", "branch"
+    ]  # `network` is no guess: the sandbox refused the host that is its subject
     subject: str
     remedy: str
 
@@ -265,6 +267,7 @@ class Blocked(Tagged, frozen=True, tag="blocked"):
 
     problem: str
     environment: bool = False  # `setup` or a check cannot run even with no change made
+    refused_hosts: tuple[str, ...] = ()
 
 
 class Abandoned(Tagged, frozen=True, tag="abandoned"):

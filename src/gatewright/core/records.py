@@ -112,6 +112,7 @@ QuestionCode = Literal[
     "pull-request",
     "environment",
     "concern",
+    "network",
 ]
 PETITION = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
 PROGRAM = "/program"  # how the subject of a question about a program's tasks begins
@@ -130,3 +131,4 @@ class Question(Record, frozen=True):
     subject: str = ""  # an edge, or a stop as LOOP/INDEX, if it is not about the node itself
     raise_to: Limits | None = None  # what the option `raise` would set
     paths: tuple[str, ...] = ()  # what an agent asks to be allowed to change
+    hosts: tuple[str, ...] = ()  # what the option `allow` would let steps reach

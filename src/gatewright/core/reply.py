@@ -112,6 +112,7 @@ class Reply(Record, frozen=True):
     question: str = ""  # for the person
     scope: tuple[str, ...] = ()  # files and folders that it asks to be allowed to change
     failure: Failure | None = None  # which, among those with its ending
+    refused_hosts: tuple[str, ...] = ()  # that the sandbox kept it from
 
 
 def failed(failure: Failure, problem: str, *, summary: str = "", resets_at: float | None = None) -> Reply:

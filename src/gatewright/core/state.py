@@ -249,6 +249,7 @@ class State:
         self.granted_at = 0
         self.accepted: set[Concern] = set()
         self.left_to_writer: set[str] = set()  # the obstacles, by key, for which a person has sent the work back
+        self.allowed_hosts: list[str] = []
         self.denied: set[str] = set()
         self.repairs: int | Literal["unlimited"] = 0
         self.replacements: dict[str, str] = {}

@@ -35,9 +35,8 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         if node.edits:
             candidates.restore(order, workspace)
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
-        launch = preparation.launch(
-            order, workspace, spec.config.hidden_from(node), GATEWRIGHT_ROLE=node.role_name, **item
-        )
+        variables = {"GATEWRIGHT_ROLE": node.role_name, **item}
+        launch = preparation.launch(order, workspace, spec.config.hidden_from(node), variables=variables)
         request = _request(order, job, briefing, workspace, seen)
         if order.stop.is_set():
             raise preparation.Stopped

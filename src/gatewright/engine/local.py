@@ -70,7 +70,8 @@ def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
         _stop_if_full(order, error)
         if isinstance(error, Unsaved) or isinstance(job, Land):
             raise  # it may have had an effect, and only recovery can tell
-        outcome = Blocked(printable([str(error)])[0], environment=isinstance(error, SetupFailed))
+        refused = error.refused_hosts if isinstance(error, SetupFailed) else ()
+        outcome = Blocked(printable([str(error)])[0], isinstance(error, SetupFailed), refused)
     order.record(StepFinished(order.step, outcome))
 
 

@@ -17,6 +17,7 @@ from gatewright.core.program.standing import helpers_of
 from gatewright.core.records import Spec
 from gatewright.core.state import Place, State
 from gatewright.engine import secrecy
+from gatewright.engine.confinement import availability, network
 from gatewright.engine.site import Site
 from gatewright.graph.shape import Shape
 from gatewright.repo.branches import Branches
@@ -46,6 +47,7 @@ class Terms:
     helpers: teams.Allowance | None
     is_gauged: bool
     set_aside: tuple[str, ...]  # the commits of what its node set aside in earlier steps
+    hosts: tuple[str, ...]  # that a person has allowed, in this run or another
 
 
 @dataclass(kw_only=True)
@@ -70,6 +72,10 @@ class Order(Terms):
     @cached_property
     def scrubber(self) -> Scrubber:
         return secrecy.scrubber(self.spec.config, Path(self.spec.checkout))
+
+    @cached_property
+    def is_sandboxed(self) -> bool:
+        return availability.bubblewrap(self.spec.config, self.site.repo.root) is not None
 
     @property
     def owner(self) -> str:
@@ -129,6 +135,7 @@ def order_for(
         series=tuple(state.board.series if state.board else ()),
         program_usd_left=budgets.usd_left(program, board) if program and board else None,
         helpers=helpers,
+        hosts=network.remembered(site.repo, state.allowed_hosts),
         is_gauged=bool(board or state.board),
         set_aside=tuple(
             each.commit

@@ -10,7 +10,8 @@ from pathlib import Path
 from gatewright.agents.editable import editable_installs
 from gatewright.agents.environment import find_program
 from gatewright.core.config import Config
-from gatewright.engine import commands, confinement, trust
+from gatewright.engine import commands
+from gatewright.engine.confinement import availability, trust
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
 from gatewright.graph.document import MaxIterations
@@ -134,6 +135,6 @@ def warnings(repo: Repository, shape: Shape, config: Config, read: list[Path]) -
     caps = [stop.n for loop in shape.graph.loops for stop in loop.stops if isinstance(stop, MaxIterations)]
     if caps and (rounds := config.limits.rounds) and rounds > max(caps):
         yield f"rounds = {rounds} does not raise the graph's own cap of {max(caps)}. --limit rounds={rounds} does."
-    yield from confinement.warnings(config, repo.root, hides=any(map(config.hidden_from, shape.workers.values())))
+    yield from availability.warnings(config, repo.root, hides=any(map(config.hidden_from, shape.workers.values())))
     if not shape.required_checks():
         yield "No command checks this work. Pass --test CMD to add one."

@@ -2,16 +2,17 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gatewright.agents.environment import child_environment
+from gatewright.agents.network.hosts import parse_all
 from gatewright.agents.process import Exit, Launch, run_command
 from gatewright.core.events import SettingUp
 from gatewright.core.jobs import Candidate
-from gatewright.engine import confinement, trust
 from gatewright.engine.commands import folders_of
+from gatewright.engine.confinement import home, steps, trust
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.inputs.detect import is_manifest
@@ -28,11 +29,15 @@ class Stopped(Exception):
 class SetupFailed(GatewrightError):
     """`setup` fails before any change has been made."""
 
+    refused_hosts: tuple[str, ...] = ()
+
 
 def prepare(order: Order, workspace: Workspace, candidate: Candidate, hidden: Sequence[str] = ()) -> None:
     """Ready a workspace for an agent or a person. It stays warm: `setup` runs only when a manifest has changed."""
     config = order.spec.config
     reset(order, workspace, candidate.commit, order.branches(candidate.base))
+    if order.is_sandboxed and not hidden:  # the shared caches may hold what was built from hidden files
+        home.start(workspace)
     if not config.setup or workspace.prepared == (key := _setup_key(order, workspace, candidate.commit)):
         return
     workspace.mark_prepared(None)
@@ -46,7 +51,9 @@ def prepare(order: Order, workspace: Workspace, candidate: Candidate, hidden: Se
     if candidate.is_empty:
         how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
         message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
-        raise SetupFailed(message, reload_hint(order))
+        error = SetupFailed(message, reload_hint(order))
+        error.refused_hosts = result.refused_hosts
+        raise error
 
 
 def reset(
@@ -65,9 +72,8 @@ def reset(
 
 def set_up(order: Order, workspace: Workspace, command: str, hidden: Sequence[str] = ()) -> Exit:
     order.action = f"setup: {command}"
-    result = _run(
-        workspace, command, replace(launch(order, workspace, hidden, command), log=order.folder / "setup.log")
-    )
+    ready = launch(order, workspace, hidden, command, is_setup=True)
+    result = _run(workspace, command, replace(ready, log=order.folder / "setup.log"))
     order.action = ""
     return result
 
@@ -77,7 +83,7 @@ def reload_hint(order: Order) -> str:
 
 
 def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
-    digest = hashlib.sha256(repr(order.spec.config.setup).encode())
+    digest = hashlib.sha256(repr((order.spec.config.setup, order.is_sandboxed)).encode())
     for path in filter(is_manifest, order.site.repo.files(commit)):
         file = workspace.path / path
         digest.update(repr((path, file.is_file() and file.read_bytes())).encode())
@@ -87,10 +93,11 @@ def _setup_key(order: Order, workspace: Workspace, commit: str) -> str:
 def run_check(
     order: Order, workspace: Workspace, command: str | list[str], hook: Path | None = None, **variables: str
 ) -> Exit:
-    ready = launch(order, workspace, (), command if isinstance(command, str) else "", **variables)
-    if sandbox := ready.sandbox:
-        sandbox = confinement.for_hook(sandbox, hook) if hook else sandbox
-        ready = replace(ready, sandbox=replace(sandbox, network=order.spec.config.check_network))
+    text = command if isinstance(command, str) else ""
+    ready = launch(order, workspace, (), text, variables)
+    if ready.sandbox:
+        sandbox = steps.for_check(ready.sandbox, order.spec.config, order.site.repo.root, text, hook)
+        ready = replace(ready, sandbox=sandbox)
     return _run(workspace, command, ready)
 
 
@@ -113,7 +120,13 @@ def require_room_was_left(workspace: Workspace, failure: str | None) -> None:
 
 
 def launch(
-    order: Order, workspace: Workspace, hidden: Sequence[str] = (), command: str = "", /, **variables: str
+    order: Order,
+    workspace: Workspace,
+    hidden: Sequence[str] = (),
+    command: str = "",
+    variables: Mapping[str, str] | None = None,
+    *,
+    is_setup: bool = False,
 ) -> Launch:
     """`command` is the one to be run, if it is a shell command. The tools of its own folders come first on PATH."""
     spec = order.spec
@@ -127,13 +140,16 @@ def launch(
         "GATEWRIGHT_OUT": str(workspace.out),
         "GATEWRIGHT_SLOT": str(workspace.slot),
         **({"GATEWRIGHT_TASK": spec.member.task} if spec.member else {}),
-        **variables,
+        **(variables or {}),
     }
     repo = order.site.repo
     copied = (os.path.relpath(path, repo.root) for pattern in spec.config.copy for path in repo.root.glob(pattern))
     env |= trust.variables(repo.root, workspace, [*repo.files(order.candidate.commit), *copied])
     order.folder.mkdir(parents=True, exist_ok=True)
-    sandbox = confinement.for_step(spec.config, repo, workspace, env, commands, hidden)
+    named = [*commands, spec.config.setup or ""]
+    sandbox, env = steps.in_workspace(spec.config, repo, workspace, env, named, hidden, is_setup=is_setup)
+    if sandbox:
+        sandbox = replace(sandbox, network=sandbox.network.allowing(parse_all(order.hosts)))
     return Launch(
         cwd=workspace.path,
         env=env,

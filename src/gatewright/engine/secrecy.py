@@ -1,6 +1,5 @@
 """Which of a run's values are secret, and how those in gatewright.toml are kept out of its journal."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +9,10 @@ from msgspec.structs import replace
 from gatewright.agents.environment import SAFE, inherited
 from gatewright.agents.scrubbing import MASK, Scrubber, secrets_in
 from gatewright.core.config import Config, HarnessConfig, Notify
+from gatewright.engine.confinement import steps
 from gatewright.errors import GatewrightError
+from gatewright.inputs import env_files
 from gatewright.inputs.config_file import CONFIG_NAME, read_config
-
-ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=\s*(?:"(.*?)"|'(.*?)'|(\S*))""", re.MULTILINE)
 
 
 def withheld(config: Config) -> Config:
@@ -53,8 +52,9 @@ def _secrets(config: Config, checkout: Path) -> Iterator[str]:
         with suppress(GatewrightError):  # a dispatch on that harness will say so
             for name, value in harness_config(config, harness, checkout).env.items():
                 yield from secrets_in(name, value)
-    for pattern in config.copy:
-        with suppress(OSError, ValueError):
-            for path in (path for path in checkout.glob(pattern) if ".env" in path.name and path.is_file()):
-                for name, *value in ASSIGNMENT.findall(path.read_text(encoding="utf-8-sig", errors="replace")):
-                    yield from secrets_in(name, "".join(value))
+    of_setup = steps.tool_settings(config, checkout, inherited(SAFE), with_logins=True)
+    for secret in of_setup.secrets:
+        yield from secrets_in("TOKEN", secret)
+    for variables in (of_setup.variables, *env_files.copied(checkout, config.copy)):
+        for name, value in variables.items():
+            yield from secrets_in(name, value)

@@ -11,7 +11,8 @@ from gatewright.core.fold import apply
 from gatewright.core.jobs import Candidate
 from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.engine import confinement, hiding, naming, notices, preflight, programs, pull_start, stacking, temporal
+from gatewright.engine import hiding, naming, notices, preflight, programs, pull_start, stacking, temporal
+from gatewright.engine.confinement import availability
 from gatewright.engine.options import Options
 from gatewright.engine.site import Site
 from gatewright.engine.specifying import Wish, specify
@@ -92,7 +93,7 @@ def read_settings(root: Path) -> Config:
     """Read gatewright.toml, and refuse what no run could use on this machine."""
     config = read_config(root)
     scope.require_patterns([*hiding.configured(config, root), *config.keep], str(root))
-    confinement.require_if_required(config, root)
+    availability.bubblewrap(config, root)  # raises if a sandbox is required and there is none
     return config
 
 

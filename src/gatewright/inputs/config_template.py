@@ -25,9 +25,10 @@ TEMPLATE = """\
 # protect = ["tests/acceptance/"]  # paths that no agent may change
 # hidden = ["tests/held-out/"]     # paths that only checks and critics see
 
-# On Linux with bubblewrap, agents and commands can write only to their copy and to package caches.
+# On Linux with bubblewrap, agents and commands see only their copy, the system and your toolchains.
 # sandbox = "auto"                 # or "required", or "off"
-# writable = ["~/.cache/mine"]     # more that they may write to
+# readable = ["~/datasets"]        # more that they may read. Also `writable`
+# hosts = ["api.stripe.com"]       # more that they may reach, beside the provider and the package indexes
 
 # Work lands only if these pass too. The settings above must stay above this header.
 [checks]

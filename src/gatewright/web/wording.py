@@ -32,6 +32,7 @@ TITLES = {
     "plan": "The plan needs you",
     "pull-request": "Pull request",
     "environment": "A check cannot work here",
+    "network": "A host was refused",
     "concern": "Look before it lands",
 }
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")

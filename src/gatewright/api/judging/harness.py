@@ -15,7 +15,8 @@ from gatewright.api.judging.settings import ROLE, Settings
 from gatewright.api.judging.views import Advice, Bill, NoAnswer
 from gatewright.core.limits import READING_ESTIMATE_USD
 from gatewright.core.reply import Reply, Usage
-from gatewright.engine import confinement, secrecy
+from gatewright.engine import secrecy
+from gatewright.engine.confinement import steps
 from gatewright.errors import GatewrightError
 from gatewright.graph.wording import listed, shown
 from gatewright.inputs.choices import Choice
@@ -85,7 +86,7 @@ class HarnessAdviser:
         env = child_environment(checkout, empty, self._settings.config.pass_env)
         env |= {f"GATEWRIGHT_{name}": value for name, value in told.items()}
         scrubber = secrecy.scrubber(self._settings.config, checkout)
-        sandbox = confinement.in_scratch(self._settings.config, self._settings.checkout, scratch, env)
+        sandbox, env = steps.in_scratch(self._settings.config, self._settings.checkout, scratch, env)
         return Launch(empty, env, scratch / "log", self._timeout, threading.Event(), scrubber=scrubber, sandbox=sandbox)
 
     def _charge(self, reply: Reply) -> Bill:

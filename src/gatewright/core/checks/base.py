@@ -6,7 +6,7 @@ database. But when the builder's candidate fails with the same complaint, the ru
 else. Had the base only had failing tests, the work would have gone back to the builder as usual.
 """
 
-from gatewright.core import branches, evidence, limits, moves
+from gatewright.core import branches, evidence, limits, moves, network
 from gatewright.core.events import Event
 from gatewright.core.jobs import Candidate, Checked, Obstacle, RunAgent, RunCheck
 from gatewright.core.records import Feedback
@@ -45,6 +45,9 @@ def explain_failures(state: State, visit: Visit) -> Event | None:
     """Before failing work goes on, check the base, and ask a person if the check cannot work there either."""
     candidate = visit.candidate
     failed = evidence.failed_checks(state, candidate, evidence.required_checks(state, candidate))
+    for check, result in failed.items():
+        if hosts := network.refused_to_check(state, result):
+            return network.ask(state, visit, check.label, hosts, result.output, *moves.rework(state, visit))
     for check, result in failed.items():
         if _needs_base(state, candidate, check, result):
             return moves.start(state, visit, RunCheck(check, "base"))

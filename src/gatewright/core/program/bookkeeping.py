@@ -111,9 +111,9 @@ def _revive(board: Board, tasks: list[str] | None = None) -> None:
 
 def _answered(board: Board, question: Question, event: ev.Answered) -> None:
     match question.code, event.option:
-        case "base-red" | "environment", "continue":
+        case "base-red" | "environment" | "network", "continue":
             board.accepts_red_base = True
-        case "base-red" | "environment", "retry":
+        case "base-red" | "environment" | "network", "retry" | "allow":
             board.stale = board.catch_up = True
         case "certification", "retry":
             board.stale = board.recertify = True

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 
-from gatewright.core import evidence, moves, routing, stops
+from gatewright.core import evidence, moves, network, routing, stops
 from gatewright.core.checks import base, gathering
 from gatewright.core.events import Ended, Event, RepairAdded
 from gatewright.core.jobs import Survey
@@ -61,8 +61,11 @@ def _survey(state: State, board: Board, visit: Visit) -> Event:
     return moves.start(state, visit, survey)
 
 
-def _ask(state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str]) -> Event:
-    return moves.ask(state, visit, code, message, options, subject=f"{PROGRAM}/{zlib.crc32(message.encode()):x}")
+def _ask(
+    state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str], hosts: tuple[str, ...] = ()
+) -> Event:
+    subject = f"{PROGRAM}/{zlib.crc32(message.encode()):x}"
+    return moves.ask(state, visit, code, message, options, subject=subject, hosts=hosts)
 
 
 def _certify(state: State, board: Board, visit: Visit) -> Event | None:
@@ -79,6 +82,9 @@ def _check_base(state: State, visit: Visit) -> Proposal:
         return step
     failed = evidence.failed_checks(state, visit.candidate, state.shape.names)
     for check, result in failed.items():
+        if hosts := network.refused_to_check(state, result):
+            message = network.describe(check.label, hosts, result.output)
+            return _ask(state, visit, "network", message, ["allow", "retry", "continue"], hosts=hosts)
         if result.obstacles:
             message = base.describe(state, check, result, result.obstacles[0])
             return _ask(state, visit, "environment", message, ["retry", "continue"])

@@ -6,10 +6,12 @@ from gatewright.agents.process import Exit
 from gatewright.core.jobs import Checked
 from gatewright.engine import commit_messages, preparation
 from gatewright.engine.checks import edits, obstacles, readying
+from gatewright.engine.confinement import home
 from gatewright.engine.order import Order
 from gatewright.repo import disk
 from gatewright.repo.branches import Branches
 from gatewright.repo.hooks import Hook, install_hooks
+from gatewright.repo.objects import tree_entries
 from gatewright.repo.rebase import rebase
 from gatewright.repo.workspace import Workspace
 
@@ -21,6 +23,8 @@ LONGEST_MESSAGE = 4 * 2**20
 
 def run(order: Order, workspace: Workspace, commit: str) -> Checked:
     repo, base, branches = order.site.repo, order.candidate.base, _branches(order)
+    if commit != base and _must_install_hooks(order, workspace):
+        run(order, workspace, base)
     parent, proposals = (base, [commit_messages.proposed(order)]) if commit == base else _last_commit(order)
     if failure := readying.ready(order, workspace, commit, parent, branches):
         return obstacles.setup_failure(order, workspace, failure)
@@ -35,6 +39,8 @@ def run(order: Order, workspace: Workspace, commit: str) -> Checked:
         if all(ended.code == 0 for ended in on_message.values()):
             break
     endings = on_files | on_message
+    if all(ended.ending == "exited" for ended in endings.values()):
+        readying.share_downloads(order, workspace, commit)
     refusals = {name: ended for name, ended in endings.items() if ended.code != 0}
 
     edited = edits.save(order, workspace, commit, endings.values(), apart_from=restored, with_staged=True)
@@ -49,6 +55,12 @@ def run(order: Order, workspace: Workspace, commit: str) -> Checked:
     if "pre-commit" in refusals:  # what a message hook says of the branch, a new message can mend
         found += obstacles.of_the_branch(branches.current, refusals["pre-commit"])
     return Checked(False, refusals[first].code, output, fresh=True, edits=edited, obstacles=found, refused_by=first)
+
+
+def _must_install_hooks(order: Order, workspace: Workspace) -> bool:
+    """pre-commit installs its hooks when it first runs, and only what is installed for the base is kept."""
+    entry = tree_entries(order.site.repo.git, order.candidate.base).get(".pre-commit-config.yaml")
+    return entry is not None and readying.may_share(order) and home.is_first(workspace, entry.id)
 
 
 def _branches(order: Order) -> Branches:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gatewright.core.jobs import Checked, RunCheck
 from gatewright.engine.order import Order
+from gatewright.inputs.detect import is_manifest
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 
@@ -35,8 +36,15 @@ def remember(order: Order, job: RunCheck, result: Checked) -> None:
     if result.edits or result.obstacles or result.code is None:
         file.unlink(missing_ok=True)  # each run needs those for itself
         return
+    if job.purpose != "base" and order.is_sandboxed and _changes_dependencies(order):
+        return  # once it is the base, it has to be checked for its downloads to be kept
     file.parent.mkdir(exist_ok=True)
     file.write_text(f"{'passed' if result.passed else 'failed'} {result.code}\n", encoding="ascii")
+
+
+def _changes_dependencies(order: Order) -> bool:
+    changes = order.site.repo.changes(order.candidate.base, order.candidate.commit)
+    return any(is_manifest(change.path) for change in changes)
 
 
 def forget_all(repo: Repository) -> None:

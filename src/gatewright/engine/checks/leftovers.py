@@ -1,10 +1,7 @@
-"""Deletes what an earlier check left in HOME, and stops tools from trusting the results that they cached for it."""
+"""Stops tools from trusting the results that they cached for an earlier check."""
 
 import posixpath
-from collections.abc import Collection, Mapping
-from pathlib import Path
 
-from gatewright.agents import places
 from gatewright.engine import preparation
 from gatewright.engine.order import Order
 from gatewright.repo import disk
@@ -12,25 +9,6 @@ from gatewright.repo.objects import Listing
 from gatewright.repo.workspace import Workspace
 
 UV_CACHE_KEYS = ("pyproject.toml", "setup.py", "setup.cfg")
-
-
-def empty_home(workspace: Workspace, env: Mapping[str, str]) -> None:
-    """Delete what tools added to HOME in the sandbox, apart from download caches."""
-    additions = workspace.folder / "home"
-    if additions.is_dir():
-        caches, virtualenvs = places.added_downloads(places.with_npm_cache(env), additions)
-        _remove_all_but(additions, set(caches), {folder for cache in caches for folder in cache.parents})
-        for path in virtualenvs:
-            disk.remove_within(additions, str(path.relative_to(additions)))
-
-
-def _remove_all_but(folder: Path, kept: Collection[Path], above_kept: Collection[Path]) -> None:
-    folder.chmod(0o755)
-    for entry in list(folder.iterdir()):
-        if not disk.is_folder(entry) or not (entry in kept or entry in above_kept):
-            disk.remove(entry)
-        elif entry not in kept:
-            _remove_all_but(entry, kept, above_kept)
 
 
 def expire_uv_builds(workspace: Workspace, tree: Listing) -> None:

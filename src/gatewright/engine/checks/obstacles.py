@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gatewright.agents.process import Exit
-from gatewright.agents.sandbox import READ_ONLY
+from gatewright.agents.sandbox import hints
 from gatewright.core.jobs import Checked, Obstacle
 from gatewright.engine import preparation
 from gatewright.engine.order import Order
@@ -79,6 +79,7 @@ HOST = re.compile(
     r"|could not translate host name|no such host|network is unreachable|nodename nor servname",
     re.IGNORECASE,
 )
+PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|::1)(?::|', )|\bport[ =])(\d{2,5})\b")
 NO_TERMINAL = "/dev/tty: No such device or address"
 FORBIDS = re.compile(r"(?i)\b(no|not|never|must|cannot|forbid|protect|refus|invalid|reject|direct)|n't")
 UNTRUSTED = re.compile(r"\bnot trusted\b|\.envrc is blocked")
@@ -98,6 +99,8 @@ def find(order: Order, workspace: Workspace, ended: Exit) -> tuple[Obstacle, ...
     lines = [line[:LONGEST_LINE] for line in ended.output.splitlines()]
     text = "\n".join(lines)
     found = [
+        *(Obstacle("network", host, f"The sandbox refused a connection to {host}.") for host in ended.refused_hosts),
+        *(Obstacle("path", path, hints.remedy_for(path)) for path in ended.left_outside),
         *_tools(order, text, is_unstartable=ended.ending == "unstartable"),
         *_of_the_command(text),
         *_packages(order, workspace, text),
@@ -182,12 +185,17 @@ def _variables(order: Order, workspace: Workspace, lines: list[str]) -> Iterator
 
 def _of_the_machine(order: Order, text: str) -> Iterator[Obstacle]:
     offline = "" if order.spec.config.check_network else " With check_network = false, checks can reach none."
+    is_listed = order.is_sandboxed and order.spec.config.network == "listed" and not offline
     if SERVICE.search(text):
         remedy = "It needs a service that does not answer. Start that service, or if the check does, answer `rework`."
-        yield Obstacle("service", "", remedy + offline)
+        port = PORT.search(text)
+        unlisted = f' If it is running, list it in gatewright.toml: hosts = ["localhost:{port[1] if port else "PORT"}"]'
+        yield Obstacle("service", "", remedy + (unlisted if is_listed else offline))
     if HOST.search(text):
-        yield Obstacle("host", "", f"It needs a host that cannot be reached. See to the network.{offline}")
-    if READ_ONLY.search(text):
+        remedy = "It needs a host that cannot be reached. See to the network."
+        unlisted = ' A program that ignores HTTPS_PROXY needs hosts = ["HOST:PORT"], or else network = "open".'
+        yield Obstacle("host", "", remedy + (unlisted if is_listed else offline))
+    if hints.READ_ONLY.search(text):
         yield Obstacle("permission", "write", "It writes outside its workspace. Name that folder in `writable`.")
     if NO_TERMINAL in text:
         yield Obstacle("permission", "terminal", "It opens a terminal, and checks have none. Have it do without.")

@@ -14,6 +14,7 @@ from gatewright.core.events import SettingUp
 from gatewright.engine import preparation
 from gatewright.engine.checks import leftovers
 from gatewright.engine.checks.dependencies import reuse
+from gatewright.engine.confinement import home
 from gatewright.engine.order import Order
 from gatewright.repo.branches import Branches
 from gatewright.repo.objects import tree_entries
@@ -29,10 +30,12 @@ def ready(order: Order, workspace: Workspace, commit: str, head: str, branches: 
     env = child_environment(Path(order.spec.checkout), workspace.path, order.spec.config.pass_env)
 
     def clean() -> None:
-        leftovers.empty_home(workspace, env)
+        if order.is_sandboxed:
+            home.renew(workspace)
         leftovers.expire_uv_builds(workspace, tree)
         preparation.reset(order, workspace, commit, branches, head=head, fresh=fresh)
-        leftovers.expire_go_tests(order, workspace, tree)
+        if not order.is_sandboxed:  # or else that was done before its cache was shared
+            leftovers.expire_go_tests(order, workspace, tree)
 
     clean()
     if not setup:
@@ -46,3 +49,15 @@ def ready(order: Order, workspace: Workspace, commit: str, head: str, branches: 
         if (result := run(setup)).code == 0:
             parts.remember_to_run_whole()
     return None if result.code == 0 else result
+
+
+def share_downloads(order: Order, workspace: Workspace, commit: str) -> None:
+    """Keep what a check has downloaded for later steps, if it ran nothing but the code on the user's own branch."""
+    if may_share(order) and (commit == order.candidate.base or order.candidate.is_empty):
+        leftovers.expire_go_tests(order, workspace, tree_entries(order.site.repo.git, commit))
+        home.share(workspace)
+
+
+def may_share(order: Order) -> bool:
+    """The base of a task, or of a stacked run, is work that nobody has approved yet."""
+    return order.is_sandboxed and not (order.spec.member or order.spec.stacked_on)

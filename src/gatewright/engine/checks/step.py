@@ -42,7 +42,7 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
     branches = order.branches(order.candidate.base)
     if failure := readying.ready(order, workspace, commit, _head(order, commit), branches):
         result = obstacles.setup_failure(order, workspace, failure)
-        return result if is_required else Blocked(result.output)
+        return result if is_required else Blocked(result.output, refused_hosts=failure.refused_hosts)
     given = [name for name in order.reports if prose.mentions(command, name)]
     wanted = order.shape.passed_on(order.node) if job.purpose == "node" else []
     files = order.site.repo.files_at(commit, [*wanted, *given])
@@ -54,6 +54,8 @@ def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, aga
 
     ended = preparation.run_check(order, workspace, command)
 
+    if ended.ending == "exited":
+        readying.share_downloads(order, workspace, commit)
     changed = workspace.changed() if set(wanted) - set(loose) else []
     made = [name for name in wanted if name in loose or reports.is_tracked(name, changed)]
     written = [name for name in made if reports.keep(order, workspace.path, name)]

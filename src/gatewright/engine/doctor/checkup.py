@@ -4,14 +4,15 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from gatewright.agents.sandbox import unavailable
+from gatewright.agents.sandbox.bubblewrap import unavailable
 from gatewright.core import scope
 from gatewright.core.config import Config, Limits
 from gatewright.core.events import RunStarted
 from gatewright.core.jobs import Candidate
 from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.engine import choice, confinement, hiding, preflight, starting
+from gatewright.engine import choice, hiding, preflight, starting
+from gatewright.engine.confinement import availability
 from gatewright.engine.doctor import harnesses, roles, trial
 from gatewright.engine.doctor.diagnosis import Diagnosis, from_error
 from gatewright.engine.options import Options
@@ -119,7 +120,7 @@ class Doctor:
         except GatewrightError as error:
             self._add([from_error("run", error)])
             return
-        said = list(confinement.warnings(config, site.repo.root, hides=False))
+        said = list(availability.warnings(config, site.repo.root, hides=False))
         self._add(Diagnosis("run", "warning", warning) for warning in warnings if warning not in said)
         self._add([Diagnosis("run", "ok", "A run of the default graph can start")])
 

@@ -14,9 +14,11 @@ from gatewright.agents.environment import child_environment, find_program
 from gatewright.agents.harness import Harness
 from gatewright.agents.output import one_line
 from gatewright.agents.process import Launch, run_command
-from gatewright.agents.sandbox import unavailable
+from gatewright.agents.sandbox.bubblewrap import unavailable
+from gatewright.agents.sandbox.harness_files import admit
 from gatewright.core.config import Config
-from gatewright.engine import choice, confinement, secrecy
+from gatewright.engine import choice, secrecy
+from gatewright.engine.confinement import steps
 from gatewright.engine.doctor.diagnosis import Diagnosis, Result, from_error, tail
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Agent
@@ -58,8 +60,8 @@ def _harness(config: Config, name: str, checkout: Path | None, scratch: Path, *,
     else:
         # Making room in the sandbox creates a harness's folders, so it is not done for one that no run would start.
         confined = is_used and not unavailable(root, pools_home())
-        sandbox = confinement.in_scratch(config, checkout, scratch, env) if confined else None
-        sandbox = sandbox and sandbox.admitting(harness, Path(program), env)
+        sandbox, env = steps.in_scratch(config, checkout, scratch, env) if confined else (None, env)
+        sandbox = sandbox and admit(sandbox, harness, Path(program), env)
         log, scrubber = scratch / "version.log", secrecy.scrubber(config, root)
         launch = Launch(scratch / "empty", env, log, VERSION_SECONDS, threading.Event(), (), scrubber, sandbox)
         yield _version(harness, program, where, launch, is_used=is_used)

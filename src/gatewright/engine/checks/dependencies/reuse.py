@@ -15,15 +15,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gatewright.agents import places
 from gatewright.agents.process import Exit
+from gatewright.agents.sandbox import tool_settings
 from gatewright.engine.checks.dependencies import record
 from gatewright.engine.checks.dependencies.npm import split_npm
 from gatewright.engine.checks.dependencies.python import split_pip, split_uv
 from gatewright.engine.checks.dependencies.record import Installed, Record
 from gatewright.engine.checks.dependencies.split import Install, Split
 from gatewright.inputs.command_folder import folder_of, in_folder, without_folder
-from gatewright.repo import disk
+from gatewright.repo import disk, stamps
 from gatewright.repo.objects import Listing
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.workspace import Workspace
@@ -105,7 +105,7 @@ class SplitSetup:
     def _restore(self, installed: Installed) -> bool:
         """Delete what was added to the folders that are set aside. Return whether they are now as it left them."""
         aside = self.workspace.folder / ASIDE
-        if installed.stamps is None or (added := record.additions(aside, self.folders, installed.stamps)) is None:
+        if installed.stamps is None or (added := stamps.additions(aside, self.folders, installed.stamps)) is None:
             return False
         for path in added:
             disk.remove(aside / os.fsdecode(path))
@@ -119,9 +119,9 @@ class SplitSetup:
 
     def _record(self, done: list[Installed], install: Install, key: str, made: float) -> list[Installed]:
         """Save the record with one more install, and return all that it holds."""
-        stamps = record.take_stamps(self.workspace.path, self.folders)
+        taken = stamps.take(self.workspace.path, self.folders)
         update_key, lock = (self.update_key, install.update.lock) if install.update else ("", "")
-        installs = (*done, Installed(key, made, stamps, update_key, lock))
+        installs = (*done, Installed(key, made, taken, update_key, lock))
         record.save(self.workspace.folder / RECORD, Record(self.folders, installs))
         return list(installs)
 
@@ -168,7 +168,7 @@ def split_setup(
 def _machine(programs: Iterable[Path], env: Mapping[str, str]) -> list[object]:
     """Return what tells one installer, interpreter and set of settings from another."""
     identities = [(program.resolve(), program.stat().st_ctime_ns) for program in programs]
-    return [sorted(env.items()), identities, *map(_digest, places.tool_settings(env))]
+    return [sorted(env.items()), identities, *map(_digest, tool_settings.files(env))]
 
 
 def _digest(path: Path) -> str | None:

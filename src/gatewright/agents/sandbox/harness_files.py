@@ -1,0 +1,54 @@
+"""Lets one harness into a sandbox, with its program, its login and its settings."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gatewright.agents.harness import Harness, home
+from gatewright.agents.network.hosts import in_variables, parse_all
+from gatewright.agents.sandbox import named_paths, user_folders
+from gatewright.agents.sandbox.bubblewrap import Sandbox
+from gatewright.agents.sandbox.mounts import Rule, each
+from gatewright.agents.search_path import real
+
+
+def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, str]) -> Sandbox:
+    """Return the sandbox with what the harness needs. Its folders are made first, since a mount needs them."""
+    config, footprint = harness.config, harness.footprint(env)
+    own, kept = footprint.transcripts, sandbox.transcripts_of(harness.name, footprint)
+    for folder in filter(None, (*footprint.state, own, kept)):
+        real(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path, text in footprint.settings.items():
+        _make_setting(real(path), text)
+    _delete_loose_files(sandbox.home)
+
+    given = {name: env[name] for name in (*config.pass_env, *config.env) if name in env}
+    too_wide = sandbox.too_wide | user_folders.too_wide(env, ())
+    rules = [
+        *sandbox.home_rules(env),  # its `env` may give it another HOME
+        *sandbox.rules,
+        *named_paths.of_variables(given, too_wide),
+        *each("read", footprint.readable),
+        *sandbox.opening(config.readable, config.writable, home(env)),
+        *each("write", footprint.state),
+        *([Rule("write", own) if own == kept else Rule("replace", own, kept)] if own else []),
+        *each("read", footprint.settings),
+        *named_paths.of_programs([program, *named_paths.scripts_in(config.command)], too_wide),
+    ]
+    hosts = [*parse_all([*footprint.hosts, *config.hosts]), *in_variables(given)]
+    return replace(sandbox, rules=tuple(rules), network=sandbox.network.allowing(hosts))
+
+
+def _make_setting(path: Path, text: str | None) -> None:
+    if text is None:
+        path.mkdir(parents=True, exist_ok=True)
+    elif not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def _delete_loose_files(stand_in: Path) -> None:
+    """The candidate's `setup` could have left a .bashrc or a CLAUDE.md for the critic."""
+    for entry in stand_in.glob("*"):
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink()
