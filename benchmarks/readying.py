@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks import rig
 from gatewright.agents.process import run_command
 from gatewright.engine import preparation
+from gatewright.engine.confinement import home
 from gatewright.repo import disk
 from tests.outside.user import User
 from tests.support.git import commit, git
@@ -61,16 +62,25 @@ class _Project:
             "sandboxed": self.sandboxed,
             "bare": self.bare,
         }
-        self.bare()  # These two fill the download caches. The sandbox has its own for uv.
-        self.changed()
+        self.fill_caches()
         took = rig.interleaved(variants, SAMPLES)
-        for case, most in (("unchanged", 1 / 3), ("changed", 1)):
+        for case, most in (("unchanged", 1 / 3 if self.setup else 1), ("changed", 1)):
             work, ours = f"Readying a check of {self.name}, lock files {case}", took[case]
             detail = (
                 f"{ours:.2f} s against {took['sandboxed']:.2f} s, both in the sandbox. "
                 f"Bare: {ours / took['bare']:.2f}x {took['bare']:.2f} s. {self.setup}"
             )
             yield rig.Figure(work, ours / took["sandboxed"], "x clone and setup", most=most, detail=detail)
+
+    def fill_caches(self) -> None:
+        """The user's are filled by an install, and the sandbox's as a check of the base fills them."""
+        self.bare()
+        for _ in range(2):
+            self.changed()
+            self.checks.run(self.checks.order.spec.config.test)
+            with self.checks.site.pools.acquire("check") as workspace:
+                home.share(workspace)
+        self.ours()
 
     def changed(self) -> float:
         subprocess.run(next(self.changes), shell=True, cwd=self.root, check=True, capture_output=True)
@@ -89,10 +99,11 @@ class _Project:
         """The clone goes where a second workspace has its files, to get the same sandbox and caches."""
         with self.checks.site.pools.acquire("critic") as workspace:
             disk.remove(workspace.path)
+            home.renew(workspace)
             began = time.perf_counter()
             git(self.root, "clone", "--quiet", self.root, workspace.path)
             if self.setup:
-                result = run_command(self.setup, preparation.launch(self.checks.order, workspace))
+                result = run_command(self.setup, preparation.launch(self.checks.order, workspace, is_setup=True))
                 assert result.code == 0, result.output
             return time.perf_counter() - began
 

@@ -3,6 +3,7 @@
 import base64
 import functools
 import hashlib
+import importlib.metadata
 import io
 import json
 import tarfile
@@ -63,6 +64,18 @@ class Registry(ThreadingHTTPServer):
             listed = [*wheel.namelist(), f"{name}-1.dist-info/RECORD"]
             wheel.writestr(listed[-1], "".join(f"{path},,\n" for path in listed))
         write(self.folder, {f"simple/{name}/{name}-1-py3-none-any.whl": content.getvalue()})
+
+    def add_installed(self, name):
+        """Serves a pure package of the tests' own environment."""
+        package, content = importlib.metadata.distribution(name), io.BytesIO()
+        with zipfile.ZipFile(content, "w") as wheel:
+            for path in package.files:
+                if path.suffix != ".pyc":
+                    wheel.writestr(str(path), "" if path.name == "RECORD" else path.read_binary())
+        write(
+            self.folder,
+            {f"simple/{name}/{name.replace('-', '_')}-{package.version}-py3-none-any.whl": content.getvalue()},
+        )
 
     def add_npm_package(self, name, files, version="1.0.0", **fields):
         package, content = {"name": name, "version": version, **fields}, io.BytesIO()

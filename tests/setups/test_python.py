@@ -87,6 +87,48 @@ def test_uv_builds_the_project_again_under_a_custom_setup(python_project):
     assert checks.printed(second, f"git diff-index --quiet HEAD && {VALUES}") == "good original"
 
 
+FLIT = """
+[project]
+name = "app"
+description = "An app"
+readme = "README.md"
+requires-python = ">=3.11"
+dependencies = ["six"]
+%s
+[build-system]
+requires = ["flit_core>=3"]
+build-backend = "flit_core.buildapi"
+"""
+METADATA = ".venv/lib/*/site-packages/app-*.dist-info/METADATA"
+
+
+def test_a_build_by_flit_is_reused_until_something_that_it_reads_changes(python_project, registry):
+    registry.add_installed("flit-core")
+    files = {"pyproject.toml": FLIT % 'version = "1"', "README.md": "first", "src/app/__init__.py": ""}
+    project = python_project("uv", files=files)
+    project.git("rm", "src/app.py")
+    checks = Checks(project.root)
+    when_built = f"python -c 'import app' && stat -c %z {METADATA}"
+    built = checks.printed(commit(project.root, {"value.txt": "first"}), when_built)
+
+    assert checks.printed(commit(project.root, {"src/app/__init__.py": "import six"}), when_built) == built
+    assert checks.printed(commit(project.root, {"README.md": "second"}), f"tail -1 {METADATA}") == "second"
+    project.git("mv", "src/app", "app")
+    assert checks.printed(commit(project.root, {"value.txt": "moved"}), "python -I -c 'import app'") == ""
+    project.git("rm", "README.md")
+    assert "README.md" in checks.ready(commit(project.root, {"value.txt": "no readme"})).output
+
+
+def test_a_build_by_flit_that_reads_the_module_is_not_reused(python_project, registry):
+    registry.add_installed("flit-core")
+    files = {"pyproject.toml": FLIT % 'dynamic = ["version"]', "README.md": "", "value.txt": "1"}
+    project = python_project("uv", files=files | {"src/app.py": "__version__ = open('value.txt').read()"})
+    checks, version = Checks(project.root), f"grep ^Version {METADATA}"
+
+    assert checks.printed(project.tip(), version) == "Version: 1"
+    assert checks.printed(commit(project.root, {"value.txt": "2"}), version) == "Version: 2"
+
+
 def test_uv_drops_a_package_that_left_the_lock_file(python_project):
     project = python_project("uv")
     checks = Checks(project.root)

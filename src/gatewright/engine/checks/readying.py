@@ -42,12 +42,15 @@ def ready(order: Order, workspace: Workspace, commit: str, head: str, branches: 
         return None
     order.record(SettingUp(order.step))
     parts = reuse.split_setup(setup, workspace, tree, fresh, env)
-    if not parts or parts.must_run_whole(earlier):
-        result = run(setup)
-    elif (result := parts.run(earlier, run)).code != 0 and result.ending != "timed-out":
+    if parts and not parts.must_run_whole(earlier):
+        failure = parts.run(earlier, run)
+        if failure is None or failure.ending == "timed-out":
+            return failure
         clean()  # Only the command as it was given can fail a check.
         if (result := run(setup)).code == 0:
             parts.remember_to_run_whole()
+    else:
+        result = run(setup)
     return None if result.code == 0 else result
 
 

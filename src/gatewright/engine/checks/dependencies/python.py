@@ -7,11 +7,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from gatewright.engine.checks.dependencies import flit
 from gatewright.engine.checks.dependencies.split import Install, Split
 from gatewright.engine.checks.dependencies.uv_update import uv_update
 from gatewright.inputs.ecosystems import peek, table, toml_table
 
-UV = re.compile(r"(?P<sync>uv sync --frozen( --(extra|group) [\w.-]+)*)( && uv pip install pytest)?")
+UV = re.compile(r"(?P<sync>uv sync --frozen( --(extra|group) [\w.-]+)*)(?P<pytest> && uv pip install pytest)?")
 PIP = re.compile(
     r"""python3\ -m\ venv\ \.venv
     (?P<upgrade>\ &&\ \.venv/bin/python\ -m\ pip\ install\ -q\ 'pip>=25\.1')?
@@ -41,7 +42,10 @@ def split_uv(command: str, root: Path, files: Collection[str]) -> Split | None:
     copying = "export UV_LINK_MODE=copy && "
     sync = f"{copying}{found['sync']} --no-install-workspace"
     install = Install(sync, ("uv.lock", "uv.toml", *manifests), True, update=uv_update(sync, root, lock, manifests))
-    return Split(("uv",), (".venv",), (install,), copying + re.sub(r"(^|&& )uv ", r"\1{uv} ", command))
+    finish = copying + re.sub(r"(^|&& )uv ", r"\1{uv} ", command)
+    if found["pytest"] or (inputs := flit.build_inputs(root, files)) is None:
+        return Split(("uv",), (".venv",), (install,), finish)
+    return Split(("uv",), (".venv",), (install, Install(finish, inputs, is_locked=False)), finish="")
 
 
 def _has_path_dependency(lock: str) -> bool:

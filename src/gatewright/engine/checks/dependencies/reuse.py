@@ -55,7 +55,7 @@ class SplitSetup:
     folders: tuple[bytes, ...]  # what the installs fill, from the workspace's root
     keys: tuple[str, ...]  # of each install
     update_key: str
-    finish: str
+    programs: Mapping[str, str]  # where each of the split's programs is
 
     def must_run_whole(self, earlier: Record) -> bool:
         return any(each.stamps is None and self._is_current(each) for each in earlier.installs)
@@ -64,19 +64,26 @@ class SplitSetup:
         installs = (Installed(self.keys[-1], time.time(), None),)
         record.save(self.workspace.folder / RECORD, Record((), installs))
 
-    def run(self, earlier: Record, run: Callable[[str], Exit]) -> Exit:
-        """Return how the last command ended, or the first that failed."""
+    def run(self, earlier: Record, run: Callable[[str], Exit]) -> Exit | None:
+        """Return how the first command to fail ended, if one did."""
         done = self._bring_back(earlier) or self._update(earlier, run)
         with ThreadPoolExecutor(1) as deleter:
             # The installer need not wait for this. What it cannot delete, the next `set_aside` will.
             deleter.submit(shutil.rmtree, self.workspace.folder / ASIDE, ignore_errors=True)
             for install, key in list(zip(self.split.installs, self.keys, strict=True))[len(done) :]:
-                if (result := run(in_folder(self.folder, install.command))).code != 0:
+                if (result := run(self._command(install.command))).code != 0:
                     return result
                 if install.afterwards:
                     install.afterwards(self.workspace.path / self.folder)
                 done = self._record(done, install, key, time.time())
-            return run(in_folder(self.folder, self.finish))
+            if self.split.finish and (result := run(self._command(self.split.finish))).code != 0:
+                return result
+        return None
+
+    def _command(self, template: str) -> str:
+        for name, path in self.programs.items():
+            template = template.replace(f"{{{name}}}", shlex.quote(path))
+        return in_folder(self.folder, template)
 
     def _bring_back(self, earlier: Record) -> list[Installed]:
         """Put back the folders as the latest install that is intact left them. Return it and those before it."""
@@ -96,7 +103,7 @@ class SplitSetup:
         if not (self._restore(outdated) and update.prepare(aside / self.folder, outdated.lock, update.lock)):
             return []
         self._move_back()
-        if run(in_folder(self.folder, update.command)).code == 0 and update.complete(root / self.folder):
+        if run(self._command(update.command)).code == 0 and update.complete(root / self.folder):
             return self._record([], install, self.keys[0], outdated.made)  # most packages are as old as they were
         for folder in map(os.fsdecode, self.folders):
             disk.remove_within(root, folder)
@@ -161,8 +168,7 @@ def split_setup(
             ascii([install.command, install.inputs, *(_digest(root / path) for path in install.inputs)]).encode()
         )
         keys.append(key.hexdigest())
-    finish = split.finish.format_map({name: shlex.quote(path) for name, path in programs.items()})
-    return SplitSetup(workspace, folder, split, tuple(map(os.fsencode, folders)), tuple(keys), update_key, finish)
+    return SplitSetup(workspace, folder, split, tuple(map(os.fsencode, folders)), tuple(keys), update_key, programs)
 
 
 def _machine(programs: Iterable[Path], env: Mapping[str, str]) -> list[object]:

@@ -33,9 +33,12 @@ class Install:
 
 @dataclass(frozen=True)
 class Split:
-    """The installs and then `finish` leave what the whole command would. Paths start at the folder where it runs."""
+    """The installs and then `finish` leave what the whole command would. Paths start at the folder where it runs.
+
+    A command may have {NAME} for one of the programs, since an installed package may bring another of that name.
+    """
 
     programs: tuple[str, ...]
     folders: tuple[str, ...]  # what the installs fill
     installs: tuple[Install, ...]
-    finish: str  # with {NAME} for one of the programs, since an installed package may bring another of that name
+    finish: str  # empty if the installs do it all
