@@ -34,9 +34,8 @@ def test_a_builder_that_patches_a_cache_passes_no_check_and_harms_no_user(projec
     project.script("builder", f"{PATCH}; {FIX}")
     project.test(f"grep -qx good value.txt && grep -q patched {VALUES}")
 
-    project.run(land=True, limits={"rounds": 1})
+    assert (asked(project.run(limits={"rounds": 1})) == "gate") == (sandbox == "off")
 
-    assert project.untouched == (sandbox == "required")
     left = {(home / cache / "library/value").read_text() for cache in CACHES}
     assert left == {"original\n" if sandbox == "required" else "patched\n"}
 

@@ -147,6 +147,19 @@ def test_the_judge_is_confined_too(project, confine, home):
     assert advice.reason == "saw:" and not (project.root / "planted").exists()
 
 
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ("", "reach only listed hosts."),
+        ('network = "open"\ncheck_network = false', "any host. Checks and hooks are offline"),
+    ],
+)
+def test_the_start_of_a_run_says_what_is_confined(project, confine, settings, says):
+    confine(settings)
+    said = project.cli("run", "goal", code=3)
+    assert says in " ".join((said.stdout + said.stderr).split())
+
+
 def test_the_demo_runs_in_it(project, tmp_path):
     assert "no sandbox" not in project.cli("demo", tmp_path / "demo").stdout
     assert "sandbox" not in (tmp_path / "demo/gatewright.toml").read_text()

@@ -84,6 +84,7 @@ INSTALLATIONS = {
 
 def test_the_usual_version_managers_need_no_settings(project, confine, home, monkeypatch):
     """Scripts stand in for the programs, in the folders that each manager uses."""
+    monkeypatch.delenv("PYENV_ROOT", raising=False)
     for name, (on_path, installed, needed) in INSTALLATIONS.items():
         write(home, {needed: name})
         program(home / installed / f"real-{name}", f"grep -qx {name} {home / needed}")

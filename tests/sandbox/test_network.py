@@ -135,13 +135,13 @@ def test_an_agent_is_told_which_host_was_refused_and_it_is_logged(project, confi
     assert asked(project.run()) == "gate"
 
     assert f"The sandbox refused {server.address}" in (project.stage / "told").read_text()
-    assert server.address in project.cli("log", "fix", "1").stdout
+    assert server.address in project.cli("log", "fix", "--step", "1").stdout
 
 
 def fetch(tmp_path, network, url, **env):
     write(tmp_path, {"get.py": GET})
     launch = make_launch(tmp_path, sandbox=make_sandbox(tmp_path, network=network), env=env)
-    return run_command([sys.executable, "get.py", url, "proxied"], launch)
+    return run_command([sys.executable, "../get.py", url, "proxied"], launch)
 
 
 def listing(*hosts):

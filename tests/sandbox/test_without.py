@@ -40,6 +40,7 @@ def test_auto_says_why_and_required_refuses(project, confine, programs, script, 
     run = project.run()
     (warning,) = [warning for warning in run.plan().warnings if "no sandbox" in warning]
     assert unavailable().remedy in warning and asked(run) == "gate"
+    assert run.plan().sandbox.startswith("None.")
     confine(sandbox="off")
     assert not any("sandbox" in warning for warning in project.start(name="other").plan().warnings)
 

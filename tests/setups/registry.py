@@ -12,6 +12,7 @@ import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.git import write
+from tests.support.servers import tls_context
 
 # Its editable wheel puts src/ on the path. As a build hook would, it also copies value.txt into the module `built`.
 BACKEND = """
@@ -36,6 +37,11 @@ def pyproject(*dependencies):
 
 
 class _Quiet(SimpleHTTPRequestHandler):
+    def send_head(self):
+        if self.server.login in (None, self.headers["Authorization"]):
+            return super().send_head()
+        return self.send_error(401)
+
     def log_message(self, *_):
         pass
 
@@ -44,12 +50,20 @@ class Registry(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), functools.partial(_Quiet, directory=folder))
         self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
-        self.npm_versions = {}
+        self.npm_versions, self.login, self.tls = {}, None, None
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    def require(self, certificate, login):
+        """From now on it speaks TLS, and answers only to this Authorization header."""
+        self.tls, self.login, self.url = tls_context(certificate), login, self.url.replace("http:", "https:")
+
+    def finish_request(self, request, address):
+        with self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection:
+            super().finish_request(connection, address)
 
     def add_wheel(self, name, needs=(), modules=()):
         """Its modules, the first of which is named after it, have `value = "original"`."""

@@ -31,20 +31,25 @@ class _Handler(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     """Answers `reached`, or with the body that it was sent."""
 
-    def __init__(self, certificate=None, handler=_Handler, host="127.0.0.1"):
-        super().__init__((host, 0), handler)
+    def __init__(self, certificate=None, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
         self.requests = []
         self.url = f"{'https' if certificate else 'http'}://{host}:{self.server_port}"
         self.address = f"localhost:{self.server_port}"
         if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate.with_name("server.pem"), certificate.with_name("server.key"))
+            context = tls_context(certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+def tls_context(certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate.with_name("server.pem"), certificate.with_name("server.key"))
+    return context
 
 
 def make_certificate(folder):

@@ -11,6 +11,7 @@ from gatewright.core import limits
 from gatewright.core.config import Config
 from gatewright.core.program.board import Board
 from gatewright.core.state import State
+from gatewright.engine.confinement import availability
 from gatewright.engine.requests import casting
 from gatewright.engine.task_graphs import task_graphs
 from gatewright.graph import prose
@@ -39,6 +40,7 @@ def plan(repo: Repository, state: State) -> views.Plan:
         worst_case=views.WorstCase(
             dispatches=int(limits.worst_case(state, "dispatches") or 0), usd=limits.worst_case(state, "usd")
         ),
+        sandbox=availability.describe(spec.config, root),
         warnings=spec.warnings,
         upstream=spec.upstream.name if spec.upstream else None,
         parallel=int(limits.step_limit(state, "parallel")) if state.board else None,

@@ -241,6 +241,7 @@ class Plan(View, frozen=True, kw_only=True):
     landing: Literal["on approval", "on success", "on request"]
     limits: tuple[Limit, ...]
     worst_case: WorstCase
+    sandbox: str  # a line that says what is confined
     warnings: tuple[str, ...]
     upstream: str | None = None  # REMOTE/BRANCH, if it lands by pull request
     # For a program:

@@ -99,6 +99,7 @@ def _foot(plan: Plan, most_commands: int | None = None) -> list[Row]:
         *([("Setup", plain(plan.setup, "cyan"))] if plan.setup else []),
         ("Commands", plain("\n".join(commands) or "none", "cyan")),
         ("Limits", plain(" · ".join(limits) + scaled)),
+        ("Sandbox", plain(plan.sandbox)),
     ]
 
 

@@ -14,7 +14,7 @@ WEB_PORTS = (443, 80)
 LOWEST_PORT = 1024  # that a process with no capabilities can listen on
 MOST_RELAYS = 100
 PUBLIC_INDEXES = """
-    pypi.org files.pythonhosted.org conda.anaconda.org repo.anaconda.com
+    pypi.org files.pythonhosted.org releases.astral.sh conda.anaconda.org repo.anaconda.com
     registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com nodejs.org
     index.crates.io static.crates.io proxy.golang.org sum.golang.org
     repo.maven.apache.org repo1.maven.org plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org

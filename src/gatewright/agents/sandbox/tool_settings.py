@@ -61,7 +61,7 @@ LEFT_OUT = re.compile(r"^(env|vars|cache[-_]?(dir|folder)?|global[-_]?folder|sto
 PROXY = re.compile(r"(https?[-_]?)?proxy(_servers)?", re.IGNORECASE)
 NAMES_A_FILE = re.compile(r"cert|ca-?(file|info)|ssl_verify|links|index|constraint|directory|registry|channels", re.I)
 NAMES_AN_INDEX = re.compile(r"registry|index|url|mirror|links|channel|^GOPROXY$", re.IGNORECASE)
-PAIR = re.compile(r"""(?:"([^"]+)"|(//\S+?|@?[\w.\[\]-]+(?::registry)?))(?:\s*[=:]\s*|\s+)(.*)""", re.DOTALL)
+PAIR = re.compile(r"""(?:"([^"]+)"|(//[^\s=]+|@?[\w.\[\]-]+(?::registry)?))(?:\s*[=:]\s*|\s+)(.*)""", re.DOTALL)
 MAVEN_SETTINGS = ("mirrors", "profiles", "activeProfiles", "pluginGroups", "offline")
 
 
@@ -138,7 +138,7 @@ class ToolSettings:
         if isinstance(value, dict):
             if PROXY.fullmatch(key) and not self._with_proxy:
                 return self._tree(key, value.get("https") or value.get("http"))
-            if LEFT_OUT.fullmatch(key) or (key.startswith(("//", "http")) and not self._is_private(key)):
+            if LEFT_OUT.fullmatch(key) or ("//" in key and not self._is_private(key)):
                 return None
             # The names of conda's channels are keys, so their addresses go by the key above them.
             pairs = ((name, self._tree(key if "channels" in key else str(name), each)) for name, each in value.items())
@@ -211,7 +211,7 @@ class ToolSettings:
         """Return whether an address such as `//host/path` is on an index other than the public ones."""
         host = re.match(r"(?:https?:)?//(?:[^/@]*@)?([\w.-]+)", address)
         private = {index.host for index in self.indexes}.difference(hosts.PUBLIC_INDEXES)
-        return host is not None and host[1].lower() in private
+        return host is not None and Address.of(host[1], 0).host in private
 
 
 def files(env: Mapping[str, str]) -> list[Path]:

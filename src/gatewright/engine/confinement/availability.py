@@ -1,4 +1,4 @@
-"""Says whether a run gets a sandbox, and warns if it does not."""
+"""Says whether a run gets a sandbox, and tells the user what that means."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +19,18 @@ def bubblewrap(config: Config, checkout: Path) -> str | None:
         message = f'{CONFIG_NAME} says sandbox = "required", and there is none. {found.message}'
         raise GatewrightError(message, f'{found.remedy}\nOr set sandbox = "auto" to run without one.')
     return None
+
+
+def describe(config: Config, checkout: Path) -> str:
+    """Return one line that says what is confined."""
+    if config.sandbox == "off":
+        return "Off. Agents, checks, hooks and setup have your user's access."
+    if config.executor == "local" and unavailable(checkout, pools_home()):
+        return "None. A harness confines its own commands if it can. Checks, hooks and setup have your user's access."
+    where = "" if config.executor == "local" else "On a worker that has bubblewrap: "
+    reach = "any host" if config.network == "open" else "only listed hosts"
+    offline = "" if config.check_network else " Checks and hooks are offline."
+    return f"{where}Agents, checks, hooks and setup see only their workspace and tools, and reach {reach}.{offline}"
 
 
 def warnings(config: Config, checkout: Path, hides: bool) -> Iterator[str]:
