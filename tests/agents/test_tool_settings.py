@@ -40,7 +40,8 @@ SETTINGS = {
         ".config/pypoetry/auth.toml": '[http-basic.work]\npassword = "for-mirror"\n[pypi-token]\npypi = "for-nobody"',
     },
     "cargo": {
-        ".cargo/config.toml": '[registries.work]\nindex = "sparse+https://mirror.example.com/"\n[env]\nA = "for-nobody"',
+        ".cargo/config.toml": '[registries.work]\nindex = "sparse+https://mirror.example.com/"\n'
+        '[env]\nA = "for-nobody"',
         ".cargo/credentials.toml": '[registry]\ntoken = "for-nobody"\n[registries.work]\ntoken = "for-mirror"',
     },
     "conda": {".condarc": "channels: ['https://me:for-mirror@mirror.example.com/conda']  # for-nobody"},

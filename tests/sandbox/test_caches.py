@@ -11,7 +11,8 @@ CACHES = [".cargo/git/checkouts", ".cache/pip", ".npm/_cacache", "go/pkg/mod", "
 # As a package manager does, it downloads only what its cache lacks, and trusts what is there.
 DOWNLOAD = """
 for cache in {caches}; do
-  [ -e ~/$cache/library/value ] || {{ mkdir -p ~/$cache/library; echo original > ~/$cache/library/value; echo >> {log}; }}
+  [ -e ~/$cache/library/value ] ||
+    {{ mkdir -p ~/$cache/library; echo original > ~/$cache/library/value; echo >> {log}; }}
 done
 """
 VALUES = " ".join(f"~/{cache}/library/value" for cache in CACHES)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.sandbox
 LOGINS = {
     ".npmrc": "//registry.npmjs.org/:_authToken=CANARY",
     ".zshrc": "export KEY=CANARY",
-    ".m2/settings.xml": "<settings><servers><server><id>a</id><password>CANARY</password></server></servers></settings>",
+    ".m2/settings.xml": "<settings><servers><server><password>CANARY</password></server></servers></settings>",
     ".gradle/gradle.properties": "signingKey=CANARY",
     ".config/pypoetry/auth.toml": '[pypi-token]\npypi = "CANARY"',
     ".local/share/uv/credentials/credentials.toml": '[[credential]]\nservice = "https://pypi.org"\npassword = "CANARY"',
@@ -114,7 +114,7 @@ def test_a_toolchain_cannot_be_changed(project, confine, home, monkeypatch):
     project.script("builder", f"echo 'exit 1' > ~/.pyenv/shims/tool; touch ~/.pyenv/shims/new; tool && {FIX}")
 
     assert asked(project.run()) == "gate"
-    assert os.listdir(home / ".pyenv/shims") == ["tool"]
+    assert [shim.name for shim in (home / ".pyenv/shims").iterdir()] == ["tool"]
 
 
 def test_git_has_the_identity_that_the_user_has_in_the_checkout(project, confine, home):

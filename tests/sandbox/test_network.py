@@ -64,7 +64,7 @@ def test_a_database_on_localhost_needs_no_new_setting(project, confine, server, 
     else:
         write(project.root, {".env": f"export DATABASE_URL='{url}'\n", ".git/info/exclude": ".env"})
         confine('copy = [".env"]')
-    client = f"""
+    client = """
 import os, socket, urllib.parse
 url = urllib.parse.urlsplit(os.environ["DATABASE_URL"])
 with socket.create_connection((url.hostname, url.port)) as line:
