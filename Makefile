@@ -30,6 +30,7 @@ test-sandbox: .venv/.installed
 test-install: .venv/.installed
 	$(PYTEST) -m install
 
+# It needs socat, for Claude Code's own sandbox.
 test-harnesses: .venv/.installed .tools/.installed
 	$(PYTEST) -m harnesses
 

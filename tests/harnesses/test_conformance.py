@@ -5,47 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-import psutil
 import pytest
 
 import gatewright
 from gatewright.agents.dispatch import _Listener
 from tests.support.clients import KEY, NAMES
-from tests.support.graphs import READS, builder, critic, graph
 from tests.support.model_server import Hold, Step, Tokens
 from tests.support.processes import eventually
 from tests.support.project import asked, finished
+from tests.support.trials import BOTH, DONE, REVIEW, Trial, replies
 
 pytestmark = pytest.mark.harnesses
-
-WORKS = ["edit-files", "run-commands"]
-BUILD = graph([builder(allow=WORKS)], ["builder done"])
-REVIEW = graph([critic(allow=[*READS, "run-commands"])], ["critic done pass"])
-BOTH = graph([builder(allow=WORKS), critic()], ["builder critic", "critic done pass"])
-DONE = {"summary": "Done"}
-
-
-class Trial:
-    def __init__(self, project, client, sandbox):
-        self.project, self.client, self.server, self.sandbox = project, client, client.server, sandbox
-
-    def start(self, *steps, document=BUILD, subscription=False, others=(), **limits):
-        clients = {"builder": self.client, "critic": self.client, **dict(others)}
-        roles = [f'[roles.{role}]\nharness = "{c.name}"\nmodel = "{c.model}"\n' for role, c in clients.items()]
-        tables = [each.toml(subscription) for each in dict.fromkeys(clients.values())]
-        settings = [f'test = "true"\nsandbox = "{self.sandbox}"\n', *roles, *tables]
-        (self.project.root / "gatewright.toml").write_text("".join(settings))
-        self.server.add(*steps)
-        return self.project.start(graph=self.project.graph(document), limits=limits, land=True)
-
-    def run(self, *steps, **options):
-        run = self.start(*steps, **options)
-        run.drive()
-        return run
-
-    def left_running(self):
-        mark = str(self.client.home)
-        return [p for p in psutil.process_iter(["environ", "name"]) if (p.info["environ"] or {}).get("HOME") == mark]
 
 
 @pytest.fixture(params=["off", "required"], ids=["outside", "inside"])
@@ -61,11 +31,6 @@ def trial(request, make_project, clients, sandbox):
 @pytest.fixture
 def client(trial):
     return trial.client
-
-
-def replies(run):
-    outcomes = [entry.event["outcome"] for entry in run.log() if entry.type == "step-finished"]
-    return [outcome["reply"] for outcome in outcomes if outcome["type"] == "worked"]
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def act(project, home, tmp_path):
             act.surroundings = surroundings
             return super().invoke(request, surroundings)
 
-    def act(script, hidden=()):
+    def act(script, hidden=(), ending="finished"):
         site = Site(project.root)
         with site.pools.acquire("writer") as workspace:
             env = child_environment(project.root, workspace.path, ())
@@ -40,8 +40,8 @@ def act(project, home, tmp_path):
             launch = Launch(workspace.path, env, tmp_path / "log", 60, threading.Event(), sandbox=sandbox)
             tool = Tool("tool", HarnessConfig(command=("sh", "-c", f"cd ~/.tool; {script}; true")), project.root)
             reply = dispatch(tool, make_request(tmp_path, out=workspace.out), launch, Watcher())
-        assert reply.ending == "finished", reply.problem
-        return reply.summary
+        assert reply.ending == ending, reply.problem
+        return reply.problem or reply.summary
 
     return act
 
@@ -60,9 +60,13 @@ def test_a_setting_that_is_a_link_stays_one(act, home):
     write(home, {"dotfiles/settings.json": "mine", ".tool/auth": "old"})
     link = home / ".tool/settings.json"
     link.symlink_to("../dotfiles/settings.json")
-    said = act("cat settings.json; echo x > settings.json; rm settings.json; echo x > settings.json; echo new > auth")
-    assert said == link.read_text() == "mine" and link.is_symlink()
-    assert (home / ".tool/auth").read_text() == "new\n"
+    said = act("cat settings.json; echo x > settings.json; mkdir renewal.lock; echo new > next; mv next auth")
+    assert said == link.read_text() == "mine"
+    assert (home / ".tool/auth").read_text() == "new\n" and (home / ".tool/renewal.lock").is_dir()
+
+    said = act("echo planted > next; mv next settings.json; sleep 600", ending="crashed")
+    assert link.is_symlink() and link.read_text() == "mine" and f"the link {link} was replaced" in said
+    assert [kept.read_text() for kept in home.glob(".tool/settings.json.replaced-*")] == ["planted\n"]
 
 
 def test_its_transcripts_cannot_be_made_to_lead_elsewhere(act, home):
@@ -74,7 +78,7 @@ def test_its_transcripts_cannot_be_made_to_lead_elsewhere(act, home):
 
 def test_an_agent_from_which_files_are_hidden_has_transcripts_of_its_own(act, home):
     act("echo seen > talks/critic")
-    assert act.surroundings.sandboxed and act.surroundings.transcripts == home / ".tool/talks"
+    assert act.surroundings.sandboxed and (act.surroundings.transcripts / "critic").exists()
     assert act("ls talks; echo built > talks/builder", hidden=["held/"]) == ""
     assert (act.surroundings.transcripts / "builder").read_text() == "built\n"
     assert act("ls talks", hidden=["held/"]) == "builder"

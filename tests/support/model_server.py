@@ -10,6 +10,7 @@ import json
 import re
 import threading
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -119,6 +120,9 @@ class ModelServer:
         self.dialect = dialect or Anthropic
         self.requests = []
         self.sent = []  # the tokens of each whole response
+        self.tls = None  # with a context, it also acts as a proxy, and answers in the name of any host
+        self.tunnels = []  # the hosts that it was asked for as a proxy
+        self.asides = {}  # by path, functions from a request's body to a status and an object
         self.closed = threading.Event()
         self._steps = list(steps)
         self._holds = []
@@ -173,14 +177,23 @@ class ModelServer:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        script = self.server.script
+        script.tunnels.append(self.path.removesuffix(":443"))
+        self.send_response(200 if script.tls else 502)
+        self.end_headers()
+        if script.tls:
+            with suppress(OSError), script.tls.wrap_socket(self.connection, server_side=True) as inner:
+                _Handler(inner, self.client_address, self.server)
+
     def do_GET(self):
         self.protocol_version = "HTTP/1.1"  # or a client that asked for a WebSocket takes the refusal for a fault
-        self._send(*self.server.script.dialect.aside(self.path, None))
+        self._aside(b"")
 
     def do_POST(self):
-        script, raw = self.server.script, self.rfile.read(int(self.headers["content-length"]))
+        script, raw = self.server.script, self._body()
         if not script.dialect.serves(self.path):
-            return self._send(*script.dialect.aside(self.path, raw))
+            return self._aside(raw)
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = ModelRequest(headers, json.loads(raw), self.path)
         step = script.take(request)
@@ -192,6 +205,22 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, content_type, text, step.headers)
         self._send(200, content_type, ": waiting\n\n", {"content-length": len(text)})
         return script.closed.wait(PATIENCE)
+
+    def _aside(self, body):
+        script = self.server.script
+        if self.path not in script.asides:
+            return self._send(*script.dialect.aside(self.path, body))
+        status, answer = script.asides[self.path](body.decode())
+        return self._send(status, JSON, json.dumps(answer))
+
+    def _body(self):
+        if "chunked" not in self.headers.get("transfer-encoding", ""):
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        body = b""
+        while size := int(self.rfile.readline(), 16):
+            body += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return body
 
     def _send(self, status, content_type, text, headers=None):
         data = text.encode()
@@ -220,7 +249,7 @@ class Dialect:
 class Anthropic(Dialect):
     @staticmethod
     def serves(path):
-        return path.partition("?")[0] == "/v1/messages"
+        return path.partition("?")[0].endswith(("/v1/messages", ":streamRawPredict", "/invoke-with-response-stream"))
 
     @staticmethod
     def error(step):
@@ -245,7 +274,7 @@ def _message(step, request):
         "id": f"msg_{uuid.uuid4().hex}",
         "type": "message",
         "role": "assistant",
-        "model": request.body["model"],
+        "model": request.body.get("model", "claude-sonnet-4-5"),
         "content": content,
         "stop_reason": "tool_use" if step.tool else "end_turn",
         "usage": {

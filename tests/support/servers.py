@@ -52,14 +52,15 @@ def tls_context(certificate):
     return context
 
 
-def make_certificate(folder):
-    """Return the certificate of a new authority. Beside it is one that it signed for this machine's loopback."""
+def make_certificate(folder, hosts=()):
+    """Return the certificate of a new authority. Beside it is one that it signed for the loopback and `hosts`."""
     folder.mkdir(parents=True, exist_ok=True)
     new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    names = "".join(f",DNS:{host}" for host in hosts)
     script = f"""
     {new} -subj /CN=Authority -keyout authority.key -out authority.pem -addext keyUsage=keyCertSign
     {new} -subj /CN=localhost -keyout server.key -out server.pem -CA authority.pem -CAkey authority.key \
-        -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost,IP:127.0.0.1
+        -addext basicConstraints=CA:false -addext subjectAltName=DNS:localhost,IP:127.0.0.1{names}
     """
     subprocess.run(["sh", "-ec", script], cwd=folder, check=True, capture_output=True)
     return folder / "authority.pem"

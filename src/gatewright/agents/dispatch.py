@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,6 @@ from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
 from gatewright.agents import own_programs
-from gatewright.agents.environment import inherited
 from gatewright.agents.harness import Harness, Surroundings
 from gatewright.agents.helpers import breach
 from gatewright.agents.output import Excerpt, Lines, Log, one_line, open_log
@@ -70,7 +69,12 @@ def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watch
             launch = dataclasses.replace(launch, env={**launch.env, "PATH": path})
         (own := scratch / "own").mkdir()
         surroundings = Surroundings(
-            workspace=launch.cwd, env=launch.env, scratch=own, sandboxed=bool(launch.sandbox), transcripts=transcripts
+            workspace=launch.cwd,
+            env=launch.env,
+            scratch=own,
+            sandboxed=bool(launch.sandbox),
+            transcripts=transcripts,
+            openings=launch.openings,
         )
         invocation = harness.invoke(request, surroundings)
         argv, stdin = [*start, *map(os.fspath, invocation.arguments)], invocation.stdin.encode(errors="replace")
@@ -81,6 +85,12 @@ def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watch
         reply = replace(reply, problem=hinted(reply.problem, launch.sandbox))
     if reply.failure in ("not-logged-in", "no-credit"):
         reply = replace(reply, problem=f"{reply.problem}\n{how_to_log_in}")
+    if reply.failure == "no-model":
+        remedy = (
+            'Name one that you have in gatewright.toml, with model = "NAME" under [roles.ROLE] or in `models` under '
+            f"[harnesses.{harness.name}]. Then resume with --reload."
+        )
+        reply = replace(reply, problem=f"{reply.problem}\nIt was asked for {model or 'its default model'}. {remedy}")
     return replace(reply, model=reply.model or model or "")
 
 
@@ -102,7 +112,7 @@ def _admitted(
     harness: Harness, program: str, request: Request, launch: Launch, scratch: Path
 ) -> tuple[Launch, Path | None]:
     """With the harness's variables and room for it in the sandbox, and where its transcripts will then be found."""
-    launch = dataclasses.replace(launch, env=environment(harness, launch.env))
+    launch = dataclasses.replace(launch, env=harness.environment(launch.env))
     footprint, sandbox = harness.footprint(launch.env), launch.sandbox
     if sandbox is None:
         return launch, footprint.transcripts
@@ -113,12 +123,6 @@ def _admitted(
     network = dataclasses.replace(sandbox.network, any_public="web" in request.capabilities)
     sandbox = dataclasses.replace(sandbox, fixed=(*sandbox.fixed, Rule("write", scratch)), network=network)
     return dataclasses.replace(launch, sandbox=sandbox), sandbox.transcripts_of(harness.name, footprint)
-
-
-def environment(harness: Harness, base: Mapping[str, str]) -> dict[str, str]:
-    # A name that is already in `base` keeps that value, which has been cleaned of the checkout.
-    passed = inherited((*harness.inherits, *harness.config.pass_env))
-    return {**harness.defaults, **passed, **base, **harness.config.env}
 
 
 class _Listener:
@@ -158,7 +162,12 @@ class _Listener:
             conversation = reply.conversation or stream.conversation
             usage = replace(stream.usage, helpers=replace(stream.helpers.count, active=0))
             reply = replace(
-                reply, usage=usage, model=stream.model, conversation=conversation, refused_hosts=self._refused
+                reply,
+                usage=usage,
+                model=stream.model,
+                conversation=conversation,
+                refused_hosts=self._refused,
+                refused_calls=stream.refused_calls,
             )
             return convert(to_builtins(reply), Reply)
 

@@ -4,12 +4,16 @@ A harness only describes: what to start, and how to read what that prints. `disp
 harness can do without the supervisor, the sandbox or the limits.
 """
 
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from gatewright.agents.environment import inherited
+from gatewright.agents.providers import Provider
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.search_path import find_program
 from gatewright.agents.stream import Stream
@@ -27,8 +31,18 @@ class Footprint:
     # is missing, or None for a folder.
     settings: Mapping[Path, str | None] = field(default_factory=dict)
     transcripts: Path | None = None  # within those, the folder of its conversations
+    private: tuple[Path, ...] = ()  # within those, the user's own history, which a step finds empty
     readable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Openings:
+    """What a harness's own sandbox has to allow, so that ordinary tools work in it."""
+
+    writable: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] | None = ()  # None for any
+    variables: Mapping[str, str] = field(default_factory=dict)  # which lead package managers to caches in `writable`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +52,7 @@ class Surroundings:
     scratch: Path  # an empty folder, at the same path inside the sandbox and out, that is deleted after the dispatch
     sandboxed: bool
     transcripts: Path | None  # where the footprint's are found from outside the sandbox
+    openings: Openings = field(default_factory=Openings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +68,7 @@ class Harness(ABC):
     program: ClassVar[str]  # its name on PATH
     install: ClassVar[str] = ""  # the command that installs it
     tested: ClassVar[str] = ""  # the version
+    oldest: ClassVar[str] = ""  # the first version that works, if that is known
     pin: ClassVar[str] = ""  # its key in a node's `model.pin`, if not its program's name
     models: ClassVar[Mapping[Tier, str]] = {}
     inherits: ClassVar[tuple[str, ...]] = ()  # the variables that say where its login is kept. Never a key
@@ -79,8 +95,33 @@ class Harness(ABC):
         )
 
     def model(self, casting: Casting) -> str | None:
-        by_tier = {**self.models, **self.config.models}.get(casting.tier) if casting.tier else None
+        ours = self.models if casting.tier and self.has_usual_models(self._users_variables()) else {}
+        by_tier = {**ours, **self.config.models}.get(casting.tier) if casting.tier else None
         return casting.model or casting.pins.get(self.name) or casting.pins.get(self.pin or self.program) or by_tier
+
+    def has_usual_models(self, env: Mapping[str, str]) -> bool:
+        """Return whether the names in `models` mean something to the provider that the user has set up."""
+        return True
+
+    def providers(self, env: Mapping[str, str]) -> list[Provider]:
+        """Return those that its settings and these variables choose."""
+        return []
+
+    def carried(self) -> dict[str, str]:
+        """Return the user's variables that choose its provider or log in to it."""
+        chosen = self.providers(self._users_variables())
+        found = {name: value for provider in chosen for name, value in provider.carried(os.environ).items()}
+        # If gatewright.toml sends it somewhere else, the login for the user's usual provider must not go there.
+        is_overruled = any(self.config.env[name] != found.get(name) for name in self.config.env if _is_route(name))
+        return {} if is_overruled else found
+
+    def environment(self, base: Mapping[str, str]) -> dict[str, str]:
+        # A name that is already in `base` keeps that value, which has been cleaned of the checkout.
+        passed = inherited((*self.inherits, *self.config.pass_env))
+        return {**self.defaults, **self.carried(), **passed, **base, **self.config.env}
+
+    def _users_variables(self) -> dict[str, str]:
+        return {**os.environ, **self.config.env}
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
         return tuple(sorted(casting.capabilities))
@@ -100,5 +141,10 @@ class Harness(ABC):
         return "Check its login."
 
 
-def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())
+def needs_own_sandbox(request: Request, surroundings: Surroundings) -> bool:
+    """On Linux the CLIs' sandboxes need bubblewrap, so they fail wherever ours does."""
+    return request.wants_sandbox and not surroundings.sandboxed and sys.platform == "darwin"
+
+
+def _is_route(name: str) -> bool:
+    return name.endswith(("BASE_URL", "ENDPOINT")) or "_USE_" in name

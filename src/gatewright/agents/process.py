@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import IO, Literal, Protocol
 
 from gatewright.agents.gauge import Gauge
+from gatewright.agents.harness import Openings
 from gatewright.agents.network.hosts import Network
 from gatewright.agents.network.service import Service
 from gatewright.agents.output import Digest, Excerpt, Log, open_log
-from gatewright.agents.sandbox import hints
+from gatewright.agents.sandbox import hints, links
 from gatewright.agents.sandbox.bubblewrap import Sandbox, SandboxFailed
 from gatewright.agents.sandbox.system import TEMPORARY
 from gatewright.agents.scrubbing import Filter, Scrubber
@@ -41,6 +42,7 @@ class Launch:
     hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
     scrubber: Scrubber = field(default_factory=Scrubber)
     sandbox: Sandbox | None = None
+    openings: Openings = field(default_factory=Openings)  # for a harness's own sandbox, if there is none of ours
     gauge: Gauge | None = None
     scratch: Path | None = None  # where a dispatch makes a folder for its harness, if not in the temporary one
     lease: float | None = None  # seconds for which the command outlives this process being frozen
@@ -105,6 +107,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
             ending = _attend(tree, service, launch, listener, memoryview(stdin))
         finally:
             tree.end()
+            replaced = links.restore(sandbox.mounts.exposed_links) if sandbox else []
         _drain(tree.stdout, listener.on_stdout)
         _drain(tree.stderr, listener.on_stderr)
     if refused := tuple(map(launch.scrubber.mask, service.refused)):
@@ -112,6 +115,9 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
         listener.on_refused(refused)
     if launch.gauge:
         launch.gauge.settle(tree)
+    if replaced:
+        listener.on_stderr(os.fsencode("".join(f"\nIt was ended, since {each}\n" for each in replaced)))
+        return -signal.SIGKILL, "exited"
     if tree.unstartable:
         return None, "unstartable"
     if tree.code is not None:
@@ -154,6 +160,8 @@ def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, un
                 tree.renew_lease()
             if launch.gauge:
                 launch.gauge.watch(tree)
+            if launch.sandbox and links.changed(launch.sandbox.mounts.exposed_links):
+                return "stopped"
             if launch.stop.is_set() or listener.has_heard_enough():
                 return "stopped"
             if time.monotonic() >= deadline:

@@ -1,5 +1,6 @@
 """What a harness's output has said so far: what it has spent, what it is doing, and how it ended."""
 
+import re
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,18 @@ from gatewright.core.reply import Failure, Reply, Usage, failed
 WORDS: dict[Failure, str] = {
     "not-logged-in": "was refused",
     "no-credit": "was refused",
+    "no-model": "cannot use its model",
     "forgotten": "no longer has the conversation to continue",
     "overloaded": "was turned away by its provider",
     "usage-limit": "has reached its usage limit",
     "offline": "could not reach its provider",
 }
+NO_MODEL = re.compile(  # as the providers and the CLIs word it
+    r"model_not_found|ModelNotFound|issue with the selected model|requires a newer version|model identifier is invalid|"
+    r"\bmodels?\b[^\n]{0,80}(is not (supported|available)|not found|does not exist)|have access to (the |this )?model",
+    re.IGNORECASE,
+)
+MOST_REFUSED_CALLS = 20
 
 
 class Stream(ABC):
@@ -27,6 +35,7 @@ class Stream(ABC):
     conclusion: Reply | None = None  # the agent's own account of how it ended
     expected_code = 0  # the exit code that goes with that account
     in_tool_call = False
+    refused_calls: tuple[str, ...] = ()
     hopeless = False  # waiting longer cannot change the conclusion
 
     @cached_property
@@ -55,7 +64,7 @@ class EventStream(Stream):
         self.title = title
         self.said = ""  # its latest words
         self._workspace = workspace
-        self._calls: set[str] = set()  # the tool calls that have no answer yet
+        self._calls: dict[str, str] = {}  # the tool calls that have no answer yet, each with its action
 
     @abstractmethod
     def handle(self, event: Json) -> list[str]:
@@ -77,15 +86,22 @@ class EventStream(Stream):
         return self.said
 
     def begin_call(self, call: str, tool: str, subject: str) -> str:
-        self._calls.add(call)
         self.in_tool_call = True
-        self.action = f"{tool} {subject.replace(f'{self._workspace}/', '')}".strip()
+        self.action = self._calls[call] = self._action(tool, subject)
         return f"> {shorten(self.action, 2_000)}"
 
-    def end_call(self, call: str, error: str | None = None) -> str:
-        self._calls.discard(call)
+    def end_call(self, call: str, error: str | None = None, *, is_refused: bool = False) -> str:
+        if (action := self._calls.pop(call, "")) and is_refused:
+            self.note_refusal(action)
         self.in_tool_call = bool(self._calls)
         return "" if error is None else f"  failed: {one_line(error, 300)}"
+
+    def note_refusal(self, tool: str, subject: str = "") -> None:
+        refused = dict.fromkeys([*self.refused_calls, one_line(self._action(tool, subject))])
+        self.refused_calls = tuple(refused)[:MOST_REFUSED_CALLS]
+
+    def _action(self, tool: str, subject: str) -> str:
+        return f"{tool} {subject.replace(f'{self._workspace}/', '')}".strip()
 
     def conclude(self, reply: Reply) -> list[str]:
         self.conclusion = reply
@@ -97,6 +113,10 @@ class EventStream(Stream):
         ]
 
     def failed(self, failure: Failure, reason: str, resets_at: float | None = None) -> Reply:
+        if failure in ("crash", "not-logged-in") and NO_MODEL.search(reason):
+            failure = "no-model"
+        # A CLI may pass on the provider's JSON as it came.
+        reason = re.sub(r'\{.*"(?:message|detail)": ?"((?:[^"\\]|\\.)*)".*\}', r"\1", reason[:2_000], flags=re.DOTALL)
         problem = f"{self.title} {WORDS.get(failure, 'failed')}: {one_line(reason, 500)}"
         return failed(failure, problem, summary=self.said, resets_at=resets_at)
 
@@ -109,5 +129,11 @@ class EventStream(Stream):
 
 def failure_of(status: object) -> Failure:
     """What a provider's HTTP status means, if it says no more."""
-    known: dict[object, Failure] = {401: "not-logged-in", 402: "no-credit", 403: "not-logged-in", 429: "overloaded"}
+    known: dict[object, Failure] = {
+        401: "not-logged-in",
+        402: "no-credit",
+        403: "not-logged-in",
+        404: "no-model",
+        429: "overloaded",
+    }
     return (known.get(status) or ("overloaded" if status >= 500 else "crash")) if isinstance(status, int) else "crash"

@@ -166,6 +166,8 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     lines += [f"{finding.id}: {headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
     if reply.refused_hosts:
         lines.append(f"The sandbox refused it connections to {_some(reply.refused_hosts)}.")
+    if reply.refused_calls:
+        lines.append(f"Its harness refused these tool calls: {_some(reply.refused_calls)}.")
     if worked.discarded:
         lines.append(f"Changes in its workspace to {_some(worked.discarded)} were discarded.")
     for item in worked.set_aside:

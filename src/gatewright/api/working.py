@@ -8,9 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from gatewright.agents.catalogue import BUILT_IN, load_harness
+from gatewright.agents.catalogue import BUILT_IN
 from gatewright.core.config import Config
 from gatewright.engine import build, temporal
+from gatewright.engine.choice import require_harness
 from gatewright.engine.confinement import availability
 from gatewright.engine.person import require_outside_sandbox
 from gatewright.engine.temporal.errands import Ticket, queue_of
@@ -46,7 +47,7 @@ def work(
     config = read_config(clone.root)
     availability.bubblewrap(config, clone.root)  # raises if a sandbox is required and there is none
     for name in harnesses:
-        load_harness(name, config.harnesses.get(name), clone.root).require()
+        require_harness(config, name, clone.root)
     served = dict.fromkeys(harnesses or _installed(config, clone.root), agents) | {None: checks}
     if not (slots := {queue_of(config.temporal.queue, harness): most for harness, most in served.items() if most}):
         remedy = "Name a harness with --harness, or let it run checks with --checks 1."
@@ -60,5 +61,5 @@ def work(
 def _installed(config: Config, root: Path) -> Iterator[str]:
     for name in dict.fromkeys(filter(None, (*config.harnesses, config.harness, *BUILT_IN))):
         with suppress(GatewrightError):
-            load_harness(name, config.harnesses.get(name), root).require()
+            require_harness(config, name, root)
             yield name

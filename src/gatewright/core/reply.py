@@ -72,6 +72,7 @@ Failure = Literal[
     "not-installed",
     "not-logged-in",
     "no-credit",
+    "no-model",  # the provider or the plan lacks the model
     "forgotten",  # the conversation that it was to continue is gone
     "overloaded",  # the provider is, or wants fewer requests for a moment
     "usage-limit",  # the account's allowance is used up until a reset
@@ -85,6 +86,7 @@ ENDINGS: dict[Failure, Ending] = {
     "not-installed": "unavailable",
     "not-logged-in": "unavailable",
     "no-credit": "unavailable",
+    "no-model": "unavailable",
     "forgotten": "unavailable",
     "overloaded": "limited",
     "usage-limit": "limited",
@@ -113,6 +115,7 @@ class Reply(Record, frozen=True):
     scope: tuple[str, ...] = ()  # files and folders that it asks to be allowed to change
     failure: Failure | None = None  # which, among those with its ending
     refused_hosts: tuple[str, ...] = ()  # that the sandbox kept it from
+    refused_calls: tuple[str, ...] = ()  # tool calls that its own CLI would not make
 
 
 def failed(failure: Failure, problem: str, *, summary: str = "", resets_at: float | None = None) -> Reply:

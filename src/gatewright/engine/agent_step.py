@@ -14,6 +14,7 @@ from gatewright.core.events import Conversing, Metered, Prepared, Replied, StepF
 from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
 from gatewright.core.reply import Reply, Usage
 from gatewright.engine import candidates, exhibits, hiding, plans, preparation, reports, requests, secrecy
+from gatewright.engine.confinement import steps
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
@@ -37,6 +38,8 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         variables = {"GATEWRIGHT_ROLE": node.role_name, **item}
         launch = preparation.launch(order, workspace, spec.config.hidden_from(node), variables=variables)
+        if not launch.sandbox and spec.config.sandbox != "off":
+            launch = replace(launch, openings=steps.openings(spec.config, checkout, workspace, launch.env, order.hosts))
         request = _request(order, job, briefing, workspace, seen)
         if order.stop.is_set():
             raise preparation.Stopped

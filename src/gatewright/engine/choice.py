@@ -9,6 +9,7 @@ from typing import Any, cast, get_args
 from msgspec.structs import replace
 
 from gatewright.agents.catalogue import ALIASES, BUILT_IN, detect_harness, load_harness
+from gatewright.agents.versions import require_usable
 from gatewright.core.config import Config
 from gatewright.engine.secrecy import withheld
 from gatewright.engine.validating import Checkout, examine
@@ -117,7 +118,7 @@ def _refuse_slips(kind: str, names: Iterable[str], known: Collection[str]) -> No
 
 
 def require_harness(config: Config, name: str, root: Path) -> None:
-    load_harness(name, config.harnesses.get(name), root).require()
+    require_usable(load_harness(name, config.harnesses.get(name), root))
 
 
 def require_no_ban(config: Config, agents: Iterable[Agent]) -> None:

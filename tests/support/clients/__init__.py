@@ -3,6 +3,7 @@
 import json
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -61,7 +62,8 @@ class Client:
 
     def saved(self, text):
         """The lines with this text in what it has saved of its conversations."""
-        files = (file for file in self.home.rglob("*") if file.is_file())
+        folders = [self.home, *Path.home().glob(".local/state/gatewright/*/apart/*/transcripts")]
+        files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
         return [line for file in files for line in file.read_bytes().split(b"\n") if text.encode() in line]
 
     def shell(self, command, **step):

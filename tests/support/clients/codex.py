@@ -22,11 +22,11 @@ class Responses(Dialect):
 
     @staticmethod
     def serves(path):
-        return path == "/v1/responses"
+        return path.endswith("/responses")
 
     @staticmethod
     def aside(path, body):
-        return (426, JSON, "{}") if path == "/v1/responses" else Dialect.aside(path, body)  # no WebSocket here
+        return (426, JSON, "{}") if path.endswith("/responses") else Dialect.aside(path, body)  # no WebSocket here
 
     @staticmethod
     def error(step):
@@ -63,8 +63,8 @@ def _items(step, request):
             yield {"type": "function_call", "arguments": json.dumps(arguments), **call}
 
 
-def _login():
-    claims = {"exp": 2**32, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": "a"}}
+def login(expires=2**32):
+    claims = {"exp": expires, "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": "a"}}
     token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.made-up"
     tokens = {"id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": "a"}
     return {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": datetime.now(UTC).isoformat()}
@@ -85,7 +85,7 @@ class Codex(Client):
         if not (folder / "config.toml").exists():
             (folder / "config.toml").write_text(CONFIG.format(url=self.server.url))
         if subscription:
-            (folder / "auth.json").write_text(json.dumps(_login()))
+            (folder / "auth.json").write_text(json.dumps(login()))
         key = {} if subscription else {"OPENAI_API_KEY": KEY}
         return {"CODEX_REFRESH_TOKEN_URL_OVERRIDE": f"{self.server.url}/token", "SHELL": "/bin/bash", **key}
 

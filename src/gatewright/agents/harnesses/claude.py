@@ -1,19 +1,23 @@
 """Claude Code: the command line that a request becomes, and its stream of events."""
 
+import dataclasses
 import json
-import sys
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
 from msgspec.structs import replace
 
-from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, home
+from gatewright.agents import providers
+from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, needs_own_sandbox
 from gatewright.agents.meter import Meter, by_model
+from gatewright.agents.network.hosts import in_urls
 from gatewright.agents.output import encodable, one_line, shorten
+from gatewright.agents.providers import Provider, home, is_on
 from gatewright.agents.request import Casting, Request
-from gatewright.agents.result import LONGEST_TEXT, Json, count, figure, read_result, unreadable
+from gatewright.agents.result import LONGEST_TEXT, Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.result_schema import result_schema
 from gatewright.agents.stream import EventStream, failure_of
 from gatewright.core.reply import Failure, Reply, Share, Usage
@@ -37,12 +41,23 @@ HEADLESS = (
 )
 # Safe mode alone still applies the `env` of the repository's settings. The user's own may hold their login.
 ISOLATED = ("--setting-sources", "user")
-OWN_SANDBOX = ("--settings", json.dumps({"sandbox": {"enabled": True, "allowUnsandboxedCommands": False}}))
 SETTINGS = {"settings.json": "{}\n", "CLAUDE.md": ""} | dict.fromkeys(
     ("agents", "commands", "hooks", "plugins", "rules", "skills")
 )
+HISTORY = (
+    *("history.jsonl", "backups", "debug", "file-history", "ide", "image-cache", "paste-cache", "plans"),
+    *("session-env", "sessions", "shell-snapshots", "tasks", "todos"),
+)
+MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
+API_HOST = "api.anthropic.com"
+RENEWAL_HOSTS = ("platform.claude.com", "console.anthropic.com")  # the second is that of older versions
+PROVIDER_VARIABLES = r"ANTHROPIC_\w+|CLAUDE_CODE_(USE_(?!POWERSHELL)\w+|SKIP_\w+_AUTH|CLIENT_(CERT|KEY\w*))"
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
-REFUSALS: dict[object, Failure] = {"authentication_failed": "not-logged-in", "billing_error": "no-credit"}
+REFUSALS: dict[object, Failure] = {
+    "authentication_failed": "not-logged-in",
+    "billing_error": "no-credit",
+    "model_not_found": "no-model",
+}
 SUBJECTS = ("command", "pattern", "file_path", "url", "query", "skill", "description", "verdict")
 LIVE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 FINAL = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
@@ -53,12 +68,14 @@ class ClaudeCode(Harness):
     program = "claude"
     install = "npm install -g @anthropic-ai/claude-code"
     tested = "2.1.358"
+    oldest = "2.1.248"  # for `client_composed`
     pin = "claude-code"
     models: ClassVar[Mapping[Tier, str]] = {"frontier": "opus", "strong": "sonnet", "fast": "sonnet"}
     inherits = ("CLAUDE_CONFIG_DIR",)
     defaults: ClassVar[Mapping[str, str]] = {
         "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # or sub-agents go on after the result
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # or one run's notes reach the next that gets this workspace
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",  # or the sandbox's refusals of it look like a fault
         "DISABLE_AUTOUPDATER": "1",
     }
 
@@ -76,11 +93,38 @@ class ClaudeCode(Harness):
         settings = {folder / name: text for name, text in SETTINGS.items()}
         account = Path(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")  # it may hold a key and MCP servers
         settings[account] = "{}\n"
-        return Footprint(state=(folder,), settings=settings, transcripts=folder / "projects", readable=(account,))
+        return Footprint(
+            state=(folder,),
+            settings=settings,
+            transcripts=folder / "projects",
+            private=tuple(folder / name for name in HISTORY),
+            readable=(account,),
+        )
+
+    def providers(self, env: Mapping[str, str]) -> list[Provider]:
+        env = _with_settings(env)
+        addresses = providers.hosts_in(value for name, value in env.items() if name.startswith(("ANTHROPIC_", "AWS_")))
+        if is_on(env, "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS"):
+            chosen = providers.amazon(env, PROVIDER_VARIABLES)
+        elif is_on(env, "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"):
+            chosen = providers.google(env, PROVIDER_VARIABLES)
+        elif is_on(env, "CLAUDE_CODE_USE_FOUNDRY"):
+            chosen = providers.microsoft(env.get("ANTHROPIC_FOUNDRY_RESOURCE", ""), PROVIDER_VARIABLES)
+        elif gateway := _gateway(env):
+            chosen = Provider(f"the gateway {gateway}", RENEWAL_HOSTS, (PROVIDER_VARIABLES,))
+        else:
+            return [Provider("Anthropic", (API_HOST, *RENEWAL_HOSTS))]
+        return [dataclasses.replace(chosen, hosts=(*chosen.hosts, *addresses))]
+
+    def has_usual_models(self, env: Mapping[str, str]) -> bool:
+        """Behind a gateway or a cloud, a model that the user has named may be the only one there is."""
+        return API_HOST in self.providers(env)[0].hosts or not _with_settings(env).get("ANTHROPIC_MODEL")
 
     def login(self, env: Mapping[str, str]) -> str | None:
         if key := next(filter(env.get, KEYS), None):
             return key
+        if RENEWAL_HOSTS[0] not in self.providers(env)[0].hosts:
+            return "your cloud's login"
         # A login may also be in the system's keychain, or come from the user's settings.
         return "your login" if (_folder(env) / ".credentials.json").exists() else ""
 
@@ -92,6 +136,7 @@ class ClaudeCode(Harness):
 
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
         budget, session = request.budget_usd, None if request.ephemeral else str(uuid.uuid4())
+        is_confined = needs_own_sandbox(request, surroundings)
         options = {
             "--json-schema": json.dumps(result_schema(request)),
             "--model": self.model(request),
@@ -100,7 +145,7 @@ class ClaudeCode(Harness):
         }
         arguments = [
             *HEADLESS,
-            *(OWN_SANDBOX if request.wants_sandbox and sys.platform == "darwin" else ()),
+            *(("--settings", json.dumps({"sandbox": _own_sandbox(surroundings)})) if is_confined else ()),
             *self._permissions(request, surroundings.workspace),
             *(word for option, value in options.items() if value for word in (option, value)),
             # It files a session under its working directory, but finds it by its id from any other.
@@ -111,7 +156,8 @@ class ClaudeCode(Harness):
         message = {"role": "user", "content": encodable(request.prompt)}
         stdin = json.dumps({"type": "user", "message": message, "client_composed": True}) + "\n"
         stream = ClaudeStream(surroundings.workspace, budget, session, resumed=bool(request.continues))
-        return Invocation(arguments=arguments, stdin=stdin, stream=stream, env=_helper_limits(request))
+        env = {**_helper_limits(request), **(surroundings.openings.variables if is_confined else {})}
+        return Invocation(arguments=arguments, stdin=stdin, stream=stream, env=env)
 
     def _permissions(self, request: Request, workspace: Path) -> list[str]:
         tools = self.tools(request)
@@ -125,6 +171,31 @@ class ClaudeCode(Harness):
             *(("--allowedTools", *allowed) if allowed else ()),
             *(() if "Read" in _granted(request) else ("--disallowedTools", f"Read(/{workspace}/**)")),
         ]
+
+
+def _own_sandbox(surroundings: Surroundings) -> Json:
+    openings = surroundings.openings
+    return {
+        "enabled": True,
+        "allowUnsandboxedCommands": False,
+        "filesystem": {"allowWrite": list(map(str, openings.writable))},
+        "network": {"allowedDomains": ["*"] if openings.hosts is None else openings.hosts, "allowLocalBinding": True},
+    }
+
+
+def _with_settings(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables as it will have them, once it has read the user's settings and an administrator's."""
+    found = dict(env)
+    for file in (_folder(env) / "settings.json", *(folder / "managed-settings.json" for folder in MANAGED)):
+        with suppress(OSError, AttributeError):  # it says itself what is wrong with the file
+            settings = parse_object(file.read_text(encoding="utf-8-sig", errors="replace")) or {}
+            found.setdefault("ANTHROPIC_MODEL", str(settings.get("model", "")))
+            found |= {name: str(value) for name, value in settings.get("env", {}).items()}
+    return found
+
+
+def _gateway(env: Mapping[str, str]) -> str:
+    return next((str(each) for each in in_urls(env.get("ANTHROPIC_BASE_URL", "")) if each.host != API_HOST), "")
 
 
 def _helper_limits(request: Request) -> dict[str, str]:
@@ -184,6 +255,8 @@ class ClaudeStream(EventStream):
                 self._resets_at = figure(resets_at)
             case {"type": "result"}:
                 self.usage = self._settle(event)
+                for denial in event.get("permission_denials") or ():
+                    self.note_refusal(denial["tool_name"], _subject(denial["tool_input"]))
                 self.expected_code = 1 if event.get("is_error") else 0
                 return self.conclude(self._outcome(event))
         return []
@@ -214,7 +287,7 @@ class ClaudeStream(EventStream):
             case {"type": "text", "text": str(text)}:
                 return self.say(text)
             case {"type": "tool_use", "id": str(call), "name": name, "input": arguments}:
-                return self.begin_call(call, name, next((str(arguments[k]) for k in SUBJECTS if k in arguments), ""))
+                return self.begin_call(call, name, _subject(arguments))
         return ""
 
     def _answer(self, block: Json) -> str:
@@ -252,6 +325,10 @@ class ClaudeStream(EventStream):
         if error == "server_error" and status is None:
             return self.failed("offline", reason)
         return self.failed(REFUSALS.get(error) or failure_of(status), reason)
+
+
+def _subject(arguments: Json) -> str:
+    return next((str(arguments[key]) for key in SUBJECTS if key in arguments), "")
 
 
 def _share(model: object, usage: Json, keys: tuple[str, ...]) -> Share:

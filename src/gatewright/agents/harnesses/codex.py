@@ -11,10 +11,12 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
+from gatewright.agents import providers
 from gatewright.agents.follow import Follower
-from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, home
+from gatewright.agents.harness import Footprint, Harness, Invocation, Openings, Surroundings
 from gatewright.agents.meter import Meter
 from gatewright.agents.output import one_line
+from gatewright.agents.providers import Provider, home
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count
 from gatewright.agents.result_schema import read_last_message, result_schema
@@ -38,6 +40,7 @@ UNWANTED = (
 HEADLESS = {
     "approval_policy": "never",
     "allow_login_shell": False,  # a profile would take the workspace's own tools off PATH
+    "analytics.enabled": False,  # or the sandbox's refusals of it look like a fault
     "check_for_update_on_startup": False,
     "tools.experimental_request_user_input.enabled": False,
 } | {f"features.{name}": False for name in UNWANTED}
@@ -46,6 +49,9 @@ SETTINGS = (
     | dict.fromkeys(("hooks.json", "models_cache.json"), "{}\n")  # the cache holds each model's instructions
     | dict.fromkeys(("agents", "memories", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"))
 )
+HISTORY = ("history.jsonl", "session_index.jsonl", "archived_sessions", "log", "*.sqlite*")
+HOSTS = ("api.openai.com", "auth.openai.com", "chatgpt.com", "*.chatgpt.com")  # an account may be sent to its region's
+LOCAL_PROVIDERS = {"ollama": "localhost:11434", "lmstudio": "localhost:1234"}
 FAILURES: dict[Failure, str] = {  # it gives no codes
     "usage-limit": "hit your usage limit",
     "no-credit": "Quota exceeded|out of credits|hit your spend cap|upgrade to Plus",
@@ -62,8 +68,9 @@ class Codex(Harness):
     program = "codex"
     install = "npm install -g @openai/codex"
     tested = "0.177.3"
+    oldest = "0.177.0"  # for the models below
     models: ClassVar[Mapping[Tier, str]] = {"frontier": "gpt-6.3-astra", "strong": "gpt-6.2-sol", "fast": "gpt-6.2-sol"}
-    inherits = ("CODEX_HOME",)
+    inherits = ("CODEX_HOME", "CODEX_CA_CERTIFICATE")
     own_sandbox = "On Linux that needs user namespaces too, and without them a dispatch stops at its first command."
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
@@ -79,7 +86,35 @@ class Codex(Harness):
         folder = _folder(env)
         settings = {folder / name: text for name, text in SETTINGS.items()}
         profiles = dict.fromkeys(folder.glob("*.config.toml"), "")
-        return Footprint(state=(folder,), settings=settings | profiles, transcripts=folder / "sessions")
+        history = tuple(path for pattern in HISTORY for path in folder.glob(pattern))
+        certificates = tuple(map(Path, filter(None, [env.get("CODEX_CA_CERTIFICATE")])))
+        return Footprint(
+            state=(folder,),
+            settings=settings | profiles,
+            transcripts=folder / "sessions",
+            private=history,
+            readable=certificates,
+        )
+
+    def providers(self, env: Mapping[str, str]) -> list[Provider]:
+        settings = _users_settings(env)
+        name = str(settings.get("model_provider", "openai"))
+        if name == "openai":
+            moved = providers.hosts_in(map(settings.get, ("openai_base_url", "chatgpt_base_url")))
+            return [Provider("OpenAI", (*HOSTS, *moved))]
+        table = _table(_table(settings, "model_providers"), name)
+        if name == "amazon-bedrock":
+            region = _table(table, "aws").get("region")
+            return [providers.amazon({**env, "AWS_REGION": str(region)} if region else env)]
+        keys = [table.get("env_key"), *_table(table, "env_http_headers").values()]
+        hosts = providers.hosts_in([table.get("base_url")]) or (LOCAL_PROVIDERS.get(name, ""),)
+        renewal = ("auth.openai.com",) if table.get("requires_openai_auth") else ()
+        return [Provider(name, (*hosts, *renewal), tuple(re.escape(str(key)) for key in keys if key))]
+
+    def has_usual_models(self, env: Mapping[str, str]) -> bool:
+        settings = _users_settings(env)
+        is_moved = "openai_base_url" in settings and "model" in settings
+        return settings.get("model_provider", "openai") == "openai" and not is_moved
 
     def login(self, env: Mapping[str, str]) -> str | None:
         # A login may also be in the system's keychain, and another provider may need none.
@@ -97,6 +132,7 @@ class Codex(Harness):
         schema = surroundings.scratch / "schema.json"
         schema.write_text(json.dumps(_strict(result_schema(request))))
         settings = HEADLESS | {
+            "sqlite_home": str(surroundings.scratch) if surroundings.sandboxed else None,  # the user's are private
             "model": self.model(request),
             "model_reasoning_effort": request.effort,
             "features.shell_tool": "shell" in tools,
@@ -106,7 +142,7 @@ class Codex(Harness):
             "agents.max_threads": (request.helpers and request.helpers.at_once) or None,  # `max_depth` has no effect
             "mcp_servers": _servers_off(_folder(env))
             | ({} if request.isolated else _servers_off(workspace / ".codex")),
-            **_permissions(request, workspace, tools, confined=confined),
+            **_permissions(request, workspace, tools, surroundings.openings if confined else None),
             **(_isolation(request, workspace) if request.isolated else {}),
         }
         # Never `--ephemeral`: the saved conversation is the only live source of usage.
@@ -121,7 +157,8 @@ class Codex(Harness):
             workspace, sessions, self.model(request) or "", forked=bool(request.continues), confined=confined
         )
         login = {"CODEX_API_KEY": env[key]} if (key := self._key(env)) else {}
-        return Invocation(arguments=arguments, stdin=request.prompt, stream=stream, env=login)
+        caches = surroundings.openings.variables if confined else {}
+        return Invocation(arguments=arguments, stdin=request.prompt, stream=stream, env={**login, **caches})
 
     def _key(self, env: Mapping[str, str]) -> str | None:
         """An OPENAI_API_KEY that is passed to every command is the project's, and not meant to pay for the agent."""
@@ -133,15 +170,31 @@ def _folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("CODEX_HOME") or home(env) / ".codex")
 
 
-def _permissions(request: Request, workspace: Path, tools: tuple[str, ...], *, confined: bool) -> Json:
+def _settings(folder: Path) -> Json:
+    try:
+        return tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):  # Codex says what is wrong with the file
+        return {}
+
+
+def _users_settings(env: Mapping[str, str]) -> Json:
+    settings = _settings(Path("/etc/codex")) | _settings(_folder(env))
+    return settings | _table(_table(settings, "profiles"), str(settings.get("profile")))
+
+
+def _table(settings: Json, key: str) -> Json:
+    return found if isinstance(found := settings.get(key), dict) else {}
+
+
+def _permissions(request: Request, workspace: Path, tools: tuple[str, ...], openings: Openings | None) -> Json:
     if {"shell", "apply_patch"}.isdisjoint(tools):
         return {"default_permissions": ":read-only"}  # the patch tool cannot be taken away, but this refuses it
-    if not confined:
+    if openings is None:
         return {"default_permissions": ":danger-full-access"}
     runs = not request.capabilities.isdisjoint({"run-commands", "run-tests"})
     writes = {
         ":root": False,
-        **dict.fromkeys((":tmpdir", ":slash_tmp") if runs else (), True),
+        **dict.fromkeys((":tmpdir", ":slash_tmp", *map(str, openings.writable)) if runs else (), True),
         str(workspace): runs or "edit-files" in request.capabilities,
         str(request.out.resolve()): "apply_patch" in tools,
     }
@@ -173,12 +226,8 @@ def _skills(workspace: Path) -> Iterator[Path]:
 
 def _servers_off(folder: Path) -> Json:
     """MCP servers can be turned off only by name, and each needs a transport even if its file is not loaded."""
-    file = folder / "config.toml"
-    try:
-        servers = tomllib.loads(file.read_text())["mcp_servers"] if file.is_file() else {}
-        return {name: {"enabled": False, "url" if "url" in each else "command": ""} for name, each in servers.items()}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):  # Codex says what is wrong with the file
-        return {}
+    servers = _table(_settings(folder), "mcp_servers") if (folder / "config.toml").is_file() else {}
+    return {name: {"enabled": False, "url" if "url" in _table(servers, name) else "command": ""} for name in servers}
 
 
 def _toml(value: object) -> str:
@@ -304,7 +353,7 @@ class CodexStream(EventStream):
             remedy = 'Allow user namespaces on this machine, or set sandbox = "off" in gatewright.toml.'
             self.give_up(self.failed("not-installed", f"its own sandbox cannot start ({error.strip()}). {remedy}"))
         self._untried_sandbox &= item["type"] != "command_execution"
-        return self.end_call(item["id"], error)
+        return self.end_call(item["id"], error, is_refused=item.get("status") == "declined")
 
     def _retry(self, message: str) -> str:
         """It has tried to renew its login before it says anything. One with work in hand may outlast an outage."""

@@ -1,5 +1,6 @@
 """Any program as an agent: the prompt on stdin, and on stdout a log with the protocol's lines in it."""
 
+import dataclasses
 import re
 import uuid
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings
 from gatewright.agents.output import Excerpt
+from gatewright.agents.providers import Provider
 from gatewright.agents.request import Request
 from gatewright.agents.result import Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.search_path import find_program
@@ -31,7 +33,11 @@ class CommandHarness(Harness):
         self._wrapped = wrapped
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
-        return self._wrapped.footprint(env) if self._wrapped else Footprint()
+        # The history stays, since the command does not tell the CLI to keep its databases elsewhere.
+        return dataclasses.replace(self._wrapped.footprint(env), private=()) if self._wrapped else Footprint()
+
+    def providers(self, env: Mapping[str, str]) -> list[Provider]:
+        return self._wrapped.providers(env) if self._wrapped else []
 
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
         # A new name even for one that is continued, since two branches may continue it at once.

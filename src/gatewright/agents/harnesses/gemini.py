@@ -2,17 +2,19 @@
 
 import json
 import re
-import sys
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from gatewright.agents import providers
 from gatewright.agents.follow import Follower
-from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, home
+from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, needs_own_sandbox
 from gatewright.agents.meter import Meter
 from gatewright.agents.output import encodable, one_line
+from gatewright.agents.providers import Provider, home, is_on
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import LONGEST_TEXT, Json, count
 from gatewright.agents.result_schema import asking_for_result, read_last_message
@@ -40,10 +42,15 @@ SETTINGS = {
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "topicUpdateNarration": False},
     "model": {"disableLoopDetection": True},  # it would stop the agent midway and report success
     "privacy": {"usageStatisticsEnabled": False},
-    "tools": {"shell": {"inactivityTimeout": 0}},  # or a quiet command is killed after five minutes
     "ui": {"showCompatibilityWarnings": False},
 }
 LOGIN_FILES = ("oauth_creds.json", "google_accounts.json", "gemini-credentials.json")
+INSTRUCTIONS = ("skills", "GEMINI.md", "agents")
+HOSTS = tuple(f"{service}.googleapis.com" for service in ("generativelanguage", "cloudcode-pa", "oauth2"))
+ADDRESSES = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")
+PROVIDER_VARIABLES = (*ADDRESSES, "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_MODEL")
+REFUSED = re.compile(r"denied by policy|requires user confirmation|[Bb]locked|not found in registry|Tool \S+ not found")
+ENDED_LOGINS = re.compile("UNSUPPORTED_CLIENT|IneligibleTierError|client is no longer supported")
 LOGINS = {"GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai", "GEMINI_API_KEY": "gemini-api-key"}
 THINKING = {"low": ("LOW", 1024), "medium": ("MEDIUM", 8192), "high": ("HIGH", 16384), "max": ("HIGH", 24576)}
 SUBJECTS = ("command", "pattern", "file_path", "dir_path", "query", "agent_name", "name", "prompt")
@@ -53,6 +60,7 @@ SIGNS: dict[str, Failure] = {  # the first that is found counts
     r"spend(ing)? cap|CREDITS_BALANCE|credits are depleted|limit: 0\b(?!\.\d)": "no-credit",
     "MODEL_CAPACITY_EX|RetryableQuotaError|Retrying after": "overloaded",
     "TerminalQuotaError": "usage-limit",
+    "ModelNotFoundError": "no-model",
     "fetch failed|ECONNRE|ENOTFOUND|EAI_AGAIN|ETIMEDOUT|ENETUNREACH": "offline",
 }
 SEARCH = 0.1  # seconds between searches for new recordings
@@ -83,10 +91,26 @@ class GeminiCli(Harness):
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
         ours = _folder(env) / "gatewright"
-        return Footprint(state=(ours,), transcripts=ours, readable=(_folder(env),))
+        # The rest is its history, and its logins to MCP servers. GEMINI.md may import other notes.
+        named = [*(_folder(env) / name for name in (*LOGIN_FILES, *INSTRUCTIONS, ".env")), *_folder(env).glob("*.md")]
+        return Footprint(state=(ours,), transcripts=ours, readable=tuple(named))
+
+    def providers(self, env: Mapping[str, str]) -> list[Provider]:
+        env = _with_env_file(env)
+        moved = providers.hosts_in(map(env.get, ADDRESSES))
+        if is_on(env, "GOOGLE_GENAI_USE_VERTEXAI") or _chosen_login(env) == "vertex-ai":
+            vertex = providers.google(env, r"GOOGLE_GENAI_\w+", "GOOGLE_API_KEY", *PROVIDER_VARIABLES)
+            return [replace(vertex, hosts=(*vertex.hosts, *moved))]
+        if env.get("GOOGLE_GEMINI_BASE_URL") and moved:
+            return [Provider(f"the gateway {moved[0]}", moved, (*PROVIDER_VARIABLES, "GEMINI_API_KEY"))]
+        return [Provider("Google", (*HOSTS, *moved), ADDRESSES)]
+
+    def has_usual_models(self, env: Mapping[str, str]) -> bool:
+        env = _with_env_file(env)
+        return not (env.get("GOOGLE_GEMINI_BASE_URL") and env.get("GEMINI_MODEL"))
 
     def login(self, env: Mapping[str, str]) -> str | None:
-        return next(filter(env.get, LOGINS), None) or ("your login" if _chosen_login(env) else "")
+        return next(_logins_in(env), None) or ("your login" if _chosen_login(env) else "")
 
     def how_to_log_in(self) -> str:
         return (
@@ -121,6 +145,7 @@ class GeminiCli(Harness):
             *("--include-directories", str(request.out)),
         ]
         env = {"GEMINI_CLI_HOME": str(folder.parent), "GEMINI_CLI_TRUST_WORKSPACE": json.dumps(not request.isolated)}
+        env |= surroundings.openings.variables if needs_own_sandbox(request, surroundings) else {}
         return Invocation(arguments=arguments, stdin=GO, stream=stream, env=env)
 
     def _policy(self, request: Request) -> str:
@@ -152,6 +177,14 @@ def _folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("GEMINI_CLI_HOME") or home(env)) / ".gemini"
 
 
+def _with_env_file(env: Mapping[str, str]) -> dict[str, str]:
+    if not (file := _folder(env) / ".env").is_file():
+        return dict(env)
+    from dotenv import dotenv_values
+
+    return {**{name: value for name, value in dotenv_values(file, encoding="latin-1").items() if value}, **env}
+
+
 def _chosen_login(env: Mapping[str, str]) -> str:
     try:
         settings = (_folder(env) / "settings.json").read_text(errors="replace")  # JSON with comments
@@ -161,25 +194,40 @@ def _chosen_login(env: Mapping[str, str]) -> str:
     return chosen[1] if chosen else ""
 
 
+def _logins_in(env: Mapping[str, str]) -> Iterator[str]:
+    return (name for name in LOGINS if env.get(name, "").lower() not in ("", "0", "false"))
+
+
 def _furnish(request: Request, surroundings: Surroundings) -> Path:
     """A home of its own is the only way to give it settings: it ignores system settings that are not root's."""
     env, folder = surroundings.env, surroundings.scratch / "home/.gemini"
     folder.mkdir(mode=0o700, parents=True)
-    taken = ("skills",) * bool(request.skills) if request.isolated else ("skills", "GEMINI.md", "agents")
+    taken = ("skills",) * bool(request.skills) if request.isolated else INSTRUCTIONS
     # In a workspace that it does not trust, it looks for `.env` only beside the folder.
     for link in (*(folder / name for name in (*LOGIN_FILES, *taken)), folder.parent / ".env"):
         if (_folder(env) / link.name).exists():
             link.symlink_to(_folder(env) / link.name)
     security = {
-        "auth": {"selectedType": next((LOGINS[key] for key in LOGINS if env.get(key)), _chosen_login(env))},
+        "auth": {"selectedType": next(map(LOGINS.get, _logins_in(env)), _chosen_login(env))},
         "folderTrust": {"enabled": False},  # or it refuses to start in a workspace that it is told not to trust
-        "toolSandboxing": request.wants_sandbox and not surroundings.sandboxed and sys.platform == "darwin",
+        "toolSandboxing": needs_own_sandbox(request, surroundings),
     }
     context = {
         "includeDirectoryTree": "glob" in _granted(request.capabilities),
         "fileFiltering": {"respectGeminiIgnore": not request.isolated},  # or a change could hide files from its critic
     }
-    settings = {**SETTINGS, "security": security, "context": context, "modelConfigs": _thinking(request.effort)}
+    tools = {
+        "shell": {"inactivityTimeout": 0},  # or a quiet command is killed after five minutes
+        "sandboxAllowedPaths": list(map(str, surroundings.openings.writable)),
+        "sandboxNetworkAccess": True,  # its sandbox has no list of hosts
+    }
+    settings = {
+        **SETTINGS,
+        "tools": tools,
+        "security": security,
+        "context": context,
+        "modelConfigs": _thinking(request.effort),
+    }
     (folder / "settings.json").write_text(json.dumps(settings))
     return folder
 
@@ -240,7 +288,8 @@ class GeminiStream(EventStream):
                 return [self._spoken(), self.begin_call(call, name, subject)]
             case {"type": "tool_result", "tool_id": call}:
                 self.helpers.end(call)
-                return [self.end_call(call, event["error"]["message"] if event.get("error") else None)]
+                error = event["error"]["message"] if event.get("error") else None
+                return [self.end_call(call, error, is_refused=bool(error and REFUSED.search(error)))]
             case {"type": "error", "message": str(message)}:
                 self._complaint = message
                 return [f"[{message}]"]
@@ -262,6 +311,8 @@ class GeminiStream(EventStream):
             self._complaint = f"{self._complaint}\n{line}"[:LONGEST_TEXT]
         if self._error:  # the two outputs are read in no fixed order
             self.conclusion = self._failure(self._error)
+        elif not self.model and ENDED_LOGINS.search(line):
+            self.give_up(self.failed("not-logged-in", f"Google no longer takes this kind of account here. {line}"))
         elif not self.model and NO_LOGIN.search(line):
             self.give_up(self.failed("not-logged-in", line))
         elif not self.model and (reply := self._failure(self._complaint)).failure != "crash":

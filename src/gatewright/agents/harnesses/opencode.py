@@ -13,9 +13,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import ClassVar
 
-from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, home
+from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings
+from gatewright.agents.harnesses import opencode_providers
 from gatewright.agents.meter import Meter
 from gatewright.agents.output import encodable, one_line
+from gatewright.agents.providers import Provider, home
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count, figure, parse_object
 from gatewright.agents.result_schema import asking_for_result, read_last_message
@@ -46,6 +48,9 @@ SUBJECTS = ("command", "pattern", "filePath", "url", "query", "name", "descripti
 RETRIED = re.compile(r'message="stream error" .*? error\.error\S*?=(.+)')
 NO_MODEL = re.compile(r'error="ProviderModelNotFoundError: ([^"]*)')  # as each is whose provider has no login
 IGNORED = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"  # it must write this if it is missing
+HISTORY = ("*.db*", "log", "snapshot", "storage", "tool-output", "worktree", "prompt-*.jsonl")
+REFUSED = re.compile("specified a rule which prevents|rejected permission|unavailable tool")
+NO_PROVIDER = re.compile("[Nn]o (providers|models) (found|are available)|NoProviders")
 SIGNS: dict[Failure, str] = {
     "no-credit": r"credit balance|insufficient.(quota|balance|credits)|exceeded your current quota",
     "usage-limit": r"usage.?limit|free usage exceeded",
@@ -77,12 +82,25 @@ class OpenCode(Harness):
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
         config, cache = _folder(env, "XDG_CONFIG_HOME", ".config"), _folder(env, "XDG_CACHE_HOME", ".cache")
+        own = (_data(env), _folder(env, "XDG_STATE_HOME", ".local/state"))
         return Footprint(
-            state=(_data(env), _folder(env, "XDG_STATE_HOME", ".local/state"), config, cache),
+            state=(*own, config, cache),
+            private=tuple(path for folder in own for pattern in HISTORY for path in folder.glob(pattern)),
             settings={config: None, config / ".gitignore": IGNORED, cache: None, cache / "bin": None},
             transcripts=_data(env) / "gatewright",
             readable=tuple(Path(env[name]) for name in self.inherits if env.get(name)),
         )
+
+    def providers(self, env: Mapping[str, str]) -> list[Provider]:
+        folders = [
+            _folder(env, "XDG_CONFIG_HOME", ".config"),
+            *map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")])),
+        ]
+        files = [each / name for each in folders for name in ("config.json", "opencode.json", "opencode.jsonc")]
+        files += map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))
+        settings = [*map(opencode_providers.read, files), parse_object(env.get(CONFIG, "")) or {}]
+        logins = opencode_providers.read(_data(env) / "auth.json")
+        return opencode_providers.find(env, settings, logins, _folder(env, "XDG_CACHE_HOME", ".cache") / "models.json")
 
     def login(self, env: Mapping[str, str]) -> str | None:
         if key := next((name for name, value in env.items() if name.endswith("_API_KEY") and value), None):
@@ -110,8 +128,12 @@ class OpenCode(Harness):
         prune(kept)
         model = self.model(request)
         options = {"--dir": str(start), "--model": model, "--variant": request.effort, "--session": session}
+        config = _config(request, surroundings, start)
+        chosen = [provider.title for provider in self.providers(surroundings.env)]
+        if "opencode" not in (*chosen, (model or "").partition("/")[0]):
+            config["provider"] = {"opencode": {"whitelist": ["none"]}}  # or it falls back to its free hosted models
         env = {
-            CONFIG: json.dumps(_merged(self._own_config(surroundings.env), _config(request, surroundings, start))),
+            CONFIG: json.dumps(_merged(self._own_config(surroundings.env), config)),
             "OPENCODE_DB": str(inside / database.name),
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",  # or it starts the repository's MCP servers, and edits its files
             OFFLINE: "true",
@@ -258,7 +280,9 @@ class OpenCodeStream(EventStream):
                 self._text = text
                 return [self.say(text)]
             case {"type": "tool_use", "part": part}:
-                return [self._begin(part), self.end_call(part["id"], part["state"].get("error"))]
+                error = part["state"].get("error")
+                is_refused = bool(REFUSED.search(str(error or part["state"]["input"].get("error"))))
+                return [self._begin(part), self.end_call(part["id"], error, is_refused=is_refused)]
             case {"type": "step_finish", "part": part}:
                 self.poll()  # for the model's name
                 self._note(part)
@@ -281,6 +305,8 @@ class OpenCodeStream(EventStream):
             self.give_up(self.failed("forgotten", "Session not found"))
         elif (unknown := NO_MODEL.search(line)) and not self._begun:
             self.give_up(self.failed("not-logged-in", unknown[1]))
+        elif NO_PROVIDER.search(line) and not self._begun:
+            self.give_up(self.failed("not-logged-in", "it has no login to any provider"))
         elif retried := RETRIED.search(line):
             self.poll()  # so that an earlier response does not pass for a recovery
             reason = retried[1].strip('"').removeprefix("AI_APICallError: ")

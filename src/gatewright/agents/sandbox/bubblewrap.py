@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gatewright.agents.harness import Footprint, home
+from gatewright.agents.harness import Footprint
 from gatewright.agents.network.hosts import Network
+from gatewright.agents.providers import home
 from gatewright.agents.sandbox import caches
 from gatewright.agents.sandbox.mounts import ROOT, Mounts, Rule, each
 from gatewright.agents.sandbox.system import TEMPORARY
@@ -38,7 +39,7 @@ class Sandbox:
     rules: tuple[Rule, ...] = ()
     fixed: tuple[Rule, ...] = ()  # no setting and no harness can lift these
     too_wide: frozenset[Path] = frozenset()  # folders that are not shown just because something names them
-    transcripts: Path | None = None  # holds stand-ins for the harnesses' own, if those are not for this agent to read
+    transcripts: Path  # holds stand-ins for the harnesses' own, which have the user's other conversations
     network: Network = field(default_factory=Network)
 
     @property
@@ -79,9 +80,7 @@ class Sandbox:
 
     def transcripts_of(self, name: str, footprint: Footprint) -> Path | None:
         """Return where they are found from outside."""
-        if self.transcripts and footprint.transcripts:
-            return self.transcripts / name.replace(os.sep, "_")
-        return footprint.transcripts
+        return footprint.transcripts and self.transcripts / name.replace(os.sep, "_")
 
 
 def home_in(folder: Path) -> Path:

@@ -1,11 +1,12 @@
 """Lets one harness into a sandbox, with its program, its login and its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gatewright.agents.harness import Harness, home
+from gatewright.agents.harness import Harness
 from gatewright.agents.network.hosts import in_variables, parse_all
+from gatewright.agents.providers import home
 from gatewright.agents.sandbox import named_paths, user_folders
 from gatewright.agents.sandbox.bubblewrap import Sandbox
 from gatewright.agents.sandbox.mounts import Rule, each
@@ -22,21 +23,35 @@ def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, s
         _make_setting(real(path), text)
     _delete_loose_files(sandbox.home)
 
-    given = {name: env[name] for name in (*config.pass_env, *config.env) if name in env}
+    given = {name: env[name] for name in (*config.pass_env, *config.env, *harness.carried()) if name in env}
+    providers = harness.providers(env)
     too_wide = sandbox.too_wide | user_folders.too_wide(env, ())
     rules = [
         *sandbox.home_rules(env),  # its `env` may give it another HOME
         *sandbox.rules,
         *named_paths.of_variables(given, too_wide),
-        *each("read", footprint.readable),
+        *each("read", [*footprint.readable, *(path for provider in providers for path in provider.readable)]),
         *sandbox.opening(config.readable, config.writable, home(env)),
         *each("write", footprint.state),
-        *([Rule("write", own) if own == kept else Rule("replace", own, kept)] if own else []),
+        *([Rule("replace", own, kept)] if own else []),
+        *(
+            Rule("private" if path.is_dir() else "text", path)
+            for path in footprint.private
+            if not path.is_symlink() and path.exists()
+        ),
         *each("read", footprint.settings),
+        *each("show", _links_in([*footprint.settings, *footprint.readable], too_wide)),
         *named_paths.of_programs([program, *named_paths.scripts_in(config.command)], too_wide),
     ]
-    hosts = [*parse_all([*footprint.hosts, *config.hosts]), *in_variables(given)]
+    named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
+    hosts = [*parse_all(named), *in_variables(given)]
     return replace(sandbox, rules=tuple(rules), network=sandbox.network.allowing(hosts))
+
+
+def _links_in(settings: Iterable[Path], too_wide: frozenset[Path]) -> list[Path]:
+    """Return the links in folders of settings. People keep their skills and instructions among their dotfiles."""
+    entries = (entry for folder in settings for pattern in ("*", "*/*") for entry in folder.glob(pattern))
+    return [entry for entry in entries if entry.is_symlink() and real(entry) not in too_wide]
 
 
 def _make_setting(path: Path, text: str | None) -> None:

@@ -64,10 +64,11 @@ class Mounts:
         self._rules |= {rule.path: rule for _, rule in resolved if rule.access not in ("show", "guard")}
         self._show(rule for _, rule in resolved if rule.access in ("show", "guard"))
         self._close_sockets()
-        self._pin_parents()
+        self.exposed_links: dict[Path, Path] = {}  # which a step could replace, with their targets
         # A path that resolves to itself has no link on the way.
         linked = (named for named, rule in resolved if named.path != rule.path and rule.access not in ("deny", "hide"))
         self._keep_links(rule.path.parent if rule.access == "text" else rule.path for rule in linked)
+        self._pin_parents()
 
     def is_sealed(self, path: Path) -> bool:
         return any(path.parts[: len(each.parts)] == each.parts for each in self._sealed)
@@ -139,7 +140,8 @@ class Mounts:
         for link in dict.fromkeys(link for path in paths for link in _links_to(path)):
             access, target = self._at(link.parent).access, real(link)
             if access == "write":
-                self._rebuild(link.parent)
+                self.exposed_links[link] = link.readlink()
+                self._add(Rule("write", link.parent))
             elif access == "read" or self._at(target).access == "deny":
                 continue
             elif access == "replace" and target.is_dir() and self._at(target).access == "hide":
@@ -151,12 +153,6 @@ class Mounts:
             for path, rule in list(self._rules.items()):
                 if target in path.parents and self._at(path.parent).access == "hide" and rule.access != "deny":
                     self._add(Rule("link", link / path.relative_to(target), path))
-
-    def _rebuild(self, folder: Path) -> None:
-        """Nothing can be mounted on a link, so its folder is rebuilt in memory, where replacing it does no harm."""
-        for entry in folder.iterdir():
-            self._add(Rule("link", entry, entry.readlink()) if entry.is_symlink() else Rule("write", entry))
-        self._rules[folder] = Rule("private", folder)
 
     def _at(self, path: Path) -> Rule:
         while path not in self._rules:

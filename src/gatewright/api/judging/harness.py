@@ -9,6 +9,7 @@ from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Launch
 from gatewright.agents.request import Request
+from gatewright.agents.versions import require_usable
 from gatewright.api.judging.adviser import BadAnswer
 from gatewright.api.judging.prompt import write_prompt
 from gatewright.api.judging.settings import ROLE, Settings
@@ -51,7 +52,7 @@ class HarnessAdviser:
         # Programs inside a checkout are passed over, so a folder that is none, such as HOME, must not stand for one.
         checkout = self._settings.checkout or scratch
         harness = load_harness(self._harness, self._settings.harness(self._harness), checkout)
-        harness.require()
+        require_usable(harness)
         launch = self._launch(scratch, checkout)
         request = Request(
             capabilities=frozenset(),

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gatewright.agents.environment import CERTIFICATES, inherited
-from gatewright.agents.harness import home
+from gatewright.agents.providers import home
 from gatewright.agents.sandbox import named_paths, system, toolchains
 from gatewright.agents.sandbox.bubblewrap import Sandbox
 from gatewright.agents.sandbox.mounts import Rule, each

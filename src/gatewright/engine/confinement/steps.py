@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gatewright.agents.harness import home
-from gatewright.agents.network.hosts import Network
+from gatewright.agents.harness import Openings
+from gatewright.agents.network.hosts import Network, parse_all
+from gatewright.agents.providers import home
 from gatewright.agents.sandbox import caches, user_folders
-from gatewright.agents.sandbox.bubblewrap import Sandbox
+from gatewright.agents.sandbox.bubblewrap import Sandbox, home_in
 from gatewright.agents.sandbox.mounts import Rule, each
 from gatewright.agents.sandbox.tool_settings import ToolSettings
 from gatewright.core.config import Config
@@ -48,7 +49,7 @@ def in_workspace(
     ]
     # Agents that may not see the same files share nothing that could hold a copy of them.
     apart = workspace.folder.parent / APART / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
-    sandbox = replace(sandbox, transcripts=apart / "transcripts" if hidden else None)
+    sandbox = replace(sandbox, transcripts=apart / "transcripts")
     return _finished(sandbox, config, env, rules, files.fixed_for_workspace(repo, workspace, hidden))
 
 
@@ -61,6 +62,21 @@ def in_scratch(config: Config, checkout: Path | None, scratch: Path, env: Mappin
     closed = files.closed(Repository.discover(checkout) if checkout else None, root, config.hidden)
     fixed = [*closed, *each("write", [scratch / "empty", scratch / "out"])]
     return _finished(sandbox, config, env, files.common(sandbox, config, root, env), fixed)
+
+
+def openings(
+    config: Config, checkout: Path, workspace: Workspace, env: Mapping[str, str], allowed: Iterable[str]
+) -> Openings:
+    """Return the caches, paths and hosts that our sandbox would give an agent, for a harness to give in its own."""
+    reach = network.of_settings(config, checkout, tool_settings(config, checkout, env, with_logins=False))
+    hosts = tuple(sorted({address.host for address in (*reach.listed, *parse_all(allowed))}))
+    stand_in, writable = home_in(workspace.folder), [Path(each).expanduser() for each in config.writable]
+    stand_in.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Openings(
+        writable=(stand_in, workspace.path / ".git", *writable),
+        hosts=None if reach.mode == "open" else hosts,
+        variables=caches.variables(env, stand_in, writable),
+    )
 
 
 def for_check(sandbox: Sandbox, config: Config, checkout: Path, command: str, hook: Path | None) -> Sandbox:
@@ -83,7 +99,7 @@ def _empty(
 ) -> Sandbox:
     too_wide = user_folders.too_wide(env, [checkout, pools_home()])
     reach = network.of_settings(config, checkout, settings)
-    return Sandbox(program=program, folder=folder, too_wide=too_wide, network=reach)
+    return Sandbox(program=program, folder=folder, too_wide=too_wide, transcripts=folder / "transcripts", network=reach)
 
 
 def _finished(

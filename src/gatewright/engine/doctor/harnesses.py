@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gatewright.agents.catalogue import BUILT_IN, load_harness
-from gatewright.agents.dispatch import environment
 from gatewright.agents.environment import child_environment, find_program
 from gatewright.agents.harness import Harness
 from gatewright.agents.output import one_line
 from gatewright.agents.process import Launch, run_command
 from gatewright.agents.sandbox.bubblewrap import unavailable
 from gatewright.agents.sandbox.harness_files import admit
+from gatewright.agents.versions import VERSION, too_old
 from gatewright.core.config import Config
 from gatewright.engine import choice, secrecy
 from gatewright.engine.confinement import steps
@@ -25,7 +25,6 @@ from gatewright.graph.document import Agent
 from gatewright.repo.pool import pools_home
 
 VERSION_SECONDS = 30
-VERSION = re.compile(r"\d+(?:\.\d+)+(?:-[\w.]+)?")
 
 
 def examine(config: Config, agents: list[Agent], checkout: Path | None, scratch: Path) -> Iterator[Diagnosis]:
@@ -54,7 +53,7 @@ def _harness(config: Config, name: str, checkout: Path | None, scratch: Path, *,
     harness = load_harness(name, config.harnesses.get(name), root)
     subject, program = f"harness {name}", harness.require()
     where = f"at {program}{'' if is_used else ' (no role uses it)'}"
-    env = environment(harness, child_environment(root, scratch, config.pass_env))
+    env = harness.environment(child_environment(root, scratch, config.pass_env))
     if harness.config.command:  # which might take any argument for an order to start work
         yield Diagnosis(subject, "ok", f"{harness.title} {where}")
     else:
@@ -87,6 +86,8 @@ def _version(harness: Harness, program: str, where: str, launch: Launch, *, is_u
     found = VERSION.search(launch.scrubber.text(done.stdout)) or VERSION.search(done.output)
     version = found[0] if found else "of an unknown version"
     message = f"{harness.title} {version} {where}"
+    if problem := too_old(harness, version):
+        return from_error(subject, problem, "failed" if is_used else "warning")
     if harness.tested in ("", version):
         return Diagnosis(subject, "ok", message)
     message += f". Gatewright was tested with {harness.tested}."
@@ -104,6 +105,8 @@ def _login(harness: Harness, env: Mapping[str, str], scratch: Path) -> Diagnosis
         "failed": "It has no way to log in.",
     }
     message = messages[result]
+    if titles := [provider.title for provider in harness.providers(env)]:
+        message += f" Code is sent to {one_line(' or '.join(dict.fromkeys(titles)))}."
     if keys := _keys_kept_back(harness, env, scratch):
         message += (
             f"\nIn your environment but not passed: {', '.join(keys)}. "
