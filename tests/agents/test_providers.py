@@ -63,7 +63,7 @@ def test_opencodes_providers_are_read_from_settings_with_comments(home, tmp_path
 )
 def test_a_critics_cli_that_is_too_old_is_refused_before_the_builder_is_paid(project, tmp_path, name, old, new):
     program = tmp_path / name
-    project.configure(f'[roles.critic]\nharness = "{name}"\n[harnesses.{name}]\nexecutable = "{program}"')
+    project.configure(tables=f'[roles.critic]\nharness = "{name}"\n[harnesses.{name}]\nexecutable = "{program}"')
     program.write_text(f"#!/bin/sh\necho '{old}'")
     program.chmod(0o755)
     with pytest.raises(gatewright.GatewrightError, match=r"\.99.* is too old(.|\n)*npm install"):

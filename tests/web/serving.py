@@ -41,7 +41,9 @@ class Server:
         self.link = self.printed["url"]
         self.origin, _, self.token = self.link.partition("/?token=")
         self.port = urlsplit(self.link).port
-        self.cookie = self.get(f"/?token={self.token}", cookie="").headers["set-cookie"].partition(";")[0]
+        self.base = ""
+        entered = self.get(f"/?token={self.token}", cookie="").headers
+        self.cookie, self.base = entered["set-cookie"].partition(";")[0], entered["location"].removesuffix("/")
 
     def __enter__(self):
         return self
@@ -55,7 +57,9 @@ class Server:
         return "".join(self.process.communicate(timeout=30))
 
     @contextmanager
-    def open(self, method, path, body=None, **headers):
+    def open(self, method, path, body=None, base=None, **headers):
+        if not path.startswith(("/static/", "/s/")):
+            path = (self.base if base is None else base) + path
         headers = {"cookie": self.cookie, **headers} if "cookie" not in headers else headers
         with closing(HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
             connection.request(method, path, body, {k.replace("_", "-"): v for k, v in headers.items() if v})

@@ -18,6 +18,9 @@ def test_only_the_token_from_our_own_pages_gets_in(project, ui, home):
         for cookie in ("", wrong):
             refused = ui.get(path, cookie=cookie)
             assert (refused.status, "fix" in refused.text, refused.headers["set-cookie"]) == (401, False, None)
+    for base in ("", "/s/", ui.base[:-1], f"{ui.base}0"):
+        refused = ui.get("/runs/fix", base=base)
+        assert (refused.status, ui.base[3:] in refused.html) == (401, False)
     assert ui.get("/static/../../cli/serving.py", cookie="").status == 404
     assert ui.post("/runs/fix/answer", form, cookie="").status == 401
     for origin in ("", "null", "https://elsewhere.example", f"http://127.0.0.1:{ui.port + 1}"):
@@ -30,9 +33,9 @@ def test_only_the_token_from_our_own_pages_gets_in(project, ui, home):
 
     # The link is exchanged for a cookie, and leads nowhere but here.
     entered = ui.get(f"/runs/fix/change?token={ui.token}&since=round", cookie="")
-    assert (entered.status, entered.headers["location"]) == (303, "/runs/fix/change?since=round")
+    assert (entered.status, entered.headers["location"]) == (303, f"{ui.base}/runs/fix/change?since=round")
     assert {"HttpOnly", "SameSite=lax"} <= set(entered.headers["set-cookie"].split("; "))
-    assert ui.get(f"/%2felsewhere.example?token={ui.token}").headers["location"] == "/elsewhere.example"
+    assert ui.get(f"/%2fa.example?token={ui.token}", base="").headers["location"] == f"{ui.base}/a.example"
     for reply in (entered, refused, ui.get("/")):
         policy = reply.headers["content-security-policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy

@@ -12,6 +12,7 @@ from tests.support.git import write
 from tests.support.playing import kill_at, result
 from tests.support.programs import Programs
 from tests.support.project import FIX, REWORK, asked
+from tests.support.servers import Server
 from tests.web.serving import chromium
 
 pytestmark = pytest.mark.browser
@@ -180,11 +181,11 @@ def test_markup_stays_text(project, visit, ui):
 
     shown = {"/": 1, "/runs": 1, "/runs/fix": 4, "/runs/fix/change": 5, "/runs/fix/steps/1": 2}
     for path, times in {**shown, "/runs/fix/reports/REVIEW.md": 2, "/runs/p": 0}.items():
-        page.goto(ui.origin + path)
+        page.goto(ui.origin + ui.base + path)
         assert page.locator("body").inner_text().count(MARKUP) >= times, path
         assert page.locator("img, u, [style], style, script:not([src])").count() == 0, path
     expect(page.locator("#task-picture")).to_contain_text("</svg><u>")
-    page.goto(f"{ui.origin}/runs/fix")
+    page.goto(f"{ui.origin}{ui.base}/runs/fix")
     expect(page.locator("#graph-picture")).to_contain_text("<u>")
 
 
@@ -202,7 +203,7 @@ def test_another_site_can_link_here_and_do_no_more(project, visit, ui, browser, 
         assert page.goto(f"{ui.origin}/runs/fix").status == 401
         page.get_by_label("Link or token").fill(ui.link)
         press(page, "Sign in")
-        expect(page).to_have_url(f"{ui.origin}/runs/fix")
+        expect(page).to_have_url(f"{ui.origin}{ui.base}/runs/fix")
 
         # To a cookie, the first is another site and the second is the same one.
         for host in ("localhost", "127.0.0.1"):
@@ -214,6 +215,23 @@ def test_another_site_can_link_here_and_do_no_more(project, visit, ui, browser, 
             expect(page.locator(".question")).to_be_visible()
         site.shutdown()
     assert asked(run) == "gate"
+
+
+def test_another_server_on_this_host_is_sent_nothing_that_gets_in(project, ui, browser):
+    project.run()
+    with Server() as other, browser.new_context() as context:
+        page = context.new_page()
+        page.goto(ui.link)
+        for path in ("/", "/s/", "/runs/fix"):
+            page.evaluate("address => location.assign(address)", other.url + path)
+            page.wait_for_url(other.url + path)
+            page.goto(f"{ui.origin}/runs/fix")
+            expect(page.locator(".question")).to_be_visible()
+        sent = "".join(str(headers) for _, _, headers in other.requests)
+        assert not [secret for secret in (ui.token, ui.cookie, ui.base) if secret in sent]
+
+        page.goto(f"{other.url}{ui.base}/")  # the control: one that knew the base would be sent the cookie
+        assert any(headers["cookie"] == ui.cookie for _, _, headers in other.requests)
 
 
 def test_a_gate_is_answered_without_javascript(project, visit, reaches):

@@ -24,7 +24,7 @@ class Access:
         self.root = site.repo.root
         self.key = hashlib.sha256(b"ui\0" + os.fsencode(site.repo.common_dir)).hexdigest()[:12]
         # Named like a repository's pools, which the sandbox closes even if it must leave their home open.
-        self.path = site.pools.root / self.key / "token"
+        self.path = site.pools.root / self.key / "secret"
 
     def token(self) -> str:
         """Read every time, so that a new one takes effect in servers that are running."""

@@ -22,7 +22,7 @@ def require_person(site: Site) -> None:
     require_outside_sandbox(site.repo.root)
     ours = site.repo.state_dir  # an engine has the journal open, and a worker its errand's lock
     for ancestor, engine in pairwise(psutil.Process().parents()):
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, SystemError):  # on macOS, psutil may raise that for a process that it cannot read
             is_supervisor = _is_supervisor(ancestor.cmdline())
             if is_supervisor and any(Path(file.path).is_relative_to(ours) for file in engine.open_files()):
                 raise _refusal()

@@ -12,7 +12,7 @@ from gatewright import GatewrightError
 from gatewright.api.inspecting import Inspection
 from gatewright.api.summaries import OpenQuestion
 from gatewright.web.comments import with_comments
-from gatewright.web.rendering import page
+from gatewright.web.rendering import BASE, page
 from gatewright.web.run import inspection
 
 LARGEST = 1_000_000  # bytes of a form
@@ -98,7 +98,7 @@ def _control(request: Request, form: Form) -> Response:
 def _go_on(run: Inspection, done: str) -> Response:
     if done != "pause":
         run.detach()
-    return RedirectResponse(f"/runs/{run.name}?{urlencode({'done': done})}", 303)
+    return RedirectResponse(f"{BASE.get()}/runs/{run.name}?{urlencode({'done': done})}", 303)
 
 
 def _refusal(request: Request, run: Inspection, error: GatewrightError, note: str) -> Response:

@@ -1,5 +1,6 @@
 """Fills the templates. Whatever goes into one is text, unless it is `Markup` that this package has made."""
 
+from contextvars import ContextVar
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -8,6 +9,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from gatewright.web import wording
+
+BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
 
 
 def _shown(value: object) -> object:
@@ -24,6 +27,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(wording.FILTERS)
+_templates.globals["base"] = BASE.get
 
 
 def compile_templates() -> None:

@@ -2,7 +2,7 @@
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
-const { run, started } = document.body.dataset;
+const { base, run, started } = document.body.dataset;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -180,7 +180,7 @@ function listen() {
   source?.close();
   // A browser allows a server six connections, so tabs that nobody is looking at give theirs up.
   if (document.hidden) return;
-  source = new EventSource(run ? `/events?run=${encodeURIComponent(run)}` : "/events");
+  source = new EventSource(run ? `${base}/events?run=${encodeURIComponent(run)}` : `${base}/events`);
   source.onmessage = ({ data }) => hear(JSON.parse(data));
   source.onerror = () => {
     $("#offline").hidden = false;
@@ -303,7 +303,7 @@ const KEYS = {
   o: () => $("[data-key=o]")?.click(),
   a: () => $("[data-yes]")?.focus(), // one stray key must not land anything
   r: () => $("[data-answer] textarea")?.focus(),
-  "/": () => ($("[type=search]") ? $("[type=search]").focus() : location.assign("/runs")),
+  "/": () => ($("[type=search]") ? $("[type=search]").focus() : location.assign(`${base}/runs`)),
   "?": () => $("#keys").showModal(),
 };
 let previousKey;
@@ -328,7 +328,7 @@ document.addEventListener("keydown", (event) => {
   previousKey = event.key;
   if (!place && !KEYS[event.key]) return;
   event.preventDefault();
-  if (place) location.assign(place);
+  if (place) location.assign(base + place);
   else KEYS[event.key]();
 });
 
@@ -339,6 +339,11 @@ $("#moved a").onclick = (event) => {
 };
 document.addEventListener("visibilitychange", listen);
 setInterval(tick, 1000);
+try {
+  localStorage.setItem("gatewright:base", base); // for enter.js
+} catch {
+  // Without storage, a stable address asks for the token.
+}
 forgetWhatWasSent();
 showComments();
 prepare(document);
