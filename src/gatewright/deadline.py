@@ -8,6 +8,8 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from gatewright import clock
+
 POLL_SECONDS = 0.1
 GRACE_SECONDS = 2  # for git to take its locks away
 
@@ -23,13 +25,13 @@ def pause(seconds: float, stop: threading.Event) -> None:
 
 def finish(process: subprocess.Popen[bytes], seconds: float, stop: threading.Event) -> tuple[bytes, bytes]:
     """The output of a process that leads its own session. Raises TimeoutError or Interrupted once that is ended."""
-    until = time.monotonic() + seconds
+    until = clock.now() + seconds
     with process:
         try:
             while not stop.is_set():
                 with suppress(subprocess.TimeoutExpired):
                     return process.communicate(timeout=POLL_SECONDS)
-                if time.monotonic() > until:
+                if clock.now() > until:
                     raise TimeoutError
             raise Interrupted
         except BaseException:
@@ -60,6 +62,6 @@ def end_processes(pids: Sequence[int]) -> None:
         for process in processes:
             with suppress(psutil.Error):
                 process.send_signal(number)
-        until = time.monotonic() + GRACE_SECONDS
-        while any(map(is_alive, processes)) and time.monotonic() < until:
+        until = clock.now() + GRACE_SECONDS
+        while any(map(is_alive, processes)) and clock.now() < until:
             time.sleep(0.01)

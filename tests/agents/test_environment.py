@@ -56,17 +56,17 @@ def program(path, text):
 
 
 @pytest.mark.parametrize(
-    ("address", "passes"),
+    ("address", "given"),
     [
-        ("https://mirror-of-the-company.example/simple/", True),
-        ("https://user:secret@mirror.example/simple", False),
-        ("https://mirror.example/simple?token=secret", False),
-        ("https://mirror.example/Zk3p9QwLm2Xv8RtY/simple", False),
+        ("https://mirror-of-the-company.example/simple/", "https://mirror-of-the-company.example/simple/"),
+        ("https://user:secret@mirror.example/simple", "https://mirror.example/simple"),
+        ("https://mirror.example/simple?token=secret", "https://mirror.example/simple"),
+        ("https://mirror.example/Zk3p9QwLm2Xv8RtY/simple", "https://mirror.example/withheld/simple"),
     ],
 )
-def test_a_package_mirror_passes_unless_it_holds_a_login(checkout, workspace, monkeypatch, address, passes):
+def test_a_package_mirror_passes_without_its_login(checkout, workspace, monkeypatch, address, given):
     monkeypatch.setenv("PIP_INDEX_URL", address)
-    assert ("PIP_INDEX_URL" in child_environment(checkout, workspace, ())) == passes
+    assert child_environment(checkout, workspace, ())["PIP_INDEX_URL"] == given
     assert child_environment(checkout, workspace, ["PIP_INDEX_URL"])["PIP_INDEX_URL"] == address
 
 

@@ -1,3 +1,7 @@
+import sqlite3
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 import gatewright
@@ -5,11 +9,37 @@ from gatewright.core.events import Paused, Resumed
 from gatewright.engine.site import Site
 from gatewright.journal.faults import DamagedRun
 from tests.journal.files import alter
+from tests.support.project import approved
 
 
 def test_looking_creates_nothing(project):
     assert gatewright.runs(cwd=project.root) == []
     assert not (project.root / ".git/gatewright").exists()
+
+
+def test_it_opens_where_a_reader_may_not_make_the_log(project, monkeypatch):
+    """A stand-in for Apple's SQLite."""
+    connect, log = sqlite3.connect, project.root / ".git/gatewright/journal.db-wal"
+    refusals = []
+
+    def as_apple(address, **options):
+        if str(address).endswith("mode=ro") and not log.exists():
+            refusals.append(address)
+            address = "file:/nowhere/at/all?mode=ro"
+        return connect(address, **options)
+
+    monkeypatch.setattr(sqlite3, "connect", as_apple)
+    assert approved(project.run()).landed and refusals
+
+
+def test_a_network_file_system_is_named(project, monkeypatch):
+    assert not [each for each in project.start().warnings if "network" in each]
+    mounts = [
+        SimpleNamespace(mountpoint="/", fstype="ext4"),
+        SimpleNamespace(mountpoint=str(project.root), fstype="nfs4"),
+    ]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda **_: mounts)
+    assert [each for each in project.start(name="other").warnings if "network file system (nfs4)" in each]
 
 
 def test_what_is_rolled_back_leaves_no_trace_in_the_state(project):

@@ -18,7 +18,13 @@ from gatewright.agents.sandbox.mounts import Rule, each
 def make_sandbox(folder, **options):
     """It has the system, and the folder to write to."""
     rules = (*system.rules(), Rule("write", folder), *each("read", system.own_installation()))
-    return Sandbox(program=shutil.which("bwrap"), folder=folder / "sandbox", rules=rules, **options)
+    return Sandbox(
+        program=shutil.which("bwrap"),
+        folder=folder / "sandbox",
+        transcripts=folder / "transcripts",
+        rules=rules,
+        **options,
+    )
 
 
 def make_launch(root, **changes):

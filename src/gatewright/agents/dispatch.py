@@ -4,7 +4,6 @@ import dataclasses
 import os
 import shutil
 import tempfile
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pathlib import Path
 from msgspec import convert, to_builtins
 from msgspec.structs import replace
 
+from gatewright import clock
 from gatewright.agents import own_programs
 from gatewright.agents.harness import Harness, Surroundings
 from gatewright.agents.helpers import breach
@@ -136,7 +136,7 @@ class _Listener:
         self._lines, self._error_lines = Lines(), Lines()
         self._shown, self._errors = Filter(launch.scrubber), Filter(launch.scrubber)
         self._stderr = Excerpt(head=0, tail=2_000)
-        self._heard_at = self._concluded_at = self._polled_at = time.monotonic()
+        self._heard_at = self._concluded_at = self._polled_at = clock.now()
         self._usage, self._action = Usage(), ""
         self._conversation: str | None = None
         self._conclusion: Reply | None = None
@@ -173,7 +173,7 @@ class _Listener:
 
     def on_stdout(self, data: bytes) -> None:
         self._read(self._lines.add(data))
-        self._heard_at = time.monotonic()
+        self._heard_at = clock.now()
 
     def on_refused(self, hosts: tuple[str, ...]) -> None:
         self._refused = hosts
@@ -186,10 +186,10 @@ class _Listener:
             with _blaming(self._harness):
                 self._stream.read_error(line)
         self._pass_on()
-        self._heard_at = time.monotonic()
+        self._heard_at = clock.now()
 
     def has_heard_enough(self) -> bool:
-        now = time.monotonic()
+        now = clock.now()
         if now - self._polled_at >= POLL:
             self._polled_at = now
             self._poll()
@@ -231,10 +231,10 @@ class _Listener:
             self._conversation = conversation
             self._watcher.on_conversation(one_line(conversation, 200))
         if usage != self._usage:
-            self._usage, self._heard_at = usage, time.monotonic()
+            self._usage, self._heard_at = usage, clock.now()
             self._watcher.on_usage(usage)
         if stream.conclusion is not self._conclusion:
-            self._conclusion, self._concluded_at = stream.conclusion, time.monotonic()
+            self._conclusion, self._concluded_at = stream.conclusion, clock.now()
         if action != self._action:
             self._action = action
             self._watcher.on_action(one_line(self._launch.scrubber.text(action)))

@@ -4,13 +4,13 @@ import os
 import selectors
 import signal
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal, Protocol
 
+from gatewright import clock
 from gatewright.agents.gauge import Gauge
 from gatewright.agents.harness import Openings
 from gatewright.agents.network.hosts import Network
@@ -37,7 +37,7 @@ class Launch:
     cwd: Path
     env: Mapping[str, str]
     log: Path
-    timeout: float  # seconds on the monotonic clock, which stands still while the machine sleeps
+    timeout: float  # seconds, without those for which the machine sleeps or this process is frozen
     stop: threading.Event
     hold: tuple[int, ...] = ()  # descriptors that the supervisor keeps open until the whole tree is gone
     scrubber: Scrubber = field(default_factory=Scrubber)
@@ -45,7 +45,7 @@ class Launch:
     openings: Openings = field(default_factory=Openings)  # for a harness's own sandbox, if there is none of ours
     gauge: Gauge | None = None
     scratch: Path | None = None  # where a dispatch makes a folder for its harness, if not in the temporary one
-    lease: float | None = None  # seconds for which the command outlives this process being frozen
+    lease: float | None = None  # seconds after which the command is ended, if this process is frozen
 
 
 @dataclass(frozen=True)
@@ -120,17 +120,18 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
         return -signal.SIGKILL, "exited"
     if tree.unstartable:
         return None, "unstartable"
+    # A pause can trip the command's own time limits and connections, so a failure after one proves nothing.
+    if tree.has_expired or (tree.was_paused and tree.code):
+        return None, "stopped"
     if tree.code is not None:
         return tree.code, "unstartable" if tree.code in SHELL_COULD_NOT_START else "exited"
-    if tree.has_expired:
-        return None, "stopped"
     # With no code and no reason of ours, someone ended the supervisor and took the command with it.
     return -signal.SIGKILL if ending == "exited" else None, ending
 
 
 def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, unsent: memoryview) -> Ending:
     """Feed and read the command at once, so that neither side can block the other."""
-    heard_at = time.monotonic()
+    heard_at = clock.now()
     deadline = heard_at + launch.timeout
     with selectors.DefaultSelector() as selector:
         selector.register(tree.channel, selectors.EVENT_READ)
@@ -140,8 +141,8 @@ def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, un
         for each in tree.listeners:
             selector.register(each, selectors.EVENT_READ)
         while True:
-            for key, _ in selector.select(min(SHORTEST_TICK + (time.monotonic() - heard_at) / 4, LONGEST_TICK)):
-                heard_at = time.monotonic()
+            for key, _ in selector.select(min(SHORTEST_TICK + (clock.now() - heard_at) / 4, LONGEST_TICK)):
+                heard_at = clock.now()
                 if key.fileobj is tree.channel:
                     if not tree.listen():
                         return "exited"
@@ -156,16 +157,15 @@ def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, un
                     key.data(data)
                 else:
                     selector.unregister(key.fileobj)
-            if launch.lease:
-                tree.renew_lease()
             if launch.gauge:
                 launch.gauge.watch(tree)
             if launch.sandbox and links.changed(launch.sandbox.mounts.exposed_links):
                 return "stopped"
             if launch.stop.is_set() or listener.has_heard_enough():
                 return "stopped"
-            if time.monotonic() >= deadline:
+            if clock.now() >= deadline:
                 return "timed-out"
+            tree.send_heartbeat()  # last, so that a paused agent that has passed a limit is not woken
 
 
 def _feed(pipe: int, unsent: memoryview) -> memoryview:

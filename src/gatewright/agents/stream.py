@@ -20,7 +20,7 @@ WORDS: dict[Failure, str] = {
     "offline": "could not reach its provider",
 }
 NO_MODEL = re.compile(  # as the providers and the CLIs word it
-    r"model_not_found|ModelNotFound|issue with the selected model|requires a newer version|model identifier is invalid|"
+    r"^model: |model_not_found|ModelNotFound|issue with the selected model|requires a newer version|model identifier is invalid|"
     r"\bmodels?\b[^\n]{0,80}(is not (supported|available)|not found|does not exist)|have access to (the |this )?model",
     re.IGNORECASE,
 )
@@ -133,7 +133,6 @@ def failure_of(status: object) -> Failure:
         401: "not-logged-in",
         402: "no-credit",
         403: "not-logged-in",
-        404: "no-model",
         429: "overloaded",
     }
     return (known.get(status) or ("overloaded" if status >= 500 else "crash")) if isinstance(status, int) else "crash"

@@ -5,10 +5,13 @@ of that: `signal` with its enums would add a third to its start-up. Its argument
 engine, then locks that it holds until the tree is gone. As the nursery, it is sent those and forks for each set.
 
 The engine sends the command, its folder, its environment, perhaps a lease in seconds, and addresses to listen on. After
-that any byte renews the lease, and end of file means "stop", whether the engine chose it or died. The supervisor
-answers with lines: `listening` with the sockets if it was asked for any, `started PID`, perhaps `unstartable` or
+that any byte is a heartbeat, and end of file means "stop", whether the engine chose it or died. The supervisor answers
+with lines: `listening` with the sockets if it was asked for any, `started PID`, perhaps `unstartable`, `paused` or
 `expired`, `exited CODE` if the command ended by itself, and when it has ended the tree `used MS BYTES BYTES` (CPU,
 memory, disk) and `done`.
+
+An engine that sends no heartbeat is not counting what the command spends. The supervisor pauses the tree until the next
+one, and ends it if that takes longer than the lease.
 
 On Linux it is a subreaper: orphans become its children, so neither setsid nor a double fork gets away. Elsewhere it
 reaches the command's process group and whatever still descends from the command. In the sandbox it is process 1, so
@@ -24,6 +27,8 @@ import sys
 import time
 
 PATIENCE = 4.0  # for processes that we may not kill, or that are stuck in the kernel
+PAUSE_AFTER = 3.0  # seconds without a heartbeat
+PAUSE_AGAIN = 0.5  # seconds between looks for a process that was started during the last look, or has been woken
 MOST_DESCRIPTORS = 32
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
@@ -139,12 +144,15 @@ def become(argv: list[str], cwd: str, env: dict[str, str], engine: int) -> None:
 
 
 def watch(command: int, engine: int, signals: int, lease: float | None) -> None:
-    """Return when the command exits, the engine hangs up or falls silent, or a signal asks us to go."""
+    """Return when the command exits, the engine hangs up, the lease runs out, or a signal asks us to go."""
     events = select.poll()  # select() cannot take the high descriptors of a busy engine
     events.register(engine, select.POLLIN)
     events.register(signals, select.POLLIN)
-    heard_at = time.monotonic()
-    while ready := dict(events.poll(lease and 1000 * max(heard_at + lease - time.monotonic(), 0))):
+    heard_at, is_paused, lease = time.monotonic(), False, lease or float("inf")
+    while True:
+        silence = time.monotonic() - heard_at
+        wait = min(PAUSE_AGAIN if is_paused else PAUSE_AFTER - silence, lease - silence)
+        ready = dict(events.poll(1000 * max(wait, 0)))
         # Read before reaping, so that the signal of an exit in between is left to wake the next poll.
         caught = set(os.read(signals, 4096)) if signals in ready else set()
         while (child := os.waitpid(-1, os.WNOHANG))[0]:
@@ -153,8 +161,18 @@ def watch(command: int, engine: int, signals: int, lease: float | None) -> None:
                 return
         if caught - {signal.SIGCHLD} or (engine in ready and not hear(engine)):
             return
-        heard_at = time.monotonic() if engine in ready else heard_at
-    tell(engine, "expired")
+        if engine in ready:
+            if is_paused:
+                unpause_tree(command)
+            heard_at, is_paused = time.monotonic(), False
+        elif (silence := time.monotonic() - heard_at) >= lease:
+            tell(engine, "expired")
+            return
+        elif silence >= PAUSE_AFTER:
+            pause_tree(command)
+            if not is_paused:
+                tell(engine, "paused")
+            is_paused = True
 
 
 def hear(engine: int) -> bytes:
@@ -162,6 +180,17 @@ def hear(engine: int) -> bytes:
         return os.read(engine, 4096)
     except OSError:  # it died with something of ours unread
         return b""
+
+
+def pause_tree(command: int) -> None:
+    """Stop parents before their children, since a shell that sees its child stop goes on without it."""
+    for pid in (-command, *descendants()):
+        send(pid, signal.SIGSTOP)
+
+
+def unpause_tree(command: int) -> None:
+    for pid in (*reversed(descendants()), -command):
+        send(pid, signal.SIGCONT)
 
 
 def end_tree(command: int) -> None:

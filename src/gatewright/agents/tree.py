@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
 PATIENCE = 5.0
 START_PATIENCE = 60.0
+HEARTBEAT_SECONDS = 0.2
 MOST_LISTENERS = 250
 FOR_PYTHON = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
 
@@ -32,6 +34,7 @@ class Tree:
         self._mark = uuid.uuid4().hex
         self._heard = b""
         self._has_hung_up = False
+        self._beat_at = time.monotonic()
         self.listeners: list[socket.socket] = []  # in the sandbox's network
         with ExitStack() as ours, ExitStack() as theirs:
             self.channel, channel = socket.socketpair()
@@ -67,9 +70,12 @@ class Tree:
         with suppress(ConnectionError):
             self.channel.sendall(marshal.dumps(orders))
 
-    def renew_lease(self) -> None:
-        with suppress(OSError):
-            self.channel.send(b".")
+    def send_heartbeat(self) -> None:
+        if (now := time.monotonic()) - self._beat_at >= HEARTBEAT_SECONDS:
+            self._beat_at = now
+            self.channel.setblocking(False)  # a supervisor that has stopped reading must not hold the engine up
+            with suppress(OSError):
+                self.channel.send(b".")
 
     def await_start(self) -> bool:
         """Return whether the supervisor got as far as the command."""
@@ -121,6 +127,10 @@ class Tree:
     @property
     def has_expired(self) -> bool:
         return b"expired\n" in self._heard
+
+    @property
+    def was_paused(self) -> bool:
+        return b"paused\n" in self._heard
 
     @property
     def code(self) -> int | None:

@@ -20,7 +20,7 @@ def stopped_by_signals() -> Iterator[threading.Event]:
             os._exit(130)
         stop.set()
 
-    # Ctrl-Z would leave the agents spending with nobody counting. nohup asks for SIGHUP to be ignored.
+    # Ctrl-Z would leave the run locked by an engine that does nothing. nohup asks for SIGHUP to be ignored.
     numbers = [
         signal.SIGINT,
         signal.SIGTERM,

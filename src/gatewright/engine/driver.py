@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from gatewright import clock
 from gatewright.core import leeway, limits
 from gatewright.core.briefing import brief
 from gatewright.core.decide import is_awaited
@@ -215,7 +216,7 @@ class Driver:
     def _count_time(self) -> None:
         for task in dict.fromkeys((None, *(task for task, _ in self._attempts))):
             state = self._family.state(task)
-            uncounted = time.monotonic() - self._ticked.get(task, 0)
+            uncounted = clock.now() - self._ticked.get(task, 0)
             if state.is_busy and uncounted > min(TICK_SECONDS, limits.seconds_left(state)):
                 self._record(task, None, None)
 
@@ -298,7 +299,7 @@ class Driver:
 
     def _tick(self, task: Task) -> bool:
         """Whether any time was charged."""
-        now, state = time.monotonic(), self._family.find(task)
+        now, state = clock.now(), self._family.find(task)
         since = self._ticked.setdefault(task, now)
         is_busy = bool(state and state.is_busy)
         if is_busy and now - since < LEAST_SECONDS:

@@ -56,7 +56,7 @@ class Order(Terms):
     shape: Shape
     record: Record
     leeway: Callable[[], Leeway] = dict  # as things stand when it is called
-    lease: float | None = None  # seconds for which its commands go on while this process is frozen
+    lease: float | None = None  # seconds after which its commands are ended, if this process is frozen
     stop: threading.Event = field(default_factory=threading.Event)
     action: str = ""  # the latest thing it did, for people to watch
     _folder: Path | None = None

@@ -21,6 +21,7 @@ from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.inputs.detect import project_folder
 from gatewright.inputs.path_dependencies import PathDependency, outside_dependencies
 from gatewright.inputs.project_folder import folders_up, is_member
+from gatewright.journal.database import network_file_system
 from gatewright.repo.repository import Repository
 
 
@@ -124,6 +125,8 @@ def warnings(repo: Repository, shape: Shape, config: Config, read: list[Path]) -
     """`read` are the files that the run takes from the checkout as they are."""
     if repo.is_dirty(apart_from=[os.path.relpath(path, repo.root) for path in read]):
         yield "Your uncommitted changes are left out: the run starts from the last commit."
+    if kind := network_file_system(repo.common_dir):
+        yield f"This repository is on a network file system ({kind}). Use Gatewright on it from one machine only."
     for install in editable_installs(repo.root, [check.command for check in shape.required_checks()]):
         yield (
             f"{install.environment} has an editable install that points at your checkout. "

@@ -29,6 +29,16 @@ COMMIT;
 """
 # Our statements are fixed, so a plain error or a broken constraint means that the tables are not as we left them.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "fuse.sshfs", "ceph", "lustre", "afs")
+
+
+def network_file_system(folder: Path) -> str | None:
+    """Return its kind, if the folder is on one. The write-ahead log needs memory that only one machine can share."""
+    import psutil
+
+    holders = [each for each in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(each.mountpoint)]
+    kind = max(reversed(holders), key=lambda each: len(each.mountpoint)).fstype if holders else ""
+    return kind if kind.startswith(NETWORK_FILE_SYSTEMS) else None
 
 
 class Database:
@@ -60,7 +70,7 @@ class Database:
         if not self._is_reading:
             return []
         try:
-            with closing(self._connect("ro")) as connection:
+            with closing(self._connect_to_read()) as connection:
                 return connection.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise self._explained(error) from error
@@ -112,11 +122,22 @@ class Database:
     def _open(self, *, writable: bool) -> sqlite3.Connection:
         if writable and not self._writable:
             self._create()
-            reader = self._connection or self._connect("ro")
+            reader = self._connection or self._connect_to_read()
             self._connection, self._writable = self._connect("rw"), True
             reader.close()
-        self._connection = self._connection or self._connect("ro")
+        self._connection = self._connection or self._connect_to_read()
         return self._connection
+
+    def _connect_to_read(self) -> sqlite3.Connection:
+        try:
+            return self._connect("ro")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_CANTOPEN:
+                raise
+        # Apple's SQLite will not make the log for a reader. Where there is no log, none can be folded in.
+        connection = self._connect("rw")
+        connection.execute("PRAGMA query_only = ON")
+        return connection
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         if self.path.stat().st_size <= 1:  # SQLite would take it for a new database, and delete its log
@@ -127,6 +148,7 @@ class Database:
         try:
             self._require_format(connection)
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         except BaseException as error:
             connection.close()
             if isinstance(error, UnicodeDecodeError):  # SQLite's complaint quotes the garbled schema

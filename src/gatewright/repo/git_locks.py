@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gatewright import clock
 from gatewright.repo.disk import read_if_present
 from gatewright.repo.git import Git, GitError
 from gatewright.repo.intent import BlockedError, Intent
@@ -18,9 +19,9 @@ PATIENCE_MS = 500  # An editor that polls `git status` takes locks for a moment.
 def index_lock(git_dir: Path, new: str) -> Iterator[None]:
     """Git never reads another's index.lock, so ours can say whose it is."""
     lock = git_dir / "index.lock"
-    deadline = time.monotonic() + PATIENCE_MS / 1000
+    deadline = clock.now() + PATIENCE_MS / 1000
     while not _create(lock, _signature(new)):
-        if time.monotonic() > deadline:
+        if clock.now() > deadline:
             raise _held(lock)
         time.sleep(0.02)
     try:

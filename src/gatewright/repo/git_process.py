@@ -3,11 +3,11 @@
 import os
 import select
 import subprocess
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
+from gatewright import clock
 from gatewright.deadline import POLL_SECONDS, Interrupted, end_processes
 from gatewright.errors import GatewrightError
 from gatewright.repo.git_limits import current_limits
@@ -76,7 +76,7 @@ class GitProcess:
 
     def _exchange(self, stdin: bytes, lines: int | None) -> None:
         # Popen.communicate cannot go on writing its input after a timeout, so it cannot be polled.
-        started = checked = time.monotonic()
+        started = checked = clock.now()
         unsent, writer = memoryview(stdin), self._stdin.fileno()
         os.set_blocking(writer, False)
         while self._unfinished and (lines is None or self._stdout.count(b"\n") < lines):
@@ -98,7 +98,7 @@ class GitProcess:
                     self._unfinished[pipe] += chunk
                 else:
                     del self._unfinished[pipe]
-            if (now := time.monotonic()) - checked >= POLL_SECONDS:
+            if (now := clock.now()) - checked >= POLL_SECONDS:
                 checked = now
                 self._enforce_limits(now - started)
 
@@ -123,8 +123,8 @@ class GitProcess:
         except psutil.Error:  # It has just exited.
             return 0
         if work_done != self._work_done:
-            self._work_done, self._worked_at = work_done, time.monotonic()
-        return time.monotonic() - self._worked_at
+            self._work_done, self._worked_at = work_done, clock.now()
+        return clock.now() - self._worked_at
 
 
 def _write(pipe: int, data: memoryview) -> memoryview:

@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 import msgspec
 from msgspec import Struct
 
+from gatewright import clock
 from gatewright.agents.search_path import find_program
 from gatewright.errors import GatewrightError
 from gatewright.locks import wait_for_lock
@@ -55,13 +56,13 @@ class Bd:
         return found[0]
 
     def run(self, *args: str) -> bytes:
-        deadline = time.monotonic() + LONGEST_SECONDS
+        deadline = clock.now() + LONGEST_SECONDS
         while True:
-            code, stdout, stderr = self._once(args, deadline - time.monotonic())
+            code, stdout, stderr = self._once(args, deadline - clock.now())
             if code == 0:
                 return stdout
             said = _complaint(stderr) or _complaint(stdout) or f"it exited with {code}"
-            if BUSY not in said or time.monotonic() + BUSY_PAUSE_SECONDS > deadline:
+            if BUSY not in said or clock.now() + BUSY_PAUSE_SECONDS > deadline:
                 raise self._failure(args, said)
             time.sleep(BUSY_PAUSE_SECONDS)
 
