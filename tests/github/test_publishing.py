@@ -147,3 +147,13 @@ def test_a_run_that_could_not_publish_is_refused_before_it_spends(project, githu
     with pytest.raises(GatewrightError, match=refused):
         project.start(pr=True)
     assert gatewright.runs(cwd=project.root) == []
+
+
+def test_a_secret_is_not_pushed(project, github, monkeypatch):
+    project.configure('pass_env = ["LATE_TOKEN"]')
+    project.script("builder", "echo good > value.txt; echo Late9Secret7Value3 > settings.py")
+    run = project.run(pr=True)
+    monkeypatch.setenv("LATE_TOKEN", "Late9Secret7Value3")
+    run.approve()
+    assert "settings.py has the value of LATE_TOKEN" in run.drive().questions[0].message
+    assert "gatewright" not in project.git("ls-remote", "origin")

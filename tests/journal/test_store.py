@@ -33,13 +33,15 @@ def test_it_opens_where_a_reader_may_not_make_the_log(project, monkeypatch):
 
 
 def test_a_network_file_system_is_named(project, monkeypatch):
-    assert not [each for each in project.start().warnings if "network" in each]
+    assert not [each for each in gatewright.dry_run("Fix", cwd=project.root).warnings if "network" in each]
     mounts = [
         SimpleNamespace(mountpoint="/", fstype="ext4"),
         SimpleNamespace(mountpoint=str(project.root), fstype="nfs4"),
     ]
     monkeypatch.setattr(psutil, "disk_partitions", lambda **_: mounts)
-    assert [each for each in project.start(name="other").warnings if "network file system (nfs4)" in each]
+    assert [
+        each for each in gatewright.dry_run("Fix", cwd=project.root).warnings if "network file system (nfs4)" in each
+    ]
 
 
 def test_what_is_rolled_back_leaves_no_trace_in_the_state(project):

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import msgspec
 
@@ -14,9 +14,13 @@ from gatewright.core.reply import Reply
 MASK = "[masked]"
 SHORTEST = 6  # masking anything shorter would garble ordinary words and numbers
 # The stock passwords of development set-ups, which would be masked in every finding and commit message that used them.
-STOCK = ("postgres", "password", "secret", "changeme", "example", "development", "testing")
+STOCK = ("postgres", "password", "secret", "changeme", "example", "development", "testing", "localhost", "123456")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|COOKIE|(^|_)(AUTH|PASS|PAT))(_|$)", re.I)
+_SECRET_WORD = r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|COOKIE|(^|_)(AUTH|PASS|PAT))"
+# API_KEY and DB_PASSWORD_PROD name secrets. TOKEN_URL and SORT_KEY only mention one, so their values have to decide.
+_NAMES_A_SECRET = re.compile(rf"{_SECRET_WORD}(_(\d+|PROD\w*|DEV\w*|TEST|STAGING|OLD|NEW))?$", re.I)
+_MENTIONS_A_SECRET = re.compile(rf"({_SECRET_WORD}|WEBHOOK)(_|$)", re.I)
+_NAMES_A_FIELD = re.compile(r"(SORT|PARTITION|PRIMARY|CACHE|ROUTING)_KEY$", re.I)
 _SECRET_PART = re.compile(
     r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@"
     r"""|(?:key|token|secret|password|authorization)["']?\s*[:=]\s*["']?(?:(?:bearer|basic) )?([^\s"',;&]+)""",
@@ -25,7 +29,11 @@ _SECRET_PART = re.compile(
 _URL = re.compile(r"""://[^\s"'<>]+""")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/]*@|\?.*")
 _TOKEN_IN_PATH = re.compile(r"(?<=[^/]/)(?=[\w-]*\d)(?:\w{16,}|[\w-]{32,})(?![\w.-])")
-_ORDINARY = re.compile(r"[a-z]{0,15}|[\d.]{0,11}|\w+://\S*|.{0,7}")  # a word, a number or an address
+_WORD = r"(?:[a-z]{1,15}|(?:[A-Z][a-z]{2,14}){1,4}|[A-Z]{1,10}|\d{1,8}|[a-z]\d|\d[a-z])"
+# Words and numbers as in `us-east-1` or `./keys/dev.pem`, an address, or something too short to tell.
+_ORDINARY = re.compile(rf"[-_./~]*{_WORD}(?:[-_./:@, ]+{_WORD}){{0,7}}/?|[\d.]{{0,11}}|\w+://\S*|.{{0,7}}")
+# The lines that all keys of a kind share, a field of a JSON key file, and a reference to another variable.
+_NO_SECRET = re.compile(r'-----.{0,50}|b3BlbnNzaC1rZXktdjE.{0,57}|"\w+":.*|\$[A-Z][A-Z_]*')
 _SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]{0,2048}\x1b?|[()])?)\Z")
 _CONTROLS = [*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
@@ -35,12 +43,28 @@ _STAND_INS = dict.fromkeys(_CONTROLS, "?") | {ord("\r"): "\n"}
 
 def secrets_in(name: str, value: str, *, suspect: bool = False) -> list[str]:
     """A variable is secret by its name, or holds a login. A `suspect` one is, unless it is plainly something else."""
-    is_path = value.startswith("/") and os.path.lexists(value.partition(os.pathsep)[0])
-    is_secret = _SECRET_NAME.search(name) or (suspect and not _ORDINARY.fullmatch(value))
-    whole = [value.strip(), *(line for line in value.splitlines() if len(line) >= 16)] if is_secret else []
-    parts = [part for match in _SECRET_PART.findall(value) for part in match]
-    found = () if is_path else (*whole, *parts, *map(unquote, parts))
+    if value.startswith("/") and os.path.lexists(value.partition(os.pathsep)[0]):
+        return []
+    value = value.strip()
+    found = [part for match in _SECRET_PART.findall(value) for part in match]
+    found += [*map(unquote, found)]
+    is_named = _NAMES_A_SECRET.search(name) and not _NAMES_A_FIELD.search(name)
+    if is_named or ((suspect or _MENTIONS_A_SECRET.search(name)) and not is_ordinary(value)):
+        # Each line counts alone, since code that quotes a value of several lines indents or joins them.
+        lines = (line.strip() for line in re.split(r"\n|\\n", value))
+        found += [value, *(line for line in lines if len(line) >= 16 or not is_ordinary(line))]
+    found = [text for text in found if not _NO_SECRET.fullmatch(text)]
     return [text for text in found if len(text) >= SHORTEST and text.lower() not in STOCK]
+
+
+def is_ordinary(value: str) -> bool:
+    """Return whether the value is made of words and numbers, and so could be written by chance."""
+    return bool(_ORDINARY.fullmatch(value)) and not ("://" in value and _TOKEN_IN_PATH.search(value))
+
+
+def spellings(secret: str) -> set[str]:
+    """Return the secret as it is, and as a string in JSON or an address would have it."""
+    return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="surrogateescape")}
 
 
 def without_login(text: str) -> str:
@@ -50,8 +74,8 @@ def without_login(text: str) -> str:
 
 class Scrubber:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {spelling for secret in secrets for spelling in (secret, json.dumps(secret)[1:-1])}
-        self.secrets = sorted(spellings, key=len, reverse=True)  # so that one inside another goes with it
+        spelled = {spelling for secret in secrets for spelling in spellings(secret)}
+        self.secrets = sorted(spelled, key=len, reverse=True)  # so that one inside another goes with it
 
     def mask(self, text: str) -> str:
         for secret in self.secrets:

@@ -20,7 +20,8 @@ WORDS: dict[Failure, str] = {
     "offline": "could not reach its provider",
 }
 NO_MODEL = re.compile(  # as the providers and the CLIs word it
-    r"^model: |model_not_found|ModelNotFound|issue with the selected model|requires a newer version|model identifier is invalid|"
+    r"^model: |model_not_found|ModelNotFound|issue with the selected model|requires a newer version|"
+    r"model identifier is invalid|"
     r"\bmodels?\b[^\n]{0,80}(is not (supported|available)|not found|does not exist)|have access to (the |this )?model",
     re.IGNORECASE,
 )

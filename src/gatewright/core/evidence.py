@@ -149,6 +149,12 @@ def flaws(candidate: Candidate) -> list[Feedback]:
             "These paths are too large to be part of a change, and were left out",
             "Do not create them, or add them to .gitignore.",
         ),
+        (
+            candidate.secrets,
+            "A secret may not be part of a change",
+            "Look for [secret-removed-NAME], which has taken the value's place, and take that out. Read the variable "
+            "when the code runs, or use a made-up value.",
+        ),
     ]
     return [Feedback(title, "\n".join([*paths, "", remedy])) for paths, title, remedy in found if paths]
 

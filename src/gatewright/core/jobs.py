@@ -35,6 +35,7 @@ class Candidate(Record, frozen=True):
     oversized: tuple[str, ...] = ()  # left out of the snapshot
     ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
     undone: tuple[str, ...] = ()  # files that its writer changed, and that a check has put back as the base has them
+    secrets: tuple[str, ...] = ()  # a line for each place where it adds one, with the variable's name
 
     @property
     def is_empty(self) -> bool:

@@ -16,6 +16,7 @@ from gatewright.core.reply import Reply, Usage
 from gatewright.engine import candidates, exhibits, hiding, plans, preparation, reports, requests, secrecy
 from gatewright.engine.confinement import steps
 from gatewright.engine.order import Order
+from gatewright.engine.quotations import Quotations
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import GitError
 from gatewright.repo.workspace import Vanished, Workspace
@@ -35,6 +36,10 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         preparation.prepare(order, workspace, seen, spec.config.hidden_from(node))
         if node.edits:
             candidates.restore(order, workspace)
+        if briefing.item:
+            briefing = replace(
+                briefing, item=Quotations(order, spec.config.hidden_from(node), seen).mask(briefing.item)
+            )
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         variables = {"GATEWRIGHT_ROLE": node.role_name, **item}
         launch = preparation.launch(order, workspace, spec.config.hidden_from(node), variables=variables)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gatewright.core import scope
 from gatewright.core.jobs import PERSON, Candidate, Merge, Merged, SetAside
+from gatewright.engine import leaks
 from gatewright.engine.order import Order
 from gatewright.repo import ignored_files
 from gatewright.repo.objects import Entries, tree_entries
@@ -34,31 +35,30 @@ def snapshot(order: Order, workspace: Workspace, reports: Collection[str] = ()) 
     taken = workspace.snapshot(
         base=before.base, limit_bytes=order.snapshot_bytes, whole=before.commit, ignored=earlier, reports=reports
     )
-    for each in taken.set_aside:
+    tree, set_aside = leaks.clean_tree(order, taken.tree), [leaks.clean_set_aside(order, s) for s in taken.set_aside]
+    for each in set_aside:
         order.site.repo.pin(order.spec.name, each.commit)
     unseen = {path: entry for path, entry in earlier.items() if workspace.hides(path)}
     commit = before.commit
-    if taken.tree != before.tree:
+    if tree != before.tree:
         author = "edited by hand" if order.step == PERSON else f"{order.node}, round {order.round + 1}"
-        commit = record_commit(order, taken.tree, [before.commit], author)
+        commit = record_commit(order, tree, [before.commit], author)
     touched = _changed(order, before.commit, commit)
     breaches = _breaches(order, commit, touched)
     candidate = Candidate(
         commit,
-        taken.tree,
+        tree,
         before.base,
         before.base_tree,
         out_of_scope=breaches,
         clean=(before.clean or before.commit) if breaches else None,
         conflicts=_conflicts(order, commit, touched),
-        oversized=printable(taken.oversized),
-        ignored=_keep_ignored(order, {**unseen, **taken.ignored}),
+        oversized=printable(map(order.scrubber.mask, taken.oversized)),
+        ignored=_keep_ignored(order, {**unseen, **leaks.clean_files(order, taken.ignored)}),
         undone=before.undone if commit == before.commit else (),
     )
-    aside = tuple(
-        replace(each, name=printable([each.name])[0], paths=printable(each.paths)) for each in taken.set_aside
-    )
-    return Saved(candidate, printable(taken.left_out), aside)
+    aside = tuple(replace(each, name=printable([each.name])[0], paths=printable(each.paths)) for each in set_aside)
+    return Saved(leaks.examined(order, candidate), printable(map(order.scrubber.mask, taken.left_out)), aside)
 
 
 def merge(order: Order, job: Merge) -> Merged:
@@ -76,8 +76,9 @@ def merge(order: Order, job: Merge) -> Merged:
         clean=one.clean or other.clean,
         conflicts=tuple(sorted({*one.conflicts, *other.conflicts, *printable(merged.conflicts)})),
         ignored=_keep_ignored(order, ignored),
+        secrets=other.secrets,
     )
-    return Merged(candidate)
+    return Merged(leaks.examined(order, candidate))
 
 
 def _ignored_files(order: Order, candidate: Candidate) -> Entries:

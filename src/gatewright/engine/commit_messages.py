@@ -12,8 +12,8 @@ BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside a
 def proposed(order: Order) -> str:
     """Return the message as the commit hooks are to get it."""
     name = order.spec.name
-    fallback = BY_HAND.format(name=name) if order.series else _from_goal(order.spec.goal)
-    return with_trailer(order.commit_message or fallback, name)
+    fallback = BY_HAND.format(name=name) if order.series else _from_goal(order.scrubber.mask(order.spec.goal))
+    return with_trailer(order.scrubber.mask(order.commit_message) or fallback, name)
 
 
 def _from_goal(goal: str) -> str:

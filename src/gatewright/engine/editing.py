@@ -40,6 +40,9 @@ def finish_edit(site: Site, history: History, name: str) -> bool:
             if candidate.oversized:
                 remedy = f"Remove or ignore them in {workspace.path}, then: gatewright edit {name} --done"
                 raise GatewrightError(f"These are too large for a change: {', '.join(candidate.oversized)}", remedy)
+            if candidate.secrets:
+                remedy = f"Take it out in {workspace.path}, then: gatewright edit {name} --done"
+                raise GatewrightError("\n".join(["A secret may not be part of a change.", *candidate.secrets]), remedy)
             events = decisions.edit(state, candidate, written)
             for event in events:
                 history.append(event)

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gatewright.agents.prompt import Exhibit, Setting
@@ -10,7 +11,9 @@ from gatewright.core.briefing import Briefing
 from gatewright.core.jobs import Candidate
 from gatewright.core.records import Feedback
 from gatewright.engine import reports
+from gatewright.engine.checks import without_hidden
 from gatewright.engine.order import Order
+from gatewright.engine.quotations import Quotations
 from gatewright.repo.workspace import Workspace
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -18,7 +21,8 @@ INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:
     """`candidate` is as the workspace has it, without what is hidden from the agent."""
-    out = workspace.out
+    out, hidden = workspace.out, order.spec.config.hidden_from(briefing.node)
+    quotations = Quotations(order, hidden, candidate)
     # Where the work itself has a later version, that is the one to look at.
     changes = order.site.repo.changes(candidate.base, candidate.commit) if briefing.earlier else []
     outdated = [name for name in briefing.earlier if reports.is_tracked(name, [change.path for change in changes])]
@@ -26,9 +30,14 @@ def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Ca
     reports.hand_over(order, current, out)
     if workspace.hidden:
         current = reports.withhold(current, out, workspace.hides)
+    for file in reports.files_of(out):
+        quotations.mask_file(file)
     reports.hand_back(order, briefing.drafts, out)
     evidence = out / ".evidence"
     evidence.mkdir()
+    feedback = [_feedback(order, item, candidate, evidence, hidden) for item in briefing.feedback]
+    for file in reports.files_of(evidence):
+        quotations.mask_file(file)
     return Setting(
         out=str(out),
         base=candidate.base,
@@ -36,7 +45,7 @@ def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Ca
         hidden=workspace.hidden,
         has_work=not candidate.is_empty,
         constraints=order.shape.graph.constraints,
-        feedback=[_feedback(order, item, candidate, evidence) for item in briefing.feedback],
+        feedback=[replace(item, text=quotations.mask(item.text)) for item in feedback],
         exhibits=[
             *_reports(briefing, current, out),
             *([Exhibit("The graph", json.dumps(order.spec.document, indent=1))] if briefing.sees_graph else []),
@@ -48,15 +57,15 @@ def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Ca
     )
 
 
-def _feedback(order: Order, item: Feedback, candidate: Candidate, evidence: Path) -> Exhibit:
-    folder = order.site.folder(order.spec.name, item.step)
+def _feedback(order: Order, item: Feedback, candidate: Candidate, evidence: Path, hidden: tuple[str, ...]) -> Exhibit:
+    folder, text = order.site.folder(order.spec.name, item.step), item.text
+    if (account := without_hidden.folder_for(folder, hidden) / without_hidden.ACCOUNT).exists():
+        folder, text = account.parent, account.read_text(encoding="utf-8")
     # A step with a prompt was an agent, and its log is a transcript.
     if item.step is None or (folder / "prompt.md").exists() or not (folder / "log").exists():
         clean = order.candidate.clean
-        return Exhibit(
-            item.title, item.text.replace(clean, candidate.clean) if clean and candidate.clean else item.text
-        )
-    return Exhibit(item.title, item.text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
+        return Exhibit(item.title, text.replace(clean, candidate.clean) if clean and candidate.clean else text)
+    return Exhibit(item.title, text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
 
 
 def _reports(briefing: Briefing, names: list[str], out: Path) -> Iterator[Exhibit]:

@@ -18,10 +18,11 @@ from gatewright.core.jobs import (
     Sealed,
 )
 from gatewright.core.receipt import TRAILER, Receipt
-from gatewright.engine import commit_messages, stacking, targets
+from gatewright.engine import commit_messages, leaks, stacking, targets
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.closings import Closings
 from gatewright.engine.order import Order
+from gatewright.errors import GatewrightError
 from gatewright.repo import landing, notes, series
 from gatewright.repo.git import GitError
 from gatewright.repo.hooks import has_commit_hooks
@@ -54,6 +55,10 @@ def seal(order: Order, job: Seal) -> Rebased | Sealed | HooksFound | Restacked |
 
 
 def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
+    try:
+        leaks.require_none(order, job.commit)
+    except GatewrightError as error:
+        return Blocked(printable([str(error)])[0])
     try:  # before the move, so that no landed commit is ever without its receipt
         write_receipts(order, job.receipt)
     except GitError as error:
@@ -103,4 +108,4 @@ def _rebase(order: Order, tip: str, closings: Closings) -> Rebased:
         ignored=before.ignored,
         undone=before.undone,
     )
-    return Rebased(candidate, merged.overlap)
+    return Rebased(leaks.examined(order, candidate), merged.overlap)

@@ -59,6 +59,7 @@ class Order(Terms):
     lease: float | None = None  # seconds after which its commands are ended, if this process is frozen
     stop: threading.Event = field(default_factory=threading.Event)
     action: str = ""  # the latest thing it did, for people to watch
+    unseen: tuple[str, ...] = ()  # the hidden paths, if this is a check that is run again without them
     _folder: Path | None = None
 
     @property
@@ -70,8 +71,12 @@ class Order(Terms):
         return Gauge(lambda total: self.record(Measured(self.step, total))) if self.is_gauged else None
 
     @cached_property
+    def secrets(self) -> dict[str, str]:
+        return secrecy.known(self.spec.config, Path(self.spec.checkout))
+
+    @cached_property
     def scrubber(self) -> Scrubber:
-        return secrecy.scrubber(self.spec.config, Path(self.spec.checkout))
+        return Scrubber(self.secrets)
 
     @cached_property
     def is_sandboxed(self) -> bool:

@@ -147,7 +147,9 @@ def launch(
     env |= trust.variables(repo.root, workspace, [*repo.files(order.candidate.commit), *copied])
     order.folder.mkdir(parents=True, exist_ok=True)
     named = [*commands, spec.config.setup or ""]
-    sandbox, env = steps.in_workspace(spec.config, repo, workspace, env, named, hidden, is_setup=is_setup)
+    sandbox, env = steps.in_workspace(
+        spec.config, repo, workspace, env, named, hidden or order.unseen, is_setup=is_setup
+    )
     if sandbox:
         sandbox = replace(sandbox, network=sandbox.network.allowing(parse_all(order.hosts)))
     return Launch(

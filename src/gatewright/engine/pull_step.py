@@ -10,6 +10,7 @@ from gatewright.agents.scrubbing import Scrubber
 from gatewright.core.jobs import Adopt, Adopted, Blocked, Candidate, Follow, Publish, Seen
 from gatewright.core.pull_request.records import Sighting
 from gatewright.core.receipt import Receipt
+from gatewright.engine import leaks
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.landing_step import write_receipts
 from gatewright.engine.order import Order
@@ -41,7 +42,7 @@ class _Step:
         self.branch = f"gatewright/{order.spec.name}"
         self.remote = Remote(self.repo, self.upstream.remote, order.stop)
         self.client = Client(self.repo, Address(self.upstream.host, self.upstream.repository), order.stop)
-        self.scrubber = Scrubber([*order.scrubber.secrets, *gh.tokens()])
+        self.scrubber = Scrubber([*order.secrets, *gh.tokens()])
 
     def publish(self, job: Publish) -> Seen:
         commit = job.receipt.commit
@@ -57,6 +58,7 @@ class _Step:
                 f"{self.remote.name} has a branch {self.branch} with somebody else's commits, up to {head[:10]}.",
                 "It is never overwritten. Have it renamed or deleted, and try again.",
             )
+        leaks.require_none(self.order, commit, gh.tokens())
         write_receipts(self.order, job.receipt)
         keep_published(self.repo, self.order.spec.name, commit)
         self.remote.push(commit, self.branch, replacing=head)
@@ -89,8 +91,16 @@ class _Step:
         base = theirs if is_ancestor(repo.git, before.base, theirs) else before.base
         commit = record_commit(self.order, merged.tree, [before.commit, head], "adopt what others have pushed")
         conflicts = printable(merged.conflicts)
-        after = Candidate(commit, merged.tree, base, repo.tree(base), conflicts=conflicts, ignored=before.ignored)
-        return Adopted(after, head)
+        after = Candidate(
+            commit,
+            merged.tree,
+            base,
+            repo.tree(base),
+            conflicts=conflicts,
+            ignored=before.ignored,
+            undone=before.undone,
+        )
+        return Adopted(leaks.examined(self.order, after), head)
 
     def _sighting(self, pull: pulls.Pull) -> Sighting:
         if pull.merged_at:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gatewright.agents.catalogue import BUILT_IN, load_harness
 from gatewright.agents.environment import SAFE, inherited
 from gatewright.agents.scrubbing import MASK, Scrubber, secrets_in
 from gatewright.core.config import Config, HarnessConfig, Notify
@@ -40,21 +41,33 @@ def harness_config(config: Config, name: str, checkout: Path) -> HarnessConfig:
 
 
 def scrubber(config: Config, checkout: Path) -> Scrubber:
-    """For every secret that any step gets, since one step's output may repeat another's."""
-    return Scrubber(_secrets(config, checkout))
+    return Scrubber(known(config, checkout))
 
 
-def _secrets(config: Config, checkout: Path) -> Iterator[str]:
+def known(config: Config, checkout: Path) -> dict[str, str]:
+    """Return every secret that any step gets, with its variable's name. One step's output may repeat another's."""
+    # Development set-ups often use the project's name as a password.
+    return {
+        secret: name for name, secrets in _secrets(config, checkout) for secret in secrets if secret != checkout.name
+    }
+
+
+def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
     passed = [*config.pass_env, *(name for harness in config.harnesses.values() for name in harness.pass_env)]
     for name, value in inherited([*SAFE, *passed]).items():
-        yield from secrets_in(name, value, suspect=name not in SAFE)
-    for harness in config.harnesses:
-        with suppress(GatewrightError):  # a dispatch on that harness will say so
-            for name, value in harness_config(config, harness, checkout).env.items():
-                yield from secrets_in(name, value)
+        yield name, secrets_in(name, value, suspect=name not in SAFE)
     of_setup = steps.tool_settings(config, checkout, inherited(SAFE), with_logins=True)
     for secret in of_setup.secrets:
-        yield from secrets_in("TOKEN", secret)
-    for variables in (of_setup.variables, *env_files.copied(checkout, config.copy)):
-        for name, value in variables.items():
-            yield from secrets_in(name, value)
+        yield "PACKAGE_INDEX_LOGIN", secrets_in("TOKEN", secret)
+    tables = [of_setup.variables, *env_files.copied(checkout, config.copy)]
+    for harness in dict.fromkeys([*config.harnesses, *BUILT_IN]):
+        with suppress(GatewrightError):  # a dispatch on that harness will say so
+            settings = harness_config(config, harness, checkout)
+            tables += [settings.env, load_harness(harness, settings, checkout).carried()]
+    yield from ((name, secrets_in(name, value)) for table in tables for name, value in table.items())
+    for place, name, value in env_files.misread(checkout, config.copy):
+        if secrets_in(name, value):
+            raise GatewrightError(
+                f"{place}: {name} cannot be read, so its value could not be kept out of logs and commits.",
+                f"Write it as {name}='value', with both quotes, and save the file as UTF-8.",
+            )

@@ -8,7 +8,7 @@ from gatewright.core.config import Config, Team
 from gatewright.core.program import team_graph, teams
 from gatewright.core.program.backlog import Source
 from gatewright.core.records import Spec
-from gatewright.engine import choice, hiding, preflight
+from gatewright.engine import choice, hiding, preflight, secrecy
 from gatewright.engine.reports import is_tracked
 from gatewright.errors import GatewrightError
 from gatewright.graph import prose
@@ -56,6 +56,7 @@ def specify(repo: Repository, wish: Wish, config: Config, base: str) -> Spec:
     choice.require_no_ban(config, shape.workers.values())
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
+    secrecy.known(config, root)  # raises if a secret cannot be read
     warnings = [*preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path, *wish.read]), *warnings]
     if wish.team:
         document = _with_team(path, document, shape, wish.team, config, root, files)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gatewright.core.jobs import Candidate, Survey, Surveyed
 from gatewright.core.program.records import Attachment, Revision
-from gatewright.engine import build, plans, revisions, sources, targets
+from gatewright.engine import build, leaks, plans, revisions, sources, targets
 from gatewright.engine.candidates import printable
 from gatewright.engine.order import Order
 from gatewright.errors import GatewrightError
@@ -87,6 +87,7 @@ def _adopted(order: Order, branch: str) -> Candidate | None:
     repo, before = order.site.repo, order.candidate
     if not (head := repo.tip(branch)) or head == before.commit or not repo.contains(branch, before.commit):
         return None
+    leaks.require_none(order, head)
     conflicts = still_conflicted(repo, head, before.conflicts)
     return Candidate(head, repo.tree(head), before.base, before.base_tree, conflicts=conflicts)
 

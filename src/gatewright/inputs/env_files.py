@@ -1,25 +1,44 @@
 """Reads the .env files that `copy` brings into a workspace."""
 
 import io
+import json
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gatewright.inputs.ecosystems import peek
+# A line that was meant to set a variable. The value of one that runs a command, as in an .envrc, is not in the file.
+_ASSIGNMENT = re.compile(r"(\s*)(?:\w+ +|\$env:)?([\w.-]+) *[=:](?!.*\$\()(.*)")
 
 
 def copied(checkout: Path, patterns: Iterable[str]) -> Iterator[dict[str, str]]:
-    """Yield the variables of each such file in the checkout. A copied folder may hold some too."""
+    """Yield the variables of each such file in the checkout."""
+    for _, text in _files(checkout, patterns):
+        from dotenv import dotenv_values  # few runs copy anything
+
+        logging.getLogger("dotenv").setLevel(logging.ERROR)  # `misread` reports the lines that matter
+        yield {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+
+
+def misread(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the place, name and text of each assignment that `copied` misses or garbles."""
+    for file, text in _files(checkout, patterns):
+        from dotenv.parser import parse_stream
+
+        for binding in parse_stream(io.StringIO(text)):
+            is_read = binding.value is not None and not re.search("^[`\u2018\u201c]|\ufffd", binding.value)
+            if not is_read and (match := _ASSIGNMENT.match(binding.original.string)):
+                line = binding.original.line + match[1].count("\n")
+                yield f"{file}:{line}", match[2], match[3]
+
+
+def _files(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple[Path, str]]:
+    """A copied folder may hold some too. A byte that is not text, as in a comment, spoils only its own line."""
     for pattern in patterns:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError):  # copying it will say what is wrong
             for match in checkout.glob(pattern):
-                files = match.glob("*.env*") if match.is_dir() else [match]
-                yield from (_read(file) for file in files if ".env" in file.name and file.is_file())
-
-
-def _read(file: Path) -> dict[str, str]:
-    from dotenv import dotenv_values  # few runs copy anything
-
-    logging.getLogger("dotenv").setLevel(logging.ERROR)  # an .envrc has lines that are no assignments
-    return {name: value for name, value in dotenv_values(stream=io.StringIO(peek(file))).items() if value}
+                for file in match.glob("*.env*") if match.is_dir() else [match]:
+                    if ".env" in file.name and file.is_file():
+                        data = file.read_bytes()
+                        yield file, re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))

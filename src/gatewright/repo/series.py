@@ -35,15 +35,15 @@ def with_files_of(repo: Repository, tree: str, other: str, paths: Sequence[str])
     """Return the tree with these paths as `other` has them."""
     if not paths:
         return tree
-    return _changed(repo, tree, paths, tree_entries(repo.git, other, *paths))
+    return with_entries(repo, tree, paths, tree_entries(repo.git, other, *paths))
 
 
 def with_content(repo: Repository, tree: str, path: str, content: bytes) -> str:
     blob = repo.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
-    return _changed(repo, tree, [path], {path: Entry(tree_entries(repo.git, tree, path)[path].mode, blob)})
+    return with_entries(repo, tree, [path], {path: Entry(tree_entries(repo.git, tree, path)[path].mode, blob)})
 
 
-def _changed(repo: Repository, tree: str, removed: Sequence[str], added: Mapping[str, Entry]) -> str:
+def with_entries(repo: Repository, tree: str, removed: Sequence[str], added: Mapping[str, Entry]) -> str:
     with tempfile.TemporaryDirectory(prefix="gatewright-") as scratch:
         git = repo.git.with_variables(GIT_INDEX_FILE=Path(scratch, "index"))
         git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false")

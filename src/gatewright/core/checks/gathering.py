@@ -41,6 +41,8 @@ def pass_extras(state: State, visit: Visit) -> Proposal:
     candidate, extras = visit.candidate, evidence.extra_checks(state, visit.candidate)
     if step := gather(state, visit, extras):
         return step
+    if candidate.secrets:  # a check's edits have brought it in
+        return routing.send_back(state, visit, "failed", evidence.flaws(candidate))
     if not evidence.failures(state, candidate, extras):
         return None
     everything = list(dict.fromkeys([*state.shape.given, *extras]))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from gatewright.agents.process import Exit
 from gatewright.core.jobs import Edits, EditsTaken, TakeEdits
+from gatewright.engine import leaks
 from gatewright.engine.candidates import printable, record_commit
 from gatewright.engine.order import Order
 from gatewright.repo import disk
@@ -32,7 +33,7 @@ def save(
         return None
     if (tree := workspace.tracked_edits(order.snapshot_bytes, with_staged=with_staged)) is None:
         return None
-    repo = order.site.repo
+    repo, tree = order.site.repo, leaks.clean_tree(order, tree)
     paths = [path for path in _differing(repo, commit, tree) if not disk.is_within(path, apart_from)]
     if not paths:
         return None
@@ -52,7 +53,7 @@ def take(order: Order, job: TakeEdits) -> EditsTaken:
     still_changed = set(_differing(repo, before.base, commit))
     undone = [path for path in paths if path not in still_changed and _differs_in_words(order, path)]
     after = replace(before, commit=commit, tree=tree, undone=(*before.undone, *printable(undone)))
-    return EditsTaken(after, printable(paths))
+    return EditsTaken(leaks.examined(order, after), printable(paths))
 
 
 def _without_old_edits(order: Order, edited: str, edited_base: str) -> str:

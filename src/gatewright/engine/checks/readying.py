@@ -63,4 +63,4 @@ def share_downloads(order: Order, workspace: Workspace, commit: str) -> None:
 
 def may_share(order: Order) -> bool:
     """The base of a task, or of a stacked run, is work that nobody has approved yet."""
-    return order.is_sandboxed and not (order.spec.member or order.spec.stacked_on)
+    return order.is_sandboxed and not (order.spec.member or order.spec.stacked_on or order.unseen)

@@ -4,7 +4,7 @@ from gatewright.agents.process import Exit
 from gatewright.core.evidence import MOST_ITEMS
 from gatewright.core.jobs import Blocked, Checked, RunCheck
 from gatewright.engine import commit_messages, preparation, reports
-from gatewright.engine.checks import edits, hooks, known_trees, obstacles, readying
+from gatewright.engine.checks import edits, hooks, known_trees, obstacles, readying, without_hidden
 from gatewright.engine.order import Order
 from gatewright.graph import prose
 from gatewright.graph.document import CheckNode
@@ -23,27 +23,37 @@ def run_check(order: Order, job: RunCheck) -> Checked | Blocked:
 
 
 def _run(order: Order, job: RunCheck) -> Checked | Blocked:
-    commit = order.candidate.base if job.purpose == "base" else order.candidate.commit
-    with order.site.pools.acquire("check") as workspace:
+    def once(given: Order, workspace: Workspace, again: bool = False) -> Checked | Blocked:
+        commit = given.candidate.base if job.purpose == "base" else given.candidate.commit
         if job.check == HOOKS:
-            return hooks.run(order, workspace, commit)
-        result = _attempt(order, job, workspace, commit)
+            return hooks.run(given, workspace, commit)
+        files = order.site.repo.files(order.candidate.commit) if given.unseen else []
+        return _attempt(given, job, workspace, commit, again, files)
+
+    with order.site.pools.acquire("check") as workspace:
+        result = once(order, workspace)
         # The "no" of a check that only routes is an answer, and a failure on the base is only a remark.
-        may_retry = job.purpose != "base" and job.check in order.shape.required_checks()
-        for _ in range(order.spec.config.test_retries if may_retry else 0):
+        if job.purpose == "base" or job.check not in (HOOKS, *order.shape.required_checks()):
+            return result
+        for _ in range(0 if job.check == HOOKS else order.spec.config.test_retries):
             if not isinstance(result, Checked) or result.passed:
                 break
-            result = _attempt(order, job, workspace, commit, again=True)
+            result = once(order, workspace, again=True)
+        if isinstance(result, Checked):
+            without_hidden.write_accounts(order, result, workspace.slot, once)
         return result
 
 
-def _attempt(order: Order, job: RunCheck, workspace: Workspace, commit: str, again: bool = False) -> Checked | Blocked:
+def _attempt(
+    order: Order, job: RunCheck, workspace: Workspace, commit: str, again: bool, all_files: list[str]
+) -> Checked | Blocked:
     command, is_required = job.check.command, job.check in order.shape.required_checks()
     branches = order.branches(order.candidate.base)
     if failure := readying.ready(order, workspace, commit, _head(order, commit), branches):
         result = obstacles.setup_failure(order, workspace, failure)
         return result if is_required else Blocked(result.output, refused_hosts=failure.refused_hosts)
-    given = [name for name in order.reports if prose.mentions(command, name)]
+    without_hidden.leave_blanks(workspace, command, all_files)
+    given = [name for name in order.reports if prose.mentions(command, name) and not workspace.hides(name)]
     wanted = order.shape.passed_on(order.node) if job.purpose == "node" else []
     files = order.site.repo.files_at(commit, [*wanted, *given])
     loose = reports.untracked([*wanted, *given], files)

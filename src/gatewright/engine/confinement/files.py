@@ -50,7 +50,7 @@ def of_the_run(
     """Return the rules for the run's scripts and for `hidden`, which checks and critics are there to see."""
     scripts = [script for command in commands for script in named_paths.scripts_in([command])]
     return [
-        *each("show", _outside_the_repository(config.hidden)),
+        *each("show", outside_the_repository(config.hidden)),
         *named_paths.of_programs(outside_workspaces(scripts, repo.root), sandbox.too_wide),
         *each("deny", _worktrees(repo) if hidden else []),
     ]
@@ -102,7 +102,7 @@ def fixed_for_workspace(repo: Repository, workspace: Workspace, hidden: Sequence
 def closed(repo: Repository | None, checkout: Path, hidden: Sequence[str]) -> list[Rule]:
     """Return what no setting opens. The journal is in the git directory, and that and the settings may hold tokens."""
     own = [repo.common_dir, repo.root / CONFIG_NAME] if repo else []
-    denied = each("deny", [*_workspaces(checkout), *own, *_outside_the_repository(hidden)])
+    denied = each("deny", [*_workspaces(checkout), *own, *outside_the_repository(hidden)])
     return [*denied, *each("read", system.own_installation())]
 
 
@@ -113,7 +113,7 @@ def _workspaces(checkout: Path) -> list[Path]:
     return list(pools.glob(POOLS)) if is_shared else [pools]
 
 
-def _outside_the_repository(patterns: Iterable[str]) -> list[Path]:
+def outside_the_repository(patterns: Iterable[str]) -> list[Path]:
     outside = (os.path.expanduser(each) for each in patterns if each.startswith(("/", "~/")))  # noqa: PTH111
     found = (path for each in outside for path in (each, *glob.glob(each, recursive=True, include_hidden=True)))  # noqa: PTH207
     return list(map(Path, found))

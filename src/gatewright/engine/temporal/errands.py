@@ -10,7 +10,8 @@ import msgspec
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Report, StepFinished
 from gatewright.core.jobs import Candidate, Checked, Edits, RunAgent, RunCheck, Worked
-from gatewright.engine import reports
+from gatewright.engine import leaks, reports
+from gatewright.engine.checks import without_hidden
 from gatewright.engine.order import Order, Terms
 from gatewright.errors import GatewrightError
 from gatewright.repo import disk
@@ -89,7 +90,9 @@ def pack_errand(post: Post, order: Order, job: RunAgent | RunCheck, briefing: Br
     for item in briefing.feedback if briefing else ():
         # An agent's log is a transcript, which no other step is shown.
         if item.step and not (root / str(item.step) / "prompt.md").exists():
-            wanted.append(root / str(item.step) / "log")
+            wanted += [root / str(item.step) / name for name in ("log", without_hidden.FOLDER)]
+    written = msgspec.json.encode([order.spec, briefing.notes if briefing else ()])
+    leaks.require_none_in(order, "The goal, a note or a command", written)
     errand = Errand(order.terms, job, briefing, _read(root, wanted))
     commits = (
         candidate.commit,
