@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, readying, rig, status, steps, validate, web, workers
+from benchmarks import footprint, loop, programs, readying, rig, sandbox, status, steps, validate, web, workers
 
 BENCHMARKS = {
     "step": steps.durable_step,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "waiting": footprint.waiting,
     "workers": workers.workers,
     "readying": readying.readying,
+    "sandbox": sandbox.sandbox,
     "validate": validate.validate,
     "web": web.web,
 }

@@ -17,7 +17,8 @@ from gatewright.room import is_full
 
 Kind = Literal["writer", "critic", "check"]
 
-APART = "apart"  # beside the workspaces: the caches and transcripts that sandboxed steps get in place of the user's
+APART = "apart"  # beside the workspaces: the caches that sandboxed steps get in place of the user's
+TRANSCRIPTS = "transcripts"  # there too: their conversations
 KEY = "pool-key"  # in the repository's state: the name of its folder of workspaces
 USER = "repository"  # in that folder: the path of the state whose workspaces these are
 MOVE_HOME = "Set GATEWRIGHT_HOME to a folder of yours outside the repository."
@@ -75,7 +76,7 @@ class Pools:
                     _delete(folder)
                 removed += 1
         if (pools := self._location()) and not self._folders():  # or else a step may be using it
-            disk.remove(pools / APART)
+            disk.remove(pools / APART)  # the conversations stay, since an open run may continue one
         return removed
 
     def _first_idle(self, pool: str) -> tuple[Path, BinaryIO]:

@@ -62,7 +62,7 @@ class Client:
 
     def saved(self, text):
         """The lines with this text in what it has saved of its conversations."""
-        folders = [self.home, *Path.home().glob(".local/state/gatewright/*/apart/*/transcripts")]
+        folders = [self.home, *Path.home().glob(".local/state/gatewright/*/transcripts")]
         files = (file for folder in folders for file in folder.rglob("*") if file.is_file())
         return [line for file in files for line in file.read_bytes().split(b"\n") if text.encode() in line]
 

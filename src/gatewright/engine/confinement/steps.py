@@ -15,7 +15,7 @@ from gatewright.agents.sandbox.mounts import Rule, each
 from gatewright.agents.sandbox.tool_settings import ToolSettings
 from gatewright.core.config import Config
 from gatewright.engine.confinement import availability, files, network
-from gatewright.repo.pool import APART, pools_home
+from gatewright.repo.pool import TRANSCRIPTS, pools_home
 from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import Workspace
 
@@ -48,8 +48,10 @@ def in_workspace(
         *files.of_the_run(sandbox, config, repo, commands, hidden),
     ]
     # Agents that may not see the same files share nothing that could hold a copy of them.
-    apart = workspace.folder.parent / APART / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
-    sandbox = replace(sandbox, transcripts=apart / "transcripts")
+    transcripts = (
+        workspace.folder.parent / TRANSCRIPTS / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
+    )
+    sandbox = replace(sandbox, transcripts=transcripts)
     return _finished(sandbox, config, env, rules, files.fixed_for_workspace(repo, workspace, hidden))
 
 
