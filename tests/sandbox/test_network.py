@@ -120,6 +120,16 @@ def test_a_step_that_fails_on_a_refusal_asks_and_the_answer_is_remembered(projec
     assert asked(project.run(name="later")) == "gate"
 
 
+def test_only_hooks_reach_the_mirror_of_their_repositories(project, confine, server, get):
+    write(project.root, {".pre-commit-config.yaml": "repos:\n- repo: https://hooks.example.com/lint\n"})
+    project.git("config", f"url.https://{server.address}/.insteadOf", "https://hooks.example.com/")
+    project.script("builder", f"{get} {server.url}/builder; {FIX}")
+    project.hook("pre-commit", f"{get} {server.url}/hook")
+
+    assert asked(project.run()) == "gate"
+    assert {path for _, path, _ in server.requests} == {"/hook"}
+
+
 def test_a_builder_cannot_get_a_host_listed_by_editing_the_project(project, confine, server, get):
     project.script("builder", f"echo registry={server.url} > .npmrc; echo URL={server.url} > .env; {FIX}")
     project.test(f"{get} {server.url} proxied; grep -qx good value.txt")

@@ -96,7 +96,7 @@ def run_check(
     text = command if isinstance(command, str) else ""
     ready = launch(order, workspace, (), text, variables)
     if ready.sandbox:
-        sandbox = steps.for_check(ready.sandbox, order.spec.config, order.site.repo.root, text, hook)
+        sandbox = steps.for_check(ready.sandbox, order.spec.config, order.site.repo, text, hook)
         ready = replace(ready, sandbox=sandbox)
     return _run(workspace, command, ready)
 

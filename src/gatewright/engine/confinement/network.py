@@ -36,8 +36,13 @@ def of_the_project(config: Config, checkout: Path) -> Iterator[Address]:
             yield from hosts.in_urls(text)
 
 
-def of_hooks(checkout: Path) -> Iterator[Address]:
-    return hosts.in_urls(" ".join(project_indexes.hook_repositories(checkout)))
+def of_hooks(repo: Repository) -> Iterator[Address]:
+    """Yield where pre-commit fetches its hooks from, and the mirrors that git's `insteadOf` puts in their place."""
+    urls = list(project_indexes.hook_repositories(repo.root))
+    yield from hosts.in_urls(" ".join(urls))
+    for key, start in repo.git.config().items() if urls else ():
+        if key.startswith("url.https://") and key.endswith(".insteadof") and any(url.startswith(start) for url in urls):
+            yield from hosts.in_urls(key.removeprefix("url.").removesuffix(".insteadof"))
 
 
 def remembered(repo: Repository, allowed: Iterable[str]) -> tuple[str, ...]:

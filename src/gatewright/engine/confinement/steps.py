@@ -81,13 +81,13 @@ def openings(
     )
 
 
-def for_check(sandbox: Sandbox, config: Config, checkout: Path, command: str, hook: Path | None) -> Sandbox:
+def for_check(sandbox: Sandbox, config: Config, repo: Repository, command: str, hook: Path | None) -> Sandbox:
     if hook:
-        sandbox = replace(sandbox, rules=(*sandbox.rules, *files.of_a_hook(sandbox, hook, checkout)))
+        sandbox = replace(sandbox, rules=(*sandbox.rules, *files.of_a_hook(sandbox, hook, repo.root)))
     if not config.check_network:
         return replace(sandbox, network=Network("none"))
     if hook or "pre-commit" in command:
-        return replace(sandbox, network=sandbox.network.allowing(network.of_hooks(checkout)))
+        return replace(sandbox, network=sandbox.network.allowing(network.of_hooks(repo)))
     return sandbox
 
 
