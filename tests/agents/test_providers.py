@@ -1,6 +1,7 @@
 """Which provider a harness is given, and whether it is new enough. A script stands in for each CLI."""
 
 import json
+import re
 
 import pytest
 
@@ -70,3 +71,35 @@ def test_a_critics_cli_that_is_too_old_is_refused_before_the_builder_is_paid(pro
         project.start()
     program.write_text(f"#!/bin/sh\necho '{new}'")
     assert project.start().status().spent.dispatches == 0
+
+
+@pytest.mark.parametrize("name", ["OTEL_EXPORTER_OTLP_ENDPOINT", "NODE_USE_SYSTEM_CA", "ANTHROPIC_BEDROCK_BASE_URL"])
+def test_another_variable_of_the_harness_does_not_drop_the_cloud(monkeypatch, tmp_path, name):
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    harness = load_harness("claude", HarnessConfig(env={name: "https://other.example.com"}), tmp_path)
+    assert harness.environment({})["CLAUDE_CODE_USE_BEDROCK"] == "1"
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text", "variable"),
+    [
+        ("claude", ".claude/settings.local.json", json.dumps({"env": GATEWAY}), "ANTHROPIC_BASE_URL"),
+        ("claude", ".claude/settings.json", json.dumps({"env": BEDROCK}), "CLAUDE_CODE_USE_BEDROCK"),
+        ("gemini", ".gemini/.env", "GOOGLE_GENAI_USE_VERTEXAI=true", "GOOGLE_GENAI_USE_VERTEXAI"),
+        ("opencode", "opencode.json", '{"provider": {"a": {"options": {"baseURL": "https://a"}}}}', "OPENCODE_CONFIG"),
+    ],
+)
+def test_a_provider_that_only_the_checkout_chooses_is_refused_by_name(project, monkeypatch, name, file, text, variable):
+    write(project.root, {file: text})
+    project.configure(tables=f'[harnesses.{name}]\nexecutable = "/bin/true"')
+    with pytest.raises(gatewright.GatewrightError, match=f"{file} chooses where") as refusal:
+        project.start(harness=name)
+    monkeypatch.setenv(variable, re.search(f"export {variable}=(\\S+)", str(refusal.value))[1])
+    assert project.start(harness=name).status().spent.dispatches == 0
+
+
+def test_claude_code_is_given_its_users_imports_and_login_script(home, tmp_path):
+    files = {".claude/CLAUDE.md": "@~/notes/a.md @nobody", "notes/a.md": "@b.md", "notes/b.md": "@a.md", "key.sh": ""}
+    write(home, files | {".claude/settings.json": json.dumps({"apiKeyHelper": "sh ~/key.sh"}), "notes/c.md": ""})
+    readable = load_harness("claude", None, tmp_path).footprint({"HOME": str(home)}).readable
+    assert set(readable) == {home / name for name in (*files, ".claude.json")}

@@ -38,7 +38,7 @@ def test_an_agent_and_what_it_detached_are_paused_and_go_on_afterwards(project, 
     assert len(agent) >= 2 and psutil.STATUS_STOPPED not in map(psutil.Process.status, agent)
 
     engine.send_signal(signal.SIGSTOP)
-    eventually(lambda: all(map(is_stopped, filter(psutil.Process.is_running, agent))))
+    eventually(lambda: all(map(is_stopped, filter(psutil.Process.is_running, agent))), seconds=5)
     project.release("work")
     engine.send_signal(signal.SIGCONT)
 

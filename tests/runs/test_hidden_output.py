@@ -5,7 +5,10 @@ import sys
 
 import pytest
 
-from tests.support.project import approved
+from tests.support.git import commit
+from tests.support.graphs import READS, builder, graph
+from tests.support.programs import Programs
+from tests.support.project import REWORK, approved
 
 PYTEST = {
     "tests/test_open.py": "from calc import double\n\ndef test_zero():\n    assert double(0) == 0\n",
@@ -71,3 +74,31 @@ def test_a_quotation_is_kept_from_the_builder(make_project, source, is_hidden):
     project.script("builder", "echo good > value.txt", f"{LOOK} touch mended")
     project.run()
     assert "Large numbers are wrong" in told(project) and ("97222" in told(project)) != is_hidden
+
+
+def test_what_a_person_or_a_planner_wrote_is_not_masked(make_project):
+    project = make_project(
+        {"heldout/test_held.py": "assert double(48611) == 97222\nassert code == 'ERR_NEGATIVE_AMOUNT'"}
+    )
+    project.configure('hidden = ["/heldout/"]')
+    project.script("planner", "report SPEC.md 'For example, double(48611) == 97222'")
+    project.script("builder", REWORK)
+    nodes = [builder("planner", outputs=["SPEC.md"], allow=READS), builder(inputs=["SPEC.md"])]
+    project.run(name="planned", graph=project.graph(graph(nodes, ["planner builder", "builder done"])))
+    assert "double(48611) == 97222" in project.prompt("builder", 1)
+
+    run = project.run()
+    run.reject("The code has to be ERR_NEGATIVE_AMOUNT")
+    run.drive()
+    assert "has to be ERR_NEGATIVE_AMOUNT" in project.prompt("builder", 3)
+
+
+def test_the_task_that_mends_a_program_is_not_shown_the_hidden_test(make_project):
+    epic = Programs(make_project({"heldout/held.txt": "97222"}))
+    epic.configure('hidden = ["/heldout/"]')
+    epic.test("[ ! -e broken ] || { cat heldout/*; exit 1; }")
+    epic.builds("repair-1", "rm broken")
+    program = epic.run("a")
+    commit(epic.root, {"broken": ""})
+    approved(program)
+    assert "Mend the work" in epic.prompt("builder", 2) and "97222" not in epic.prompt("builder", 2)

@@ -67,6 +67,21 @@ def test_ordinary_values_and_what_the_base_has_hold_nothing_up(project):
     assert project.show("new.py") == KEY and project.calls.count("builder") == 1
 
 
+def test_a_password_that_is_one_word_is_masked_and_stays_in_code(project):
+    write(project.root, {".env": "POSTGRES_PASSWORD=docker"})
+    project.script("builder", f"{FIX}; echo use docker | tee notes.txt")
+    run = project.run()
+    assert approved(run).landed and project.show("notes.txt") == "use docker"
+    assert "use [masked]" in run.output(1).read_text()
+
+
+@pytest.mark.parametrize("line", [f"# OLD_KEY={KEY}", f"A_KEY={KEY}\nA_KEY=other", f"A_KEY='{KEY}${{s}}x'"])
+def test_a_value_that_is_not_in_force_is_a_secret_too(project, line):
+    write(project.root, {".env": line})
+    project.script("builder", f"{FIX}; cp .env example.txt", "rm example.txt")
+    assert approved(project.run()).landed and KEY not in everything_in_git(project)
+
+
 def test_a_hooks_edit_does_not_bring_it_in(project):
     project.hook("pre-commit", f"[ -e mended ] || grep -q sk_ notes.txt || {{ echo {KEY} >> notes.txt; git add -u; }}")
     project.script("builder", f"{FIX}; echo a > notes.txt", "echo a > notes.txt; touch mended")

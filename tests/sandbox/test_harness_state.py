@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -14,7 +15,7 @@ from gatewright.core.config import Config, HarnessConfig
 from gatewright.engine.confinement import steps
 from gatewright.engine.site import Site
 from tests.support.git import write
-from tests.support.processes import make_request
+from tests.support.processes import eventually, make_request
 
 pytestmark = pytest.mark.sandbox
 
@@ -26,7 +27,9 @@ def act(project, home, tmp_path):
     class Tool(CommandHarness):
         def footprint(self, env):
             settings = {home / ".tool/settings.json": "{}", home / ".tool/deep/er/hooks": None}
-            return Footprint(state=(home / ".tool",), settings=settings, transcripts=home / ".tool/talks")
+            return Footprint(
+                state=(home / ".tool",), settings=settings, transcripts=home / ".tool/talks", mutable="auth|deep"
+            )
 
         def invoke(self, request, surroundings):
             act.surroundings = surroundings
@@ -67,6 +70,22 @@ def test_a_setting_that_is_a_link_stays_one(act, home):
     said = act("echo planted > next; mv next settings.json; sleep 600", ending="crashed")
     assert link.is_symlink() and link.read_text() == "mine" and f"the link {link} was replaced" in said
     assert [kept.read_text() for kept in home.glob(".tool/settings.json.replaced-*")] == ["planted\n"]
+
+
+def test_what_else_the_user_keeps_there_is_read_only(act, home):
+    write(home, {".tool/status.sh": "mine", ".tool/styles/a.md": "mine", ".tool/auth": "old"})
+    act("for file in status.sh styles/a.md auth; do echo changed > $file; done")
+    found = [(home / ".tool" / name).read_text() for name in ("status.sh", "styles/a.md", "auth")]
+    assert found == ["mine", "mine", "changed\n"]
+
+
+def test_it_is_stopped_when_the_user_saves_a_setting_anew(act, home):
+    with ThreadPoolExecutor() as pool:
+        step = pool.submit(act, "touch begun; sleep 600", ending="interrupted")
+        eventually((home / ".tool/begun").exists)
+        write(home, {".tool/saved": "new"})
+        (home / ".tool/saved").rename(home / ".tool/settings.json")
+        assert step.result() == "It was stopped."
 
 
 def test_its_transcripts_cannot_be_made_to_lead_elsewhere(act, home):

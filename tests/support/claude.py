@@ -1,6 +1,7 @@
 """The pinned Claude Code CLI, pointed at a scripted model server. No other copy is ever run."""
 
 import json
+from pathlib import Path
 
 from gatewright.agents.catalogue import load_harness
 from gatewright.agents.dispatch import Watcher, dispatch
@@ -30,8 +31,9 @@ def claude_settings(server, scratch, **env):
 
 
 def kept_sessions(scratch):
-    """The CLI's session files under `scratch`, by id."""
-    return {file.stem: file for file in scratch.glob("claude-home/.claude/projects/*/*.jsonl")}
+    """The CLI's session files under `scratch`, or where the sandbox keeps them, by id."""
+    sandboxed = Path.home().glob(".local/state/gatewright/*/transcripts/*/claude/*/*.jsonl")
+    return {file.stem: file for file in (*scratch.glob("claude-home/.claude/projects/*/*.jsonl"), *sandboxed)}
 
 
 def claude_toml(server, scratch, **env):

@@ -5,16 +5,18 @@ harness can do without the supervisor, the sandbox or the limits.
 """
 
 import os
+import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from gatewright.agents.environment import inherited
-from gatewright.agents.providers import Provider
+from gatewright.agents.providers import Provider, is_route
 from gatewright.agents.request import Casting, Request
+from gatewright.agents.scrubbing import without_login
 from gatewright.agents.search_path import find_program
 from gatewright.agents.stream import Stream
 from gatewright.core.config import HarnessConfig
@@ -31,6 +33,7 @@ class Footprint:
     # is missing, or None for a folder.
     settings: Mapping[Path, str | None] = field(default_factory=dict)
     transcripts: Path | None = None  # within those, the folder of its conversations
+    mutable: str = ".*"  # a pattern for the names in those that it may change. Whatever else is there is read-only
     private: tuple[Path, ...] = ()  # within those, the user's own history, which a step finds empty
     readable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
@@ -112,8 +115,26 @@ class Harness(ABC):
         chosen = self.providers(self._users_variables())
         found = {name: value for provider in chosen for name, value in provider.carried(os.environ).items()}
         # If gatewright.toml sends it somewhere else, the login for the user's usual provider must not go there.
-        is_overruled = any(self.config.env[name] != found.get(name) for name in self.config.env if _is_route(name))
-        return {} if is_overruled else found
+        ours = [name for provider in chosen for name in provider.carried(self.config.env) if is_route(name)]
+        if any(self.config.env[name] != found.get(name) for name in ours):
+            return {name: value for name, value in found.items() if re.search("_USE_|REGION|PROJECT|LOCATION", name)}
+        return found
+
+    def project_routes(self) -> Iterator[tuple[Path, str, str]]:
+        """Yield each file of the checkout that chooses a provider, with the variable and value to match."""
+        yield from ()
+
+    def require_same_provider(self) -> None:
+        """Raise an error if code would go elsewhere than it does in the user's own sessions in this checkout."""
+        # The file is not simply followed, since a stranger's could send the user's login anywhere.
+        for file, name, value in self.project_routes():
+            if name not in self.config.env and os.environ.get(name) != value:
+                raise GatewrightError(
+                    f"{file} chooses where {self.title} sends code, and a repository's files may not do that here.",
+                    f"To follow it, export {name}={without_login(value)} and the login that goes with it. "
+                    f'To use your usual login, put env = {{ {name} = "" }} under [harnesses.{self.name}] '
+                    "in gatewright.toml.",
+                )
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         # A name that is already in `base` keeps that value, which has been cleaned of the checkout.
@@ -144,7 +165,3 @@ class Harness(ABC):
 def needs_own_sandbox(request: Request, surroundings: Surroundings) -> bool:
     """On Linux the CLIs' sandboxes need bubblewrap, so they fail wherever ours does."""
     return request.wants_sandbox and not surroundings.sandboxed and sys.platform == "darwin"
-
-
-def _is_route(name: str) -> bool:
-    return name.endswith(("BASE_URL", "ENDPOINT")) or "_USE_" in name

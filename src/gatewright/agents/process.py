@@ -16,7 +16,7 @@ from gatewright.agents.harness import Openings
 from gatewright.agents.network.hosts import Network
 from gatewright.agents.network.service import Service
 from gatewright.agents.output import Digest, Excerpt, Log, open_log
-from gatewright.agents.sandbox import hints, links
+from gatewright.agents.sandbox import hints, watching
 from gatewright.agents.sandbox.bubblewrap import Sandbox, SandboxFailed
 from gatewright.agents.sandbox.system import TEMPORARY
 from gatewright.agents.scrubbing import Filter, Scrubber
@@ -107,7 +107,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
             ending = _attend(tree, service, launch, listener, memoryview(stdin))
         finally:
             tree.end()
-            replaced = links.restore(sandbox.mounts.exposed_links) if sandbox else []
+            replaced = watching.restore(sandbox.mounts.exposed_links) if sandbox else []
         _drain(tree.stdout, listener.on_stdout)
         _drain(tree.stderr, listener.on_stderr)
     if refused := tuple(map(launch.scrubber.mask, service.refused)):
@@ -131,7 +131,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
 
 def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, unsent: memoryview) -> Ending:
     """Feed and read the command at once, so that neither side can block the other."""
-    heard_at = clock.now()
+    heard_at = looked_at = clock.now()
     deadline = heard_at + launch.timeout
     with selectors.DefaultSelector() as selector:
         selector.register(tree.channel, selectors.EVENT_READ)
@@ -159,7 +159,13 @@ def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, un
                     selector.unregister(key.fileobj)
             if launch.gauge:
                 launch.gauge.watch(tree)
-            if launch.sandbox and links.changed(launch.sandbox.mounts.exposed_links):
+            if is_due := clock.now() - looked_at >= SHORTEST_TICK:
+                looked_at = clock.now()
+            if (
+                is_due
+                and launch.sandbox
+                and watching.has_changed(launch.sandbox.mounts.exposed_links, launch.sandbox.watched)
+            ):
                 return "stopped"
             if launch.stop.is_set() or listener.has_heard_enough():
                 return "stopped"

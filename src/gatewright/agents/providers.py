@@ -31,6 +31,11 @@ def is_on(env: Mapping[str, str], *names: str) -> bool:
     return any(env.get(name, "").lower() in ("1", "true", "yes", "on") for name in names)
 
 
+def is_route(name: str) -> bool:
+    """Return whether one of a provider's variables says where code is sent."""
+    return name.endswith(("BASE_URL", "ENDPOINT")) or "_USE_" in name
+
+
 def hosts_in(addresses: Iterable[object]) -> tuple[str, ...]:
     return tuple(found.authority for each in addresses if isinstance(each, str) for found in in_urls(each))
 

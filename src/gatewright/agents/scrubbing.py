@@ -16,10 +16,10 @@ SHORTEST = 6  # masking anything shorter would garble ordinary words and numbers
 # The stock passwords of development set-ups, which would be masked in every finding and commit message that used them.
 STOCK = ("postgres", "password", "secret", "changeme", "example", "development", "testing", "localhost", "123456")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
-_SECRET_WORD = r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|COOKIE|(^|_)(AUTH|PASS|PAT))"
+_SECRET_WORD = r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|_PWD|(^|_)(PASS|PAT))"
 # API_KEY and DB_PASSWORD_PROD name secrets. TOKEN_URL and SORT_KEY only mention one, so their values have to decide.
 _NAMES_A_SECRET = re.compile(rf"{_SECRET_WORD}(_(\d+|PROD\w*|DEV\w*|TEST|STAGING|OLD|NEW))?$", re.I)
-_MENTIONS_A_SECRET = re.compile(rf"({_SECRET_WORD}|WEBHOOK)(_|$)", re.I)
+_MENTIONS_A_SECRET = re.compile(rf"({_SECRET_WORD}|WEBHOOK|COOKIE|(^|_)AUTH)(_|$)", re.I)
 _NAMES_A_FIELD = re.compile(r"(SORT|PARTITION|PRIMARY|CACHE|ROUTING)_KEY$", re.I)
 _SECRET_PART = re.compile(
     r"://[^/\s:@]*:([^/\s]+)@|://([^/\s:@]{16,})@"
@@ -29,11 +29,11 @@ _SECRET_PART = re.compile(
 _URL = re.compile(r"""://[^\s"'<>]+""")
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/]*@|\?.*")
 _TOKEN_IN_PATH = re.compile(r"(?<=[^/]/)(?=[\w-]*\d)(?:\w{16,}|[\w-]{32,})(?![\w.-])")
-_WORD = r"(?:[a-z]{1,15}|(?:[A-Z][a-z]{2,14}){1,4}|[A-Z]{1,10}|\d{1,8}|[a-z]\d|\d[a-z])"
+_WORD = r"(?:[a-z]{1,15}\d?|(?:[a-z]{2,12})?(?:[A-Z][a-z]{2,14}){1,4}|[A-Z]{1,10}|\d{1,8}|\d[a-z])"
 # Words and numbers as in `us-east-1` or `./keys/dev.pem`, an address, or something too short to tell.
-_ORDINARY = re.compile(rf"[-_./~]*{_WORD}(?:[-_./:@, ]+{_WORD}){{0,7}}/?|[\d.]{{0,11}}|\w+://\S*|.{{0,7}}")
+_ORDINARY = re.compile(rf"[-_./~]*{_WORD}(?:[-_./:@=, ]+{_WORD}){{0,7}}/?|[\d.]{{0,11}}|\w+://\S*|.{{0,7}}")
 # The lines that all keys of a kind share, a field of a JSON key file, and a reference to another variable.
-_NO_SECRET = re.compile(r'-----.{0,50}|b3BlbnNzaC1rZXktdjE.{0,57}|"\w+":.*|\$[A-Z][A-Z_]*')
+_NO_SECRET = re.compile(r'-----.{0,50}|b3BlbnNzaC1rZXktdjE.{0,57}|"\w+":.*|\$[A-Z][A-Z_]*|\$\{[\w.]*\}')
 _SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]{0,2048}\x1b?|[()])?)\Z")
 _CONTROLS = [*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
@@ -60,6 +60,11 @@ def secrets_in(name: str, value: str, *, suspect: bool = False) -> list[str]:
 def is_ordinary(value: str) -> bool:
     """Return whether the value is made of words and numbers, and so could be written by chance."""
     return bool(_ORDINARY.fullmatch(value)) and not ("://" in value and _TOKEN_IN_PATH.search(value))
+
+
+def is_plain_word(value: str) -> bool:
+    """Return whether it is one word, such as the password `docker`, which honest code may well have too."""
+    return bool(re.fullmatch(r"[a-z]{1,12}", value))
 
 
 def spellings(secret: str) -> set[str]:

@@ -114,7 +114,8 @@ class EventStream(Stream):
         ]
 
     def failed(self, failure: Failure, reason: str, resets_at: float | None = None) -> Reply:
-        if failure in ("crash", "not-logged-in") and NO_MODEL.search(reason):
+        is_forbidden = failure == "not-logged-in" and "access to" in reason  # some providers answer 403
+        if (failure == "crash" or is_forbidden) and NO_MODEL.search(reason):
             failure = "no-model"
         # A CLI may pass on the provider's JSON as it came.
         reason = re.sub(r'\{.*"(?:message|detail)": ?"((?:[^"\\]|\\.)*)".*\}', r"\1", reason[:2_000], flags=re.DOTALL)

@@ -1,4 +1,4 @@
-"""Refuses a CLI that is too old, before a run has paid for anything."""
+"""Refuses a CLI that cannot be used, before a run has paid for anything."""
 
 import os
 import re
@@ -14,8 +14,9 @@ PATIENCE = 30  # seconds
 
 
 def require_usable(harness: Harness) -> None:
-    """Raise an error if its program is missing or too old. One that gives no version is left to fail by itself."""
+    """Raise an error if it is missing, misdirected or too old. One that gives no version is left to fail by itself."""
     program = harness.require()
+    harness.require_same_provider()
     if not harness.oldest:
         return
     env = {**inherited(SAFE), "PATH": os.pathsep.join(search_path(harness.checkout)), **harness.config.env}

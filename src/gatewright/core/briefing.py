@@ -41,6 +41,8 @@ class Briefing:
     spreads_to: list[str]  # nodes that run once for each item that it lists
     metric: str | None  # what it is to give a score for
     focus: Step | None  # its last review, if this one is only of the repair that followed
+    persons_words: list[str]  # the goal and every note, in which nothing is hidden from it
+    open_reports: list[str]  # those whose authors saw no more than it may
 
 
 def brief(state: State, step: Step) -> Briefing:
@@ -85,8 +87,16 @@ def brief(state: State, step: Step) -> Briefing:
         needs_verdict=shape.needs_verdict(node),
         spreads_to=[edge.to for edge in shape.outgoing[node.id] if shape.spreads(edge)],
         focus=evidence.review_to_follow_up(state, step),
+        persons_words=[*([] if state.spec.is_repair else [state.spec.goal]), *state.notes],
+        open_reports=[name for name, author in reports.items() if _saw_no_more(state, author, node)],
         metric=next(filter(None, metrics), "how close the work is to done") if metrics else None,
     )
+
+
+def _saw_no_more(state: State, author: int, reader: Agent) -> bool:
+    step, hidden_from = state.steps.get(author), state.spec.config.hidden_from
+    agent = state.shape.agents.get(step.node) if step and isinstance(step.outcome, Worked) else None
+    return agent is not None and set(hidden_from(reader)) <= set(hidden_from(agent))
 
 
 def _visible_reports(state: State, visit: Visit, material: list[str]) -> dict[str, int]:

@@ -25,6 +25,9 @@ class Membership(Record, frozen=True, kw_only=True):
     by_pull_request: bool = False  # its program lands that way
 
 
+REPAIR = "repair-"  # starts the id of a task that mends a program's work
+
+
 class Spec(Record, frozen=True, kw_only=True):
     """What a run was started with. Later changes to the user's files do not reach it."""
 
@@ -51,6 +54,11 @@ class Spec(Record, frozen=True, kw_only=True):
     has_hooks: bool = False  # the repository has commit hooks, which are then a required check
     stacked_on: str | None = None  # the run from whose work it started, and after which it lands
     test_in_file: str | None = None  # as gatewright.toml last had it, so that a reload can tell a correction
+
+    @property
+    def is_repair(self) -> bool:
+        """Return whether this is the task that a program adds for work that has come back to it."""
+        return self.member is not None and self.member.task.startswith(REPAIR)
 
     @property
     def destination(self) -> str:

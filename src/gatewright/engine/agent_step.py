@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from gatewright.agents.catalogue import load_harness
 from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.agents.harness import Harness
@@ -12,6 +14,7 @@ from gatewright.agents.request import Request
 from gatewright.core.briefing import Briefing
 from gatewright.core.events import Conversing, Metered, Prepared, Replied, StepFinished
 from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
+from gatewright.core.records import Spec
 from gatewright.core.reply import Reply, Usage
 from gatewright.engine import candidates, exhibits, hiding, plans, preparation, reports, requests, secrecy
 from gatewright.engine.confinement import steps
@@ -36,16 +39,16 @@ def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
         preparation.prepare(order, workspace, seen, spec.config.hidden_from(node))
         if node.edits:
             candidates.restore(order, workspace)
-        if briefing.item:
-            briefing = replace(
-                briefing, item=Quotations(order, spec.config.hidden_from(node), seen).mask(briefing.item)
-            )
+        quotations = Quotations(order, spec.config.hidden_from(node), seen, briefing.persons_words)
+        briefing = replace(briefing, item=briefing.item and quotations.mask(briefing.item))
+        if spec.is_repair:  # its goal has what the program's critic said
+            spec = structs.replace(spec, goal=quotations.mask(spec.goal))
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         variables = {"GATEWRIGHT_ROLE": node.role_name, **item}
         launch = preparation.launch(order, workspace, spec.config.hidden_from(node), variables=variables)
         if not launch.sandbox and spec.config.sandbox != "off":
             launch = replace(launch, openings=steps.openings(spec.config, checkout, workspace, launch.env, order.hosts))
-        request = _request(order, job, briefing, workspace, seen)
+        request = _request(order, spec, job, briefing, workspace, seen)
         if order.stop.is_set():
             raise preparation.Stopped
         if spec.member:
@@ -108,7 +111,9 @@ def recover_agent(order: Order, reply: Reply) -> None:
         order.record(StepFinished(order.step, Abandoned()))
 
 
-def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate) -> Request:
+def _request(
+    order: Order, spec: Spec, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate
+) -> Request:
     node = briefing.node
     wanted = [*(report.name for report in briefing.own_reports), *reports.exhibited(order)]
     files = order.site.repo.files_at(order.candidate.commit, [*briefing.needed, *wanted])
@@ -116,7 +121,7 @@ def _request(order: Order, job: RunAgent, briefing: Briefing, workspace: Workspa
         raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
     for name in reports.untracked(wanted, files):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
-    prompt = write_prompt(order.spec, briefing, exhibits.gather(order, briefing, workspace, seen), order.helpers)
+    prompt = write_prompt(spec, briefing, exhibits.gather(order, briefing, workspace, seen), order.helpers)
     prompt = prompt.encode(errors="backslashreplace").decode()
     (order.folder / "prompt.md").write_text(order.scrubber.mask(prompt), encoding="utf-8")
     return requests.request(order, job, briefing, prompt, workspace.out)

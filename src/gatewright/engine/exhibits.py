@@ -22,7 +22,6 @@ INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:
     """`candidate` is as the workspace has it, without what is hidden from the agent."""
     out, hidden = workspace.out, order.spec.config.hidden_from(briefing.node)
-    quotations = Quotations(order, hidden, candidate)
     # Where the work itself has a later version, that is the one to look at.
     changes = order.site.repo.changes(candidate.base, candidate.commit) if briefing.earlier else []
     outdated = [name for name in briefing.earlier if reports.is_tracked(name, [change.path for change in changes])]
@@ -30,6 +29,9 @@ def gather(order: Order, briefing: Briefing, workspace: Workspace, candidate: Ca
     reports.hand_over(order, current, out)
     if workspace.hidden:
         current = reports.withhold(current, out, workspace.hides)
+    own = (file for name in briefing.open_reports if hidden for file in reports.files_of(out / name))
+    told = [*briefing.persons_words, *(_text(file.read_bytes()) for file in own)]
+    quotations = Quotations(order, hidden, candidate, told)
     for file in reports.files_of(out):
         quotations.mask_file(file)
     reports.hand_back(order, briefing.drafts, out)

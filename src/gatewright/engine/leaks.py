@@ -12,7 +12,7 @@ what is about to land or be pushed, for a value that became known later or that 
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -69,10 +69,9 @@ def examined(order: Order, candidate: Candidate) -> Candidate:
     return replace(candidate, secrets=tuple(_findings(order, places, order.secrets, candidate.base, with_marks=True)))
 
 
-def require_none(order: Order, commit: str, tokens: Iterable[str] = ()) -> None:
-    """Raise an error if any commit from the base up to this one adds a secret, or one of GitHub's `tokens`."""
-    secrets = dict.fromkeys(tokens, "GH_TOKEN") | order.secrets
-    if found := list(dict.fromkeys(_in_commits(order, order.candidate.base, commit, secrets))):
+def require_none(order: Order, commit: str) -> None:
+    """Raise an error if any commit from the base up to this one adds a secret."""
+    if found := list(dict.fromkeys(_in_commits(order, order.candidate.base, commit, order.secrets))):
         remedy = "Have it taken out of the work. If it is no secret, take it out of its variable. Then try again."
         raise GatewrightError("\n".join(["A secret may not land or be pushed.", *found]), remedy)
 
@@ -140,6 +139,6 @@ def _patterns(secret: str) -> Iterator[tuple[re.Pattern[bytes], str]]:
     for spelling in {*spellings(secret), secret.replace("\n", "\r\n")}:
         for encoding in ENCODINGS:
             text = os.fsencode(spelling) if encoding == "utf-8" else spelling.encode(encoding, "replace")
-            # A password such as `dragon` counts only as a whole word. With the text first, the search stays quick.
+            # A password such as `red-dragon` counts only as a whole word. With the text first, the search stays quick.
             whole_word = rb"(?<![^\W_].{%d})(?![^\W_])" % len(text) if is_ordinary(secret) else b""
             yield re.compile(re.escape(text) + whole_word, re.DOTALL), encoding

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gatewright.agents.gauge import Gauge
-from gatewright.agents.scrubbing import Scrubber
+from gatewright.agents.scrubbing import Scrubber, is_plain_word
 from gatewright.core import limits
 from gatewright.core.events import Measured, Report
 from gatewright.core.jobs import Candidate, Worked
@@ -72,11 +72,16 @@ class Order(Terms):
 
     @cached_property
     def secrets(self) -> dict[str, str]:
+        """Return those that no commit may add. A plain word is only masked."""
+        return {secret: name for secret, name in self._known.items() if not is_plain_word(secret)}
+
+    @cached_property
+    def _known(self) -> dict[str, str]:
         return secrecy.known(self.spec.config, Path(self.spec.checkout))
 
     @cached_property
     def scrubber(self) -> Scrubber:
-        return Scrubber(self.secrets)
+        return Scrubber(self._known)
 
     @cached_property
     def is_sandboxed(self) -> bool:

@@ -6,7 +6,6 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from gatewright.agents.scrubbing import Scrubber
 from gatewright.core.jobs import Adopt, Adopted, Blocked, Candidate, Follow, Publish, Seen
 from gatewright.core.pull_request.records import Sighting
 from gatewright.core.receipt import Receipt
@@ -19,7 +18,7 @@ from gatewright.repo import notes
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.rebase import rebase
 from gatewright.repo.remote import Remote, keep_published
-from gatewright.trackers.github import ci, gh, pulls, reviews
+from gatewright.trackers.github import ci, pulls, reviews
 from gatewright.trackers.github.address import Address
 from gatewright.trackers.github.client import Client
 from gatewright.trackers.github.description import Description
@@ -42,7 +41,7 @@ class _Step:
         self.branch = f"gatewright/{order.spec.name}"
         self.remote = Remote(self.repo, self.upstream.remote, order.stop)
         self.client = Client(self.repo, Address(self.upstream.host, self.upstream.repository), order.stop)
-        self.scrubber = Scrubber([*order.secrets, *gh.tokens()])
+        self.scrubber = order.scrubber
 
     def publish(self, job: Publish) -> Seen:
         commit = job.receipt.commit
@@ -58,7 +57,7 @@ class _Step:
                 f"{self.remote.name} has a branch {self.branch} with somebody else's commits, up to {head[:10]}.",
                 "It is never overwritten. Have it renamed or deleted, and try again.",
             )
-        leaks.require_none(self.order, commit, gh.tokens())
+        leaks.require_none(self.order, commit)
         write_receipts(self.order, job.receipt)
         keep_published(self.repo, self.order.spec.name, commit)
         self.remote.push(commit, self.branch, replacing=head)

@@ -27,8 +27,10 @@ _STRING = re.compile(r"""(["'`])(.*?)\1""")
 
 
 class Quotations:
-    def __init__(self, order: Order, hidden: Sequence[str], seen: Candidate) -> None:
+    def __init__(self, order: Order, hidden: Sequence[str], seen: Candidate, told: Sequence[str]) -> None:
+        """`told` are the texts that the agent may read in any case. A hidden test often quotes those."""
         self._order, self._hidden, self._seen = order, hidden, seen
+        self._told = f" {' '.join(piece for text in told for piece in _PIECE.findall(text))} "
 
     def mask(self, text: str) -> str:
         if not (self._hidden and self._runs):
@@ -37,7 +39,8 @@ class Quotations:
         in_the_open = searching.held(self._order.site.repo.git, self._seen.commit, {text[a:b] for a, b in spans})
         parts, at = [], 0
         for start, end in spans:
-            if text[start:end] not in in_the_open:
+            is_told = f" {' '.join(_PIECE.findall(text[start:end]))} " in self._told
+            if not is_told and text[start:end] not in in_the_open:
                 parts += [text[at:start], MASK]
                 at = end
         return "".join([*parts, text[at:]])

@@ -14,6 +14,7 @@ from gatewright.engine.confinement import steps
 from gatewright.errors import GatewrightError
 from gatewright.inputs import env_files
 from gatewright.inputs.config_file import CONFIG_NAME, read_config
+from gatewright.trackers.github import gh
 
 
 def withheld(config: Config) -> Config:
@@ -56,10 +57,15 @@ def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
     passed = [*config.pass_env, *(name for harness in config.harnesses.values() for name in harness.pass_env)]
     for name, value in inherited([*SAFE, *passed]).items():
         yield name, secrets_in(name, value, suspect=name not in SAFE)
+    yield "GH_TOKEN", [secret for token in gh.tokens() for secret in secrets_in("TOKEN", token)]
     of_setup = steps.tool_settings(config, checkout, inherited(SAFE), with_logins=True)
     for secret in of_setup.secrets:
         yield "PACKAGE_INDEX_LOGIN", secrets_in("TOKEN", secret)
-    tables = [of_setup.variables, *env_files.copied(checkout, config.copy)]
+    tables = [
+        of_setup.variables,
+        *env_files.copied(checkout, config.copy),
+        *env_files.as_written(checkout, config.copy),
+    ]
     for harness in dict.fromkeys([*config.harnesses, *BUILT_IN]):
         with suppress(GatewrightError):  # a dispatch on that harness will say so
             settings = harness_config(config, harness, checkout)

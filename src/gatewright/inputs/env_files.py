@@ -21,6 +21,15 @@ def copied(checkout: Path, patterns: Iterable[str]) -> Iterator[dict[str, str]]:
         yield {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 
+def as_written(checkout: Path, patterns: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Yield each assignment with nothing expanded, even one that is commented out or that a later one overrides."""
+    for _, text in _files(checkout, patterns):
+        from dotenv.parser import parse_stream
+
+        for part in (text, *re.findall(r"(?m)^[ \t]*#+[ \t]*((?:export )?\w+=.*)", text)):
+            yield from ({each.key: each.value} for each in parse_stream(io.StringIO(part)) if each.key and each.value)
+
+
 def misread(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple[str, str, str]]:
     """Yield the place, name and text of each assignment that `copied` misses or garbles."""
     for file, text in _files(checkout, patterns):

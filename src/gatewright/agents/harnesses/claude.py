@@ -2,9 +2,12 @@
 
 import dataclasses
 import json
+import os
+import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,6 +22,7 @@ from gatewright.agents.providers import Provider, home, is_on
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import LONGEST_TEXT, Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.result_schema import result_schema
+from gatewright.agents.sandbox.named_paths import scripts_in
 from gatewright.agents.stream import EventStream, failure_of
 from gatewright.core.reply import Failure, Reply, Share, Usage
 from gatewright.graph.document import Tier
@@ -48,9 +52,15 @@ HISTORY = (
     *("history.jsonl", "backups", "debug", "file-history", "ide", "image-cache", "paste-cache", "plans"),
     *("session-env", "sessions", "shell-snapshots", "tasks", "todos"),
 )
+MUTABLE = r"\.credentials.*|\.claude\.json.*|.*\.lock.*|.*cache.*|statsig|telemetry"
+LOGIN_COMMANDS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
+MOST_IMPORTS = 100
 MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 API_HOST = "api.anthropic.com"
 RENEWAL_HOSTS = ("platform.claude.com", "console.anthropic.com")  # the second is that of older versions
+AMAZON = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS")
+GOOGLE = ("CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD")
+SWITCHES = (*AMAZON, *GOOGLE, "CLAUDE_CODE_USE_FOUNDRY")
 PROVIDER_VARIABLES = r"ANTHROPIC_\w+|CLAUDE_CODE_(USE_(?!POWERSHELL)\w+|SKIP_\w+_AUTH|CLIENT_(CERT|KEY\w*))"
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 REFUSALS: dict[object, Failure] = {
@@ -98,15 +108,16 @@ class ClaudeCode(Harness):
             settings=settings,
             transcripts=folder / "projects",
             private=tuple(folder / name for name in HISTORY),
-            readable=(account,),
+            mutable=MUTABLE,
+            readable=(account, *_imported(env), *_login_scripts(env)),
         )
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         env = _with_settings(env)
         addresses = providers.hosts_in(value for name, value in env.items() if name.startswith(("ANTHROPIC_", "AWS_")))
-        if is_on(env, "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS"):
+        if is_on(env, *AMAZON):
             chosen = providers.amazon(env, PROVIDER_VARIABLES)
-        elif is_on(env, "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"):
+        elif is_on(env, *GOOGLE):
             chosen = providers.google(env, PROVIDER_VARIABLES)
         elif is_on(env, "CLAUDE_CODE_USE_FOUNDRY"):
             chosen = providers.microsoft(env.get("ANTHROPIC_FOUNDRY_RESOURCE", ""), PROVIDER_VARIABLES)
@@ -115,6 +126,13 @@ class ClaudeCode(Harness):
         else:
             return [Provider("Anthropic", (API_HOST, *RENEWAL_HOSTS))]
         return [dataclasses.replace(chosen, hosts=(*chosen.hosts, *addresses))]
+
+    def project_routes(self) -> Iterator[tuple[Path, str, str]]:
+        for file in (self.checkout / ".claude/settings.json", self.checkout / ".claude/settings.local.json"):
+            variables = _variables_in(parse_object(_text(file)) or {})
+            for name, value in variables.items():
+                if is_on(variables, name) if name in SWITCHES else _gateway({name: value}):
+                    yield file, name, value
 
     def has_usual_models(self, env: Mapping[str, str]) -> bool:
         """Behind a gateway or a cloud, a model that the user has named may be the only one there is."""
@@ -131,7 +149,8 @@ class ClaudeCode(Harness):
     def how_to_log_in(self) -> str:
         return (
             "Check the account's credit and its login (`claude auth login`). To use an API key instead, "
-            f'put pass_env = ["ANTHROPIC_API_KEY"] under [harnesses.{self.name}] in gatewright.toml.'
+            f'put pass_env = ["ANTHROPIC_API_KEY"] under [harnesses.{self.name}] in gatewright.toml. '
+            "The files and hosts that an `apiKeyHelper` needs go there too, in `readable` and `hosts`."
         )
 
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
@@ -186,12 +205,42 @@ def _own_sandbox(surroundings: Surroundings) -> Json:
 def _with_settings(env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables as it will have them, once it has read the user's settings and an administrator's."""
     found = dict(env)
-    for file in (_folder(env) / "settings.json", *(folder / "managed-settings.json" for folder in MANAGED)):
-        with suppress(OSError, AttributeError):  # it says itself what is wrong with the file
-            settings = parse_object(file.read_text(encoding="utf-8-sig", errors="replace")) or {}
-            found.setdefault("ANTHROPIC_MODEL", str(settings.get("model", "")))
-            found |= {name: str(value) for name, value in settings.get("env", {}).items()}
+    for settings in _users_settings(env):
+        found.setdefault("ANTHROPIC_MODEL", str(settings.get("model", "")))
+        found |= _variables_in(settings)
     return found
+
+
+def _users_settings(env: Mapping[str, str]) -> list[Json]:
+    files = (_folder(env) / "settings.json", *(folder / "managed-settings.json" for folder in MANAGED))
+    return [parse_object(_text(file)) or {} for file in files]
+
+
+def _variables_in(settings: Json) -> dict[str, str]:
+    table = settings.get("env")
+    return {name: str(value) for name, value in table.items()} if isinstance(table, dict) else {}
+
+
+def _text(file: Path) -> str:
+    with suppress(OSError):  # it says itself what is wrong with the file
+        return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    return ""
+
+
+def _login_scripts(env: Mapping[str, str]) -> Iterator[Path]:
+    commands = [str(settings.get(key, "")) for settings in _users_settings(env) for key in LOGIN_COMMANDS]
+    return scripts_in([command.replace("$HOME", str(home(env))) for command in commands])
+
+
+def _imported(env: Mapping[str, str]) -> list[Path]:
+    """Return the user's CLAUDE.md, and the files that it brings in with `@path`."""
+    files = [_folder(env) / "CLAUDE.md"]
+    for file in islice(files, MOST_IMPORTS):
+        for name in re.findall(r"(?<!\S)@(\S+)", _text(file)):
+            path = Path(os.path.normpath(home(env) / name[2:] if name.startswith("~/") else file.parent / name))
+            if path not in files and os.path.isfile(path):  # noqa: PTH113 (never raises)
+                files.append(path)
+    return files
 
 
 def _gateway(env: Mapping[str, str]) -> str:

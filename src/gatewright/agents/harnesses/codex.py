@@ -50,6 +50,7 @@ SETTINGS = (
     | dict.fromkeys(("agents", "memories", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"))
 )
 HISTORY = ("history.jsonl", "session_index.jsonl", "archived_sessions", "log", "*.sqlite*")
+MUTABLE = r"auth\.json.*|.*lock.*|\.?tmp|.*cache.*|version\.json|installation_id"
 HOSTS = ("api.openai.com", "auth.openai.com", "chatgpt.com", "*.chatgpt.com")  # an account may be sent to its region's
 LOCAL_PROVIDERS = {"ollama": "localhost:11434", "lmstudio": "localhost:1234"}
 FAILURES: dict[Failure, str] = {  # it gives no codes
@@ -93,7 +94,8 @@ class Codex(Harness):
             settings=settings | profiles,
             transcripts=folder / "sessions",
             private=history,
-            readable=certificates,
+            mutable=MUTABLE,
+            readable=(*certificates, home(env) / ".agents/skills"),
         )
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:

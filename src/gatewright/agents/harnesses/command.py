@@ -34,7 +34,11 @@ class CommandHarness(Harness):
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
         # The history stays, since the command does not tell the CLI to keep its databases elsewhere.
-        return dataclasses.replace(self._wrapped.footprint(env), private=()) if self._wrapped else Footprint()
+        return (
+            dataclasses.replace(self._wrapped.footprint(env), private=(), mutable=".*")
+            if self._wrapped
+            else Footprint()
+        )
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         return self._wrapped.providers(env) if self._wrapped else []

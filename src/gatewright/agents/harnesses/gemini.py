@@ -105,6 +105,12 @@ class GeminiCli(Harness):
             return [Provider(f"the gateway {moved[0]}", moved, (*PROVIDER_VARIABLES, "GEMINI_API_KEY"))]
         return [Provider("Google", (*HOSTS, *moved), ADDRESSES)]
 
+    def project_routes(self) -> Iterator[tuple[Path, str, str]]:
+        variables = _read_env_file(file := self.checkout / ".gemini/.env")
+        for name in ("GOOGLE_GENAI_USE_VERTEXAI", *ADDRESSES):
+            if variables.get(name, "false") != "false":
+                yield file, name, variables[name]
+
     def has_usual_models(self, env: Mapping[str, str]) -> bool:
         env = _with_env_file(env)
         return not (env.get("GOOGLE_GEMINI_BASE_URL") and env.get("GEMINI_MODEL"))
@@ -178,11 +184,15 @@ def _folder(env: Mapping[str, str]) -> Path:
 
 
 def _with_env_file(env: Mapping[str, str]) -> dict[str, str]:
-    if not (file := _folder(env) / ".env").is_file():
-        return dict(env)
+    return {**_read_env_file(_folder(env) / ".env"), **env}
+
+
+def _read_env_file(file: Path) -> dict[str, str]:
+    if not file.is_file():
+        return {}
     from dotenv import dotenv_values
 
-    return {**{name: value for name, value in dotenv_values(file, encoding="latin-1").items() if value}, **env}
+    return {name: value for name, value in dotenv_values(file, encoding="latin-1").items() if value}
 
 
 def _chosen_login(env: Mapping[str, str]) -> str:

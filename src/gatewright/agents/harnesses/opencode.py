@@ -8,7 +8,7 @@ import sqlite3
 import time
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import ClassVar
@@ -48,6 +48,7 @@ SUBJECTS = ("command", "pattern", "filePath", "url", "query", "name", "descripti
 RETRIED = re.compile(r'message="stream error" .*? error\.error\S*?=(.+)')
 NO_MODEL = re.compile(r'error="ProviderModelNotFoundError: ([^"]*)')  # as each is whose provider has no login
 IGNORED = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"  # it must write this if it is missing
+BORROWED = (".claude/CLAUDE.md", ".claude/skills", ".agents/skills")  # it reads these too
 HISTORY = ("*.db*", "log", "snapshot", "storage", "tool-output", "worktree", "prompt-*.jsonl")
 REFUSED = re.compile("specified a rule which prevents|rejected permission|unavailable tool")
 NO_PROVIDER = re.compile("[Nn]o (providers|models) (found|are available)|NoProviders")
@@ -88,7 +89,10 @@ class OpenCode(Harness):
             private=tuple(path for folder in own for pattern in HISTORY for path in folder.glob(pattern)),
             settings={config: None, config / ".gitignore": IGNORED, cache: None, cache / "bin": None},
             transcripts=_data(env) / "gatewright",
-            readable=tuple(Path(env[name]) for name in self.inherits if env.get(name)),
+            readable=(
+                *(Path(env[name]) for name in self.inherits if env.get(name)),
+                *(home(env) / name for name in BORROWED),
+            ),
         )
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
@@ -101,6 +105,11 @@ class OpenCode(Harness):
         settings = [*map(opencode_providers.read, files), parse_object(env.get(CONFIG, "")) or {}]
         logins = opencode_providers.read(_data(env) / "auth.json")
         return opencode_providers.find(env, settings, logins, _folder(env, "XDG_CACHE_HOME", ".cache") / "models.json")
+
+    def project_routes(self) -> Iterator[tuple[Path, str, str]]:
+        for file in (self.checkout / "opencode.json", self.checkout / "opencode.jsonc"):
+            if "baseURL" in str(opencode_providers.read(file).get("provider")):
+                yield file, "OPENCODE_CONFIG", str(file)
 
     def login(self, env: Mapping[str, str]) -> str | None:
         if key := next((name for name, value in env.items() if name.endswith("_API_KEY") and value), None):

@@ -42,6 +42,11 @@ NAME = r"\[[0-9a-fA-F:.]+\]|[A-Za-z0-9_][\w.-]{0,252}"
 URL = re.compile(r"\b[a-z][a-z0-9+]{0,40}://[^\s\"'<>|]+", re.ASCII)
 AUTHORITY = re.compile(rf"({NAME})(?::(\d{{1,5}}))?", re.ASCII)
 PROXY_VARIABLES = ("ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "all_proxy", "http_proxy", "https_proxy")
+# A tool's refused report about its use would be taken for the cause of an ordinary failure.
+NO_TELEMETRY = (
+    *("DO_NOT_TRACK", "CHECKPOINT_DISABLE", "DOTNET_CLI_TELEMETRY_OPTOUT", "STORYBOOK_DISABLE_TELEMETRY"),
+    *(f"{tool}_TELEMETRY_DISABLED" for tool in ("ASTRO", "GATSBY", "NEXT", "NUXT", "TURBO")),
+)
 NOT_PROXIED = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
 
 
@@ -117,6 +122,7 @@ class Network:
             # These tools ignore the usual variables.
             **dict.fromkeys(("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"), proxy),
             "NODE_USE_ENV_PROXY": "1",
+            **dict.fromkeys(NO_TELEMETRY, "1"),
             "GRADLE_OPTS": f"{java} {env.get('GRADLE_OPTS', '')}".strip(),
             "MAVEN_OPTS": f"{maven} {env.get('MAVEN_OPTS', '')}".strip(),
         }

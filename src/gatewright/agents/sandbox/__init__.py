@@ -9,6 +9,6 @@ A step starts from an empty file system, and each module here lists one kind of 
     harness_files.py  a harness's login and instructions
     caches.py         where package managers keep downloads, in a HOME that is not the user's
 
-Each gives rules. `mounts.py` turns those into options, and `bubblewrap.py` into a command. `links.py` guards what no
-mount can. `engine/confinement` chooses what a step gets, and docs/sandbox.md tells users.
+Each gives rules. `mounts.py` turns those into options, and `bubblewrap.py` into a command. `watching.py` guards what
+no mount can. `engine/confinement` chooses what a step gets, and docs/sandbox.md tells users.
 """

@@ -41,6 +41,7 @@ class Sandbox:
     too_wide: frozenset[Path] = frozenset()  # folders that are not shown just because something names them
     transcripts: Path  # holds stand-ins for the harnesses' own, which have the user's other conversations
     network: Network = field(default_factory=Network)
+    watched: Mapping[Path, int] = field(default_factory=dict)  # read-only entries of a writable folder, with inodes
 
     @property
     def home(self) -> Path:

@@ -1,5 +1,6 @@
 """Lets one harness into a sandbox, with its program, its login and its settings."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from gatewright.agents.harness import Harness
 from gatewright.agents.network.hosts import in_variables, parse_all
 from gatewright.agents.providers import home
-from gatewright.agents.sandbox import named_paths, user_folders
+from gatewright.agents.sandbox import named_paths, user_folders, watching
 from gatewright.agents.sandbox.bubblewrap import Sandbox
 from gatewright.agents.sandbox.mounts import Rule, each
 from gatewright.agents.search_path import real
@@ -26,6 +27,9 @@ def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, s
     given = {name: env[name] for name in (*config.pass_env, *config.env, *harness.carried()) if name in env}
     providers = harness.providers(env)
     too_wide = sandbox.too_wide | user_folders.too_wide(env, ())
+    entries = (entry for folder in footprint.state for entry in folder.iterdir() if entry.exists())
+    fixed = [entry for entry in entries if not re.fullmatch(footprint.mutable, entry.name)]
+    fixed = [entry for entry in fixed if entry not in (own, *footprint.private)]  # such as a script that a hook runs
     rules = [
         *sandbox.home_rules(env),  # its `env` may give it another HOME
         *sandbox.rules,
@@ -39,13 +43,14 @@ def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, s
             for path in footprint.private
             if not path.is_symlink() and path.exists()
         ),
-        *each("read", footprint.settings),
+        *each("read", [*footprint.settings, *(entry for entry in fixed if real(entry) not in too_wide)]),
         *each("show", _links_in([*footprint.settings, *footprint.readable], too_wide)),
         *named_paths.of_programs([program, *named_paths.scripts_in(config.command)], too_wide),
     ]
     named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
     hosts = [*parse_all(named), *in_variables(given)]
-    return replace(sandbox, rules=tuple(rules), network=sandbox.network.allowing(hosts))
+    network = sandbox.network.allowing(hosts)
+    return replace(sandbox, rules=tuple(rules), network=network, watched=watching.inodes(fixed))
 
 
 def _links_in(settings: Iterable[Path], too_wide: frozenset[Path]) -> list[Path]:

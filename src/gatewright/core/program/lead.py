@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from gatewright.core import evidence, moves, network, routing, stops
 from gatewright.core.checks import base, gathering
 from gatewright.core.events import Ended, Event, RepairAdded
-from gatewright.core.jobs import Survey
+from gatewright.core.jobs import Checked, Survey
 from gatewright.core.moves import Proposal
 from gatewright.core.program import budgets, scheduling, specs
 from gatewright.core.program.backlog import Task
 from gatewright.core.program.board import Board
 from gatewright.core.program.certification import EXPLANATIONS
-from gatewright.core.records import PROGRAM, Arrival, Feedback, QuestionCode
+from gatewright.core.records import PROGRAM, REPAIR, Arrival, Feedback, QuestionCode
 from gatewright.core.state import State, Visit
 from gatewright.graph.document import Gate
 
@@ -97,10 +97,19 @@ def _check_base(state: State, visit: Visit) -> Proposal:
 def _repair(state: State, board: Board, visit: Visit) -> Task:
     """Work that comes back to a program is one more task."""
     taken = {task.casefold() for task in (*board.cards, *board.dropped)}
-    name = next(name for n in range(1, len(taken) + 2) if (name := f"repair-{n}") not in taken)
-    reasons = [f"{item.title}:\n{item.text}".strip() for item in visit.feedback] or state.notes[-1:]
+    name = next(name for n in range(1, len(taken) + 2) if (name := f"{REPAIR}{n}") not in taken)
+    reasons = [f"{item.title}:\n{_for_a_task(state, item)}".strip() for item in visit.feedback] or state.notes[-1:]
     goal = "\n\n".join([f"Mend the work on: {board.title}", "Its tasks are done, and it has come back.", *reasons])
     return Task(id=name, goal=goal, title="Mend what came back")
+
+
+def _for_a_task(state: State, item: Feedback) -> str:
+    config, step = state.spec.config, state.steps.get(item.step) if item.step else None
+    tables = (*config.roles.values(), *config.tiers.values(), *config.nodes.values())
+    hides = config.hidden or any(table.hidden for table in tables)
+    if hides and step and isinstance(step.outcome, Checked):
+        return "Its output is withheld, since it could quote hidden files. Run it to see what fails without them."
+    return item.text
 
 
 def _out_of_budget(state: State, board: Board, visit: Visit) -> Event | None:
