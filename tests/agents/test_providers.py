@@ -62,9 +62,12 @@ def test_opencodes_providers_are_read_from_settings_with_comments(home, tmp_path
     ("name", "old", "new"),
     [("claude", "2.1.99 (Claude Code)", "2.1.248 (Claude Code)"), ("codex", "codex-cli 0.99.0", "codex-cli 1.0.0")],
 )
-def test_a_critics_cli_that_is_too_old_is_refused_before_the_builder_is_paid(project, tmp_path, name, old, new):
+@pytest.mark.parametrize("sandbox", ["off", "auto"])
+def test_a_critics_cli_that_is_too_old_is_refused_before_anything_is_paid(project, tmp_path, name, old, new, sandbox):
     program = tmp_path / name
-    project.configure(tables=f'[roles.critic]\nharness = "{name}"\n[harnesses.{name}]\nexecutable = "{program}"')
+    project.configure(
+        f'sandbox = "{sandbox}"', f'[roles.critic]\nharness = "{name}"\n[harnesses.{name}]\nexecutable = "{program}"'
+    )
     program.write_text(f"#!/bin/sh\necho '{old}'")
     program.chmod(0o755)
     with pytest.raises(gatewright.GatewrightError, match=r"\.99.* is too old(.|\n)*npm install"):

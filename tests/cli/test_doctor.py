@@ -92,10 +92,10 @@ def test_a_command_that_fails(project, settings, subject, result, said):
 
 def test_a_harness_is_asked_only_its_version_and_gets_no_key_unless_configured(project, install, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    install("claude", f'echo "$@" > {project.stage}/asked; env > {project.stage}/env; echo "0.0.1 (Claude Code)"')
+    install("claude", f'echo "$@" > {project.stage}/asked; env > {project.stage}/env; echo "9.0.1 (Claude Code)"')
     checkup = examine(project, CLAUDE)
     (version,), (login,) = about(checkup, "harness claude"), about(checkup, "login claude")
-    assert version.result == "warning" and "0.0.1" in version.message and ClaudeCode.tested in version.message
+    assert version.result == "warning" and "9.0.1" in version.message and ClaudeCode.tested in version.message
     assert login.result == "warning" and "not passed: ANTHROPIC_API_KEY" in login.message
     assert (project.stage / "asked").read_text() == "--version\n" and KEY not in (project.stage / "env").read_text()
 

@@ -39,12 +39,12 @@ def hang(project):
 @pytest.fixture
 def time_passes(monkeypatch):
     """Return a function that moves the clock of git's limits on, so that no test has to wait for a limit."""
-    real, skipped = git_process.time.monotonic, []
+    real, skipped = git_process.clock.now, []
 
     class Clock:
-        monotonic = staticmethod(lambda: real() + sum(skipped))
+        now = staticmethod(lambda: real() + sum(skipped))
 
-    monkeypatch.setattr(git_process, "time", Clock)
+    monkeypatch.setattr(git_process, "clock", Clock)
     return skipped.append
 
 

@@ -9,8 +9,8 @@ from typing import Any, cast, get_args
 from msgspec.structs import replace
 
 from gatewright.agents.catalogue import ALIASES, BUILT_IN, detect_harness, load_harness
-from gatewright.agents.versions import require_usable
 from gatewright.core.config import Config
+from gatewright.engine.harness_versions import require_usable
 from gatewright.engine.secrecy import withheld
 from gatewright.engine.validating import Checkout, examine
 from gatewright.errors import GatewrightError
@@ -118,7 +118,7 @@ def _refuse_slips(kind: str, names: Iterable[str], known: Collection[str]) -> No
 
 
 def require_harness(config: Config, name: str, root: Path) -> None:
-    require_usable(load_harness(name, config.harnesses.get(name), root))
+    require_usable(load_harness(name, config.harnesses.get(name), root), config)
 
 
 def require_no_ban(config: Config, agents: Iterable[Agent]) -> None:

@@ -9,7 +9,6 @@ from gatewright.agents.dispatch import Watcher, dispatch
 from gatewright.agents.environment import child_environment
 from gatewright.agents.process import Launch
 from gatewright.agents.request import Request
-from gatewright.agents.versions import require_usable
 from gatewright.api.judging.adviser import BadAnswer
 from gatewright.api.judging.prompt import write_prompt
 from gatewright.api.judging.settings import ROLE, Settings
@@ -18,6 +17,7 @@ from gatewright.core.limits import READING_ESTIMATE_USD
 from gatewright.core.reply import Reply, Usage
 from gatewright.engine import secrecy
 from gatewright.engine.confinement import steps
+from gatewright.engine.harness_versions import require_usable
 from gatewright.errors import GatewrightError
 from gatewright.graph.wording import listed, shown
 from gatewright.inputs.choices import Choice
@@ -52,7 +52,7 @@ class HarnessAdviser:
         # Programs inside a checkout are passed over, so a folder that is none, such as HOME, must not stand for one.
         checkout = self._settings.checkout or scratch
         harness = load_harness(self._harness, self._settings.harness(self._harness), checkout)
-        require_usable(harness)
+        require_usable(harness, self._settings.config)
         launch = self._launch(scratch, checkout)
         request = Request(
             capabilities=frozenset(),

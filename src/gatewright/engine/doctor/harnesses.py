@@ -15,11 +15,11 @@ from gatewright.agents.output import one_line
 from gatewright.agents.process import Launch, run_command
 from gatewright.agents.sandbox.bubblewrap import unavailable
 from gatewright.agents.sandbox.harness_files import admit
-from gatewright.agents.versions import VERSION, too_old
 from gatewright.core.config import Config
 from gatewright.engine import choice, secrecy
 from gatewright.engine.confinement import steps
 from gatewright.engine.doctor.diagnosis import Diagnosis, Result, from_error, tail
+from gatewright.engine.harness_versions import VERSION, too_old
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Agent
 from gatewright.repo.pool import pools_home
