@@ -100,7 +100,8 @@ def test_a_harness_is_asked_only_its_version_and_gets_no_key_unless_configured(p
     assert (project.stage / "asked").read_text() == "--version\n" and KEY not in (project.stage / "env").read_text()
 
     checkup = examine(project, f'{CLAUDE}[harnesses.claude]\npass_env = ["ANTHROPIC_API_KEY", "NOT_SET"]')
-    assert [login.message for login in about(checkup, "login claude")] == ["It logs in with ANTHROPIC_API_KEY."]
+    (login,) = about(checkup, "login claude")
+    assert login.message == "It logs in with ANTHROPIC_API_KEY. Code is sent to Anthropic."
     assert "NOT_SET" in about(checkup, "harness claude")[-1].message and KEY not in repr(checkup)
 
 
