@@ -2,14 +2,14 @@
 
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gatewright.agents.editable import editable_installs
 from gatewright.agents.scrubbing import without_login
 from gatewright.agents.search_path import find_program, outside, search_path
 
-__all__ = ["child_environment", "find_program", "inherited"]
+__all__ = ["child_environment", "find_program", "home", "inherited"]
 
 _SAFE = {
     "user": "HOME USER LOGNAME SHELL TERM TZ TMPDIR",
@@ -61,6 +61,10 @@ def child_environment(
     if imports:
         env["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(imports))
     return env
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
 
 
 def inherited(names: Iterable[str]) -> dict[str, str]:

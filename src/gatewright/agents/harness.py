@@ -107,7 +107,7 @@ class Harness(ABC):
         return True
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
-        """Return those that its settings and these variables choose."""
+        """Return the providers that its settings and these variables choose."""
         return []
 
     def carried(self) -> dict[str, str]:
@@ -163,5 +163,5 @@ class Harness(ABC):
 
 
 def needs_own_sandbox(request: Request, surroundings: Surroundings) -> bool:
-    """On Linux the CLIs' sandboxes need bubblewrap, so they fail wherever ours does."""
+    """Return whether the CLI has to confine itself. On Linux that needs bubblewrap, so it fails wherever ours does."""
     return request.wants_sandbox and not surroundings.sandboxed and sys.platform == "darwin"

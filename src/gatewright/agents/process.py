@@ -159,14 +159,10 @@ def _attend(tree: Tree, service: Service, launch: Launch, listener: Listener, un
                     selector.unregister(key.fileobj)
             if launch.gauge:
                 launch.gauge.watch(tree)
-            if is_due := clock.now() - looked_at >= SHORTEST_TICK:
+            if launch.sandbox and clock.now() - looked_at >= SHORTEST_TICK:
                 looked_at = clock.now()
-            if (
-                is_due
-                and launch.sandbox
-                and watching.has_changed(launch.sandbox.mounts.exposed_links, launch.sandbox.watched)
-            ):
-                return "stopped"
+                if watching.has_changed(launch.sandbox.mounts.exposed_links, launch.sandbox.watched):
+                    return "stopped"
             if launch.stop.is_set() or listener.has_heard_enough():
                 return "stopped"
             if clock.now() >= deadline:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gatewright.agents.environment import home
 from gatewright.agents.network.hosts import in_urls
 
 
@@ -21,10 +22,6 @@ class Provider:
 
     def carried(self, users: Mapping[str, str]) -> dict[str, str]:
         return {name: users[name] for name in users if any(re.fullmatch(each, name) for each in self.variables)}
-
-
-def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())
 
 
 def is_on(env: Mapping[str, str], *names: str) -> bool:

@@ -94,9 +94,9 @@ def brief(state: State, step: Step) -> Briefing:
 
 
 def _saw_no_more(state: State, author: int, reader: Agent) -> bool:
-    step, hidden_from = state.steps.get(author), state.spec.config.hidden_from
+    step = state.steps.get(author)
     agent = state.shape.agents.get(step.node) if step and isinstance(step.outcome, Worked) else None
-    return agent is not None and set(hidden_from(reader)) <= set(hidden_from(agent))
+    return agent is not None and state.spec.config.sees_all_of(reader, agent)
 
 
 def _visible_reports(state: State, visit: Visit, material: list[str]) -> dict[str, int]:

@@ -172,6 +172,10 @@ class Config(Section, frozen=True):
         tables = (self.nodes.get(node.id), self.roles.get(node.role_name), Role(effort=node.effort), *self.tables(node))
         return next((table.effort for table in tables if table and table.effort), None)
 
+    def sees_all_of(self, reader: Agent, author: Agent) -> bool:
+        """Return whether `reader` may see every file that `author` may, and so whatever `author` has written."""
+        return set(self.hidden_from(reader)) <= set(self.hidden_from(author))
+
     def hidden_from(self, node: Agent) -> tuple[str, ...]:
         own = (pattern for table in self.tables(node) for pattern in table.hidden)
         return tuple(dict.fromkeys((*(() if node.is_critic else self.hidden), *own)))

@@ -137,10 +137,10 @@ def _conversation(state: State, visit: Visit, harness: str) -> str | None:
     sources = [edge.source for edge in map(state.shape.edges.__getitem__, visit.edges) if edge.isolation == "shared"]
     if not sources or visit.back_to or visit.afresh:
         return None
-    hidden_from, agents = state.spec.config.hidden_from, state.shape.agents
+    agents = state.shape.agents
     for step in filter(None, map(state.conversations.get, [*sources, visit.node])):
         assert isinstance(step.job, RunAgent) and step.reply
-        if not set(hidden_from(agents[visit.node])) <= set(hidden_from(agents[step.node])):
+        if not state.spec.config.sees_all_of(agents[visit.node], agents[step.node]):
             return None  # that conversation may hold files which are hidden from this agent
         if step.job.harness == harness:
             return step.reply.conversation

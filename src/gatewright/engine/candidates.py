@@ -76,7 +76,7 @@ def merge(order: Order, job: Merge) -> Merged:
         clean=one.clean or other.clean,
         conflicts=tuple(sorted({*one.conflicts, *other.conflicts, *printable(merged.conflicts)})),
         ignored=_keep_ignored(order, ignored),
-        secrets=other.secrets,
+        secrets=other.secrets,  # so that its marks are looked for, even if this machine knows no secret
     )
     return Merged(leaks.examined(order, candidate))
 

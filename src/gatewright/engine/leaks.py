@@ -54,7 +54,7 @@ def clean_tree(order: Order, tree: str) -> str:
 def clean_set_aside(order: Order, work: SetAside) -> SetAside:
     """Return the work without its secrets. If it has any, the history of a nested repository is not kept."""
     repo, start = order.site.repo, f"{work.commit}^"
-    if not any(_in_commits(order, start, work.commit, order.secrets)):
+    if not any(_in_commits(order, start, work.commit)):
         return work
     name, tree = order.scrubber.mask(work.name), clean_tree(order, repo.tree(work.commit))
     commit = repo.commit(tree, [start], f"Set aside: {name}")
@@ -66,30 +66,30 @@ def examined(order: Order, candidate: Candidate) -> Candidate:
     if not (order.secrets or candidate.secrets or order.candidate.secrets):
         return candidate
     places = _places(order, candidate.base, candidate.commit)
-    return replace(candidate, secrets=tuple(_findings(order, places, order.secrets, candidate.base, with_marks=True)))
+    return replace(candidate, secrets=tuple(_findings(order, places, candidate.base, with_marks=True)))
 
 
 def require_none(order: Order, commit: str) -> None:
     """Raise an error if any commit from the base up to this one adds a secret."""
-    if found := list(dict.fromkeys(_in_commits(order, order.candidate.base, commit, order.secrets))):
+    if found := list(dict.fromkeys(_in_commits(order, order.candidate.base, commit))):
         remedy = "Have it taken out of the work. If it is no secret, take it out of its variable. Then try again."
         raise GatewrightError("\n".join(["A secret may not land or be pushed.", *found]), remedy)
 
 
 def require_none_in(order: Order, what: str, content: bytes) -> None:
     """Raise an error if this content, which is about to be pushed, has a secret."""
-    for finding in _findings(order, [(what, content)], order.secrets, order.candidate.base):
+    for finding in _findings(order, [(what, content)], order.candidate.base):
         raise GatewrightError(f"{finding}, and a secret is never pushed.", "Name the variable instead of its value.")
 
 
-def _in_commits(order: Order, start: str, end: str, secrets: Mapping[str, str]) -> Iterator[str]:
+def _in_commits(order: Order, start: str, end: str) -> Iterator[str]:
     repo = order.site.repo
-    for name in repo.git.text("rev-list", end, f"^{start}", "--").split() if secrets else ():
+    for name in repo.git.text("rev-list", end, f"^{start}", "--").split() if order.secrets else ():
         commit = notes.find_commit(repo, name)
         assert commit
         parent = commit.parents[0] if commit.parents else start
         places = [(f"The message of commit {name[:10]}", os.fsencode(commit.message)), *_places(order, parent, name)]
-        yield from _findings(order, places, secrets, order.candidate.base)
+        yield from _findings(order, places, order.candidate.base)
 
 
 def _places(order: Order, old: str, new: str) -> list[tuple[str, bytes]]:
@@ -102,10 +102,8 @@ def _places(order: Order, old: str, new: str) -> list[tuple[str, bytes]]:
     return places
 
 
-def _findings(
-    order: Order, places: list[tuple[str, bytes]], secrets: Mapping[str, str], base: str, *, with_marks: bool = False
-) -> Iterator[str]:
-    data = [content for _, content in places]
+def _findings(order: Order, places: list[tuple[str, bytes]], base: str, *, with_marks: bool = False) -> Iterator[str]:
+    secrets, data = order.secrets, [content for _, content in places]
     # Marks are found by their form, since the machine that made one may know other secrets than this one.
     marks = (mark for content in data if with_marks for mark in MARK.finditer(content.replace(b"\0", b"")))
     new = _new_in(order, data, {**secrets, **{mark[0].decode(): mark[1].decode() for mark in marks}}, base)

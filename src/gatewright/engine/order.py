@@ -72,7 +72,7 @@ class Order(Terms):
 
     @cached_property
     def secrets(self) -> dict[str, str]:
-        """Return those that no commit may add. A plain word is only masked."""
+        """Return the known secrets that no commit may add. A plain word is only masked."""
         return {secret: name for secret, name in self._known.items() if not is_plain_word(secret)}
 
     @cached_property

@@ -31,7 +31,7 @@ def perform(order: Order, job: Publish | Follow | Adopt) -> Seen | Adopted | Blo
             return step.publish(job)
         return step.follow(job) if isinstance(job, Follow) else step.adopt(job)
     except GatewrightError as error:
-        return Blocked(step.scrubber.text(printable([str(error)])[0]))
+        return Blocked(order.scrubber.text(printable([str(error)])[0]))
 
 
 class _Step:
@@ -41,7 +41,6 @@ class _Step:
         self.branch = f"gatewright/{order.spec.name}"
         self.remote = Remote(self.repo, self.upstream.remote, order.stop)
         self.client = Client(self.repo, Address(self.upstream.host, self.upstream.repository), order.stop)
-        self.scrubber = order.scrubber
 
     def publish(self, job: Publish) -> Seen:
         commit = job.receipt.commit
@@ -76,8 +75,8 @@ class _Step:
         if pull.state != "open" or pull.head.sha != job.commit:
             return Seen(self._sighting(pull))
         requests = reviews.requested_changes(self.client, pull.number, job.heard)
-        requests = [replace(each, text=self.scrubber.text(each.text)) for each in requests]
-        failures, pending = ci.results(self.client, pull.head.sha, job.heard, self.scrubber.text)
+        requests = [replace(each, text=self.order.scrubber.text(each.text)) for each in requests]
+        failures, pending = ci.results(self.client, pull.head.sha, job.heard, self.order.scrubber.text)
         objections = (*requests, *failures)
         return Seen(replace(pull.sighting, objections=objections, pending=pending, conflicts=self._conflicts(pull)))
 
@@ -130,7 +129,7 @@ class _Step:
             summaries=job.summaries,
             tasks=list(self._tasks()),
             issue=spec.issue,
-            scrubber=self.scrubber,
+            scrubber=self.order.scrubber,
         )
 
     def _tasks(self) -> Iterator[tuple[str, Receipt]]:

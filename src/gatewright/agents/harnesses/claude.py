@@ -14,11 +14,12 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from gatewright.agents import providers
+from gatewright.agents.environment import home
 from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, needs_own_sandbox
 from gatewright.agents.meter import Meter, by_model
 from gatewright.agents.network.hosts import in_urls
 from gatewright.agents.output import encodable, one_line, shorten
-from gatewright.agents.providers import Provider, home, is_on
+from gatewright.agents.providers import Provider, is_on
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import LONGEST_TEXT, Json, count, figure, parse_object, read_result, unreadable
 from gatewright.agents.result_schema import result_schema

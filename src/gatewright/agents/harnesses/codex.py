@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from gatewright.agents import providers
+from gatewright.agents.environment import home
 from gatewright.agents.follow import Follower
 from gatewright.agents.harness import Footprint, Harness, Invocation, Openings, Surroundings
 from gatewright.agents.meter import Meter
 from gatewright.agents.output import one_line
-from gatewright.agents.providers import Provider, home
+from gatewright.agents.providers import Provider
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count
 from gatewright.agents.result_schema import read_last_message, result_schema

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import ClassVar
 
 from gatewright.agents import providers
+from gatewright.agents.environment import home
 from gatewright.agents.follow import Follower
 from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings, needs_own_sandbox
 from gatewright.agents.meter import Meter
 from gatewright.agents.output import encodable, one_line
-from gatewright.agents.providers import Provider, home, is_on
+from gatewright.agents.providers import Provider, is_on
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import LONGEST_TEXT, Json, count
 from gatewright.agents.result_schema import asking_for_result, read_last_message

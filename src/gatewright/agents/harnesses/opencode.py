@@ -13,11 +13,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import ClassVar
 
+from gatewright.agents.environment import home
 from gatewright.agents.harness import Footprint, Harness, Invocation, Surroundings
 from gatewright.agents.harnesses import opencode_providers
 from gatewright.agents.meter import Meter
 from gatewright.agents.output import encodable, one_line
-from gatewright.agents.providers import Provider, home
+from gatewright.agents.providers import Provider
 from gatewright.agents.request import Casting, Request
 from gatewright.agents.result import Json, count, figure, parse_object
 from gatewright.agents.result_schema import asking_for_result, read_last_message

@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gatewright.agents.environment import home
 from gatewright.agents.harness import Footprint
 from gatewright.agents.network.hosts import Network
-from gatewright.agents.providers import home
 from gatewright.agents.sandbox import caches
 from gatewright.agents.sandbox.mounts import ROOT, Mounts, Rule, each
 from gatewright.agents.sandbox.system import TEMPORARY

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from gatewright.agents.environment import home
 from gatewright.agents.harness import Harness
 from gatewright.agents.network.hosts import in_variables, parse_all
-from gatewright.agents.providers import home
 from gatewright.agents.sandbox import named_paths, user_folders, watching
 from gatewright.agents.sandbox.bubblewrap import Sandbox
 from gatewright.agents.sandbox.mounts import Rule, each

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from gatewright.agents.providers import home
+from gatewright.agents.environment import home
 from gatewright.agents.search_path import real
 
 # Each variable, and where it leads when it is not set.

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gatewright.agents.environment import CERTIFICATES, inherited
-from gatewright.agents.providers import home
+from gatewright.agents.environment import CERTIFICATES, home, inherited
 from gatewright.agents.sandbox import named_paths, system, toolchains
 from gatewright.agents.sandbox.bubblewrap import Sandbox
 from gatewright.agents.sandbox.mounts import Rule, each

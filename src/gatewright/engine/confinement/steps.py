@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from gatewright.agents.environment import home
 from gatewright.agents.harness import Openings
 from gatewright.agents.network.hosts import Network, parse_all
-from gatewright.agents.providers import home
 from gatewright.agents.sandbox import caches, user_folders
 from gatewright.agents.sandbox.bubblewrap import Sandbox, home_in
 from gatewright.agents.sandbox.mounts import Rule, each
