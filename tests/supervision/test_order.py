@@ -56,7 +56,7 @@ def test_replay_finds_every_decision_again(project):
 def test_replay_reports_a_decision_that_another_version_made(project, monkeypatch):
     monkeypatch.setattr(dispatches, "CRASH_RETRIES", 0)
     project.script("builder", "exit 1")
-    position = project.run().status().observation.position
+    (position,) = [entry.position for entry in project.run().log() if entry.type == "asked"]
     (difference,) = project.json("log", "fix", "--replay", code=1)["differences"]
     assert (difference["position"], difference["recorded"]["type"]) == (position, "asked")
     assert difference["derived"]["type"] == "repeated"
