@@ -102,10 +102,11 @@ build-backend = "flit_core.buildapi"
 METADATA = ".venv/lib/*/site-packages/app-*.dist-info/METADATA"
 
 
-def test_a_build_by_flit_is_reused_until_something_that_it_reads_changes(python_project, registry):
+@pytest.mark.parametrize("installer", ["uv", "pip"])
+def test_a_build_by_flit_is_reused_until_something_that_it_reads_changes(python_project, registry, installer):
     registry.add_installed("flit-core")
     files = {"pyproject.toml": FLIT % 'version = "1"', "README.md": "first", "src/app/__init__.py": ""}
-    project = python_project("uv", files=files)
+    project = python_project(installer, files=files)
     project.git("rm", "src/app.py")
     checks = Checks(project.root)
     when_built = f"python -c 'import app' && stat -c %z {METADATA}"
@@ -117,6 +118,15 @@ def test_a_build_by_flit_is_reused_until_something_that_it_reads_changes(python_
     assert checks.printed(commit(project.root, {"value.txt": "moved"}), "python -I -c 'import app'") == ""
     project.git("rm", "README.md")
     assert "README.md" in checks.ready(commit(project.root, {"value.txt": "no readme"})).output
+
+
+def test_a_module_that_breaks_pip_fails_a_check_whose_build_could_be_reused(python_project, registry):
+    registry.add_installed("flit-core")
+    project = python_project("pip", files={"pyproject.toml": FLIT % 'version = "1"', "README.md": ""})
+    checks = Checks(project.root)
+    assert checks.ready(project.tip()) is None
+
+    assert "shadowed" in checks.ready(commit(project.root, {"types.py": "raise SystemExit('shadowed')"})).output
 
 
 def test_a_build_by_flit_that_reads_the_module_is_not_reused(python_project, registry):

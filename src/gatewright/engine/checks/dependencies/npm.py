@@ -17,12 +17,14 @@ from gatewright.engine.checks.dependencies.split import Install, Split, Update
 from gatewright.inputs.ecosystems import json_table, node, peek, table
 from gatewright.repo import disk
 
+# A check's HOME is new each time, so npm would always ask the registry whether it is out of date itself.
+NO_NOTICES = "--no-audit --no-fund --no-update-notifier"
 FINISH = {
-    "npm ci": "{npm} install --package-lock --no-save --no-audit --no-fund --prefer-offline",
-    "npm install --no-package-lock": "{npm} install --no-package-lock --no-audit --no-fund",
+    "npm ci": f"{{npm}} install --package-lock --no-save --prefer-offline {NO_NOTICES}",
+    "npm install --no-package-lock": f"{{npm}} install --no-package-lock {NO_NOTICES}",
 }
 # Before version 11, npm runs a workspace package's `prepare` in spite of --ignore-scripts.
-NO_SCRIPTS = "--ignore-scripts --script-shell=/usr/bin/true --no-audit --no-fund"
+NO_SCRIPTS = f"--ignore-scripts --script-shell=/usr/bin/true {NO_NOTICES}"
 INSTALL_SCRIPTS = {"preinstall", "install", "postinstall"}
 # How a dependency on a folder, an archive or a repository is written.
 NOT_FROM_REGISTRY = re.compile(

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -65,9 +66,21 @@ def split_pip(command: str, root: Path, files: Collection[str]) -> Split | None:
         return None
     upgrade = f" && {ISOLATED_PIP} 'pip>=25.1'" if found["upgrade"] else ""
     installs = [Install(f"python3 -I -m venv .venv{upgrade}", (), is_locked=not upgrade)]
-    if packages := _pip_packages(found, root):
-        installs.append(packages)
-    return Split(("python3",), (".venv",), tuple(installs), found["finish"])
+    packages = _pip_packages(found, root)
+    if packages is None:
+        return Split(("python3",), (".venv",), tuple(installs), found["finish"])
+    installs.append(packages)
+    inputs = flit.build_inputs(root, files) if found["editable"] else ()
+    if inputs is None or _may_shadow_pip(files):
+        return Split(("python3",), (".venv",), tuple(installs), found["finish"])
+    installs.append(Install(found["finish"], inputs, is_locked=False))
+    return Split(("python3",), (".venv",), tuple(installs), finish="")
+
+
+def _may_shadow_pip(files: Collection[str]) -> bool:
+    """Return whether `python -m pip` could import a module of the project's in place of one of its own."""
+    modules = {re.split(r"[./]", path)[0] for path in files if re.fullmatch(r"\w+(/__\w+__)?\.pyc?", path)}
+    return not modules.isdisjoint({"pip", *sys.stdlib_module_names})
 
 
 def _pip_packages(found: re.Match[str], root: Path) -> Install | None:
