@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import rig
-from gatewright.agents.process import run_command
-from gatewright.engine import preparation
-from gatewright.engine.confinement import home
+from gatewright.engine import step
+from gatewright.isolation import home
+from gatewright.process.run import run_command
 from gatewright.repo import disk
 from tests.outside.user import User
 from tests.support.git import commit, git
@@ -50,7 +50,7 @@ class _Project:
         settings = 'harness = "bench"\nsandbox = "required"\n[harnesses.bench]\ncommand = ["true"]\n'
         commit(self.root, {"gatewright.toml": settings})
         self.checks = Checks(self.root)
-        self.setup = self.checks.order.spec.config.setup or ""
+        self.setup = self.checks.context.spec.config.setup or ""
         self.lock_file = next(name for name in LOCK_FILES if (self.root / name).is_file())
         self.numbers = itertools.count()
         self.changes = itertools.cycle(CHANGES.get(self.lock_file, [f"echo >> {self.lock_file}"]))
@@ -77,8 +77,8 @@ class _Project:
         self.bare()
         for _ in range(2):
             self.changed()
-            self.checks.run(self.checks.order.spec.config.test)
-            with self.checks.site.pools.acquire("check") as workspace:
+            self.checks.run(self.checks.context.spec.config.test)
+            with self.checks.store.pools.acquire("check") as workspace:
                 home.share(workspace)
         self.ours()
 
@@ -97,13 +97,13 @@ class _Project:
 
     def sandboxed(self) -> float:
         """The clone goes where a second workspace has its files, to get the same sandbox and caches."""
-        with self.checks.site.pools.acquire("critic") as workspace:
+        with self.checks.store.pools.acquire("critic") as workspace:
             disk.remove(workspace.path)
             home.renew(workspace)
             began = time.perf_counter()
             git(self.root, "clone", "--quiet", self.root, workspace.path)
             if self.setup:
-                result = run_command(self.setup, preparation.launch(self.checks.order, workspace, is_setup=True))
+                result = run_command(self.setup, step.launch(self.checks.context, workspace, is_setup=True))
                 assert result.code == 0, result.output
             return time.perf_counter() - began
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import rig
-from gatewright.engine import preparation
+from gatewright.engine import step
 from tests.support.git import write
 from tests.support.readying import Checks
 
@@ -20,7 +20,7 @@ def sandbox(folder: Path) -> Iterator[rig.Figure]:
         for mode in ("off", "required")
     }
     for each in checks.values():
-        assert each.ready(each.order.candidate.commit) is None
+        assert each.ready(each.context.candidate.commit) is None
     for entries in (0, ENTRIES):
         places = ("", ".cache/", ".config/", ".local/share/")
         write(Path(os.environ["HOME"]), {f"{places[n % 4]}folder{n}/file": "" for n in range(entries)})
@@ -33,7 +33,7 @@ def sandbox(folder: Path) -> Iterator[rig.Figure]:
 
 
 def _step(checks: Checks) -> float:
-    with checks.site.pools.acquire("check") as workspace:
+    with checks.store.pools.acquire("check") as workspace:
         began = time.perf_counter()
-        assert preparation.run_check(checks.order, workspace, "true").code == 0
+        assert step.run_command_as_check(checks.context, workspace, "true").code == 0
         return time.perf_counter() - began

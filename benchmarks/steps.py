@@ -10,14 +10,14 @@ from unittest.mock import patch
 import gatewright
 from benchmarks import rig
 from gatewright.core.decide import decide
-from gatewright.core.events import Event, StepFinished, StepStarted
 from gatewright.core.fold import apply
-from gatewright.core.jobs import Candidate, Checked, Job, Outcome, RunCheck, Worked
-from gatewright.core.reply import Finding, Reply, Usage
 from gatewright.core.state import State
 from gatewright.engine import driver, local
-from gatewright.engine.order import Order
-from gatewright.engine.site import Site
+from gatewright.engine.step import StepContext
+from gatewright.engine.store import RunStore
+from gatewright.events.events import Event, StepFinished, StepStarted
+from gatewright.events.jobs import Candidate, Checked, Job, Outcome, RunCheck, Worked
+from gatewright.events.replies import Finding, Reply, Usage
 from gatewright.repo.repository import Repository
 
 ROUNDS, SAMPLES = 100, 7
@@ -25,7 +25,7 @@ EARLY, LATE = 100, 10_000
 REPEATS = 300
 
 
-def outcome(order: Order, job: Job) -> Outcome:
+def outcome(order: StepContext, job: Job) -> Outcome:
     """A builder that changes something, tests that pass, and a critic that is never content."""
     if isinstance(job, RunCheck):
         return Checked(True, 0, "ok")
@@ -37,8 +37,8 @@ def outcome(order: Order, job: Job) -> Outcome:
 
 def drive(root: Path, name: str, rounds: int) -> float:
     gatewright.start("Go round", cwd=root, name=name, limits={**rig.NO_LIMITS, "rounds": rounds})
-    site = Site(root)
-    history = site.history(name)
+    store = RunStore(root)
+    history = store.history(name)
     with (
         patch.object(
             local, "perform", lambda order, job, _: order.record(StepFinished(order.step, outcome(order, job)))
@@ -46,7 +46,7 @@ def drive(root: Path, name: str, rounds: int) -> float:
         patch.object(Repository, "keep"),  # moving the run's branch is a git effect
     ):
         began = time.perf_counter()
-        driver.drive(site, history, threading.Event(), lambda: None)
+        driver.drive(store, history, threading.Event(), lambda: None)
         took = time.perf_counter() - began
     with history.reading() as state:
         assert len(state.steps) == 3 * rounds
@@ -67,7 +67,7 @@ def durable_step(folder: Path) -> Iterator[rig.Figure]:
 def decision(folder: Path) -> Iterator[rig.Figure]:
     root = rig.repository(folder / "repo", rig.settings("true", "true"), files=1)
     drive(root, "long", LATE // 8)
-    events = [entry.event for entry in Site(root).history("long").entries()]
+    events = [entry.event for entry in RunStore(root).history("long").entries()]
     rounds = {at: _round_after(events, at) for at in (EARLY, LATE)}
 
     def deciding(states: list[State]) -> float:

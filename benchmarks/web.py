@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 import gatewright
 from benchmarks import rig
-from gatewright.api.summaries import Index
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.views.summaries import RunIndex
 from tests.support.git import write
 from tests.support.project import FIX, Project, approved
 from tests.web.serving import Server
@@ -34,15 +34,15 @@ def many_runs(folder: Path) -> Path:
     project.run(name="waiting")
     write(project.stage, {"calls": ""})
     approved(project.run(name="landed"))
-    site = Site(project.root)
-    events = {name: [entry.event for entry in site.history(name).entries()] for name in ("waiting", "landed")}
-    with site.journal.transaction():
+    store = RunStore(project.root)
+    events = {name: [entry.event for entry in store.history(name).entries()] for name in ("waiting", "landed")}
+    with store.journal.transaction():
         for number in range(2, RUNS):
             started, *rest = events["waiting" if number <= WAITING else "landed"]
-            run = site.journal.add_run(name := f"run-{number}")
+            run = store.journal.add_run(name := f"run-{number}")
             for position, event in enumerate([replace(started, spec=replace(started.spec, name=name)), *rest], 1):
-                site.journal.append(run, position, event)
-    assert len(Index(site).summaries(print)) == RUNS
+                store.journal.append(run, position, event)
+    assert len(RunIndex(store).summaries(print)) == RUNS
     return project.root
 
 

@@ -10,8 +10,8 @@ import pytest
 import gatewright
 import gatewright.harness
 from gatewright.cli import main
-from gatewright.core.config import PROGRAM_LIMITS, UI_PORT, Config, HarnessConfig, Limits, Role, Team
-from gatewright.core.records import QuestionCode
+from gatewright.events.config import PROGRAM_LIMITS, UI_PORT, Config, HarnessConfig, Limits, Role, Team
+from gatewright.events.records import QuestionCode
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"

@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING
 from gatewright.errors import GatewrightError
 
 if TYPE_CHECKING:
-    from gatewright.api.doctoring import doctor
-    from gatewright.api.drawing import Drawing, draw
-    from gatewright.api.exporting import Exported, export
     from gatewright.api.graphs import (
+        Drawing,
         Pattern,
         Validation,
+        draw,
         graph_schema,
         insert_graph,
         list_patterns,
         show_pattern,
         validate,
     )
-    from gatewright.api.judging import Advice, Evaluation, Judgement, NoAnswer, evaluate_judge, judge
-    from gatewright.api.project import clean, dry_run, get, inbox, init, runs, start
-    from gatewright.api.receipts import check_receipt
+    from gatewright.api.project import clean, doctor, dry_run, get, inbox, init, runs, start
     from gatewright.api.run import Run
-    from gatewright.api.views import (
+    from gatewright.checkup.diagnosis import Diagnosis
+    from gatewright.exporting.folder import Exported, export
+    from gatewright.judging import Advice, Evaluation, Judgement, NoAnswer, evaluate_judge, judge
+    from gatewright.views.receipts import check_receipt
+    from gatewright.views.types import (
         Change,
         Checkup,
         Cost,
@@ -37,19 +38,16 @@ if TYPE_CHECKING:
         Replay,
         Status,
     )
-    from gatewright.engine.doctor.diagnosis import Diagnosis
 else:
     _MODULES = {
-        "api.doctoring": "doctor",
-        "api.drawing": "Drawing draw",
-        "api.exporting": "Exported export",
-        "api.graphs": "Pattern Validation graph_schema insert_graph list_patterns show_pattern validate",
-        "api.judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
-        "api.project": "clean dry_run get inbox init runs start",
-        "api.receipts": "check_receipt",
+        "api.graphs": "Drawing Pattern Validation draw graph_schema insert_graph list_patterns show_pattern validate",
+        "api.project": "clean doctor dry_run get inbox init runs start",
         "api.run": "Run",
-        "api.views": "Change Checkup Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
-        "engine.doctor.diagnosis": "Diagnosis",
+        "checkup.diagnosis": "Diagnosis",
+        "exporting.folder": "Exported export",
+        "judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
+        "views.receipts": "check_receipt",
+        "views.types": "Change Checkup Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
     }
 
     def __getattr__(name: str) -> object:

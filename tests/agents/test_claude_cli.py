@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import dispatch
-from gatewright.core.config import HarnessConfig
-from gatewright.core.reply import Finding, Usage
+from gatewright.events.config import HarnessConfig
+from gatewright.events.replies import Finding, Usage
+from gatewright.harnesses.dispatch import dispatch
+from gatewright.harnesses.registry import load_harness
 from tests.support.claude import KEY, Claude, claude_settings
 from tests.support.git import write
 from tests.support.model_server import Hold, ModelServer, Tokens, answer, call, refuse, say

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.core.reply import Usage
+from gatewright.events.replies import Usage
 from tests.support.claude import Claude, kept_sessions
 from tests.support.model_server import Hold, ModelServer, Tokens, answer, call, refuse, say
 from tests.support.processes import totals

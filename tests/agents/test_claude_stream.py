@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.agents.harnesses.claude import ClaudeStream
-from gatewright.core.reply import Usage
+from gatewright.events.replies import Usage
+from gatewright.harnesses.claude import ClaudeStream
 from tests.support.processes import totals
 from tests.support.shared import shared
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.agents.harnesses.codex import Codex, CodexStream
-from gatewright.core.config import HarnessConfig
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.codex import Codex, CodexStream
 from tests.support.shared import shared
 
 EARLIER, MAIN, AIDE, STRANGER = (f"01a2aca8-000{n}-7952-875f-ffdd6c1da841" for n in range(4))

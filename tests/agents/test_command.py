@@ -6,12 +6,12 @@ import sys
 import msgspec
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.harnesses.command import CommandStream
-from gatewright.agents.scrubbing import Scrubber
-from gatewright.core.config import HarnessConfig
-from gatewright.core.reply import Finding, Reply, Usage
+from gatewright.events.config import HarnessConfig
+from gatewright.events.replies import Finding, Reply, Usage
+from gatewright.harnesses.command import CommandStream
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import load_harness
+from gatewright.process.masking import Scrubber
 from tests.support.processes import alive, make_launch, make_request, written_pids
 
 PRELUDE = """
@@ -140,7 +140,7 @@ sys.stdout.buffer.write(b"x" * {size} + b"\\n\\xff\\xfe\\n" + b'{{"type": "resul
 
 
 def test_a_result_is_accepted_from_an_agent_that_then_lingers(agent, monkeypatch):
-    monkeypatch.setattr("gatewright.agents.dispatch.GRACE", 0.1)
+    monkeypatch.setattr("gatewright.harnesses.dispatch.GRACE", 0.1)
     reply = agent.run("emit('result', verdict='pass'); time.sleep(600)")
     assert (reply.ending, reply.verdict, agent.alive) == ("finished", "pass", [])
 

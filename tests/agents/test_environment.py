@@ -3,9 +3,8 @@ import venv
 
 import pytest
 
-from gatewright.agents.editable import EditableInstall, editable_installs
-from gatewright.agents.environment import child_environment, find_program
-from gatewright.agents.process import run_command
+from gatewright.process.environment import EditableInstall, child_environment, editable_installs, find_program
+from gatewright.process.run import run_command
 from tests.support.git import write
 from tests.support.processes import make_launch
 
@@ -45,9 +44,9 @@ def set_path(monkeypatch, *entries):
 
 def make_venv(path, checkout, style=None):
     venv.create(path, symlinks=True)
-    [site] = path.glob("lib/*/site-packages")
-    write(site, {name: text.format(src=checkout / "src") for name, text in STYLES.get(style, {}).items()})
-    return site
+    [store] = path.glob("lib/*/site-packages")
+    write(store, {name: text.format(src=checkout / "src") for name, text in STYLES.get(style, {}).items()})
+    return store
 
 
 def program(path, text):

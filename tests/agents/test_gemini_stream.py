@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.agents.harnesses.gemini import GeminiStream
+from gatewright.harnesses.gemini import GeminiStream
 from tests.support.git import write
 from tests.support.shared import shared
 

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from gatewright.agents.catalogue import detect_harness, load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.core.config import HarnessConfig
 from gatewright.errors import GatewrightError
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import detect_harness, load_harness
 from tests.support.git import write
 from tests.support.processes import make_launch, make_request
 

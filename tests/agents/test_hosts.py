@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from gatewright.agents.network import dialling, hosts
-from gatewright.agents.network.hosts import Address, Network
+from gatewright.process.network import hosts, proxy
+from gatewright.process.network.hosts import Address, Network
 
 PRIVATE = """
     127.0.0.1 127.8.8.8 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.64.0.1 100.100.100.200 224.0.0.1
@@ -29,10 +29,10 @@ def test_a_name_is_judged_by_the_addresses_that_it_resolves_to(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, *_: [(0, 0, 0, "", (ip, 443)) for ip in answers[host]])
 
     def resolve(name):
-        return asyncio.run(dialling.public_addresses(Address(name, 443), is_proxied=False))
+        return asyncio.run(proxy.public_addresses(Address(name, 443), is_proxied=False))
 
     assert resolve("mixed.invalid") == ["151.101.0.223"]
-    with pytest.raises(dialling.Refused):
+    with pytest.raises(proxy.ConnectionRefused):
         resolve("inside.invalid")
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.agents.harness import Surroundings
-from gatewright.agents.harnesses import opencode
-from gatewright.agents.harnesses.opencode import OpenCode, OpenCodeStream
-from gatewright.core.config import HarnessConfig
-from gatewright.core.reply import Share
 from gatewright.errors import GatewrightError
+from gatewright.events.config import HarnessConfig
+from gatewright.events.replies import Share
+from gatewright.harnesses import opencode
+from gatewright.harnesses.base import Surroundings
+from gatewright.harnesses.opencode import OpenCode, OpenCodeStream
 from tests.support.processes import make_request
 from tests.support.shared import shared
 

@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.environment import child_environment
-from gatewright.agents.harnesses.command import CommandHarness, CommandStream
-from gatewright.core.config import HarnessConfig
-from gatewright.harness import Harness, Invocation
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.base import Harness, Invocation
+from gatewright.harnesses.command import CommandHarness, CommandStream
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.process.environment import child_environment
 from tests.support.processes import make_launch, make_request
 
 

@@ -10,10 +10,10 @@ from contextlib import closing
 import psutil
 import pytest
 
-from gatewright.agents import supervisor
-from gatewright.agents.process import Exit, run_command
-from gatewright.agents.tree import Tree
 from gatewright.locks import try_lock
+from gatewright.process import supervisor
+from gatewright.process.run import Exit, run_command
+from gatewright.process.tree import Tree
 from tests.support.processes import alive, eventually, make_launch, written_pids
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the supervisor is not a subreaper")
@@ -225,13 +225,13 @@ def test_parents_can_be_found_without_proc():
 
 
 @linux_only
-def test_the_nurserys_death_ends_its_trees_and_the_next_command_gets_another(launch):
+def test_the_fork_servers_death_ends_its_trees_and_the_next_command_gets_another(launch):
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(run_command, FAMILY + "sleep 600", launch)
         (parent,) = written_pids(launch.cwd / "supervisor")
-        nursery = psutil.Process(parent).parent()
-        assert nursery.ppid() == os.getpid()
-        nursery.kill()
+        fork_server = psutil.Process(parent).parent()
+        assert fork_server.ppid() == os.getpid()
+        fork_server.kill()
     assert result.result().code == -signal.SIGKILL
     assert not alive(written_pids(launch.cwd / "pids"))
     assert run_command("echo again", launch).stdout == "again\n"

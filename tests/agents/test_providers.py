@@ -6,8 +6,8 @@ import re
 import pytest
 
 import gatewright
-from gatewright.agents.catalogue import load_harness
-from gatewright.core.config import HarnessConfig
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.registry import load_harness
 from tests.support.git import write
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example.com", "ANTHROPIC_AUTH_TOKEN": "token"}

@@ -4,9 +4,9 @@ import uuid
 
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.retention import KEPT_DAYS
-from gatewright.harness import Surroundings
+from gatewright.harnesses.base import Surroundings
+from gatewright.harnesses.registry import load_harness
+from gatewright.harnesses.stream import KEPT_DAYS
 from tests.support.git import write
 from tests.support.processes import make_request
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from gatewright.agents.result_schema import read_last_message
-from gatewright.agents.scrubbing import Filter, Scrubber, secrets_in
+from gatewright.harnesses.result import read_last_message
+from gatewright.process.masking import Filter, Scrubber, secrets_in
 
 
 def test_a_stream_is_scrubbed_alike_however_it_is_cut():

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gatewright.agents.sandbox.tool_settings import ToolSettings
+from gatewright.process.sandbox.tool_settings import ToolSettings
 from tests.support.git import write
 
 MAVEN = """<settings xmlns="http://maven.apache.org/SETTINGS/1.0.0">

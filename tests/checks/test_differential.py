@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from msgspec.structs import replace
 
-from gatewright.engine import preparation
-from gatewright.engine.checks import readying
+from gatewright.engine import fresh_clone, step
 from tests.support.differential import IGNORED, Shell, compare, histories, seeded
 
 
@@ -18,13 +17,13 @@ def test_checks_agree_with_a_fresh_clone(tmp_path, ignored, history):
 def test_checks_in_warm_workspaces_are_caught(tmp_path, monkeypatch):
     def stay_warm(order, workspace, commit, head, branches):
         """Keep ignored files, and run `setup` only when a manifest has changed, as for an agent."""
-        preparation.prepare(order, workspace, replace(order.candidate, commit=commit))
+        step.prepare(order, workspace, replace(order.candidate, commit=commit))
 
     @seeded(20)
     @given(ignored=IGNORED, history=histories(mishaps=[None]))
     def checks_agree(ignored, history):
         compare(Shell(), tmp_path, ignored, history)
 
-    monkeypatch.setattr(readying, "ready", stay_warm)
+    monkeypatch.setattr(fresh_clone, "ready", stay_warm)
     with pytest.raises(AssertionError, match="a fresh clone disagrees"):
         checks_agree()

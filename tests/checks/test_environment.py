@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gatewright.core.checks import base
+from gatewright.core import checks
 from gatewright.engine import driver
 from tests.support import graphs
 from tests.support.git import write
@@ -227,7 +227,7 @@ def test_a_task_that_has_started_takes_the_correction(project):
 
 
 def test_a_base_whose_tests_hang_does_not_hold_up_the_fix(project, monkeypatch):
-    monkeypatch.setattr(base, "GRACE_MINUTES", 0)
+    monkeypatch.setattr(checks, "GRACE_MINUTES", 0)
     project.test(f"{GOOD} || hold forever")
     project.script("builder", f'until [ -e "$STAGE/forever.held" ]; do sleep 0.02; done; {FIX}')
     monkeypatch.setattr(driver, "TICK_SECONDS", 0.1)

@@ -7,9 +7,9 @@ import signal
 import pytest
 
 import gatewright
-from gatewright.agents.harnesses.claude import ClaudeCode
-from gatewright.agents.sandbox.bubblewrap import unavailable
-from gatewright.engine.doctor import harnesses
+from gatewright.checkup import agents
+from gatewright.harnesses.claude import ClaudeCode
+from gatewright.process.sandbox.bubblewrap import unavailable
 from tests.support.git import commit, git, write
 from tests.support.processes import alive, eventually
 from tests.support.project import finished
@@ -106,7 +106,7 @@ def test_a_harness_is_asked_only_its_version_and_gets_no_key_unless_configured(p
 
 
 def test_only_a_harness_that_would_be_used_has_to_work(project, install, monkeypatch):
-    monkeypatch.setattr(harnesses, "VERSION_SECONDS", 1)
+    monkeypatch.setattr(agents, "VERSION_SECONDS", 1)
     install("claude")
     install("gemini", "sleep 60")
     assert results(checkup := examine(project, CLAUDE), "harness claude", "harness gemini") == ["ok", "warning"]

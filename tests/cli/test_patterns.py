@@ -6,7 +6,7 @@ from click.testing import CliRunner
 import gatewright
 from gatewright.cli import main
 from gatewright.graph.canonical import canonical
-from gatewright.graph.slots import slots_in
+from gatewright.graph.templates import slots_in
 from tests.graph.documents import TEMPLATE
 from tests.support.graphs import command, graph
 from tests.support.project import approved

@@ -18,14 +18,14 @@ import msgspec
 from click.testing import CliRunner
 
 import gatewright
-from gatewright.api.questions import question_view
 from gatewright.cli import main
-from gatewright.core import events as ev
 from gatewright.core.briefing import brief
 from gatewright.core.fold import apply
-from gatewright.core.jobs import RunAgent
-from gatewright.core.observation import observe
 from gatewright.core.state import State
+from gatewright.events import events as ev
+from gatewright.events.jobs import RunAgent
+from gatewright.views.observation import observe
+from gatewright.views.status import question_view
 from tests.compatibility.test_stored_runs import FIXTURES, unpacked
 from tests.simulation.programs.world import Program
 from tests.simulation.world import World

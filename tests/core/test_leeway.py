@@ -2,15 +2,15 @@
 
 import pytest
 
-from gatewright.core import events as ev
-from gatewright.core.config import Config, Limits
 from gatewright.core.fold import apply
-from gatewright.core.jobs import Candidate, RunAgent, Wait
-from gatewright.core.leeway import is_within, renewed, share
-from gatewright.core.program.records import Tab
-from gatewright.core.records import Arrival, Spec
-from gatewright.core.reply import Usage
 from gatewright.core.state import State
+from gatewright.events import events as ev
+from gatewright.events.config import Config, Limits
+from gatewright.events.jobs import Candidate, RunAgent, Wait
+from gatewright.events.program_records import TaskUsage
+from gatewright.events.records import Arrival, Spec
+from gatewright.events.replies import Usage
+from gatewright.workers.allowance import is_within, renewed, share
 from tests.support.graphs import budget, builder, cap, graph, grind
 
 AGENT = RunAgent("scripted", 1, None)
@@ -36,7 +36,7 @@ def running(*spent, **limits):
 
 def program(agents, spent, **limits):
     state = state_of(graph([builder("tasks", role="lead", gatewright={"tasks": True})], ["tasks done"]), **limits)
-    state.board.tab, state.spent["usd"] = Tab(agents=agents), spent
+    state.board.usage, state.spent["usd"] = TaskUsage(agents=agents), spent
     return state
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from gatewright.core.events import Repeated
+from gatewright.events.events import Repeated
 from tests.crashes.disks import fill, fill_command, small_disk
 from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_room, events_of
 from tests.crashes.sweep import FILLERS, ONLY, assert_survived

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import psutil
 
-from gatewright.core.replay import replay
-from gatewright.engine.site import Site
+from gatewright.core.decide import replay
+from gatewright.engine.store import RunStore
 from gatewright.locks import try_lock
 from tests.support.processes import eventually
 
 
 def events_of(project):
-    return [entry.event for entry in Site(project.root).history("fix").entries()]
+    return [entry.event for entry in RunStore(project.root).history("fix").entries()]
 
 
 def processes_in(folder):
@@ -31,22 +31,22 @@ def assert_stopped_for_room(code, output, disk):
 
 
 def assert_landed_cleanly(project):
-    status, site = project.status(), Site(project.root)
+    status, store = project.status(), RunStore(project.root)
     assert (status.state, status.landed) == ("succeeded", project.tip())
     assert project.git("log", "--format=%(trailers:key=Gatewright-Run,valueonly)").split() == ["fix"]
     assert project.git("reflog", "--format=%gs", "main").count("gatewright") == 1
     assert project.git("status", "--porcelain", "--branch", "--ignored") == "## main"
     assert project.git("fsck", "--strict", "--no-dangling") == ""
     assert replay(events_of(project)).differences == []
-    with site.history("fix").reading() as state:
+    with store.history("fix").reading() as state:
         assert not state.running
 
-    eventually(lambda: not processes_in(project.root) and not processes_in(site.pools.root))
-    assert site.pools.claims() == []
-    git_dir, state_dir = site.repo.git_dir, site.repo.state_dir
+    eventually(lambda: not processes_in(project.root) and not processes_in(store.pools.root))
+    assert store.pools.claims() == []
+    git_dir, state_dir = store.repo.git_dir, store.repo.state_dir
     assert [path for path in git_dir.rglob("*.lock") if not path.is_relative_to(state_dir)] == []
     assert [*git_dir.glob("gatewright-*"), *state_dir.glob("landing/*.json")] == []
-    for path in [*state_dir.rglob("*.lock"), *state_dir.glob("locks/*"), *site.pools.root.glob("*/*.lock")]:
+    for path in [*state_dir.rglob("*.lock"), *state_dir.glob("locks/*"), *store.pools.root.glob("*/*.lock")]:
         lock = try_lock(path)
         assert lock, f"{path} is still held"
         lock.close()

@@ -11,8 +11,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 import gatewright
-from gatewright.core.events import Repeated, Replied, StepFinished, StepStarted
-from gatewright.core.jobs import Checked, RunAgent
+from gatewright.events.events import Repeated, Replied, StepFinished, StepStarted
+from gatewright.events.jobs import Checked, RunAgent
 from tests.crashes.disks import small_disk
 from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_room, events_of
 from tests.support.git import commit

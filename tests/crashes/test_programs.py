@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
 from tests.crashes.launcher import Launcher
 from tests.crashes.outcome import processes_in
 from tests.support import beads
@@ -53,13 +53,13 @@ def kill_again_and_again(epic, after_each=lambda: None):
 
 
 def assert_each_landed_once(epic):
-    landed, site = epic.landed(), Site(epic.root)
+    landed, store = epic.landed(), RunStore(epic.root)
     assert sorted(landed) == sorted(NEEDS) and epic.get().status().landed == epic.tip()
     assert all(landed.index(need) < landed.index(task) for task, needs in NEEDS.items() for need in needs)
     assert epic.git("reflog", "--format=%gs", "main").count("gatewright") == 1
-    assert [name for name in site.journal.names() if epic.get(name).replay().differences] == []
-    eventually(lambda: not processes_in(epic.root) and not processes_in(site.pools.root))
-    assert site.pools.claims() == []
+    assert [name for name in store.journal.names() if epic.get(name).replay().differences] == []
+    eventually(lambda: not processes_in(epic.root) and not processes_in(store.pools.root))
+    assert store.pools.claims() == []
 
 
 def test_a_program_that_is_killed_fifty_times_ends_as_if_it_never_was(epic):

@@ -5,9 +5,9 @@ import threading
 
 import psutil
 
-from gatewright.core.events import Answered
 from gatewright.engine import driver
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.events.events import Answered
 from gatewright.locks import wait_for_lock
 from tests.crashes.outcome import assert_landed_cleanly, events_of
 from tests.support.processes import eventually
@@ -16,7 +16,7 @@ from tests.support.project import FIX, REWORK
 
 def at_once(project, *commands):
     """Each has read the run as it stands, and is waiting for the journal, before any of them may write."""
-    journal = Site(project.root).journal
+    journal = RunStore(project.root).journal
 
     def wants_to_write(process):
         assert process.poll() is None, process.communicate()

@@ -1,6 +1,6 @@
 import pytest
 
-from gatewright.engine.commands import program_of, scripts_of
+from gatewright.inputs.shell_commands import program_of, scripts_of
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from gatewright.engine.checks.dependencies.npm import split_npm
-from gatewright.engine.checks.dependencies.python import split_pip, split_uv
-from gatewright.engine.preparation import Stopped
+from gatewright.engine.step import Stopped
 from gatewright.inputs.detect import detect_commands
+from gatewright.installs.npm import split_npm
+from gatewright.installs.python import split_pip, split_uv
 from tests.support.git import commit, write
 from tests.support.readying import Checks
 
@@ -91,10 +91,10 @@ def test_another_installer_or_setting_or_a_day_means_a_new_install(project, chec
 
 def test_a_readying_that_was_stopped_leaves_nothing_to_trust(project, checks):
     checks.run("echo tampered > .venv/lib/six.py")
-    checks.order.stop.set()
+    checks.context.stop.set()
     with pytest.raises(Stopped):
         checks.ready(project.tip())
-    checks.order.stop.clear()
+    checks.context.stop.clear()
 
     assert checks.printed(project.tip(), "cat .venv/lib/six.py") == "original"
 

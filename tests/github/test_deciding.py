@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
 from tests.support.processes import eventually
 from tests.support.programs import Programs
 from tests.support.project import approved
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.github
 
 
 def test_a_pull_request_is_told_of_again_only_if_it_has_changed(project, github, monkeypatch):
-    monkeypatch.setattr("gatewright.engine.notices.PATIENCE", 60)  # so that each has arrived when `drive` returns
+    monkeypatch.setattr("gatewright.notify.notifier.PATIENCE", 60)  # so that each has arrived when `drive` returns
     notices = project.stage / "notices"
     project.configure(tables=f"[notify]\ncommand = {json.dumps(f'{{ cat; echo; }} >> {notices}')}")
     run = project.run(pr=True)
@@ -42,7 +42,7 @@ def test_a_programs_pull_request_is_opened_and_followed_from_its_page(project, g
 
     def press(label):
         assert ui.answer(label, "p").status == 303
-        eventually(lambda: not Site(project.root).is_driven("p"))
+        eventually(lambda: not RunStore(project.root).is_driven("p"))
         return ui.get("/runs/p")
 
     with Server(project.root) as ui:

@@ -4,7 +4,7 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
-from gatewright.core.records import Spec
+from gatewright.events.records import Spec
 from tests.support import beads
 from tests.support.git import git
 from tests.support.github import TOKEN

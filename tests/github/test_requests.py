@@ -6,10 +6,9 @@ import time
 import pytest
 
 from gatewright import GatewrightError, deadline
+from gatewright.forges.github import client as github_client
+from gatewright.forges.github.client import Client, RepositoryAddress
 from gatewright.repo.repository import Repository
-from gatewright.trackers.github import client as client_module, gh
-from gatewright.trackers.github.address import Address
-from gatewright.trackers.github.client import Client
 from tests.support.github import HOST, REPOSITORY, Reply, refusal
 from tests.support.playing import question
 from tests.support.project import asked
@@ -21,7 +20,7 @@ SECONDARY = "You have exceeded a secondary rate limit."
 
 @pytest.fixture
 def client(project, github):
-    return Client(Repository.discover(project.root), Address(HOST, REPOSITORY), threading.Event())
+    return Client(Repository.discover(project.root), RepositoryAddress(HOST, REPOSITORY), threading.Event())
 
 
 class Clock:
@@ -42,7 +41,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr(client_module, "time", clock := Clock())
+    monkeypatch.setattr(github_client, "time", clock := Clock())
     monkeypatch.setattr(deadline, "pause", clock.pause)
     return clock
 
@@ -84,7 +83,7 @@ def test_an_outage_is_retried_a_few_times_and_a_refusal_never(github, client, cl
     github.trap("GET", refusal(403, "Resource not accessible"))
     with pytest.raises(GatewrightError, match=r"403.*not accessible"):
         client.request("GET", client.home)
-    monkeypatch.setattr(gh, "LONGEST_SECONDS", 2)
+    monkeypatch.setattr(github_client, "LONGEST_SECONDS", 2)
     github.trap("GET", refusal(503, "Unavailable"), times=2)
     github.trap("GET")
     github.trap("GET", holds=True)

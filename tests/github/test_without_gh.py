@@ -5,17 +5,16 @@ import shutil
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.agents.scrubbing import Scrubber
-from gatewright.core.pull_request.records import Issue
-from gatewright.core.receipt import Consent, PassedReview, Receipt
+from gatewright.events.receipt import Consent, PassedReview, Receipt
+from gatewright.events.records import IssueReference
+from gatewright.forges.description import LONGEST_BODY, Description, inert, span, spliced, visible
+from gatewright.forges.github.client import RepositoryAddress, address_of, issue_at
+from gatewright.process.masking import Scrubber
 from gatewright.repo.remote import Remote, upstream_of
 from gatewright.repo.repository import Repository
-from gatewright.trackers.github.address import Address, address_of, issue_at
-from gatewright.trackers.github.description import LONGEST_BODY, Description, spliced
-from gatewright.trackers.github.text import inert, span, visible
 from tests.support.git import commit, git
 
-HOME = Address("github.com", "acme/widgets.js")
+HOME = RepositoryAddress("github.com", "acme/widgets.js")
 
 
 def test_a_remote_names_its_repository(project):
@@ -76,7 +75,7 @@ def test_a_body_that_is_too_long_keeps_its_issue_and_its_cost():
         approved=Consent(how="land", by="Me"),
         estimated=True,
     )
-    summaries, issue = {review.node: "\u00e9" * 9000 for review in reviews}, Issue(reference="#7", subject="")
+    summaries, issue = {review.node: "\u00e9" * 9000 for review in reviews}, IssueReference(reference="#7", subject="")
     told = Description(
         message="m" * 999, receipt=receipt, summaries=summaries, tasks=[], issue=issue, scrubber=Scrubber()
     )

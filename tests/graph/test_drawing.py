@@ -11,11 +11,10 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
-from gatewright.graph.drawing.describing import describe
-from gatewright.graph.drawing.layout import lay_out
-from gatewright.graph.drawing.scene import Box, walk
-from gatewright.graph.drawing.svg import SPACING
-from gatewright.graph.drawing.text import cells
+from gatewright.drawing.describe import describe
+from gatewright.drawing.layout import lay_out
+from gatewright.drawing.scene import Box, cells, walk
+from gatewright.drawing.svg import SPACING
 from gatewright.graph.schema import to_graph
 from tests.graph.documents import BUDGET, TEMPLATE, agent, chain, check, document, edge, group, loop, node
 from tests.support.shared import PROJECT, shared

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.engine.validating import Checkout, examine
-from gatewright.graph.insertion import insert
+from gatewright.engine.preflight import GraphSurroundings, examine
+from gatewright.graph.templates import insert
 from gatewright.graph.topology import entries
 from tests.graph.documents import TEMPLATE, agent, chain, check, document, edge, node
 from tests.support.graphs import command, gate, graph
@@ -18,7 +18,7 @@ def inserted(fragment, host, values=None, **options):
     before = deepcopy([fragment, host])
     made = insert(fragment, host, values=values or {}, **options)
     assert [fragment, host] == before
-    assert [issue for issue in examine(made, Checkout(Path())).issues if issue.severity == "error"] == []
+    assert [issue for issue in examine(made, GraphSurroundings(Path())).issues if issue.severity == "error"] == []
     return made
 
 
@@ -76,7 +76,7 @@ def test_splicing_keeps_the_condition_and_the_evidence():
 def test_splicing_into_a_loop_joins_it(at, back):
     made = inserted(LINT, document(), at=at)
     assert (made["loops"][0]["members"], made["loops"][0]["back"]) == (["build", "test", "lint"], [back])
-    assert entries(examine(made, Checkout(Path())).graph) == ["build"]
+    assert entries(examine(made, GraphSurroundings(Path())).graph) == ["build"]
 
 
 def test_splicing_leads_to_every_entry_and_keeps_a_halt():

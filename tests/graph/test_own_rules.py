@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.engine.validating import Checkout, examine
-from gatewright.graph import own_rules, rules
+from gatewright.engine.preflight import GraphSurroundings, examine
+from gatewright.graph import rules
 from tests.graph.documents import TEMPLATE, agent, chain, check, document, edge, loop, node
 from tests.support.graphs import bar, builder, cap, command, critic, gate, graph, grind, reviewed
 from tests.support.shared import PROJECT
@@ -16,7 +16,7 @@ MERGE = node("join", "merge", merges=[])
 
 
 def issues(doc):
-    found = examine(doc, Checkout(Path("/nowhere"), files=["README.md", "docs/guide.md"])).issues
+    found = examine(doc, GraphSurroundings(Path("/nowhere"), files=["README.md", "docs/guide.md"])).issues
     assert not {"E_SCHEMA", "E_DANGLING_REF"} & {issue.code for issue in found}, found
     return found
 
@@ -245,12 +245,14 @@ def test_rules(expected, broken, sound):
 
 
 def test_the_cases_cover_every_rule():
-    assert {case[0].split()[1] for case in CASES} == {f"GW_{rule.__name__.upper()}" for rule in own_rules.RULES}
+    assert {case[0].split()[1] for case in CASES} == {f"GW_{rule.__name__.upper()}" for rule in rules.OWN_RULES}
 
 
 def test_the_docs_list_every_code():
     listed = re.findall(r"^\| `(?:E|W|GW)_(\w+)`", (PROJECT / "docs/validate.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(["SCHEMA", *(rule.__name__.upper() for rule in (*rules.RULES, *own_rules.RULES))])
+    assert sorted(listed) == sorted(
+        ["SCHEMA", *(rule.__name__.upper() for rule in (*rules.FORMAT_RULES, *rules.OWN_RULES))]
+    )
 
 
 def test_a_loop_without_a_cap_is_left_to_the_limits_of_the_run():

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gatewright.graph.rules import RULES, check_rules
+from gatewright.graph.rules import FORMAT_RULES, check_rules
 from gatewright.graph.schema import check_schema, to_graph
 from tests.graph.documents import BAR, BUDGET, TEMPLATE, agent, chain, check, document, edge, group, loop, node
 
@@ -213,8 +213,8 @@ def test_rules(name):
 
 def test_the_cases_cover_every_rule():
     codes = {line.split()[0] for _, expected in CASES.values() for line in expected}
-    assert {code[2:].lower() for code in codes} == {rule.__name__ for rule in RULES}
-    assert len(RULES) == 29
+    assert {code[2:].lower() for code in codes} == {rule.__name__ for rule in FORMAT_RULES}
+    assert len(FORMAT_RULES) == 29
 
 
 def test_only_the_completeness_rules_depend_on_the_mode():

@@ -1,7 +1,7 @@
 import pytest
 
 from gatewright.errors import GatewrightError
-from gatewright.graph.slots import fill_slots, instantiate, slots_in
+from gatewright.graph.templates import fill_slots, instantiate, slots_in
 from tests.graph.documents import TEMPLATE, agent, chain, document
 
 DECLARING = TEMPLATE | {"summary": "{{task}}", "slots": [{"key": "spare", "ask": "?", "example": "x"}]}

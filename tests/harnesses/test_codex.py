@@ -6,10 +6,10 @@ import socket
 
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.environment import child_environment
-from gatewright.core.config import HarnessConfig
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import load_harness
+from gatewright.process.environment import child_environment
 from tests.support.clients import KEY
 from tests.support.git import git, make_repo, write
 from tests.support.model_server import Step, Tokens, refuse, say

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 import gatewright
-from gatewright.agents.dispatch import _Listener
+from gatewright.harnesses.dispatch import _Listener
 from tests.support.clients import KEY, NAMES
 from tests.support.model_server import Hold, Step, Tokens
 from tests.support.processes import eventually

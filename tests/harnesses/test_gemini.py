@@ -5,9 +5,9 @@ import socket
 
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.core.config import HarnessConfig
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import load_harness
 from tests.support.clients import KEY
 from tests.support.git import git, make_repo, write
 from tests.support.model_server import Tokens, call, say

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.environment import child_environment
-from gatewright.core.config import HarnessConfig
-from gatewright.core.program.teams import Allowance
-from gatewright.core.reply import Helpers
+from gatewright.events.config import HarnessConfig
+from gatewright.events.program_records import HelperAllowance
+from gatewright.events.replies import Helpers
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import load_harness
+from gatewright.process.environment import child_environment
 from tests.support import model_server
 from tests.support.clients import NAMES
 from tests.support.git import make_repo
@@ -56,7 +56,7 @@ def test_they_are_counted_and_one_too_many_stops_the_agent(clients, name):
     client = clients(name)
     steps = [step for helper in "abc" for step in (spawn(client, helper), *wait(client))]
     never_answered = say("Helped", when="BRIEF-c", hold=Hold())
-    reply = run(client, Allowance(2, 1, 1), *steps, helped=[never_answered])
+    reply = run(client, HelperAllowance(2, 1, 1), *steps, helped=[never_answered])
     assert (reply.ending, reply.failure) == ("crashed", "helpers") and "starting 3 sub-agents" in reply.problem
     assert reply.usage.helpers == Helpers(started=3, peak=1, depth=1)
 
@@ -64,7 +64,7 @@ def test_they_are_counted_and_one_too_many_stops_the_agent(clients, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_call_that_is_refused_starts_none(clients, name):
     client = clients(name)
-    reply = run(client, Allowance(), spawn(client, "a"), spawns=False)
+    reply = run(client, HelperAllowance(), spawn(client, "a"), spawns=False)
     assert (reply.summary, reply.usage.helpers) == ("Done", Helpers())
 
 
@@ -80,7 +80,7 @@ def test_the_harness_itself_keeps_to_the_number_at_once(clients, monkeypatch, na
 
     monkeypatch.setattr(model_server, "_message", three_calls_in_one)
     steps = [spawn(client, helper) for helper in ("abc" if name == "codex" else "a")]
-    reply = run(client, Allowance(3, at_once, 1), *steps, helped=[client.shell("sleep 2")] * 3)
+    reply = run(client, HelperAllowance(3, at_once, 1), *steps, helped=[client.shell("sleep 2")] * 3)
     assert (reply.summary, reply.usage.helpers.peak) == ("Done", at_once)
 
 
@@ -88,5 +88,5 @@ def test_the_harness_itself_keeps_to_the_number_at_once(clients, monkeypatch, na
 def test_a_sub_agent_that_starts_another_is_refused_or_stopped(clients, name, failure, depth):
     client = clients(name)
     nested = spawn(client, "b", when="BRIEF-a")
-    reply = run(client, Allowance(3, 3, 1), spawn(client, "a"), *wait(client), helped=[nested])
+    reply = run(client, HelperAllowance(3, 3, 1), spawn(client, "a"), *wait(client), helped=[nested])
     assert (reply.failure, reply.usage.helpers) == (failure, Helpers(started=depth, peak=depth, depth=depth))

@@ -7,10 +7,10 @@ import socket
 
 import pytest
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.environment import child_environment
-from gatewright.core.config import HarnessConfig
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import load_harness
+from gatewright.process.environment import child_environment
 from tests.support.git import git, make_repo, write
 from tests.support.model_server import Tokens, call, say
 from tests.support.processes import make_launch, make_request

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gatewright.agents import harness
-from gatewright.engine.confinement import availability
+from gatewright.harnesses import base
+from gatewright.isolation import steps
 from tests.support.clients import KEY, NAMES
 from tests.support.clients.codex import Responses, login as codex_login
 from tests.support.git import write
@@ -225,8 +225,8 @@ def test_opencode_with_no_login_does_not_use_its_free_models(user, sandbox):
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini"])
 def test_ordinary_tools_work_in_its_own_sandbox(user, name, monkeypatch, home):
     """As on macOS, but with each CLI's sandbox for Linux."""
-    monkeypatch.setattr(availability, "bubblewrap", lambda *_: None)
-    monkeypatch.setattr(harness, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(steps, "bubblewrap", lambda *_: None)
+    monkeypatch.setattr(base, "sys", SimpleNamespace(platform="darwin"))
     me = user(name)
     index = "https://pypi.org" if name == "claude" else me.server.url  # only its sandbox has a list of hosts
     script = f"""

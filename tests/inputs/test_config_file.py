@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from gatewright.core.config import Config, HarnessConfig, Limits, Role
 from gatewright.errors import GatewrightError
+from gatewright.events.config import Config, HarnessConfig, Limits, Role
 from gatewright.inputs.config_file import check_limits, read_config
 from gatewright.inputs.config_template import render_config
-from gatewright.inputs.detect import Detected
+from gatewright.inputs.project_files import Detected
 
 
 @pytest.fixture

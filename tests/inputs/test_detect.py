@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from gatewright.inputs.detect import Detected, detect_commands, is_manifest
+from gatewright.inputs.detect import detect_commands, is_manifest
+from gatewright.inputs.project_files import Detected
 from tests.support.git import write
 
 PYTEST = "python -m pytest -q"

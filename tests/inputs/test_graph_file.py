@@ -1,6 +1,6 @@
 import pytest
 
-from gatewright.inputs.graph_file import NotJson, read_document
+from gatewright.inputs.json_file import NotJson, read_document
 
 
 @pytest.fixture

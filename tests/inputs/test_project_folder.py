@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from gatewright.inputs.command_folder import folder_of, in_folder
-from gatewright.inputs.detect import Detected, detect_commands, folder_for_test, project_folder
+from gatewright.inputs.detect import detect_commands, folder_for_test, project_folder
+from gatewright.inputs.project_files import Detected
+from gatewright.inputs.shell_commands import folder_of, in_folder
 from tests.support.git import write
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gatewright.inputs.config_file import read_config
-from gatewright.inputs.proposed_checks import propose_checks
+from gatewright.inputs.config_template import propose_checks
 from tests.support.git import write
 
 PROJECT = '[project]\nname = "a"\ndependencies = ["six"]\n'

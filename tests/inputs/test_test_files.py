@@ -1,6 +1,6 @@
 import pytest
 
-from gatewright.inputs.test_files import is_test, is_test_config
+from gatewright.inputs.project_files import is_test, is_test_config
 
 TESTS = ["tests/data/a.json", "pkg/test_a.py", "app/tests.py", "a_test.go", "src/a.spec.tsx", "src/__tests__/a.js"]
 CONFIGS = ["pkg/conftest.py", "pyproject.toml", "web/jest.config.ts", ".mocharc.yml", ".github/workflows/ci.yml"]

@@ -1,7 +1,7 @@
 import pytest
 
 from gatewright.errors import GatewrightError
-from gatewright.inputs.text import read_text
+from gatewright.inputs.text_files import read_text
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

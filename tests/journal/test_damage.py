@@ -9,7 +9,7 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
-from gatewright.journal.faults import Unreadable
+from gatewright.journal.database import Unreadable
 from gatewright.journal.store import Journal
 from tests.journal.files import alter, journal_of, stored_bytes
 from tests.support.project import FIX, approved

@@ -8,7 +8,7 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
-from gatewright.journal.encoding import checksum
+from gatewright.journal.store import checksum
 from tests.journal.files import alter, journal_of, stored_bytes
 
 CONVERT_AND_DIE = """

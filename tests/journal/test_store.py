@@ -5,9 +5,9 @@ import psutil
 import pytest
 
 import gatewright
-from gatewright.core.events import Paused, Resumed
-from gatewright.engine.site import Site
-from gatewright.journal.faults import DamagedRun
+from gatewright.engine.store import RunStore
+from gatewright.events.events import Paused, Resumed
+from gatewright.journal.database import DamagedRun
 from tests.journal.files import alter
 from tests.support.project import approved
 
@@ -46,7 +46,7 @@ def test_a_network_file_system_is_named(project, monkeypatch):
 
 def test_what_is_rolled_back_leaves_no_trace_in_the_state(project):
     project.start()
-    history = Site(project.root).history("fix")
+    history = RunStore(project.root).history("fix")
     with pytest.raises(ZeroDivisionError), history.writing():
         history.append(Paused())
         raise ZeroDivisionError
@@ -56,17 +56,17 @@ def test_what_is_rolled_back_leaves_no_trace_in_the_state(project):
 
 def test_a_reading_does_not_see_what_others_write_meanwhile_or_take_it_for_a_loss(project):
     first, second = project.start(), project.start(name="other")
-    site = Site(project.root)
-    with site.history("fix").reading():
+    store = RunStore(project.root)
+    with store.history("fix").reading():
         first.pause()
         second.pause()
-        assert [site.history(name).latest().paused for name in ("fix", "other")] == [False, False]
-    assert [site.history(name).latest().paused for name in ("fix", "other")] == [True, True]
+        assert [store.history(name).latest().paused for name in ("fix", "other")] == [False, False]
+    assert [store.history(name).latest().paused for name in ("fix", "other")] == [True, True]
 
 
 def test_a_write_inside_a_reading_starts_from_what_others_have_written(project):
     run = project.start()
-    history = Site(project.root).history("fix")
+    history = RunStore(project.root).history("fix")
     with history.reading():
         run.pause()
         history.record(lambda state: [Resumed()] if state.paused else [])
@@ -77,6 +77,6 @@ def test_a_lost_end_is_noticed_inside_a_reading(project):
     project.start()
     project.start(name="other").pause()
     alter(project, "DELETE FROM events WHERE rowid = (SELECT max(rowid) FROM events)")
-    site = Site(project.root)
-    with site.history("fix").reading(), pytest.raises(DamagedRun, match="are gone"):
-        site.history("other")
+    store = RunStore(project.root)
+    with store.history("fix").reading(), pytest.raises(DamagedRun, match="are gone"):
+        store.history("other")

@@ -103,4 +103,4 @@ def test_options_that_cannot_hold_are_refused(options, words):
 def test_other_commands_load_none_of_it():
     probe = "import sys, gatewright.cli.running, gatewright.cli.deciding; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
-    assert {name for name in loaded if name.startswith("gatewright.api.judging.")} <= {"gatewright.api.judging.views"}
+    assert {name for name in loaded if name.startswith("gatewright.judging.")} <= {"gatewright.judging.results"}

@@ -6,8 +6,8 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError, NoAnswer
-from gatewright.api.judging import transport
-from gatewright.api.judging.endpoint import find_endpoint
+from gatewright.judging import server
+from gatewright.judging.server import find_endpoint
 from tests.judge.tools import MANAGER, PACKET, SILENCE, ChoiceServer, Says, chooses
 
 KEY = "made-up-key"
@@ -18,7 +18,7 @@ def waits(home, monkeypatch):
     """The waits between retries, which are noted instead of waited."""
     noted = []
     clock = SimpleNamespace(sleep=noted.append, monotonic=lambda: sum(noted), time=time.time)
-    monkeypatch.setattr(transport, "time", clock)
+    monkeypatch.setattr(server, "time", clock)
     monkeypatch.setenv("GATEWRIGHT_JUDGE_KEY", KEY)
     return noted
 

@@ -3,7 +3,7 @@
 import pytest
 
 import gatewright
-from gatewright.core.events import Reported
+from gatewright.events.events import Reported
 from gatewright.inputs.config_file import check_limits
 from tests.support.programs import OWN_FILE
 from tests.support.project import asked, finished
@@ -13,7 +13,7 @@ def peak(program, key):
     """The most that its tasks held at once, by the journal."""
     held, most = {}, 0
     for event in (entry.event for entry in program._history.entries() if isinstance(entry.event, Reported)):
-        held[event.task] = getattr(event.standing.tab, key)
+        held[event.task] = getattr(event.status.usage, key)
         most = max(most, sum(held.values()))
     return most
 

@@ -8,10 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 import gatewright
-from gatewright import GatewrightError
-from gatewright.api.status import open_tasks
-from gatewright.engine import build
-from gatewright.engine.site import Site
+from gatewright import GatewrightError, version
+from gatewright.engine.store import RunStore
+from gatewright.views.status import open_tasks
 from tests.support.processes import eventually
 from tests.support.programs import OWN_FILE
 from tests.support.project import asked, finished
@@ -57,12 +56,12 @@ def test_a_status_is_of_one_moment_however_far_an_engine_gets_while_it_is_read(e
     program.resume("Blue")
     before = program.status()
 
-    def overtaken(family, state):
+    def overtaken(group, state):
         epic.cli("resume", "p")
-        return open_tasks(family, state)
+        return open_tasks(group, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr("gatewright.api.status.open_tasks", overtaken)
+        patch.setattr("gatewright.views.status.open_tasks", overtaken)
         assert program.status() == before
     assert (before.state, program.status().state) == ("interrupted", "succeeded")
 
@@ -119,8 +118,8 @@ def test_cancelling_a_task_ends_it_and_drives_no_other(epic):
 
 
 def test_one_resume_goes_on_after_an_upgrade(epic, monkeypatch):
-    program, upgraded = epic.start("a", land=True), replace(build.current(), engine="newer")
-    monkeypatch.setattr(build, "current", lambda: upgraded)
+    program, upgraded = epic.start("a", land=True), replace(version.current(), engine="newer")
+    monkeypatch.setattr(version, "current", lambda: upgraded)
     program.resume()
     assert program.drive().state == "succeeded"
 
@@ -146,8 +145,8 @@ def test_status_loads_only_open_tasks_and_works_from_another_worktree(epic, monk
     epic.builds("b", ASKS, OWN_FILE)
     epic.run("a", "b: a")
     epic.git("worktree", "add", "--detach", str(epic.stage / "elsewhere"))
-    loaded, history = [], Site.history
-    monkeypatch.setattr(Site, "history", lambda site, name: loaded.append(name) or history(site, name))
+    loaded, history = [], RunStore.history
+    monkeypatch.setattr(RunStore, "history", lambda store, name: loaded.append(name) or history(store, name))
     program = gatewright.get("p", cwd=epic.stage / "elsewhere")
     assert program.status().tasks[0].ci_state == "ci-green" and loaded == ["p", "p.b"]
     program.answer("reply", "Red")

@@ -62,7 +62,7 @@ def test_no_step_waits_for_the_journal_while_another_runs_git(epic, monkeypatch)
     program, start, under_lock = epic.start("a", land=True), Git.start, []
 
     def started(git, *args):
-        under_lock.extend(args[:1] * program._site.journal.mutex._is_owned())
+        under_lock.extend(args[:1] * program._store.journal.mutex._is_owned())
         return start(git, *args)
 
     monkeypatch.setattr(Git, "start", started)

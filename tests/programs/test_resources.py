@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from gatewright.agents import gauge
-from gatewright.agents.process import run_command
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.process import run
+from gatewright.process.run import run_command
 from tests.support.processes import make_launch, make_sandbox
 from tests.support.programs import OWN_FILE
 from tests.support.project import asked
@@ -20,12 +20,12 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, disk t
 
 @pytest.fixture
 def quickly(monkeypatch):
-    monkeypatch.setattr(gauge, "INTERVAL", 0.1)
+    monkeypatch.setattr(run, "INTERVAL", 0.1)
 
 
 def measured(root, name):
-    site = Site(root)
-    with site.history(name).reading() as state:
+    store = RunStore(root)
+    with store.history(name).reading() as state:
         return [step for step in state.steps.values() if step.resources.memory_mib]
 
 
@@ -63,7 +63,7 @@ def test_every_step_that_runs_a_process_is_measured_and_only_in_a_program(epic):
 @pytest.mark.parametrize("confined", [False, pytest.param(True, marks=pytest.mark.sandbox)], ids=["open", "sandbox"])
 @pytest.mark.parametrize("live", [False, True], ids=["at the end", "live"])
 def test_orphans_and_killed_processes_count_and_commands_add_up(tmp_path, monkeypatch, confined, live):
-    monkeypatch.setattr(gauge, "INTERVAL", 0.05 if live else 60)
+    monkeypatch.setattr(run, "INTERVAL", 0.05 if live else 60)
     sandbox = make_sandbox(tmp_path) if confined else None
     totals = []
 
@@ -72,10 +72,10 @@ def test_orphans_and_killed_processes_count_and_commands_add_up(tmp_path, monkey
         if total.cpu_ms >= 300 and total.memory_mib >= 80 and total.disk_mib >= 24:
             launch.stop.set()
 
-    launch = make_launch(tmp_path, sandbox=sandbox, gauge=gauge.Gauge(record))
+    launch = make_launch(tmp_path, sandbox=sandbox, gauge=run.Gauge(record))
     run_command(f'{PYTHON} "{BURN.format(0.1)}"', launch)
     # A sample late in the write leaves too little of it to be worth a record, so something else must grow after it.
-    news = f"more = b'x' * ({gauge.LEAST.memory_mib + 2} << 20)" if live else ""
+    news = f"more = b'x' * ({run.LEAST.memory_mib + 2} << 20)" if live else ""
     orphan = f"{BURN.format(0.2)}\n{FILL}\n{WRITE}\n{news}\nopen('ready', 'w'); import signal; signal.pause()"
     wait = "sleep 60" if live else "until [ -e ready ]; do sleep 0.05; done"
     assert run_command(f'(setsid {PYTHON} "{orphan}" &); {wait}', launch).ending == ("stopped" if live else "exited")

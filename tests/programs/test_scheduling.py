@@ -8,8 +8,8 @@ import pytest
 
 import gatewright
 from gatewright.core import scope
-from gatewright.core.events import Nudged
-from gatewright.core.program.overlap import overlaps
+from gatewright.events.events import Nudged
+from gatewright.programs.scheduler import overlaps
 from tests.support.git import commit
 from tests.support.processes import eventually
 from tests.support.programs import OWN_FILE

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.core.config import Team
-from gatewright.core.program.team_graph import with_team
-from gatewright.engine.validating import Checkout, examine
+from gatewright.engine.preflight import GraphSurroundings, examine
+from gatewright.events.config import Team
 from gatewright.graph.shape import Shape
-from gatewright.graph.slots import fill_slots, instantiate, slots_in
+from gatewright.graph.templates import fill_slots, instantiate, slots_in
 from gatewright.patterns import PROGRAM_PATTERNS
+from gatewright.programs.team_graph import with_team
 from tests.support.git import git, write
 from tests.support.graphs import builder, command, critic, graph
 from tests.support.programs import OWN_FILE
@@ -138,7 +138,7 @@ def test_a_hybrid_shares_its_helpers_and_is_judged_at_most_max_rounds_times(epic
 
 
 def shape_of(document, root):
-    found = examine(document, Checkout(root))
+    found = examine(document, GraphSurroundings(root))
     assert [issue for issue in found.issues if issue.severity == "error"] == []
     return Shape(found.graph, None, found.prose_commands, ())
 
@@ -159,7 +159,7 @@ def test_only_the_team_says_who_may_spawn_and_a_routing_check_stays_one(tmp_path
     document = graph(nodes, ["builder small", "small done pass", "small critic fail", "critic done pass"])
     for team, spawners in [(Team(), []), (Team(mode="layered_hybrid", criteria=("Good",)), ["builder"])]:
         shape = shape_of(with_team(document, shape_of(document, tmp_path), team), tmp_path)
-        assert [node.id for node in shape.workers.values() if "spawn-agents" in node.capabilities] == spawners
+        assert [node.id for node in shape.dispatched_agents.values() if "spawn-agents" in node.capabilities] == spawners
         assert not shape.is_required("small")
     review = graph([critic()], ["critic done pass"])
     with pytest.raises(GatewrightError, match="no agent that edits"):

@@ -10,9 +10,8 @@ import pytest
 
 from gatewright.deadline import Interrupted
 from gatewright.errors import GatewrightError
-from gatewright.repo import git_limits, git_process, landing
-from gatewright.repo.git_limits import limit_git
-from gatewright.repo.git_process import GitStuck
+from gatewright.repo import git, landing
+from gatewright.repo.git import GitStuck, limit_git
 from gatewright.repo.pool import Pools
 from gatewright.repo.remote import Remote
 from gatewright.repo.repository import Repository
@@ -39,12 +38,12 @@ def hang(project):
 @pytest.fixture
 def time_passes(monkeypatch):
     """Return a function that moves the clock of git's limits on, so that no test has to wait for a limit."""
-    real, skipped = git_process.clock.now, []
+    real, skipped = git.clock.now, []
 
     class Clock:
         now = staticmethod(lambda: real() + sum(skipped))
 
-    monkeypatch.setattr(git_process, "clock", Clock)
+    monkeypatch.setattr(git, "clock", Clock)
     return skipped.append
 
 
@@ -58,7 +57,7 @@ def test_the_time_limit_ends_git_and_its_filter_and_leaves_no_lock(repo, hang, t
         call = threads.submit(repo.git.run, "add", "new.txt")
         processes = hang.reached()
         assert locks_in(repo) == ["index.lock"]
-        time_passes(git_limits.DEFAULT_SECONDS)
+        time_passes(git.DEFAULT_SECONDS)
         with pytest.raises(GitStuck, match=r"git add in .* did not finish in 600 seconds.\nLook for a filter"):
             call.result()
     assert not alive(processes) and locks_in(repo) == []
@@ -105,7 +104,7 @@ def test_a_stop_spares_a_git_that_is_working(project, repo, hang, time_passes):
             project.release(seen[-1])
         waiting = {path.stem for path in project.stage.glob("*.held")} - {*seen}
         seen.extend(waiting)
-        time_passes(git_limits.IDLE_SECONDS * 2 * len(waiting))
+        time_passes(git.IDLE_SECONDS * 2 * len(waiting))
         return bool(waiting)
 
     with limit_git(should_stop=should_stop):

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gatewright.repo.git import GitError
-from gatewright.repo.landing import Move, has_landed, move_target, seal
+from gatewright.repo.landing import has_landed, move_target, seal
+from gatewright.repo.landing_intent import Move
 from tests.repo.tools import change, files_in, script, start_engine
 from tests.support.git import commit, git, write
 

@@ -1,4 +1,4 @@
-from gatewright.repo.rebase import Rebased, rebase, still_conflicted
+from gatewright.repo.rebase import RebaseResult, rebase, still_conflicted
 from gatewright.repo.repository import Repository
 from tests.repo.tools import change, statuses
 from tests.support.git import commit, git
@@ -6,13 +6,13 @@ from tests.support.git import commit, git
 
 def test_an_unmoved_target(repo, base):
     candidate = change(repo, base, {"a": "1"})
-    assert rebase(repo, base, candidate, base) == Rebased(repo.tree(candidate), (), overlap=False)
+    assert rebase(repo, base, candidate, base) == RebaseResult(repo.tree(candidate), (), overlap=False)
 
 
 def test_separate_files_do_not_overlap(repo, base):
     candidate, tip = change(repo, base, {"a": "1"}), change(repo, base, {"b": "2"})
     expected = repo.tree(change(repo, tip, {"a": "1"}))
-    assert rebase(repo, base, candidate, tip) == Rebased(expected, (), overlap=False)
+    assert rebase(repo, base, candidate, tip) == RebaseResult(expected, (), overlap=False)
 
 
 def test_a_clean_merge_of_one_file_overlaps(repo, base):

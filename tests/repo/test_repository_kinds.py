@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from gatewright.repo.landing import Move, move_target, seal
+from gatewright.repo.landing import move_target, seal
+from gatewright.repo.landing_intent import Move
 from gatewright.repo.rebase import rebase
 from tests.repo.tools import change, files_in, script, snapshot, statuses, workspace_of
 from tests.support.git import commit, git, make_repo, write

@@ -3,8 +3,8 @@
 import pytest
 
 from gatewright.repo.git import Git
+from gatewright.repo.hidden_files import redact
 from gatewright.repo.pool import Pools
-from gatewright.repo.redaction import redact
 from tests.repo.tools import change, script, shell, snapshot, statuses
 from tests.support.git import git, make_repo, write
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from gatewright.repo.git_limits import limit_git
+from gatewright.repo.git import limit_git
 from gatewright.repo.pool import Pools
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.workspace import Vanished

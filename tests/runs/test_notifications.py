@@ -88,7 +88,7 @@ def test_urls_are_notified_one_that_fails_is_logged_and_none_is_stored(project, 
 
 
 def test_a_command_that_hangs_or_fails_changes_nothing(project, monkeypatch):
-    monkeypatch.setattr("gatewright.engine.notices.PATIENCE", 0)
+    monkeypatch.setattr("gatewright.notify.notifier.PATIENCE", 0)
     project.configure(tables=f"[notify]\ncommand = {json.dumps(project.verbs + 'hold courier; exit 1')}")
     assert approved(project.run()).landed and alive(project.held("courier", 2))
     project.release("courier")

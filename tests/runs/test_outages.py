@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import gatewright
-from gatewright.harness import Usage
+from gatewright.events.replies import Usage
 from tests.support.git import write
 from tests.support.graphs import builder, critic, graph
 from tests.support.processes import eventually

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.engine.site import Site
-from gatewright.repo import git_limits
+from gatewright.engine.store import RunStore
+from gatewright.repo import git
 from tests.support.processes import alive, eventually
 from tests.support.project import FIX, asked, finished
 from tests.support.stuck_git import Hang
@@ -30,7 +30,7 @@ def start(project):
 
 
 def assert_edits_are_kept_and_told(project):
-    pools = Site(project.root).pools
+    pools = RunStore(project.root).pools
     (path,) = pools.paths_of(pools.claims())
     assert (path / "new.txt").read_text() == "kept\n"
     assert f"kept in {path}" in project.cli("log", "fix").stdout
@@ -75,7 +75,7 @@ def test_ctrl_c_ends_a_stuck_checkout_and_the_run_can_go_on(project, hang):
 
 
 def test_a_steps_time_limit_ends_a_stuck_git_with_a_question(project, hang, monkeypatch):
-    monkeypatch.setattr(git_limits, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(git, "LEAST_SECONDS", 0)
     hang.as_filter("smudge", "value.txt")
     run = project.run(limits={"dispatch_minutes": 0.01})
     assert asked(run) == "failed" and "did not finish in 0.6 seconds" in run.status().questions[0].message
@@ -88,7 +88,7 @@ def test_a_runs_minutes_end_a_stuck_git(project, hang):
 
 
 def test_cancel_ends_a_stuck_signer(project, hang, monkeypatch):
-    monkeypatch.setattr(git_limits, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(git, "IDLE_SECONDS", 0.5)
     run = project.run()
     project.git("config", "commit.gpgsign", "true")
     project.git("config", "gpg.program", hang.write())

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gatewright.agents.sandbox.bubblewrap import unavailable
+from gatewright.process.sandbox.bubblewrap import unavailable
 
 
 @pytest.fixture(autouse=True)

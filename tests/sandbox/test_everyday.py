@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import gatewright
-from gatewright.agents.process import run_command
+from gatewright.process.run import run_command
 from tests.support.git import git, make_repo, write
 from tests.support.processes import make_launch, make_sandbox
 from tests.support.project import FIX, approved, asked

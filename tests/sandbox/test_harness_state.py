@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.environment import child_environment
-from gatewright.agents.harness import Footprint
-from gatewright.agents.harnesses.command import CommandHarness
-from gatewright.agents.process import Launch
-from gatewright.core.config import Config, HarnessConfig
-from gatewright.engine.confinement import steps
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.events.config import Config, HarnessConfig
+from gatewright.harnesses.command import CommandHarness
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.isolation import steps
+from gatewright.process.environment import child_environment
+from gatewright.process.run import Launch
+from gatewright.process.sandbox.bubblewrap import Footprint
 from tests.support.git import write
 from tests.support.processes import eventually, make_request
 
@@ -36,10 +36,10 @@ def act(project, home, tmp_path):
             return super().invoke(request, surroundings)
 
     def act(script, hidden=(), ending="finished"):
-        site = Site(project.root)
-        with site.pools.acquire("writer") as workspace:
+        store = RunStore(project.root)
+        with store.pools.acquire("writer") as workspace:
             env = child_environment(project.root, workspace.path, ())
-            sandbox, env = steps.in_workspace(Config(sandbox="required"), site.repo, workspace, env, (), hidden)
+            sandbox, env = steps.in_workspace(Config(sandbox="required"), store.repo, workspace, env, (), hidden)
             launch = Launch(workspace.path, env, tmp_path / "log", 60, threading.Event(), sandbox=sandbox)
             tool = Tool("tool", HarnessConfig(command=("sh", "-c", f"cd ~/.tool; {script}; true")), project.root)
             reply = dispatch(tool, make_request(tmp_path, out=workspace.out), launch, Watcher())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatewright.agents.sandbox.bubblewrap import unavailable
+from gatewright.process.sandbox.bubblewrap import unavailable
 from tests.support.git import commit
 from tests.support.project import FIX, approved
 

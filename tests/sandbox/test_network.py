@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from gatewright.agents.network.hosts import Address, Network, parse_all
-from gatewright.agents.process import run_command
+from gatewright.process.network.hosts import Address, Network, parse_all
+from gatewright.process.run import run_command
 from tests.support.git import write
 from tests.support.processes import make_launch, make_sandbox
 from tests.support.project import FIX, approved, asked

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.agents.sandbox.bubblewrap import unavailable
+from gatewright.process.sandbox.bubblewrap import unavailable
 from tests.support.git import write
 from tests.support.project import asked
 

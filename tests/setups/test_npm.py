@@ -48,7 +48,7 @@ def lock(folder):
 
 def fresh_listing(checks, root, clone):
     git(root, "clone", root, clone)
-    command = f"({checks.order.spec.config.setup}) > /dev/null && {LISTING}"
+    command = f"({checks.context.spec.config.setup}) > /dev/null && {LISTING}"
     return subprocess.run(command, shell=True, cwd=clone, check=True, capture_output=True, text=True).stdout
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from gatewright.engine.checks.dependencies.uv_update import uv_update
+from gatewright.installs.python import uv_update
 from tests.setups.registry import BACKEND, pyproject
 from tests.support.git import commit
 from tests.support.project import approved, asked

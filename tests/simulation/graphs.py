@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gatewright.engine.validating import Checkout, examine
+from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.graph.topology import grouped, reach
 from tests.graph.documents import agent, document, node
 from tests.support.graphs import READS, bar, builder, command, critic, gate
@@ -25,7 +25,7 @@ def valid_graph(rng):
     """The document, and the commands in its prose."""
     while True:
         drawn = _graph(rng)
-        found = examine(drawn, Checkout(Path("/nowhere")))
+        found = examine(drawn, GraphSurroundings(Path("/nowhere")))
         if not any(issue.severity == "error" for issue in found.issues):
             return drawn, found.prose_commands
 

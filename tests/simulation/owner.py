@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from gatewright.core import decisions
-from gatewright.core.config import Limits
-from gatewright.core.events import Granted
+from gatewright.core import commands
+from gatewright.events.config import Limits
+from gatewright.events.events import Granted
 from tests.simulation.workers import SECRET
 
 WHO = "Owner <owner@example.com>"
@@ -16,7 +16,7 @@ def answer(world, question):
     options = [option for option in question.options if option != "cancel"]
     option = options[0] if rng.random() < 0.7 else rng.choice(options)
     note = "A note" if option == "reply" else rng.choice(["", "A note"])
-    return lambda state: decisions.answer(
+    return lambda state: commands.answer(
         state, option, WHO, note=note, question_id=question.id, commit=question.candidate
     )
 
@@ -25,34 +25,34 @@ def resume(world):
     rng = world.rng
     limits = rng.choice([Limits(), Limits(), Limits(usd=rng.randint(1, 30)), Limits(dispatches=rng.randint(1, 50))])
     rounds = rng.choice([0, 0, 0, 1])
-    return lambda state: decisions.resume(state, WHO, limits=limits, rounds=rounds, note="")
+    return lambda state: commands.resume(state, WHO, limits=limits, rounds=rounds, note="")
 
 
 def edit(world):
     def decide(state):
         before = state.candidate
-        decisions.edit_at(state, before.commit)
+        commands.edit_at(state, before.commit)
         mark = f"{state.spec.name}/by-hand{state.position}"
         world.promises.edited(mark)
         marks = {*world.repo.marks_of(before.commit), mark} - {SECRET}
-        return decisions.edit(state, world.repo.candidate(marks, before.base), ())
+        return commands.edit(state, world.repo.candidate(marks, before.base), ())
 
     return decide
 
 
 def land(world):
-    return lambda state: decisions.land(state, WHO)
+    return lambda state: commands.land(state, WHO)
 
 
 def grant(world):
     terms = [{"repairs": 2}, {"repairs": "unlimited"}, {"allow": (SECRET,)}, {"replacements": {"scripted": "other"}}]
     granted = Granted(WHO, **world.rng.choice(terms))
-    return lambda state: decisions.grant(state, granted)
+    return lambda state: commands.grant(state, granted)
 
 
 def correct_setup(world):
     setup = world.rng.choice([None, "make install"])
-    return lambda state: decisions.reconfigure(state, replace(state.spec.config, setup=setup), (), None)
+    return lambda state: commands.reconfigure(state, replace(state.spec.config, setup=setup), (), None)
 
 
 def look_back(world):
@@ -61,7 +61,7 @@ def look_back(world):
         world.repo.push()
     tip = world.repo.at_tip()
     return world.rng.choice(
-        [land(world), lambda state: decisions.verify(state, tip), lambda state: decisions.reopen(state, WHO, "No", tip)]
+        [land(world), lambda state: commands.verify(state, tip), lambda state: commands.reopen(state, WHO, "No", tip)]
     )
 
 
@@ -71,14 +71,14 @@ def meddle(world):
     choices = [
         (6, lambda: answer(world, rng.choice(world.asked)) if world.asked else resume(world)),
         (3, lambda: resume(world)),
-        (2, lambda: decisions.pause),
-        (1, lambda: decisions.hurry),
-        (2, lambda: lambda state: decisions.steer(state, "Another way")),
+        (2, lambda: commands.pause),
+        (1, lambda: commands.hurry),
+        (2, lambda: lambda state: commands.steer(state, "Another way")),
         (2, lambda: edit(world)),
         (2, lambda: look_back(world)),
         (2, lambda: grant(world)),
         (0.5, lambda: correct_setup(world)),
-        (0.3, lambda: decisions.cancel),
+        (0.3, lambda: commands.cancel),
     ]
     weights, makers = zip(*choices, strict=True)
     return rng.choices(makers, weights)[0]()

@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from gatewright.core import events as ev, jobs, limits
-from gatewright.core.replay import replay
+from gatewright.core import limits
+from gatewright.core.decide import replay
+from gatewright.events import events as ev, jobs
 from gatewright.graph.document import MaxIterations
 from gatewright.graph.shape import HOOKS
 from tests.simulation.workers import RESPONSE_USD, SECRET

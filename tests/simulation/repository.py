@@ -2,7 +2,7 @@
 
 import copy
 
-from gatewright.core.jobs import Candidate
+from gatewright.events.jobs import Candidate
 
 
 class Repository:

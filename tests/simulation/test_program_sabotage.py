@@ -3,11 +3,11 @@
 import pytest
 
 from gatewright.core import evidence
-from gatewright.core.events import Placed
-from gatewright.core.jobs import Seal
-from gatewright.core.program import bookkeeping, budgets, lead, queue, relay, scheduling
-from gatewright.core.program.board import Board
-from gatewright.core.program.records import Berth
+from gatewright.events.events import Placed
+from gatewright.events.jobs import Seal
+from gatewright.events.program_records import QueueSlot
+from gatewright.programs import budgets, fold, lead, queue, relay, scheduler
+from gatewright.programs.state import ProgramState
 from tests.simulation import promises
 from tests.simulation.programs import promises as of_programs
 from tests.simulation.programs.world import Program
@@ -21,11 +21,11 @@ def land_unchecked_from_the_queue(patch):
 
 
 def ignore_needs(patch):
-    patch(Board, "blocked_by", lambda *_: [])
+    patch(ProgramState, "blocked_by", lambda *_: [])
 
 
 def ignore_paths(patch):
-    patch(scheduling, "rivals", lambda *_: [])
+    patch(scheduler, "rivals", lambda *_: [])
 
 
 def ignore_capacities(patch):
@@ -41,34 +41,34 @@ def accept_any_epoch(patch):
 
 
 def leave_tasks_closed(patch):
-    patch(lead, "wind_up", lambda state, board: None if board.open else state.stopping)
+    patch(lead, "wind_up", lambda state, program: None if program.open else state.stopping)
 
 
 def forget_to_index(patch):
-    patch(bookkeeping.bisect, "insort", lambda *_, **__: None)
+    patch(fold.bisect, "insort", lambda *_, **__: None)
 
 
 def judge_before_those_ahead_have_landed(patch):
     def is_waiting(state, honest=queue.is_waiting):
-        return honest(state) and not (state.berth and evidence.defects(state, state.candidate))
+        return honest(state) and not (state.slot and evidence.defects(state, state.candidate))
 
     patch(queue, "is_waiting", is_waiting)
 
 
 def lease_a_queued_task_beside_its_rival(patch):
-    def rivals(board, card, honest=scheduling.rivals):
-        return [] if card.task.id in board.queue else honest(board, card)
+    def rivals(program, task_state, honest=scheduler.rivals):
+        return [] if task_state.task.id in program.queue else honest(program, task_state)
 
-    patch(scheduling, "rivals", rivals)
+    patch(scheduler, "rivals", rivals)
 
 
 def dismiss_a_task_only_once(patch):
-    def reported(*arguments, honest=bookkeeping._reported):
+    def reported(*arguments, honest=fold._reported):
         with pytest.MonkeyPatch.context() as inner:
-            inner.setattr(bookkeeping, "_dismiss", lambda *_: None)
+            inner.setattr(fold, "_dismiss", lambda *_: None)
             honest(*arguments)
 
-    patch(bookkeeping, "_reported", reported)
+    patch(fold, "_reported", reported)
 
 
 def never_ask_about_the_budget(patch):
@@ -109,11 +109,11 @@ def test_a_task_that_is_being_built_elsewhere_is_not_placed_at_its_old_base(monk
     """The queue asks for this in under one program in a thousand, so the test asks whenever a task is being built."""
     answers = []
 
-    def placed(own, berth, honest=relay._placed):
+    def placed(own, slot, honest=relay._placed):
         is_being_built = own.queued and any(isinstance(step.job, Seal) for step in own.running.values())
-        if is_being_built and own.berth and own.berth.onto != own.candidate.base:
-            answers.append(honest(own, Berth(own.candidate.base, speculative=False)))
-        return honest(own, berth)
+        if is_being_built and own.slot and own.slot.onto != own.candidate.base:
+            answers.append(honest(own, QueueSlot(own.candidate.base, speculative=False)))
+        return honest(own, slot)
 
     monkeypatch.setattr(relay, "_placed", placed)
     for seed in range(10):

@@ -16,10 +16,10 @@ def overlook_failed_checks(patch):
 
 def keep_reviews_after_an_edit(patch):
     def advance(state, visit, *candidates, honest=visits.advance):
-        reviews = dict(state.dossier(visit.candidate).reviews)
-        dossier = honest(state, visit, *candidates)
-        dossier.reviews = reviews
-        return dossier
+        reviews = dict(state.evidence_of(visit.candidate).reviews)
+        about_commit = honest(state, visit, *candidates)
+        about_commit.reviews = reviews
+        return about_commit
 
     patch(visits, "advance", advance)
 

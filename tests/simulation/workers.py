@@ -5,9 +5,9 @@ At every `yield` the engine may die, or tell the step to stop.
 
 from msgspec.structs import replace
 
-from gatewright.core import events as ev, jobs
 from gatewright.core.evidence import report_name
-from gatewright.core.reply import ENDINGS, Finding, Reply, Usage
+from gatewright.events import events as ev, jobs
+from gatewright.events.replies import ENDINGS, Finding, Reply, Usage
 
 RESPONSE_USD = 0.4  # the most that one model response costs
 SECRET = "secret"  # the one protected path

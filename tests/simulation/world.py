@@ -6,16 +6,17 @@ from contextlib import nullcontext
 
 import msgspec
 
-from gatewright.core import decisions, events as ev
+from gatewright.core import commands
 from gatewright.core.briefing import brief
-from gatewright.core.config import Config, HarnessConfig, Limits
 from gatewright.core.decide import decide, is_awaited, must_stop
-from gatewright.core.jobs import RunAgent
-from gatewright.core.observation import observe
-from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
+from gatewright.events import events as ev
+from gatewright.events.config import Config, HarnessConfig, Limits
+from gatewright.events.jobs import RunAgent
+from gatewright.events.records import Spec
 from gatewright.journal.history import History
 from gatewright.journal.store import Entry
+from gatewright.views.observation import observe
 from tests.simulation import owner
 from tests.simulation.graphs import valid_graph
 from tests.simulation.promises import Promises, require
@@ -197,7 +198,7 @@ class World:
         if state.ending:
             return self.patience > 0 and self.rng.random() < 0.6 and self._decide(owner.look_back(self))
         if self.patience < 0 or state.position > MOST_EVENTS:
-            decision = decisions.cancel
+            decision = commands.cancel
         elif state.paused:
             decision = owner.resume(self)
         else:

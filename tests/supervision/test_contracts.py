@@ -1,7 +1,7 @@
 import pytest
 
-from gatewright.graph.contract import lacking
 from gatewright.graph.document import Contract
+from gatewright.graph.prose import lacking
 from tests.support.graphs import builder, critic, graph
 from tests.support.playing import play, question
 from tests.support.project import FIX, asked

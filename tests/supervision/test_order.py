@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.core import dispatches
+from gatewright.core import agent_nodes
 from gatewright.journal import store
 from tests.support.playing import answered, question
 from tests.support.project import FIX, REWORK, approved, asked
@@ -54,7 +54,7 @@ def test_replay_finds_every_decision_again(project):
 
 
 def test_replay_reports_a_decision_that_another_version_made(project, monkeypatch):
-    monkeypatch.setattr(dispatches, "CRASH_RETRIES", 0)
+    monkeypatch.setattr(agent_nodes, "CRASH_RETRIES", 0)
     project.script("builder", "exit 1")
     (position,) = [entry.position for entry in project.run().log() if entry.type == "asked"]
     (difference,) = project.json("log", "fix", "--replay", code=1)["differences"]

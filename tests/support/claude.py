@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.environment import child_environment
-from gatewright.core.config import HarnessConfig
+from gatewright.events.config import HarnessConfig
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.registry import load_harness
+from gatewright.process.environment import child_environment
 from tests.support.clients import KEY, client
 from tests.support.git import make_repo
 from tests.support.processes import make_launch, make_request

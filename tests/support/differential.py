@@ -14,8 +14,8 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, Phase, settings, strategies as st
 
-from gatewright.core.jobs import Checked, RunCheck
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.events.jobs import Checked, RunCheck
 from tests.support.git import git
 from tests.support.processes import eventually
 from tests.support.project import Project
@@ -160,7 +160,7 @@ class _Comparison:
             (stage / name).unlink(missing_ok=True)
 
     def compare_checks(self, name):
-        with Site(self.project.root).history(name).reading() as state:
+        with RunStore(self.project.root).history(name).reading() as state:
             steps = [step for step in state.steps.values() if isinstance(step.outcome, Checked)]
         for step in steps:
             assert isinstance(step.job, RunCheck)

@@ -8,16 +8,16 @@ import time
 import psutil
 from msgspec.structs import replace
 
-from gatewright.agents.process import Launch
-from gatewright.agents.request import Request
-from gatewright.agents.sandbox import system
-from gatewright.agents.sandbox.bubblewrap import Sandbox
-from gatewright.agents.sandbox.mounts import Rule, each
+from gatewright.harnesses.result import Request
+from gatewright.process.run import Launch
+from gatewright.process.sandbox import paths
+from gatewright.process.sandbox.bubblewrap import Sandbox
+from gatewright.process.sandbox.mounts import Rule, each
 
 
 def make_sandbox(folder, **options):
     """It has the system, and the folder to write to."""
-    rules = (*system.rules(), Rule("write", folder), *each("read", system.own_installation()))
+    rules = (*paths.system_rules(), Rule("write", folder), *each("read", paths.own_installation()))
     return Sandbox(
         program=shutil.which("bwrap"),
         folder=folder / "sandbox",

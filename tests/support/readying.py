@@ -1,10 +1,9 @@
 """Readies a check workspace as the engine does, without a run around it."""
 
 import gatewright
-from gatewright.engine import preparation
-from gatewright.engine.checks import readying
-from gatewright.engine.order import order_for
-from gatewright.engine.site import Site
+from gatewright.engine import fresh_clone, step
+from gatewright.engine.step import context_for
+from gatewright.engine.store import RunStore
 
 
 class Checks:
@@ -12,18 +11,18 @@ class Checks:
 
     def __init__(self, root):
         gatewright.start("Ready some checks", cwd=root, name="readying")
-        self.site = Site(root)
-        with self.site.history("readying").reading() as state:
-            self.order = order_for(self.site, state, 0, ("tests", 0), state.candidate, record=lambda _: None)
+        self.store = RunStore(root)
+        with self.store.history("readying").reading() as state:
+            self.context = context_for(self.store, state, 0, ("tests", 0), state.candidate, record=lambda _: None)
 
     def ready(self, commit):
         """Return how `setup` ended, if it failed."""
-        with self.site.pools.acquire("check") as workspace:
-            return readying.ready(self.order, workspace, commit, commit, self.order.branches(commit))
+        with self.store.pools.acquire("check") as workspace:
+            return fresh_clone.ready(self.context, workspace, commit, commit, self.context.branches(commit))
 
     def run(self, command):
-        with self.site.pools.acquire("check") as workspace:
-            return preparation.run_check(self.order, workspace, command)
+        with self.store.pools.acquire("check") as workspace:
+            return step.run_command_as_check(self.context, workspace, command)
 
     def printed(self, commit, command):
         """Return what a check of this commit prints. It must pass."""

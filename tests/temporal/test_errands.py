@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import gatewright
-from gatewright.api.working import work
+from gatewright.api.worker import work
 from tests.programs.test_brief import BRIEF, ONE, plans, writes
 from tests.support.git import git, write
 from tests.support.playing import driven, question
@@ -188,7 +188,7 @@ def test_with_no_worker_it_asks_and_has_spent_nothing(project, fleet):
 def test_a_worker_with_other_code_refuses(project, fleet, monkeypatch):
     fleet.configure()
     fleet.hire("one")
-    monkeypatch.setattr("gatewright.engine.build.as_loaded", lambda: "another")
+    monkeypatch.setattr("gatewright.version.as_loaded", lambda: "another")
 
     run = project.run()
 

@@ -35,12 +35,12 @@ def test_a_killed_workers_agent_dies_and_its_edits_reach_the_remote_when_it_is_b
 
     first.start()
     first.await_ready()
-    (parcel,) = fleet.parcels()
-    assert parcel in first.said("salvaged")[0]["message"]
-    assert any(parcel in entry.text for entry in run.log())
-    assert git(fleet.remote, "show", f"{parcel}^:half.txt") == "half"
+    (payload,) = fleet.parcels()
+    assert payload in first.said("salvaged")[0]["message"]
+    assert any(payload in entry.text for entry in run.log())
+    assert git(fleet.remote, "show", f"{payload}^:half.txt") == "half"
     namesakes = "refs/gatewright-errands/fix/fix-1-0123456789abcdef/result"
-    git(fleet.remote, "update-ref", namesakes, parcel)
+    git(fleet.remote, "update-ref", namesakes, payload)
     gatewright.clean("fix", cwd=project.root)
     assert fleet.parcels() == [namesakes]
 
@@ -154,8 +154,8 @@ def test_a_result_is_not_paid_for_again_because_the_remote_cannot_be_asked(proje
     run = orphaned(project)
     project.release("building")
     eventually(lambda: worker.said("finished"))
-    (parcel,) = (ref for ref in fleet.parcels() if ref.endswith("/result"))
-    assert own_server.ask("workflow", "terminate", "--workflow-id", parcel.split("/")[-2]).returncode == 0
+    (payload,) = (ref for ref in fleet.parcels() if ref.endswith("/result"))
+    assert own_server.ask("workflow", "terminate", "--workflow-id", payload.split("/")[-2]).returncode == 0
     away = fleet.remote.rename(fleet.remote.with_name("away"))
 
     with pytest.raises(gatewright.GatewrightError, match="Nothing is lost"):
@@ -174,8 +174,8 @@ def test_an_agent_whose_work_cannot_be_saved_is_charged_all_that_it_spent(projec
     worker = fleet.hire("one")
     with driven(run := project.start()):
         eventually(lambda: project.status().spent.usd)
-        (errand,) = (worker.clone / ".git/gatewright/worker/errands").iterdir()
-        (errand / "result").mkdir()  # where a file has to go
+        (remote_step,) = (worker.clone / ".git/gatewright/worker/errands").iterdir()
+        (remote_step / "result").mkdir()  # where a file has to go
         project.release("building")
     assert worker.said("failed")
     assert run.status().spent.usd == 3.25

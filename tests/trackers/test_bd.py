@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.core.program.backlog import Source
 from gatewright.errors import GatewrightError
+from gatewright.events.program_records import Source
 from gatewright.locks import try_lock
-from gatewright.trackers import bd as door
+from gatewright.trackers import beads
 from gatewright.trackers.beads import FILE, close, read_epic, reopen
-from gatewright.trackers.issues import records
+from gatewright.trackers.beads_issues import records
 from tests.support.beads import epic, issue, jsonl
 from tests.support.git import write
 from tests.support.processes import alive, written_pids
@@ -101,7 +101,7 @@ def test_one_bd_runs_at_a_time(root, bd):
 def test_a_busy_database_is_waited_for_but_a_hung_bd_is_ended(root, bd, monkeypatch):
     bd.fail("export", "Error: database is locked", times=1)
     assert read_epic(root, "e")[0].kind == "bd"
-    monkeypatch.setattr(door, "LONGEST_SECONDS", 2)
+    monkeypatch.setattr(beads, "LONGEST_SECONDS", 2)
     held = bd.hold("show")
     with pytest.raises(GatewrightError, match="did not finish in 2 seconds"):
         close(root, "e.1", "Landed")
@@ -135,7 +135,7 @@ def test_the_calls_and_answers_are_those_recorded(root, transcript, monkeypatch)
         assert list(args) == call["argv"][1:]
         return call["exit"], call["stdout"].encode(), call["stderr"].encode()
 
-    monkeypatch.setattr(door.Bd, "_once", replay)
+    monkeypatch.setattr(beads.Bd, "_once", replay)
     assert [(task.id, task.needs, task.paths) for task in read_epic(root, "demo-e")[1].tasks] == [
         ("demo-e.1", (), ("src/a",)),
         ("demo-e.2", ("demo-e.1",), ()),
@@ -143,7 +143,7 @@ def test_the_calls_and_answers_are_those_recorded(root, transcript, monkeypatch)
     ]
     close(root, "demo-e.1", "first")
     reopen(root, "demo-e.1", "again")
-    links = door.Bd("bd", root).show("demo-e.2").dependencies
+    links = beads.Bd("bd", root).show("demo-e.2").dependencies
     assert {link.id: link.dependency_type for link in links} == {"demo-e": "parent-child", "demo-e.1": "blocks"}
     for name, said in (("a10", "exactly that id"), ("demo-nope", 'no issue found matching "demo-nope"')):
         with pytest.raises(GatewrightError, match=said):

@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from gatewright.core.config import Limits, Team
 from gatewright.errors import GatewrightError
-from gatewright.trackers.beads import FILE, closed_in, read_epic
-from gatewright.trackers.epic import backlog_of
-from gatewright.trackers.issues import parse_issues
+from gatewright.events.config import Limits, Team
+from gatewright.trackers.beads import FILE, read_epic
+from gatewright.trackers.beads_issues import backlog_of, closed_in, parse_issues
 from tests.support.beads import epic, issue, jsonl
 from tests.support.git import write
 from tests.support.shared import shared

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from gatewright.core.config import Limits, Team
-from gatewright.core.program.backlog import MOST_TASKS, Backlog, Task
 from gatewright.errors import GatewrightError
+from gatewright.events.config import Limits, Team
+from gatewright.events.program_records import MOST_TASKS, Backlog, Task
 from gatewright.trackers.plan_file import parse_plan, read_plan
 
 PLANS = {

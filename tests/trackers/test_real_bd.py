@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from gatewright.errors import GatewrightError
-from gatewright.trackers.beads import FILE, close, closed_in, read_epic, reopen
-from gatewright.trackers.issues import parse_issues
+from gatewright.trackers.beads import FILE, close, read_epic, reopen
+from gatewright.trackers.beads_issues import closed_in, parse_issues
 from tests.support.beads import StandInBd, epic, issue, jsonl
 from tests.trackers.dolt import dolt_server
 

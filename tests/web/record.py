@@ -13,7 +13,7 @@ from pathlib import Path
 from PIL import Image
 
 import gatewright
-from gatewright.demo import sample
+from gatewright import demo
 from tests.support.git import git, write
 from tests.web.serving import Server, chromium
 
@@ -52,7 +52,7 @@ class Film:
 
 
 def record(root, page, server, folder):
-    film, run = Film(page), gatewright.start(sample.GOAL, cwd=root, name="demo", harness=sample.HARNESS)
+    film, run = Film(page), gatewright.start(demo.GOAL, cwd=root, name="demo", harness=demo.HARNESS)
     page.goto(f"{server.origin}/runs/demo?token={server.token}")
     run.detach()
     page.locator("#heading .running").wait_for()
@@ -80,7 +80,7 @@ def main(folder):
         os.environ.clear()
         os.environ.update(kept)
         write(Path(home), {".gitconfig": "[user]\nname = Sam\nemail = sam@example.com\n"})
-        root = sample.create(Path(home, "split-bill"))
+        root = demo.create(Path(home, "split-bill"))
         with Server(root) as server:
             record(root, browser.new_page(viewport=SIZE), server, folder)
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gatewright.api.access import Access
-from gatewright.web.addresses import Addresses
+from gatewright.web.guard import Addresses
 from tests.support.project import FIX, asked
 
 

@@ -5,10 +5,10 @@ from html import unescape
 
 import pytest
 
-from gatewright.api.patches import read_patch
 from gatewright.repo.repository import Repository
+from gatewright.views.diff import read_patch
 from gatewright.web import diffs
-from gatewright.web.highlighting import BY_ENDING, highlight
+from gatewright.web.diffs import BY_ENDING, highlight
 from tests.support.git import git, make_repo, write
 
 

@@ -5,8 +5,8 @@ import re
 from typing import get_args
 
 import gatewright
-from gatewright.core.records import QuestionCode
-from gatewright.web.wording import TITLES
+from gatewright.events.records import QuestionCode
+from gatewright.web.rendering import TITLES
 from tests.support.git import commit
 from tests.support.playing import kill_at, result
 from tests.support.programs import Programs

@@ -2,21 +2,21 @@ import sqlite3
 from contextlib import closing
 
 import gatewright
-from gatewright.api.summaries import Index
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.views.summaries import RunIndex
 from tests.support.project import FIX
 
 
 def summaries(project):
     errors = []
-    return {each.name: each for each in Index.of(project.root).summaries(errors.append)}, errors
+    return {each.name: each for each in RunIndex.of(project.root).summaries(errors.append)}, errors
 
 
 def test_the_index_is_never_the_source_of_truth(project, monkeypatch):
     project.script("builder", f"usage 0.5; {FIX}")
     run, folder = project.run(), project.root / ".git/gatewright/summaries"
     with monkeypatch.context() as patched:
-        patched.delattr(Site, "history")  # the engine has left it up to date
+        patched.delattr(RunStore, "history")  # the engine has left it up to date
         (waiting, _), stored = summaries(project), (folder / "fix").read_bytes()
     assert [each.question for each in waiting["fix"].questions] == list(run.status().questions)
     assert (waiting["fix"].state, waiting["fix"].spent) == ("waiting", run.status().spent)

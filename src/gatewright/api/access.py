@@ -5,9 +5,9 @@ import os
 import secrets
 from pathlib import Path
 
-from gatewright.core.config import UI_PORT
-from gatewright.engine.person import require_outside_sandbox, require_person
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.events.config import UI_PORT
+from gatewright.isolation.person import require_outside_sandbox, require_person
 from gatewright.locks import wait_for_lock
 from gatewright.repo.disk import read_if_present
 
@@ -19,12 +19,12 @@ class Access:
 
     def __init__(self, cwd: str | Path = ".") -> None:
         require_outside_sandbox(Path(cwd))
-        site = Site(Path(cwd))
-        require_person(site)
-        self.root = site.repo.root
-        self.key = hashlib.sha256(b"ui\0" + os.fsencode(site.repo.common_dir)).hexdigest()[:12]
+        store = RunStore(Path(cwd))
+        require_person(store)
+        self.root = store.repo.root
+        self.key = hashlib.sha256(b"ui\0" + os.fsencode(store.repo.common_dir)).hexdigest()[:12]
         # Named like a repository's pools, which the sandbox closes even if it must leave their home open.
-        self.path = site.pools.root / self.key / "secret"
+        self.path = store.pools.root / self.key / "secret"
 
     def token(self) -> str:
         """Read every time, so that a new one takes effect in servers that are running."""

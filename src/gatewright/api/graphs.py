@@ -3,21 +3,26 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from gatewright.api.run import slot_texts
-from gatewright.api.views import View
+from gatewright.drawing.scene import Progress
+from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.graph.document import Profile, Slot
-from gatewright.graph.issues import Issue, issue
-from gatewright.graph.json_values import Document
-from gatewright.graph.schema import check_schema, to_graph
-from gatewright.graph.slots import fill_slots, instantiate
-from gatewright.inputs.graph_file import NotJson, read_document
+from gatewright.graph.document import Graph, Profile, Slot
+from gatewright.graph.schema import Issue, check_schema, issue, to_graph
+from gatewright.graph.schema_errors import Document
+from gatewright.graph.templates import fill_slots, instantiate
+from gatewright.inputs.json_file import NotJson, read_document
 from gatewright.patterns import built_in, find_graph, find_pattern
+from gatewright.text import did_you_mean, listed, shown
+from gatewright.views.progress import read_record
+from gatewright.views.types import View
 
 if TYPE_CHECKING:
-    from gatewright.engine.validating import Checkout
+    from gatewright.engine.preflight import GraphSurroundings
+
+Format = Literal["terminal", "svg", "mermaid"]
 
 
 class Validation(View, frozen=True, kw_only=True):
@@ -44,7 +49,7 @@ def validate(
     graph: str | Path, *, cwd: str | Path = ".", complete: bool = False, slots: Mapping[str, str] | None = None
 ) -> Validation:
     """Every problem of a file or a pattern. With `slots`, a template is checked as the graph that they make of it."""
-    from gatewright.engine.validating import examine
+    from gatewright.engine.preflight import examine
 
     try:
         document = read_document(find_graph(graph, Path(cwd)))
@@ -74,9 +79,9 @@ def insert_graph(
     at: str | None = None,
 ) -> str:
     """The text of the host with the fragment in it. Each is a file or a pattern, and neither is changed."""
-    from gatewright.engine.choice import read_graph
+    from gatewright.engine.specify import read_graph
     from gatewright.graph.canonical import canonical
-    from gatewright.graph.insertion import insert
+    from gatewright.graph.templates import insert
 
     inner, outer = (read_graph(find_graph(graph, Path(cwd))) for graph in (fragment, host))
     return canonical(insert(inner, outer, values=slot_texts(slots or {}), prefix=prefix, at=at))
@@ -94,20 +99,20 @@ def _filled(document: Document, slots: Mapping[str, str]) -> Document:
     return filled if document.get("template", {}).get("kind") == "fragment" else instantiate(filled)
 
 
-def _checkout(cwd: Path) -> "Checkout":
-    from gatewright.engine.validating import Checkout
+def _checkout(cwd: Path) -> "GraphSurroundings":
+    from gatewright.engine.preflight import GraphSurroundings
     from gatewright.inputs.config_file import read_config
     from gatewright.repo.repository import Repository
 
     # A repository that is missing, empty or badly configured is no fault of the graph's.
     with suppress(GatewrightError):
         repo = Repository.discover(cwd)
-        return Checkout(repo.root, read_config(repo.root).test, repo.files("HEAD"))
-    return Checkout(cwd)
+        return GraphSurroundings(repo.root, read_config(repo.root).test, repo.files("HEAD"))
+    return GraphSurroundings(cwd)
 
 
 def _pattern(name: str, path: Path) -> Pattern:
-    from gatewright.engine.choice import GOAL_SLOT, TEST_SLOT
+    from gatewright.engine.specify import GOAL_SLOT, TEST_SLOT
 
     template = to_graph(cast(Document, read_document(path))).template
     assert template
@@ -121,3 +126,54 @@ def _pattern(name: str, path: Path) -> Pattern:
         slots=template.slots,
         needs=tuple(slot.key for slot in template.slots if slot.key not in (GOAL_SLOT, TEST_SLOT)),
     )
+
+
+# Draws a graph, or a run's progress on it.
+
+
+class Drawing(View, frozen=True, kw_only=True):
+    graph: str
+    format: Format
+    text: str
+    progress: Progress | None  # of a run
+
+
+def draw(
+    subject: str | Path, *, cwd: str | Path = ".", format: Format = "terminal", width: int = 100, colour: bool = False
+) -> Drawing:
+    """`subject` is a file, or else a run, or else a built-in pattern. `width` and `colour` are for the terminal."""
+    from gatewright.drawing import describe, mermaid, svg, terminal
+
+    if format not in get_args(Format):
+        raise GatewrightError(f"There is no format {shown(format)}.", f"Choose {listed(get_args(Format), 'or')}.")
+    graph, reached = _find(subject, Path(cwd))
+    scene = describe.describe(graph, reached)
+    if format == "terminal":
+        text = terminal.to_terminal(scene, width, colour=colour)
+    else:
+        text = svg.to_svg(scene) if format == "svg" else mermaid.to_mermaid(scene)
+    return Drawing(graph=graph.id, format=format, text=text, progress=reached)
+
+
+def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
+    from gatewright.engine.specify import read_graph
+    from gatewright.patterns import find_graph
+
+    store = None if isinstance(subject, Path) or (cwd / subject).is_file() else _site(cwd)
+    runs = store.journal.names() if store else []
+    if store and subject in runs:
+        record = read_record(store, str(subject))
+        return record.state.shape.graph, record.progress
+    try:
+        path = find_graph(subject, cwd)
+    except GatewrightError as error:
+        remedy = did_you_mean(str(subject), runs) or error.remedy
+        raise GatewrightError(f"There is no file, run or pattern named {shown(str(subject))}.", remedy) from None
+    return to_graph(read_graph(path)), None
+
+
+def _site(cwd: Path) -> RunStore | None:
+    try:
+        return RunStore(cwd)
+    except GatewrightError:
+        return None  # files and patterns can be drawn outside a repository

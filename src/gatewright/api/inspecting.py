@@ -7,23 +7,23 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from gatewright.api import pictures
-from gatewright.api.narration import entry_of, narrate
-from gatewright.api.patches import FilePatch, read_patch
-from gatewright.api.record import read_record
-from gatewright.api.run import Run, text
-from gatewright.api.summaries import Index, Summary
-from gatewright.api.views import LogEntry, Tone, View
-from gatewright.core import decisions
-from gatewright.core.events import Event, LimitsSet, Reported, Resumed
-from gatewright.core.jobs import RunAgent
+from gatewright.api.run import Run
+from gatewright.core import commands
 from gatewright.core.state import State
-from gatewright.engine.candidates import printable
 from gatewright.engine.reports import files_of
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
+from gatewright.events.events import Event, LimitsSet, Reported, Resumed
+from gatewright.events.jobs import RunAgent
 from gatewright.inputs.config_file import check_limits
 from gatewright.journal.store import Entry
+from gatewright.text import printable, storable
+from gatewright.views import pictures
+from gatewright.views.diff import FilePatch, read_patch
+from gatewright.views.log import entry_of, narrate
+from gatewright.views.progress import read_record
+from gatewright.views.summaries import RunIndex, Summary
+from gatewright.views.types import LogEntry, Tone, View
 
 MILESTONES: dict[str, tuple[Tone, str]] = {
     "waiting": ("note", "waits for you"),
@@ -52,15 +52,17 @@ class Comparison(View, frozen=True, kw_only=True):
 class Inspection(Run):
     @classmethod
     def of(cls, name: str, cwd: str | Path) -> Self:
-        return cls(Site(Path(cwd)), text(name))
+        return cls(RunStore(Path(cwd)), storable(name))
 
     # Looking
 
     def summary(self) -> Summary:
-        return Index(self._site).summary(self.name)
+        return RunIndex(self._store).summary(self.name)
 
     def task_summaries(self) -> list[Summary]:
-        return [each for each in Index(self._site).summaries(lambda _: None, self.name) if each.program == self.name]
+        return [
+            each for each in RunIndex(self._store).summaries(lambda _: None, self.name) if each.program == self.name
+        ]
 
     def is_paused(self) -> bool:
         """Itself, and not by way of its program or its tasks."""
@@ -75,7 +77,7 @@ class Inspection(Run):
         return sorted([*own, *_milestones(entries)], key=lambda told: told.position)
 
     def picture(self) -> str:
-        return pictures.of_run(read_record(self._site, self.name))
+        return pictures.of_run(read_record(self._store, self.name))
 
     def queue(self) -> list[str]:
         """The tasks that wait to land on a program's branch, first to last."""
@@ -84,17 +86,17 @@ class Inspection(Run):
 
     def outputs(self) -> dict[int, Path]:
         """What each step has printed, of those that ran a program."""
-        logs = self._site.folder(self.name).glob("[0-9]*/log")
+        logs = self._store.folder(self.name).glob("[0-9]*/log")
         return {int(log.parent.name): log for log in logs}
 
     def engine_output(self) -> Path:
         """What its detached engines have printed, if there were any."""
-        return self._site.folder(self.name) / "engine.log"
+        return self._store.folder(self.name) / "engine.log"
 
     def report_files(self) -> dict[str, Path]:
         """The latest reports, with a folder's files one by one."""
         with self._history.reading() as state:
-            folders = {name: self._site.folder(self.name, step) / "reports" for name, step in state.reports.items()}
+            folders = {name: self._store.folder(self.name, step) / "reports" for name, step in state.reports.items()}
         return {
             printable([str(file.relative_to(folder))])[0]: file
             for name, folder in folders.items()
@@ -120,7 +122,7 @@ class Inspection(Run):
             )
 
     def compare(self, version: Version, since: str | None = None) -> Comparison:
-        repo = self._site.repo
+        repo = self._store.repo
         files = read_patch(repo.diff(since or version.base, version.commit))
         if not since or (fork := repo.merge_base(since, version.base)) == version.base:
             return Comparison(files=files, includes_target=False)
@@ -132,21 +134,23 @@ class Inspection(Run):
 
     def raise_budget(self, totals: Mapping[str, str], message: str, *, commit: str, question: str) -> None:
         """Answer `raise`, with a total of one's own in place of the one that it offers."""
-        by, limits = self._site.repo.identity(), check_limits(totals)
+        by, limits = self._store.repo.identity(), check_limits(totals)
 
         def decision(state: State) -> list[Event]:
-            answered, *_ = decisions.answer(state, "raise", by, note=text(message), question_id=question, commit=commit)
+            answered, *_ = commands.answer(
+                state, "raise", by, note=storable(message), question_id=question, commit=commit
+            )
             return [answered, LimitsSet(limits)]
 
         self._take_up(decision)
 
     def land_commit(self, commit: str) -> None:
         """Like `land`, but only if that is still the candidate."""
-        by = self._site.repo.identity()
+        by = self._store.repo.identity()
 
         def decision(state: State) -> list[Event]:
             _require_candidate(state, commit)
-            return decisions.land(state, by)
+            return commands.land(state, by)
 
         self._decide(decision)
 
@@ -162,7 +166,7 @@ class Inspection(Run):
 
     def ask_to_cancel(self) -> None:
         """Only the decision. `cancel` also drives, which for a task is to drive its whole program."""
-        self._operate("cancel", self._alone(decisions.cancel))
+        self._operate("cancel", self._alone(commands.cancel))
 
 
 def _require_candidate(state: State, commit: str) -> None:
@@ -175,7 +179,7 @@ def _milestones(entries: Sequence[Entry]) -> Iterator[LogEntry]:
     """From the program's own events, since a live page cannot fold thousands of tasks each time."""
     stages: dict[str, str] = {}
     for entry in entries:
-        if isinstance(event := entry.event, Reported) and (stage := event.standing.stage) != stages.get(event.task):
+        if isinstance(event := entry.event, Reported) and (stage := event.status.stage) != stages.get(event.task):
             working: tuple[Tone, str] = "start", "goes on" if event.task in stages else "started"
             stages[event.task] = stage
             if told := working if stage == "working" else MILESTONES.get(stage):
@@ -183,6 +187,6 @@ def _milestones(entries: Sequence[Entry]) -> Iterator[LogEntry]:
 
 
 def _last_round(state: State) -> str | None:
-    steps = [step for step in state.steps.values() if isinstance(step.job, RunAgent) and state.shape.mends(step.node)]
+    steps = [step for step in state.steps.values() if isinstance(step.job, RunAgent) and state.shape.can_fix(step.node)]
     latest = list(takewhile(lambda step: step.round == steps[-1].round, reversed(steps)))
     return latest[-1].candidate.commit if latest and not latest[-1].candidate.is_empty else None

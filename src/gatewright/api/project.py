@@ -6,16 +6,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from gatewright.api import views
-from gatewright.api.run import Run, slot_texts, text
-from gatewright.core.decisions import has_closed_unlanded_tasks
-from gatewright.engine.person import require_outside_sandbox, require_person
-from gatewright.engine.site import Site
+from gatewright.api.run import Run, slot_texts
+from gatewright.checkup.diagnosis import Diagnosis
+from gatewright.core.commands import has_closed_unlanded_tasks
+from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.journal.faults import Unreadable
+from gatewright.isolation.person import require_outside_sandbox, require_person
+from gatewright.journal.database import Unreadable
+from gatewright.text import storable
+from gatewright.views import types as views
+from gatewright.views.types import Checkup
 
 if TYPE_CHECKING:
-    from gatewright.engine.options import Options as Chosen
+    from gatewright.engine.options import StartOptions as Chosen
 
 
 class Options(TypedDict, total=False):
@@ -41,43 +44,43 @@ class Options(TypedDict, total=False):
 
 def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
     """Record a new run. Nothing is dispatched until it is driven."""
-    from gatewright.engine import starting
+    from gatewright.engine import start as engine_start
 
-    site, chosen = _read(goal, options)
-    require_person(site)
-    return Run(site, starting.start(site, chosen))
+    store, chosen = _read(goal, options)
+    require_person(store)
+    return Run(store, engine_start.start(store, chosen))
 
 
 def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
     """What `start` would do with the same arguments. It refuses what that would, and creates nothing."""
-    from gatewright.api.plan import plan
-    from gatewright.engine import starting
+    from gatewright.engine.start import rehearse
+    from gatewright.views.dry_run import plan
 
-    site, chosen = _read(goal, options)
-    return plan(site.repo, starting.rehearse(site, chosen))
+    store, chosen = _read(goal, options)
+    return plan(store.repo, rehearse(store, chosen))
 
 
-def _read(goal: str | None, options: Options) -> tuple[Site, "Chosen"]:
-    from gatewright.engine.options import Options as Chosen
+def _read(goal: str | None, options: Options) -> tuple[RunStore, "Chosen"]:
+    from gatewright.engine.options import StartOptions as Chosen
     from gatewright.inputs.config_file import check_limits
 
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     cwd, test, allow = Path(options.get("cwd", ".")), options.get("test"), options.get("allow", ())
-    return Site(cwd), Chosen(
+    return RunStore(cwd), Chosen(
         cwd=cwd,
-        goal=goal and text(goal),
+        goal=goal and storable(goal),
         graph=options.get("graph"),
         slots=slot_texts(options.get("slots") or {}),
         name=options.get("name"),
         harness=options.get("harness"),
-        test=test and text(test),
+        test=test and storable(test),
         limits=check_limits(options.get("limits") or {}),
-        allow=tuple(map(text, [allow] if isinstance(allow, str) else allow)),
+        allow=tuple(map(storable, [allow] if isinstance(allow, str) else allow)),
         onto=options.get("onto"),
         land=options.get("land"),
         pr=options.get("pr"),
-        issue=None if (issue := options.get("issue")) is None else text(str(issue)),
+        issue=None if (issue := options.get("issue")) is None else storable(str(issue)),
         plan=options.get("plan"),
         beads=options.get("beads"),
         brief=options.get("brief"),
@@ -87,14 +90,14 @@ def _read(goal: str | None, options: Options) -> tuple[Site, "Chosen"]:
 
 def get(name: str, *, cwd: str | Path = ".") -> Run:
     require_outside_sandbox(Path(cwd))
-    site, name = Site(Path(cwd)), text(name)
+    store, name = RunStore(Path(cwd)), storable(name)
     program, dot, task = name.partition(".")
-    if dot and not site.journal.spelling(name) and site.journal.spelling(program):
-        for each in Run(site, program).status().tasks:
+    if dot and not store.journal.spelling(name) and store.journal.spelling(program):
+        for each in Run(store, program).status().tasks:
             if each.id == task and not each.run:
                 message = f"Task {task} of {program} has not started{f': it {each.doing}' if each.doing else ''}."
                 raise GatewrightError(message, f"See the whole: gatewright status {program}")
-    return Run(site, name)
+    return Run(store, name)
 
 
 def _warn(error: GatewrightError) -> None:
@@ -105,13 +108,13 @@ def runs(
     *, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn, tasks: bool = True
 ) -> list[Run]:
     """Oldest first. A run that is damaged, or from a newer version, is reported and left out."""
-    site = Site(Path(cwd))
+    store = RunStore(Path(cwd))
     found: dict[str, Run] = {}
-    for name in site.journal.names():
+    for name in store.journal.names():
         program, dot, _ = name.partition(".")
         try:
             if not dot or (tasks and program in found):
-                found[name] = Run(site, name, found.get(program))
+                found[name] = Run(store, name, found.get(program))
         except Unreadable as error:
             on_unreadable(error)
     return [*found.values()]
@@ -129,13 +132,12 @@ def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], N
 
 def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     """Write gatewright.toml from what is detected."""
-    from gatewright.agents.catalogue import detect_harness
     from gatewright.engine.preflight import unread_settings
-    from gatewright.inputs.config_template import render_config
+    from gatewright.harnesses.registry import detect_harness
+    from gatewright.inputs.config_template import propose_checks, render_config
     from gatewright.inputs.detect import detect_commands
-    from gatewright.inputs.proposed_checks import propose_checks
 
-    root = Site(Path(cwd)).repo.root
+    root = RunStore(Path(cwd)).repo.root
     path = root / "gatewright.toml"
     if path.exists() and not force:
         raise GatewrightError(f"{path} exists already.", "Edit it, or replace it with: gatewright init --force")
@@ -156,34 +158,51 @@ def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
 
 def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Cleaned:
     """Delete idle workspaces and the branches of landed runs, or else the named runs with all their records."""
-    from gatewright.engine import cleaning
+    from gatewright.api import cleaning
 
-    site = Site(Path(cwd))
-    require_person(site)
+    store = RunStore(Path(cwd))
+    require_person(store)
     if not names:
-        workspaces = cleaning.remove_idle_workspaces(site)  # first: on a full disk the journal may not open until then
-        return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(site)), runs=())
-    named = cleaning.removable(site, [site.spelling(text(name)) for name in names], force=force)
+        workspaces = cleaning.remove_idle_workspaces(store)  # first: on a full disk the journal may not open until then
+        return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(store)), runs=())
+    named = cleaning.removable(store, [store.spelling(storable(name)) for name in names], force=force)
     for name in named:
-        _reopen_tasks(site, name)
-    cleaning.discard_parcels(site, named)
-    before = set(site.repo.branches())
+        _reopen_tasks(store, name)
+    cleaning.discard_transfers(store, named)
+    before = set(store.repo.branches())
     for name in named:
-        cleaning.remove_run(site, name)
-    return views.Cleaned(workspaces=0, branches=tuple(sorted(before - set(site.repo.branches()))), runs=named)
+        cleaning.remove_run(store, name)
+    return views.Cleaned(workspaces=0, branches=tuple(sorted(before - set(store.repo.branches()))), runs=named)
 
 
-def _reopen_tasks(site: Site, name: str) -> None:
+def _reopen_tasks(store: RunStore, name: str) -> None:
     """Those that a program has closed for work that is about to be deleted."""
     with suppress(Unreadable):
-        history = site.history(name)
+        history = store.history(name)
         with history.reading() as state:
             if not has_closed_unlanded_tasks(state):
                 return
-        reason = Run(site, name).cancel().reason
+        reason = Run(store, name).cancel().reason
         with history.reading() as state:
             if state.board and state.board.troubles:
                 remedy = f"Reopen them with bd, and then: gatewright clean {name} --force"
                 raise GatewrightError(
                     f"Run {name} is cancelled, but some of its tasks are still closed. {reason}", remedy
                 )
+
+
+# Checking the set-up before a run depends on it.
+
+
+def doctor(
+    *,
+    cwd: str | Path = ".",
+    watch: Callable[[Diagnosis], None] = lambda _: None,
+    on_command: Callable[[str], None] = lambda _: None,
+) -> Checkup:
+    """`watch` gets each diagnosis as it is made, and `on_command` gets `setup` and `test` before they run."""
+    from gatewright.checkup.doctor import Doctor
+
+    examiner = Doctor(watch, on_command)
+    examiner.examine(Path(cwd).absolute())
+    return Checkup(ok=examiner.ok, diagnoses=tuple(examiner.diagnoses))

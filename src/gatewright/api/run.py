@@ -12,21 +12,33 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from gatewright.api import costs, family_decisions, status, summaries, views
-from gatewright.api.family_decisions import Runs, Words
-from gatewright.api.story import Story
-from gatewright.core import decisions
-from gatewright.core.events import Command, Event, Refused, Reported
-from gatewright.core.jobs import Candidate
-from gatewright.core.program import relay
-from gatewright.core.program.specs import run_name
+from gatewright.core.commands import (
+    answer,
+    cancel,
+    hurry,
+    land,
+    pause,
+    reopen,
+    require_unfinished_task,
+    say,
+    steer,
+    verify,
+)
 from gatewright.core.state import State
-from gatewright.engine import stacking, targets
-from gatewright.engine.family import Family
-from gatewright.engine.person import require_person
-from gatewright.engine.site import Site
+from gatewright.engine import stacking, store
+from gatewright.engine.group import RunGroup
+from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.inputs.text import require_size
+from gatewright.events.events import Command, Event, Refused, Reported
+from gatewright.events.jobs import Candidate
+from gatewright.inputs.text_files import require_size
+from gatewright.isolation.person import require_person
+from gatewright.programs import commands, relay
+from gatewright.programs.commands import Runs, Words
+from gatewright.programs.orders import run_name
+from gatewright.text import storable
+from gatewright.views import cost, status, summaries, types as views
+from gatewright.views.log import RunLog
 
 
 class Run:
@@ -35,31 +47,31 @@ class Run:
     A decision is recorded at once, or refused with a `GatewrightError`. Only `drive` and `detach` run any steps.
     """
 
-    def __init__(self, site: Site, name: str, program: "Run | None" = None) -> None:
-        self._site = site
-        self._history = site.history(name)
+    def __init__(self, store: RunStore, name: str, program: "Run | None" = None) -> None:
+        self._store = store
+        self._history = store.history(name)
         with self._history.reading() as state:
             self.name: str = state.spec.name
             checkout, member = Path(state.spec.checkout), state.spec.member
         self._task = member.task if member else None
-        self.program: Run | None = (program or Run(site, member.program)) if member else None  # if it is a task
+        self.program: Run | None = (program or Run(store, member.program)) if member else None  # if it is a task
         if self.program:
-            self._site = self.program._site
+            self._store = self.program._store
         # Untracked files and hooks come from the worktree that started the run, whichever one drives it.
-        elif checkout != site.repo.root:
+        elif checkout != store.repo.root:
             with suppress(GatewrightError):
-                if (origin := Site(checkout)).repo.common_dir == site.repo.common_dir:
-                    origin.journal = site.journal  # a program and its tasks are written in one transaction
-                    self._site = origin
-        self._family: Family = self.program._family if self.program else Family(self._site, self._history)
-        self._story = Story(self._family, self._history)
+                if (origin := RunStore(checkout)).repo.common_dir == store.repo.common_dir:
+                    origin.journal = store.journal  # a program and its tasks are written in one transaction
+                    self._store = origin
+        self._group: RunGroup = self.program._group if self.program else RunGroup(self._store, self._history)
+        self._story = RunLog(self._group, self._history)
 
     def __repr__(self) -> str:
         return f"<Run {self.name}>"
 
     def task(self, task: str) -> "Run":
         """The run of one of a program's tasks, once that has started."""
-        return Run(self._site, run_name(self.name, task), self)
+        return Run(self._store, run_name(self.name, task), self)
 
     # Driving
 
@@ -71,8 +83,8 @@ class Run:
         from gatewright.engine.driver import drive
 
         stop = stop or threading.Event()
-        drive(self._site, self._family.head, stop, watch or (lambda: None))
-        summaries.Index(self._site).refresh(self.name)
+        drive(self._store, self._group.head, stop, watch or (lambda: None))
+        summaries.RunIndex(self._store).refresh(self.name)
         status = self.status()
         for follower in self.stacked() if status.state == "succeeded" and not stop.is_set() else ():
             follower._follow(stop, watch)
@@ -80,57 +92,57 @@ class Run:
 
     def stacked(self) -> list["Run"]:
         """Return the runs that started from this one's work, and are waiting for it to land."""
-        return [Run(self._site, name) for name in stacking.stacked_on(self._site, self.name)]
+        return [Run(self._store, name) for name in stacking.stacked_on(self._store, self.name)]
 
     def _follow(self, stop: threading.Event, watch: Callable[[], None] | None) -> None:
         """Go on with the landing, if that was all that it waited for."""
         with self._history.reading() as state:
             spec, base, questions = state.spec, state.candidate.base, list(state.questions.values())
         is_blocked = [question.code for question in questions] == ["landing-blocked"]
-        if is_blocked and not stacking.why_it_must_wait(self._site, spec, base):
+        if is_blocked and not stacking.why_it_must_wait(self._store, spec, base):
             self.answer("retry", question=questions[0].id)
             self.drive(stop=stop, watch=watch)
 
     def detach(self) -> views.Status:
         """Drive the run in a process that outlives this one and its terminal."""
-        output = self._site.folder(self._family.name) / "engine.log"
+        output = self._store.folder(self._group.name) / "engine.log"
         output.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "gatewright", "drive", "--", self.name]
         with output.open("ab") as log:
             engine = subprocess.Popen(
                 command,
-                cwd=self._site.repo.root,
+                cwd=self._store.repo.root,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         threading.Thread(target=engine.wait, daemon=True).start()
-        while engine.poll() is None and not self._site.is_driven(self.name):
+        while engine.poll() is None and not self._store.is_driven(self.name):
             time.sleep(0.02)
         return self.status()
 
     # Looking
 
     def status(self) -> views.Status:
-        return status.status(self._site, self._family, self._history, self.name)
+        return status.status(self._store, self._group, self._history, self.name)
 
     def plan(self) -> views.Plan:
-        from gatewright.api.plan import plan
+        from gatewright.views.dry_run import plan
 
         with self._history.reading() as state:
-            return plan(self._site.repo, state)
+            return plan(self._store.repo, state)
 
     def cost(self) -> views.Cost:
         with self._history.reading() as state:
-            return costs.cost(state, self._started_tasks(state))
+            return cost.cost(state, self._started_tasks(state))
 
     def _started_tasks(self, state: State) -> Iterator[State]:
         """One at a time, since there may be thousands."""
-        for task, card in (state.board.cards | state.board.dropped if state.board else {}).items():
-            if card.standing and (own := self._family.find(task)):
+        for task, task_state in (state.board.tasks | state.board.dropped if state.board else {}).items():
+            if task_state.status and (own := self._group.find(task)):
                 yield own
-                self._family.forget(task)
+                self._group.forget(task)
 
     def log(self, after: int = 0) -> list[views.LogEntry]:
         """What has happened since that position, in a program's tasks too."""
@@ -138,15 +150,15 @@ class Run:
 
     def why(self, position: int | None = None) -> views.Explanation:
         """What was decided and why: now, or as things stood at that position of the journal."""
-        from gatewright.api.explaining import explain
+        from gatewright.views.why import explain
 
         with self._history.reading() as state:
-            entries, tasks = self._history.entries(), status.open_tasks(self._family, state)
-            return explain(self.name, entries, position, tasks, self._family.head.entries() if self._task else [])
+            entries, tasks = self._history.entries(), status.open_tasks(self._group, state)
+            return explain(self.name, entries, position, tasks, self._group.head.entries() if self._task else [])
 
     def replay(self) -> views.Replay:
         """Derive every past decision again from the events before it."""
-        from gatewright.core.replay import replay
+        from gatewright.core.decide import replay
 
         result = replay([entry.event for entry in self._history.entries()])
         differences = tuple(views.Difference(**to_builtins(each)) for each in result.differences)
@@ -154,13 +166,13 @@ class Run:
 
     def decisions(self) -> Iterator[dict[str, Any]]:
         """Those of a program so far, oldest first, as JSON documents. Refuses at once if one could not be true."""
-        from gatewright.api.decisions import read_decisions
+        from gatewright.programs.decision_log import read_decisions
 
-        return read_decisions(self._site, self._history)
+        return read_decisions(self._store, self._history)
 
     def output(self, step: int) -> Path:
         """The file with what that step printed."""
-        path = self._site.folder(self.name, step) / "log"
+        path = self._store.folder(self.name, step) / "log"
         if not path.exists():
             raise GatewrightError(
                 f"Run {self.name} has no output of a step {step}.", f"See: gatewright log {self.name}"
@@ -168,19 +180,19 @@ class Run:
         return path
 
     def change(self) -> views.Change:
-        from gatewright.api.changes import change
+        from gatewright.views.diff import change
 
-        return change(self._site.repo, *self._span())
+        return change(self._store.repo, *self._span())
 
     def diff(self) -> bytes:
         """The whole change as a patch."""
-        return self._site.repo.diff(*self._span())
+        return self._store.repo.diff(*self._span())
 
     def _span(self) -> tuple[str, str]:
-        from gatewright.api.changes import span
+        from gatewright.views.diff import span
 
         with self._history.reading() as state:
-            return span(self._site, state)
+            return span(self._store, state)
 
     # Deciding
 
@@ -192,19 +204,19 @@ class Run:
 
     def _tell(self, decision: Callable[[State, Runs], Words]) -> None:
         """In one transaction, whichever of a program's runs it is for."""
-        require_person(self._site)
-        family = self._family
-        with family.writing() as head:
-            runs = {self._task: family.state(self._task)}
-            runs.update(status.open_tasks(family, runs[self._task]).items())
+        require_person(self._store)
+        group = self._group
+        with group.writing() as head:
+            runs = {self._task: group.state(self._task)}
+            runs.update(status.open_tasks(group, runs[self._task]).items())
             for task, events in list(decision(head, runs)):
                 for event in events:
-                    family.append(task, event)
+                    group.append(task, event)
                 if task and events and head.board:
                     # Even if it stands as it did, so that the program's log has the decision at once.
-                    own = family.state(task)
-                    news = relay.report(head, task, own) or Reported(task, own.position, head.board.standing(task))
-                    family.append(None, news)
+                    own = group.state(task)
+                    news = relay.report(head, task, own) or Reported(task, own.position, head.board.status(task))
+                    group.append(None, news)
 
     def _operate(self, command: Command, decision: Callable[[State, Runs], Words]) -> None:
         """Like `_tell`, but a program keeps a record of a refusal too."""
@@ -223,7 +235,7 @@ class Run:
 
     def _reply(self, question: str | None, decision: Callable[[State, str | None], list[Event]]) -> None:
         def routed(_: State, runs: Runs) -> Words:
-            task, own_id = family_decisions.addressee(runs, question)
+            task, own_id = commands.addressee(runs, question)
             return [(task, decision(runs[task], own_id))]
 
         self._tell(routed)
@@ -233,7 +245,7 @@ class Run:
 
         def guarded(head: State, runs: Runs) -> Words:
             if events := decision(runs[self._task]):
-                family_decisions.require_a_future(head, self._task)
+                commands.require_a_future(head, self._task)
             return [(self._task, events)]
 
         self._tell(guarded)
@@ -246,16 +258,12 @@ class Run:
         self._say(False, _required(message), commit, question)
 
     def _say(self, yes: bool, message: str, commit: str | None, question: str | None) -> None:
-        by, note = self._site.repo.identity(), _note(message)
-        self._reply(
-            question, lambda own, which: decisions.say(own, yes, by, note=note, question_id=which, commit=commit)
-        )
+        by, note = self._store.repo.identity(), _note(message)
+        self._reply(question, lambda own, which: say(own, yes, by, note=note, question_id=which, commit=commit))
 
     def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
-        by, note = self._site.repo.identity(), _note(message)
-        self._reply(
-            question, lambda own, which: decisions.answer(own, option, by, note=note, question_id=which, commit=commit)
-        )
+        by, note = self._store.repo.identity(), _note(message)
+        self._reply(question, lambda own, which: answer(own, option, by, note=note, question_id=which, commit=commit))
 
     def resume(self, message: str = "", *, limits: Mapping[str, float | str] | None = None, rounds: int = 0) -> None:
         """Lift a pause and retry what had failed, in tasks too. `limits` are new totals; `rounds` are added."""
@@ -263,56 +271,56 @@ class Run:
 
         if rounds < 0:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
-        by, note, totals = self._site.repo.identity(), _note(message), check_limits(limits or {})
-        self._operate("resume", partial(family_decisions.resume, by=by, limits=totals, rounds=rounds, note=note))
+        by, note, totals = self._store.repo.identity(), _note(message), check_limits(limits or {})
+        self._operate("resume", partial(commands.resume, by=by, limits=totals, rounds=rounds, note=note))
 
     def hurry(self) -> None:
         """Try again now, instead of waiting for a usage limit to reset or an outage to pass."""
-        from gatewright.engine import holds
+        from gatewright.engine import local
 
-        require_person(self._site)
-        holds.lift(self._site)
-        self._tell(lambda _, runs: [(task, decisions.hurry(own)) for task, own in runs.items()])
+        require_person(self._store)
+        local.forget_usage_limits(self._store)
+        self._tell(lambda _, runs: [(task, hurry(own)) for task, own in runs.items()])
 
     def reload(self) -> None:
         """Take up gatewright.toml as it is now, apart from the limits. For a task, its whole program does."""
-        from gatewright.engine.reloading import reload
+        from gatewright.api.reconfiguring import reload
 
-        self._tell(lambda head, _: [(None, reload(self._site.repo, head))])
+        self._tell(lambda head, _: [(None, reload(self._store.repo, head))])
 
     def set_test(self, command: str) -> None:
         """Correct the test command, and void the results of the old one. For a task, its whole program does."""
-        from gatewright.engine.reloading import set_test
+        from gatewright.api.reconfiguring import set_test
 
-        self._tell(lambda head, _: [(None, set_test(self._site.repo, head, _note(command)))])
+        self._tell(lambda head, _: [(None, set_test(self._store.repo, head, _note(command)))])
 
     def grant(
         self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None
     ) -> None:
         """Standing authority: a number of `repairs` or "unlimited", more paths, or one harness in another's place."""
-        from gatewright.engine.granting import grant
+        from gatewright.api.reconfiguring import grant
 
-        patterns = tuple(map(text, [allow] if isinstance(allow, str) else allow))
-        replacements = {text(old): text(new) for old, new in (replace or {}).items()}
-        self._decide(lambda state: grant(self._site.repo, state, repairs, patterns, replacements))
+        patterns = tuple(map(storable, [allow] if isinstance(allow, str) else allow))
+        replacements = {storable(old): storable(new) for old, new in (replace or {}).items()}
+        self._decide(lambda state: grant(self._store.repo, state, repairs, patterns, replacements))
 
     def pause(self) -> None:
         """Start nothing more. What is running finishes."""
-        self._operate("pause", self._alone(decisions.pause))
+        self._operate("pause", self._alone(pause))
 
     def steer(self, message: str) -> None:
         """Interrupt the writer, keep its edits, and have it go on with this note."""
         note = _required(message)
-        self._decide(lambda state: decisions.steer(state, note))
+        self._decide(lambda state: steer(state, note))
 
     def land(self) -> None:
         """Ask for a run that has succeeded to be landed."""
-        by = self._site.repo.identity()
-        self._take_up(lambda state: decisions.land(state, by))
+        by = self._store.repo.identity()
+        self._take_up(lambda state: land(state, by))
 
     def cancel(self) -> views.Status:
         """End the run and its agents, and keep its work on its branch. A task's program is not driven on."""
-        self._operate("cancel", self._alone(decisions.cancel))
+        self._operate("cancel", self._alone(cancel))
         deadline, end = time.monotonic() + 10, self._end_task if self._task else self.drive
         while (now := end()).state == "running" and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -321,7 +329,7 @@ class Run:
     def _end_task(self) -> views.Status:
         from gatewright.engine.driver import settle
 
-        settle(self._site, self._family.head)
+        settle(self._store, self._group.head)
         self._decide(lambda state: [state.stopping] if state.stopping and not state.running else [])
         return self.status()
 
@@ -331,25 +339,25 @@ class Run:
         """Ask for the required checks to be run on the target's tip. If one fails, the run is reopened and paused."""
         from gatewright.engine.driver import settle
 
-        settle(self._site, self._history)
+        settle(self._store, self._history)
         self._refresh()
-        self._decide(lambda state: decisions.verify(state, self._tip(state)))
+        self._decide(lambda state: verify(state, self._tip(state)))
 
     def check_receipt(self) -> views.ReceiptCheck:
         """That of its latest landing, which the target must still hold."""
-        from gatewright.api.receipts import check_landing
+        from gatewright.views.receipts import check_landing
 
         with self._history.reading() as state:
-            return check_landing(self._site, state)
+            return check_landing(self._store, state)
 
     def reopen(self, message: str) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
-        by, note = self._site.repo.identity(), _required(message)
+        by, note = self._store.repo.identity(), _required(message)
         self._refresh()
 
         def reopened(state: State) -> list[Event]:
-            decisions.require_unfinished_task(state)  # first, since its program's branch may be gone
-            return decisions.reopen(state, by, note, self._tip(state))
+            require_unfinished_task(state)  # first, since its program's branch may be gone
+            return reopen(state, by, note, self._tip(state))
 
         self._take_up(reopened)
 
@@ -357,11 +365,11 @@ class Run:
         with self._history.reading() as state:
             spec, has_landed = state.spec, bool(state.landings)
         if has_landed:
-            targets.refresh(self._site.repo, spec)
+            store.refresh_target(self._store.repo, spec)
 
     def _tip(self, state: State) -> Candidate:
-        repo, target = self._site.repo, state.spec.target
-        if not (tip := targets.tip(repo, state.spec)):
+        repo, target = self._store.repo, state.spec.target
+        if not (tip := store.target_tip(repo, state.spec)):
             raise GatewrightError(f"The branch {target} is gone.", f"Bring it back with: git branch {target} COMMIT")
         tree = repo.tree(tip)
         return Candidate(tip, tree, tip, tree)
@@ -370,28 +378,23 @@ class Run:
 
     def edit(self) -> Path:
         """A prepared workspace with the candidate. It is yours until `finish_edit` or `discard_edit`."""
-        from gatewright.engine.editing import open_edit
+        from gatewright.api.editing import open_edit
 
-        require_person(self._site)
-        return open_edit(self._site, self._history, self.name)
+        require_person(self._store)
+        return open_edit(self._store, self._history, self.name)
 
     def finish_edit(self) -> bool:
         """Make that workspace's files the new candidate. Returns whether anything had changed."""
-        from gatewright.engine.editing import finish_edit
+        from gatewright.api.editing import finish_edit
 
-        require_person(self._site)
-        return finish_edit(self._site, self._history, self.name)
+        require_person(self._store)
+        return finish_edit(self._store, self._history, self.name)
 
     def discard_edit(self) -> None:
-        from gatewright.engine.editing import discard_edit
+        from gatewright.api.editing import discard_edit
 
-        require_person(self._site)
-        discard_edit(self._site, self.name)
-
-
-def text(words: str) -> str:
-    """A shell can pass bytes that are not UTF-8, and the journal cannot hold them."""
-    return words.encode(errors="replace").decode().strip()
+        require_person(self._store)
+        discard_edit(self._store, self.name)
 
 
 def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
@@ -401,7 +404,7 @@ def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
 
 def _note(words: str) -> str:
     require_size(words, "The text")
-    return text(words)
+    return storable(words)
 
 
 def _required(message: str) -> str:

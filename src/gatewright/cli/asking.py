@@ -2,16 +2,19 @@
 
 import os
 import select
+import signal
+import subprocess
+import sys
 import termios
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import click
 from rich.console import Console
 from rich.text import Text
 
 from gatewright import GatewrightError, Question, Run
-from gatewright.cli import render
-from gatewright.cli.editing import edit_with
 from gatewright.cli.output import complain
+from gatewright.cli.screens import run as render
 
 EXTRAS = {"diff": "see the change", "edit": "change it by hand", "quit": "decide later"}
 HEARD = ("retry", "rework", "review", "deny", "continue", "stop", "replan")  # an agent comes next, and may need a word
@@ -113,3 +116,26 @@ def _read_line(still_open: Callable[[], bool]) -> str:
         else:
             raise EOFError
     return line.decode(errors="replace").strip()
+
+
+# Opens a run's candidate in the person's own shell or command.
+
+
+def edit_with(run: Run, command: Sequence[str] = ()) -> None:
+    path = run.edit()
+    if not command:
+        click.echo(f"Opening a shell in {path}\nLeave it with `exit` when you are done.", err=True)
+    later = f"Your changes stay in {path}. Finish with `gatewright edit {run.name} --done`, or `--discard`."
+    previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C belongs to the editor
+    try:
+        output = None if sys.stdout.isatty() else sys.stderr  # standard output may be carrying JSON
+        code = subprocess.call(command or [os.environ.get("SHELL", "/bin/sh")], cwd=path, stdout=output)
+    except OSError as error:
+        raise GatewrightError(f"{error.filename} could not start: {error.strerror}.", later) from error
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    # A shell exits with its last command's status, which says nothing about the edit.
+    if code < 0 or (command and code != 0):
+        raise GatewrightError(f"The editor exited with status {code}.", later)
+    if not run.finish_edit():
+        click.echo("Nothing was changed.", err=True)

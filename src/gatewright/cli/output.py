@@ -2,7 +2,11 @@
 
 import os
 import re
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 import click
@@ -12,14 +16,13 @@ from gatewright import GatewrightError
 
 if TYPE_CHECKING:
     from gatewright import Status
-    from gatewright.api.listing import Line
-    from gatewright.api.views import Spent
+    from gatewright.views.listing import RunLine
+    from gatewright.views.types import Spent
 
 FAILED = 1
 BAD_INPUT = 2
 WAITING = 3
 INTERRUPTED = 130
-
 NO_RUNS = 'There are no runs yet. Start one with: gatewright run "what you want done"'
 STATE_STYLES = {"succeeded": "green", "running": "cyan", "halted": "red", "cancelled": "dim"}
 _EXIT_CODES = {"halted": FAILED, "cancelled": FAILED, "waiting": WAITING, "paused": WAITING, "interrupted": INTERRUPTED}
@@ -35,7 +38,7 @@ def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def dollars(spent: "Spent | Line") -> str:
+def dollars(spent: "Spent | RunLine") -> str:
     return f"{'~' if spent.estimated else ''}${spent.usd:,.2f}"
 
 
@@ -57,3 +60,33 @@ def complain(error: GatewrightError) -> None:
 def harmless(text: str) -> str:
     """An agent's words must not be able to redraw the screen on which a person approves them."""
     return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", _COLOURS.sub("", text)).replace("\r", "")
+
+
+# Turns the signals that would end a process into a request to stop.
+
+
+@contextmanager
+def stopped_by_signals() -> Iterator[threading.Event]:
+    """The first signal stops the agents and saves their edits. A second ends us at once, which is safe too."""
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            sys.stdout.write("\x1b[?25h\n" if sys.stdout.isatty() else "")  # the live display hid the cursor
+            sys.stdout.flush()
+            os._exit(130)
+        stop.set()
+
+    # Ctrl-Z would leave the run locked by an engine that does nothing. nohup asks for SIGHUP to be ignored.
+    numbers = [
+        signal.SIGINT,
+        signal.SIGTERM,
+        signal.SIGTSTP,
+        *([signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)),
+    ]
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -3,20 +3,22 @@
 import os
 import sys
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.spinner import Spinner
 from rich.text import Text
 
-from gatewright import GatewrightError, Question, Run, Status, room
-from gatewright.api.board import tally
-from gatewright.api.narration import SURVEYING
-from gatewright.cli import boards, plans, render
+from gatewright import GatewrightError, Question, Run, Status, disk_full
 from gatewright.cli.asking import ask
-from gatewright.cli.output import FAILED, complain, exit_code, print_json
-from gatewright.cli.signals import stopped_by_signals
-from gatewright.cli.watching import Pace
+from gatewright.cli.output import FAILED, complain, exit_code, print_json, stopped_by_signals
+from gatewright.cli.screens import plan, program, run as render
+from gatewright.views.log import SYNCING
+from gatewright.views.status import tally
+
+SHARE_OF_TIME = 0.1  # that drawing may take, however large the board
+LIVELY_SECONDS, CALM_SECONDS = 3, 1  # so long after the last news, only the clock has to be kept right
 
 
 def at_terminal() -> bool:
@@ -40,7 +42,7 @@ class Session:
         self._plan = self._whole.plan()
         steps = [*self._plan.steps, *(step for graph in self._plan.task_graphs for step in graph.steps)]
         self._width = max(len("engine"), *(len(step.node) for step in steps if step.kind in ("agent", "check")), 0)
-        self._task_width = min(max((len(task.id) for task in self._plan.tasks), default=0), boards.WIDEST_ID)
+        self._task_width = min(max((len(task.id) for task in self._plan.tasks), default=0), program.WIDEST_ID)
         self._stacked = self._whole.stacked()
         self._pace = Pace()
         self._began = time.time()
@@ -49,7 +51,7 @@ class Session:
         self._console.print(render.plain(words, style))
 
     def show_plan(self) -> None:
-        self._console.print(plans.summary(self._plan, self.run.name))
+        self._console.print(plan.summary(self._plan, self.run.name))
 
     def show_question(self, run: Run, status: Status, question: Question) -> None:
         self._console.print(render.question(status, run.change(), question, framed=self._console.is_terminal))
@@ -100,10 +102,12 @@ class Session:
                 complain(error)
                 sys.exit(FAILED)  # not bad input: the run has begun
             except OSError as error:
-                if not room.is_full(error):
+                if not disk_full.is_full(error):
                     raise
                 live.stop()
-                complain(GatewrightError(*room.describe(error, f"go on with: gatewright resume {self._whole.name}")))
+                complain(
+                    GatewrightError(*disk_full.describe(error, f"go on with: gatewright resume {self._whole.name}"))
+                )
                 sys.exit(FAILED)
         self._show_log()
         return status
@@ -135,11 +139,52 @@ class Session:
         lines: list[RenderableType] = []
         if status.tasks:
             # Half of the screen is left for the story above it.
-            lines += [Text(), boards.board(status, max(self._console.height // 2 - 3, 3), frame)]
-        for each in (each for each in status.active if not (each.task or each.doing == SURVEYING)):
+            lines += [Text(), program.board(status, max(self._console.height // 2 - 3, 3), frame)]
+        for each in (each for each in status.active if not (each.task or each.doing == SYNCING)):
             elapsed = f"  {render.duration(now - each.started_at)}"
             who = f" {each.node.ljust(self._width)} "
             lines += [line((frame, "cyan"), (who, "bold"), (each.doing, ""), (elapsed, "dim"))]
             lines += [line((" " * (len(who) + 1) + each.action, "dim"))]
         lines += render.waiting_lines(status)
         return Group(*lines, line((f"{render.spending(status)} · {render.duration(now - self._began)}", "dim")))
+
+
+# Keeps a live display up to date.
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._spinner = Spinner("dots")
+        self._began = self._due = self._soonest = 0.0
+        self._news_at = time.monotonic()
+
+    @property
+    def frame(self) -> str:
+        return str(self._spinner.render(time.time()))
+
+    def hear_news(self) -> None:
+        self._due, self._news_at = self._soonest, time.monotonic()
+
+    def begin(self) -> bool:
+        """Whether it is time to draw again."""
+        self._began = time.monotonic()
+        return self._began >= self._due
+
+    def end(self) -> None:
+        self._due = self._soonest = self._began + (time.monotonic() - self._began) / SHARE_OF_TIME
+        if self._began - self._news_at > LIVELY_SECONDS:
+            self._due = max(self._due, self._began + CALM_SECONDS)
+
+
+def follow_board(console: Console, run: Run) -> Status:
+    """Until the program comes to rest, or Ctrl-C."""
+    pace = Pace()
+    with suppress(KeyboardInterrupt), Live(console=console, transient=True, auto_refresh=False) as live:
+        while True:
+            if pace.begin():
+                if (status := run.status()).state != "running":
+                    return status
+                live.update(program.live(status, console.height, pace.frame), refresh=True)
+                pace.end()
+            time.sleep(0.1)
+    return run.status()

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from gatewright.core import evidence, limits, moves
-from gatewright.core.jobs import Job, Merge, RunAgent, RunCheck, is_dispatch
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Visit
+from gatewright.events.jobs import Job, Merge, RunAgent, RunCheck, is_dispatch
 from gatewright.graph import document
 
 
@@ -47,7 +47,7 @@ def join(state: State, visit: Visit) -> Proposal:
 def _has_writer(state: State, node: str) -> bool:
     onward = [edge.to for edge in state.shape.selected(node, "pass")]
     passes_through = isinstance(state.shape.nodes[node], document.Merge) and len(onward) == 1
-    return state.shape.mends(onward[0] if passes_through else node)
+    return state.shape.can_fix(onward[0] if passes_through else node)
 
 
 def has_room(state: State, visit: Visit, job: Job) -> bool:

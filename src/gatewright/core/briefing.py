@@ -1,16 +1,20 @@
 """What one dispatch of an agent is entitled to know. It never includes another agent's transcript."""
 
+import shlex
 from dataclasses import dataclass
 
-from gatewright.core import concerns, evidence, left_out
-from gatewright.core.events import Repeated
-from gatewright.core.jobs import Checked, RunCheck, Worked
-from gatewright.core.program import planning
-from gatewright.core.records import Feedback
+from gatewright.core import evidence
 from gatewright.core.state import State, Step, Visit
+from gatewright.events.events import Repeated
+from gatewright.events.jobs import Checked, RunAgent, RunCheck, SetAside, Worked
+from gatewright.events.records import Feedback
 from gatewright.graph import prose
-from gatewright.graph.contract import contracts
 from gatewright.graph.document import Agent, Bar, Contract, DiminishingReturns
+from gatewright.graph.prose import contracts
+from gatewright.programs import planning
+
+MOST_PATHS = 20
+PLACES = {"stash": "the stash {}", "branch": "the branch {}", "nested": "the nested repository {}"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,7 @@ def brief(state: State, step: Step) -> Briefing:
     feedback = _feedback(state, visit, material)
     bars = shape.bars(node.id) if node.is_critic else []
     reports = _visible_reports(state, visit, [*material, *(bar.acceptance for bar in bars)])
-    has_work = not visit.candidate.is_empty or state.dossier(visit.candidate).writer is not None
+    has_work = not visit.candidate.is_empty or state.evidence_of(visit.candidate).writer is not None
     seen = {evidence.declared_name(name) for name in reports}
     said = {item.text for item in feedback}
     last = visit.attempt.outcome if visit.attempt else None
@@ -127,9 +131,9 @@ def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]
     steps = filter(None, (state.checks.get((visit.candidate.tree, check)) for check in checks))
     told = [*visit.feedback, *evidence.flaws(visit.candidate), *(evidence.from_check(state, step) for step in steps)]
     if state.shape.edits(visit.node):
-        told += left_out.feedback(state, visit)
+        told += left_out_feedback(state, visit)
     elif state.shape.agents[visit.node].is_critic:
-        told += map(concerns.as_feedback, concerns.of(state, visit.candidate))
+        told += map(evidence.concern_as_feedback, evidence.concerns(state, visit.candidate))
     told += planning.progress(state, visit.node)
     if any(map(prose.means_run_notes, material)):
         told.append(
@@ -145,3 +149,36 @@ def _note(state: State, step: Step) -> str:
         case RunCheck(_, purpose), Checked() if purpose != "base":
             return f"Round {step.round + 1}, {step.node}: {evidence.from_check(state, step).title}"
     return ""
+
+
+# Tells a writer of the work that it made and that is not in its candidate.
+
+
+def left_out_feedback(state: State, visit: Visit) -> list[Feedback]:
+    """Return what the writer's last dispatch set aside, and the files that are still ignored."""
+    dispatches = (step for step in reversed(state.steps.values()) if isinstance(step.job, RunAgent))
+    outcomes = (step.outcome for step in dispatches if step.place == visit.place and step.spent["dispatches"])
+    last = next((outcome for outcome in outcomes if isinstance(outcome, Worked)), None)
+    items = [*(last.set_aside if last else ()), visit.candidate.ignored]
+    return [_advice(item) for item in items if item]
+
+
+def place_of(item: SetAside) -> str:
+    return PLACES[item.kind].format(item.name)
+
+
+def _advice(item: SetAside) -> Feedback:
+    paths = shlex.join(item.paths[:MOST_PATHS])
+    more = f" ...and {len(item.paths) - MOST_PATHS} more" if len(item.paths) > MOST_PATHS else ""
+    if item.kind == "ignored":
+        text = (
+            f"Git ignores these new files, so they will not land, and no check has them: {paths}{more}\n"
+            "If the change needs one, add it with `git add -f PATH`, or correct the ignore rule. If not, delete it."
+        )
+        return Feedback("An ignore rule keeps files out of the change", text)
+    text = (
+        f"Only the files in the working directory are your change. That work is kept as commit {item.commit}, "
+        f"and differs in: {paths}{more}\n"
+        f"See it with `git show {item.commit}`, and take a file with `git checkout {item.commit} -- PATH`."
+    )
+    return Feedback(f"The work that you left in {place_of(item)} is not in the change", text)

@@ -12,30 +12,44 @@ A question is a proposal like any other, derived afresh each time. So it is aske
 reason has gone, with no list of what clears what.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from gatewright.core import branches, dispatches, evidence, guards, limits, moves, network, routing, stops
-from gatewright.core.checks import base, results
-from gatewright.core.events import Asked, Ended, Event, Prepared, Report, Routed, StepStarted, Stopping, Withdrawn
-from gatewright.core.facts import facts_of
-from gatewright.core.jobs import (
+from msgspec.structs import replace
+
+from gatewright.core import agent_nodes, branches, checks, evidence, gates, limits, loops, moves, results, routing
+from gatewright.core.fold import apply
+from gatewright.core.moves import NextRound, Proposal
+from gatewright.core.state import State, Step, Visit, derived, is_turned_away
+from gatewright.core.tables import Facts, conductor, facts_of
+from gatewright.events.events import (
+    Asked,
+    Decision,
+    Ended,
+    Event,
+    Prepared,
+    Routed,
+    RunStarted,
+    StepEvent,
+    StepStarted,
+    Stopping,
+    Withdrawn,
+)
+from gatewright.events.jobs import (
     Blocked,
     Land,
     PullJob,
     RunAgent,
     RunCheck,
     Seal,
-    Survey,
+    SyncProgram,
     Wait,
     is_base_check,
     is_dispatch,
 )
-from gatewright.core.moves import Proposal, Turn
-from gatewright.core.program import lead, scheduling
-from gatewright.core.records import Arrival, Question
-from gatewright.core.state import State, Step, Visit, derived, is_turned_away
-from gatewright.core.tables import Facts, conductor
+from gatewright.events.records import Arrival, Question, Spec
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, StopNode
+from gatewright.programs import lead, scheduler
 
 
 @derived
@@ -49,7 +63,7 @@ def decide(state: State) -> Event | None:
         return None if state.running else lead.wind_up(state, state.board) if state.board else state.stopping
     if not state.visits:
         return Routed(None, "entry", tuple(map(Arrival, state.shape.entries)))
-    if state.board and (lease := scheduling.next_lease(state, state.board)):
+    if state.board and (lease := scheduler.next_lease(state, state.board)):
         return lease
     for visit, proposal in proposals(state):
         if event := _admit(state, visit, proposal):
@@ -65,11 +79,11 @@ def proposals(state: State) -> Iterator[tuple[Visit, Event | None]]:
     """What each branch would do next, most urgent first. None if it is busy, or has to wait for another."""
     busy = {step.place for step in state.running.values() if not is_base_check(step.job)}
     proposed = {
-        visit: base.beside_first_writer(state, visit) if visit.place in busy else _propose(state, visit)
+        visit: checks.beside_first_writer(state, visit) if visit.place in busy else _propose(state, visit)
         for visit in branches.unblocked(state)
     }
     for visit, proposal in sorted(proposed.items(), key=lambda pair: _urgency(pair[1])):
-        if isinstance(proposal, Turn):
+        if isinstance(proposal, NextRound):
             proposal = proposal.event if _pass_is_over(state, proposal, proposed) else None
         yield visit, proposal
 
@@ -83,7 +97,7 @@ def facts_at(state: State, visit: Visit, proposal: Event | None) -> Facts:
     return facts_of(state, visit.candidate, asking=isinstance(proposal, Asked), collision=collision)
 
 
-def is_awaited(state: State, report: Report) -> bool:
+def is_awaited(state: State, report: StepEvent) -> bool:
     """A step has one outcome. Whatever comes late, or twice, is not recorded."""
     step = state.running.get(report.step)
     return step is not None and not (isinstance(report, Prepared) and step.is_prepared)
@@ -93,16 +107,16 @@ def must_stop(state: State, step: Step) -> bool:
     """Whether a step that is under way has to be interrupted."""
     if isinstance(step.job, Wait):
         return bool(state.paused or state.stopping) or not is_turned_away(state.visits[step.place])
-    if isinstance(step.job, Survey):
+    if isinstance(step.job, SyncProgram):
         return False
-    if results.is_void(state, step) or base.has_overstayed(state, step) or (state.landed and is_base_check(step.job)):
+    if results.is_void(state, step) or checks.has_overstayed(state, step) or (state.landed and is_base_check(step.job)):
         return True
-    if state.queued and not state.berth and isinstance(step.job, RunCheck):
+    if state.queued and not state.slot and isinstance(step.job, RunCheck):
         return True  # it was checking a place in the queue that the task has lost
     if state.stopping:
         # A halt on another branch lets an irreversible step finish. Only the person's own word cuts it short.
         return state.stopping.outcome == "cancelled" or not state.shape.is_irreversible(step.node)
-    steered = state.unheard and state.shape.mends(step.node)
+    steered = state.unheard and state.shape.can_fix(step.node)
     if isinstance(step.job, RunAgent) and (steered or state.spec.config.is_banned(step.job.harness)):
         return True
     if is_dispatch(step.job):
@@ -111,11 +125,11 @@ def must_stop(state: State, step: Step) -> bool:
 
 
 def _urgency(proposal: Proposal) -> int:
-    return 2 if isinstance(proposal, Turn) else 1 if isinstance(proposal, StepStarted | Asked) else 0
+    return 2 if isinstance(proposal, NextRound) else 1 if isinstance(proposal, StepStarted | Asked) else 0
 
 
-def _pass_is_over(state: State, turn: Turn, proposals: dict[Visit, Proposal]) -> bool:
-    unfinished = [visit for visit, proposal in proposals.items() if not isinstance(proposal, Turn)]
+def _pass_is_over(state: State, turn: NextRound, proposals: dict[Visit, Proposal]) -> bool:
+    unfinished = [visit for visit, proposal in proposals.items() if not isinstance(proposal, NextRound)]
     return not any(loop.id in turn.loops for visit in unfinished for loop in state.shape.loops_of(visit.node))
 
 
@@ -124,7 +138,7 @@ def _propose(state: State, visit: Visit) -> Proposal:
     # The engine's own checks are not dispatches, but they do take time.
     takes_time = isinstance(proposal, StepStarted) and isinstance(proposal.job, RunCheck)
     bound = limits.out_of_time(state, visit.node) if takes_time else None
-    return stops.at_limit(state, visit, bound) if bound else proposal
+    return loops.at_limit(state, visit, bound) if bound else proposal
 
 
 def _by_kind(state: State, visit: Visit) -> Proposal:
@@ -133,9 +147,9 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
         return routing.send_back(state, visit, "failed", [visit.objection, *evidence.defects(state, visit.candidate)])
     if visit.step and isinstance(visit.step.outcome, Blocked):
         if state.landed:
-            return guards.unverifiable(state, visit, visit.step.outcome.problem)
+            return gates.unverifiable(state, visit, visit.step.outcome.problem)
         if hosts := visit.step.outcome.refused_hosts:
-            return network.about_step(state, visit, "`setup`", hosts, visit.step.outcome.problem)
+            return checks.ask_about_refused_step(state, visit, "`setup`", hosts, visit.step.outcome.problem)
         if visit.step.outcome.environment:
             return moves.blocked(state, visit, "environment", visit.step.outcome.problem)
         landing = isinstance(visit.step.job, Seal | Land | PullJob)
@@ -146,26 +160,26 @@ def _by_kind(state: State, visit: Visit) -> Proposal:
         return proposal
     match node:
         case Agent():
-            return dispatches.at_agent(state, visit, node)
+            return agent_nodes.at_agent(state, visit, node)
         case CheckNode():
-            return dispatches.at_check(state, visit)
+            return checks.at_check(state, visit)
         case Gate():
-            return guards.at_gate(state, visit, node)
+            return gates.at_gate(state, visit, node)
         case Merge():
             return routing.follow(state, visit, "pass", visit.feedback)
         case StopNode():
-            return guards.at_stop(state, visit, node)
+            return gates.at_stop(state, visit, node)
 
 
 def _steer(state: State, visit: Visit) -> Event | None:
     """A note that no writer has heard takes the work back before anything more is spent on judging it."""
-    writer = state.dossier(visit.candidate).writer
+    writer = state.evidence_of(visit.candidate).writer
     undisturbed = (
         visit.step
         or visit.answers
         or visit.settled
         or visit.attempt
-        or state.shape.mends(visit.node)
+        or state.shape.can_fix(visit.node)
         or state.afterwards
         or visit.node in state.shape.planning  # the tasks of the new plan will hear it
     )
@@ -193,8 +207,8 @@ def _admit(state: State, visit: Visit, proposal: Event | None) -> Event | None:
 
 def _is_surveying(state: State, proposal: Event | None) -> bool:
     if proposal:
-        return isinstance(proposal, StepStarted) and isinstance(proposal.job, Survey)
-    return bool(state.board) and not scheduling.is_surveyed(state)
+        return isinstance(proposal, StepStarted) and isinstance(proposal.job, SyncProgram)
+    return bool(state.board) and not scheduler.is_synced(state)
 
 
 def _same(one: Question, other: Question) -> bool:
@@ -206,3 +220,45 @@ def _is_asked(state: State, question: Question) -> bool:
     """A limit that holds up several branches is one question."""
     shared = question.loop or question.code == "budget"
     return bool(shared) and any((q.code, q.loop) == (question.code, question.loop) for q in state.questions.values())
+
+
+# Derives every past decision again, from nothing but the events before it.
+
+
+@dataclass(frozen=True)
+class ReplayDifference:
+    position: int
+    recorded: Event
+    derived: Event | None
+
+
+@dataclass(frozen=True)
+class ReplayResult:
+    decisions: int
+    differences: list[ReplayDifference]
+
+
+def replay(events: Sequence[Event]) -> ReplayResult:
+    """The fold goes on with what was recorded, so one difference does not make all that follows differ."""
+    first, *rest = events
+    assert isinstance(first, RunStarted)
+    state, decisions, differences = State(first), 0, []
+    for position, event in enumerate(rest, 2):
+        if _is_decision(event):
+            decisions += 1
+            if (derived := decide(state)) != event and derived != _as_worded_now(event, state.spec):
+                differences.append(ReplayDifference(position, event, derived))
+        apply(state, event)
+    return ReplayResult(decisions, differences)
+
+
+def _as_worded_now(event: Event, spec: Spec) -> Event:
+    """Older journals name the local branch where a pull request was merged upstream. The decision is the same."""
+    if not isinstance(event, Ended):
+        return event
+    return replace(event, reason=event.reason.replace(f"Landed on {spec.target} ", f"Landed on {spec.destination} ", 1))
+
+
+def _is_decision(event: Event) -> bool:
+    """Cancelling is the one way for a person to stop a run."""
+    return isinstance(event, Decision) and not (isinstance(event, Stopping) and event.ending.outcome == "cancelled")

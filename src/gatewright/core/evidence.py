@@ -1,17 +1,22 @@
 """What is known for and against a candidate, put as the feedback that a worker would get."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from gatewright.core.jobs import Candidate, Checked, RunCheck, Worked
-from gatewright.core.program import teams
-from gatewright.core.records import Feedback
+from msgspec.structs import replace
+
+from gatewright.core import scope
 from gatewright.core.state import State, Step, Visit
+from gatewright.events.jobs import Candidate, Checked, Edits, RunCheck, TakeEdits, Worked
+from gatewright.events.receipt import Concern
+from gatewright.events.records import Feedback
 from gatewright.graph.document import Gate
 from gatewright.graph.shape import HOOKS, Check
+from gatewright.programs import teams
 
 MOST_ITEMS = 50
+MOST_PASSES = 2  # of one check, between one writer's work and the next
 
 
 def required_checks(state: State, candidate: Candidate, before: Gate | None = None) -> list[Check]:
@@ -29,7 +34,7 @@ def extra_checks(state: State, candidate: Candidate) -> list[Check]:
 
 
 def hidden_from_writers(state: State) -> list[str]:
-    writers = (node for node in state.shape.workers.values() if node.edits)
+    writers = (node for node in state.shape.dispatched_agents.values() if node.edits)
     return [pattern for node in writers for pattern in state.spec.config.hidden_from(node)]
 
 
@@ -55,7 +60,7 @@ def missing_reviews(state: State, candidate: Candidate, before: Gate | None = No
         return []  # the target's tip is other people's work too, and only the checks are asked of it
 
     def is_complete(critic: str) -> bool:
-        copies = sum(node == critic for node, _ in state.dossier(candidate).reviews)
+        copies = sum(node == critic for node, _ in state.evidence_of(candidate).reviews)
         return 0 < len(_reviews(state, candidate, critic, "pass", "fail")) == copies
 
     return [critic for critic in state.shape.required_reviews(before) if not is_complete(critic)]
@@ -88,7 +93,7 @@ def is_idle(state: State, visit: Visit) -> bool:
         return False
     if shape.edits(visit.node):
         faulted = candidate.tree in state.faulted and not flaws(candidate)
-        return shape.mends(visit.node) and (candidate == visit.found or faulted)
+        return shape.can_fix(visit.node) and (candidate == visit.found or faulted)
     declined = any(isinstance(shape.nodes[shape.edges[edge].source], Gate) for edge in visit.edges)
     return declined and not shape.agents[visit.node].is_critic and outcome.digest == visit.found_digest != ""
 
@@ -97,12 +102,12 @@ def has_new_message_for_hooks(state: State, visit: Visit) -> bool:
     """Return whether the hooks refused the work, perhaps for its commit message alone, and that has changed since."""
     outcomes = (state.steps[item.step].outcome for item in visit.feedback if item.step)
     was_refused = any(isinstance(outcome, Checked) and outcome.refused_by for outcome in outcomes)
-    was_refused = was_refused or state.dossier(visit.found).hook_refused_at is not None
+    was_refused = was_refused or state.evidence_of(visit.found).hook_refused_at is not None
     return was_refused and state.commit_message != visit.found_message
 
 
 def _reviews(state: State, candidate: Candidate, critic: str, *verdicts: str) -> list[Step]:
-    reviews = [step for step in state.dossier(candidate).reviews.values() if step.node == critic]
+    reviews = [step for step in state.evidence_of(candidate).reviews.values() if step.node == critic]
     return [step for step in reviews if step.reply and step.reply.verdict in verdicts and not malformation(state, step)]
 
 
@@ -218,3 +223,76 @@ def from_agent(step: Step) -> Feedback:
     text = "\n".join([step.reply.summary, *findings]).strip()
     title = f"The verdict of {step.label} was {step.reply.verdict}" if step.reply.verdict else f"{step.label} is done"
     return Feedback(title, text, step.id)
+
+
+# Which of a check's edits to tracked files become the next candidate.
+#
+# A formatter that mends a file has found a fault, whatever its exit code. Its edits cost no model call, and the new
+# candidate is checked again. What the check also does to the base, such as stamping a file with the time, is left out.
+
+
+def edits_to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits | None:
+    result, about_commit = state.checked(check, candidate.tree), state.evidence_of(candidate)
+    if not (result and result.edits and _may_change(state, candidate)):
+        return None
+    if check in about_commit.edits_as_on_base or about_commit.edits_taken[check] >= MOST_PASSES:
+        return None
+    barred = _barred(state, candidate, check, result.edits)
+    if not (result.passed or check in extra_checks(state, candidate)):
+        # A test that fails may not have got as far as putting back a file that it had changed.
+        barred |= set(result.edits.paths) - set(result.edits.of_the_change)
+    paths = tuple(path for path in result.edits.paths if path not in barred)
+    on_base = state.checked_on_base(check, candidate)
+    edited_base = on_base.edits.commit if on_base and on_base.edits else None
+    return TakeEdits(check, result.edits.commit, paths, edited_base) if paths else None
+
+
+def edits_left_out(state: State, candidate: Candidate, check: Check) -> list[str]:
+    """Return the files that the check rewrites because of the change, and that the candidate still has as they were."""
+    result = state.checked(check, candidate.tree)
+    if candidate.is_empty or not (result and result.edits):
+        return []
+    new = [path for path in result.edits.paths if (check, path) not in state.only_old_edits]
+    return [path for path in new if path in result.edits.of_the_change or (check, path) not in state.edited_on_base]
+
+
+def _may_change(state: State, candidate: Candidate) -> bool:
+    """A check runs the writer's code, so it may not alter what a person or a program's queue has accepted."""
+    about_commit = state.evidence_of(candidate)
+    is_accepted = about_commit.approval or about_commit.land_request or state.queued or state.board
+    return not (is_accepted or candidate.is_empty or flaws(candidate))
+
+
+def _barred(state: State, candidate: Candidate, check: Check, edits: Edits) -> set[str]:
+    """For the same reason, it may change only what every writer may see and change."""
+    barred = set(scope.ungranted(state.spec, state.granted, scope.out_of_scope(state.spec, edits.paths)))
+    if hidden := hidden_from_writers(state):
+        # The writer's code could copy a hidden file into the change, where the writer would read it.
+        formats = check in extra_checks(state, candidate)
+        allowed = edits.of_the_change if formats else ()
+        barred |= {path for path in edits.paths if path not in allowed or scope.matcher(hidden)(path)}
+    return barred
+
+
+def concerns(state: State, candidate: Candidate) -> Iterator[Concern]:
+    if candidate.ignored:
+        message = "The change seems to need these new files, and an ignore rule keeps them out of it"
+        yield Concern(code="left-out", message=message, subjects=candidate.ignored.paths)
+    if candidate.undone:
+        message = "A check has undone all that the writer did to these files"
+        yield Concern(code="left-out", message=message, subjects=candidate.undone)
+    if state.board:
+        for task, task_state in state.board.tasks.items():
+            yield from (replace(each, task=task) for each in (task_state.status.concerns if task_state.status else ()))
+        return  # it takes no edits from checks, and each task has answered for its own
+    for check in required_checks(state, candidate):
+        if paths := edits_left_out(state, candidate, check):
+            message = f"These files are rewritten by {check.label}, and the change does not have those edits"
+            if passes := state.evidence_of(candidate).edits_taken[check]:
+                message += f". It has those of {passes} earlier {'pass' if passes == 1 else 'passes'}"
+            yield Concern(code="left-out", message=message, subjects=tuple(paths))
+
+
+def concern_as_feedback(concern: Concern) -> Feedback:
+    title = f"Task {concern.task}: {concern.message}" if concern.task else concern.message
+    return Feedback(title, "\n".join(concern.subjects))

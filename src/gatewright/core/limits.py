@@ -7,13 +7,13 @@ latest word, and takes the place of both.
 import math
 from dataclasses import dataclass
 
-from gatewright.core.jobs import RunAgent
-from gatewright.core.program.board import Board
-from gatewright.core.state import State, Tally, derived
+from gatewright.core.state import Spending, State, derived
+from gatewright.events.jobs import RunAgent
 from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure, Stop
+from gatewright.programs.state import ProgramState
 
 MEASURES: tuple[Measure, ...] = ("usd", "dispatches", "minutes", "tokens", "turns")
-RUN_DEFAULTS: Tally = {"usd": 20, "dispatches": 40, "minutes": 240}
+RUN_DEFAULTS: Spending = {"usd": 20, "dispatches": 40, "minutes": 240}
 STEP_DEFAULTS = {"parallel": 8, "dispatch_minutes": 30.0, "silence_minutes": 10.0, "snapshot_mb": 50.0}
 PROGRAM_DEFAULTS = {"parallel": 4}  # tasks
 EDITING_ESTIMATE_USD = 1.0
@@ -63,7 +63,7 @@ def attempts(state: State) -> Bound | None:
     return Bound("attempts", limit, sum(made)) if limit else None
 
 
-def _program_limit(state: State, board: Board, measure: Measure) -> float | None:
+def _program_limit(state: State, board: ProgramState, measure: Measure) -> float | None:
     """Unless it is given, the sum of what its tasks may use, and as much again as one for its own agents."""
     if (total := getattr(state.limits, measure)) is not None:
         return None if total == "unlimited" else float(total)
@@ -75,7 +75,7 @@ def _program_limit(state: State, board: Board, measure: Measure) -> float | None
     own, their_total = board.own_limits.get(measure, (0, 0)) if stated[0] is None else (0, 0)
     if each == "unlimited" or their_total == math.inf:
         return None
-    return float(each) * max(board.size - own + bool(state.shape.workers), not own) + their_total
+    return float(each) * max(board.size - own + bool(state.shape.dispatched_agents), not own) + their_total
 
 
 def _run_limit(state: State, measure: Measure) -> float | None:
@@ -92,7 +92,7 @@ def _run_limit(state: State, measure: Measure) -> float | None:
 def allotment(state: State, measure: Measure) -> tuple[bool, float]:
     """Whether the loops' budgets bound every dispatch of the run, and what they come to."""
     shape = state.shape
-    uncovered, total = {*shape.workers, *shape.checks}, 0.0
+    uncovered, total = {*shape.dispatched_agents, *shape.checks}, 0.0
     for loop in shape.graph.loops:
         if not (budgets := _budgets(loop, measure)):
             continue
@@ -122,14 +122,16 @@ def stops_of(state: State, loop: Loop) -> list[Stop]:
 
 def loop_bounds(state: State, loop: Loop) -> list[Bound]:
     """The loop's caps and budgets, in the order of its stops."""
-    lap = state.laps[loop.id]
+    counters = state.loops[loop.id]
     bounds = []
     for index, stop in enumerate(stops_of(state, loop)):
         if isinstance(stop, MaxIterations):
             cap = state.limits.rounds or min(stop.n, state.spec.config.limits.rounds or stop.n)
-            bounds.append(Bound("rounds", cap + state.extra_rounds[loop.id], lap.round + 1, loop.id, index, stop.then))
-        elif isinstance(stop, Budget) and not _is_replaced(state, stop, index in lap.jumped):
-            bounds.append(Bound(stop.measure, stop.limit, lap.spent[stop.measure], loop.id, index, stop.then))
+            bounds.append(
+                Bound("rounds", cap + state.extra_rounds[loop.id], counters.round + 1, loop.id, index, stop.then)
+            )
+        elif isinstance(stop, Budget) and not _is_replaced(state, stop, index in counters.jumped):
+            bounds.append(Bound(stop.measure, stop.limit, counters.spent[stop.measure], loop.id, index, stop.then))
     return bounds
 
 

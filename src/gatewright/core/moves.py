@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from gatewright.core import evidence
-from gatewright.core.events import Asked, Cause, Ended, Event, Repeated, StepStarted
-from gatewright.core.jobs import Job
-from gatewright.core.records import Feedback, Question, QuestionCode
 from gatewright.core.state import State, Visit
+from gatewright.events.events import Asked, Cause, Ended, Event, Repeated, StepStarted
+from gatewright.events.jobs import Job
+from gatewright.events.records import Feedback, Question, QuestionCode
 from gatewright.graph.document import Gate, StopNode
 
 
 @dataclass(frozen=True)
-class Turn:
+class NextRound:
     """An event that ends a pass of these loops, and so has to wait until their other branches have finished it."""
 
     loops: tuple[str, ...]
     event: Event
 
 
-Proposal = Event | Turn | None  # None waits for a step of another branch
+Proposal = Event | NextRound | None  # None waits for a step of another branch
 
 
 def start(state: State, visit: Visit, job: Job) -> StepStarted:
@@ -65,8 +65,8 @@ def remedies(state: State, visit: Visit) -> list[str]:
 
 def rework(state: State, visit: Visit) -> list[str]:
     """The answer that sends the work back to its writer, if it is anywhere else."""
-    has_writer = len(visit.heads) == 1 and state.dossier(visit.candidate).writer
-    return ["rework"] if has_writer and not state.shape.mends(visit.node) else []
+    has_writer = len(visit.heads) == 1 and state.evidence_of(visit.candidate).writer
+    return ["rework"] if has_writer and not state.shape.can_fix(visit.node) else []
 
 
 def ask(state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str], **more: Any) -> Asked:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from gatewright.core import moves, stops
-from gatewright.core.events import Event, Routed, Why
-from gatewright.core.moves import Proposal, Turn
-from gatewright.core.records import Arrival, Feedback, QuestionCode
+from gatewright.core import loops, moves
+from gatewright.core.loops import first_due, measure
+from gatewright.core.moves import NextRound, Proposal
 from gatewright.core.state import State, Visit
+from gatewright.events.events import Event, Routed, Why
+from gatewright.events.records import Arrival, Feedback, QuestionCode
 from gatewright.graph.document import BarPassed, Edge, Gate, Loop
 
 SEND_BACKS = 2  # outside a loop, where no cap counts them
@@ -52,8 +53,8 @@ def follow(
 
 def send_back(state: State, visit: Visit, code: QuestionCode, feedback: Sequence[Feedback]) -> Proposal:
     """Return the work to its writer for a fault that has no edge in the graph. That costs a round."""
-    own = state.shape.mends(visit.node)
-    writer = visit.node if own else state.dossier(visit.candidate).writer
+    own = state.shape.can_fix(visit.node)
+    writer = visit.node if own else state.evidence_of(visit.candidate).writer
     if writer is None:
         return moves.halt(visit, "No step of this run can mend the work.", feedback)
     arrival = Arrival(writer, feedback=tuple(feedback), returned=True)
@@ -77,10 +78,10 @@ def _turn(
     loops = [loop for loop in loops if loop.id not in visit.follows]
     if not loops:
         return onward
-    ids, progress = tuple(loop.id for loop in loops), stops.measure(visit, result, feedback)
+    ids, progress = tuple(loop.id for loop in loops), measure(visit, result, feedback)
     if isinstance(onward, Routed):
         onward = replace(onward, rounds=ids, progress=progress)
-    return Turn(ids, stops.first_due(state, visit, loops, progress, feedback) or onward)
+    return NextRound(ids, first_due(state, visit, loops, progress, feedback) or onward)
 
 
 def _approval(state: State, visit: Visit, edges: list[Edge]) -> Event | None:
@@ -107,5 +108,5 @@ def _bar_passed(state: State, visit: Visit, edges: list[Edge], failed: bool) -> 
         for index, stop in enumerate(loop.stops):
             # Where an edge leads there too, it is taken instead, since it carries evidence.
             if isinstance(stop, BarPassed) and stop.then and all(edge.to != stop.then for edge in edges):
-                return stops.jump(state, visit, loop.id, index, stop.then, [Feedback(f"Loop {loop.id} passed its bar")])
+                return loops.jump(state, visit, loop.id, index, stop.then, [Feedback(f"Loop {loop.id} passed its bar")])
     return None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
+from gatewright.events.records import Spec
 from gatewright.graph.shape import Shape
 
 # An agent that could change these would be changing how the next one is run.
@@ -54,8 +54,10 @@ def _protection(spec: Spec) -> Callable[[str], bool]:
 
 def trespasses(shape: Shape, node: str, paths: Iterable[str]) -> list[str]:
     """The paths that another node owns, or that lie outside what this one does."""
-    reserved, own = (matcher(f"/{name}" for name in names) for names in (shape.reserved_from(node), shape.turf(node)))
-    confined = bool(shape.turf(node))
+    reserved, own = (
+        matcher(f"/{name}" for name in names) for names in (shape.reserved_from(node), shape.owned_paths(node))
+    )
+    confined = bool(shape.owned_paths(node))
     return [path for path in paths if not own(path) and (confined or reserved(path))]
 
 

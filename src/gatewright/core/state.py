@@ -6,27 +6,27 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
-from gatewright.core.config import Limits
-from gatewright.core.events import Answered, Cause, Ended, Repeated, RunStarted
-from gatewright.core.jobs import Candidate, Checked, Job, Outcome
-from gatewright.core.program.board import Board
-from gatewright.core.program.records import Berth
-from gatewright.core.pull_request.trail import Trail
-from gatewright.core.receipt import Concern, Consent
-from gatewright.core.records import Arrival, Feedback, Progress, Question, Spec
-from gatewright.core.reply import Reply, Resources, Usage
+from gatewright.events.config import Limits
+from gatewright.events.events import Answered, Cause, Ended, Repeated, RunStarted
+from gatewright.events.jobs import Candidate, Checked, Job, Outcome
+from gatewright.events.program_records import QueueSlot
+from gatewright.events.receipt import Concern, Consent
+from gatewright.events.records import Arrival, Feedback, PassResult, Question, Spec
+from gatewright.events.replies import Reply, Resources, Usage
+from gatewright.forges.trail import PullRequestState
 from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Check, Shape
+from gatewright.programs.state import ProgramState
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Tally = dict[Measure, float]
+Spending = dict[Measure, float]
 Place = tuple[str, int]  # a node, and which copy of it: 0 unless it runs once for each of a list of items
 AttemptKind = Literal["first", "repair", "retry"]
 
 
-def nothing_spent() -> Tally:
+def nothing_spent() -> Spending:
     return {"usd": 0, "dispatches": 0, "minutes": 0, "tokens": 0, "turns": 0}
 
 
@@ -40,10 +40,10 @@ class Step:
     job: Job
     candidate: Candidate  # what it started from, and so what its evidence is about
     round: int
-    accounts: list[Tally]  # the run's and its loops'
+    accounts: list[Spending]  # the run's and its loops'
     opened: int  # positions in the journal
     closed: int | None = None
-    spent: Tally = field(default_factory=nothing_spent)
+    spent: Spending = field(default_factory=nothing_spent)
     estimated: bool = False
     usage: Usage = field(default_factory=Usage)
     resources: Resources = field(default_factory=Resources)
@@ -67,7 +67,7 @@ class Step:
 
 
 @dataclass
-class Dossier:
+class CommitEvidence:
     """What is known about one commit. Evidence is bound because there is nowhere else to put it."""
 
     parents: tuple[str, ...] = ()
@@ -154,22 +154,22 @@ def attempt_kind(state: "State", visit: Visit) -> AttemptKind:
     if last := visit.attempt and visit.attempt.reply:
         is_answered = visit.correction is not None and visit.correction.cause in ("answered", "left-out")
         return "retry" if last.ending in ("finished", "crashed") and not is_answered else "first"
-    return "repair" if visit.returned and state.shape.mends(visit.node) else "first"
+    return "repair" if visit.returned and state.shape.can_fix(visit.node) else "first"
 
 
 @dataclass
-class Lap:
+class LoopCounters:
     """A loop's counters since it was last entered from outside."""
 
     round: int = 0
-    spent: Tally = field(default_factory=nothing_spent)
+    spent: Spending = field(default_factory=nothing_spent)
     jumped: set[int] = field(default_factory=set)
     invalid: bool = False  # a critic could not read its evidence in this round
-    passes: list[Progress] = field(default_factory=list)  # since a person last let it go on
+    passes: list[PassResult] = field(default_factory=list)  # since a person last let it go on
 
 
 @dataclass
-class Asking:
+class AskedQuestion:
     question: Question
     position: int
     answer: Answered | None = None
@@ -186,7 +186,7 @@ class Decline:
 
 
 @dataclass(frozen=True)
-class Landing:
+class LandedCommit:
     commit: str
     candidate: Candidate
     node: str
@@ -204,14 +204,14 @@ class State:
         self.derived: dict[object, Any] = {}  # since that event
         self.spec = spec
         self.shape = shape_of(spec)
-        self.board = Board(self.shape.lead.id) if self.shape.lead else None  # if it is a program
+        self.board = ProgramState(self.shape.lead.id) if self.shape.lead else None  # if it is a program
 
         # Where the work is
         self.latest = started.candidate
         self.changed_at: int | None = None
         self.commit_message = ""
         self.visits: dict[Place, Visit] = {}
-        self.laps = {loop.id: Lap() for loop in self.shape.graph.loops}
+        self.loops = {loop.id: LoopCounters() for loop in self.shape.graph.loops}
         self.dispatched: set[str] = set()
         self.conversations: dict[str, Step] = {}  # each agent's latest
         self.sent_back: Counter[Place] = Counter()
@@ -227,7 +227,7 @@ class State:
         self.unmetered: set[str] = set()  # harnesses that finished without a cost, and so cannot be stopped at one
 
         # Evidence
-        self.dossiers = {started.candidate.commit: Dossier()}
+        self.commits = {started.candidate.commit: CommitEvidence()}
         self.checks: dict[tuple[str, Check], Step] = {}  # by tree
         self.base_checks: dict[tuple[str, Check], Step] = {}  # by tree. They explain failures, and prove nothing
         self.checks_voided_at = 0  # a position
@@ -241,7 +241,7 @@ class State:
 
         # The owner's word
         self.questions: dict[str, Question] = {}
-        self.asked: dict[str, Asking] = {}
+        self.asked: dict[str, AskedQuestion] = {}
         self.declines: dict[str, Decline] = {}  # the latest at each gate, or edge that needs approval
         self.limits = Limits()
         self.extra_rounds: Counter[str] = Counter()
@@ -259,11 +259,11 @@ class State:
 
         # Landing
         self.land = spec.land
-        self.trail = Trail() if spec.upstream else None  # if it lands by pull request
+        self.trail = PullRequestState() if spec.upstream else None  # if it lands by pull request
         self.landing_begun = False
         self.rebases = 0
         self.landed: str | None = None
-        self.landings: list[Landing] = []  # more than one only if it was reopened
+        self.landings: list[LandedCommit] = []  # more than one only if it was reopened
         self.verified: Candidate | None = None  # the tip, at the latest `verify` since it landed
         self.afterwards: Literal["verifying", "reopened"] | None = None  # until the work is accepted or sent back
 
@@ -271,18 +271,18 @@ class State:
         self.told = 0
         self.launches = 0
         self.queued: Candidate | None = None  # as it joined the queue. Each place there is built from this
-        self.berth: Berth | None = None
+        self.slot: QueueSlot | None = None
         self.was_speculative = False  # its latest place, even if it has lost that since
         self.contested: tuple[str, ...] = ()
         self.replan = ""
 
     @property
     def is_estimated(self) -> bool:
-        return any(step.estimated for step in self.steps.values()) or bool(self.board and self.board.tab.estimated)
+        return any(step.estimated for step in self.steps.values()) or bool(self.board and self.board.usage.estimated)
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.running or (self.board and self.board.tab.steps))
+        return bool(self.running or (self.board and self.board.usage.steps))
 
     @property
     def is_on_unlanded_work(self) -> bool:
@@ -298,15 +298,15 @@ class State:
         question = next(iter(self.questions.values()), None)
         return self.visits[question.node, question.copy].candidate if question else self.latest
 
-    def dossier(self, candidate: Candidate) -> Dossier:
-        return self.dossiers[candidate.commit]
+    def evidence_of(self, candidate: Candidate) -> CommitEvidence:
+        return self.commits[candidate.commit]
 
     def includes(self, candidate: Candidate, other: Candidate) -> bool:
         """Whether the candidate is the other, or was made from it."""
-        floor = self.dossier(other).depth
+        floor = self.evidence_of(other).depth
         commits = {candidate.commit}
         while commits and other.commit not in commits:
-            commits = {parent for c in commits if self.dossiers[c].depth > floor for parent in self.dossiers[c].parents}
+            commits = {parent for c in commits if self.commits[c].depth > floor for parent in self.commits[c].parents}
         return bool(commits)
 
     def checked(self, check: Check, tree: str) -> Checked | None:
@@ -325,18 +325,18 @@ class State:
 
     def round_at(self, node: str) -> int:
         loops = self.shape.loops_of(node)
-        return self.laps[loops[0].id].round if loops else 0
+        return self.loops[loops[0].id].round if loops else 0
 
     def question_at(self, visit: Visit) -> Question | None:
         return next((q for q in self.questions.values() if (q.node, q.copy) == visit.place), None)
 
     def consent(self, candidate: Candidate) -> Consent | None:
         """On whose word the candidate would land."""
-        dossier = self.dossier(candidate)
-        if dossier.land_request:
-            return dossier.approval or dossier.land_request
+        about_commit = self.evidence_of(candidate)
+        if about_commit.land_request:
+            return about_commit.approval or about_commit.land_request
         standing = Consent(how="--land", by=self.spec.owner) if self.land else None
-        return None if self.land is False else dossier.approval or standing
+        return None if self.land is False else about_commit.approval or standing
 
 
 def derived(function: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:

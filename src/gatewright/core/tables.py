@@ -8,6 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
+from gatewright.core import evidence
+from gatewright.core.state import State
+from gatewright.events.jobs import Candidate
+
 Work = Literal["wrong", "unproven", "proven"]
 Permit = Literal["granted", "missing", "refused"]
 Action = Literal["DISPATCH", "ASK", "STOP"]
@@ -66,3 +70,34 @@ def conductor(facts: Facts) -> Row[Action]:
 
 def manager(facts: Facts) -> Row[Ruling]:
     return next(row for row in MANAGER if row.matches(facts))
+
+
+# The six facts that the tables read, derived from the state.
+
+
+def facts_of(state: State, candidate: Candidate, *, asking: bool = False, collision: bool = False) -> Facts:
+    """`asking` says that the next step needs a person's answer, and `collision` that it has to wait for its turn."""
+    ending = state.ending or state.stopping
+    given_up = ending is not None and ending.outcome != "succeeded"
+    permit: Permit = "missing" if asking else "granted"
+    work = _work(state, candidate)
+    return Facts(
+        closed=bool(state.afterwards or (ending and not given_up)),
+        work=work,
+        permit="refused" if given_up else permit,
+        hold=state.paused,
+        collision=collision,
+        # What the graph still holds after the work is proven, the landing included.
+        other_work=work == "proven" and not (ending or asking or collision or state.paused),
+    )
+
+
+def _work(state: State, candidate: Candidate) -> Work:
+    about_commit = state.evidence_of(candidate)
+    if about_commit.refused or evidence.defects(state, candidate):
+        return "wrong"
+    if evidence.missing_checks(state, candidate) or evidence.missing_reviews(state, candidate):
+        return "unproven"
+    # Where nothing is required, silence must not count as proof.
+    criteria = state.shape.required_checks() or state.shape.required_reviews() or about_commit.approval
+    return "proven" if criteria or candidate.is_empty else "unproven"

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from gatewright.core import scope
-from gatewright.core.events import Routed
-from gatewright.core.jobs import Candidate
-from gatewright.core.records import Arrival
-from gatewright.core.state import Dossier, Lap, State, Visit
+from gatewright.core.state import CommitEvidence, LoopCounters, State, Visit
+from gatewright.events.events import Routed
+from gatewright.events.jobs import Candidate
+from gatewright.events.records import Arrival
 from gatewright.graph.document import Gate, StopNode
 
 
@@ -19,16 +19,16 @@ def route(state: State, event: Routed) -> None:
         candidate = source.candidate
         leave(state, source)
     if event.why not in ("review-again", "reviewed"):
-        state.queued = state.berth = None
+        state.queued = state.slot = None
     for loop in event.rounds:
-        lap = state.laps[loop]
-        lap.round += 1
-        lap.passes.append(event.progress.with_invalid(lap.invalid))
-        lap.invalid = False
-        state.laps.update({inner.id: Lap() for inner in state.shape.loops_inside(loop)})
+        counters = state.loops[loop]
+        counters.round += 1
+        counters.passes.append(event.progress.with_invalid(counters.invalid))
+        counters.invalid = False
+        state.loops.update({inner.id: LoopCounters() for inner in state.shape.loops_inside(loop)})
         _lead(state, loop, None)
     if event.stop:
-        state.laps[event.stop[0]].jumped.add(event.stop[1])
+        state.loops[event.stop[0]].jumped.add(event.stop[1])
         _lead(state, event.stop[0], event.arrivals[0].node)
     for arrival in event.arrivals:
         if event.why == "sent-back" and not event.rounds:
@@ -60,11 +60,11 @@ def leave(state: State, visit: Visit) -> None:
 
 
 def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
-    node, dossier = state.shape.nodes[arrival.node], state.dossier(candidate)
-    if isinstance(node, StopNode) and dossier.refused:
+    node, about_commit = state.shape.nodes[arrival.node], state.evidence_of(candidate)
+    if isinstance(node, StopNode) and about_commit.refused:
         state.land = False  # the graph may call a refusal success, but what a person refused does not land
     if isinstance(node, Gate | StopNode):
-        dossier.refused = False
+        about_commit.refused = False
 
     visit = state.visits.get((node.id, arrival.copy))
     if visit is None:
@@ -91,18 +91,18 @@ def _join(state: State, visit: Visit, arrival: Arrival, candidate: Candidate) ->
     visit.found = visit.candidate
 
 
-def advance(state: State, visit: Visit, candidate: Candidate, *others: Candidate) -> Dossier:
+def advance(state: State, visit: Visit, candidate: Candidate, *others: Candidate) -> CommitEvidence:
     """The visit's work has become this candidate. A new commit starts with no review and no approval."""
-    parents = [state.dossier(parent) for parent in (visit.candidate, *others)]
-    if candidate.commit not in state.dossiers:
+    parents = [state.evidence_of(parent) for parent in (visit.candidate, *others)]
+    if candidate.commit not in state.commits:
         commits = tuple(parent.commit for parent in (visit.candidate, *others))
         writer = next((parent.writer for parent in reversed(parents) if parent.writer), None)
-        state.dossiers[candidate.commit] = Dossier(commits, 1 + max(parent.depth for parent in parents), writer)
+        state.commits[candidate.commit] = CommitEvidence(commits, 1 + max(parent.depth for parent in parents), writer)
     if candidate.tree != visit.candidate.tree:
         state.changed_at = state.position
     visit.heads = [forgiven(state, candidate), *visit.heads[1 + len(others) :]]
     show(state, visit.candidate)
-    return state.dossier(candidate)
+    return state.evidence_of(candidate)
 
 
 def show(state: State, candidate: Candidate) -> None:

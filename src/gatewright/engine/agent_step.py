@@ -1,84 +1,97 @@
 """One dispatch of an agent. Its workspace is claimed from before it starts until its outcome is in the journal."""
 
+import json
+import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
-from gatewright.agents.catalogue import load_harness
-from gatewright.agents.dispatch import Watcher, dispatch
-from gatewright.agents.harness import Harness
-from gatewright.agents.process import Launch
-from gatewright.agents.prompt import MOVED, write_prompt
-from gatewright.agents.request import Request
+from gatewright import text
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import Conversing, Metered, Prepared, Replied, StepFinished
-from gatewright.core.jobs import Abandoned, Candidate, RunAgent, Worked
-from gatewright.core.records import Spec
-from gatewright.core.reply import Reply, Usage
-from gatewright.engine import candidates, exhibits, hiding, plans, preparation, reports, requests, secrecy
-from gatewright.engine.confinement import steps
-from gatewright.engine.order import Order
-from gatewright.engine.quotations import Quotations
+from gatewright.engine import candidates, hidden_files, reports, step
+from gatewright.engine.hidden_files import Quotations
+from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
+from gatewright.events.config import Config
+from gatewright.events.events import Conversing, Metered, Prepared, Replied, StepFinished
+from gatewright.events.jobs import Abandoned, Candidate, RunAgent, Worked
+from gatewright.events.records import Feedback, Spec
+from gatewright.events.replies import Reply, Usage
+from gatewright.graph.document import Agent
+from gatewright.harnesses.base import Harness
+from gatewright.harnesses.dispatch import Watcher, dispatch
+from gatewright.harnesses.prompt import MOVED, Exhibit, Setting, write_prompt
+from gatewright.harnesses.registry import load_harness
+from gatewright.harnesses.result import Casting, Request
+from gatewright.isolation import secrecy, steps
+from gatewright.process.run import Launch
+from gatewright.programs import revisions
 from gatewright.repo.git import GitError
 from gatewright.repo.workspace import Vanished, Workspace
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
 class Unsaved(GatewrightError):
     """An agent's outcome could not be recorded. The step stays open, so that `resume` tries again."""
 
 
-def run_agent(order: Order, job: RunAgent, briefing: Briefing) -> None:
-    node, spec = briefing.node, order.spec
+def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
+    node, spec = briefing.node, context.spec
     checkout = Path(spec.checkout)
     harness = load_harness(job.harness, secrecy.harness_config(spec.config, job.harness, checkout), checkout)
-    hidden = hiding.patterns(spec.config.hidden_from(node), checkout)
-    with order.site.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
-        seen = hiding.as_seen(order, workspace)
-        preparation.prepare(order, workspace, seen, spec.config.hidden_from(node))
+    hidden = hidden_files.repository_patterns(spec.config.hidden_from(node), checkout)
+    with context.store.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
+        seen = hidden_files.as_seen(context, workspace)
+        step.prepare(context, workspace, seen, spec.config.hidden_from(node))
         if node.edits:
-            candidates.restore(order, workspace)
-        quotations = Quotations(order, spec.config.hidden_from(node), seen, briefing.persons_words)
+            candidates.restore(context, workspace)
+        quotations = Quotations(context, spec.config.hidden_from(node), seen, briefing.persons_words)
         briefing = replace(briefing, item=briefing.item and quotations.mask(briefing.item))
         if spec.is_repair:  # its goal has what the program's critic said
             spec = structs.replace(spec, goal=quotations.mask(spec.goal))
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         variables = {"GATEWRIGHT_ROLE": node.role_name, **item}
-        launch = preparation.launch(order, workspace, spec.config.hidden_from(node), variables=variables)
+        launch = step.launch(context, workspace, spec.config.hidden_from(node), variables=variables)
         if not launch.sandbox and spec.config.sandbox != "off":
-            launch = replace(launch, openings=steps.openings(spec.config, checkout, workspace, launch.env, order.hosts))
-        request = _request(order, spec, job, briefing, workspace, seen)
-        if order.stop.is_set():
-            raise preparation.Stopped
+            launch = replace(
+                launch, openings=steps.openings(spec.config, checkout, workspace, launch.env, context.hosts)
+            )
+        request = _request(context, spec, job, briefing, workspace, seen)
+        if context.stop.is_set():
+            raise step.Stopped
         if spec.member:
-            (path,) = candidates.printable([str(workspace.path.resolve())])
-            order.record(Prepared(order.step, path, f"refs/heads/gatewright/{spec.name}", seen.commit, order.timeout))
-        workspace.claim(order.owner)
+            (path,) = text.printable([str(workspace.path.resolve())])
+            context.record(
+                Prepared(context.step, path, f"refs/heads/gatewright/{spec.name}", seen.commit, context.timeout)
+            )
+        workspace.claim(context.owner)
         try:
-            reply = _converse(order, job, harness, request, replace(launch, scratch=workspace.scratch), workspace)
-            preparation.require_room_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
-            order.record(Replied(order.step, reply))
-            _finish(order, workspace, reply)
+            reply = _converse(context, job, harness, request, replace(launch, scratch=workspace.scratch), workspace)
+            step.require_space_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
+            context.record(Replied(context.step, reply))
+            _finish(context, workspace, reply)
         except (GatewrightError, OSError) as error:
             remedy = f"Nothing is lost. See to that, then: gatewright resume {spec.name}"
             raise Unsaved(f"The work of {node.id} in {workspace.path} could not be saved: {error}", remedy) from error
 
 
 def _converse(
-    order: Order, job: RunAgent, harness: Harness, request: Request, launch: Launch, workspace: Workspace
+    context: StepContext, job: RunAgent, harness: Harness, request: Request, launch: Launch, workspace: Workspace
 ) -> Reply:
     used = Usage()
 
     def meter(usage: Usage) -> None:
         nonlocal used
         used = usage
-        order.record(Metered(order.step, usage))
+        context.record(Metered(context.step, usage))
 
     watcher = Watcher(
         on_usage=meter,
-        on_action=lambda action: setattr(order, "action", action),
-        on_conversation=lambda conversation: order.record(Conversing(order.step, conversation)),
+        on_action=lambda action: setattr(context, "action", action),
+        on_conversation=lambda conversation: context.record(Conversing(context.step, conversation)),
     )
 
     def attempt(continues: str | None) -> Reply:
@@ -99,65 +112,193 @@ def _converse(
     return attempt(job.continues)
 
 
-def recover_agent(order: Order, reply: Reply) -> None:
+def recover_agent(context: StepContext, reply: Reply) -> None:
     """Finish a dispatch whose engine died: with what is known of its reply, and with its edits in any case."""
-    if workspace := order.site.pools.claimed(order.owner):
+    if workspace := context.store.pools.claimed(context.owner):
         with workspace:
-            _finish(order, workspace, reply)
-    elif (order.folder / "log").exists():
+            _finish(context, workspace, reply)
+    elif (context.folder / "log").exists():
         lost = Reply("interrupted", reply.usage, problem="Its workspace is gone, so its edits could not be kept.")
-        order.record(StepFinished(order.step, Worked(lost)))
+        context.record(StepFinished(context.step, Worked(lost)))
     else:
-        order.record(StepFinished(order.step, Abandoned()))
+        context.record(StepFinished(context.step, Abandoned()))
 
 
 def _request(
-    order: Order, spec: Spec, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate
+    context: StepContext, spec: Spec, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate
 ) -> Request:
     node = briefing.node
-    wanted = [*(report.name for report in briefing.own_reports), *reports.exhibited(order)]
-    files = order.site.repo.files_at(order.candidate.commit, [*briefing.needed, *wanted])
+    wanted = [*(report.name for report in briefing.own_reports), *reports.exhibited(context)]
+    files = context.store.repo.files_at(context.candidate.commit, [*briefing.needed, *wanted])
     if missing := reports.untracked(briefing.needed, files):
         raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
     for name in reports.untracked(wanted, files):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
-    prompt = write_prompt(spec, briefing, exhibits.gather(order, briefing, workspace, seen), order.helpers)
+    prompt = write_prompt(spec, briefing, gather_exhibits(context, briefing, workspace, seen), context.helpers)
     prompt = prompt.encode(errors="backslashreplace").decode()
-    (order.folder / "prompt.md").write_text(order.scrubber.mask(prompt), encoding="utf-8")
-    return requests.request(order, job, briefing, prompt, workspace.out)
+    (context.folder / "prompt.md").write_text(context.scrubber.mask(prompt), encoding="utf-8")
+    return harness_request(context, job, briefing, prompt, workspace.out)
 
 
-def _finish(order: Order, workspace: Workspace, reply: Reply) -> None:
+def _finish(context: StepContext, workspace: Workspace, reply: Reply) -> None:
     is_kept = False
     try:
         workspace.require_present()
-        outcome = _collect(order, workspace, reply)
+        outcome = _collect(context, workspace, reply)
     except (Vanished, GitError, PermissionError) as error:
-        order.site.require_in_place()
+        context.store.require_in_place()
         # It is the workspace that is at fault, so trying it again would fail for ever. A crash has a limit of retries.
         is_kept = workspace.holds_files
         if isinstance(error, Vanished):
             problem = f"{error} What is left there is kept." if is_kept else str(error)
         else:
             problem = f"Its files could not be saved, and are kept in {workspace.path}: {error}"
-        outcome = Worked(Reply("crashed", reply.usage, problem=candidates.printable([problem])[0], failure="crash"))
+        outcome = Worked(Reply("crashed", reply.usage, problem=text.printable([problem])[0], failure="crash"))
         if is_kept:
-            workspace.claim(f"{order.owner}-unsaved")
-    order.record(StepFinished(order.step, outcome))
+            workspace.claim(f"{context.owner}-unsaved")
+    context.record(StepFinished(context.step, outcome))
     if not is_kept:
         workspace.release_claim()
 
 
-def _collect(order: Order, workspace: Workspace, reply: Reply) -> Worked:
-    written = reports.collect(order, workspace)
-    if order.shape.edits(order.node):
-        candidate, discarded, set_aside = candidates.snapshot(order, workspace, reports.exhibited(order))
-        written = tuple(dict.fromkeys(written + reports.collect_ignored(order, workspace, candidate.commit)))
+def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked:
+    written = reports.collect(context, workspace)
+    if context.shape.edits(context.node):
+        candidate, discarded, set_aside = candidates.snapshot(context, workspace, reports.exhibited(context))
+        written = tuple(dict.fromkeys(written + reports.collect_ignored(context, workspace, candidate.commit)))
     else:
         candidate, set_aside = None, ()
-        discarded = candidates.printable(path for path in workspace.changed() if path not in written)
-    lacking = reports.validate(order, reply.verdict, candidate or order.candidate)
-    outline, faults = plans.examine(order, written)
+        discarded = text.printable(path for path in workspace.changed() if path not in written)
+    lacking = reports.validate(context, reply.verdict, candidate or context.candidate)
+    outline, faults = revisions.examine_plan(context, written)
     return Worked(
-        reply, candidate, written, reports.digest(order), discarded[:100], lacking, outline, faults, set_aside
+        reply, candidate, written, reports.digest(context), discarded[:100], lacking, outline, faults, set_aside
     )
+
+
+# Turns a node of the graph into what a harness is asked for.
+
+
+def casting(config: Config, node: Agent, harness: str) -> Casting:
+    return Casting(
+        capabilities=node.capabilities,
+        isolated=node.is_critic,
+        tier=node.model.tier if node.model else None,
+        pins=node.model.pin if node.model else {},
+        model=config.model_of(node, harness),
+        effort=config.effort_of(node),
+        skills=node.skills,
+    )
+
+
+def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, prompt: str, out: Path) -> Request:
+    shared = [edge for edge in context.shape.graph.edges if edge.isolation == "shared"]
+    cast = casting(context.spec.config, briefing.node, job.harness)
+    if context.helpers and not context.helpers.total:
+        cast = replace(cast, capabilities=cast.capabilities - {"spawn-agents"})
+    return Request(
+        **vars(cast),
+        prompt=prompt,
+        out=out,
+        verdicts=briefing.verdicts,
+        verdict_required=briefing.needs_verdict,
+        budget_usd=min((left for left in (job.budget_usd, context.program_usd_left) if left is not None), default=None),
+        silence=context.silence,
+        lists_items=bool(briefing.spreads_to),
+        gives_score=briefing.metric is not None,
+        remembered=any(context.node in (edge.source, edge.to) for edge in shared),
+        wants_sandbox=context.spec.config.sandbox != "off",
+        helpers=context.helpers,
+    )
+
+
+# Fetches what a briefing refers to, from git and the run's files, and puts it where the agent can read it.
+
+
+def gather_exhibits(context: StepContext, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:
+    """`candidate` is as the workspace has it, without what is hidden from the agent."""
+    out, hidden = workspace.out, context.spec.config.hidden_from(briefing.node)
+    # Where the work itself has a later version, that is the one to look at.
+    changes = context.store.repo.changes(candidate.base, candidate.commit) if briefing.earlier else []
+    outdated = [name for name in briefing.earlier if reports.is_tracked(name, [change.path for change in changes])]
+    current = [name for name in briefing.reports if name not in outdated]
+    reports.hand_over(context, current, out)
+    if workspace.hidden:
+        current = reports.withhold(current, out, workspace.hides)
+    own = (file for name in briefing.open_reports if hidden for file in reports.files_of(out / name))
+    told = [*briefing.persons_words, *(_text(file.read_bytes()) for file in own)]
+    quotations = Quotations(context, hidden, candidate, told)
+    for file in reports.files_of(out):
+        quotations.mask_file(file)
+    reports.hand_back(context, briefing.drafts, out)
+    evidence = out / ".evidence"
+    evidence.mkdir()
+    feedback = [_feedback(context, item, candidate, evidence, hidden) for item in briefing.feedback]
+    for file in reports.files_of(evidence):
+        quotations.mask_file(file)
+    return Setting(
+        out=str(out),
+        base=candidate.base,
+        owned_paths=[
+            path
+            for path in context.shape.owned_paths(context.node)
+            if all(path != r.name for r in briefing.own_reports)
+        ],
+        hidden=workspace.hidden,
+        has_work=not candidate.is_empty,
+        constraints=context.shape.graph.constraints,
+        feedback=[replace(item, text=quotations.mask(item.text)) for item in feedback],
+        exhibits=[
+            *_reports(briefing, current, out),
+            *([Exhibit("The graph", json.dumps(context.spec.document, indent=1))] if briefing.sees_graph else []),
+            *_files(context, briefing, candidate),
+            *([_diff(context, candidate, evidence)] if briefing.sees_diff else []),
+        ],
+        checks=[check.command for check in context.shape.required_checks()],
+        subjects=context.store.repo.subjects(context.candidate.base, 5) if briefing.node.edits else (),
+    )
+
+
+def _feedback(
+    context: StepContext, item: Feedback, candidate: Candidate, evidence: Path, hidden: tuple[str, ...]
+) -> Exhibit:
+    folder, text = context.store.folder(context.spec.name, item.step), item.text
+    if (account := hidden_files.folder_for(folder, hidden) / hidden_files.ACCOUNT).exists():
+        folder, text = account.parent, account.read_text(encoding="utf-8")
+    # A step with a prompt was an agent, and its log is a transcript.
+    if item.step is None or (folder / "prompt.md").exists() or not (folder / "log").exists():
+        clean = context.candidate.clean
+        return Exhibit(item.title, text.replace(clean, candidate.clean) if clean and candidate.clean else text)
+    return Exhibit(item.title, text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
+
+
+def _reports(briefing: Briefing, names: list[str], out: Path) -> Iterator[Exhibit]:
+    for name in names:
+        path, age = out / name, ", from before the latest change to the work" if name in briefing.earlier else ""
+        text = _text(path.read_bytes()) if path.is_file() else "\n".join(map(str, reports.files_of(path)))
+        yield Exhibit(f"The report {name}{age}", text, str(path))
+
+
+def _files(context: StepContext, briefing: Briefing, candidate: Candidate) -> Iterator[Exhibit]:
+    repo = context.store.repo
+    files = repo.files_at(candidate.commit, briefing.paths)
+    for path in dict.fromkeys(briefing.paths):
+        if path in files:
+            yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b""), path)
+    if briefing.node.is_critic:
+        # From the base, so that a change cannot rewrite the rules by which it is judged.
+        for name in filter(INSTRUCTION_FILES.__contains__, repo.files_at(candidate.base, INSTRUCTION_FILES)):
+            if content := repo.read(candidate.base, name):
+                yield Exhibit(f"The project's conventions: {name}, as it was before the change", _text(content))
+
+
+def _diff(context: StepContext, candidate: Candidate, evidence: Path) -> Exhibit:
+    if candidate.is_empty:
+        return Exhibit("The diff is empty. Judge whether the repository already meets the goal")
+    patch = context.store.repo.diff(candidate.base, candidate.commit)
+    (evidence / "change.diff").write_bytes(patch)
+    return Exhibit("The diff of the change", patch.decode(errors="replace"), str(evidence / "change.diff"))
+
+
+def _text(content: bytes) -> str:
+    return "" if b"\0" in content else content.decode(errors="replace")

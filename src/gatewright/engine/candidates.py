@@ -1,19 +1,23 @@
 """Makes a run's next candidate: from the files in a workspace, or from two that parallel writers made."""
 
-import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gatewright.core import scope
-from gatewright.core.jobs import PERSON, Candidate, Merge, Merged, SetAside
 from gatewright.engine import leaks
-from gatewright.engine.order import Order
-from gatewright.repo import ignored_files
+from gatewright.engine.step import StepContext
+from gatewright.events.jobs import PERSON, Candidate, Edits, EditsTaken, Merge, Merged, SetAside, TakeEdits
+from gatewright.process.run import Exit
+from gatewright.repo import disk, ignored_files
 from gatewright.repo.objects import Entries, tree_entries
-from gatewright.repo.rebase import rebase, still_conflicted
+from gatewright.repo.rebase import rebase, still_conflicted, with_files_of
+from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import Workspace
+from gatewright.text import printable
+
+OF_A_SIGNAL = 128  # a shell adds this to the number of the signal that ended its command
 
 
 class Saved(NamedTuple):
@@ -22,29 +26,32 @@ class Saved(NamedTuple):
     set_aside: tuple[SetAside, ...]
 
 
-def restore(order: Order, workspace: Workspace) -> None:
+def restore(context: StepContext, workspace: Workspace) -> None:
     """Give an editing step what the run has kept beside its candidate."""
-    if order.candidate.ignored:
-        workspace.put_back(order.candidate.ignored.commit)
-    workspace.lend(order.set_aside)
+    if context.candidate.ignored:
+        workspace.put_back(context.candidate.ignored.commit)
+    workspace.lend(context.set_aside)
 
 
-def snapshot(order: Order, workspace: Workspace, reports: Collection[str] = ()) -> Saved:
+def snapshot(context: StepContext, workspace: Workspace, reports: Collection[str] = ()) -> Saved:
     """`reports` are the paths that are kept as reports if git ignores them."""
-    before, earlier = order.candidate, _ignored_files(order, order.candidate)
+    before, earlier = context.candidate, _ignored_files(context, context.candidate)
     taken = workspace.snapshot(
-        base=before.base, limit_bytes=order.snapshot_bytes, whole=before.commit, ignored=earlier, reports=reports
+        base=before.base, limit_bytes=context.snapshot_bytes, whole=before.commit, ignored=earlier, reports=reports
     )
-    tree, set_aside = leaks.clean_tree(order, taken.tree), [leaks.clean_set_aside(order, s) for s in taken.set_aside]
+    tree, set_aside = (
+        leaks.clean_tree(context, taken.tree),
+        [leaks.clean_set_aside(context, s) for s in taken.set_aside],
+    )
     for each in set_aside:
-        order.site.repo.pin(order.spec.name, each.commit)
+        context.store.repo.pin(context.spec.name, each.commit)
     unseen = {path: entry for path, entry in earlier.items() if workspace.hides(path)}
     commit = before.commit
     if tree != before.tree:
-        author = "edited by hand" if order.step == PERSON else f"{order.node}, round {order.round + 1}"
-        commit = record_commit(order, tree, [before.commit], author)
-    touched = _changed(order, before.commit, commit)
-    breaches = _breaches(order, commit, touched)
+        author = "edited by hand" if context.step == PERSON else f"{context.node}, round {context.round + 1}"
+        commit = record_commit(context, tree, [before.commit], author)
+    touched = _changed(context, before.commit, commit)
+    breaches = _breaches(context, commit, touched)
     candidate = Candidate(
         commit,
         tree,
@@ -52,20 +59,20 @@ def snapshot(order: Order, workspace: Workspace, reports: Collection[str] = ()) 
         before.base_tree,
         out_of_scope=breaches,
         clean=(before.clean or before.commit) if breaches else None,
-        conflicts=_conflicts(order, commit, touched),
-        oversized=printable(map(order.scrubber.mask, taken.oversized)),
-        ignored=_keep_ignored(order, {**unseen, **leaks.clean_files(order, taken.ignored)}),
+        conflicts=_conflicts(context, commit, touched),
+        oversized=printable(map(context.scrubber.mask, taken.oversized)),
+        ignored=_keep_ignored(context, {**unseen, **leaks.clean_files(context, taken.ignored)}),
         undone=before.undone if commit == before.commit else (),
     )
     aside = tuple(replace(each, name=printable([each.name])[0], paths=printable(each.paths)) for each in set_aside)
-    return Saved(leaks.examined(order, candidate), printable(map(order.scrubber.mask, taken.left_out)), aside)
+    return Saved(leaks.examined(context, candidate), printable(map(context.scrubber.mask, taken.left_out)), aside)
 
 
-def merge(order: Order, job: Merge) -> Merged:
-    repo, one, other = order.site.repo, order.candidate, job.other
+def merge(context: StepContext, job: Merge) -> Merged:
+    repo, one, other = context.store.repo, context.candidate, job.other
     merged = rebase(repo, repo.merge_base(one.commit, other.commit), other.commit, one.commit)
-    commit = record_commit(order, merged.tree, [one.commit, other.commit], f"join at {order.node}")
-    ignored = {**_ignored_files(order, other), **_ignored_files(order, one)}
+    commit = record_commit(context, merged.tree, [one.commit, other.commit], f"join at {context.node}")
+    ignored = {**_ignored_files(context, other), **_ignored_files(context, one)}
     ignored = {path: entry for path, entry in ignored.items() if path not in tree_entries(repo.git, commit)}
     candidate = Candidate(
         commit,
@@ -75,62 +82,125 @@ def merge(order: Order, job: Merge) -> Merged:
         out_of_scope=one.out_of_scope + other.out_of_scope,
         clean=one.clean or other.clean,
         conflicts=tuple(sorted({*one.conflicts, *other.conflicts, *printable(merged.conflicts)})),
-        ignored=_keep_ignored(order, ignored),
+        ignored=_keep_ignored(context, ignored),
         secrets=other.secrets,  # so that its marks are looked for, even if this machine knows no secret
     )
-    return Merged(leaks.examined(order, candidate))
+    return Merged(leaks.examined(context, candidate))
 
 
-def _ignored_files(order: Order, candidate: Candidate) -> Entries:
-    return dict(tree_entries(order.site.repo.git, candidate.ignored.commit)) if candidate.ignored else {}
+def _ignored_files(context: StepContext, candidate: Candidate) -> Entries:
+    return dict(tree_entries(context.store.repo.git, candidate.ignored.commit)) if candidate.ignored else {}
 
 
-def _keep_ignored(order: Order, files: Entries) -> SetAside | None:
+def _keep_ignored(context: StepContext, files: Entries) -> SetAside | None:
     """The same files give the same value, since an agent is known to be idle by comparing its candidates."""
     if not files:
         return None
-    if files == _ignored_files(order, order.candidate):
-        return order.candidate.ignored
-    commit = ignored_files.commit_of(order.site.repo, files)
-    order.site.repo.pin(order.spec.name, commit)
+    if files == _ignored_files(context, context.candidate):
+        return context.candidate.ignored
+    commit = ignored_files.commit_of(context.store.repo, files)
+    context.store.repo.pin(context.spec.name, commit)
     return SetAside("ignored", "ignored files", commit, printable(sorted(files)))
 
 
-def record_commit(order: Order, tree: str, parents: list[str], what: str) -> str:
+def record_commit(context: StepContext, tree: str, parents: list[str], what: str) -> str:
     # With the step in its message, no two steps make the same commit, and so none inherits another's evidence.
-    commit = order.site.repo.commit(tree, parents, f"{order.spec.name}: {what}\n\nStep {order.step}\n")
-    order.site.repo.pin(order.spec.name, commit)
+    commit = context.store.repo.commit(tree, parents, f"{context.spec.name}: {what}\n\nStep {context.step}\n")
+    context.store.repo.pin(context.spec.name, commit)
     return commit
 
 
-def _changed(order: Order, old: str, new: str) -> set[str]:
-    return set(printable(change.path for change in order.site.repo.changes(old, new))) if old != new else set()
+def _changed(context: StepContext, old: str, new: str) -> set[str]:
+    return set(printable(change.path for change in context.store.repo.changes(old, new))) if old != new else set()
 
 
-def _breaches(order: Order, commit: str, touched: set[str]) -> tuple[str, ...]:
+def _breaches(context: StepContext, commit: str, touched: set[str]) -> tuple[str, ...]:
     """A person may change anything. That does not open the path to agents, so it matters who changed it last."""
-    before = order.candidate
+    before = context.candidate
     standing = set(before.out_of_scope)
-    if order.step == PERSON:
+    if context.step == PERSON:
         return tuple(sorted(standing - touched))
     suspects = standing | {
-        *scope.out_of_scope(order.spec, touched),
-        *scope.trespasses(order.shape, order.node, touched),
+        *scope.out_of_scope(context.spec, touched),
+        *scope.trespasses(context.shape, context.node, touched),
     }
     if not suspects:
         return ()
     # What has been put back is no breach, and nor is clearing away what the run itself had added.
-    differing = _changed(order, before.clean or before.commit, commit) & _changed(order, before.base, commit)
+    differing = _changed(context, before.clean or before.commit, commit) & _changed(context, before.base, commit)
     return tuple(sorted(suspects & differing))
 
 
-def _conflicts(order: Order, commit: str, touched: set[str]) -> tuple[str, ...]:
+def _conflicts(context: StepContext, commit: str, touched: set[str]) -> tuple[str, ...]:
     """Binary and deleted files conflict without markers. That stands until they are touched, or a person looks."""
-    standing = order.candidate.conflicts
-    marked = still_conflicted(order.site.repo, commit, standing)
-    return tuple(path for path in standing if path in marked or (path not in touched and order.step != PERSON))
+    standing = context.candidate.conflicts
+    marked = still_conflicted(context.store.repo, commit, standing)
+    return tuple(path for path in standing if path in marked or (path not in touched and context.step != PERSON))
 
 
-def printable(paths: Iterable[str]) -> tuple[str, ...]:
-    """The journal is UTF-8, and a file's name need not be."""
-    return tuple(os.fsencode(path).decode(errors="backslashreplace") for path in paths)
+# Saves what a check does to tracked files, and makes a candidate of it.
+
+
+def save_edits(
+    context: StepContext,
+    workspace: Workspace,
+    commit: str,
+    endings: Iterable[Exit],
+    apart_from: Sequence[str],
+    *,
+    with_staged: bool = False,
+) -> Edits | None:
+    """Keep the files that the check has rewritten, unless it was cut short and may have left them half done."""
+    workspace.require_present()
+    if not all(ended.code in range(OF_A_SIGNAL) for ended in endings):
+        return None
+    if (tree := workspace.tracked_edits(context.snapshot_bytes, with_staged=with_staged)) is None:
+        return None
+    repo, tree = context.store.repo, leaks.clean_tree(context, tree)
+    paths = [path for path in _differing(repo, commit, tree) if not disk.is_within(path, apart_from)]
+    if not paths:
+        return None
+    changed = set(_differing(repo, context.candidate.base, commit))
+    edited = record_commit(context, with_files_of(repo, commit, tree, paths), [commit], "as a check left it")
+    return Edits(edited, printable(paths), printable(path for path in paths if path in changed))
+
+
+def take_edits(context: StepContext, job: TakeEdits) -> EditsTaken:
+    repo, before = context.store.repo, context.candidate
+    edited = _without_old_edits(context, job.edited, job.edited_base) if job.edited_base else job.edited
+    paths = [path for path in _differing(repo, before.commit, edited) if printable([path])[0] in job.paths]
+    if not paths:
+        return EditsTaken(None)
+    tree = with_files_of(repo, before.tree, edited, paths)
+    commit = record_commit(context, tree, [before.commit], f"edited by {job.check.label}")
+    still_changed = set(_differing(repo, before.base, commit))
+    undone = [path for path in paths if path not in still_changed and _differs_in_words(context, path)]
+    after = replace(before, commit=commit, tree=tree, undone=(*before.undone, *printable(undone)))
+    return EditsTaken(leaks.examined(context, after), printable(paths))
+
+
+def _without_old_edits(context: StepContext, edited: str, edited_base: str) -> str:
+    """Return the candidate's tree with those of the check's edits that it does not also make on the base.
+
+    The candidate is first given the base's edits. What still differs between that and the edited tree is new. Where old
+    and new edits cannot be told apart, a file of the change gets both, and any other gets neither.
+    """
+    repo, candidate = context.store.repo, context.candidate
+    merged = rebase(repo, candidate.base, edited_base, candidate.commit)
+    with_old = with_files_of(repo, merged.tree, candidate.commit, merged.conflicts)
+    new = rebase(repo, repo.commit(with_old, [candidate.commit], "With the old edits"), edited, candidate.commit)
+    changed = set(_differing(repo, candidate.base, candidate.commit))
+    tree = with_files_of(repo, new.tree, edited, [path for path in new.conflicts if path in changed])
+    return with_files_of(repo, tree, candidate.commit, [path for path in new.conflicts if path not in changed])
+
+
+def _differs_in_words(context: StepContext, path: str) -> bool:
+    """Return whether the change to this file is more than one of white space."""
+    old, new = (
+        context.store.repo.read(commit, path) or b"" for commit in (context.candidate.base, context.candidate.commit)
+    )
+    return b"".join(old.split()) != b"".join(new.split())
+
+
+def _differing(repo: Repository, old: str, new: str) -> list[str]:
+    return [change.path for change in repo.changes(old, new)]

@@ -3,17 +3,17 @@
 import re
 import textwrap
 
-from gatewright.core.receipt import TRAILER
-from gatewright.engine.order import Order
+from gatewright.engine.step import StepContext
+from gatewright.events.receipt import TRAILER
 
 BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside any task."
 
 
-def proposed(order: Order) -> str:
+def proposed(context: StepContext) -> str:
     """Return the message as the commit hooks are to get it."""
-    name = order.spec.name
-    fallback = BY_HAND.format(name=name) if order.series else _from_goal(order.scrubber.mask(order.spec.goal))
-    return with_trailer(order.scrubber.mask(order.commit_message) or fallback, name)
+    name = context.spec.name
+    fallback = BY_HAND.format(name=name) if context.series else _from_goal(context.scrubber.mask(context.spec.goal))
+    return with_trailer(context.scrubber.mask(context.commit_message) or fallback, name)
 
 
 def _from_goal(goal: str) -> str:

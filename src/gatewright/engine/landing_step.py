@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gatewright.core import receipt
-from gatewright.core.certifying import for_part
-from gatewright.core.jobs import (
+from gatewright.core.gates import for_part
+from gatewright.engine import commit_messages, leaks, stacking, store
+from gatewright.engine.candidates import record_commit
+from gatewright.engine.step import StepContext
+from gatewright.errors import GatewrightError
+from gatewright.events import receipt
+from gatewright.events.jobs import (
     Abandoned,
     Blocked,
     Candidate,
@@ -17,88 +21,84 @@ from gatewright.core.jobs import (
     Seal,
     Sealed,
 )
-from gatewright.core.receipt import TRAILER, Receipt
-from gatewright.engine import commit_messages, leaks, stacking, targets
-from gatewright.engine.candidates import printable, record_commit
-from gatewright.engine.closings import Closings
-from gatewright.engine.order import Order
-from gatewright.errors import GatewrightError
-from gatewright.repo import landing, notes, series
+from gatewright.events.receipt import TRAILER, Receipt
+from gatewright.programs.closings import Closings
+from gatewright.repo import landing, rebase, repository
 from gatewright.repo.git import GitError
 from gatewright.repo.hooks import has_commit_hooks
-from gatewright.repo.rebase import rebase
+from gatewright.text import printable
 
 
-def seal(order: Order, job: Seal) -> Rebased | Sealed | HooksFound | Restacked | Blocked:
-    repo, candidate, target = order.site.repo, order.candidate, order.spec.target
-    if below := stacking.run_below(order.site, order.spec):
+def seal(context: StepContext, job: Seal) -> Rebased | Sealed | HooksFound | Restacked | Blocked:
+    repo, candidate, target = context.store.repo, context.candidate, context.spec.target
+    if below := stacking.run_below(context.store, context.spec):
         return Restacked(below.target, below.name)
-    if reason := stacking.why_it_must_wait(order.site, order.spec, candidate.base):
+    if reason := stacking.why_it_must_wait(context.store, context.spec, candidate.base):
         return Blocked(reason)
-    tip = job.onto or targets.fresh_tip(repo, order.spec, order.stop)
+    tip = job.onto or store.fresh_target_tip(repo, context.spec, context.stop)
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
-    closings = Closings(order)
+    closings = Closings(context)
     if tip != candidate.base or closings.made_in(candidate.tree) != candidate.tree:
-        return _rebase(order, tip, closings)
-    if not order.spec.has_hooks and has_commit_hooks(repo, candidate.base):
+        return _rebase(context, tip, closings)
+    if not context.spec.has_hooks and has_commit_hooks(repo, candidate.base):
         return HooksFound()
     # A program lands a commit for each task, and one more for whatever was changed besides.
-    parent = series.replay(repo, order.series, tip, candidate.commit, closings.replayed)
+    parent = rebase.replay_series(repo, context.series, tip, candidate.commit, closings.replayed)
     if parent != tip and repo.tree(parent) == candidate.tree:
         return Sealed(parent)
-    name = order.spec.name
-    message = commit_messages.proposed(order) if job.message is None else job.message
+    name = context.spec.name
+    message = commit_messages.proposed(context) if job.message is None else job.message
     if f"{TRAILER}: {name}" not in message:
         message = commit_messages.with_trailer(message, name)
     return Sealed(landing.seal(repo, candidate.tree, parent, message))
 
 
-def land(order: Order, job: Land) -> Landed | Abandoned | Blocked:
+def land(context: StepContext, job: Land) -> Landed | Abandoned | Blocked:
     try:
-        leaks.require_none(order, job.commit)
+        leaks.require_none(context, job.commit)
     except GatewrightError as error:
         return Blocked(printable([str(error)])[0])
     try:  # before the move, so that no landed commit is ever without its receipt
-        write_receipts(order, job.receipt)
+        write_receipts(context, job.receipt)
     except GitError as error:
         return Blocked(printable([f"The receipt could not be written. {error}"])[0])
-    move = landing.move_target(order.site.repo, order.spec.target, order.candidate.base, job.commit)
+    move = landing.move_target(context.store.repo, context.spec.target, context.candidate.base, job.commit)
     if move.result == "blocked":
         return Blocked(printable([move.problem])[0])
     return Landed() if move.result == "landed" else Abandoned()
 
 
-def write_receipts(order: Order, whole: Receipt) -> None:
-    for each in _receipts(order, whole):
-        notes.write_note(order.site.repo, each.commit, receipt.encode(each))
+def write_receipts(context: StepContext, whole: Receipt) -> None:
+    for each in _receipts(context, whole):
+        repository.write_note(context.store.repo, each.commit, receipt.encode(each))
 
 
-def recover_landing(order: Order, job: Land) -> Landed | Abandoned:
-    return Landed() if landing.has_landed(order.site.repo, order.spec.target, job.commit) else Abandoned()
+def recover_landing(context: StepContext, job: Land) -> Landed | Abandoned:
+    return Landed() if landing.has_landed(context.store.repo, context.spec.target, job.commit) else Abandoned()
 
 
-def _receipts(order: Order, whole: Receipt) -> Iterator[Receipt]:
-    if not order.shape.lead:
+def _receipts(context: StepContext, whole: Receipt) -> Iterator[Receipt]:
+    if not context.shape.lead:
         yield whole
         return
-    repo = order.site.repo
-    originals = filter(None, (notes.find_commit(repo, commit) for commit in order.series))
+    repo = context.store.repo
+    originals = filter(None, (repository.find_commit(repo, commit) for commit in context.series))
     by_run = {receipt.run_named_in(commit.message): commit.id for commit in originals}
-    for commit in notes.line_of_descent(repo, whole.commit, whole.parent):
+    for commit in repository.line_of_descent(repo, whole.commit, whole.parent):
         run, own = receipt.run_named_in(commit.message), None
         if run in by_run:
             with suppress(ValueError):
-                own = receipt.decode(notes.read_note(repo, by_run[run]) or b"")
+                own = receipt.decode(repository.read_note(repo, by_run[run]) or b"")
         yield for_part(whole, own, run, commit.id, commit.tree, commit.parents[0])
 
 
-def _rebase(order: Order, tip: str, closings: Closings) -> Rebased:
-    repo, before, spec = order.site.repo, order.candidate, order.spec
-    merged = rebase(repo, before.base, closings.left_out_of(before.commit, before.tree, before.base), tip)
+def _rebase(context: StepContext, tip: str, closings: Closings) -> Rebased:
+    repo, before, spec = context.store.repo, context.candidate, context.spec
+    merged = rebase.rebase(repo, before.base, closings.left_out_of(before.commit, before.tree, before.base), tip)
     tree = closings.made_in(merged.tree)
     # With the old candidate as a parent, every commit that evidence names stays reachable.
-    commit = record_commit(order, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
+    commit = record_commit(context, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
     candidate = Candidate(
         commit,
         tree,
@@ -108,4 +108,4 @@ def _rebase(order: Order, tip: str, closings: Closings) -> Rebased:
         ignored=before.ignored,
         undone=before.undone,
     )
-    return Rebased(leaks.examined(order, candidate), merged.overlap)
+    return Rebased(leaks.examined(context, candidate), merged.overlap)

@@ -16,108 +16,110 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from gatewright.agents.scrubbing import is_ordinary, spellings
-from gatewright.core.jobs import Candidate, SetAside
-from gatewright.engine.order import Order
+from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
-from gatewright.repo import notes, searching
-from gatewright.repo.objects import Entries, Entry, contents
-from gatewright.repo.series import with_entries
+from gatewright.events.jobs import Candidate, SetAside
+from gatewright.process.masking import is_ordinary, spellings
+from gatewright.repo import hidden_files, repository
+from gatewright.repo.objects import Entries, TreeEntry, contents
+from gatewright.repo.rebase import with_entries
 
 MARK = re.compile(rb"\[secret-removed-(\w+)\]")
 ENCODINGS = ("utf-8", "utf-16-le", "utf-16-be")
 
 
-def clean_files(order: Order, files: Entries) -> Entries:
+def clean_files(context: StepContext, files: Entries) -> Entries:
     """Return the files with a mark in place of each secret, in their content and in their names."""
-    if not order.secrets:
+    if not context.secrets:
         return files
-    git = order.site.repo.git
+    git = context.store.repo.git
     stored = contents(git, files)
-    secrets = _new_in(order, [*stored.values(), *map(os.fsencode, files)], order.secrets)
+    secrets = _new_in(context, [*stored.values(), *map(os.fsencode, files)], context.secrets)
     cleaned = {}
     for path, entry in files.items():
         if (content := _with_marks(stored[path], secrets)) != stored[path]:
-            entry = Entry(entry.mode, git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content))
+            entry = TreeEntry(entry.mode, git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content))
         cleaned[os.fsdecode(_with_marks(os.fsencode(path), secrets))] = entry
     return cleaned
 
 
-def clean_tree(order: Order, tree: str) -> str:
+def clean_tree(context: StepContext, tree: str) -> str:
     """Return the tree with a mark in place of each secret that it adds to the base."""
-    repo = order.site.repo
-    files = searching.written(repo.git, order.candidate.base, tree) if order.secrets else {}
-    cleaned = clean_files(order, files)
+    repo = context.store.repo
+    files = hidden_files.written_files(repo.git, context.candidate.base, tree) if context.secrets else {}
+    cleaned = clean_files(context, files)
     return tree if cleaned == files else with_entries(repo, tree, list(files), cleaned)
 
 
-def clean_set_aside(order: Order, work: SetAside) -> SetAside:
+def clean_set_aside(context: StepContext, work: SetAside) -> SetAside:
     """Return the work without its secrets. If it has any, the history of a nested repository is not kept."""
-    repo, start = order.site.repo, f"{work.commit}^"
-    if not any(_in_commits(order, start, work.commit)):
+    repo, start = context.store.repo, f"{work.commit}^"
+    if not any(_in_commits(context, start, work.commit)):
         return work
-    name, tree = order.scrubber.mask(work.name), clean_tree(order, repo.tree(work.commit))
+    name, tree = context.scrubber.mask(work.name), clean_tree(context, repo.tree(work.commit))
     commit = repo.commit(tree, [start], f"Set aside: {name}")
-    return replace(work, name=name, commit=commit, paths=tuple(map(order.scrubber.mask, work.paths)))
+    return replace(work, name=name, commit=commit, paths=tuple(map(context.scrubber.mask, work.paths)))
 
 
-def examined(order: Order, candidate: Candidate) -> Candidate:
+def examined(context: StepContext, candidate: Candidate) -> Candidate:
     """Return the candidate with a list of the secrets and marks that it adds to its base."""
-    if not (order.secrets or candidate.secrets or order.candidate.secrets):
+    if not (context.secrets or candidate.secrets or context.candidate.secrets):
         return candidate
-    places = _places(order, candidate.base, candidate.commit)
-    return replace(candidate, secrets=tuple(_findings(order, places, candidate.base, with_marks=True)))
+    places = _places(context, candidate.base, candidate.commit)
+    return replace(candidate, secrets=tuple(_findings(context, places, candidate.base, with_marks=True)))
 
 
-def require_none(order: Order, commit: str) -> None:
+def require_none(context: StepContext, commit: str) -> None:
     """Raise an error if any commit from the base up to this one adds a secret."""
-    if found := list(dict.fromkeys(_in_commits(order, order.candidate.base, commit))):
+    if found := list(dict.fromkeys(_in_commits(context, context.candidate.base, commit))):
         remedy = "Have it taken out of the work. If it is no secret, take it out of its variable. Then try again."
         raise GatewrightError("\n".join(["A secret may not land or be pushed.", *found]), remedy)
 
 
-def require_none_in(order: Order, what: str, content: bytes) -> None:
+def require_none_in(context: StepContext, what: str, content: bytes) -> None:
     """Raise an error if this content, which is about to be pushed, has a secret."""
-    for finding in _findings(order, [(what, content)], order.candidate.base):
+    for finding in _findings(context, [(what, content)], context.candidate.base):
         raise GatewrightError(f"{finding}, and a secret is never pushed.", "Name the variable instead of its value.")
 
 
-def _in_commits(order: Order, start: str, end: str) -> Iterator[str]:
-    repo = order.site.repo
-    for name in repo.git.text("rev-list", end, f"^{start}", "--").split() if order.secrets else ():
-        commit = notes.find_commit(repo, name)
+def _in_commits(context: StepContext, start: str, end: str) -> Iterator[str]:
+    repo = context.store.repo
+    for name in repo.git.text("rev-list", end, f"^{start}", "--").split() if context.secrets else ():
+        commit = repository.find_commit(repo, name)
         assert commit
         parent = commit.parents[0] if commit.parents else start
-        places = [(f"The message of commit {name[:10]}", os.fsencode(commit.message)), *_places(order, parent, name)]
-        yield from _findings(order, places, order.candidate.base)
+        places = [(f"The message of commit {name[:10]}", os.fsencode(commit.message)), *_places(context, parent, name)]
+        yield from _findings(context, places, context.candidate.base)
 
 
-def _places(order: Order, old: str, new: str) -> list[tuple[str, bytes]]:
+def _places(context: StepContext, old: str, new: str) -> list[tuple[str, bytes]]:
     """Return what the files that were written hold, and their names, each with the words that a person is told."""
-    git = order.site.repo.git
+    git = context.store.repo.git
     places = []
-    for path, content in contents(git, searching.written(git, old, new)).items():
+    for path, content in contents(git, hidden_files.written_files(git, old, new)).items():
         shown = os.fsencode(path).decode(errors="backslashreplace")
         places += [(shown, content), (f"The name of {shown}", os.fsencode(path))]
     return places
 
 
-def _findings(order: Order, places: list[tuple[str, bytes]], base: str, *, with_marks: bool = False) -> Iterator[str]:
-    secrets, data = order.secrets, [content for _, content in places]
+def _findings(
+    context: StepContext, places: list[tuple[str, bytes]], base: str, *, with_marks: bool = False
+) -> Iterator[str]:
+    secrets, data = context.secrets, [content for _, content in places]
     # Marks are found by their form, since the machine that made one may know other secrets than this one.
     marks = (mark for content in data if with_marks for mark in MARK.finditer(content.replace(b"\0", b"")))
-    new = _new_in(order, data, {**secrets, **{mark[0].decode(): mark[1].decode() for mark in marks}}, base)
+    new = _new_in(context, data, {**secrets, **{mark[0].decode(): mark[1].decode() for mark in marks}}, base)
     for place, content in places:
         for name in sorted({name for secret, name in new.items() if _has(content, secret)}):
             shown = _with_marks(place.encode(), {text: name for text, name in new.items() if text in secrets}).decode()
             yield f"{shown} has the value of {name}"
 
 
-def _new_in(order: Order, data: list[bytes], secrets: Mapping[str, str], base: str = "") -> dict[str, str]:
+def _new_in(context: StepContext, data: list[bytes], secrets: Mapping[str, str], base: str = "") -> dict[str, str]:
     """Return the secrets that are in the data, apart from those that the base has already."""
     found = [secret for secret in secrets if any(_has(content, secret) for content in data)]
     spelled = {spelling for secret in found for spelling in spellings(secret)}
-    old = searching.held(order.site.repo.git, base or order.candidate.base, spelled)
+    old = hidden_files.texts_in_commit(context.store.repo.git, base or context.candidate.base, spelled)
     return {secret: secrets[secret] for secret in found if old.isdisjoint(spellings(secret))}
 
 

@@ -1,11 +1,25 @@
 """The executor that performs jobs on this machine."""
 
+import hashlib
+import shutil
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import assert_never
 
 from gatewright.core.briefing import Briefing
-from gatewright.core.events import StepFinished
-from gatewright.core.jobs import (
+from gatewright.core.state import Step
+from gatewright.deadline import Interrupted
+from gatewright.disk_full import is_full
+from gatewright.engine import candidates, landing_step
+from gatewright.engine.agent_step import Unsaved, recover_agent, run_agent
+from gatewright.engine.candidates import merge
+from gatewright.engine.check_step import run_check
+from gatewright.engine.step import SetupFailed, StepContext, Stopped
+from gatewright.engine.store import RunStore
+from gatewright.errors import GatewrightError
+from gatewright.events.events import StepFinished
+from gatewright.events.jobs import (
     Abandoned,
     Adopt,
     Blocked,
@@ -18,85 +32,103 @@ from gatewright.core.jobs import (
     RunAgent,
     RunCheck,
     Seal,
-    Survey,
+    SyncProgram,
     TakeEdits,
     Wait,
     Waited,
 )
-from gatewright.core.reply import Reply
-from gatewright.core.state import Step
-from gatewright.deadline import Interrupted
-from gatewright.engine import landing_step, pull_step
-from gatewright.engine.agent_step import Unsaved, recover_agent, run_agent
-from gatewright.engine.candidates import merge, printable
-from gatewright.engine.checks import edits
-from gatewright.engine.checks.step import run_check
-from gatewright.engine.order import Order
-from gatewright.engine.preparation import SetupFailed, Stopped
-from gatewright.engine.survey_step import survey
-from gatewright.errors import GatewrightError
-from gatewright.room import is_full
+from gatewright.events.replies import Reply, failed
+from gatewright.forges import steps
+from gatewright.programs.sync_step import sync
+from gatewright.repo import disk
+from gatewright.text import printable
 
 
-def perform(order: Order, job: Job, briefing: Briefing | None) -> None:
+def perform(context: StepContext, job: Job, briefing: Briefing | None) -> None:
     outcome: Outcome
     try:
         match job:
             case RunAgent():
                 assert briefing
-                run_agent(order, job, briefing)
+                run_agent(context, job, briefing)
                 return
             case RunCheck():
-                outcome = run_check(order, job)
+                outcome = run_check(context, job)
             case TakeEdits():
-                outcome = edits.take(order, job)
+                outcome = candidates.take_edits(context, job)
             case Merge():
-                outcome = merge(order, job)
+                outcome = merge(context, job)
             case Seal():
-                outcome = landing_step.seal(order, job)
+                outcome = landing_step.seal(context, job)
             case Land():
-                outcome = landing_step.land(order, job)
+                outcome = landing_step.land(context, job)
             case Publish() | Follow() | Adopt():
-                outcome = pull_step.perform(order, job)
-            case Survey():
-                outcome = survey(order, job)
+                outcome = steps.perform(context, job)
+            case SyncProgram():
+                outcome = sync(context, job)
             case Wait():
-                outcome = _wait(order, job)
+                outcome = _wait(context, job)
             case _:
                 assert_never(job)
     except (Stopped, Interrupted):
         outcome = Abandoned()
     except (GatewrightError, OSError) as error:
-        _stop_if_full(order, error)
+        _stop_if_full(context, error)
         if isinstance(error, Unsaved) or isinstance(job, Land):
             raise  # it may have had an effect, and only recovery can tell
         refused = error.refused_hosts if isinstance(error, SetupFailed) else ()
         outcome = Blocked(printable([str(error)])[0], isinstance(error, SetupFailed), refused)
-    order.record(StepFinished(order.step, outcome))
+    context.record(StepFinished(context.step, outcome))
 
 
-def recover(order: Order, step: Step) -> None:
+def recover(context: StepContext, step: Step) -> None:
     match step.job:
         case RunAgent():
-            recover_agent(order, step.reply or Reply("interrupted", step.usage, conversation=step.conversation))
+            recover_agent(context, step.reply or Reply("interrupted", step.usage, conversation=step.conversation))
         case Land():
-            order.record(StepFinished(step.id, landing_step.recover_landing(order, step.job)))
+            context.record(StepFinished(step.id, landing_step.recover_landing(context, step.job)))
         case _:
-            order.record(StepFinished(step.id, Abandoned()))
+            context.record(StepFinished(step.id, Abandoned()))
 
 
-def _stop_if_full(order: Order, error: Exception) -> None:
+def _stop_if_full(context: StepContext, error: Exception) -> None:
     cause = error.__cause__ if isinstance(error, Unsaved) else error
     if isinstance(cause, OSError) and is_full(cause):
         if not cause.filename:
-            order.site.require_room()  # a failed write does not say where, and this does
+            context.store.require_space()  # a failed write does not say where, and this does
         raise cause from None
 
 
-def _wait(order: Order, job: Wait) -> Waited:
+def _wait(context: StepContext, job: Wait) -> Waited:
     until = max(time.time() + job.seconds, job.until or 0)
     # In short stretches by the wall clock, since the reset comes whether or not the laptop is awake.
     while (left := until - time.time()) > 0:
-        if order.stop.wait(min(left, 5)):
+        if context.stop.wait(min(left, 5)):
             raise Stopped
     return Waited()
+
+
+# Remembers that a harness is at its usage limit, so that the repository's other dispatches do not run into it too.
+
+
+def note_usage_limit(store: RunStore, harness: str, reply: Reply) -> None:
+    if reply.failure == "usage-limit" and reply.resets_at:
+        _file(store, harness).parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):  # another dispatch is writing the same news
+            disk.write_durably(_file(store, harness), repr(reply.resets_at).encode())
+
+
+def held_back(store: RunStore, harness: str) -> Reply | None:
+    """What the harness would answer, without the cost of asking it."""
+    with suppress(ValueError):
+        if (resets_at := float(disk.read_if_present(_file(store, harness)))) > time.time():
+            return failed("usage-limit", f"Held back, since {harness} is at its usage limit.", resets_at=resets_at)
+    return None
+
+
+def forget_usage_limits(store: RunStore) -> None:
+    shutil.rmtree(store.repo.state_dir / "holds", ignore_errors=True)
+
+
+def _file(store: RunStore, harness: str) -> Path:
+    return store.repo.state_dir / "holds" / hashlib.sha256(harness.encode()).hexdigest()[:16]

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from gatewright.core.config import Limits
 from gatewright.errors import GatewrightError
+from gatewright.events.config import Limits
 from gatewright.inputs.config_file import garbled, refusal
-from gatewright.inputs.text import require_size
+from gatewright.inputs.text_files import require_size
 
 PROFILES = ("patch", "standard", "full")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class StartOptions:
     cwd: Path
     goal: str | None
     graph: str | Path | None

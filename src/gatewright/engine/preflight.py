@@ -4,25 +4,32 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import cast
 
-from gatewright.agents.editable import editable_installs
-from gatewright.agents.environment import find_program
-from gatewright.core.config import Config
-from gatewright.engine import commands
-from gatewright.engine.confinement import availability, trust
 from gatewright.errors import GatewrightError
+from gatewright.events.config import Config
 from gatewright.graph import prose
-from gatewright.graph.document import MaxIterations
+from gatewright.graph.document import Agent, CheckNode, Graph, MaxIterations
+from gatewright.graph.rules import check_own_rules, check_rules
+from gatewright.graph.rules.lookups import GraphWithShape, RepositoryFacts
+from gatewright.graph.schema import Issue, check_schema, to_graph
+from gatewright.graph.schema_errors import Document
 from gatewright.graph.shape import Shape
-from gatewright.inputs.command_folder import folder_of, in_folder, without_folder
+from gatewright.graph.templates import SLOT
+from gatewright.inputs import shell_commands
 from gatewright.inputs.config_file import CONFIG_NAME
-from gatewright.inputs.detect import project_folder
-from gatewright.inputs.path_dependencies import PathDependency, outside_dependencies
-from gatewright.inputs.project_folder import folders_up, is_member
+from gatewright.inputs.detect import PathDependency, folders_up, is_member, outside_dependencies, project_folder
+from gatewright.inputs.shell_commands import folder_of, in_folder, without_folder
+from gatewright.isolation import steps, trust
 from gatewright.journal.database import network_file_system
+from gatewright.process.environment import editable_installs, find_program
 from gatewright.repo.repository import Repository
+
+LOCAL_PROGRAMS = (".venv/bin", "node_modules/.bin")
 
 
 def unread_settings(root: Path, cwd: Path) -> list[str]:
@@ -64,7 +71,7 @@ def path_dependencies(config: Config, root: Path, files: list[str]) -> list[str]
 
 
 def _needs(command: str, dependency: PathDependency, root: Path) -> bool:
-    project, folders = root / dependency.folder, [root / folder for folder in commands.folders_of(command)]
+    project, folders = root / dependency.folder, [root / folder for folder in shell_commands.folders_of(command)]
     is_there = any(
         project == folder or (folder in project.parents and is_member(project, folder)) for folder in folders
     )
@@ -74,7 +81,7 @@ def _needs(command: str, dependency: PathDependency, root: Path) -> bool:
 def require_programs(shape: Shape, config: Config, root: Path) -> None:
     """A builder would be paid, and then the check could never start."""
     for check in [] if config.setup else shape.required_checks():
-        program = commands.program_of(without_folder(check.command))
+        program = shell_commands.program_of(without_folder(check.command))
         found = None if "/" in program else shutil.which(program)
         if found and not find_program(program, root):
             raise GatewrightError(
@@ -105,7 +112,7 @@ def guarded_scripts(judges: Iterable[str], root: Path, files: list[str]) -> tupl
 
 
 def _scripts(judges: Iterable[str], files: list[str]) -> list[str]:
-    scripts = (script for command in judges for script in commands.scripts_of(command, set(files)))
+    scripts = (script for command in judges for script in shell_commands.scripts_of(command, set(files)))
     return [script for script in scripts if not script.startswith(("/", "../"))]
 
 
@@ -138,6 +145,76 @@ def warnings(repo: Repository, shape: Shape, config: Config, read: list[Path]) -
     caps = [stop.n for loop in shape.graph.loops for stop in loop.stops if isinstance(stop, MaxIterations)]
     if caps and (rounds := config.limits.rounds) and rounds > max(caps):
         yield f"rounds = {rounds} does not raise the graph's own cap of {max(caps)}. --limit rounds={rounds} does."
-    yield from availability.warnings(config, repo.root, hides=any(map(config.hidden_from, shape.workers.values())))
+    yield from steps.sandbox_warnings(
+        config, repo.root, hides=any(map(config.hidden_from, shape.dispatched_agents.values()))
+    )
     if not shape.required_checks():
         yield "No command checks this work. Pass --test CMD to add one."
+
+
+# Applies every rule to a document. `validate` and `run` both come through `examine`, so they cannot disagree.
+
+
+@dataclass(frozen=True)
+class GraphSurroundings:
+    """Where the graph would run."""
+
+    root: Path
+    test: str | None = None
+    files: Collection[str] | None = None  # those of its last commit, if it is a repository
+
+
+@dataclass(frozen=True)
+class Examination:
+    issues: list[Issue]
+    graph: Graph | None = None  # unless the document breaks the schema
+    prose_commands: tuple[str, ...] = ()
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        """Every command that the graph would run."""
+        return tuple(dict.fromkeys([*(_check_commands(self.graph) if self.graph else ()), *self.prose_commands]))
+
+
+def examine(value: object, checkout: GraphSurroundings, *, complete: bool = False) -> Examination:
+    if issues := check_schema(value):
+        return Examination(issues)
+    document = cast(Document, value)
+    graph = to_graph(document)
+    real = _real_commands(graph, checkout)
+    issues = check_rules(document, graph, complete=complete)
+    if not any(issue.code == "E_DANGLING_REF" for issue in issues):
+        files = None if checkout.files is None else frozenset(checkout.files)
+        issues += check_own_rules(GraphWithShape(graph, RepositoryFacts(real, files)))
+    return Examination(issues, graph, real)
+
+
+def _check_commands(graph: Graph) -> list[str]:
+    runs = (node.check.run or "" for node in graph.nodes if isinstance(node, CheckNode))
+    return [run for run in runs if run.strip()]
+
+
+def _real_commands(graph: Graph, checkout: GraphSurroundings) -> tuple[str, ...]:
+    """ "Output of the scan" is prose. To take a command for prose would drop a check, so doubt goes the other way."""
+    texts = list(dict.fromkeys(_material(graph)))
+    acceptances = [loop.bar.acceptance for loop in graph.loops if loop.bar]
+    quoted = {command for text in (*texts, *acceptances) for command in re.findall("`([^`]+)`", text)}
+    known = set(map(shell_commands.program_of, {*_check_commands(graph), checkout.test or ""}))
+    known |= shell_commands.BUILTINS | shell_commands.WELL_KNOWN
+    path = os.pathsep.join([*(str(checkout.root / folder) for folder in LOCAL_PROGRAMS), *os.get_exec_path()])
+
+    @cache
+    def is_program(name: str) -> bool:
+        return "/" in name or name in known or bool(shutil.which(name, os.F_OK, path))
+
+    def is_real(command: str) -> bool:
+        return command in quoted or bool(SLOT.match(command)) or is_program(shell_commands.program_of(command))
+
+    return tuple(filter(is_real, dict.fromkeys(filter(None, map(prose.command_in, texts)))))
+
+
+def _material(graph: Graph) -> Iterator[str]:
+    """The prose in which `output of CMD` has CMD run."""
+    yield from (text for node in graph.nodes if isinstance(node, Agent) for text in node.inputs)
+    yield from (text for edge in graph.edges for text in edge.evidence)
+    yield from (text for loop in graph.loops for text in prose.inspected(loop))

@@ -9,44 +9,44 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gatewright.core.jobs import Candidate
-from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.engine.site import Site
+from gatewright.engine.store import RunStore
+from gatewright.events.jobs import Candidate
+from gatewright.events.records import Spec
 
 PREFIX = "gatewright/"
 
 
-def run_below(site: Site, spec: Spec) -> Spec | None:
+def run_below(store: RunStore, spec: Spec) -> Spec | None:
     """Return the run whose branch is this one's target, if there is one. For a task's branch, that is its program."""
     name = spec.target.removeprefix(PREFIX).partition(".")[0]
-    if spec.member or spec.upstream or not spec.target.startswith(PREFIX) or site.journal.find(name) is None:
+    if spec.member or spec.upstream or not spec.target.startswith(PREFIX) or store.journal.find(name) is None:
         return None
-    with site.history(name).reading() as state:
+    with store.history(name).reading() as state:
         return state.spec
 
 
-def why_it_must_wait(site: Site, spec: Spec, base: str) -> str | None:
+def why_it_must_wait(store: RunStore, spec: Spec, base: str) -> str | None:
     """Say what keeps this run from landing, if the work that it is stacked on has yet to, and note that it waits."""
     below = spec.stacked_on
-    if below is None or site.journal.find(below) is None:
+    if below is None or store.journal.find(below) is None:
         return None
     # Before looking, so that whichever engine lands the other run finds this one.
-    mark = _waiting(site, below) / spec.name
+    mark = _waiting(store, below) / spec.name
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
-    reason = None if site.repo.contains(spec.target, base) else _reason(site, below, spec.target, base)
+    reason = None if store.repo.contains(spec.target, base) else _reason(store, below, spec.target, base)
     if reason is None:
         mark.unlink(missing_ok=True)
     return reason
 
 
-def _reason(site: Site, below: str, target: str, base: str) -> str | None:
-    with site.history(below).reading() as state:
+def _reason(store: RunStore, below: str, target: str, base: str) -> str | None:
+    with store.history(below).reading() as state:
         landings = [each for each in state.landings if _holds(state, each.candidate, base)]
         needed_nothing = state.ending and state.ending.outcome == "succeeded" and state.candidate.is_empty
         was_given_up = state.ending and state.ending.outcome != "succeeded"
-    if landings and not site.repo.contains(target, landed := landings[-1].commit):
+    if landings and not store.repo.contains(target, landed := landings[-1].commit):
         return f"It is stacked on {below}, which landed as {landed[:10]}, and {target} does not have that commit."
     if landings or needed_nothing:
         return None
@@ -59,15 +59,15 @@ def _reason(site: Site, below: str, target: str, base: str) -> str | None:
 
 def _holds(state: State, landed: Candidate, base: str) -> bool:
     """A run that was reopened may have landed before it made the base. A task's commits are not its program's own."""
-    return base not in state.dossiers or state.includes(landed, replace(landed, commit=base))
+    return base not in state.commits or state.includes(landed, replace(landed, commit=base))
 
 
-def stacked_on(site: Site, name: str) -> Iterator[str]:
+def stacked_on(store: RunStore, name: str) -> Iterator[str]:
     """Yield the runs that wait for this one to land."""
-    for file in sorted(_waiting(site, name).glob("*")):
-        if site.journal.find(file.name) is not None:
+    for file in sorted(_waiting(store, name).glob("*")):
+        if store.journal.find(file.name) is not None:
             yield file.name
 
 
-def _waiting(site: Site, name: str) -> Path:
-    return site.folder(name) / "stacked"
+def _waiting(store: RunStore, name: str) -> Path:
+    return store.folder(name) / "stacked"

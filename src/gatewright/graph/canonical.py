@@ -3,8 +3,7 @@
 import json
 
 from gatewright.graph.document import Graph
-from gatewright.graph.json_schema import Schema, intended, part_of, schema_of
-from gatewright.graph.json_values import Document, plain
+from gatewright.graph.schema_errors import Document, Schema, intended, part_of, plain, schema_of
 
 
 def canonical(document: Document) -> str:

@@ -1,17 +1,42 @@
-"""Rule 0 of the format: is this a graph document at all?"""
+"""What validation reports."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from gatewright.graph.document import Graph
-from gatewright.graph.faults import Fault, find_faults
-from gatewright.graph.issues import Issue, issue
-from gatewright.graph.json_values import Document, locate, plain
+from gatewright.graph.schema_errors import Document, Fault, find_faults, locate, plain
 
+Severity = Literal["error", "warning"]
 CEILINGS = {"nodes": 500, "edges": 2000, "loops": 200, "groups": 200}
 SUMMED_CEILINGS = {("loops", "members"): 2000, ("groups", "members"): 2000, ("loops", "stops"): 2000}
+
+
+class Issue(Struct, frozen=True):
+    code: str
+    severity: Severity
+    message: str
+    at: tuple[str, ...]
+    remedy: str
+
+
+def issue(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
+    """An issue under one of the format's codes, at the severity that the code's prefix gives it."""
+    return (error if code.startswith("E_") else warning)(code, message, at, remedy)
+
+
+def error(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
+    return Issue(code, "error", message, tuple(at), remedy)
+
+
+def warning(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
+    return Issue(code, "warning", message, tuple(at), remedy)
+
+
+# Rule 0 of the format: is this a graph document at all?
 
 
 def check_schema(document: object) -> list[Issue]:

@@ -6,19 +6,17 @@ import shlex
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
 
-from gatewright.core.config import Config, Limits
 from gatewright.errors import GatewrightError
-from gatewright.graph.faults import Fault, find_faults
-from gatewright.graph.json_values import KeyPath, dotted, plain
-from gatewright.graph.wording import shown
-from gatewright.inputs.text import read_text
-from gatewright.inputs.toml_keys import require_short_keys
-from gatewright.inputs.toml_lines import line_of
+from gatewright.events.config import Config, Limits
+from gatewright.graph.schema_errors import Fault, KeyPath, dotted, find_faults, plain
+from gatewright.inputs.text_files import read_text
+from gatewright.text import shown
 
 CONFIG_NAME = "gatewright.toml"
 MOST_LISTED = 30
@@ -37,6 +35,21 @@ SCHEMA_NAMES = {
     "taskwallclockminutes": "task_minutes",
     "tasktokens": "task_tokens",
 }
+# The time and memory that `tomllib` takes grow with the square of a key's parts.
+MOST_KEY_PARTS = 16
+# Closing quotes are optional, so that no text is scanned twice.
+KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]++|\\.)*+"?+|'[^'\n]*+'?+)"""
+TOKEN = re.compile(
+    r'"""(?:[^"\\]++|\\[\s\S]|"(?!""))*+"{0,5}'
+    r"|'''(?:[^']++|'(?!''))*+'{0,5}"
+    r"|#.*"
+    rf"|(?P<long_key>{KEY_PART}(?:[ \t]*+\.[ \t]*+{KEY_PART}){{{MOST_KEY_PARTS}}})|{KEY_PART}"
+)
+PART = r"""(?:"[^"]*"|'[^']*'|[\w-]+)"""
+KEY = rf"{PART}(?:\s*\.\s*{PART})*"
+HEADER = re.compile(rf"\s*\[+\s*({KEY})\s*\]+\s*(?:#.*)?$")
+ASSIGNMENT = re.compile(rf"\s*({KEY})\s*=")
+LONG_STRING = re.compile(r"(?s)=[ \t]*(\"{3}|'{3}).*?\1")
 
 
 def read_config(root: Path) -> Config:
@@ -177,3 +190,49 @@ def refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
         return GatewrightError(*sentences[0])
     listing = "\n".join(f"{message}\n  {remedy}" for message, remedy in sentences)
     return GatewrightError(listing, "Correct these and try again.")
+
+
+# Refuses a TOML key that is long enough to keep the parser busy for minutes.
+
+
+def require_short_keys(text: str, path: Path | str) -> None:
+    if key := next((token for token in TOKEN.finditer(text) if token["long_key"]), None):
+        line = text.count("\n", 0, key.start()) + 1
+        raise GatewrightError(
+            f"{path}:{line}: this key has more than {MOST_KEY_PARTS} parts.",
+            "Shorten it. If it is meant as text, put it in quotes.",
+        )
+
+
+# Which line of a TOML text sets a key. `tomllib` does not say.
+
+
+def line_of(path: KeyPath, text: str) -> int | None:
+    """The line that sets this key, or else the nearest key or table around it."""
+    lines = _lines_by_key(text)
+    return next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
+
+
+@lru_cache(maxsize=1)
+def _lines_by_key(text: str) -> dict[KeyPath, int]:
+    lines: dict[KeyPath, int] = {}
+    table: KeyPath = ()
+    latest: dict[KeyPath, int] = {}  # the index reached in each top-level [[array]]
+    text = LONG_STRING.sub(lambda string: "=" + "\n" * string[0].count("\n"), text)
+    for number, line in enumerate(text.split("\n"), start=1):
+        if header := HEADER.match(line):
+            key = _parts(header[1])
+            if len(key) == 1 and line.lstrip().startswith("[["):
+                latest[key] = latest.get(key, -1) + 1
+            key = table = (key[0], latest[key[:1]], *key[1:]) if key[:1] in latest else key
+        elif assignment := ASSIGNMENT.match(line):
+            key = (*table, *_parts(assignment[1]))
+        else:
+            continue
+        for length in range(len(key)):
+            lines.setdefault(key[: length + 1], number)
+    return lines
+
+
+def _parts(key: str) -> KeyPath:
+    return tuple(part.strip("\"'") for part in re.findall(PART, key))

@@ -1,20 +1,15 @@
-"""The SQLite file: making it, opening it, and saying what is wrong with it.
-
-It is opened read-only until the first write. A connection that may write folds the write-ahead log into the file when
-it closes, and that must not happen to a journal that turns out to be damaged or too new.
-"""
+"""Why a journal, or one run in it, cannot be read."""
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from gatewright.disk_full import no_space, require_space
 from gatewright.errors import GatewrightError
-from gatewright.journal.faults import DamagedFile, TooNew
 from gatewright.locks import wait_for_lock
-from gatewright.room import no_room, require_room
 
 FORMAT = 1
 SCHEMA = f"""
@@ -30,6 +25,47 @@ COMMIT;
 # Our statements are fixed, so a plain error or a broken constraint means that the tables are not as we left them.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afpfs", "webdav", "fuse.sshfs", "ceph", "lustre", "afs")
+
+
+class Unreadable(GatewrightError):
+    pass
+
+
+class Deleted(Unreadable):
+    def __init__(self) -> None:
+        super().__init__("The run has been deleted.", "List the runs with: gatewright status")
+
+
+class TooNew(Unreadable):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"A newer Gatewright wrote {what}.", "Upgrade Gatewright. This version has left it as it is.")
+
+
+class DamagedFile(Unreadable):
+    def __init__(self, path: Path, problem: str) -> None:
+        remedy = (
+            "Each run's work is on its branch: git branch --list 'gatewright/*'\n"
+            f"Restore the file from a backup, or move it and any {path.name}-wal away to start a new journal."
+        )
+        super().__init__(f"The journal {path} is damaged: {problem}.", remedy)
+
+
+class DamagedRun(Unreadable):
+    def __init__(self, name: str, problem: str, workspaces: Iterable[Path] = ()) -> None:
+        self.name, self.problem = name, problem
+        edits = "".join(f"Edits that are on no branch are in {path}\n" for path in workspaces)
+        remedy = (
+            f"Unless it has landed, its work is on the branch gatewright/{name}. "
+            f"To keep that: git branch saved-{name} gatewright/{name}\n"
+            f"{edits}Then delete the run and its branch: gatewright clean {name} --force"
+        )
+        super().__init__(f"The journal of run {name} is damaged: {problem}.", remedy)
+
+
+# The SQLite file: making it, opening it, and saying what is wrong with it.
+#
+# It is opened read-only until the first write. A connection that may write folds the write-ahead log into the file when
+# it closes, and that must not happen to a journal that turns out to be damaged or too new.
 
 
 def network_file_system(folder: Path) -> str | None:
@@ -166,10 +202,10 @@ class Database:
     def _explained(self, error: sqlite3.Error) -> Exception:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_FULL:
-            return no_room(self.path)
+            return no_space(self.path)
         if code in DAMAGE:
             return DamagedFile(self.path, str(error))
-        require_room(self.path.parent)
+        require_space(self.path.parent)
         remedy = "Check the disk's space and the file's permissions. Each run's work is on its gatewright/ branch."
         return GatewrightError(f"The journal {self.path} cannot be used: {error}.", remedy)
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from gatewright.core.events import Event, RunStarted, StepStarted
 from gatewright.core.fold import apply
-from gatewright.core.records import Spec
 from gatewright.core.state import State
-from gatewright.journal.faults import DamagedRun, Deleted
+from gatewright.events.events import Event, RunStarted, StepStarted
+from gatewright.events.records import Spec
+from gatewright.journal.database import DamagedRun, Deleted
 from gatewright.journal.store import Entry, Journal
 
 

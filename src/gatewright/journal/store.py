@@ -1,22 +1,24 @@
 """The journal on disk: one SQLite database a repository, shared by every process that drives or decides."""
 
 import time
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from gatewright.core.events import Event, RunStarted
-from gatewright.journal import encoding
-from gatewright.journal.faults import DamagedFile, DamagedRun, Deleted, TooNew
+from gatewright.events.events import Event, RunStarted
+from gatewright.journal.database import DamagedFile, DamagedRun, Deleted, TooNew
 from gatewright.journal.register import Register, is_name
 
 EVENTS = """
 SELECT position, at, CAST(event AS BLOB), checksum FROM events WHERE run = ? AND position > ? ORDER BY position
 """
+_decode = msgspec.json.Decoder(Event).decode
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,13 @@ class Journal(Register):
             raise DamagedRun(name, f"the events after {last} are gone from {self.path}")
         return entries
 
-    def _entry(self, run: int, name: str, expected: int, position: int, at: float, body: bytes, checksum: int) -> Entry:
+    def _entry(self, run: int, name: str, expected: int, position: int, at: float, body: bytes, stored: int) -> Entry:
         if position != expected:
             raise DamagedRun(name, f"event {expected} is gone from {self.path}")
-        if checksum != encoding.checksum(run, position, at, body or b""):
+        if stored != checksum(run, position, at, body or b""):
             raise DamagedRun(name, f"event {position} in {self.path} is not as it was written")
         try:
-            event = encoding.decode(body)
+            event = decode(body)
         except msgspec.DecodeError as error:
             raise TooNew(f"event {position} of run {name} in {self.path}: {error}") from error
         if isinstance(event, RunStarted) and event.spec.name != name:
@@ -96,8 +98,8 @@ class Journal(Register):
         """Returns it as it will be read, so that a live run and a resumed one fold exactly the same values."""
         if (name := self._name(run)) is None:
             raise Deleted
-        at, body = time.time(), encoding.encode(event)
-        row = (run, position, at, body.decode(), encoding.checksum(run, position, at, body))
+        at, body = time.time(), encode(event)
+        row = (run, position, at, body.decode(), checksum(run, position, at, body))
         self._database.write("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *row)
         self._reached[name] = position
         self._writes[run] += 1
@@ -124,3 +126,36 @@ class Journal(Register):
                 rows = self._database.read("SELECT id, name FROM runs WHERE id = ?", run)
                 names.update(row for row in rows if is_name(row[1]))
             return names.get(run)
+
+
+# An event as it is stored. The checksum is what tells a damaged event from one that a newer version wrote.
+
+
+def checksum(run: int, position: int, at: float, body: bytes) -> int:
+    """It covers the place too, so that an event cannot pass for another."""
+    return zlib.crc32(body, zlib.crc32(f"{run} {position} {at!r} ".encode()))
+
+
+def encode(event: Event) -> bytes:
+    return msgspec.json.encode(event)
+
+
+def decode(body: bytes) -> Event:
+    """Raises `msgspec.DecodeError` rather than drop any part of the event."""
+    event: Event = _decode(body)
+    if encode(event) != body and (field := next(_unknown_fields(event, msgspec.json.decode(body)), None)):
+        raise msgspec.DecodeError(f"Object contains unknown field `{field}`")
+    return event
+
+
+def _unknown_fields(value: object, stored: Any) -> Iterator[str]:
+    if isinstance(value, msgspec.Struct):
+        fields = dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
+        yield from sorted(stored.keys() - fields.keys() - {value.__struct_config__.tag_field})
+        value = fields
+    if isinstance(value, dict):
+        for key in value.keys() & stored.keys():
+            yield from _unknown_fields(value[key], stored[key])
+    elif isinstance(value, tuple | list):
+        for pair in zip(value, stored, strict=True):
+            yield from _unknown_fields(*pair)

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
-from gatewright.graph.wording import did_you_mean, listed, shown
+from gatewright.text import did_you_mean, listed, shown
 
 SUFFIX = ".grooph.json"
 PROGRAM_PATTERNS = Path(__file__).with_name("programs")  # those that `run` chooses for a program and its tasks

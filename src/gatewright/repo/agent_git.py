@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gatewright.repo import disk
+from gatewright.repo.ignores import scan
 from gatewright.repo.objects import is_id
-from gatewright.repo.scan import scan
 
 _OBJECT_FILE = re.compile(r"[0-9a-f]{2}/[0-9a-f]+|pack/[^/]+\.(pack|idx)")
 _LEFT_DETACHED = re.compile(r"^(\w+) (?!\1)\w+ [^\t\n]*\tcheckout: moving from [0-9a-f]{40,64} to ", re.MULTILINE)

@@ -4,20 +4,18 @@ import contextlib
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from gatewright.repo import disk
-from gatewright.repo.branches import Branches
 from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.ignores import DROPPINGS, exactly
-from gatewright.repo.lender import UNNAMED, Lender
-from gatewright.repo.objects import Listing, index_entries, put_in_index, tree_entries
-from gatewright.repo.packs import give_objects
+from gatewright.repo.ignores import DROPPINGS, Scan, exactly, remove_what_blocks_git, scan
+from gatewright.repo.lender import UNNAMED, Branches, Lender
+from gatewright.repo.objects import Entries, Listing, give_objects, index_entries, put_in_index, tree_entries
 from gatewright.repo.pruning import Fresh, prune
-from gatewright.repo.scan import Scan, remove_what_blocks_git, scan
 
 # Files in the engine's git directory.
 HOLDS = "holds"
@@ -26,6 +24,7 @@ GIVEN_REFS = "given-refs"  # the refs that `.git` had before the agent started
 FOUND_AT_RESET = "found-at-reset"
 MADE_BY_SETUP = "made-by-setup"
 UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
+TEMPORARY_INDEX = "temporary-index"
 
 
 @dataclass(frozen=True)
@@ -220,3 +219,37 @@ class Checkout:
 def _may_be_stale(compiled: Path) -> bool:
     source = compiled.parent.parent / f"{compiled.name.partition('.')[0]}.py"
     return not source.exists() or source.stat().st_ctime_ns >= compiled.lstat().st_mtime_ns
+
+
+# Stores some of a checkout's files in the user's repository, without touching the checkout's index.
+
+
+def sizes_of(root: Path, paths: Iterable[str]) -> dict[str, int]:
+    """Return the size of each path that git can store: a link, or a regular file that can be read."""
+    return {
+        path: found.st_size
+        for path in paths
+        if (found := disk.look(root, path))
+        and (stat.S_ISLNK(found.st_mode) or (stat.S_ISREG(found.st_mode) and os.access(root / path, os.R_OK)))
+    }
+
+
+def store(checkout: Checkout, paths: list[str]) -> Entries:
+    if not paths:
+        return {}
+    git = empty_index(checkout)
+    update_index(git, paths, "--add")
+    return dict(index_entries(git))
+
+
+def empty_index(checkout: Checkout) -> Git:
+    """Return the checkout's git with a temporary index, which lasts until the next call."""
+    index = checkout.git_dir / TEMPORARY_INDEX
+    disk.remove(index)
+    disk.remove(index.with_suffix(".lock"))
+    return checkout.git.with_variables(GIT_INDEX_FILE=index)
+
+
+def update_index(git: Git, paths: list[str], *options: str) -> bytes:
+    """Return git's complaints."""
+    return git.run("update-index", "-z", *options, "--stdin", stdin=nul_separated(paths)).stderr if paths else b""

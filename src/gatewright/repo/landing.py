@@ -18,19 +18,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import BinaryIO, TypeVar
 
+from gatewright.disk_full import no_space
 from gatewright.errors import GatewrightError
 from gatewright.locks import try_lock
-from gatewright.repo.git import GitError
-from gatewright.repo.git_limits import current_limits
-from gatewright.repo.git_process import GitStuck
-from gatewright.repo.intent import Intent, Move, intent_path
+from gatewright.repo.git import GitError, GitStuck, current_limits
+from gatewright.repo.landing_intent import Intent, Move, intent_path
 from gatewright.repo.mover import Mover, stop_request_path
 from gatewright.repo.objects import write_commit
-from gatewright.repo.repository import Repository
-from gatewright.repo.worktrees import checkouts_of
-from gatewright.room import no_room
-
-__all__ = ["Move", "has_landed", "move_target", "seal"]
+from gatewright.repo.repository import Repository, checkouts_of
 
 T = TypeVar("T")
 POLL_SECONDS = 0.01
@@ -123,5 +118,5 @@ def _move_detached(repo: Repository, branch: str, old: str, new: str, lock: Bina
 
 def _unless_full(move: Move) -> Move:
     if move.result == "full":
-        raise no_room(move.problem)
+        raise no_space(move.problem)
     return move

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from gatewright.disk_full import is_full
 from gatewright.errors import GatewrightError
 from gatewright.locks import try_lock, wait_for_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import STATE, Workspace, owner_of
-from gatewright.room import is_full
 
 Kind = Literal["writer", "critic", "check"]
 

@@ -2,13 +2,14 @@
 
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gatewright.repo.git import Git
+from gatewright.repo import landing, repository
+from gatewright.repo.git import Git, nul_separated
 from gatewright.repo.lender import Lender
-from gatewright.repo.objects import contents, tree_entries, write_commit
+from gatewright.repo.objects import TreeEntry, contents, is_ancestor, put_in_index, tree_entries, write_commit
 from gatewright.repo.repository import Repository
 
 MERGE_SETTINGS = (
@@ -22,23 +23,22 @@ MERGE_SETTINGS = (
     "user.email=gatewright@localhost",
     "user.name=Gatewright",
 )
-
 # Only our own labels count, so that a file may hold examples of conflict markers.
 MARKER = re.compile(rb"^(<{3,} target|>{3,} candidate)\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Rebased:
+class RebaseResult:
     tree: str
     conflicts: tuple[str, ...]
     overlap: bool
     """The target changed a file that the candidate changed too."""
 
 
-def rebase(repo: Repository, base: str, candidate: str, tip: str) -> Rebased:
+def rebase(repo: Repository, base: str, candidate: str, tip: str) -> RebaseResult:
     """Replay the change from base to candidate on tip, however tip is related to base."""
     if tip == base:
-        return Rebased(repo.tree(candidate), (), overlap=False)
+        return RebaseResult(repo.tree(candidate), (), overlap=False)
     lender = Lender.of(repo)
     lender.fetch_files(base, candidate, tip)
     with tempfile.TemporaryDirectory(prefix="gatewright-") as scratch:
@@ -53,7 +53,7 @@ def rebase(repo: Repository, base: str, candidate: str, tip: str) -> Rebased:
         options = ("--write-tree", "-z", "--name-only", "--no-messages")
         tree, *conflicts = git.fields("merge-tree", *options, "target", "candidate", ok=(0, 1))
     overlap = bool(_changed(repo.git, base, candidate) & _changed(repo.git, base, tip))
-    return Rebased(tree, tuple(conflicts), overlap)
+    return RebaseResult(tree, tuple(conflicts), overlap)
 
 
 def still_conflicted(repo: Repository, commit: str, paths: Iterable[str]) -> tuple[str, ...]:
@@ -71,3 +71,52 @@ def _write_attributes(git: Git, commit: str, work_tree: Path) -> None:
 
 def _changed(git: Git, old: str, new: str) -> set[str]:
     return set(git.fields("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--"))
+
+
+# Trees that differ from another in a few files, and a program's commits on a target that has moved.
+
+
+def replay_series(
+    repo: Repository,
+    commits: Sequence[str],
+    tip: str,
+    outcome: str,
+    amend: Callable[[repository.Commit, str, str], str],
+) -> str:
+    """The last of these commits once they are on the tip. A file that conflicts is taken as it is in `outcome`.
+
+    `amend` has the last word on each tree. It is given the commit, that tree and the new parent.
+    """
+    for commit in filter(None, (repository.find_commit(repo, each) for each in commits)):
+        if commit.parents == [tip]:
+            tip = commit.id
+            continue
+        if is_ancestor(repo.git, commit.id, tip):  # somebody has merged it by hand
+            continue
+        merged = rebase(repo, commit.parents[0], commit.id, tip)
+        tree = amend(commit, with_files_of(repo, merged.tree, outcome, merged.conflicts), tip)
+        if tree != repo.tree(tip):
+            tip = landing.seal(repo, tree, tip, commit.message)
+    return tip
+
+
+def with_files_of(repo: Repository, tree: str, other: str, paths: Sequence[str]) -> str:
+    """Return the tree with these paths as `other` has them."""
+    if not paths:
+        return tree
+    return with_entries(repo, tree, paths, tree_entries(repo.git, other, *paths))
+
+
+def with_content(repo: Repository, tree: str, path: str, content: bytes) -> str:
+    blob = repo.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+    return with_entries(repo, tree, [path], {path: TreeEntry(tree_entries(repo.git, tree, path)[path].mode, blob)})
+
+
+def with_entries(repo: Repository, tree: str, removed: Sequence[str], added: Mapping[str, TreeEntry]) -> str:
+    with tempfile.TemporaryDirectory(prefix="gatewright-") as scratch:
+        git = repo.git.with_variables(GIT_INDEX_FILE=Path(scratch, "index"))
+        git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false")
+        git.run("read-tree", tree)
+        git.run("update-index", "-z", "--force-remove", "--stdin", stdin=nul_separated(removed))
+        put_in_index(git, added)
+        return git.text("write-tree")

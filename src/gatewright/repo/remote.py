@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from gatewright import deadline
 from gatewright.errors import GatewrightError
 from gatewright.locks import try_lock
-from gatewright.repo.git import GitError
-from gatewright.repo.git_limits import limit_git
-from gatewright.repo.git_process import GitStopped, GitStuck
+from gatewright.repo.git import GitError, GitStopped, GitStuck, limit_git
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.repository import Repository
 

@@ -3,23 +3,38 @@
 import os
 import re
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from gatewright.errors import GatewrightError
+from gatewright.locks import wait_for_lock
+from gatewright.repo.disk import read_if_present
 from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.objects import is_ancestor, is_id, tree_entries, write_commit
-from gatewright.repo.worktrees import checkouts_of, operation_holding
 
 Status = Literal["added", "modified", "deleted"]
-
 OLDEST_GIT = (2, 38)
 STATUSES: dict[str, Status] = {"A": "added", "M": "modified", "T": "modified", "D": "deleted"}
 DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 _PINNING = threading.Lock()
+# These detach HEAD, so that the branch looks unused, and come back to it when they finish.
+AWAY_FROM_BRANCH = {
+    "rebase-merge/head-name": "rebase",
+    "rebase-merge/update-refs": "rebase",
+    "rebase-apply/head-name": "rebase",
+    "BISECT_START": "bisect",
+}
+ON_BRANCH = {
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "rebase-apply": "`git am`",
+}
+REF = "refs/notes/gatewright"
 
 
 @dataclass(frozen=True)
@@ -212,3 +227,89 @@ def _file_change(raw: str, counts: str) -> FileChange:
     if added == "-":
         return FileChange(path, STATUSES[raw[-1]], None, None)
     return FileChange(path, STATUSES[raw[-1]], int(added), int(removed))
+
+
+# Who is using a branch.
+
+
+def checkouts_of(git: Git, common_dir: Path, branch: str) -> list[Path]:
+    """The worktrees that have the branch checked out, leaving out those that were deleted."""
+    if all(_is_elsewhere(git_dir, common_dir, branch) for git_dir in _git_dirs(common_dir)):
+        return []
+    records = git.text("worktree", "list", "--porcelain", "-z").split("\0\0")
+    worktrees = [dict(line.partition(" ")[::2] for line in record.split("\0")) for record in records]
+    return [Path(w["worktree"]) for w in worktrees if w.get("branch") == f"refs/heads/{branch}" and "prunable" not in w]
+
+
+def operation_holding(common_dir: Path, branch: str) -> str | None:
+    """The rebase or bisect, in any worktree, that will come back to the branch."""
+    for git_dir in _git_dirs(common_dir):
+        for name, operation in AWAY_FROM_BRANCH.items():
+            if {branch, f"refs/heads/{branch}"} & set(os.fsdecode(read_if_present(git_dir / name)).split("\n")):
+                return operation
+    return None
+
+
+def operation_in(git_dir: Path) -> str | None:
+    return next((operation for name, operation in ON_BRANCH.items() if (git_dir / name).exists()), None)
+
+
+def _git_dirs(common_dir: Path) -> tuple[Path, ...]:
+    return (common_dir, *common_dir.glob("worktrees/*"))
+
+
+def _is_elsewhere(git_dir: Path, common_dir: Path, branch: str) -> bool:
+    """Whether its HEAD plainly names another branch. Only git can read a reftable, or follow a symbolic branch."""
+    ref = os.fsdecode(read_if_present(git_dir / "HEAD")).strip().removeprefix("ref: ")
+    is_plain = ref.startswith("refs/heads/") and not (common_dir / "reftable").exists()
+    return is_plain and ref != f"refs/heads/{branch}" and not read_if_present(common_dir / ref).startswith(b"ref:")
+
+
+# Receipts, as git notes under their own ref, and the commits that they are about.
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    parents: list[str]
+    message: str
+
+
+def write_note(repo: Repository, commit: str, text: bytes) -> None:
+    # `git notes` does not check that the ref is where it found it, so two landings at once would lose a note.
+    with wait_for_lock(repo.state_dir / "locks" / ".notes") as lock:
+        (repo.common_dir / f"{REF}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
+        git = repo.git.with_config("user.useConfigOnly=true")
+        replace(git, locks=(lock.fileno(),)).run(
+            "notes", "--ref", REF, "add", "--force", "--file=-", commit, stdin=text
+        )
+
+
+def read_note(repo: Repository, commit: str) -> bytes | None:
+    done = repo.git.run("notes", "--ref", REF, "show", commit, ok=(0, 1))
+    return None if done.returncode else done.stdout
+
+
+def find_commit(repo: Repository, revision: str) -> Commit | None:
+    commit = repo.git.text("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}", ok=(0, 1))
+    if not commit:
+        return None
+    # The object itself, since a shallow clone hides the parents of its oldest commits.
+    headers, _, message = repo.git.text("cat-file", "commit", commit).partition("\n\n")
+    fields = [line.partition(" ")[::2] for line in headers.split("\n")]
+    return Commit(commit, dict(fields)["tree"], [value for key, value in fields if key == "parent"], message)
+
+
+def line_of_descent(repo: Repository, tip: str, base: str) -> Iterator[Commit]:
+    """By first parents, newest first and without the base. It ends early where the repository's history does."""
+    while tip != base and (commit := find_commit(repo, tip)):
+        yield commit
+        tip = commit.parents[0] if commit.parents else base
+
+
+def mentioning(repo: Repository, text: str) -> Iterator[Commit]:
+    """The commits whose message has this text, newest first: those behind HEAD, and then those on any branch."""
+    for starts in (["HEAD"], ["--branches", "--remotes"]):
+        found = repo.git.text("rev-list", "--fixed-strings", f"--grep={text}", *starts, "--", ok=(0, 128)).split()
+        yield from filter(None, (find_commit(repo, each) for each in found))

@@ -5,29 +5,28 @@ submodule. Each piece becomes one commit on top of the commit that the agent sta
 """
 
 import tempfile
-from collections import ChainMap, Counter
-from collections.abc import Iterable, Iterator
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from gatewright.core.jobs import SetAside
+from gatewright.events.jobs import SetAside
 from gatewright.repo import disk
 from gatewright.repo.agent_git import AgentGit, Tip, Worktree, packed_refs
-from gatewright.repo.checkout import GIVEN_REFS, Checkout
+from gatewright.repo.checkout import GIVEN_REFS, Checkout, empty_index, sizes_of, store, update_index
+from gatewright.repo.disk import parents
 from gatewright.repo.git import Git, GitError
-from gatewright.repo.ignores import is_dropping, without_tool_output
-from gatewright.repo.objects import SUBMODULE, Entries, Entry, contents, put_in_index, tree_entries, write_commit
-from gatewright.repo.oversize import oversized
-from gatewright.repo.redaction import Hides
-from gatewright.repo.scan import remove_what_blocks_git, scan
-from gatewright.repo.storing import empty_index, sizes_of, store, update_index
+from gatewright.repo.hidden_files import Hides
+from gatewright.repo.ignores import is_dropping, remove_what_blocks_git, scan, without_tool_output
+from gatewright.repo.objects import SUBMODULE, Entries, TreeEntry, contents, put_in_index, tree_entries, write_commit
 
 Kind = Literal["stash", "branch", "nested"]
-Changes = dict[str, tuple[Entry, Entry]]  # each path's entry before and after
+Changes = dict[str, tuple[TreeEntry, TreeEntry]]  # each path's entry before and after
 ABSENT = "000000"  # the mode of a file that is not there
 RAW_DIFF = ("diff-tree", "-r", "-z", "--root", "--no-renames", "--no-commit-id")
+MANY = 10
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Keeper:
         if sizes := sizes_of(self.checkout.path, edited):
             dropped, _ = oversized(sizes, self.bytes_left, ())
             files = store(self.checkout, [path for path in sizes if path not in dropped])
-            changes = {path: (Entry(ABSENT, ""), entry) for path, entry in files.items()}
+            changes = {path: (TreeEntry(ABSENT, ""), entry) for path, entry in files.items()}
             self._keep(self.checkout.git, "nested", folder, changes)
         if inner:
             own = AgentGit(inner.path)
@@ -166,7 +165,7 @@ class Keeper:
                 unheld[path] = before, after
         return unheld
 
-    def _includes(self, git: Git, before: Entry, after: Entry, now: Entry) -> bool:
+    def _includes(self, git: Git, before: TreeEntry, after: TreeEntry, now: TreeEntry) -> bool:
         """Say whether a file has a change and more, as it does after `stash apply` or `cherry-pick` and an edit."""
         old, new = _count_lines(git, before), _count_lines(git, after)
         current = _count_lines(self.checkout.git, now)
@@ -201,13 +200,13 @@ def _changes(git: Git, tip: Tip, known: set[str]) -> Changes:
     return dict(_parse(git.text(*RAW_DIFF, fork, tip.commit)))
 
 
-def _parse(raw_diff: str) -> list[tuple[str, tuple[Entry, Entry]]]:
+def _parse(raw_diff: str) -> list[tuple[str, tuple[TreeEntry, TreeEntry]]]:
     fields = raw_diff.split("\0")[:-1]
     rows = zip(fields[1::2], (details.removeprefix(":").split() for details in fields[::2]), strict=True)
-    return [(path, (Entry(row[0], row[2]), Entry(row[1], row[3]))) for path, row in rows]
+    return [(path, (TreeEntry(row[0], row[2]), TreeEntry(row[1], row[3]))) for path, row in rows]
 
 
-def _count_lines(git: Git, entry: Entry) -> Counter[bytes]:
+def _count_lines(git: Git, entry: TreeEntry) -> Counter[bytes]:
     return Counter(() if entry.mode == ABSENT else contents(git, {"": entry})[""].splitlines())
 
 
@@ -217,3 +216,41 @@ def _range(tip: str, known: Iterable[str]) -> bytes:
 
 def _lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
+
+
+# Choosing what to leave out of a snapshot that is too large.
+
+
+def oversized(sizes: Mapping[str, int], limit: int, tracked_folders: Container[str]) -> tuple[set[str], list[str]]:
+    """The files to leave out, and a short list that names them.
+
+    A new folder is weighed whole, so that a build made of small files goes before a source file that is larger than
+    any one of them.
+    """
+    groups = defaultdict(list)
+    for path in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        groups[next((f"{folder}/" for folder in parents(path) if folder not in tracked_folders), path)].append(path)
+    excess = sum(sizes.values()) - limit
+    dropped: set[str] = set()
+    names: list[str] = []
+    for group, paths in sorted(groups.items(), key=lambda item: -sum(sizes[path] for path in item[1])):
+        largest = _enough(paths, sizes, excess)
+        leaving, naming = (paths, [group]) if len(largest) > MANY else (largest, largest)
+        dropped.update(leaving)
+        names += naming
+        excess -= sum(sizes[path] for path in leaving)
+    return dropped, _collapsed(names)
+
+
+def _enough(paths: list[str], sizes: Mapping[str, int], excess: int) -> list[str]:
+    for count, path in enumerate(paths):
+        if excess <= 0:
+            return paths[:count]
+        excess -= sizes[path]
+    return paths
+
+
+def _collapsed(names: list[str]) -> list[str]:
+    folders = {name: name[: name.rstrip("/").rfind("/") + 1] for name in names}
+    counts = Counter(folders.values())
+    return sorted({folder if folder and counts[folder] > MANY else name for name, folder in folders.items()})

@@ -10,20 +10,18 @@ import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from gatewright.core.jobs import SetAside
+from gatewright.core.scope import matcher
+from gatewright.events.jobs import SetAside
 from gatewright.repo import disk
 from gatewright.repo.agent_git import AgentGit
-from gatewright.repo.checkout import UNBLOCKED, Checkout
+from gatewright.repo.checkout import UNBLOCKED, Checkout, sizes_of, store, update_index
 from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.ignored_files import IgnoredFiles, classify
-from gatewright.repo.ignores import is_dropping, rules_of, without_tool_output
-from gatewright.repo.needed import Change
-from gatewright.repo.objects import Entries, Entry, Listing, index_entries, put_in_index, tree_entries
-from gatewright.repo.oversize import oversized
-from gatewright.repo.redaction import Hides
-from gatewright.repo.scan import Scan
-from gatewright.repo.set_aside import Keeper
-from gatewright.repo.storing import sizes_of, store, update_index
+from gatewright.repo.hidden_files import Hides
+from gatewright.repo.ignored_files import ChangeText, IgnoredFiles, classify
+from gatewright.repo.ignores import DROPPINGS, Scan, is_dropping, rules_of, without_tool_output
+from gatewright.repo.lender import HEADS
+from gatewright.repo.objects import Entries, Listing, TreeEntry, index_entries, put_in_index, tree_entries
+from gatewright.repo.set_aside import Keeper, oversized
 
 PLACEHOLDER = ".gatewright-placeholder"
 
@@ -44,7 +42,7 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Request:
+class SnapshotRequest:
     commit: str  # what the files were reset to
     whole: str  # what `commit` lacks of this was withheld, and is put back
     base: str
@@ -71,7 +69,7 @@ class _Edits:
     """The new folders that are repositories, and are not ignored."""
 
 
-def take_snapshot(checkout: Checkout, request: Request) -> Snapshot:
+def take_snapshot(checkout: Checkout, request: SnapshotRequest) -> Snapshot:
     own = AgentGit(checkout.path)
     inside = [each.path for each in own.worktrees if each.is_readable and checkout.path in each.path.parents]
     worktrees = [str(path.relative_to(checkout.path)) for path in inside]
@@ -108,7 +106,7 @@ def take_snapshot(checkout: Checkout, request: Request) -> Snapshot:
     return Snapshot(tree, tuple(too_large), tuple(sorted(left_out)), kept, tuple(keeper.kept), tuple(sorted(private)))
 
 
-def _ignored_files(checkout: Checkout, edits: _Edits, request: Request) -> IgnoredFiles:
+def _ignored_files(checkout: Checkout, edits: _Edits, request: SnapshotRequest) -> IgnoredFiles:
     tracked, base = edits.tracked, tree_entries(checkout.lender.git, request.base)
     elsewhere = [*edits.in_submodules, *request.reports]
     untracked = set(edits.scan.files).difference(tracked, edits.sizes, edits.left_out)
@@ -117,7 +115,7 @@ def _ignored_files(checkout: Checkout, edits: _Edits, request: Request) -> Ignor
     def needs(paths: list[str], made_by_setup: list[str]) -> list[str]:
         files = {*tracked, *edits.sizes}.difference(edits.removed)
         changed = [path for path in files if path in edits.sizes or base.get(path) != tracked[path]]
-        return Change(checkout.path, files, changed, made_by_setup).needs(paths)
+        return ChangeText(checkout.path, files, changed, made_by_setup).needs(paths)
 
     return classify(checkout, ignored, request.ignored, tracked, base, needs)
 
@@ -216,7 +214,7 @@ def _new_files(checkout: Checkout, git: Git, base_tree: Listing) -> tuple[list[s
         if not nested:
             update_index(git, placeholders, "--force-remove")
             return paths, placeholders
-        put_in_index(git, dict.fromkeys(nested, Entry("100644", git.text("hash-object", "--stdin"))))
+        put_in_index(git, dict.fromkeys(nested, TreeEntry("100644", git.text("hash-object", "--stdin"))))
         placeholders += nested
 
 
@@ -229,3 +227,51 @@ def _submodule_edits(checkout: Checkout, path: str, inner: Checkout | None, pinn
         yield path  # The agent has cloned it, and its files cannot be told from the agent's edits.
     else:
         yield from disk.files_under(checkout.path, path)
+
+
+# What a command such as a formatter has done to the tracked files of a checkout.
+
+
+def tree_with_edits(checkout: Checkout, limit_bytes: int, *, with_staged: bool) -> str | None:
+    """Store the rewritten files, and return the tree that has them, unless there are none or they are too large.
+
+    A deleted file is not an edit: a command that tidies up must not take an agent's file out of the change. For a hook,
+    `with_staged` also takes the files that it has added to the index or removed from it, as `git commit` would.
+    """
+    if not _is_on_its_branch(checkout):
+        return None  # it has checked out other files, as a benchmark does to compare with the base
+    checkout.unblock(())
+    added, removed = _staged(checkout) if with_staged else ([], [])
+    differing = checkout.git.fields("ls-files", "-z", "--modified")
+    edited = [path for path in (*differing, *added) if _is_readable_file(checkout, path)]
+    if not (edited or removed) or sum((checkout.path / path).stat().st_size for path in edited) > limit_bytes:
+        return None
+    scratch = checkout.git_dir / "scratch-index"
+    disk.remove(scratch.with_suffix(".lock"))
+    shutil.copy2(checkout.index, scratch)  # Without its time, the copy would hide a same-size edit.
+    git = checkout.git.with_variables(GIT_INDEX_FILE=scratch)
+    update_index(git, edited, "--add", "--replace")
+    update_index(git, removed, "--force-remove")
+    return git.text("write-tree")
+
+
+def _staged(checkout: Checkout) -> tuple[list[str], list[str]]:
+    """Return the paths that the checkout's own index has gained, and those that it has lost."""
+    if not _is_readable_file(checkout, ".git/index"):
+        return [], []
+    before = set(index_entries(checkout.git))
+    after = set(index_entries(checkout.git.with_variables(GIT_INDEX_FILE=checkout.path / ".git/index")))
+    # `git add -A` would also pick up what `copy` brought, and what `setup` installed.
+    is_unwanted = matcher([*DROPPINGS, *checkout.ignored])
+    return sorted(path for path in after - before if not is_unwanted(path)), sorted(before - after)
+
+
+def _is_on_its_branch(checkout: Checkout) -> bool:
+    head = disk.read_regular(checkout.path, ".git/HEAD").strip()
+    return checkout.branches is not None and head == os.fsencode(f"ref: {HEADS}{checkout.branches.current}")
+
+
+def _is_readable_file(checkout: Checkout, path: str) -> bool:
+    file = checkout.path / path
+    is_regular = disk.is_file(checkout.path, path) and not file.is_symlink() and file.is_file()
+    return is_regular and os.access(file, os.R_OK)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,22 +15,17 @@ import msgspec
 from msgspec.structs import replace
 
 from gatewright.core.scope import matcher
+from gatewright.disk_full import require_space
 from gatewright.errors import GatewrightError
-from gatewright.repo import copies, disk, ignored_files
-from gatewright.repo.branches import Branches
+from gatewright.repo import disk, ignored_files
 from gatewright.repo.checkout import MADE_BY_SETUP, Checkout
-from gatewright.repo.ignores import is_dropping
-from gatewright.repo.lender import Lender
-from gatewright.repo.objects import tree_entries
-from gatewright.repo.packs import give_commit
+from gatewright.repo.hidden_files import LONGEST_HISTORY, Hides
+from gatewright.repo.ignores import is_dropping, scan
+from gatewright.repo.lender import Branches, Lender
+from gatewright.repo.objects import give_commit, index_entries, tree_entries
 from gatewright.repo.pruning import Fresh
-from gatewright.repo.redaction import LONGEST_HISTORY, Hides
 from gatewright.repo.repository import Repository
-from gatewright.repo.scan import scan
-from gatewright.repo.snapshot import Request, Snapshot, changed_paths, take_snapshot
-from gatewright.repo.tracked_edits import tree_with_edits
-
-__all__ = ["Snapshot", "Vanished", "Workspace", "owner_of"]
+from gatewright.repo.snapshot import Snapshot, SnapshotRequest, changed_paths, take_snapshot, tree_with_edits
 
 CLAIM = "claim"
 STATE = "state.json"
@@ -167,12 +163,12 @@ class Workspace:
         self._remove_copies()
         checkout = self._checkout()
         pools, hides = self.folder.parent, self.hides if self.hidden else None
-        found = copies.paths_to_copy(checkout, paths, hides)
+        found = paths_to_copy(checkout, paths, hides)
         wanted = [path for path in found if not (self._repo.root / path).is_relative_to(pools)]
         if wanted:
             self._save(replace(self._state, copied=_encoded(wanted)))  # First, so that a kill leaves none unrecorded.
             for path in wanted:
-                copies.copy(checkout, path, hides)
+                copy(checkout, path, hides)
             self._checkout().renew_dot_git(self._state.head)
 
     def put_back(self, ignored: str) -> None:
@@ -236,7 +232,7 @@ class Workspace:
         If it was reset to a redacted commit, `whole` is the one that this stands in for.
         """
         self.require_present()
-        request = Request(self.commit, whole or self.commit, base, limit_bytes, self.hides, ignored, reports)
+        request = SnapshotRequest(self.commit, whole or self.commit, base, limit_bytes, self.hides, ignored, reports)
         with _in_turn():
             taken = take_snapshot(self._checkout(), request)
         self._save(replace(self._state, private=tuple(sorted({*self._state.private, *_encoded(taken.private)}))))
@@ -316,3 +312,75 @@ def _encoded(paths: Iterable[str]) -> tuple[bytes, ...]:
 
 def _decoded(paths: Iterable[bytes]) -> tuple[str, ...]:
     return tuple(map(os.fsdecode, paths))
+
+
+# Bringing untracked files, such as `.env`, from the user's checkout into another.
+
+
+def paths_to_copy(checkout: Checkout, patterns: Iterable[str], hides: Hides | None = None) -> list[str]:
+    """The files and whole folders that match, and that neither the user's checkout nor this one tracks."""
+    root = checkout.lender.root
+    matches = sorted({path for pattern in patterns for path in _matches(root, pattern)})
+    if not matches:
+        return []
+    tracked = {*index_entries(checkout.lender.git), *index_entries(checkout.git)}
+    folders = disk.folders_of(tracked)
+
+    def untracked(path: str) -> Iterator[str]:
+        source = root / path
+        if ".git" in path.split("/") or not tracked.isdisjoint([path, *disk.parents(path)]):
+            return
+        if path in folders:
+            for child in sorted(source.iterdir()) if source.is_dir() else ():
+                yield from untracked(f"{path}/{child.name}")
+        elif (source.is_file() or source.is_dir()) and not checkout.path.is_relative_to(source):
+            yield path
+
+    found = dict.fromkeys(path for match in matches for path in untracked(match) if not _reveals(root, path, hides))
+    return [path for path in found if not any(folder in found for folder in disk.parents(path))]
+
+
+def copy(checkout: Checkout, path: str, hides: Hides | None = None) -> None:
+    root = checkout.lender.root
+    source, copied = root / path, checkout.path / path
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        inside = Path(folder).relative_to(root)
+        return [name for name in names if _is_special(Path(folder, name)) or _reveals(root, f"{inside}/{name}", hides)]
+
+    for folder in disk.parents(path):
+        if not disk.is_folder(checkout.path / folder):
+            disk.make_empty(checkout.path / folder)
+    disk.remove(copied)
+    try:
+        if source.is_dir():
+            shutil.copytree(source, copied, symlinks=True, ignore=left_out)
+        else:
+            shutil.copy2(source, copied)
+    except OSError as error:
+        require_space(checkout.path, said=str(error))
+        remedy = "Make it readable, or take it out of `copy` in gatewright.toml."
+        raise GatewrightError(f"{path} could not be copied into a workspace: {error}", remedy) from error
+
+
+def _matches(root: Path, pattern: str) -> list[str]:
+    path = Path(pattern)
+    if path.is_absolute() or ".." in path.parts or not path.parts or any("**" in p and p != "**" for p in path.parts):
+        remedy = "Give a path inside the repository, such as `.env` or `config/**/*.key`."
+        raise GatewrightError(f"`copy` cannot use {pattern!r}.", remedy)
+    found = [root / path] if os.path.lexists(root / path) else root.glob(str(path))
+    return [str(match.relative_to(root)) for match in found if match != root]
+
+
+def _is_special(path: Path) -> bool:
+    return path.is_socket() or path.is_fifo()
+
+
+def _reveals(root: Path, path: str, hides: Hides | None) -> bool:
+    """Whether it is hidden, or leads by a link to what is, or is the bytecode of that."""
+    if hides is None:
+        return False
+    real = Path(os.path.realpath(root / path))
+    names = {path, str(real.relative_to(root))} if real.is_relative_to(root) else {path}
+    sources = {re.sub(r"__pycache__/([^/.]+)\.[^/]*pyc$", r"\1.py", name) for name in names}
+    return any(hides(name + "/" * real.is_dir()) for name in names | sources)

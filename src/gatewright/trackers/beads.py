@@ -1,22 +1,33 @@
 """Reading an epic from Beads, and closing and reopening its tasks. `root` is the user's checkout, never a workspace."""
 
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Literal
 
-from gatewright.core.program.backlog import Backlog, Source
-from gatewright.errors import GatewrightError
-from gatewright.trackers.bd import Bd, Shown, turn_at_bd
-from gatewright.trackers.epic import backlog_of
-from gatewright.trackers.issues import BLOCKS, FINISHED, PARENT, Issue, closed_in, parse_issues, with_issues_of
+import msgspec
+from msgspec import Struct
 
-__all__ = ["FILE", "close", "closed_in", "read_epic", "reopen", "with_issues_of"]
+from gatewright import clock
+from gatewright.errors import GatewrightError
+from gatewright.events.program_records import Backlog, Source
+from gatewright.locks import wait_for_lock
+from gatewright.process.environment import find_program
+from gatewright.repo.repository import Repository
+from gatewright.trackers.beads_issues import BLOCKS, FINISHED, PARENT, BeadsIssue, backlog_of, parse_issues, records
 
 Kind = Literal["bd", "beads-file"]
-
 FILE = ".beads/issues.jsonl"
 EXPORT = "bd export"
 WITH_LAST_CHILD = "all steps complete"  # the reason that bd gives when it closes an epic unasked
+LONGEST_SECONDS = 120.0
+BUSY = "database is locked"
+BUSY_PAUSE_SECONDS = 0.25
 
 
 def read_epic(root: Path, epic: str, kind: Kind | None = None) -> tuple[Source, Backlog]:
@@ -33,7 +44,7 @@ def _epic_in(content: bytes, epic: str, root: Path) -> Backlog:
     return backlog_of(parse_issues(content, str(root / FILE)), epic, str(root / FILE), root)
 
 
-def _either(root: Path) -> tuple[Kind, list[Issue]]:
+def _either(root: Path) -> tuple[Kind, list[BeadsIssue]]:
     try:
         issues = _exported(root)
     except GatewrightError as error:
@@ -44,12 +55,12 @@ def _either(root: Path) -> tuple[Kind, list[Issue]]:
     return ("bd", issues) if issues or not (root / FILE).exists() else ("beads-file", _filed(root))
 
 
-def _exported(root: Path) -> list[Issue]:
+def _exported(root: Path) -> list[BeadsIssue]:
     with turn_at_bd(root) as bd:
         return parse_issues(bd.run("export"), EXPORT)
 
 
-def _filed(root: Path) -> list[Issue]:
+def _filed(root: Path) -> list[BeadsIssue]:
     return parse_issues(_content(root), str(root / FILE))
 
 
@@ -67,6 +78,74 @@ def close(root: Path, task_id: str, reason: str) -> None:
     with turn_at_bd(root) as bd:
         if (task := bd.show(task_id)).status not in FINISHED:
             _close(bd, task, reason, {task_id})
+
+
+class Relative(Struct, frozen=True):
+    id: str
+    status: str
+    dependency_type: str
+
+
+class Shown(Struct, frozen=True):
+    """An issue as `bd show` gives it, where a link is the whole issue at its other end."""
+
+    id: str
+    status: str
+    close_reason: str = ""
+    dependencies: tuple[Relative, ...] = ()
+    dependents: tuple[Relative, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bd:
+    program: str
+    root: Path
+
+    def show(self, name: str) -> Shown:
+        output = self.run("show", name, "--json")
+        try:
+            found = msgspec.convert(records(msgspec.json.decode(output)), list[Shown])
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._failure(("show", name), f"its answer cannot be read: {error}") from None
+        # It takes part of an id for the whole, and would go on to change the wrong issue.
+        if [issue.id for issue in found] != [name]:
+            raise self._failure(("show", name), "no issue has exactly that id")
+        return found[0]
+
+    def run(self, *args: str) -> bytes:
+        deadline = clock.now() + LONGEST_SECONDS
+        while True:
+            code, stdout, stderr = self._once(args, deadline - clock.now())
+            if code == 0:
+                return stdout
+            said = _complaint(stderr) or _complaint(stdout) or f"it exited with {code}"
+            if BUSY not in said or clock.now() + BUSY_PAUSE_SECONDS > deadline:
+                raise self._failure(args, said)
+            time.sleep(BUSY_PAUSE_SECONDS)
+
+    def _once(self, args: tuple[str, ...], seconds: float) -> tuple[int, bytes, bytes]:
+        # Files, because a database server that it starts could keep a pipe open long after it has ended.
+        with TemporaryFile() as stdout, TemporaryFile() as stderr:
+            try:
+                done = subprocess.run(
+                    [self.program, *args],
+                    cwd=self.root,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    timeout=seconds,
+                )
+            except subprocess.TimeoutExpired:
+                raise self._failure(args, f"it did not finish in {LONGEST_SECONDS:g} seconds") from None
+            except OSError as error:
+                raise self._failure(args, str(error.strerror)) from None
+            stdout.seek(0)
+            stderr.seek(0)
+            return done.returncode, stdout.read(), stderr.read()
+
+    def _failure(self, args: tuple[str, ...], said: str) -> GatewrightError:
+        command = " ".join(("bd", *args[:2]))
+        return GatewrightError(f"`{command}` failed: {said}", f"See that it works in {self.root}, and try again.")
 
 
 def _close(bd: Bd, issue: Shown, reason: str, seen: set[str]) -> None:
@@ -103,3 +182,24 @@ def reopen(root: Path, task_id: str, reason: str) -> None:
                 if bd.show(name).status == "closed":
                     raise GatewrightError(f"{name} is still closed after `bd reopen`.", f"Reopen it: bd reopen {name}")
             lineage += [up.id for up in issue.dependencies if up.dependency_type == PARENT and up.id not in lineage]
+
+
+# The one door to `bd`.
+
+
+@contextmanager
+def turn_at_bd(root: Path) -> Iterator[Bd]:
+    """One at a time for the repository, since its embedded database takes no more."""
+    if not (program := find_program("bd", root)):
+        raise GatewrightError("bd was not found on PATH.", "Install Beads, or put its folder on PATH.")
+    with wait_for_lock(Repository.discover(root).state_dir / "locks" / ".bd"):
+        yield Bd(program, root)
+
+
+def _complaint(output: bytes) -> str:
+    """Errors come as text or as JSON, on either stream."""
+    text = output.decode(errors="replace").strip()
+    try:
+        return str(records(msgspec.json.decode(text))[0]["error"])
+    except (msgspec.DecodeError, LookupError, TypeError):
+        return text[:2000]

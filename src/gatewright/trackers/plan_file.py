@@ -1,7 +1,9 @@
 """A plan: tasks in a YAML, JSON or TOML file."""
 
+import json
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Annotated, Any
@@ -9,23 +11,32 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from gatewright.core.config import Section, Sentence
-from gatewright.core.program.backlog import Backlog, Task
 from gatewright.errors import GatewrightError
-from gatewright.graph.faults import Fault, find_faults
-from gatewright.graph.json_values import KeyPath, plain
-from gatewright.graph.wording import shown
-from gatewright.inputs.text import LARGEST_MB, read_text
-from gatewright.trackers.formats import LineOf, parse
-from gatewright.trackers.links import link_faults
-from gatewright.trackers.problems import refuse_any, require_size
-from gatewright.trackers.settings import Name, Settings, owners_settings, setting_faults, task_fields
-from gatewright.trackers.spelling import respelt
+from gatewright.events.config import Section, Sentence
+from gatewright.events.program_records import Backlog, Task
+from gatewright.graph.schema_errors import Fault, KeyPath, find_faults, plain
+from gatewright.inputs.config_file import line_of, parse_toml
+from gatewright.inputs.json_file import TOKEN, parse_json
+from gatewright.inputs.text_files import LARGEST_MB, read_text
+from gatewright.text import shown
+from gatewright.trackers.task_settings import (
+    Name,
+    TaskSettings,
+    link_faults,
+    owners_settings,
+    refuse_any,
+    require_size,
+    respelt,
+    setting_faults,
+    task_fields,
+)
+from gatewright.trackers.yaml_text import parse_yaml
 
 SHAPE = "A plan has a title and a list of tasks, each with an id and a goal."
+LineOf = Callable[[KeyPath], int | None]
 
 
-class _Entry(Settings, frozen=True):
+class _Entry(TaskSettings, frozen=True):
     id: Name
     goal: Sentence
     title: str = ""
@@ -35,7 +46,7 @@ class _Entry(Settings, frozen=True):
 class _Plan(Section, frozen=True, kw_only=True):
     title: str = ""
     outcome: str = ""
-    defaults: Settings = Settings()
+    defaults: TaskSettings = TaskSettings()
     tasks: Annotated[tuple[_Entry, ...], Meta(min_length=1)]
 
 
@@ -102,3 +113,47 @@ def _needs(entry: _Entry) -> list[str]:
 
 def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\0", "").strip()
+
+
+# A plan's text as plain values, with numbers as they were written, and the line of each place.
+
+
+def parse(text: str, origin: str) -> tuple[object, LineOf]:
+    match PurePath(origin).suffix.lower():
+        case ".yaml" | ".yml":
+            value, lines = parse_yaml(text, origin)
+            return value, lambda path: _nearest(path, lines)
+        case ".json":
+            parse_json(text, origin)
+            json_lines = cache(lambda: _json_lines(text))
+            return json.loads(text, parse_int=str, parse_float=str), lambda path: _nearest(path, json_lines())
+        case ".toml":
+            return parse_toml(text, origin, parse_float=str), lambda path: line_of(path, text)
+    raise GatewrightError(
+        f"{origin} is not named as a plan is.", "A plan's name ends in .yaml, .yml, .json or .toml, after its format."
+    )
+
+
+def _nearest(path: KeyPath, lines: dict[KeyPath, int]) -> int | None:
+    return next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
+
+
+def _json_lines(text: str) -> dict[KeyPath, int]:
+    lines: dict[KeyPath, int] = {}
+    path: list[str | int] = []
+    line, position = 1, 0
+    for token in TOKEN.finditer(text):
+        between, position = text[position : token.start()], token.end()
+        line += between.count("\n")
+        if token[0] in "]}":
+            path.pop()
+            continue
+        if token["colon"]:
+            path[-1] = json.loads(token["string"])
+        elif path and isinstance(path[-1], int):
+            path[-1] += between.count(",")
+        lines.setdefault(tuple(path), line)
+        line += token[0].count("\n")
+        if token[0] in "[{":
+            path.append(0 if token[0] == "[" else "")
+    return lines

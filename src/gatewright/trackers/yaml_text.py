@@ -11,9 +11,9 @@ from typing import Any
 import yaml
 
 from gatewright.errors import GatewrightError
-from gatewright.graph.json_values import DEEPEST, KeyPath
-from gatewright.graph.wording import shown
-from gatewright.trackers.problems import HEAVIEST
+from gatewright.graph.schema_errors import DEEPEST, KeyPath
+from gatewright.text import shown
+from gatewright.trackers.task_settings import HEAVIEST
 
 LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 NODE_WEIGHT = 16

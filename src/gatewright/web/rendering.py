@@ -1,20 +1,56 @@
 """Fills the templates. Whatever goes into one is text, unless it is `Markup` that this package has made."""
 
+import re
+import time
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from gatewright.web import wording
+from gatewright import Question, Status
 
 BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
+TITLES = {
+    "gate": "Your decision",
+    "step": "Your step",
+    "irreversible": "Cannot be undone",
+    "human": "Go on?",
+    "max-iterations": "Out of rounds",
+    "budget": "Out of budget",
+    "diminishing-returns": "No longer improving",
+    "evidence-invalid": "Unreadable evidence",
+    "no-progress": "No progress",
+    "malformed": "No usable result",
+    "failed": "A step failed",
+    "scope": "Out of scope",
+    "conflict": "Conflict",
+    "landing-blocked": "Cannot land",
+    "question": "An agent asks",
+    "banned": "Banned harness",
+    "base-red": "The base fails",
+    "certification": "Its ground has moved",
+    "plan": "The plan needs you",
+    "pull-request": "Pull request",
+    "environment": "A check cannot work here",
+    "network": "A host was refused",
+    "concern": "Look before it lands",
+}
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+UNSEEN = re.compile(
+    r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
+    r"\ud800-\udfff\U000e0000-\U000e007f]"
+)
 
 
 def _shown(value: object) -> object:
-    return wording.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 _templates = Environment(
@@ -26,7 +62,64 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update(wording.FILTERS)
+
+
+def ago(at: float) -> str:
+    seconds = time.time() - at
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def amount(value: float, measure: str = "") -> str:
+    return dollars(value) if measure == "usd" else f"{round(value, 1):,.12g}"
+
+
+def clock(at: float, form: str = "%a %d %b %Y, %H:%M") -> str:
+    return time.strftime(form, time.localtime(at))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(usd: float, estimated: bool = False) -> str:
+    return f"{'~' if estimated else ''}${usd:,.2f}"
+
+
+def landing(status: Status) -> str:
+    if status.pull_request and status.pull_request.state == "open":
+        return f"updates pull request #{status.pull_request.number}"
+    return f"opens a pull request against {status.upstream}" if status.upstream else f"lands it on {status.target}"
+
+
+def link(query: Mapping[str, str], **changes: object) -> str:
+    """The same page with other parameters. None takes one away."""
+    return "?" + urlencode({key: value for key, value in {**query, **changes}.items() if value is not None})
+
+
+def prose(text: str) -> Markup:
+    """The only markup that is honoured is `code`."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(visible(uncoloured(text))))))
+
+
+def title(question: Question) -> str:
+    return TITLES.get(question.code, question.code)
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "ago": ago,
+    "amount": amount,
+    "clock": clock,
+    "counted": counted,
+    "dollars": dollars,
+    "landing": landing,
+    "link": link,
+    "prose": prose,
+    "question_title": title,
+}
+_templates.filters.update(FILTERS)
 _templates.globals["base"] = BASE.get
 
 
@@ -47,3 +140,35 @@ def page(request: Request, template: str, code: int = 200, /, **values: object) 
 def root(request: Request) -> Path:
     found: Path = request.app.state.access.root
     return found
+
+
+# Values in the words and forms that a page shows.
+
+
+def visible(text: str) -> str:
+    """A character that hides or reorders text is spelled out, so that what is approved is what was read."""
+    return UNSEEN.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
+
+
+def uncoloured(text: str) -> str:
+    return COLOURS.sub("", text)
+
+
+# Which part of something long a request is for.
+
+
+@dataclass(frozen=True)
+class Paging:
+    number: int  # from 1
+    last: int
+    size: int
+
+    @classmethod
+    def of(cls, request: Request, total: int, size: int) -> Self:
+        """A page that is not there gives the nearest, since a list may have shrunk under its reader."""
+        asked, last = request.query_params.get("page", ""), max(1, -(-total // size))
+        return cls(min(max(int(asked[:9]), 1), last) if asked.isdecimal() else 1, last, size)
+
+    @property
+    def part(self) -> slice:
+        return slice((self.number - 1) * self.size, self.number * self.size)

@@ -1,25 +1,33 @@
 """Puts the pages together, and serves them."""
 
+import asyncio
+import json
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from gatewright import GatewrightError
 from gatewright.api.access import Access
-from gatewright.web import change, deciding, lists, live, run, spending
-from gatewright.web.addresses import Addresses
-from gatewright.web.guard import Guard
-from gatewright.web.rendering import compile_templates, page
+from gatewright.views.summaries import RunIndex, Summary
+from gatewright.web import forms, pages, spending
+from gatewright.web.guard import Addresses, Guard, is_signed_in
+from gatewright.web.rendering import compile_templates, page, root
+
+POLL_SECONDS = 0.4
+REFRESH_SECONDS = 30  # keeps ages true, and a tunnel open
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -49,17 +57,17 @@ def serve(listener: socket.socket, access: Access, addresses: Addresses) -> None
 
 def _application(access: Access, addresses: Addresses, is_closing: Callable[[], bool]) -> ASGIApp:
     routes = [
-        Route("/", lists.inbox),
-        Route("/runs", lists.runs),
+        Route("/", pages.inbox),
+        Route("/runs", pages.runs),
         Route("/cost", spending.cost),
-        Route("/events", live.events),
-        Route("/runs/{name}", run.overview),
-        Route("/runs/{name}/change", change.review),
-        Route("/runs/{name}/change.patch", change.patch),
-        Route("/runs/{name}/steps/{step:int}", run.output),
-        Route("/runs/{name}/reports/{report:path}", run.report),
-        Route("/runs/{name}/answer", deciding.answer, methods=["POST"]),
-        Route("/runs/{name}/control", deciding.control, methods=["POST"]),
+        Route("/events", events),
+        Route("/runs/{name}", pages.overview),
+        Route("/runs/{name}/change", pages.review),
+        Route("/runs/{name}/change.patch", pages.patch),
+        Route("/runs/{name}/steps/{step:int}", pages.output),
+        Route("/runs/{name}/reports/{report:path}", pages.report),
+        Route("/runs/{name}/answer", forms.answer, methods=["POST"]),
+        Route("/runs/{name}/control", forms.control, methods=["POST"]),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
     app = Starlette(
@@ -76,3 +84,39 @@ def _problem(request: Request, error: Exception) -> Response:
     status, words = (error.status_code, error.detail) if isinstance(error, HTTPException) else (500, str(error))
     title = {404: "There is nothing here", 500: "This cannot be shown"}.get(status, "That was not understood")
     return page(request, "problem.html", status, title=title, words=words)
+
+
+# Tells open pages that something has changed. Each then fetches itself again, so there is one way to render.
+
+
+def events(request: Request) -> Response:
+    index, name, app = RunIndex.of(root(request)), request.query_params.get("run"), request.app.state
+
+    async def stream() -> AsyncIterator[str]:
+        yield "retry: 2000\n\n"
+        told = None
+        while not app.is_closing() and is_signed_in(request, app.access):
+            with suppress(GatewrightError, OSError):  # a page will say what is wrong
+                if (news := await run_in_threadpool(_news, index, name)) != told:
+                    yield f"data: {(told := news)}\n\n"
+            await asyncio.sleep(POLL_SECONDS)
+
+    return StreamingResponse(stream(), media_type="text/event-stream", headers={"x-accel-buffering": "no"})
+
+
+def _news(index: RunIndex, name: str | None) -> str:
+    summaries = index.summaries(lambda _: None)
+    own = next((run for run in summaries if run.name == name), None)
+    watched = [run for run in summaries if name in (None, run.name, run.program)]
+    standing = tuple((run.name, run.position, run.state) for run in watched)
+    return json.dumps(
+        {
+            "stamp": str(hash((standing, own and index.printed(own), time.time() // REFRESH_SECONDS))),
+            "waiting": sum(len(run.questions) for run in summaries),
+            "run": own and _at_stake(own),
+        }
+    )
+
+
+def _at_stake(run: Summary) -> dict[str, object]:
+    return {"commit": run.candidate, "questions": [each.question.id for each in run.questions]}

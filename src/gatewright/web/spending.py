@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gatewright.web.lists import read_all
+from gatewright.web.pages import read_all
 from gatewright.web.rendering import page
 
 SPANS = {"7": 7, "30": 30, "90": 90}

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from gatewright.core import decisions
-from gatewright.core.config import Limits
+from gatewright.core import commands
+from gatewright.events.config import Limits
 from tests.simulation import owner
 from tests.simulation.promises import LIVE, require
 
@@ -35,15 +35,15 @@ class Owner:
 
         def set_limits(_):
             limits = Limits(**{rng.choice(["parallel", "threads", "worktrees", "task_usd"]): rng.randint(1, 4)})
-            return lambda state: decisions.resume(state, owner.WHO, limits=limits, rounds=0, note="")
+            return lambda state: commands.resume(state, owner.WHO, limits=limits, rounds=0, note="")
 
         def cancel_or_reopen(run):
             if run.state.ending:
-                return lambda state: decisions.reopen(state, owner.WHO, "No", run.repo.at_tip())
-            return decisions.cancel
+                return lambda state: commands.reopen(state, owner.WHO, "No", run.repo.at_tip())
+            return commands.cancel
 
         def steer(_):
-            return lambda state: decisions.steer(state, "Another way")
+            return lambda state: commands.steer(state, "Another way")
 
         for_tasks = (owner.meddle, owner.edit, owner.resume, cancel_or_reopen, steer)
         return [*map(to_a_task, for_tasks), *map(to_the_program, (owner.meddle, set_limits))]
@@ -57,7 +57,7 @@ class Owner:
         if self.whims < 0:
             program.trouble = 0
             if self.gives_up:
-                return require(program.decide(None, decisions.cancel), LIVE, "it cannot be cancelled")
+                return require(program.decide(None, commands.cancel), LIVE, "it cannot be cancelled")
         waiting = [run for run in program.runs.values() if run.state.paused or run.state.questions]
         shown = [run for run in waiting if not run.task or run.task in program.state.board.open]
         require(shown, LIVE, "it waits, and asks for nothing")
@@ -78,15 +78,17 @@ class Owner:
         self.answers[run.task, "stalled" if "skip" in question.options else question.code] += 1
         require(self.answers.total() < MOST_CALM_ANSWERS, LIVE, f"answering leads nowhere: {self.answers}")
         times = sum(count for (task, _), count in self.answers.items() if task == run.task)
-        if run.task and program.state.board.card(run.task).task.graph and times > ODD_ANSWERS:
-            return decisions.cancel
+        if run.task and program.state.board.task_state(run.task).task.graph and times > ODD_ANSWERS:
+            return commands.cancel
         option = CALM.get(question.code, question.options[0])
         if "skip" in question.options and self.answers[None, "stalled"] > 1:
-            option, board = "skip", program.state.board
+            option, program_state = "skip", program.state.board
             sound = [
-                task for task in board.unfinished if board.cards[task].standing and not board.cards[task].task.graph
+                task
+                for task in program_state.unfinished
+                if program_state.tasks[task].status and not program_state.tasks[task].task.graph
             ]
             require(not sound, LIVE, f"trying {sound} again leads nowhere")
-        return lambda state: decisions.answer(
+        return lambda state: commands.answer(
             state, option, owner.WHO, note="A note", question_id=question.id, commit=None
         )

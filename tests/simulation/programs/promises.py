@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 
-from gatewright.core import events as ev, jobs
-from gatewright.core.program import relay
-from gatewright.core.program.phases import program_state
-from gatewright.core.program.records import Tab
+from gatewright.events import events as ev, jobs
+from gatewright.events.program_records import TaskUsage
+from gatewright.programs import relay
+from gatewright.programs.waits import program_phase
 from tests.simulation.promises import CHECKED, KEPT, LIMITS, LIVE, Promises, audit, require
 from tests.simulation.workers import SECRET
 
@@ -72,13 +72,15 @@ class ProgramPromises:
         marks = self.repo.change(candidate) - {SECRET}
         require(task not in self.landed, KEPT, f"{task} lands twice")
         require(all(mark.startswith(f"p.{task}/") for mark in marks), CHECKED, f"{task} lands others' work: {marks}")
-        require(task in self.board.cards, KEPT, f"{task} lands after it was taken out of the plan")
+        require(task in self.board.tasks, KEPT, f"{task} lands after it was taken out of the plan")
         self._has_its_needs(task, candidate)
         self.landed[task] = marks
         self.program.runs[None].promises.marks |= marks
 
     def _has_its_needs(self, task, candidate):
-        for need in (self.board.cards[name] for name in self.board.card(task).task.needs if name in self.board.cards):
+        for need in (
+            self.board.tasks[name] for name in self.board.task_state(task).task.needs if name in self.board.tasks
+        ):
             name = need.task.id
             if need.task.wanted == "done":
                 self.done_elsewhere.add(name)  # the source may take that back, too late for those that have begun
@@ -104,8 +106,10 @@ class ProgramPromises:
             case ev.Metered(step):
                 self._metered(task, step)
             case ev.Routed(source, result="pass") if not task and source == self.board.node:
-                cards = self.board.cards.items()
-                due = [name for name, card in cards if card.task.wanted != "done" and not card.skipped]
+                cards = self.board.tasks.items()
+                due = [
+                    name for name, task_state in cards if task_state.task.wanted != "done" and not task_state.skipped
+                ]
                 require(all(map(self._is_finished, due)), KEPT, "it goes on with tasks left to do")
             case ev.Ended() if not task:
                 self._ended(event)
@@ -121,7 +125,7 @@ class ProgramPromises:
         return {mark.partition("/")[0][2:] for mark in marks if mark.startswith("p.")} - self.landed.keys()
 
     def _leased(self, task):
-        self.paths[task] = self.board.cards[task].task.paths
+        self.paths[task] = self.board.tasks[task].task.paths
         queued = [each for each in self.board.leases if each in self.board.queue]
         most = self.limits["parallel"] + self.program.state.spec.config.check_parallel
         require(task in self.program.runs or len(queued) < most, LIMITS, f"{task} begins behind {queued}")
@@ -157,7 +161,7 @@ class ProgramPromises:
         for run in self.program.runs.values():
             if run.task not in (None, task) and any(run.state.shape.edits(s.node) for s in run.state.running.values()):
                 # Paths may be changed under two tasks that are building already.
-                now = [self.board.card(each).task.paths for each in (task, run.task)]
+                now = [self.board.task_state(each).task.paths for each in (task, run.task)]
                 clash = _overlap(self.paths[task], self.paths[run.task]) and _overlap(*now)
                 require(not clash, APART, f"{task} and {run.task}")
 
@@ -175,8 +179,8 @@ class ProgramPromises:
         busy = [run.task for run in program.runs.values() if run.state.running]
         require(not busy, LIVE, f"it has ended, and {busy} are at work")
         if ending.outcome == "succeeded":
-            cards = self.board.cards.items()
-            to_close = {task for task, card in cards if self._is_finished(task) and not card.is_repair}
+            cards = self.board.tasks.items()
+            to_close = {task for task, task_state in cards if self._is_finished(task) and not task_state.is_repair}
             is_closed = program.source.kind != "bd" or self.bd_has_failed or to_close <= program.source.closed
             require(is_closed, TRACKED, f"{to_close - program.source.closed} are left open")
         elif "bd failed" not in ending.reason:
@@ -187,42 +191,62 @@ class ProgramPromises:
     # Between moves
 
     def after_deciding(self):
-        board, state = self.board, self.program.state
-        begun = {task: card.standing for task, card in (board.cards | board.dropped).items() if card.standing}
+        program, state = self.board, self.program.state
+        begun = {
+            task: task_state.status
+            for task, task_state in (program.tasks | program.dropped).items()
+            if task_state.status
+        }
 
-        def is_ready(task, card):
-            if card.standing:
-                return card.standing.stage == "working" and task not in board.leases
-            return card.task.wanted == "yes" and not (card.skipped or board.blocked_by(card))
+        def is_ready(task, task_state):
+            if task_state.status:
+                return task_state.status.stage == "working" and task not in program.leases
+            return task_state.task.wanted == "yes" and not (task_state.skipped or program.blocked_by(task_state))
 
-        ready = sorted((card for task, card in board.cards.items() if is_ready(task, card)), key=lambda card: card.rank)
-        tabs = [standing.tab for standing in begun.values()]
+        ready = sorted(
+            (task_state for task, task_state in program.tasks.items() if is_ready(task, task_state)),
+            key=lambda task_state: task_state.rank,
+        )
+        tabs = [task_status.usage for task_status in begun.values()]
         indexes = {
-            "ready": (board.ready, ready),
+            "ready": (program.ready, ready),
             "unfinished": (
-                board.unfinished,
-                {t for t, card in board.cards.items() if not (card.is_done or card.skipped)},
+                program.unfinished,
+                {t for t, task_state in program.tasks.items() if not (task_state.is_done or task_state.skipped)},
             ),
-            "open": ({*board.open}, {task for task, standing in begun.items() if standing.stage not in ENDED}),
-            "queue": ({*board.queue}, {task for task, standing in begun.items() if standing.ticket}),
-            "untold": ({*board.untold}, {task for task, standing in begun.items() if standing.stage == "stopping"}),
-            "tab": (board.tab, Tab(**{k: round(sum(getattr(t, k) for t in tabs), 9) for k in Tab.__struct_fields__})),
+            "open": ({*program.open}, {task for task, task_status in begun.items() if task_status.stage not in ENDED}),
+            "queue": ({*program.queue}, {task for task, task_status in begun.items() if task_status.in_queue}),
+            "untold": (
+                {*program.untold},
+                {task for task, task_status in begun.items() if task_status.stage == "stopping"},
+            ),
+            "tab": (
+                program.usage,
+                TaskUsage(**{k: round(sum(getattr(t, k) for t in tabs), 9) for k in TaskUsage.__struct_fields__}),
+            ),
         }
         for name, (kept, afresh) in indexes.items():
             require(kept == afresh, INDEXED, f"{name} is {kept}, and should be {afresh}")
         audit(state, self._accounts())
-        program_state(state, board)
+        program_phase(state, program)
 
     def at_rest(self):
         program = self.program
         for task in filter(None, program.runs):
             news = relay.report(program.state, task, program.find(task))
             require(not news, INDEXED, f"the program has not heard of {news}")
-        state, board = program.state, self.board
+        state, program_state = program.state, self.board
         codes = {question.code for question in state.questions.values()} - {"plan"}
-        if not (state.ending or state.paused or codes or board.replans) and (board.node, 0) in state.visits:
+        if (
+            not (state.ending or state.paused or codes or program_state.replans)
+            and (program_state.node, 0) in state.visits
+        ):
             is_mending = state.candidate.conflicts
-            require(not board.leases and (is_mending or not board.ready), LIVE, "one task's question holds up others")
+            require(
+                not program_state.leases and (is_mending or not program_state.ready),
+                LIVE,
+                "one task's question holds up others",
+            )
 
     def at_the_end(self):
         for run in self.program.runs.values():

@@ -4,13 +4,12 @@ import json
 
 from msgspec.structs import replace
 
-from gatewright.core import events as ev, jobs
-from gatewright.core.config import Limits
-from gatewright.core.program import revising
-from gatewright.core.program.backlog import Backlog, Task
-from gatewright.core.program.records import GOAL, Attachment, Build, Mould, Revision
-from gatewright.core.program.specs import mould_key
+from gatewright.events import events as ev, jobs
+from gatewright.events.config import Limits
+from gatewright.events.program_records import GOAL, Attachment, Backlog, Build, Revision, Task, TaskTemplate
 from gatewright.patterns import PROGRAM_PATTERNS
+from gatewright.programs import planning
+from gatewright.programs.orders import template_key
 from tests.simulation.graphs import valid_graph
 from tests.simulation.workers import Worker
 
@@ -23,7 +22,7 @@ def pattern(name):
     return json.loads(text.replace("{{test-command}}", TEST).replace("{{task}}", GOAL))
 
 
-USUAL = Mould(document=pattern("task"), goal=GOAL)
+USUAL = TaskTemplate(document=pattern("task"), goal=GOAL)
 
 
 class Source:
@@ -31,14 +30,14 @@ class Source:
         self.rng, self.kind = rng, kind
         self.tasks = {}
         self.made = 0
-        self.moulds = {None: USUAL}
+        self.templates = {None: USUAL}
         self.closed = set()
         self.is_readable = True
         self.has_changed = False
         self.version = 0  # of Gatewright
         if rng.random() < 0.4:
             document, commands = valid_graph(rng)
-            self.moulds["odd"] = Mould(document=document, goal=GOAL, commands=commands)
+            self.templates["odd"] = TaskTemplate(document=document, goal=GOAL, commands=commands)
         for _ in range(rng.randint(1, 7)):
             self._add()
 
@@ -50,7 +49,7 @@ class Source:
             needs=tuple(name for name in self.tasks if rng.random() < 0.2),
             paths=rng.choice(PATHS),
             checks=("make own",) * (rng.random() < 0.2),
-            graph=rng.choice([None, *self.moulds]),
+            graph=rng.choice([None, *self.templates]),
             limits=Limits(usd=rng.randint(1, 4)) if rng.random() < 0.1 else Limits(),
             wanted=rng.choices(["yes", "done", "held"], [30, 1, 1])[0],
         )
@@ -88,14 +87,16 @@ class Source:
         tasks = tuple(replace(task, **closed) if task.id in self.closed else task for task in self.tasks.values())
         if (digest := repr(tasks)) == had.digest:
             return None
-        changed, removed, refusals = revising.differences(had, Backlog(title="Epic", outcome="Epic", tasks=tasks))
-        moulds = {mould_key(Task(id="", goal="", graph=graph)): mould for graph, mould in self.moulds.items()}
+        changed, removed, refusals = planning.differences(had, Backlog(title="Epic", outcome="Epic", tasks=tasks))
+        templates = {
+            template_key(Task(id="", goal="", graph=graph)): template for graph, template in self.templates.items()
+        }
         return Revision(
             digest=digest,
             title="Epic",
             tasks=tuple(changed),
             removed=tuple(removed),
-            moulds={key: mould for key, mould in moulds.items() if key not in had.moulds},
+            templates={key: template for key, template in templates.items() if key not in had.templates},
             refusals=tuple(refusals),
         )
 
@@ -109,7 +110,7 @@ class Surveyor(Worker):
 
     def __init__(self, run, step):
         super().__init__(run, step)
-        self.program, self.known = run.program, revising.known(run.state.board)
+        self.program, self.known = run.program, planning.known(run.state.board)
 
     def _perform(self):
         program, job, source = self.program, self.step.job, self.program.source
@@ -123,7 +124,7 @@ class Surveyor(Worker):
         head = program.branch.tip
         yield None
         reads = not job.winds_up and (source.kind != "report" or self.step.node == self.shape.lead.id)
-        outcome = jobs.Surveyed(
+        outcome = jobs.ProgramSynced(
             found=source.attachment(),
             head=head,
             revision=source.revision(self.known) if reads else None,

@@ -3,14 +3,14 @@
 import random
 from collections import defaultdict
 
-from gatewright.core import events as ev, jobs
 from gatewright.core.briefing import brief
-from gatewright.core.config import Config, HarnessConfig, Limits
 from gatewright.core.decide import is_awaited
-from gatewright.core.program import backlog, relay, revising
-from gatewright.core.records import Spec
 from gatewright.errors import GatewrightError
+from gatewright.events import events as ev, jobs, program_records
+from gatewright.events.config import Config, HarnessConfig, Limits
+from gatewright.events.records import Spec
 from gatewright.journal.history import History
+from gatewright.programs import planning, relay
 from tests.graph.documents import agent, loop
 from tests.simulation.programs.owner import Owner
 from tests.simulation.programs.promises import FENCED, ProgramPromises, RunPromises
@@ -123,10 +123,10 @@ class Program:
             checkout="/",
             land=land,
             has_hooks=rng.random() < 0.3,
-            source=backlog.Source(kind),
+            source=program_records.Source(kind),
         )
         self.record(None, ev.RunStarted(spec, self.repo.at_tip()))
-        revision = None if kind == "report" else self.source.revision(revising.known(None))
+        revision = None if kind == "report" else self.source.revision(planning.known(None))
         self.record(None, ev.Attached(self.source.attachment(), revision))
         most = {"usd": 12, "dispatches": 30, "minutes": 30, "threads": 3, "worktrees": 3, "actions": 60, "repairs": 3}
         most |= {"retries": 2, "attempts": 6, "task_usd": 4}
@@ -245,7 +245,7 @@ class Program:
             brief(run.state, step)
         if step.node == "planner" and not run.task and self.state.board.begun:
             self.source.change()
-        worker = (Surveyor if isinstance(step.job, jobs.Survey) else Worker)(run, step)
+        worker = (Surveyor if isinstance(step.job, jobs.SyncProgram) else Worker)(run, step)
         self.workers[run.task, step.id] = worker, run.task and self.state.board.leases[run.task]
 
     def _next_worker(self):
@@ -271,8 +271,8 @@ class Program:
             return
         self.record(None, ev.Nudged(takes_over=True))
         self.shown, self.source.has_changed, dead, self.workers = None, False, self.workers, {}
-        for task, card in list(self.state.board.cards.items()):
-            if card.standing and not card.is_done:
+        for task, task_state in list(self.state.board.tasks.items()):
+            if task_state.status and not task_state.is_done:
                 self._report(task)
         late = [(task, epoch, step) for (task, step), (_, epoch) in dead.items() if task]
         self.superseded += late

@@ -1,17 +1,21 @@
 """Rules about who does what: leads, people, writers and the critics that judge them."""
 
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 
 from gatewright.graph.document import Agent, Edge, Gate, HumanStop, Merge
-from gatewright.graph.issues import Issue, issue
-from gatewright.graph.rules.index import Index, shared_artifacts
+from gatewright.graph.prose import owned_path
+from gatewright.graph.rules.lookups import GraphIndex, GraphWithShape, shared_artifacts
+from gatewright.graph.schema import Issue, error, issue, warning
 from gatewright.graph.topology import back_edges, grouped, reach
-from gatewright.graph.wording import listed, shown
+from gatewright.text import listed, shown
 
 AGENT_ONLY_FIELDS = ("model", "effort", "skills", "allow", "deny")
+DEEPEST_PREFIX = 64  # or the prefixes of one absurd path would fill the memory
+MAKE_IT_FRESH = 'Set its "isolation" to "fresh", and list what the target needs in its "evidence".'
 
 
-def second_lead(index: Index) -> Iterator[Issue]:
+def second_lead(index: GraphIndex) -> Iterator[Issue]:
     leads = [agent.id for agent in index.agents if agent.role == "lead"]
     if len(leads) > 1:
         yield issue(
@@ -22,7 +26,7 @@ def second_lead(index: Index) -> Iterator[Issue]:
         )
 
 
-def person_lead(index: Index) -> Iterator[Issue]:
+def person_lead(index: GraphIndex) -> Iterator[Issue]:
     for agent in index.agents:
         if agent.role == "lead" and agent.by == "person":
             yield issue(
@@ -33,7 +37,7 @@ def person_lead(index: Index) -> Iterator[Issue]:
             )
 
 
-def critic_not_isolated(index: Index) -> Iterator[Issue]:
+def critic_not_isolated(index: GraphIndex) -> Iterator[Issue]:
     covered = _isolation_cover(index)
     for edge in index.graph.edges:
         critic = index.nodes.get(edge.to)
@@ -49,7 +53,7 @@ def critic_not_isolated(index: Index) -> Iterator[Issue]:
         yield issue("E_CRITIC_NOT_ISOLATED", message, [edge.id, critic.id], remedy)
 
 
-def ownership_conflict(index: Index) -> Iterator[Issue]:
+def ownership_conflict(index: GraphIndex) -> Iterator[Issue]:
     merged = {artifact for node in index.graph.nodes if isinstance(node, Merge) for artifact in node.merges}
     for artifact, owners in shared_artifacts(agent for agent in index.agents if agent.is_writer).items():
         if artifact not in merged:
@@ -61,7 +65,7 @@ def ownership_conflict(index: Index) -> Iterator[Issue]:
             )
 
 
-def irreversible_no_gate(index: Index) -> Iterator[Issue]:
+def irreversible_no_gate(index: GraphIndex) -> Iterator[Issue]:
     ungated = grouped(_ungated_ways(index))
     for agent in index.agents:
         if agent.irreversible and agent.by == "agent" and agent.id in ungated:
@@ -74,7 +78,7 @@ def irreversible_no_gate(index: Index) -> Iterator[Issue]:
             )
 
 
-def homogeneous_critics(index: Index) -> Iterator[Issue]:
+def homogeneous_critics(index: GraphIndex) -> Iterator[Issue]:
     back = back_edges(index.graph)
     forward = [edge for edge in index.graph.edges if edge.id not in back]
     until_writers = grouped((edge.source, edge.to) for edge in forward if edge.to not in index.writers)
@@ -100,7 +104,7 @@ def homogeneous_critics(index: Index) -> Iterator[Issue]:
         )
 
 
-def output_not_writable(index: Index) -> Iterator[Issue]:
+def output_not_writable(index: GraphIndex) -> Iterator[Issue]:
     for agent in index.agents:
         if agent.role != "lead" and agent.by == "agent" and not {"edit-files", "write-outputs"} & set(agent.allow):
             yield issue(
@@ -111,7 +115,7 @@ def output_not_writable(index: Index) -> Iterator[Issue]:
             )
 
 
-def person_fields_not_read(index: Index) -> Iterator[Issue]:
+def person_fields_not_read(index: GraphIndex) -> Iterator[Issue]:
     # The document, since the graph cannot tell a default `allow` from a written one.
     for node, written in zip(index.graph.nodes, index.document["nodes"], strict=True):
         ignored = [key for key in AGENT_ONLY_FIELDS if written.get(key)]
@@ -124,7 +128,7 @@ def person_fields_not_read(index: Index) -> Iterator[Issue]:
             )
 
 
-def _isolation_cover(index: Index) -> Callable[[Edge], bool]:
+def _isolation_cover(index: GraphIndex) -> Callable[[Edge], bool]:
     """Whether a critic-isolation policy covers an edge."""
     scopes = {policy.scope for policy in index.graph.policies if policy.kind == "critic-isolation"}
     members = {name for loop in index.loops.values() if f"loop:{loop.id}" in scopes for name in loop.members}
@@ -133,7 +137,7 @@ def _isolation_cover(index: Index) -> Callable[[Edge], bool]:
     )
 
 
-def _ungated_ways(index: Index) -> Iterator[tuple[str, str]]:
+def _ungated_ways(index: GraphIndex) -> Iterator[tuple[str, str]]:
     """Each node that can start without a person's say, and how."""
     yield from ((entry, "the start of the run") for entry in index.entries)
     for edge in index.graph.edges:
@@ -145,7 +149,7 @@ def _ungated_ways(index: Index) -> Iterator[tuple[str, str]]:
                 yield stop.then, f'a stop of loop "{loop.id}"'
 
 
-def _model_key(agent: Agent, index: Index) -> object:
+def _model_key(agent: Agent, index: GraphIndex) -> object:
     """Equal for two agents that would run on the same model."""
     if agent.model is None:
         return None
@@ -153,3 +157,82 @@ def _model_key(agent: Agent, index: Index) -> object:
         return agent.model.tier, frozenset(agent.model.pin.items())
     pin = agent.model.pin.get(index.graph.target.harness)
     return ("pin", pin) if pin else ("tier", agent.model.tier)
+
+
+# The format compares `owns` as exact strings. A run takes them as path prefixes, which can overlap.
+
+
+def owners_overlap(shaped: GraphWithShape) -> Iterator[Issue]:
+    agents = shaped.agents.values()
+    claims = dict.fromkeys((path, name) for name in shaped.agents for path in shaped.shape.owned(name))
+    owners_of = grouped(claims)
+    merged = {owned_path(entry) for node in shaped.graph.nodes if isinstance(node, Merge) for entry in node.merges}
+    conflicts = shared_artifacts(agent for agent in agents if agent.is_writer)  # E_OWNERSHIP_CONFLICT has these
+    reported = {(owned_path(entry), frozenset(owners)) for entry, owners in conflicts.items()}
+    covered = _covered(shaped)
+    for path in owners_of:
+        prefixes = list(_prefixes(path))
+        owners = list(dict.fromkeys(owner for prefix in prefixes for owner in owners_of.get(prefix, ())))
+        if len(owners) > 1 and merged.isdisjoint(prefixes) and (path, frozenset(owners)) not in reported:
+            yield (error if any(map(covered, owners)) else warning)(
+                "GW_OWNERS_OVERLAP",
+                f"{shown(path)} lies within what is owned by each of {listed(owners)}",
+                owners,
+                'Narrow their "owns" until none holds another, or list it in the "merges" of a merge node.',
+            )
+
+
+def _prefixes(path: str) -> Iterator[str]:
+    yield from accumulate(path.split("/", DEEPEST_PREFIX)[:-1], lambda folder, name: f"{folder}/{name}")
+    yield path
+
+
+def _covered(shaped: GraphWithShape) -> Callable[[str], bool]:
+    """Whether an owner-per-artifact policy covers a node."""
+    scopes = {policy.scope for policy in shaped.graph.policies if policy.kind == "owner-per-artifact"}
+    nodes = {name for loop in shaped.graph.loops if f"loop:{loop.id}" in scopes for name in loop.members}
+    nodes.update(end for edge in shaped.graph.edges if f"edge:{edge.id}" in scopes for end in (edge.source, edge.to))
+    return lambda name: "graph" in scopes or f"node:{name}" in scopes or name in nodes
+
+
+# Rules about `shared` edges, whose target continues the source's conversation or else its own last one.
+
+
+def critic_inherits(shaped: GraphWithShape) -> Iterator[Issue]:
+    """Direction is ignored: once a writer has continued a conversation, whoever continues it next has the writer's."""
+    links = [(edge.source, edge.to) for edge in _shared(shaped) if edge.source in shaped.shape.dispatched_agents]
+    both_ways = grouped([*links, *((to, source) for source, to in links)])
+    writers = [name for name, agent in shaped.agents.items() if agent.is_writer or agent.edits]
+    writer_of: dict[str, str] = {}
+    for name, before in reach(both_ways, writers).items():
+        writer_of[name] = writer_of[before] if before else name
+    for edge in _shared(shaped):
+        if edge.to in shaped.critics and edge.to in writer_of:
+            writer = writer_of[edge.to]
+            message = f'edge "{edge.id}" lets the critic "{edge.to}" into a conversation that "{writer}" takes part in'
+            yield error("GW_CRITIC_INHERITS", message, [edge.id, edge.to, writer], MAKE_IT_FRESH)
+
+
+def nothing_to_share(shaped: GraphWithShape) -> Iterator[Issue]:
+    needy = {edge.id for edge in _shared(shaped) if not _hands_over(edge, shaped)}
+    jumped_to = {stop.then for loop in shaped.graph.loops for stop in loop.stops}
+    started = {edge.to for edge in shaped.forward if edge.id not in needy} | jumped_to
+    for edge in shaped.forward:
+        if edge.id in needy and edge.to not in started:
+            message = (
+                f'edge "{edge.id}" is shared, but "{edge.to}" has not run before '
+                f'and "{edge.source}" has no conversation that it could continue'
+            )
+            yield error("GW_NOTHING_TO_SHARE", message, [edge.id, edge.to], MAKE_IT_FRESH)
+
+
+def _shared(shaped: GraphWithShape) -> list[Edge]:
+    return [
+        edge for edge in shaped.graph.edges if edge.isolation == "shared" and edge.to in shaped.shape.dispatched_agents
+    ]
+
+
+def _hands_over(edge: Edge, shaped: GraphWithShape) -> bool:
+    if edge.source not in shaped.shape.dispatched_agents:
+        return False
+    return len({shaped.agents[end].gatewright.harness for end in (edge.source, edge.to)} - {None}) < 2

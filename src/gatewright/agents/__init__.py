@@ -1,1 +1,0 @@
-"""Harnesses, and the processes that agents and checks run in."""

@@ -1,1 +1,0 @@
-"""One file for each built-in harness."""

@@ -1,0 +1,157 @@
+"""Commands that only read."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+import gatewright
+from gatewright import Run
+from gatewright.cli import options
+from gatewright.cli.output import FAILED, complain, harmless, print_json
+
+if TYPE_CHECKING:
+    from gatewright.views.types import Grouping
+
+FOLLOW_SECONDS = 0.2
+
+
+@click.command()
+@options.as_json
+def inbox(as_json: bool) -> None:
+    """List the questions that are waiting for you."""
+    questions = gatewright.inbox(on_unreadable=complain)
+    if as_json:
+        print_json({"questions": questions})
+        return
+    from gatewright.cli.screens import reports, run as render
+
+    render.console().print(reports.inbox(questions))
+
+
+@click.command()
+@options.name
+@click.option("--stat", is_flag=True, help="Only the changed files.")
+@options.as_json
+def diff(name: str, stat: bool, as_json: bool) -> None:
+    """Show a run's whole change."""
+    run = gatewright.get(name)
+    if as_json:
+        print_json(msgspec.to_builtins(run.change()) | ({} if stat else {"diff": run.diff().decode(errors="replace")}))
+    elif stat or sys.stdout.isatty():
+        from gatewright.cli.screens import run as render
+
+        render.console().print(render.files(run.change(), most=None)) if stat else render.page_diff(run.diff())
+    else:
+        click.echo(run.diff(), nl=False)
+
+
+@click.command()
+@options.name
+@click.option("-f", "--follow", is_flag=True, help="Keep printing while the run goes on.")
+@click.option("--step", type=int, metavar="N", help="Show what that step's agent or command printed.")
+@click.option("--replay", is_flag=True, help="Derive every past decision again, and show any that differs.")
+@options.as_json
+def log(name: str, follow: bool, step: int | None, replay: bool, as_json: bool) -> None:
+    """Show what happened in a run, in order."""
+    run = gatewright.get(name)
+    if replay and (follow or step is not None):
+        raise click.UsageError("--replay goes with neither --follow nor --step.")
+    if replay:
+        _show_replay(run, as_json=as_json)
+    elif step is not None:
+        _show_output(run, step, follow=follow, as_json=as_json)
+    elif as_json and not follow:
+        print_json({"name": run.name, "events": run.log()})
+    else:
+        _show_events(run, follow=follow, as_json=as_json)
+
+
+def _show_events(run: Run, *, follow: bool, as_json: bool) -> None:
+    from gatewright.cli.screens import run as render
+
+    console, position = render.console(), 0
+    while True:
+        going_on = follow and run.status().state == "running"
+        for entry in run.log(position):
+            position = entry.position
+            print_json(entry, one_line=True) if as_json else console.print(render.log_line(entry))
+        if not going_on:
+            return
+        time.sleep(FOLLOW_SECONDS)
+
+
+def _show_replay(run: Run, *, as_json: bool) -> None:
+    from gatewright.cli.screens import reports, run as render
+
+    result = run.replay()
+    print_json(result) if as_json else render.console().print(reports.replay(result))
+    sys.exit(FAILED if result.differences else 0)
+
+
+def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
+    with run.output(step).open(encoding="utf-8", errors="replace") as file:
+        if as_json:
+            print_json({"name": run.name, "step": step, "output": file.read()})
+            return
+        while True:
+            going_on = follow and any(activity.step == step for activity in run.status().active)
+            while chunk := file.read(2**16):
+                click.echo(harmless(chunk), nl=False)
+            if not going_on:
+                return
+            time.sleep(FOLLOW_SECONDS)
+
+
+@click.command()
+@options.any_name
+@click.option(
+    "--by", type=click.Choice(["role", "model", "round", "task"]), help="Only this breakdown, with tokens by kind."
+)
+@options.as_json
+def cost(name: str | None, by: "Grouping | None", as_json: bool) -> None:
+    """Show what a run has spent, or all runs, by role, model, round and task."""
+    from gatewright.views.cost import breakdown
+
+    runs = [gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain, tasks=False)
+    costs = [run.cost() for run in runs]
+    subtotals = breakdown([charge for each in costs for charge in each.charges])
+    if as_json:
+        usd = round(sum(each.spent.usd for each in costs), 6)
+        print_json(costs[0] if name else {"usd": usd, "runs": costs, "by": subtotals})
+        return
+    from gatewright.cli.screens import reports, run as render
+
+    render.console().print(reports.bill(costs, subtotals, by, of_one=bool(name)))
+
+
+# The command that prints a program's decisions.
+
+
+@click.command()
+@options.name
+@click.option("--json", is_flag=True, expose_value=False, help="Accepted, although the output is always JSON.")
+def decisions(name: str) -> None:
+    """Print a program's decisions, one JSON document a line."""
+    for document in gatewright.get(name).decisions():
+        print_json(document, one_line=True)
+
+
+# The command that exports.
+
+
+@click.command()
+@options.name
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+@options.as_json
+def export(name: str, folder: Path | None, as_json: bool) -> None:
+    """Write a run's notes and reports to a folder, by default NAME-export."""
+    exported = gatewright.export(name, folder)
+    if as_json:
+        print_json(exported)
+        return
+    parts = [f"{exported.run_folder}/", exported.bundle, *exported.reports]
+    click.echo(harmless("\n  ".join([f"Exported {exported.name} to {exported.folder}:", *parts])))

@@ -1,0 +1,68 @@
+"""The command that serves the web inbox."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from gatewright.api.access import PORT, Access
+from gatewright.cli import options
+from gatewright.cli.output import harmless, print_json
+
+if TYPE_CHECKING:
+    from gatewright.api.worker import News
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=PORT, metavar="N", help=f"By default {PORT}; 0 for any.")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Listen here, and not only on loopback.")
+@click.option("--allow-host", "tunnels", multiple=True, metavar="NAME", help="Also answer to this name of a tunnel.")
+@click.option("--rotate-token", is_flag=True, help="Replace the token, sign every browser out, and serve nothing.")
+@options.as_json
+def ui(port: int, host: str, tunnels: tuple[str, ...], rotate_token: bool, as_json: bool) -> None:
+    """Watch runs, review changes and answer questions in a browser."""
+    from gatewright.web.guard import Addresses
+    from gatewright.web.server import listen, serve
+
+    def announce(words: str, port: int, token: str) -> None:
+        link, *others = addresses.links(port, token)
+        if as_json:
+            print_json({"url": link, "tunnels": others}, one_line=True)
+        else:
+            click.echo("\n".join([words, "", *(f"  {each}" for each in (link, *others)), ""]))
+            click.echo("Whoever has a link can decide in your name.")
+
+    access, addresses = Access(), Addresses.read(host, tunnels)
+    if rotate_token:
+        announce("The old token no longer works. The new one is in this link:", port, access.rotate())
+        return
+    with listen(host, port) as listener:
+        if not addresses.is_loopback:
+            click.echo("Warning: this is plain HTTP, so others on the network can read the token.", err=True)
+        announce(f"The inbox of {access.root}, until Ctrl-C:", listener.getsockname()[1], access.token())
+        serve(listener, access, addresses)
+
+
+# The command that lends a machine to runs.
+
+
+@click.command()
+@click.option("--harness", "harnesses", multiple=True, metavar="H", help="Take only its agents, not all it can start.")
+@click.option(
+    "--agents", type=click.IntRange(0), default=2, metavar="N", help="At once, of each harness. By default 2."
+)
+@click.option("--checks", type=click.IntRange(0), default=1, metavar="N", help="At once. By default 1.")
+@options.as_json
+def worker(harnesses: tuple[str, ...], agents: int, checks: int, as_json: bool) -> None:
+    """Run agents and checks for runs on other machines, through Temporal.
+
+    Start it in a clone of the repository. Ctrl-C hands its work back, edits included.
+    """
+    from gatewright.api.worker import work
+    from gatewright.cli.output import stopped_by_signals
+
+    def tell(news: "News") -> None:
+        about = f"{news.run} step {news.step}: " if news.run else ""
+        print_json(news, one_line=True) if as_json else click.echo(harmless(f"{news.event:9}{about}{news.message}"))
+
+    with stopped_by_signals() as stop:
+        work(harnesses=harnesses, agents=agents, checks=checks, stop=stop, tell=tell)

@@ -1,0 +1,91 @@
+"""`status`. Prompts and scripts call it all day, so a list of runs imports neither the engine nor rich."""
+
+import atexit
+import gc
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import gatewright
+from gatewright.cli import options
+from gatewright.cli.output import (
+    NO_RUNS,
+    STATE_STYLES,
+    complain,
+    dollars,
+    harmless,
+    print_json,
+    print_text,
+    wants_colour,
+)
+from gatewright.views.listing import RunLine, lines
+
+if TYPE_CHECKING:
+    from gatewright import Run, Status
+
+
+@click.command()
+@options.any_name
+@click.option("--all", "every", is_flag=True, help="Show every task of a program, however many, and only once.")
+@options.as_json
+def status(name: str | None, every: bool, as_json: bool) -> None:
+    """Show where a run stands, or list them all.
+
+    At a terminal, a running program's board stays live until it comes to rest, or until Ctrl-C.
+    """
+    # The last collection is a tenth of this command. One that writes needs it, to close the journal and fold its log.
+    atexit.register(gc.freeze)
+    run = gatewright.get(name) if name else None
+    if as_json:
+        print_json(run.status() if run else {"runs": [*_statuses()]})
+    elif run:
+        _show(run, every=every)
+    else:
+        found = [*lines(Path(), tasks=every, on_unreadable=complain)]
+        print_text("\n".join(_table(found)) if found else NO_RUNS)
+
+
+def _show(run: "Run", *, every: bool) -> None:
+    from gatewright.cli.screens import program, run as render
+
+    console = render.console()
+    if not (now := run.status()).program:
+        console.print(render.status(now, run.change()))
+        return
+    from gatewright.cli.session import at_terminal, follow_board
+
+    if now.state == "running" and at_terminal() and not every:
+        now = follow_board(console, run)
+    most = max(console.height - 15, 25) if console.is_terminal and not every else None
+    console.print(program.status(now, run.change(), most))
+
+
+def _statuses() -> Iterator["Status"]:
+    for run in gatewright.runs(on_unreadable=complain):
+        try:
+            yield run.status()
+        except gatewright.GatewrightError as error:  # one of its tasks cannot be read
+            complain(error)
+
+
+def _table(found: Sequence[RunLine]) -> Iterator[str]:
+    rows = [("Run", "State", "Round", "Spent", "")]
+    rows += [(each.name, each.state, str(each.round + 1), dollars(each), harmless(each.about)) for each in found]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    room = max(shutil.get_terminal_size().columns - sum(widths) - 8, 20) if sys.stdout.isatty() else sys.maxsize
+    in_colour = wants_colour(sys.stdout)
+    for number, (name, state, at_round, spent, about) in enumerate(rows):
+        cells = [name.ljust(widths[0]), state.ljust(widths[1]), at_round.rjust(widths[2]), spent.rjust(widths[3])]
+        cells += [about if len(about) <= room else f"{about[: room - 1]}…"] * bool(about)
+        styles = ["bold", STATE_STYLES.get(state, "yellow"), "", "", "dim"] if number else ["dim"] * 4
+        yield "  ".join(map(_styled, cells, styles) if in_colour else cells)
+
+
+def _styled(text: str, style: str) -> str:
+    if style in ("bold", "dim"):
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style) if style else text

@@ -1,0 +1,1 @@
+"""These modules lay out what the API returns for a terminal."""

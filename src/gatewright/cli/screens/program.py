@@ -1,0 +1,127 @@
+"""How a program's board looks on a screen. Its rows are plain lines, since a table of thousands is slow to lay out."""
+
+import time
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from gatewright import Change, Status
+from gatewright.cli.output import harmless
+from gatewright.cli.screens import run as render
+from gatewright.cli.screens.run import Row, plain
+from gatewright.views.log import SYNCING
+from gatewright.views.status import WORDS, tally, word
+from gatewright.views.types import Activity, Task
+
+PROGRAM_STATES = {
+    "draft": "has not begun",
+    "certifying": "is checking its source and what it starts from",
+    "ready": "is ready to start its tasks",
+    "running": "is under way",
+    "pausing": "is pausing, once the steps under way have finished",
+    "paused": "is paused",
+    "attention_required": "needs you",
+    "stopping": "is stopping its tasks",
+    "stopped": "was stopped",
+    "completed": "is complete",
+}
+# Each word's mark and style. When there is no room for all the tasks, the first of these are kept.
+LOOKS = {
+    "waiting": ("?", "yellow"),
+    "running": ("▸", "cyan"),
+    "queued": ("▸", "blue"),
+    "interrupted": ("·", "yellow"),
+    "paused": ("·", "yellow"),
+    "halted": ("✗", "red"),
+    "cancelled": ("✗", "dim"),
+    "ready": ("·", ""),
+    "blocked": ("·", "dim"),
+    "landed": ("✓", "green"),
+    "done": ("✓", "dim"),
+}
+CHECKS = {
+    "ci-green": ("passed", "green"),
+    "ci-repaired-and-green": ("mended", "green"),
+    "ci-unavailable-with-evidence": ("not run", "dim"),
+    "ci-blocked-with-cause": ("failed", "red"),
+    None: ("", ""),
+}
+WIDEST_ID = 28
+NEXT_FEW = 5  # of those to come, and of those that are finished
+
+
+def board(status: Status, most: int | None, spinner: str = "") -> RenderableType:
+    """In the source's order, and in at most that many lines for the tasks."""
+    ranks = {each: rank for rank, each in enumerate(WORDS)}
+    ranked = sorted(status.tasks, key=lambda task: ranks[word(task)])
+    if most is not None and len(ranked) > most:
+        later = {task.id for task in [task for task in ranked if task.state in ("ready", "blocked")][NEXT_FEW:]}
+        ranked = [task for task in ranked if task.id not in later and task.state != "succeeded"]
+        ranked += [task for task in status.tasks if task.state == "succeeded"][-NEXT_FEW:]
+    kept = {task.id for task in ranked[:most]}
+    shown, hidden = ([task for task in status.tasks if (task.id in kept) == is_kept] for is_kept in (True, False))
+    if not shown:
+        return Group()
+    width = min(max(len("Task"), *(len(task.id) for task in shown)), WIDEST_ID)
+    labels = {task.id: f"{word(task)} #{task.place}" if word(task) == "queued" else word(task) for task in shown}
+    widths = width, max(len("State"), *map(len, labels.values()))
+    active = {each.task: each for each in status.active}
+    lines = [Text(f"  {'Task':{widths[0]}}  {'State':{widths[1]}}  {'Cost':>7}  Checks", "dim")]
+    lines += [_row(task, labels[task.id], widths, active.get(task.id), spinner) for task in shown]
+    if hidden:
+        lines.append(Text(f"  and {tally(hidden)}. For all: gatewright status {status.name} --all", "dim"))
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+
+
+def _row(task: Task, label: str, widths: tuple[int, int], activity: Activity | None, spinner: str) -> Text:
+    mark, style = LOOKS[word(task)]
+    checks, checks_style = CHECKS[task.ci_state]
+    cost = f"{'~' * task.estimated}${task.usd:,.2f}" if task.run else ""
+    about = [f"{task.landed[:10]} " if task.landed else _doing(task), f"{'  ' * bool(task.doing)}{task.title}"]
+    if activity:
+        about[1] = f" {render.duration(time.time() - activity.started_at)}  {activity.action}"
+    return Text.assemble(
+        (f"{spinner if activity and spinner else mark} ", style),
+        (f"{harmless(task.id):{widths[0]}}  ", "bold"),
+        (f"{label:{widths[1]}}  ", style),
+        f"{cost:>7}  ",
+        (f"{checks:7}  ", checks_style),
+        *((" ".join(harmless(words).split("\n")), tone) for words, tone in zip(about, ("", "dim"), strict=True)),
+    )
+
+
+def _doing(task: Task) -> str:
+    return task.doing + (f", and so {task.blocker_path[-1]}" if len(task.blocker_path) > 2 else "")
+
+
+def head(status: Status) -> list[Row]:
+    assert status.program
+    program = status.program
+    where = plain(f"  It {PROGRAM_STATES[program.state]}.") if status.state != "interrupted" else Text()
+    own = [each for each in status.active if not each.task and each.doing != SYNCING]
+    return [
+        ("Program", Text.assemble(plain(status.name, "bold"), "  ", render.state(status), where)),
+        ("Goal", plain(program.title or status.goal.strip().partition("\n")[0])),
+        ("Work", plain(f"{status.candidate[:10]} on {status.branch}, for {status.upstream or status.target}")),
+        ("Tasks", plain(tally(status.tasks) or "none yet")),
+        *(("Now", plain(render.activity(each))) for each in own),
+        *(("Source", plain(problem, "yellow")) for problem in program.problems),
+    ]
+
+
+def live(status: Status, height: int, spinner: str) -> RenderableType:
+    rows = [*head(status), ("Spent", plain(render.spending(status)))]
+    asking = render.waiting_lines(status)
+    return Group(
+        render.grid(rows), Text(), board(status, max(height - len(rows) - len(asking) - 5, 3), spinner), *asking
+    )
+
+
+def status(status: Status, change: Change, most: int | None) -> RenderableType:
+    work = render.work(status, change)
+    # Until the tasks are done, the board says more than the files and the checks of what they have made so far.
+    is_built = all(task.state in ("succeeded", "cancelled") for task in status.tasks)
+    rows = [*head(status), *(row for row in work if is_built or row[0] in ("Report", "Spent"))]
+    tasks = [board(status, most), Text()] if status.tasks else []
+    own = [render.asking(status, each) for each in status.questions if not each.task]
+    return Group(render.grid(rows), Text(), *tasks, *own, render.outlook(status))

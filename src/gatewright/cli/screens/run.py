@@ -1,0 +1,316 @@
+"""How one run looks on a screen. All text goes through `plain`, so none of it is ever read as markup."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+import click
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from gatewright import Change, LogEntry, Question, Status
+from gatewright.cli.output import STATE_STYLES, dollars, harmless, wants_colour
+from gatewright.events.receipt import Concern
+from gatewright.text import gist
+from gatewright.views.types import Activity, CheckResult, Review
+
+MARKS = {
+    "start": ("·", "dim"),
+    "good": ("✓", "green"),
+    "bad": ("✗", "red"),
+    "note": ("·", "yellow"),
+    "round": ("↻", "cyan"),
+}
+TITLES = {
+    "gate": "Your decision",
+    "max-iterations": "Out of rounds",
+    "step": "Your step",
+    "irreversible": "Cannot be undone",
+    "human": "Go on?",
+    "diminishing-returns": "No longer improving",
+    "evidence-invalid": "Unreadable evidence",
+    "conflict": "Conflict",
+    "budget": "Out of budget",
+    "no-progress": "No progress",
+    "malformed": "No usable result",
+    "failed": "A step failed",
+    "scope": "Out of scope",
+    "landing-blocked": "Cannot land",
+    "question": "An agent asks",
+    "banned": "Banned harness",
+    "base-red": "The tests already fail",
+    "certification": "Something has changed under it",
+    "plan": "Trouble with the plan",
+    "pull-request": "Pull request",
+    "environment": "A check cannot work here",
+    "network": "A host was refused",
+    "concern": "Look before it lands",
+}
+MOST_QUESTIONS = 5  # of a program's, in full
+MOST_SUBJECTS = 20
+Row = tuple[str, RenderableType]
+
+
+class PlainConsole(Console):
+    """For a pipe or a file: nothing is wrapped or padded, so that lines can be searched and commands copied."""
+
+    def print(self, *objects: object, **options: object) -> None:
+        with self.capture() as captured:
+            super().print(*objects)
+        click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), file=self.file)
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="replace")
+    if not stream.isatty():
+        return PlainConsole(file=stream, width=10_000, force_terminal=False, color_system=None)
+    return Console(file=stream, highlight=False, color_system="auto" if wants_colour(stream) else None)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(harmless(text), style, overflow="fold")
+
+
+def grid(rows: Iterable[Row]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows:
+        table.add_row(plain(label), value)
+    return table
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(int(seconds), 0), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def state(status: Status) -> Text:
+    return plain(status.state, STATE_STYLES.get(status.state, "yellow"))
+
+
+def spending(status: Status) -> str:
+    def of(measure: str, used: float, form: str) -> str:
+        # A loop that has counted only a part of the run would make nonsense of the pair.
+        totals = [each.limit for each in status.limits if each.measure == measure and abs(each.spent - used) < 1e-5]
+        return f" of {form.format(min(totals))}" if totals else ""
+
+    spent = status.spent
+    parts = [
+        f"round {status.round + 1}{of('rounds', status.round + 1, '{:g}')}",
+        f"{dollars(spent)}{of('usd', spent.usd, '${:,.2f}')}",
+        f"{spent.dispatches:,}{of('dispatches', spent.dispatches, '{:,.0f}')} dispatches",
+        f"{spent.tokens:,} tokens",
+    ]
+    return " · ".join(parts[1:] if status.program else parts)  # the rounds that matter are each task's
+
+
+def one_line(*parts: tuple[str, str]) -> Text:
+    flat = [(" ".join(harmless(words).split("\n")), style) for words, style in parts]
+    return Text.assemble(*flat, no_wrap=True, overflow="ellipsis")
+
+
+def waiting_lines(status: Status) -> list[Text]:
+    """For a live display, where other work goes on."""
+    lines = [f"? {each.task or each.node} is waiting for you: {each.commands[0]}" for each in status.questions]
+    more = [f"? and {len(lines) - MOST_QUESTIONS:,} more: gatewright inbox"] * (len(lines) > MOST_QUESTIONS)
+    return [one_line((line, "yellow")) for line in (*lines[:MOST_QUESTIONS], *more)]
+
+
+def activity(each: Activity) -> str:
+    return f"{each.node} is {each.doing} ({duration(time.time() - each.started_at)})  {each.action}".rstrip()
+
+
+def log_line(entry: LogEntry) -> Text:
+    when = time.strftime("%H:%M:%S", time.localtime(entry.at))
+    who = f"{entry.node}{f' #{entry.step}' if entry.step else ''}: " if entry.node else ""
+    style = "" if entry.tone == "note" else MARKS[entry.tone][1]
+    task = plain(f"[{entry.task}] " if entry.task else "", "magenta")
+    return Text.assemble(
+        (f"{when}  ", "dim"), task, plain(who, "bold"), plain(entry.text.replace("\n", "\n" + " " * 12), style)
+    )
+
+
+def progress_line(entry: LogEntry, width: int, task_width: int) -> Table:
+    row = Table.grid(padding=(0, 1))
+    mark, style = MARKS[entry.tone]
+    who = [plain(entry.task.ljust(task_width), "magenta")] if entry.task else []
+    who += [plain(entry.node.ljust(width), "bold")] if entry.node else []
+    row.add_row(Text(mark, style), *who, plain(entry.text, style if entry.tone == "round" else ""))
+    for column in row.columns[:-1]:
+        column.no_wrap = True
+    return row
+
+
+def files(change: Change, most: int | None = 12) -> RenderableType:
+    if not change.files:
+        return plain("nothing has changed")
+    table = Table.grid(padding=(0, 1))
+    for file in change.files[:most]:
+        counts = (
+            [plain("binary")]
+            if file.added is None
+            else [Text(f"+{file.added}", "green"), Text(f"-{file.removed}", "red")]
+        )
+        table.add_row(plain(file.path + {"added": " (new)", "deleted": " (deleted)"}.get(file.status, "")), *counts)
+    hidden = len(change.files) - table.row_count
+    return Group(table, plain(f"and {hidden} more", "dim")) if hidden else table
+
+
+def _check(check: CheckResult) -> Text:
+    mark, style = MARKS["start" if check.passed is None else "good" if check.passed else "bad"]
+    words = {None: "not run yet", True: "passed", False: "failed"}[check.passed]
+    if check.flaky:
+        words += " on a retry: flaky"
+    if check.fails_on_base:
+        words += " (it fails without this change)" if check.passed else " (it fails without this change too)"
+    name = "" if check.name in (None, "test", "hooks") else f"{check.name}: "
+    return Text.assemble((f"{mark} ", style), plain(name), plain(check.command, "cyan"), f"  {words}")
+
+
+def _review(review: Review) -> Text:
+    mark, style = MARKS["good" if review.verdict == "pass" else "bad"]
+    lines = [f"{review.node}: {review.verdict or 'no verdict'}", review.summary]
+    lines += [f"{finding['id']}: {finding['message']}" for finding in review.findings]
+    return Text.assemble((f"{mark} ", style), plain("\n".join(filter(None, lines))))
+
+
+def concern(each: Concern) -> Row:
+    more = f" and {len(each.subjects) - MOST_SUBJECTS} more" if len(each.subjects) > MOST_SUBJECTS else ""
+    task = f"{each.task}: " if each.task else ""
+    return "Concern", plain(f"{task}{each.message}: {', '.join(each.subjects[:MOST_SUBJECTS])}{more}", "yellow")
+
+
+def kept(patterns: Sequence[str]) -> list[Row]:
+    words = f"Unlike a fresh clone, checks may start with what earlier ones left in: {', '.join(patterns)}"
+    return [("Keep", plain(words, "yellow"))] if patterns else []
+
+
+def work(status: Status, change: Change) -> list[Row]:
+    warnings = [f"deletes the test {path}" for path in change.deleted_tests]
+    warnings += [f"changes test configuration: {path}" for path in change.test_configuration]
+    estimated = " (~ includes estimates)" if status.spent.estimated else ""
+    return [
+        ("Change", files(change)),
+        *(("Look out", plain(warning, "yellow")) for warning in warnings),
+        *map(concern, status.concerns),
+        *(("Check", _check(check)) for check in status.checks),
+        *kept(status.keep),
+        *(("Review", _review(review)) for review in status.reviews),
+        *(("Report", plain(os.path.relpath(path))) for path in status.reports.values()),
+        ("Spent", plain(f"{spending(status)} · {duration(status.spent.minutes * 60)}{estimated}")),
+    ]
+
+
+def _landing(status: Status) -> str:
+    if status.pull_request and status.pull_request.state == "open":
+        return f"updates the pull request {status.pull_request.url}"
+    if status.upstream:
+        return f"opens a pull request against {status.upstream}"
+    return f"lands it on {status.target}" + (f", after {status.stacked_on}" if status.stacked_on else "")
+
+
+def asking(status: Status, question: Question) -> Text:
+    message = plain(question.message)
+    message.stylize("bold", 0, len(message.plain.partition("\n")[0]))
+    if question.code == "gate" and status.lands_on_approval:
+        message.append(plain(f"\nApproving {_landing(status)}."))
+    return message
+
+
+def title_of(question: Question) -> str:
+    return "Tasks cannot land" if question.code == "failed" and "skip" in question.options else TITLES[question.code]
+
+
+def question(status: Status, change: Change, question: Question, *, framed: bool) -> RenderableType:
+    title = plain(f"{title_of(question)}: {status.name} at {question.candidate[:10]}", "bold")
+    about = [("Task", plain(status.task.title))] if status.task else []
+    left_out = [task.id for task in status.tasks if task.state in ("halted", "cancelled")]
+    if left_out and question.code == "gate":
+        about.append(("Without", plain(f"the tasks {', '.join(left_out)}", "yellow")))
+    body = Group(grid([*about, *work(status, change)]), Text(), asking(status, question))
+    if framed:
+        return Group(Text(), Panel(body, title=title, title_align="left", border_style="yellow"))
+    return Group(Text(), title, body)
+
+
+def commands(question: Question) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for command, meaning in zip_longest(question.commands, question.options.values(), fillvalue="do it by hand"):
+        table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
+    return table
+
+
+def _ways_on(status: Status) -> Iterator[RenderableType]:
+    shown = status.questions[:MOST_QUESTIONS] if status.program else status.questions
+    for each in shown:
+        if status.program and (each.task or len(shown) > 1):
+            yield Text.assemble(
+                plain(each.run, "bold"), plain(f"  {title_of(each)}. ", "yellow"), plain(gist(each.message))
+            )
+        yield commands(each)
+    if hidden := len(status.questions) - len(shown):
+        yield plain(f"And {hidden:,} more: gatewright inbox", "dim")
+
+
+def outlook(status: Status) -> RenderableType:
+    """How the run stands, and what the person can do about it."""
+    name = status.name
+    if status.task and status.task.waits_for in ("program", "budget") and status.state in ("waiting", "paused"):
+        program = name.partition(".")[0]
+        command = f"  gatewright {'resume' if status.state == 'paused' else 'status'} {program}"
+        return Group(plain(f"Task {name} {status.task.doing}:", "yellow"), plain(command, "cyan"))
+    if status.state == "waiting" or (status.program and status.state == "running" and status.questions):
+        going = "is running, and meanwhile " if status.state == "running" else ""
+        return Group(
+            plain(f"Run {name} {going}is waiting for you{':' if status.questions else '.'}"), *_ways_on(status)
+        )
+    unlanded = status.landed is None and status.candidate != status.base
+    regressed = status.verified and status.verified.passed is False and status.candidate == status.verified.commit
+    target = status.upstream or status.target
+    paused = f"is reopened and paused, since {target} fails. To mend it" if regressed else "is paused. To go on"
+    words, command = {
+        "running": (f"Run {name} is running. To follow it:", f"status {name}" if status.program else f"log {name} -f"),
+        "paused": (f"Run {name} {paused}:", f"resume {name}"),
+        "interrupted": (f"Run {name} is not running, and nothing is lost. To go on:", f"resume {name}"),
+        "succeeded": (f"Succeeded. {status.reason}", f"land {name}" if unlanded else ""),
+        "halted": (f"Halted. {status.reason}", f'reopen {name} -m "what to change"' if unlanded else ""),
+        "cancelled": (f"Cancelled. {status.reason}", ""),
+    }[status.state]
+    said = plain(words, STATE_STYLES.get(status.state, "yellow"))
+    ways = [
+        command,
+        f"verify {name}  # if it has been mended, or was flaky" if regressed and status.state == "paused" else "",
+    ]
+    return Group(said, *(plain(f"  gatewright {each}", "cyan") for each in ways if each))
+
+
+def status(status: Status, change: Change) -> RenderableType:
+    now = [*map(activity, status.active)]
+    if status.task and status.task.waits_for not in (None, "person"):
+        now.append(f"It {status.task.doing}.")
+    queue = [("Queue", plain(f"number {status.task.place} to land"))] if status.task and status.task.place else []
+    rows: list[Row] = [
+        ("Run", Text.assemble(plain(status.name, "bold"), "  ", state(status))),
+        ("Goal", plain(status.goal)),
+        ("Work", plain(f"{status.candidate[:10]}, for {status.upstream or status.target}")),
+        *([("GitHub", plain(f"{pull.url} ({pull.state})"))] if (pull := status.pull_request) else []),
+        *queue,
+        *(("Now", plain(line)) for line in now),
+        *work(status, change),
+    ]
+    return Group(grid(rows), Text(), *(asking(status, each) for each in status.questions), outlook(status))
+
+
+def page_diff(patch: bytes) -> None:
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    lines = harmless(patch.decode(errors="replace")).split("\n")
+    styled = "\n".join(click.style(line, fg=colours.get(line[:1]), bold=line.startswith("diff ")) for line in lines)
+    os.environ.setdefault("LESS", "FRX")  # as git does: colours, and no paging for what fits on the screen
+    click.echo_via_pager(styled, color=not os.environ.get("NO_COLOR"))

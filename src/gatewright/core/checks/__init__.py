@@ -1,1 +1,0 @@
-"""Decides which checks to run on a candidate, and what follows from their results."""

@@ -1,1 +1,0 @@
-"""A run that lands by pull request: it publishes its work, and then follows what becomes of it."""

@@ -1,1 +1,0 @@
-"""Runs checks and commit hooks, each with the result that a fresh clone would give."""

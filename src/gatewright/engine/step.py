@@ -1,0 +1,319 @@
+"""All that a step needs, taken from the state when its intent is recorded. Steps never read the state."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from pathlib import Path
+
+from gatewright.core import limits
+from gatewright.core.state import Place, State
+from gatewright.disk_full import require_space
+from gatewright.engine.store import RunStore
+from gatewright.errors import GatewrightError
+from gatewright.events import program_records
+from gatewright.events.events import Measured, SettingUp, StepEvent
+from gatewright.events.jobs import Candidate, Worked
+from gatewright.events.records import Spec
+from gatewright.graph.shape import Shape
+from gatewright.inputs.detect import is_manifest
+from gatewright.inputs.shell_commands import folders_of
+from gatewright.isolation import home, secrecy, steps, trust
+from gatewright.process.environment import child_environment
+from gatewright.process.masking import Scrubber, is_plain_word
+from gatewright.process.network.hosts import parse_all
+from gatewright.process.run import Exit, Gauge, Launch, run_command
+from gatewright.programs import budgets, planning, teams
+from gatewright.programs.task_status import helpers_of
+from gatewright.repo.lender import Branches
+from gatewright.repo.pruning import Fresh
+from gatewright.repo.workspace import Workspace
+
+RecordEvent = Callable[[StepEvent], None]
+
+
+@dataclass(kw_only=True)
+class StepInput:
+    """The part that is plain data, and so can go to another machine."""
+
+    spec: Spec
+    step: int
+    node: str
+    copy: int
+    round: int
+    candidate: Candidate
+    reports: dict[str, int]
+    commit_message: str
+    timeout: float
+    silence: float
+    snapshot_bytes: int
+    known: program_records.KnownTasks
+    plan: int | None
+    series: tuple[str, ...]
+    program_usd_left: float | None
+    helpers: program_records.HelperAllowance | None
+    is_gauged: bool
+    set_aside: tuple[str, ...]  # the commits of what its node set aside in earlier steps
+    hosts: tuple[str, ...]  # that a person has allowed, in this run or another
+
+
+@dataclass(kw_only=True)
+class StepContext(StepInput):
+    store: RunStore
+    shape: Shape
+    record: RecordEvent
+    allowance: Callable[[], dict[str, float]] = dict  # as things stand when it is called
+    lease: float | None = None  # seconds after which its commands are ended, if this process is frozen
+    stop: threading.Event = field(default_factory=threading.Event)
+    action: str = ""  # the latest thing it did, for people to watch
+    unseen: tuple[str, ...] = ()  # the hidden paths, if this is a check that is run again without them
+    _folder: Path | None = None
+
+    @property
+    def terms(self) -> StepInput:
+        return StepInput(**{each.name: getattr(self, each.name) for each in fields(StepInput)})
+
+    @cached_property
+    def gauge(self) -> Gauge | None:
+        return Gauge(lambda total: self.record(Measured(self.step, total))) if self.is_gauged else None
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Return the known secrets that no commit may add. A plain word is only masked."""
+        return {secret: name for secret, name in self._known.items() if not is_plain_word(secret)}
+
+    @cached_property
+    def _known(self) -> dict[str, str]:
+        return secrecy.known(self.spec.config, Path(self.spec.checkout))
+
+    @cached_property
+    def scrubber(self) -> Scrubber:
+        return Scrubber(self._known)
+
+    @cached_property
+    def is_sandboxed(self) -> bool:
+        return steps.bubblewrap(self.spec.config, self.store.repo.root) is not None
+
+    @property
+    def owner(self) -> str:
+        return owner(self.spec.name, self.step)
+
+    def branches(self, base: str) -> Branches:
+        """Return the branches that the step's workspace is to have."""
+        spec = self.spec
+        target = spec.member.target if spec.member and spec.member.target else spec.target
+        return Branches(f"gatewright/{spec.name}", target, base)
+
+    @property
+    def folder(self) -> Path:
+        """It is not cached, since asking the site for it is what finds that the repository has moved."""
+        return self._folder or self.store.folder(self.spec.name, self.step)
+
+    @folder.setter
+    def folder(self, folder: Path) -> None:
+        self._folder = folder
+
+    def report(self, name: str) -> Path:
+        return self.store.folder(self.spec.name, self.reports[name]) / "reports" / name
+
+
+def context_for(
+    store: RunStore,
+    state: State,
+    step: int,
+    place: Place,
+    candidate: Candidate,
+    record: RecordEvent,
+    program: State | None = None,  # if the run is one of its tasks
+) -> StepContext:
+    node, copy = place
+    board = program.board if program else None
+    helpers = None
+    if program and board and node in state.shape.dispatched_agents:
+        helpers = teams.allowance(state, helpers_of(state, node, budgets.most_helpers(program, board)))
+    return StepContext(
+        store=store,
+        shape=state.shape,
+        record=record,
+        spec=state.spec,
+        step=step,
+        node=node,
+        copy=copy,
+        round=state.round_at(node),
+        candidate=candidate,
+        reports=dict(state.reports),
+        # With none, a commit is described by the goal, which for an issue may quote a stranger.
+        commit_message=state.commit_message or (state.spec.issue.subject if state.spec.issue else ""),
+        timeout=60 * limits.step_limit(state, "dispatch_minutes"),
+        silence=60 * limits.step_limit(state, "silence_minutes"),
+        snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
+        known=planning.known(state.board),
+        plan=state.board.plan if state.board else None,
+        series=tuple(state.board.series if state.board else ()),
+        program_usd_left=budgets.usd_left(program, board) if program and board else None,
+        helpers=helpers,
+        hosts=steps.remembered_hosts(store.repo, state.allowed_hosts),
+        is_gauged=bool(board or state.board),
+        set_aside=tuple(
+            each.commit
+            for earlier in state.steps.values()
+            if earlier.node == node and isinstance(earlier.outcome, Worked)
+            for each in earlier.outcome.set_aside
+        ),
+    )
+
+
+def owner(run: str, step: int) -> str:
+    """The name on the claim that protects a workspace's unsaved edits."""
+    return f"{run}/{step}"
+
+
+# Gets a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in.
+
+
+class Stopped(Exception):
+    """The step was told to stop before it had a result."""
+
+
+class SetupFailed(GatewrightError):
+    """`setup` fails before any change has been made."""
+
+    refused_hosts: tuple[str, ...] = ()
+
+
+def prepare(context: StepContext, workspace: Workspace, candidate: Candidate, hidden: Sequence[str] = ()) -> None:
+    """Ready a workspace for an agent or a person. It stays warm: `setup` runs only when a manifest has changed."""
+    config = context.spec.config
+    reset(context, workspace, candidate.commit, context.branches(candidate.base))
+    if context.is_sandboxed and not hidden:  # the shared caches may hold what was built from hidden files
+        home.start(workspace)
+    if not config.setup or workspace.prepared == (key := _setup_key(context, workspace, candidate.commit)):
+        return
+    workspace.mark_prepared(None)
+    context.record(SettingUp(context.step))
+    result = set_up(context, workspace, config.setup, hidden)
+    if result.code == 0:
+        workspace.mark_prepared(key)
+        return
+    reset(
+        context, workspace, candidate.commit, context.branches(candidate.base)
+    )  # what it left is not the agent's work
+    # Otherwise the change may be the cause, and then this agent is the one to mend it. The checks find out.
+    if candidate.is_empty:
+        how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
+        message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
+        error = SetupFailed(message, reload_hint(context))
+        error.refused_hosts = result.refused_hosts
+        raise error
+
+
+def reset(
+    context: StepContext,
+    workspace: Workspace,
+    commit: str,
+    branches: Branches,
+    *,
+    head: str | None = None,
+    fresh: Fresh | None = None,
+) -> None:
+    workspace.reset(commit, head=head, branches=branches, fresh=fresh)
+    workspace.copy_in(context.spec.config.copy)
+    context.store.require_space()  # before anything is paid for
+
+
+def set_up(context: StepContext, workspace: Workspace, command: str, hidden: Sequence[str] = ()) -> Exit:
+    context.action = f"setup: {command}"
+    ready = launch(context, workspace, hidden, command, is_setup=True)
+    result = _run(workspace, command, replace(ready, log=context.folder / "setup.log"))
+    context.action = ""
+    return result
+
+
+def reload_hint(context: StepContext) -> str:
+    return f"If that takes a change to gatewright.toml: gatewright resume {context.spec.name} --reload"
+
+
+def _setup_key(context: StepContext, workspace: Workspace, commit: str) -> str:
+    digest = hashlib.sha256(repr((context.spec.config.setup, context.is_sandboxed)).encode())
+    for path in filter(is_manifest, context.store.repo.files(commit)):
+        file = workspace.path / path
+        digest.update(repr((path, file.is_file() and file.read_bytes())).encode())
+    return digest.hexdigest()
+
+
+def run_command_as_check(
+    context: StepContext, workspace: Workspace, command: str | list[str], hook: Path | None = None, **variables: str
+) -> Exit:
+    text = command if isinstance(command, str) else ""
+    ready = launch(context, workspace, (), text, variables)
+    if ready.sandbox:
+        sandbox = steps.for_check(ready.sandbox, context.spec.config, context.store.repo, text, hook)
+        ready = replace(ready, sandbox=sandbox)
+    return _run(workspace, command, ready)
+
+
+def _run(workspace: Workspace, command: str | list[str], ready: Launch) -> Exit:
+    result = run_command(command, ready)
+    if result.ending == "stopped":
+        raise Stopped
+    workspace.require_present()  # A command that lost its files has no result, whatever its exit code.
+    require_space_was_left(workspace, None if result.code == 0 else result.output)
+    return result
+
+
+def require_space_was_left(workspace: Workspace, failure: str | None) -> None:
+    """What ends on a full disk has no result: a failure may be the disk's, and a success may have lost files."""
+    if failure is None:
+        require_space(workspace.path)
+    else:
+        temporary, home = os.environ.get("TMPDIR") or "/tmp", os.environ.get("HOME") or "/"
+        require_space(workspace.path, Path(temporary), Path(home), said=failure)
+
+
+def launch(
+    context: StepContext,
+    workspace: Workspace,
+    hidden: Sequence[str] = (),
+    command: str = "",
+    variables: Mapping[str, str] | None = None,
+    *,
+    is_setup: bool = False,
+) -> Launch:
+    """`command` is the one to be run, if it is a shell command. The tools of its own folders come first on PATH."""
+    spec = context.spec
+    commands = [check.command for check in (*context.shape.required_checks(), *context.shape.checks.values())]
+    others = (folder for each in (spec.config.setup or "", *commands) for folder in folders_of(each))
+    folders = dict.fromkeys([*folders_of(command), ".", *others])
+    env = child_environment(Path(spec.checkout), workspace.path, spec.config.pass_env, commands, folders) | {
+        "GATEWRIGHT_RUN": spec.name,
+        "GATEWRIGHT_NODE": context.node,
+        "GATEWRIGHT_ROUND": str(context.round),
+        "GATEWRIGHT_OUT": str(workspace.out),
+        "GATEWRIGHT_SLOT": str(workspace.slot),
+        **({"GATEWRIGHT_TASK": spec.member.task} if spec.member else {}),
+        **(variables or {}),
+    }
+    repo = context.store.repo
+    copied = (os.path.relpath(path, repo.root) for pattern in spec.config.copy for path in repo.root.glob(pattern))
+    env |= trust.variables(repo.root, workspace, [*repo.files(context.candidate.commit), *copied])
+    context.folder.mkdir(parents=True, exist_ok=True)
+    named = [*commands, spec.config.setup or ""]
+    sandbox, env = steps.in_workspace(
+        spec.config, repo, workspace, env, named, hidden or context.unseen, is_setup=is_setup
+    )
+    if sandbox:
+        sandbox = replace(sandbox, network=sandbox.network.allowing(parse_all(context.hosts)))
+    return Launch(
+        cwd=workspace.path,
+        env=env,
+        log=context.folder / "log",
+        timeout=context.timeout,
+        stop=context.stop,
+        hold=(workspace.lock_fd,),
+        scrubber=context.scrubber,
+        sandbox=sandbox,
+        gauge=context.gauge,
+        lease=context.lease,
+    )

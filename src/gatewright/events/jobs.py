@@ -1,0 +1,295 @@
+"""The effects that the core can ask for, and how each can turn out."""
+
+from typing import Literal
+
+from msgspec import field
+
+from gatewright.events.program_records import Attachment, Revision
+from gatewright.events.receipt import Receipt
+from gatewright.events.records import Lookup, PullRequestSnapshot
+from gatewright.events.replies import Record, Reply
+from gatewright.graph.shape import Check
+
+PERSON = 0  # in place of a step's number, when a person does the work
+
+
+class SetAside(Record, frozen=True):
+    """Work that an agent made and that is not in its candidate. It is kept as a commit, on a ref of the run."""
+
+    kind: Literal["stash", "branch", "nested", "ignored"]
+    name: str  # of the stash, the branch or the nested repository's folder
+    commit: str
+    paths: tuple[str, ...]
+
+
+class Candidate(Record, frozen=True):
+    """The commit that the work has reached, with what git shows to be wrong with it."""
+
+    commit: str
+    tree: str
+    base: str  # the target's commit that the change is measured against
+    base_tree: str
+    out_of_scope: tuple[str, ...] = ()
+    clean: str | None = None  # the last commit with nothing out of scope, if this is not it
+    conflicts: tuple[str, ...] = ()
+    oversized: tuple[str, ...] = ()  # left out of the snapshot
+    ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
+    undone: tuple[str, ...] = ()  # files that its writer changed, and that a check has put back as the base has them
+    secrets: tuple[str, ...] = ()  # a line for each place where it adds one, with the variable's name
+
+    @property
+    def is_empty(self) -> bool:
+        return self.tree == self.base_tree
+
+
+class Tagged(Record, frozen=True, tag_field="type"):
+    """Its tag is what the journal stores, so classes may be renamed and tags may not."""
+
+
+class RunAgent(Tagged, frozen=True, tag="agent"):
+    harness: str
+    estimate_usd: float
+    budget_usd: float | None
+    continues: str | None = None  # a conversation
+    resumes: str | None = None  # that of its own attempt which was cut short. It does without, if that is gone
+
+
+class RunCheck(Tagged, frozen=True, tag="check"):
+    check: Check
+    # Only a node's own check is a dispatch. The others are the engine gathering evidence.
+    purpose: Literal["node", "evidence", "base"]
+    may_recall: bool = False  # another run's result on the same base will do
+
+    def tree(self, candidate: Candidate) -> str:
+        return candidate.base_tree if self.purpose == "base" else candidate.tree
+
+
+class TakeEdits(Tagged, frozen=True, tag="take-edits"):
+    """Make the next candidate from what a check did to these tracked files, less what it also does to the base."""
+
+    check: Check
+    edited: str  # a commit
+    paths: tuple[str, ...]
+    edited_base: str | None
+
+
+class Merge(Tagged, frozen=True, tag="merge"):
+    """Combine the candidate with what a parallel writer made."""
+
+    other: Candidate
+
+
+class Seal(Tagged, frozen=True, tag="seal"):
+    """Build the one commit that would land, or rebase the candidate if the target has moved."""
+
+    onto: str | None = None  # in a queue, in place of the target's tip
+    message: str | None = None  # as the commit hooks have left it
+
+
+class SyncProgram(Tagged, frozen=True, tag="survey"):
+    """Bring a program and its surroundings together: read its source, update its tracker, and certify it."""
+
+    close: tuple[str, ...] = ()
+    reopen: tuple[str, ...] = ()
+    recertify: bool = False  # accept what is found
+    catch_up: bool = False  # start from where the target is now
+    winds_up: bool = False
+
+
+class Land(Tagged, frozen=True, tag="land"):
+    receipt: Receipt
+
+    @property
+    def commit(self) -> str:
+        return self.receipt.commit
+
+
+class Publish(Tagged, frozen=True, tag="publish"):
+    """In place of `Land`: push the sealed commit, and open or update the pull request."""
+
+    receipt: Receipt
+    lookup: Lookup
+    summaries: dict[str, str] = field(default_factory=dict)  # by critic
+
+
+class Follow(Tagged, frozen=True, tag="follow"):
+    """Look at the pull request, and hear its reviews and CI if it shows this commit."""
+
+    lookup: Lookup
+    commit: str | None = None
+    heard: tuple[str, ...] = ()
+
+
+class Adopt(Tagged, frozen=True, tag="adopt"):
+    """Combine the candidate with what others have pushed to the pull request."""
+
+    since: str
+
+
+class Wait(Tagged, frozen=True, tag="wait"):
+    """Sit out a usage limit or an outage: for this long, and until that time if it is later."""
+
+    seconds: float
+    until: float | None = None
+
+
+PullJob = Publish | Follow | Adopt
+Job = RunAgent | RunCheck | TakeEdits | Merge | Seal | Land | Wait | SyncProgram | PullJob
+
+
+def is_dispatch(job: Job) -> bool:
+    return isinstance(job, RunAgent) or (isinstance(job, RunCheck) and job.purpose == "node")
+
+
+def is_base_check(job: Job) -> bool:
+    """Return whether it checks the base. Such a step belongs to the run: no visit waits for it unless it needs to."""
+    return isinstance(job, RunCheck) and job.purpose == "base"
+
+
+class Worked(Tagged, frozen=True, tag="worked"):
+    reply: Reply
+    candidate: Candidate | None = None  # from a node that edits
+    reports: tuple[str, ...] = ()
+    digest: str = ""  # of the reports
+    discarded: tuple[str, ...] = ()
+    # For each output that has a contract, the sections that it misses.
+    lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # If it wrote a program's plan: the tasks as a gate shows them, or else what is wrong with it.
+    outline: str = ""
+    plan_faults: str = ""
+    set_aside: tuple[SetAside, ...] = ()  # in this dispatch
+
+
+class Edits(Record, frozen=True):
+    """The tracked files that a check has rewritten, and a commit that has them as it left them."""
+
+    commit: str
+    paths: tuple[str, ...]
+    of_the_change: tuple[str, ...] = ()  # those of them that the change touches
+
+
+class Obstacle(Record, frozen=True):
+    """Something outside the code that a failed check's output says is missing."""
+
+    kind: Literal[
+        "setup", "tool", "package", "path", "variable", "ref", "service", "host", "network", "permission", "branch"
+    ]  # `network` is no guess: the sandbox refused the host that is its subject
+    subject: str
+    remedy: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.subject}"
+
+
+class Checked(Tagged, frozen=True, tag="checked"):
+    passed: bool
+    code: int | None  # None if it ran out of time
+    output: str
+    flaky: bool = False
+    reports: tuple[str, ...] = ()
+    digest: str = ""
+    items: tuple[str, ...] = ()
+    complained: bool = False  # it printed on standard error alone
+    fresh: bool = False  # it started with no file of an earlier step. Nothing lands on a pass that did not
+    edits: Edits | None = None
+    obstacles: tuple[Obstacle, ...] = ()
+    # For the commit hooks:
+    refused_by: str = ""  # the first that failed
+    message: str | None = None  # the commit message, as they left it
+
+
+class EditsTaken(Tagged, frozen=True, tag="edits-taken"):
+    candidate: Candidate | None  # None if the check makes the same edits on the base
+    paths: tuple[str, ...] = ()
+
+
+class Merged(Tagged, frozen=True, tag="merged"):
+    candidate: Candidate
+
+
+class Rebased(Tagged, frozen=True, tag="rebased"):
+    candidate: Candidate
+    overlap: bool  # the target changed a file that the candidate changed too
+
+
+class HookRefused(Tagged, frozen=True, tag="hook-refused"):
+    """Journals of format 1 have this. A refusal is now a failed check."""
+
+    hook: str
+    output: str
+
+
+class HooksFound(Tagged, frozen=True, tag="hooks-found"):
+    """The repository has gained commit hooks since the run started, and they have yet to see the work."""
+
+
+class Restacked(Tagged, frozen=True, tag="restacked"):
+    """The run's target is another run's branch, which journals of format 1 allow. It takes that run's target."""
+
+    target: str
+    on: str
+
+
+class Sealed(Tagged, frozen=True, tag="sealed"):
+    commit: str
+
+
+class Landed(Tagged, frozen=True, tag="landed"):
+    pass
+
+
+class Waited(Tagged, frozen=True, tag="waited"):
+    pass
+
+
+class ProgramSynced(Tagged, frozen=True, tag="surveyed"):
+    found: Attachment
+    head: str | None  # of the program's branch
+    revision: Revision | None = None
+    closed: tuple[str, ...] = ()
+    reopened: tuple[str, ...] = ()
+    troubles: tuple[str, ...] = ()
+    candidate: Candidate | None = None  # what the program goes on from, if that is new
+
+
+class Seen(Tagged, frozen=True, tag="seen"):
+    snapshot: PullRequestSnapshot | None = field(name="sighting")  # unless there is no pull request
+    pushed: bool = False
+
+
+class Adopted(Tagged, frozen=True, tag="adopted"):
+    candidate: Candidate
+    head: str
+
+
+class Blocked(Tagged, frozen=True, tag="blocked"):
+    """The job could not be done, for a reason that is not the work's fault. That is a question, not a result."""
+
+    problem: str
+    environment: bool = False  # `setup` or a check cannot run even with no change made
+    refused_hosts: tuple[str, ...] = ()
+
+
+class Abandoned(Tagged, frozen=True, tag="abandoned"):
+    """The job was stopped, or overtaken by the target, and left nothing behind."""
+
+
+Outcome = (
+    Worked
+    | Checked
+    | Merged
+    | Rebased
+    | EditsTaken
+    | HookRefused
+    | HooksFound
+    | Restacked
+    | Sealed
+    | Landed
+    | Waited
+    | ProgramSynced
+    | Blocked
+    | Abandoned
+    | Seen
+    | Adopted
+)

@@ -1,0 +1,188 @@
+"""What events carry and the state keeps: a run's terms, the work that arrives at a node, and questions."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from gatewright.events.config import Config, Limits, Team
+from gatewright.events.program_records import Source
+from gatewright.events.replies import Record
+
+REPAIR = "repair-"  # starts the id of a task that mends a program's work
+QuestionCode = Literal[
+    "gate",
+    "step",
+    "irreversible",
+    "human",
+    "max-iterations",
+    "budget",
+    "diminishing-returns",
+    "evidence-invalid",
+    "no-progress",
+    "malformed",
+    "failed",
+    "scope",
+    "conflict",
+    "landing-blocked",
+    "question",
+    "banned",
+    "base-red",
+    "certification",
+    "plan",
+    "pull-request",
+    "environment",
+    "concern",
+    "network",
+]
+AGENT_ASKS = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
+PROGRAM = "/program"  # how the subject of a question about a program's tasks begins
+PullState = Literal["open", "closed", "merged"]
+
+
+class Membership(Record, frozen=True, kw_only=True):
+    """What makes a run a task of a program."""
+
+    program: str
+    task: str
+    context: str = ""
+    checks: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()  # all that the program may change
+    team: Team = Team()
+    closes_in_file: bool = False  # its commit closes it in the Beads file
+    may_replan: bool = False
+    target: str = ""  # its program's, which is where its commit ends up
+    by_pull_request: bool = False  # its program lands that way
+
+
+class IssueReference(Record, frozen=True, kw_only=True):
+    reference: str  # as GitHub links it: #7, or OWNER/NAME#7
+    subject: str  # never a stranger's words
+
+
+class Upstream(Record, frozen=True, kw_only=True):
+    """The branch that stands for the target, and where it is kept."""
+
+    remote: str
+    branch: str
+    host: str
+    repository: str  # OWNER/NAME
+
+    @property
+    def name(self) -> str:
+        return f"{self.remote}/{self.branch}"
+
+
+class Spec(Record, frozen=True, kw_only=True):
+    """What a run was started with. Later changes to the user's files do not reach it."""
+
+    name: str
+    goal: str
+    document: dict[str, Any]
+    config: Config
+    target: str
+    checkout: str
+    owner: str = ""  # who started it
+    harness: str | None = None  # as given with --harness, which outlasts a reload
+    land: bool | None = None  # None lands on approval at a landing gate
+    allow: tuple[str, ...] = ()
+    guarded: tuple[str, ...] = ()  # files that judge the work: the graph, checklists, the checks' scripts
+    commands: tuple[str, ...] = ()  # each `output of CMD` that starts with a real program
+    tracked: tuple[str, ...] = ()  # the paths that the graph names and the base has
+    warnings: tuple[str, ...] = ()
+    source: Source | None = None  # of its tasks, if it is a program
+    task_graph: str | None = None  # for those that name none
+    slots: dict[str, str] = field(default_factory=dict)  # for their graphs
+    member: Membership | None = None
+    upstream: Upstream | None = None  # if it lands by pull request
+    issue: IssueReference | None = None
+    has_hooks: bool = False  # the repository has commit hooks, which are then a required check
+    stacked_on: str | None = None  # the run from whose work it started, and after which it lands
+    test_in_file: str | None = None  # as gatewright.toml last had it, so that a reload can tell a correction
+
+    @property
+    def is_repair(self) -> bool:
+        """Return whether this is the task that a program adds for work that has come back to it."""
+        return self.member is not None and self.member.task.startswith(REPAIR)
+
+    @property
+    def destination(self) -> str:
+        """The branch that landing moves, as a person knows it. A pull request leaves the local one where it is."""
+        return self.upstream.name if self.upstream else self.target
+
+
+class Feedback(Record, frozen=True):
+    """One reason why work is sent on or back, and the step whose log or reports say more."""
+
+    title: str
+    text: str = ""
+    step: int | None = None
+
+
+class Arrival(Record, frozen=True):
+    node: str
+    edges: tuple[str, ...] = ()
+    feedback: tuple[Feedback, ...] = ()
+    returned: bool = False  # by a failure, so that changing nothing is no progress
+    items: tuple[str, ...] = ()
+    copy: int = 0  # from 1, if the node runs once for each item
+    source_copy: int = 0
+    authorised: bool = False  # a person said yes on the way
+    back_to: str | None = None  # the gate or stop that wants this review
+
+
+class PassResult(Record, frozen=True):
+    """What one pass of a loop came to."""
+
+    fingerprint: str = ""
+    score: float | None = None
+    invalid: bool = False
+
+    def with_invalid(self, invalid: bool) -> "PassResult":
+        return PassResult(self.fingerprint, self.score, invalid)
+
+
+class Question(Record, frozen=True):
+    id: str
+    code: QuestionCode
+    node: str
+    candidate: str
+    message: str
+    options: tuple[str, ...]
+    refusals: tuple[str, ...] = ()  # the options that say no
+    copy: int = 0
+    loop: str | None = None
+    subject: str = ""  # an edge, or a stop as LOOP/INDEX, if it is not about the node itself
+    raise_to: Limits | None = None  # what the option `raise` would set
+    paths: tuple[str, ...] = ()  # what an agent asks to be allowed to change
+    hosts: tuple[str, ...] = ()  # what the option `allow` would let steps reach
+
+
+# What the journal stores about GitHub.
+
+
+class Lookup(Record, frozen=True, kw_only=True):
+    """How to tell the run's pull request from any other that has had a branch of that name."""
+
+    number: int | None  # once the journal has it
+    ours: tuple[str, ...]  # the commits that a push may replace
+    past: tuple[int, ...] = ()  # pull requests that the run is done with
+
+
+class Objection(Record, frozen=True, kw_only=True):
+    key: str  # so that it is heard once
+    title: str
+    text: str
+    is_review: bool = False
+
+
+class PullRequestSnapshot(Record, frozen=True, kw_only=True):
+    """A pull request, as it was when it was looked at."""
+
+    number: int
+    url: str
+    state: PullState
+    head: str
+    merge: str | None = None  # the commit on the upstream
+    conflicts: bool = False
+    objections: tuple[Objection, ...] = ()
+    pending: int = 0  # checks of its CI

@@ -1,0 +1,272 @@
+"""Which repository on GitHub a remote stands for, and which issue a person means."""
+
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+
+from gatewright import deadline
+from gatewright.errors import GatewrightError
+from gatewright.locks import try_lock
+from gatewright.process.environment import find_program
+from gatewright.process.masking import neutralised
+from gatewright.repo.remote import Remote
+from gatewright.repo.repository import Repository
+
+_HOST, _REPOSITORY = r"(?P<host>\w[\w.-]*)", r"(?P<repository>\w[\w.-]*/[\w.-]+?)"
+_BY_URL = re.compile(rf"(?P<scheme>[\w+]+)://(?:[^/]*@)?{_HOST}(?::\d+)?/{_REPOSITORY}(?:\.git)?/?")
+_BY_SSH = re.compile(rf"(?P<scheme>)(?:[^/@]*@)?{_HOST}:/?{_REPOSITORY}(?:\.git)?/?")
+_NUMBER = r"(?P<number>[1-9][0-9]{0,9})"
+_ISSUE = re.compile(rf"https?://{_HOST}/{_REPOSITORY}/issues/{_NUMBER}/?(?:[#?].*)?")
+ALIASES = {"ssh.github.com": "github.com", "www.github.com": "github.com"}
+LONGEST_SECONDS = 60.0
+# The next version of the API has no `merge_commit_sha`.
+HEADERS = ("Accept: application/vnd.github+json", "X-GitHub-Api-Version: 2022-11-28")
+FOR_A_TERMINAL = ("GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG")
+QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
+TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+NOT_LOGGED_IN = 4  # its exit code
+RAW = "--allow-escape-sequences"  # newer versions want it for a log in colour, and older ones do not know it
+T = TypeVar("T")
+ATTEMPTS = 4
+PATIENCE_SECONDS = 150  # a longer wait is a question
+SECONDARY_SECONDS = 60  # and twice as long each time
+OUTAGE_SECONDS = 1  # likewise
+MUTATION_SECONDS = 1
+MOST_PAGES = 100
+
+
+class RepositoryAddress(NamedTuple):
+    host: str
+    repository: str  # OWNER/NAME
+
+
+def address_of(remote: Remote) -> RepositoryAddress:
+    for url in remote.addresses():
+        if match := _BY_URL.fullmatch(url) or _BY_SSH.fullmatch(url):
+            host = match["host"].lower()
+            host = host if match["scheme"].startswith("http") or host == "github.com" else _behind_alias(host)
+            return RepositoryAddress(ALIASES.get(host, host), match["repository"])
+    remedy = f"Point it at one: git remote set-url {remote.name} https://github.com/OWNER/NAME.git"
+    raise GatewrightError(f"The remote {remote.name} is not a repository on GitHub.", remedy)
+
+
+def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
+    """Its repository and its number."""
+    if match := re.fullmatch(f"#?{_NUMBER}", given):
+        return home.repository, int(match["number"])
+    if not (match := _ISSUE.fullmatch(given)):
+        raise GatewrightError(f"{given!r} is not an issue.", "Give its number or its URL: --issue 7")
+    # Or gh would be sent, with a token, wherever a pasted link says.
+    if ALIASES.get(match["host"].lower(), match["host"].lower()) != home.host:
+        raise GatewrightError(f"That issue is on {match['host']}.", f"Give one on {home.host}, where the remote is.")
+    return match["repository"], int(match["number"])
+
+
+def _behind_alias(host: str) -> str:
+    """People with two accounts name a host of their own in ~/.ssh/config. `-G` only reads that."""
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(["ssh", "-G", host], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+        if found := re.search(r"(?m)^hostname (\S+)$", done.stdout.decode(errors="replace")):
+            return found[1].lower()
+    return host
+
+
+# The one door to `gh`. It makes one request, and has no opinion of the answer.
+
+
+@dataclass(frozen=True)
+class GhResponse:
+    status: int  # 0 if there was none
+    headers: dict[str, str]
+    body: bytes
+    complaint: str = ""  # gh's own
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+
+@dataclass(frozen=True)
+class Gh:
+    root: Path
+    host: str
+    stop: threading.Event
+
+    def send(self, method: str, path: str, body: object = None) -> GhResponse:
+        arguments = ["--hostname", self.host, "--include", "--method", method]
+        arguments += [word for header in HEADERS for word in ("--header", header)]
+        arguments += [] if body is None else ["--input", "-"]
+        response = self._run([*arguments, path], body)
+        return self._run([*arguments, RAW, path], body) if method == "GET" and RAW in response.complaint else response
+
+    def _run(self, arguments: list[str], body: object) -> GhResponse:
+        if not (program := find_program("gh", self.root)):
+            raise GatewrightError("gh was not found on PATH.", "Install the GitHub CLI, and log in: gh auth login")
+        with TemporaryFile() as stdin:
+            stdin.write(msgspec.json.encode(body))
+            stdin.seek(0)
+            process = subprocess.Popen(
+                [program, "api", *arguments],
+                cwd=self.root,
+                env={name: value for name, value in os.environ.items() if name not in FOR_A_TERMINAL} | QUIET,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        try:
+            stdout, stderr = deadline.finish(process, LONGEST_SECONDS, self.stop)
+        except TimeoutError:
+            return GhResponse(0, {}, b"", f"there was no answer in {LONGEST_SECONDS:g} seconds")
+        if process.returncode == NOT_LOGGED_IN:
+            raise GatewrightError(f"gh is not logged in to {self.host}.", self.login)
+        return _parsed(stdout, stderr.decode(errors="replace").strip()[-2000:], is_whole=not process.returncode)
+
+    @property
+    def login(self) -> str:
+        return f"Log in, and try again: gh auth login --hostname {self.host}"
+
+
+def tokens() -> list[str]:
+    return [token for name in TOKENS if (token := os.environ.get(name))]
+
+
+def _parsed(output: bytes, complaint: str, *, is_whole: bool) -> GhResponse:
+    head, *body = re.split(rb"\r?\n\r?\n", output, maxsplit=1)
+    first, *lines = head.decode(errors="replace").splitlines() or [""]
+    status = int(match[1]) if (match := re.match(r"HTTP/\S+ (\d{3})", first)) else 0
+    headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    return GhResponse(status if is_whole or status >= 300 else 0, headers, b"".join(body), complaint)
+
+
+# Requests as GitHub asks for them: one at a time, paged by its links, and within its rate limits.
+
+
+class RequestRefused(GatewrightError):
+    def __init__(self, status: int, message: str, remedy: str) -> None:
+        super().__init__(message, remedy)
+        self.status = status
+
+
+class Client:
+    def __init__(self, repo: Repository, address: RepositoryAddress, stop: threading.Event) -> None:
+        self.address = address
+        self.home = f"repos/{address.repository}"
+        self._gh = Gh(repo.root, address.host, stop)
+        self._turn = repo.state_dir / "locks" / f".{address.host}"
+        # On disk, so that a limit which one run has met holds back the others, and the next `resume`.
+        self._hold = self._turn.with_name(f"{self._turn.name}.hold")
+        self._writers: dict[str, bool] = {}
+
+    def call(self, method: str, path: str, kind: type[T], body: object = None) -> T:
+        return _decoded(path, self.request(method, path, body).body, kind)
+
+    def pages(self, path: str, kind: type[T], *, under: str = "", **query: str) -> Iterator[T]:
+        """`under` is the key of the list, where a page is an object."""
+        link = f"{path}?{urlencode({**query, 'per_page': 100})}"
+        for _ in range(MOST_PAGES):
+            response = self.request("GET", link)
+            page = _decoded(path, response.body, dict[str, msgspec.Raw]).get(under, b"") if under else response.body
+            yield from (_decoded(path, item, kind) for item in _decoded(path, page, list[msgspec.Raw]))
+            if not (onward := re.search(r'<([^>]+)>;\s*rel="next"', response.headers.get("link", ""))):
+                return
+            if urlsplit(link := onward[1]).hostname not in (self.address.host, f"api.{self.address.host}"):
+                raise GatewrightError(f"The next page of {path} is on another host: {link}", self._check(path))
+        raise GatewrightError(f"{path} has more than {MOST_PAGES} pages.", self._check(path))
+
+    def may_write(self, login: str) -> bool:
+        """`author_association` does not say: a member or a collaborator may only be able to read."""
+        if login not in self._writers:
+            try:
+                answer = self.call("GET", f"{self.home}/collaborators/{quote(login)}/permission", dict[str, Any])
+            except RequestRefused as refusal:
+                if refusal.status != 404:
+                    raise
+                answer = {}
+            self._writers[login] = answer.get("permission") in ("admin", "write")
+        return self._writers[login]
+
+    def request(self, method: str, path: str, body: object = None) -> GhResponse:
+        for attempt in range(ATTEMPTS):
+            response = self._in_turn(method, path, body, attempt)
+            if response.ok:
+                return response
+            if _is_limited(response):
+                continue  # it was turned away, so even a POST has had no effect
+            if method == "POST" or 0 < response.status < 500 or attempt == ATTEMPTS - 1:
+                break
+            deadline.pause(OUTAGE_SECONDS * 2**attempt, self._gh.stop)
+        endpoint = path.partition("?")[0]
+        message = f"GitHub {f'answered {response.status}' if response.status else 'did not answer'}"
+        remedy = self._gh.login if response.status == 401 else self._check(endpoint)
+        if _is_limited(response):
+            raise self._limited()
+        raise RequestRefused(response.status, f"{message} to {method} {endpoint}: {_reason(response)}", remedy)
+
+    def _in_turn(self, method: str, path: str, body: object, attempt: int) -> GhResponse:
+        while not (lock := try_lock(self._turn)):
+            deadline.pause(deadline.POLL_SECONDS, self._gh.stop)
+        with lock:
+            if (wait := self._held_until() - time.time()) > PATIENCE_SECONDS:
+                raise self._limited()
+            deadline.pause(max(wait, 0), self._gh.stop)
+            response = self._gh.send(method, path, body)
+            if rest := max(_rest_after(response, attempt), 0 if method == "GET" else MUTATION_SECONDS):
+                self._hold.write_text(str(time.time() + rest))
+            return response
+
+    def _held_until(self) -> float:
+        with suppress(FileNotFoundError, ValueError):
+            return float(self._hold.read_text())
+        return 0
+
+    def _limited(self) -> GatewrightError:
+        until = time.strftime("%a %H:%M:%S", time.localtime(self._held_until()))
+        return GatewrightError(f"GitHub's rate limit allows no more requests until {until}.", "Try again after that.")
+
+    def _check(self, path: str) -> str:
+        return f"See what `gh api --hostname {self.address.host} {path}` says, and try again."
+
+
+def _is_limited(response: GhResponse) -> bool:
+    headers = response.headers
+    is_said = "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0"
+    return response.status == 429 or (response.status == 403 and (is_said or b"rate limit" in response.body.lower()))
+
+
+def _rest_after(response: GhResponse, attempt: int) -> float:
+    """For how many seconds no request is to be made."""
+    headers = response.headers
+    if (after := headers.get("retry-after", "")).isdecimal():
+        return int(after)
+    if headers.get("x-ratelimit-remaining") == "0" and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
+        return max(int(reset) - time.time(), 0) + 1
+    return SECONDARY_SECONDS << attempt if _is_limited(response) else 0
+
+
+def _reason(response: GhResponse) -> str:
+    said = response.complaint
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        answer = msgspec.json.decode(response.body)
+        details = (error if isinstance(error, str) else error.get("message") for error in answer.get("errors", ()))
+        said = ". ".join(filter(None, [answer["message"], *details]))
+    return neutralised(said)[:600] or "it gave no reason"
+
+
+def _decoded(path: str, body: bytes | msgspec.Raw, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        remedy = "See that the remote is on GitHub, and that no proxy answers in its place."
+        raise GatewrightError(f"GitHub's answer for {path} cannot be read: {error}.", remedy) from None

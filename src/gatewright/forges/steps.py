@@ -1,0 +1,139 @@
+"""The steps of a landing by pull request. Each looks before it acts, so one that was cut short is simply done again."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec.structs import replace
+
+from gatewright.engine import leaks
+from gatewright.engine.candidates import record_commit
+from gatewright.engine.landing_step import write_receipts
+from gatewright.engine.step import StepContext
+from gatewright.errors import GatewrightError
+from gatewright.events.jobs import Adopt, Adopted, Blocked, Candidate, Follow, Publish, Seen
+from gatewright.events.receipt import Receipt
+from gatewright.events.records import PullRequestSnapshot
+from gatewright.forges.description import Description
+from gatewright.forges.github import pulls
+from gatewright.forges.github.client import Client, RepositoryAddress
+from gatewright.repo import repository
+from gatewright.repo.objects import is_ancestor
+from gatewright.repo.rebase import rebase
+from gatewright.repo.remote import Remote, keep_published
+from gatewright.text import printable
+
+
+def perform(context: StepContext, job: Publish | Follow | Adopt) -> Seen | Adopted | Blocked:
+    step = _Step(context)
+    try:
+        if isinstance(job, Publish):
+            return step.publish(job)
+        return step.follow(job) if isinstance(job, Follow) else step.adopt(job)
+    except GatewrightError as error:
+        return Blocked(context.scrubber.text(printable([str(error)])[0]))
+
+
+class _Step:
+    def __init__(self, context: StepContext) -> None:
+        assert context.spec.upstream
+        self.context, self.repo, self.upstream = context, context.store.repo, context.spec.upstream
+        self.branch = f"gatewright/{context.spec.name}"
+        self.remote = Remote(self.repo, self.upstream.remote, context.stop)
+        self.client = Client(self.repo, RepositoryAddress(self.upstream.host, self.upstream.repository), context.stop)
+
+    def publish(self, job: Publish) -> Seen:
+        commit = job.receipt.commit
+        lookup = replace(job.lookup, ours=(*job.lookup.ours, commit))
+        pull = pulls.find(self.client, self.branch, lookup)
+        if pull and pull.state != "open":
+            return Seen(self._snapshot(pull))
+        head = self.remote.tips(self.branch).get(self.branch)
+        if head and head not in lookup.ours:
+            if pull:
+                return Seen(replace(pull.snapshot, head=head))
+            raise GatewrightError(
+                f"{self.remote.name} has a branch {self.branch} with somebody else's commits, up to {head[:10]}.",
+                "It is never overwritten. Have it renamed or deleted, and try again.",
+            )
+        leaks.require_none(self.context, commit)
+        write_receipts(self.context, job.receipt)
+        keep_published(self.repo, self.context.spec.name, commit)
+        self.remote.push(commit, self.branch, replacing=head)
+        told = self._description(job)
+        if pull:
+            pull = pulls.update(self.client, pull, told.body)
+        else:
+            pull = pulls.create(self.client, self.branch, self.upstream.branch, lookup, told.title, told.body)
+        if pull.state != "open":
+            return Seen(self._snapshot(pull))
+        return Seen(replace(pull.snapshot, head=commit), pushed=True)  # GitHub takes a moment to notice a push
+
+    def follow(self, job: Follow) -> Seen:
+        if not (pull := pulls.find(self.client, self.branch, job.lookup)):
+            return Seen(None)
+        if pull.state != "open" or pull.head.sha != job.commit:
+            return Seen(self._snapshot(pull))
+        requests = pulls.requested_changes(self.client, pull.number, job.heard)
+        requests = [replace(each, text=self.context.scrubber.text(each.text)) for each in requests]
+        failures, pending = pulls.ci_results(self.client, pull.head.sha, job.heard, self.context.scrubber.text)
+        objections = (*requests, *failures)
+        return Seen(replace(pull.snapshot, objections=objections, pending=pending, conflicts=self._conflicts(pull)))
+
+    def adopt(self, job: Adopt) -> Adopted:
+        repo, before = self.repo, self.context.candidate
+        head, tip = self.remote.fetch(self.branch), self.remote.fetch(self.upstream.branch)
+        merged = rebase(repo, job.since, before.commit, head)
+        # They may have brought in a later upstream, which is then no part of the change.
+        theirs = repo.merge_base(head, tip)
+        base = theirs if is_ancestor(repo.git, before.base, theirs) else before.base
+        commit = record_commit(self.context, merged.tree, [before.commit, head], "adopt what others have pushed")
+        conflicts = printable(merged.conflicts)
+        after = Candidate(
+            commit,
+            merged.tree,
+            base,
+            repo.tree(base),
+            conflicts=conflicts,
+            ignored=before.ignored,
+            undone=before.undone,
+        )
+        return Adopted(leaks.examined(self.context, after), head)
+
+    def _snapshot(self, pull: pulls.Pull) -> PullRequestSnapshot:
+        if pull.merged_at:
+            self.remote.fetch(self.upstream.branch)
+            if not (pull.merge_commit_sha and self.remote.had(self.upstream.branch, pull.merge_commit_sha)):
+                raise GatewrightError(
+                    f"{pull.html_url} was merged into {pull.base.ref}, and {self.upstream.name} does not have it.",
+                    "Try again once it does.",
+                )
+        return pull.snapshot
+
+    def _conflicts(self, pull: pulls.Pull) -> bool:
+        if pull.mergeable:
+            return False
+        work, tip = self.context.candidate, self.remote.fetch(self.upstream.branch)
+        return tip != work.base and (
+            pull.mergeable is False or bool(rebase(self.repo, work.base, work.commit, tip).conflicts)
+        )
+
+    def _description(self, job: Publish) -> Description:
+        spec, commit = self.context.spec, repository.find_commit(self.repo, job.receipt.commit)
+        assert commit
+        return Description(
+            message=(spec.issue.subject if spec.issue else spec.goal)
+            if spec.source
+            else printable([commit.message])[0],
+            receipt=job.receipt,
+            summaries=job.summaries,
+            tasks=list(self._tasks()),
+            issue=spec.issue,
+            scrubber=self.context.scrubber,
+        )
+
+    def _tasks(self) -> Iterator[tuple[str, Receipt]]:
+        for commit in self.context.series:
+            with suppress(msgspec.DecodeError):
+                own = msgspec.json.decode(repository.read_note(self.repo, commit) or b"", type=Receipt)
+                yield self.repo.subjects(commit, 1)[0], own

@@ -1,0 +1,117 @@
+"""Lets one harness into a sandbox, with its program, its login and its settings."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gatewright.errors import GatewrightError
+from gatewright.harnesses.base import Harness
+from gatewright.harnesses.result import Casting
+from gatewright.process.environment import home, outside, real
+from gatewright.process.network.hosts import in_variables, parse_all
+from gatewright.process.sandbox import bubblewrap, paths
+from gatewright.process.sandbox.bubblewrap import Sandbox
+from gatewright.process.sandbox.mounts import Rule, each
+
+HELPERS = ("bash", "bwrap", "env", "git", "node", "rg", "sh", "zsh")  # what the CLIs and their wrappers run unasked
+THROUGH_ENV = re.compile(rb"#!\s*(\S*/env)[ \t]+(?:-S[ \t]*)?((?:\w+=\S*[ \t]+)*)([\w.][\w.+-]*)(\s.*)?", re.DOTALL)
+
+
+def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, str]) -> Sandbox:
+    """Return the sandbox with what the harness needs. Its folders are made first, since a mount needs them."""
+    config, footprint = harness.config, harness.footprint(env)
+    own, kept = footprint.transcripts, sandbox.transcripts_of(harness.name, footprint)
+    for folder in filter(None, (*footprint.state, own, kept)):
+        real(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path, text in footprint.settings.items():
+        _make_setting(real(path), text)
+    _delete_loose_files(sandbox.home)
+
+    given = {name: env[name] for name in (*config.pass_env, *config.env, *harness.carried()) if name in env}
+    providers = harness.providers(env)
+    too_wide = sandbox.too_wide | paths.too_wide(env, ())
+    entries = (entry for folder in footprint.state for entry in folder.iterdir() if entry.exists())
+    fixed = [entry for entry in entries if not re.fullmatch(footprint.mutable, entry.name)]
+    fixed = [entry for entry in fixed if entry not in (own, *footprint.private)]  # such as a script that a hook runs
+    rules = [
+        *sandbox.home_rules(env),  # its `env` may give it another HOME
+        *sandbox.rules,
+        *paths.of_variables(given, too_wide),
+        *each("read", [*footprint.readable, *(path for provider in providers for path in provider.readable)]),
+        *sandbox.opening(config.readable, config.writable, home(env)),
+        *each("write", footprint.state),
+        *([Rule("replace", own, kept)] if own else []),
+        *(
+            Rule("private" if path.is_dir() else "text", path)
+            for path in footprint.private
+            if not path.is_symlink() and path.exists()
+        ),
+        *each("read", [*footprint.settings, *(entry for entry in fixed if real(entry) not in too_wide)]),
+        *each("show", _links_in([*footprint.settings, *footprint.readable], too_wide)),
+        *paths.of_programs([program, *paths.scripts_in(config.command)], too_wide),
+    ]
+    named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
+    hosts = [*parse_all(named), *in_variables(given)]
+    network = sandbox.network.allowing(hosts)
+    return replace(sandbox, rules=tuple(rules), network=network, watched=bubblewrap.inodes(fixed))
+
+
+def _links_in(settings: Iterable[Path], too_wide: frozenset[Path]) -> list[Path]:
+    """Return the links in folders of settings. People keep their skills and instructions among their dotfiles."""
+    entries = (entry for folder in settings for pattern in ("*", "*/*") for entry in folder.glob(pattern))
+    return [entry for entry in entries if entry.is_symlink() and real(entry) not in too_wide]
+
+
+def _make_setting(path: Path, text: str | None) -> None:
+    if text is None:
+        path.mkdir(parents=True, exist_ok=True)
+    elif not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
+def _delete_loose_files(stand_in: Path) -> None:
+    """The candidate's `setup` could have left a .bashrc or a CLAUDE.md for the critic."""
+    for entry in stand_in.glob("*"):
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink()
+
+
+# Keeps the workspace's programs, which come first on an agent's PATH, from standing in for the harness's own.
+
+
+def starting(program: str, path: str, workspace: Path) -> list[str]:
+    """The words that start it, with the interpreter that `#!/usr/bin/env` would look up on `path`."""
+    try:
+        with Path(program).open("rb") as file:
+            shebang = THROUGH_ENV.fullmatch(file.readline(256))
+    except PermissionError:  # which no script can be run with
+        return [program]
+    if not shebang:
+        return [program]
+    env, variables, name, options = map(os.fsdecode, shebang.groups(b""))
+    if interpreter := shutil.which(name, path=_trusted(path, workspace)):
+        return [env, *shlex.split(variables), interpreter, *shlex.split(options), program]
+    raise GatewrightError(f"{program} needs {name}, which was not found.", "Install it outside the repository.")
+
+
+def critics_path(casting: Casting, path: str, workspace: Path, folder: Path) -> str:
+    """One that runs commands needs the project's tools, so `folder` is put before them, to cover any helper there."""
+    trusted = _trusted(path, workspace)
+    if casting.capabilities.isdisjoint({"run-commands", "run-tests"}):
+        return trusted
+    for name in HELPERS:
+        if (own := shutil.which(name, path=trusted)) != shutil.which(name, path=path):
+            body = f'exec {shlex.quote(own)} "$@"' if own else f"echo '{name}: not found' >&2; exit 127"
+            folder.mkdir(exist_ok=True)
+            (folder / name).write_bytes(os.fsencode(f"#!/bin/sh\n{body}\n"))
+            (folder / name).chmod(0o700)
+    return f"{folder}{os.pathsep}{path}" if folder.exists() else path
+
+
+def _trusted(path: str, workspace: Path) -> str:
+    return os.pathsep.join(filter(os.path.isabs, outside(workspace, path)))

@@ -1,0 +1,139 @@
+"""One file for each ecosystem that takes more than a line to detect."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from msgspec import Struct
+
+from gatewright.errors import GatewrightError
+from gatewright.inputs.config_file import parse_toml
+from gatewright.inputs.text_files import read_text
+
+RULE = re.compile(r"^([\w-][\w -]*+):(?!:?=).*((?:\n\t.*)*)", re.MULTILINE)
+SETTINGS_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", "uv.toml", "Pipfile", ".cargo/config.toml")
+REQUIREMENT_FILES = ("*requirements*.txt", "requirements/*.txt")
+INDEX_OPTION = re.compile(r"^\s*(?:-[if]|--(?:extra-)?index-url|--find-links)[ =]*(\S+)", re.MULTILINE)
+INDEX_SETTING = re.compile(r"^[^#;\n]*?(?:registry|index|url)[^\n]*", re.MULTILINE | re.IGNORECASE)
+HOOK_REPOSITORY = re.compile(r"^[ \t-]*repo:\s*(\S+)", re.MULTILINE)
+TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e", "testdata", "__snapshots__"}
+TEST_NAME = re.compile(r"test[_-].+\.\w+|tests?\.\w+|.+[._-](test|spec)s?\.\w+|.+[a-z]Tests?\.(java|kt|cs|php|swift)")
+NOT_CODE = {".md", ".rst", ".txt", ".json", ".yml", ".yaml", ".toml", ".ini", ".cfg"}
+CONFIG_NAMES = """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg tox.ini tox.toml noxfile.py
+    .coveragerc sitecustomize.py
+    package.json jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.* vitest.workspace.* vite.config.*
+    .mocharc* mocha.opts karma.conf.* playwright.config.* cypress.config.* ava.config.* .nycrc* .c8rc* bunfig.toml
+    Cargo.toml nextest.toml .rspec phpunit.xml* pom.xml build.gradle*
+    Makefile makefile GNUmakefile justfile Justfile Taskfile.y*ml mise.toml .mise.toml mise.*.toml .envrc
+    .gitlab-ci.yml .travis.yml azure-pipelines.yml bitbucket-pipelines.yml Jenkinsfile .pre-commit-config.yaml
+""".split()  # noqa: SIM905
+CI_FOLDERS = (".github/workflows/", ".github/actions/", ".circleci/", ".buildkite/", ".ci/")
+
+
+class Detected(Struct, frozen=True):
+    test: str | None
+    setup: str | None
+    kind: str
+
+
+def peek(path: Path) -> str:
+    """A file's text, or none: a file that cannot be read only makes the guess poorer."""
+    try:
+        return read_text(path)
+    except GatewrightError:
+        return ""
+
+
+def json_table(path: Path) -> dict[str, Any]:
+    try:
+        return table(json.loads(peek(path)))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def toml_table(path: Path) -> dict[str, Any]:
+    try:
+        return parse_toml(peek(path), path)
+    except GatewrightError:
+        return {}
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    """The table under these keys, or an empty one if there is anything else."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+# How a Go module or workspace is tested.
+
+
+def detect(root: Path) -> Detected | None:
+    return Detected(f"go test {found}", None, "go") if (found := packages(root)) else None
+
+
+def packages(root: Path) -> str:
+    """Return the arguments that name every package. At a workspace's root, `./...` leaves out the other modules."""
+    modules = [module for module in workspace_modules(root) if not module.startswith(("/", ".."))]
+    if not modules and (root / "go.mod").is_file():
+        modules = ["."]
+    return shlex.join("./..." if module == "." else f"./{module}/..." for module in modules)
+
+
+def workspace_modules(root: Path) -> list[str]:
+    """List the folders that go.work uses."""
+    text = re.sub(r"//.*", "", peek(root / "go.work"))
+    uses = re.findall(r"^[ \t]*use\b[ \t]*(?:\(([^)]*)|(.+))", text, re.MULTILINE)
+    lines = (line.strip().strip('"`') for block, single in uses for line in (block or single).splitlines())
+    return [posixpath.normpath(line) for line in lines if line]
+
+
+# The targets of a makefile.
+
+
+def recipes(root: Path) -> dict[str, str]:
+    """Return each target with the commands of its recipe."""
+    makefile = peek(root / "GNUmakefile") or peek(root / "makefile") or peek(root / "Makefile")
+    rules = RULE.findall(makefile.replace("\\\n", " "))
+    return {target: re.sub(r"\n\t[@+-]*", "\n", recipe) for targets, recipe in rules for target in targets.split()}
+
+
+# Finds the package indexes that a project's own files name.
+
+
+def index_addresses(folder: Path) -> Iterator[str]:
+    """Yield texts that hold the addresses, for the project in this folder."""
+    for name in SETTINGS_FILES:
+        yield from INDEX_SETTING.findall(peek(folder / name))
+    for file in (file for pattern in REQUIREMENT_FILES for file in folder.glob(pattern)):
+        yield from INDEX_OPTION.findall(peek(file))
+    tools = table(toml_table(folder / "pyproject.toml"), "tool")
+    for tool in ("uv", "poetry", "pdm"):
+        settings = table(tools, tool).items()
+        yield from (str(value) for key, value in settings if key == "source" or "index" in key or key == "find-links")
+
+
+def hook_repositories(root: Path) -> list[str]:
+    """Return the repositories from which pre-commit installs the project's hooks."""
+    return HOOK_REPOSITORY.findall(peek(root / ".pre-commit-config.yaml"))
+
+
+# Which paths are tests, and which decide how tests run. A gate points out changes to either.
+
+
+def is_test(path: str) -> bool:
+    """`path` is relative to the repository's root, as git prints it."""
+    file = PurePosixPath(path)
+    named_as_one = TEST_NAME.fullmatch(file.name) is not None and file.suffix not in NOT_CODE
+    return named_as_one or not TEST_FOLDERS.isdisjoint(folder.lower() for folder in file.parent.parts)
+
+
+def is_test_config(path: str) -> bool:
+    name = PurePosixPath(path).name
+    return path.startswith(CI_FOLDERS) or any(fnmatchcase(name, pattern) for pattern in CONFIG_NAMES)

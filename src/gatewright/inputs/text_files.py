@@ -1,0 +1,101 @@
+"""Reading a file that a person wrote, however their editor saved it."""
+
+import io
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from gatewright.errors import GatewrightError
+
+LARGEST_MB = 4
+# A line that was meant to set a variable. The value of one that runs a command, as in an .envrc, is not in the file.
+_ASSIGNMENT = re.compile(r"(\s*)(?:\w+ +|\$env:)?([\w.-]+) *[=:](?!.*\$\()(.*)")
+
+
+class TooLarge(GatewrightError):
+    pass
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Every line ends in a plain newline."""
+    data = _read_bytes(path)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise GatewrightError(
+            f"{path}:{line}: the byte 0x{error.object[error.start]:02X} is not {error.encoding.upper()} text.",
+            "Save the file as UTF-8.",
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def require_size(text: str, what: str) -> None:
+    """Hold text that arrives by an option or the API to the limit for files. `what` starts the error's sentence."""
+    if len(text.encode(errors="replace")) > LARGEST_MB * 2**20:
+        raise TooLarge(f"{what} is larger than {LARGEST_MB} MB.", "Shorten it, or commit it as a file and name that.")
+
+
+def _read_bytes(path: Path) -> bytes:
+    largest = LARGEST_MB * 2**20
+    try:
+        with path.open("rb") as file:
+            data = file.read(largest + 1)
+    except FileNotFoundError:
+        raise GatewrightError(
+            f"{path} does not exist.", "Check the spelling, and the folder that you are in."
+        ) from None
+    except IsADirectoryError:
+        raise GatewrightError(f"{path} is a folder.", "Name a file instead.") from None
+    except OSError as error:
+        raise GatewrightError(f"{path} cannot be read: {error.strerror}.", "Check its path and permissions.") from None
+    if len(data) > largest:
+        raise TooLarge(f"{path} is larger than {LARGEST_MB} MB.", "Check that it is the file you meant.")
+    return data
+
+
+# Reads the .env files that `copy` brings into a workspace.
+
+
+def copied_env_files(checkout: Path, patterns: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Yield the variables of each such file in the checkout."""
+    for _, text in _files(checkout, patterns):
+        from dotenv import dotenv_values  # few runs copy anything
+
+        logging.getLogger("dotenv").setLevel(logging.ERROR)  # `misread` reports the lines that matter
+        yield {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
+
+
+def env_files_as_written(checkout: Path, patterns: Iterable[str]) -> Iterator[dict[str, str]]:
+    """Yield each assignment with nothing expanded, even one that is commented out or that a later one overrides."""
+    for _, text in _files(checkout, patterns):
+        from dotenv.parser import parse_stream
+
+        for part in (text, *re.findall(r"(?m)^[ \t]*#+[ \t]*((?:export )?\w+=.*)", text)):
+            yield from ({each.key: each.value} for each in parse_stream(io.StringIO(part)) if each.key and each.value)
+
+
+def misread_env_lines(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the place, name and text of each assignment that `copied` misses or garbles."""
+    for file, text in _files(checkout, patterns):
+        from dotenv.parser import parse_stream
+
+        for binding in parse_stream(io.StringIO(text)):
+            is_read = binding.value is not None and not re.search("^[`\u2018\u201c]|\ufffd", binding.value)
+            if not is_read and (match := _ASSIGNMENT.match(binding.original.string)):
+                line = binding.original.line + match[1].count("\n")
+                yield f"{file}:{line}", match[2], match[3]
+
+
+def _files(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple[Path, str]]:
+    """A copied folder may hold some too. A byte that is not text, as in a comment, spoils only its own line."""
+    for pattern in patterns:
+        with suppress(OSError, ValueError):  # copying it will say what is wrong
+            for match in checkout.glob(pattern):
+                for file in match.glob("*.env*") if match.is_dir() else [match]:
+                    if ".env" in file.name and file.is_file():
+                        data = file.read_bytes()
+                        yield file, re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))

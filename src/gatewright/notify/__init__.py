@@ -1,0 +1,1 @@
+"""Notifications tell a person that a run needs them, or has ended."""

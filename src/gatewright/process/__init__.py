@@ -1,0 +1,1 @@
+"""This package runs every agent, check and hook: under a supervisor, in a sandbox, with secrets masked."""

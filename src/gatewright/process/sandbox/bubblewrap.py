@@ -1,0 +1,243 @@
+"""Describes one step's sandbox, and finds the bubblewrap that is to make it."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from gatewright.errors import GatewrightError
+from gatewright.process.environment import home, outside, real
+from gatewright.process.network.hosts import Network
+from gatewright.process.sandbox import paths
+from gatewright.process.sandbox.mounts import ROOT, Mounts, Rule, each
+from gatewright.process.sandbox.paths import TEMPORARY, locate_all
+
+ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
+HOSTS_FILE = Path("/etc/hosts")
+MOST_PATHS = 5
+LONGEST_LINE = 1000
+READ_ONLY = re.compile(r"read-only file ?system|\bEROFS\b", re.IGNORECASE)
+MISSING = re.compile(
+    r"no such file|\bENOENT\b|not found|not exist|nonexistent|can(no|')t (open|find|cd)", re.IGNORECASE
+)
+PATH = re.compile(r"""(?<![^\s'"`(=])(?:file://)?(~?/[\w.@+/-]*[\w@+-])""")
+STORES = ("/nix/store", "/gnu/store")  # No step can write there, so a new link into one is the user's.
+
+
+class SandboxFailed(GatewrightError):
+    """The command never ran, so nothing is known about it."""
+
+    def __init__(self, said: str) -> None:
+        remedy = "Check `readable`, `writable` and `network` in gatewright.toml, or run: gatewright doctor"
+        super().__init__(f"The sandbox could not start: {said.strip()[-600:] or 'it gave no reason'}", remedy)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """What a harness needs of the user's files and of the network, which the sandbox would otherwise deny it."""
+
+    state: tuple[Path, ...] = ()  # writable folders, made if they are missing, and closed to every other step
+    # Within those, what could make it run code or take orders later: read-only. Each has the text to make it with if it
+    # is missing, or None for a folder.
+    settings: Mapping[Path, str | None] = field(default_factory=dict)
+    transcripts: Path | None = None  # within those, the folder of its conversations
+    mutable: str = ".*"  # a pattern for the names in those that it may change. Whatever else is there is read-only
+    private: tuple[Path, ...] = ()  # within those, the user's own history, which a step finds empty
+    readable: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandbox:
+    program: str
+    folder: Path  # holds the step's HOME, and the files that are written for it
+    rules: tuple[Rule, ...] = ()
+    fixed: tuple[Rule, ...] = ()  # no setting and no harness can lift these
+    too_wide: frozenset[Path] = frozenset()  # folders that are not shown just because something names them
+    transcripts: Path  # holds stand-ins for the harnesses' own, which have the user's other conversations
+    network: Network = field(default_factory=Network)
+    watched: Mapping[Path, int] = field(default_factory=dict)  # read-only entries of a writable folder, with inodes
+
+    @property
+    def home(self) -> Path:
+        return home_in(self.folder)
+
+    @functools.cached_property
+    def mounts(self) -> Mounts:
+        rules = list(self.rules)
+        if names := self.network.hosts_file_lines():
+            rules.append(Rule("text", real(HOSTS_FILE), text=names + HOSTS_FILE.read_text(errors="replace")))
+        return Mounts(rules, self.fixed)
+
+    def command(self, cwd: Path) -> list[str]:
+        """Return what goes before the supervisor's own command."""
+        texts = self.folder / "settings"
+        shutil.rmtree(texts, ignore_errors=True)  # those of `setup` hold logins
+        texts.mkdir(mode=0o700, parents=True)
+        self.home.mkdir(mode=0o700, exist_ok=True)
+        network = () if self.network.mode == "open" else ("--unshare-net",)
+        return [self.program, *ISOLATION, *network, *self.mounts.options(texts), "--chdir", str(cwd), "--"]
+
+    def home_rules(self, env: Mapping[str, str]) -> list[Rule]:
+        """Return the rules that give tools somewhere to write, wherever these variables send them."""
+        users = real(home(env))
+        folders = locate_all("$XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_RUNTIME_DIR", env)
+        elsewhere = [folder for folder in folders if not folder.is_relative_to(home(env))]
+        return [*each("private", elsewhere), *([] if users == ROOT else [Rule("replace", home(env), self.home)])]
+
+    def opening(self, readable: Iterable[str], writable: Iterable[str], users_home: Path) -> list[Rule]:
+        """Return the rules for these settings. A writable folder is made, since only what exists can be mounted."""
+        folders = [Path(place).expanduser() for place in writable]
+        for folder in folders:
+            with suppress(OSError):  # one that cannot be made could not have been written to either
+                folder.mkdir(parents=True)
+        shown = (path for place in readable for path in paths.apart_from_caches(Path(place).expanduser(), users_home))
+        return [*each("read", shown), *each("write", folders)]
+
+    def transcripts_of(self, name: str, footprint: Footprint) -> Path | None:
+        """Return where they are found from outside."""
+        return footprint.transcripts and self.transcripts / name.replace(os.sep, "_")
+
+
+def home_in(folder: Path) -> Path:
+    """Return the stand-in for HOME of the sandboxes that have this folder."""
+    return folder / "home"
+
+
+def unavailable(*untrusted: Path) -> GatewrightError | None:
+    """Why there can be no sandbox on this machine, if there can be none."""
+    found = find_bubblewrap(untrusted)
+    return found if isinstance(found, GatewrightError) else None
+
+
+def find_bubblewrap(untrusted: Iterable[Path]) -> str | GatewrightError:
+    """One that works, and is in none of the folders that a run changes."""
+    if sys.platform != "linux":
+        return GatewrightError("The sandbox needs Linux.", "Use a Linux container or virtual machine to have one.")
+    entries = os.environ.get("PATH", os.defpath)
+    for folder in untrusted:
+        entries = os.pathsep.join(outside(folder, entries))
+    if program := shutil.which("bwrap", path=os.pathsep.join(filter(os.path.isabs, entries.split(os.pathsep)))):
+        return _probe(program) or program
+    remedy = "Install it with your package manager, for example: sudo apt install bubblewrap"
+    return GatewrightError("bubblewrap (bwrap) is not installed.", remedy)
+
+
+@functools.cache
+def _probe(program: str) -> GatewrightError | None:
+    layout = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", TEMPORARY)
+    argv = [program, *ISOLATION, *layout, "--", "/bin/sh", "-c", ":"]
+    try:
+        done = subprocess.run(argv, cwd="/", env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return GatewrightError(f"bubblewrap could not be run: {error}.", "Install it again.")
+    if done.returncode == 0:
+        return None
+    said = done.stderr.decode(errors="replace").strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+    return GatewrightError(
+        f"bubblewrap does not work here ({said or f'exit {done.returncode}'}).",
+        "It needs user namespaces. Allow them in the container's options, with sysctl, or on Ubuntu with an AppArmor "
+        "profile for bwrap.",
+    )
+
+
+# Reads from a failure's output whether the sandbox caused it, and names the setting that would help.
+
+
+def hinted(failure: str, sandbox: Sandbox) -> str:
+    """Return the output of something that failed in the sandbox, with what to do if the sandbox was the cause."""
+    hints = [remedy_for(path) for path in left_outside(failure, sandbox)]
+    if READ_ONLY.search(failure):
+        hints.append('The sandbox refused a write. A person can allow it in gatewright.toml: writable = ["FOLDER"]')
+    return "\n".join([failure.rstrip(), *hints]) if hints else failure
+
+
+def remedy_for(path: str) -> str:
+    return (
+        f'{path} is not in the sandbox. A person can add it to gatewright.toml: readable = ["{path}"], or `writable`.'
+    )
+
+
+def left_outside(failure: str, sandbox: Sandbox) -> list[str]:
+    """Return the paths that the output calls missing, that the machine has, and that a setting could open."""
+    return list(islice(dict.fromkeys(_left_outside(failure, sandbox)), MOST_PATHS))
+
+
+def _left_outside(failure: str, sandbox: Sandbox) -> Iterator[str]:
+    lines = (line[:LONGEST_LINE] for line in failure.splitlines())
+    for name in (name for line in filter(MISSING.search, lines) for name in PATH.findall(line)):
+        path = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
+        # A file that was to be made is missing here too, and then it is its folder that the step lacked.
+        path = path if os.path.exists(path) else path.parent  # noqa: PTH110 (the same)
+        resolved = real(path)
+        is_there = path.is_absolute() and os.path.exists(path) and resolved.parts[1:2] not in (("dev",), ("proc",))  # noqa: PTH110
+        if is_there and not (sandbox.mounts.has(resolved) or sandbox.mounts.is_sealed(resolved)):
+            yield str(path)
+
+
+# Guards the settings in a folder that a step may write, where a read-only mount is not enough.
+#
+# The folder has to be the real one: a CLI renews its login by renaming a new file into it, under a lock that the user's
+# own CLI must see too. That leaves two gaps, so both are watched while the step runs:
+#
+# - Nothing can be mounted on a link, such as ~/.claude/settings.json. A step that replaces one is ended, and the link
+# is
+#   put back.
+# - A mount is dropped when the user saves its file by renaming another over it. The step is stopped, to be started
+# again.
+
+
+def inodes(paths: Iterable[Path]) -> dict[Path, int]:
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            if not path.is_symlink():
+                found[path] = path.lstat().st_ino
+    return found
+
+
+def has_changed(links: Mapping[Path, Path], watched: Mapping[Path, int]) -> bool:
+    is_saved_anew = any(inode != watched[path] for path, inode in inodes(watched).items())
+    return is_saved_anew or any(_target(link) != target for link, target in links.items())
+
+
+def restore(links: Mapping[Path, Path]) -> list[str]:
+    """Put the links back, and say so. What took a link's place is kept, since it may be the user's."""
+    told = []
+    for link, target in links.items():
+        now = _target(link)
+        if now == target or (now and ".." not in now.parts and any(map(now.is_relative_to, STORES))):
+            continue
+        aside = link.with_name(f"{link.name}.replaced-{uuid.uuid4().hex[:8]}")
+        link.parent.chmod(link.parent.stat().st_mode | 0o700)
+        try:
+            link.rename(aside)
+            told.append(f"the link {link} was replaced. It is back, and what took its place is in {aside}.")
+        except FileNotFoundError:
+            told.append(f"the link {link} was deleted. It is back.")
+        link.symlink_to(target)
+    return told
+
+
+def _target(link: Path) -> Path | None:
+    try:
+        return link.readlink()
+    except OSError:
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Openings:
+    """What a harness's own sandbox has to allow, so that ordinary tools work in it."""
+
+    writable: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] | None = ()  # None for any
+    variables: Mapping[str, str] = field(default_factory=dict)  # which lead package managers to caches in `writable`

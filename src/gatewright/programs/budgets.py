@@ -1,0 +1,100 @@
+"""A program's limits. A capacity makes a step wait for room, and what is used up makes it wait for a person."""
+
+from gatewright.core import limits
+from gatewright.core.limits import Bound
+from gatewright.core.state import State, derived
+from gatewright.events.program_records import StepRequest
+from gatewright.programs.state import ProgramState
+
+# Unless they are set, these are too wide to stop honest work.
+FOR_EACH_TASK = {
+    "tokens": 10**9,
+    "turns": 10**5,
+    "actions": 1_000,
+    "cpu_ms": 10**9,
+    "disk_mib": 10**7,
+    "repairs": 100,
+    "retries": 100,
+}
+FOR_EACH_BUILDER = {"threads": 64, "helpers": 64, "worktrees": 64}
+FIXED = {"memory_mib": 2**24, "helper_depth": 1}
+UNLIMITED_USD = 10**12  # every budget of a program has a number
+# What a step goes on using while it runs, whatever its kind.
+MACHINE = ("minutes", "cpu_ms", "memory_mib", "disk_mib")
+
+
+@derived
+def bounds(state: State, program: ProgramState) -> dict[str, Bound]:
+    used = {key: getattr(program.usage, key) for key in (*FOR_EACH_TASK, *FOR_EACH_BUILDER)}
+    used |= {"tokens": state.spent["tokens"], "turns": state.spent["turns"]}
+    used |= {"memory_mib": program.peak_memory_mib, "helper_depth": program.helper_depth}
+    for key in ("cpu_ms", "disk_mib"):
+        used[key] += getattr(state.resources, key)
+    found = {key: Bound(key, limit(state, program, key), spent) for key, spent in used.items()}
+    found["usd"] = Bound("usd", UNLIMITED_USD, state.spent["usd"])
+    return found | {bound.measure: bound for bound in limits.run_bounds(state)}
+
+
+def limit(state: State, program: ProgramState, key: str) -> float:
+    stated = None if key in ("tokens", "turns") else getattr(state.spec.config.limits, key)
+    if stated := getattr(state.limits, key) or stated:
+        return float(stated)
+    if key in FOR_EACH_BUILDER:
+        return FOR_EACH_BUILDER[key] * limits.step_limit(state, "parallel")
+    return FIXED.get(key) or FOR_EACH_TASK[key] * (len(program.tasks) + 1)
+
+
+def used_up(state: State, program: ProgramState, request: StepRequest) -> Bound | None:
+    """The first limit that leaves nothing for the step, even once every other has finished."""
+    keys = ["actions"]
+    if request.kind in ("agent", "check"):
+        keys += MACHINE
+    if request.is_dispatch:
+        keys += ["usd", "tokens", "turns", "dispatches"]
+    keys += ["repairs"] * request.is_repair + ["retries"] * request.is_retry
+    found = bounds(state, program)
+    for bound in (found[key] for key in keys):
+        # A harness that reports no cost could not be stopped at the limit.
+        if bound.left <= 0 or (bound.measure == "usd" and request.unmetered and bound.left < request.estimate_usd):
+            return bound
+    return None
+
+
+def lacks(state: State, program: ProgramState, task: str, request: StepRequest) -> str | None:
+    """The limit or setting that has no room for the step until another has finished."""
+    usage, found = program.usage, bounds(state, program)
+
+    def fits(key: str, more: int) -> bool:
+        # One that is larger than the whole capacity runs alone, and is held to it.
+        return not more or not found[key].spent or more <= found[key].left
+
+    if request.kind == "check" and usage.checks >= state.spec.config.check_parallel:
+        return "check_parallel"
+    if request.kind == "agent":
+        if not program.status(task).usage.builders and usage.builders >= limits.step_limit(state, "parallel"):
+            return "parallel"
+        if usage.agents and found["usd"].left < round(request.estimate_usd + usage.reserved_usd, 9):
+            return "usd"
+        for key, more in (("threads", 1 + request.helpers), ("helpers", request.helpers)):
+            if not fits(key, more):
+                return key
+    return None if fits("worktrees", request.kind in ("agent", "check", "seal")) else "worktrees"
+
+
+@derived
+def overrun(state: State, program: ProgramState, *, is_dispatch: bool) -> bool:
+    """Whether a task's agent or check that is under way has to stop."""
+    found = bounds(state, program)
+    keys = (*MACHINE, "usd", "tokens", "turns") if is_dispatch else MACHINE
+    return any(found[key].left < 0 for key in keys)
+
+
+def usd_left(state: State, program: ProgramState) -> float | None:
+    bound = bounds(state, program)["usd"]
+    return bound.left if bound.limit < UNLIMITED_USD else None
+
+
+@derived
+def most_helpers(state: State, program: ProgramState) -> int:
+    """That one agent can have at once."""
+    return int(min(limit(state, program, "helpers"), limit(state, program, "threads") - 1))

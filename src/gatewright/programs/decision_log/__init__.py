@@ -1,0 +1,44 @@
+"""A program's decisions, as documents of the decision schema. None is stored: each is derived from the journals."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from gatewright.engine.store import RunStore
+from gatewright.errors import GatewrightError
+from gatewright.journal.history import History
+from gatewright.journal.store import Entry
+from gatewright.programs.decision_log.documents import Journals, documents
+from gatewright.programs.decision_log.terms import Json, UnsayableError
+from gatewright.programs.orders import run_name
+
+
+def read_decisions(store: RunStore, history: History) -> Iterator[Json]:
+    with history.reading() as state:
+        name, member, is_program = state.spec.name, state.spec.member, state.board is not None
+    if not is_program:
+        remedy = f"Its program has them: gatewright decisions {member.program}" if member else ""
+        raise GatewrightError(f"Run {name} is not a program, so it has no decisions.", remedy or _see_log(name))
+
+    @cache
+    def of_task(task: str) -> list[Entry]:
+        if store.journal.find(run := run_name(name, task)) is None:
+            raise UnsayableError(f"the run {run} has been deleted")
+        return store.history(run).entries()
+
+    def prompt(run: str, step: int) -> str:
+        path = store.folder(run, step) / "prompt.md"
+        if not (path.is_file() and (text := path.read_bytes())):
+            raise UnsayableError(f"the prompt {path} is gone")
+        return text.decode(errors="replace")
+
+    journals = Journals(history.entries(), of_task, prompt)
+    try:
+        for _ in documents(journals):
+            pass  # so that a refusal comes before the first document, without all of them being held
+    except UnsayableError as error:
+        raise GatewrightError(f"The decisions of {name} cannot be written: {error}.", _see_log(name)) from None
+    return documents(journals)
+
+
+def _see_log(name: str) -> str:
+    return f"See what happened with: gatewright log {name}"

@@ -1,0 +1,292 @@
+"""The part of the fold that keeps a program's board."""
+
+import bisect
+import math
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
+
+from msgspec.structs import astuple, replace
+
+from gatewright.core import visits
+from gatewright.core.state import State, Visit
+from gatewright.events import events as ev, jobs
+from gatewright.events.program_records import Revision, Task, TaskStatus, TaskUsage
+from gatewright.events.records import PROGRAM, Feedback, Question
+from gatewright.graph.document import Measure
+from gatewright.programs import orders
+from gatewright.programs.certification import failures
+from gatewright.programs.state import AT_REST, FAILED, FINISHED, ProgramState, TaskState
+
+SPENT: tuple[Measure, ...] = ("usd", "tokens", "turns", "dispatches")
+
+
+def apply(state: State, program: ProgramState, event: ev.Event) -> None:
+    """Called for every event, after the run's own bookkeeping."""
+    match event:
+        case ev.Attached(attachment, revision):
+            program.attachment = attachment
+            if revision:
+                _revise(state, program, revision)
+        case ev.Nudged(takes_over):
+            program.stale = True
+            if takes_over:
+                program.engines += 1
+                program.leases.clear()
+                _index(program)
+        case ev.RepairAdded(task):
+            program.tasks[task.id] = _new_task_state(program, task, is_repair=True)
+            program.mended = state.visits[program.node, 0].opened
+            _index(program)
+        case ev.Leased(task, epoch):
+            _leased(state, program, program.tasks[task], epoch)
+        case ev.Reported(task, _, task_status):
+            _reported(state, program, program.task_state(task), task_status)
+        case ev.Routed():
+            _routed(state, program, event)
+        case ev.Stopping() | ev.Ended():
+            program.wound_up = False
+            _dismiss(state, program, program.open)
+        case ev.ReopenRequested():
+            program.stale = True
+            _revive(program)
+        case ev.Recertified(build) if program.attachment:
+            program.attachment, program.stale = replace(program.attachment, build=build), True
+        case ev.Answered() if (question := state.asked[event.question].question).subject.startswith(PROGRAM):
+            _answered(program, question, event)
+        case ev.StepStarted(job=jobs.SyncProgram()):
+            program.stale = False
+        case ev.StepFinished(step, outcome):
+            job = state.steps[step].job
+            program.stale |= isinstance(job, jobs.SyncProgram) and not isinstance(outcome, jobs.ProgramSynced)
+            if isinstance(outcome, jobs.ProgramSynced):
+                assert isinstance(job, jobs.SyncProgram)
+                _synced(state, program, state.visits[state.steps[step].place], job, outcome)
+            elif isinstance(outcome, jobs.Landed):
+                _landed(program)
+        case ev.Delivered():
+            _landed(program)
+    if order := orders.for_tasks(event):
+        is_standing = not isinstance(order, ev.Hurried)
+        program.orders += [order] * is_standing
+        _tell(
+            program,
+            order,
+            [task for task in program.tasks if task in program.unfinished] if is_standing else program.open,
+        )
+        # The tasks under way hear a note. If there are none, it is for a repair.
+        state.unheard &= not program.open
+
+
+def _landed(program: ProgramState) -> None:
+    program.series.clear()
+    for task_state in program.tasks.values():
+        task_state.closed = False  # it has reached the target, and is never reopened
+
+
+def _routed(state: State, program: ProgramState, event: ev.Routed) -> None:
+    if event.source == program.node:
+        program.replans.clear()
+    if any(arrival.node == program.node for arrival in event.arrivals):
+        program.stale = True
+        # Work that is sent back from the planner has not passed the plan's gate.
+        if event.why in ("edge", "stop") and event.source in state.shape.planning:
+            program.plan = state.reports.get(state.shape.plan or "")
+
+
+def _tell(program: ProgramState, order: ev.Event, tasks: Iterable[str]) -> None:
+    for task in tasks:
+        program.task_state(task).orders.append(order)
+        if program.task_state(task).status:
+            program.untold[task] = None
+
+
+def _dismiss(state: State, program: ProgramState, tasks: Iterable[str]) -> None:
+    for task in tasks:
+        reason = (
+            f"Its program, {state.spec.name}, has ended." if task in program.tasks else "It was taken out of the plan."
+        )
+        _tell(program, ev.Stopping(ev.Ended("cancelled", reason)), [task])
+
+
+def _revive(program: ProgramState, tasks: list[str] | None = None) -> None:
+    failed = [task for task in (program.tasks if tasks is None else tasks) if program.tasks[task].has_failed]
+    _tell(program, ev.Revived(), [task for task in failed if not program.tasks[task].skipped])
+
+
+def _answered(program: ProgramState, question: Question, event: ev.Answered) -> None:
+    match question.code, event.option:
+        case "base-red" | "environment" | "network", "continue":
+            program.accepts_red_base = True
+        case "base-red" | "environment" | "network", "retry" | "allow":
+            program.stale = program.catch_up = True
+        case "certification", "retry":
+            program.stale = program.recertify = True
+        case "plan", "retry":
+            program.stale = True
+        case "plan", "ignore":
+            program.ignored.update(program.refusals, program.troubles)
+        case "failed", "retry":
+            program.stale = True
+            _revive(program)
+        case "failed", "skip":
+            for task in program.unfinished:
+                program.tasks[task].skipped = True
+            _index(program)
+        case _, "replan":
+            program.replans.append(Feedback("The person wants a new plan", f"{question.message}\n{event.note}"))
+
+
+def _synced(
+    state: State, program: ProgramState, visit: Visit, job: jobs.SyncProgram, outcome: jobs.ProgramSynced
+) -> None:
+    for task in (*outcome.closed, *outcome.reopened):
+        program.task_state(task).closed = task in outcome.closed
+    program.unclosed = [*outcome.reopened, *(task for task in program.unclosed if task not in outcome.closed)]
+    program.troubles, program.found, program.head = outcome.troubles, outcome.found, outcome.head
+    program.wound_up = job.winds_up
+    if outcome.revision:
+        _revise(state, program, outcome.revision)
+    if outcome.candidate:
+        visits.advance(state, visit, outcome.candidate)
+    for check in state.shape.names if job.catch_up else ():
+        state.checks.pop((visit.candidate.tree, check), None)
+    if job.recertify:
+        program.attachment = outcome.found
+    assert program.attachment
+    program.recertify, program.catch_up = program.recertify and not job.recertify, program.catch_up and not job.catch_up
+    program.failures = failures(program.attachment, outcome.found, is_in_place=outcome.head == visit.candidate.commit)
+
+
+def _new_task_state(program: ProgramState, task: Task, *, is_repair: bool = False) -> TaskState:
+    return TaskState(task, is_repair=is_repair, orders=list(program.orders))
+
+
+def _revise(state: State, program: ProgramState, revision: Revision) -> None:
+    program.digest, program.refusals = revision.digest, revision.refusals
+    if not revision.digest:
+        return
+    program.title, program.outcome, program.context = revision.title, revision.outcome, revision.context
+    program.templates |= revision.templates
+    for task in revision.tasks:
+        task_state = program.tasks.get(task.id) or program.dropped.pop(task.id, None) or _new_task_state(program, task)
+        before, task_state.task, task_state.guarded = (
+            task_state.task,
+            task,
+            revision.guarded.get(task.id, task_state.guarded),
+        )
+        program.tasks[task.id] = task_state
+        if task_state.status and not task_state.is_done and (before.goal, before.paths) != (task.goal, task.paths):
+            task_state.skipped = False
+            _revive(program, [task.id])
+            _tell(program, ev.Retasked(task.goal, task.paths), [task.id])
+    for name in revision.removed:
+        if (task_state := program.tasks.pop(name)).status:
+            program.dropped[name] = task_state
+            _dismiss(state, program, [name])
+    if revision.tasks or revision.removed:
+        _revive(
+            program,
+            [name for name, task_state in program.tasks.items() if task_state.status and task_state.status.replan],
+        )
+    _index(program)
+
+
+def _index(program: ProgramState) -> None:
+    """Work out afresh what is otherwise kept up to date task by task."""
+    cards = program.tasks
+    for number, task_state in enumerate(cards.values()):
+        task_state.number, task_state.height, task_state.dependants = number, 1, []
+    needs = {name: [need for need in task_state.task.needs if need in cards] for name, task_state in cards.items()}
+    for name in reversed([*TopologicalSorter(needs).static_order()]):
+        for need in map(cards.__getitem__, needs[name]):
+            need.dependants.append(name)
+            need.height = max(need.height, cards[name].height + 1)
+    program.unfinished = {name for name, task_state in cards.items() if not (task_state.is_done or task_state.skipped)}
+    program.ready = sorted(
+        (task_state for task_state in cards.values() if _is_ready(program, task_state)),
+        key=lambda task_state: task_state.rank,
+    )
+    limits = [
+        task_state.task.limits for task_state in cards.values() if task_state.status or task_state.task.wanted != "done"
+    ]
+    program.size = len(limits)
+    for key in (*SPENT, "minutes"):
+        own = [
+            math.inf if limit == "unlimited" else limit for each in limits if (limit := getattr(each, key)) is not None
+        ]
+        program.own_limits[key] = len(own), sum(own)
+
+
+def _is_ready(program: ProgramState, task_state: TaskState) -> bool:
+    if task_state.task.id in program.leases or task_state.task.id not in program.tasks:
+        return False
+    if task_state.status:
+        return task_state.status.stage == "working"
+    return task_state.task.wanted == "yes" and not task_state.skipped and not program.blocked_by(task_state)
+
+
+def _leased(state: State, program: ProgramState, task_state: TaskState, epoch: int) -> None:
+    program.ready.remove(task_state)
+    program.leases[task_state.task.id] = task_state.epoch = epoch
+    program.open[task_state.task.id] = None
+    task_state.status = task_state.status or TaskStatus()
+    program.begun, state.unheard = True, False
+    state.dispatched.add(program.node)
+
+
+def _reported(state: State, program: ProgramState, task_state: TaskState, task_status: TaskStatus) -> None:
+    before, task_state.status, task = program.status(task_state.task.id), task_status, task_state.task.id
+    parts = zip(
+        TaskUsage.__struct_fields__, *map(astuple, (program.usage, task_status.usage, before.usage)), strict=True
+    )
+    program.usage = TaskUsage(**{key: round(total + now - was, 9) for key, total, now, was in parts})
+    for key in SPENT:
+        state.spent[key] = round(state.spent[key] + getattr(task_status.usage, key) - getattr(before.usage, key), 9)
+    program.peak_memory_mib = max(program.peak_memory_mib, program.usage.memory_mib)
+    program.helper_depth = max(program.helper_depth, task_status.helper_depth)
+    # A landing that came to nothing may mean that somebody else has moved the branch.
+    program.stale |= before.usage.landing > task_status.usage.landing
+    is_ending = task_status.stage == "stopping" or task_status.has_yet_to_end
+    _mark(program.untold, task, task_status.told < len(task_state.orders) or is_ending)
+    _mark(program.queue, task, task_status.in_queue is not None)
+    _mark(program.open, task, task_status.stage not in (*FINISHED, *FAILED))
+    if task_status.replan and not before.replan:
+        program.replans.append(Feedback(f"Task {task} needs a new plan", task_status.replan))
+    if task_status.stage == before.stage:
+        return
+    if before.stage in FAILED and task in program.open and (state.stopping or state.ending or task in program.dropped):
+        _dismiss(state, program, [task])  # a person has reopened it, and nothing would ever lease it
+    if task_status.stage in AT_REST:
+        program.leases.pop(task, None)
+    if task_status.stage in FINISHED:
+        _finished(state, program, task_state, task_status)
+    if task_status.stage == "working" and task_state.skipped:
+        task_state.skipped = False
+        _index(program)
+    for each in (task_state, *(map(program.tasks.__getitem__, task_state.dependants) if task_state.is_done else ())):
+        if each in program.ready:
+            program.ready.remove(each)
+        if _is_ready(program, each):
+            bisect.insort(program.ready, each, key=lambda task_state: task_state.rank)
+
+
+def _finished(state: State, program: ProgramState, task_state: TaskState, task_status: TaskStatus) -> None:
+    program.unfinished.discard(task_state.task.id)
+    program.stale = True
+    if state.spec.source and state.spec.source.kind == "bd" and not task_state.is_repair:
+        program.unclosed.append(task_state.task.id)
+    if task_status.landed and task_status.tree:
+        visit = state.visits[program.node, 0]
+        tip = jobs.Candidate(task_status.landed, task_status.tree, visit.candidate.base, visit.candidate.base_tree)
+        before = visit.candidate
+        tip = replace(tip, conflicts=() if task_state.is_repair else before.conflicts)
+        visits.advance(state, visit, tip).writer = program.node
+        visits.produced(state, before)
+        program.series.append(task_status.landed)
+
+
+def _mark(members: dict[str, None], task: str, is_member: bool) -> None:
+    if is_member:
+        members.setdefault(task)
+    else:
+        members.pop(task, None)

@@ -1,0 +1,122 @@
+"""What is said about a plan that a step of the run writes: to its writer, and to the person who approves it."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec.structs import replace
+
+from gatewright.core.state import State
+from gatewright.events.jobs import Worked
+from gatewright.events.program_records import Backlog, KnownTasks, Task
+from gatewright.events.records import Feedback
+from gatewright.graph.document import Gate
+from gatewright.programs.state import ProgramState, TaskState
+
+GOAL_WIDTH = 100
+ON_REPLANNING = (
+    "A task that has landed cannot be changed. Keep its entry exactly as it was, or leave it out and name it in no "
+    "`needs`. Any other task may be rewritten, and then goes on from the work that it has, or be left out, which "
+    "cancels it. One that has started keeps its `checks`, `graph` and `team` and gains no `needs`, unless you give "
+    "it a new id."
+)
+# Its run has its own copy of these.
+FIXED_ONCE_STARTED = ("checks", "graph", "harness", "limits", "team")
+
+
+def progress(state: State, node: str) -> list[Feedback]:
+    """For a planner, once there is work that a new plan has to reckon with."""
+    if not (state.board and state.board.begun and node in state.shape.planners):
+        return []
+    lines = [f"{task}: {_stage(task_state)}" for task, task_state in state.board.tasks.items()]
+    return [Feedback("How the tasks stand", "\n".join([*lines, "", ON_REPLANNING]))]
+
+
+def _stage(task_state: TaskState) -> str:
+    stage = "landed" if task_state.is_done else "started, and has not landed" if task_state.status else "not started"
+    return f"{stage} (a repair, which no plan may list)" if task_state.is_repair else stage
+
+
+def outline(backlog: Backlog, had: KnownTasks) -> str:
+    lines = [line for task in backlog.tasks for line in _entry(task, had)]
+    gone = had.tasks.keys() - {task.id for task in backlog.tasks} - had.finished - had.repairs
+    return "\n".join([*lines, *(f"  {task} is dropped" for task in had.tasks if task in gone)])
+
+
+def _entry(task: Task, had: KnownTasks) -> Iterator[str]:
+    if task.id in had.finished:
+        yield f"  {task.id} has landed"
+        return
+    goal = " ".join(task.goal.split())
+    yield f"  {task.id}: {_visible(goal[:GOAL_WIDTH])}{'...' * (len(goal) > GOAL_WIDTH)}"
+    settings = {
+        "needs": ", ".join(task.needs),
+        "may change": ", ".join(task.paths) or "anything",
+        "graph": task.graph,
+        "team": task.team and task.team.mode,
+    }
+    yield from (f"    {key}: {_visible(value)}" for key, value in settings.items() if value)
+    yield from (f"    runs: {_visible(command)}" for command in task.checks)
+
+
+def _visible(text: str) -> str:
+    """A line break or a control character could make a command look like something else."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def prompt_at(state: State, gate: Gate) -> str:
+    """With the tasks, if approving is what starts them."""
+    step = state.steps.get(state.reports.get(state.shape.plan or "", 0))
+    if step and isinstance(step.outcome, Worked) and step.outcome.outline and state.shape.starts_tasks(gate):
+        return f"{gate.prompt}\n\nThe tasks of {state.shape.plan}:\n{step.outcome.outline}"
+    return gate.prompt
+
+
+# Which of the differences between a program's tasks and its source it may take up.
+
+
+def known(program: ProgramState | None) -> KnownTasks:
+    cards = program.tasks if program else {}
+    started = {name: task_state for name, task_state in cards.items() if task_state.status}
+    return KnownTasks(
+        digest=program.digest if program else "",
+        tasks={name: task_state.task for name, task_state in cards.items()},
+        started=frozenset(started),
+        finished=frozenset(name for name, task_state in started.items() if task_state.is_done),
+        repairs=frozenset(name for name, task_state in cards.items() if task_state.is_repair),
+        templates=frozenset(program.templates if program else ()),
+        landed={name: program.status(name).landed for name in program.unclosed} if program else {},
+    )
+
+
+def differences(had: KnownTasks, backlog: Backlog) -> tuple[list[Task], list[str], list[str]]:
+    """The tasks that are new or changed, the ids that are gone, and what is refused."""
+    changed, refusals = [], []
+    spellings = {name.casefold(): name for name in had.started}
+    for task in backlog.tasks:
+        if task.id in had.repairs or spellings.get(task.id.casefold(), task.id) != task.id:
+            refusals.append(f"The id {task.id} is taken by another task of this program. Give it another.")
+        elif (before := had.tasks.get(task.id)) != task:
+            if before and (refusal := _refusal(had, before, task)):
+                refusals.append(refusal)
+            else:
+                changed.append(task)
+    gone = had.tasks.keys() - {task.id for task in backlog.tasks} - had.repairs
+    # A tracker may forget what is finished, and a new plan may leave it out. It stays on the board.
+    removed = [name for name in had.tasks if name in gone and name not in had.finished]
+    needs = {name: task.needs for name, task in had.tasks.items() if name not in removed}
+    try:
+        TopologicalSorter(needs | {task.id: task.needs for task in changed}).prepare()
+    except CycleError:  # with the needs of a task whose change is refused
+        return [], [], refusals
+    return changed, removed, refusals
+
+
+def _refusal(had: KnownTasks, before: Task, task: Task) -> str | None:
+    if task.id in had.finished and replace(task, status=before.status, wanted=before.wanted) != before:
+        return f"Task {task.id} has landed, so it cannot be changed. Put it back as it was, and add a new task."
+    fixed = [key for key in FIXED_ONCE_STARTED if getattr(task, key) != getattr(before, key)]
+    if task.id in had.started and fixed:
+        return f"Task {task.id} has started, so its {fixed[0]} cannot be changed. Put it back, or give it a new id."
+    if task.id in had.started and (needs := [need for need in task.needs if need not in before.needs]):
+        return f"Task {task.id} has started, so it cannot come to need {needs[0]}. Put it back, or give it a new id."
+    return None

@@ -1,0 +1,89 @@
+"""Starts a program: finds its tasks and the two graphs, one for the whole and one for each task."""
+
+from msgspec.structs import replace
+
+from gatewright.engine import specify
+from gatewright.engine.options import StartOptions
+from gatewright.engine.specify import RunRequest
+from gatewright.errors import GatewrightError
+from gatewright.events.config import Config
+from gatewright.events.events import Attached
+from gatewright.events.program_records import Backlog, Source
+from gatewright.events.records import Spec
+from gatewright.inputs.text_files import read_text
+from gatewright.patterns import PROGRAM_PATTERNS, SUFFIX, find_graph
+from gatewright.programs import planning, revisions, sources
+from gatewright.programs.sync_step import attachment
+from gatewright.repo.repository import Repository
+from gatewright.trackers import beads, plan_file
+
+
+def runs_tasks(options: StartOptions) -> bool:
+    """Whether the graph that was given is one for a whole program."""
+    if not options.graph:
+        return False
+    nodes = specify.read_graph(find_graph(options.graph, options.cwd))["nodes"]
+    return any(node.get("role") == "lead" and node.get("gatewright", {}).get("tasks") for node in nodes)
+
+
+def prepare(repo: Repository, options: StartOptions, config: Config, base: str) -> tuple[Spec, Attached]:
+    source, backlog = _outside_source(repo, options)
+    is_whole = runs_tasks(options)
+    if is_whole and options.profile:
+        raise GatewrightError("--profile and --graph both say how the whole is to run.", "Give one of them.")
+    task_graph = None if is_whole or not options.graph else str(find_graph(options.graph, options.cwd).absolute())
+    slots = {} if is_whole else dict(options.slots)
+    # Every task's graph first, since that settles the test command and the harness.
+    outline = Spec(
+        name="", goal="", document={}, config=config, target="", checkout="", task_graph=task_graph, slots=slots
+    )
+    any_task = revisions.task_spec(repo, outline, config, base, revisions.ANY_TASK, options.cwd)
+    read = tuple((options.cwd / path).absolute() for path in (options.plan, options.brief) if path)
+    request = RunRequest(
+        cwd=options.cwd,
+        goal=_goal(options, backlog),
+        graph=options.graph if is_whole and options.graph else PROGRAM_PATTERNS / f"{_pattern(options)}{SUFFIX}",
+        slots=options.slots if is_whole else {},
+        read=read,
+        has_issue=options.issue is not None,
+    )
+    spec = specify.specify(repo, request, any_task.config, base)
+    assert spec.source
+    if source and spec.source.kind == "report":
+        remedy = "Leave out --plan and --beads, or set `tasks` to true in the graph."
+        raise GatewrightError(f"The graph takes its tasks from the report {spec.source.name}.", remedy)
+    warnings = [*spec.warnings, *(text for text in any_task.warnings if "uncommitted" not in text)]
+    if source and source.kind == "beads-file" and repo.read(base, beads.FILE) is None:
+        warnings.append(f"{beads.FILE} is not committed, so no task will be closed in it.")
+        source = replace(source, is_committed=False)
+    source = source or spec.source
+    spec = replace(spec, source=source, task_graph=task_graph, slots=slots, warnings=tuple(dict.fromkeys(warnings)))
+    backlog = backlog or (sources.read(source, repo.root, spec.goal) if source.kind == "goal" else None)
+    revision = revisions.revise(repo, spec, base, planning.known(None), backlog) if backlog else None
+    return spec, Attached(attachment(repo, base), revision)
+
+
+def _outside_source(repo: Repository, options: StartOptions) -> tuple[Source | None, Backlog | None]:
+    if options.plan:
+        path = (options.cwd / options.plan).absolute()
+        return Source("plan", str(path)), plan_file.read_plan(path)
+    if options.beads is None:
+        return None, None
+    source, backlog = beads.read_epic(repo.root, options.beads)
+    if all(task.wanted == "done" for task in backlog.tasks):
+        raise GatewrightError(f"Every task of {options.beads} is closed.", "Reopen one, or name another epic.")
+    return source, backlog
+
+
+def _goal(options: StartOptions, backlog: Backlog | None) -> str | None:
+    if not options.brief:
+        return options.goal or (backlog.title if backlog else None)
+    if not (brief := read_text(options.cwd / options.brief).strip()):
+        raise GatewrightError(f"The brief {options.brief} is empty.", "Say in it what you want, and why.")
+    return "\n\n".join(filter(None, [options.goal, brief]))
+
+
+def _pattern(options: StartOptions) -> str:
+    if options.brief:
+        return f"brief-{options.profile or 'standard'}"
+    return "program" if options.land is None else "program-without-gate"

@@ -1,0 +1,110 @@
+"""What is known about a program's tasks. Only `bookkeeping.py` changes it."""
+
+from dataclasses import dataclass, field
+
+from gatewright.events.events import Event
+from gatewright.events.program_records import (
+    Attachment,
+    CertificationFailure,
+    Task,
+    TaskStatus,
+    TaskTemplate,
+    TaskUsage,
+)
+from gatewright.events.records import Feedback
+
+FINISHED = ("landed", "unchanged")
+FAILED = ("halted", "cancelled")
+AT_REST = ("waiting", "paused", *FINISHED, *FAILED)
+
+
+@dataclass(eq=False)
+class TaskState:
+    task: Task
+    number: int = 0  # in the order in which the program learnt of it
+    guarded: tuple[str, ...] = ()
+    is_repair: bool = False  # the program's own task, for work that came back to it
+    height: int = 1  # of the longest chain that it holds up
+    dependants: list[str] = field(default_factory=list)
+    epoch: int = 0  # of its latest lease
+    status: TaskStatus | None = None  # from its first lease on
+    orders: list[Event] = field(default_factory=list)  # what its run is to be told
+    closed: bool = False  # in the tracker, by this program
+    skipped: bool = False
+
+    @property
+    def is_done(self) -> bool:
+        return self.status.stage in FINISHED if self.status else self.task.wanted == "done"
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status is not None and self.status.stage in FAILED
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, int]:
+        """Work that has begun comes first, and then the longest chain."""
+        return self.status is None, not self.is_repair, -self.height, self.number
+
+
+class ProgramState:
+    def __init__(self, node: str) -> None:
+        self.node = node  # the one that runs the tasks
+
+        # The source
+        self.digest = self.title = self.outcome = self.context = ""
+        self.plan: int | None = None  # if it is a report, the step whose version has come to the lead by an edge
+        self.tasks: dict[str, TaskState] = {}
+        self.dropped: dict[str, TaskState] = {}  # taken out of the source after they had started
+        self.templates: dict[str, TaskTemplate] = {}
+        self.size = 0  # the tasks that are its to do
+        self.own_limits: dict[str, tuple[int, float]] = {}  # how many tasks set each measure, and to what in all
+        self.refusals: tuple[str, ...] = ()
+        self.troubles: tuple[str, ...] = ()  # with the tracker
+        self.ignored: set[str] = set()
+        self.stale = True  # a survey is due
+
+        # Certification
+        self.attachment: Attachment | None = None
+        self.found: Attachment | None = None  # by the latest survey
+        self.head: str | None = None  # of the program's branch, by the same
+        self.failures: tuple[CertificationFailure, ...] = ()
+        self.recertify = False
+        self.catch_up = False
+        self.accepts_red_base = False
+        self.engines = 0  # that have taken it over
+
+        # The work
+        self.begun = False
+        self.unfinished: set[str] = set()
+        self.ready: list[TaskState] = []  # by rank
+        self.leases: dict[str, int] = {}  # the epoch of each that is held
+        self.open: dict[str, None] = {}  # the tasks whose runs have started and not ended
+        self.untold: dict[str, None] = {}
+        self.queue: dict[str, None] = {}
+        self.series: list[str] = []  # the tasks' commits that have yet to reach the target
+        self.unclosed: list[str] = []  # finished, and not known to be closed in the tracker
+        self.orders: list[Event] = []  # those that a task added later must hear too
+        self.replans: list[Feedback] = []
+        self.mended: int | None = None  # the visit for which a repair task was last added
+        self.wound_up = False
+
+        # The ledger
+        self.usage = TaskUsage()
+        self.peak_memory_mib = 0
+        self.helper_depth = 0
+
+    def task_state(self, task: str) -> TaskState:
+        return self.tasks.get(task) or self.dropped[task]
+
+    def status(self, task: str) -> TaskStatus:
+        return self.task_state(task).status or TaskStatus()
+
+    def blocked_by(self, task_state: TaskState) -> list[str]:
+        return [need for need in task_state.task.needs if need in self.tasks and not self.tasks[need].is_done]
+
+    def blocker_path(self, task_state: TaskState) -> list[str]:
+        """From the task itself to one that nothing holds up. Empty if that is the task."""
+        path = [task_state.task.id]
+        while blockers := self.blocked_by(self.tasks[path[-1]]):
+            path.append(blockers[0])
+        return path if len(path) > 1 else []

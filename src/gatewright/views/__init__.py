@@ -1,0 +1,1 @@
+"""Views describe runs for people and for `--json`. They read the journal, and never write to it."""

@@ -1,0 +1,90 @@
+"""What a run has spent: step by step, and by role, model, round and task."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import get_args
+
+from gatewright.core import limits
+from gatewright.core.state import State, Step
+from gatewright.events.jobs import RunAgent, is_dispatch
+from gatewright.events.replies import KINDS
+from gatewright.views import types as views
+from gatewright.views.status import spent_view, total
+
+NO_TASK = "(no task)"
+
+
+def cost(state: State, tasks: Iterable[State]) -> views.Cost:
+    runs = chain([state], tasks)
+    charges = tuple(_charge(run, step) for run in runs for step in run.steps.values() if is_dispatch(step.job))
+    flat_rate = limits.is_flat_rate(state)
+    return views.Cost(
+        name=state.spec.name, spent=total(state), flat_rate=flat_rate, charges=charges, by=breakdown(charges)
+    )
+
+
+def breakdown(charges: Sequence[views.Charge]) -> dict[views.Grouping, tuple[views.Subtotal, ...]]:
+    """Of the agents that ran. Each grouping adds up to the same dollars and tokens."""
+    uses = [(charge, use) for charge in charges if charge.spent.dispatches for use in charge.models]
+    groupings = [each for each in get_args(views.Grouping) if each != "task" or any(charge.task for charge in charges)]
+    return {grouping: _subtotals(uses, grouping) for grouping in groupings}
+
+
+def _subtotals(
+    uses: Iterable[tuple[views.Charge, views.ModelUse]], grouping: views.Grouping
+) -> tuple[views.Subtotal, ...]:
+    groups: dict[str, list[tuple[views.Charge, views.ModelUse]]] = {}
+    for charge, use in uses:
+        names = {"role": charge.role, "model": use.model or charge.harness, "round": charge.round + 1}
+        names["task"] = charge.task or NO_TASK
+        groups.setdefault(str(names[grouping]), []).append((charge, use))
+    return tuple(
+        views.Subtotal(
+            name=name,
+            usd=round(sum(use.usd for _, use in group), 6),
+            dispatches=len({id(charge) for charge, _ in group}),
+            estimated=any(charge.spent.estimated for charge, _ in group),
+            **{kind: sum(getattr(use, kind) for _, use in group) for kind in ("tokens", *KINDS)},
+        )
+        for name, group in groups.items()
+    )
+
+
+def _charge(state: State, step: Step) -> views.Charge:
+    job = step.job if isinstance(step.job, RunAgent) else None
+    return views.Charge(
+        step=step.id,
+        node=step.node,
+        round=step.round,
+        harness=job.harness if job else None,
+        model=step.model,
+        spent=spent_view(step.spent, step.estimated),
+        role=state.shape.agents[step.node].role_name if job else None,
+        basis=_basis(step) if job else None,
+        models=_models(step) if job else (),
+        task=state.spec.name if state.spec.member else None,
+    )
+
+
+def _basis(step: Step) -> views.Basis | None:
+    if step.usage.usd is None:
+        return "estimate" if step.estimated else None
+    return "prices" if step.usage.estimated else "harness"
+
+
+def _models(step: Step) -> tuple[views.ModelUse, ...]:
+    """What was charged is shared out, since an estimate or a capped guess is not the sum of its parts."""
+    usd, shares = step.spent["usd"], step.usage.shares
+    if not shares:
+        return (views.ModelUse(model=step.model, usd=round(usd, 6), tokens=int(step.spent["tokens"])),)
+    weights = [(share.tokens if step.usage.usd is None else share.usd or 0) for share in shares]
+    weights = weights if sum(weights) else [1] * len(shares)
+    return tuple(
+        views.ModelUse(
+            model=share.model,
+            usd=round(usd * weight / sum(weights), 6),
+            tokens=share.tokens,
+            **{kind: getattr(share, kind) for kind in KINDS},
+        )
+        for share, weight in zip(shares, weights, strict=True)
+    )

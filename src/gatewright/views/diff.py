@@ -1,0 +1,140 @@
+"""A run's whole change, from whichever of its commits git still has."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gatewright.core.state import LandedCommit, State
+from gatewright.engine.store import RunStore
+from gatewright.events.receipt import run_named_in
+from gatewright.inputs.project_files import is_test, is_test_config
+from gatewright.repo import repository
+from gatewright.repo.repository import Repository
+from gatewright.text import printable
+from gatewright.views import types as views
+
+HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+FIELD = re.compile(rb"^(rename from|rename to|new file mode|deleted file mode|old mode|new mode|Binary) (.*)", re.M)
+MODES = {b"100644": "not executable", b"100755": "executable", b"120000": "symbolic link", b"160000": "submodule"}
+
+
+def change(repo: Repository, base: str, candidate: str) -> views.Change:
+    files = [
+        views.ChangedFile(path=printable([file.path])[0], status=file.status, added=file.added, removed=file.removed)
+        for file in repo.changes(base, candidate)
+    ]
+    return views.Change(
+        base=base,
+        candidate=candidate,
+        files=tuple(files),
+        deleted_tests=tuple(file.path for file in files if file.status == "deleted" and is_test(file.path)),
+        test_configuration=tuple(file.path for file in files if is_test_config(file.path)),
+    )
+
+
+def span(store: RunStore, state: State) -> tuple[str, str]:
+    """The commits before and after."""
+    if not state.landed:
+        return state.candidate.base, state.candidate.commit
+    if state.trail:  # the merge may hold other people's work too
+        return state.landings[-1].candidate.base, sealed(state, state.landings[-1])
+    # Git may have collected either: the commit if the target was rewound, the candidate after `clean`.
+    work = state.landings[-1].candidate
+    if store.repo.contains(state.spec.target, state.landed):
+        return work.base, state.landed
+    if not state.spec.member or store.repo.tip(f"gatewright/{state.spec.name}"):
+        return work.base, work.commit
+    with store.history(state.spec.member.program).reading() as program:
+        if commit := delivered(store.repo, program, state.spec.name):
+            return commit.parents[0], commit.id
+        return (program.landings[-1].commit,) * 2 if program.landings else (work.base, work.commit)
+
+
+def delivered(repo: Repository, program: State, task: str) -> repository.Commit | None:
+    """The commit that a program has landed for the run of one of its tasks."""
+    for landing in reversed(program.landings):
+        for commit in repository.line_of_descent(repo, sealed(program, landing), landing.candidate.base):
+            if run_named_in(commit.message) == task:
+                return commit
+    return None
+
+
+def sealed(state: State, landing: LandedCommit) -> str:
+    """GitHub makes the merge, so the receipt is about the commit that was pushed."""
+    return state.trail.merges[landing.commit] if state.trail else landing.commit
+
+
+# Reads a patch into files and numbered lines. Lines are read only on demand, since a page shows few of a large one.
+
+
+class PatchLine(NamedTuple):
+    sign: str  # +, - or a space; @ for the heading of a hunk, and \ for git's remark on the line before
+    old: int
+    new: int
+    text: str
+
+
+@dataclass(frozen=True)
+class FilePatch:
+    path: str
+    old_path: str | None  # if it was renamed
+    status: Literal["added", "modified", "deleted", "renamed"]
+    mode: str  # in words, if it has changed or is unusual
+    is_binary: bool
+    added: int
+    removed: int
+    size: int  # in lines, with the unchanged ones
+    hunks: bytes
+
+    def lines(self) -> Iterator[PatchLine]:
+        old = new = 0
+        for line in self.hunks.decode(errors="replace").split("\n")[1:]:
+            sign = line[0]
+            if sign == "@" and (start := HUNK.match(line)):
+                old, new = int(start[1]), int(start[2])
+                yield PatchLine(sign, old, new, line)
+            else:
+                yield PatchLine(sign, old, new, line[1:])
+                old += sign in " -"
+                new += sign in " +"
+
+
+def read_patch(patch: bytes) -> list[FilePatch]:
+    """Every line of a file's content has a sign in front, so none can pass for a heading."""
+    return [_file(section) for section in (b"\n" + patch.removesuffix(b"\n")).split(b"\ndiff --git ")[1:]]
+
+
+def _file(section: bytes) -> FilePatch:
+    header, start, rest = section.partition(b"\n@@ ")
+    names, _, details = header.partition(b"\n")
+    fields, hunks = dict(FIELD.findall(details)), start + rest
+    created, renamed = fields.get(b"new file mode"), fields.get(b"rename to")
+    mode = fields.get(b"new mode") or (created if created != b"100644" else None)
+    added, removed = hunks.count(b"\n+"), hunks.count(b"\n-")
+    return FilePatch(
+        # Unless it was renamed, the heading has one name twice, whatever spaces are in it.
+        path=_name(renamed) if renamed else _name(names[len(names) // 2 + 1 :], b"b/"),
+        old_path=_name(fields[b"rename from"]) if renamed else None,
+        status="renamed"
+        if renamed
+        else "added"
+        if created
+        else "deleted"
+        if b"deleted file mode" in fields
+        else "modified",
+        mode=MODES.get(mode or b"", ""),
+        is_binary=b"Binary" in fields,
+        added=added,
+        removed=removed,
+        size=added + removed + hunks.count(b"\n "),
+        hunks=hunks,
+    )
+
+
+def _name(spelled: bytes, prefix: bytes = b"") -> str:
+    if spelled.startswith(b'"'):
+        spelled = codecs.decode(spelled[1:-1], "unicode_escape").encode("latin-1")
+    return printable([os.fsdecode(spelled.removeprefix(prefix))])[0]

@@ -1,0 +1,242 @@
+"""All that supervision knows of a run at one position of its journal. `status --json` prints it as it is.
+
+It holds only values, so later events cannot change it, and every "when" in it is a position. A program's also
+has the entries of its open tasks, each with its `task`, and with positions in that task's journal.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from msgspec import Struct
+
+from gatewright.core import evidence, limits
+from gatewright.core.decide import facts_at, proposals
+from gatewright.core.state import AskedQuestion, State, Step
+from gatewright.core.tables import Facts, conductor, facts_of
+from gatewright.events.jobs import Abandoned, RunAgent, Worked, is_dispatch
+from gatewright.programs import waits
+from gatewright.programs.state import ProgramState
+
+EntryState = Literal["open", "closed", "failed", "refused"]
+
+
+class Value(Struct, frozen=True, kw_only=True):
+    pass
+
+
+class ObservedDecline(Value, frozen=True, kw_only=True):
+    gate: str
+    position: int
+    candidate: str
+    by: str
+    note: str
+    redone: bool
+
+
+class LedgerEntry(Value, frozen=True, kw_only=True):
+    step: int
+    node: str
+    role: str
+    task: str | None = None
+    round: int
+    harness: str | None
+    model: str | None
+    state: EntryState
+    usd: float
+    estimated: bool
+    opened: int
+    closed: int | None
+
+
+class Estimate(Value, frozen=True, kw_only=True):
+    role: str
+    node: str
+    usd: float
+
+
+class Count(Value, frozen=True, kw_only=True):
+    role: str
+    node: str
+    task: str | None = None
+    count: int
+
+
+class Artifact(Value, frozen=True, kw_only=True):
+    name: str
+    position: int | None  # of its latest version, unless a person wrote that
+    lacking: tuple[str, ...] | None  # the sections that its contract misses, if it has one
+
+
+class Escalation(Value, frozen=True, kw_only=True):
+    question: str
+    code: str
+    candidate: str
+    asked: int
+    open: bool
+    resolved: int | None
+    option: str | None
+    by: str | None
+
+
+class Surface(Value, frozen=True, kw_only=True):
+    node: str
+    task: str | None = None
+    paths: tuple[str, ...]
+
+
+class Grants(Value, frozen=True, kw_only=True):
+    repairs: int | Literal["unlimited"]
+    allow: tuple[str, ...]
+
+
+class Observation(Value, frozen=True, kw_only=True):
+    position: int
+    candidate: str
+    facts: Facts
+    verification: Literal["pass", "fail"] | None  # of the required checks and reviews, on the candidate
+    last_change: int | None  # nothing is reviewed again unless this is later than its review
+    declines: tuple[ObservedDecline, ...]
+    budget_enforced: bool
+    estimates: tuple[Estimate, ...]
+    ledger: tuple[LedgerEntry, ...]
+    spent_usd: float
+    idle: tuple[Count, ...]
+    bounces: tuple[Count, ...]
+    artifacts: tuple[Artifact, ...]
+    escalations: tuple[Escalation, ...]
+    in_flight: tuple[Surface, ...]
+    grants: Grants
+
+
+def observe(state: State, tasks: Sequence[State] = (), program: State | None = None) -> Observation:
+    """For a program, give the runs of its open tasks. For a task, give its program."""
+    shape, candidate, runs = state.shape, state.candidate, (state, *tasks)
+    return Observation(
+        position=state.position,
+        candidate=candidate.commit,
+        facts=_in_a_program(state, program, _facts(state)),
+        verification=evidence.verification(state, candidate),
+        last_change=state.changed_at,
+        declines=tuple(
+            ObservedDecline(
+                gate=gate, position=d.position, candidate=d.candidate.commit, by=d.by, note=d.note, redone=d.redone
+            )
+            for gate, d in state.declines.items()
+        ),
+        budget_enforced=not limits.is_flat_rate(state),
+        estimates=tuple(
+            Estimate(role=node.role_name, node=node.id, usd=limits.estimate(state, node))
+            for node in shape.dispatched_agents.values()
+        ),
+        ledger=tuple(_entry(run, step) for run in runs for step in run.steps.values() if is_dispatch(step.job)),
+        spent_usd=state.spent["usd"],
+        idle=tuple(count for run in runs for count in _counts(run, "idle")),
+        bounces=tuple(count for run in runs for count in _counts(run, "malformed")),
+        artifacts=tuple(_artifact(state, name) for name in state.reports | state.lacking),
+        escalations=tuple(_escalation(state, asking) for asking in state.asked.values()),
+        in_flight=tuple(surface for run in runs for surface in _surfaces(run)),
+        grants=Grants(repairs=state.repairs, allow=tuple(state.granted)),
+    )
+
+
+def _facts(state: State) -> Facts:
+    """Of the branch that holds the candidate. Any other that can go on is `other_work`."""
+    if state.ending or state.stopping or not state.visits:
+        return facts_of(state, state.candidate)
+    branches = [(visit, facts_at(state, visit, proposal)) for visit, proposal in proposals(state)]
+    asked_first = sorted(branches, key=lambda pair: (pair[0].candidate != state.candidate, pair[1].permit != "missing"))
+    (_, facts), *others = asked_first
+    return replace(facts, other_work=facts.other_work or any(conductor(f).label == "DISPATCH" for _, f in others))
+
+
+def _in_a_program(state: State, program: State | None, facts: Facts) -> Facts:
+    """A program's work is its tasks', and what holds a task up may be its program."""
+    if state.board and not (state.ending or state.stopping) and (state.board.node, 0) in state.visits:
+        return _of_the_tasks(state, state.board, facts)
+    if not (program and program.board and state.spec.member) or state.ending:
+        return facts
+    hold = waits.waiting_of(program, program.board, program.board.task_state(state.spec.member.task))
+    if not hold or hold.cause == "person":
+        return facts
+    if program.paused:
+        return replace(facts, hold=True, other_work=False)
+    if hold.cause in ("budget", "program"):
+        return replace(facts, permit="missing", other_work=False)
+    return replace(facts, collision=True, other_work=False)
+
+
+def _of_the_tasks(state: State, program: ProgramState, facts: Facts) -> Facts:
+    work = "unproven" if program.unfinished and facts.work == "proven" else facts.work
+    if waits.needs_a_person(state, program) and not state.is_busy:
+        return replace(facts, work=work, permit="missing", collision=False, other_work=False)
+    if program.leases or program.ready:
+        return replace(facts, work=work, collision=False, other_work=not state.paused)
+    return replace(facts, work=work, hold=facts.hold or bool(program.open))  # all that are open are paused
+
+
+def _task(state: State) -> str | None:
+    return state.spec.member.task if state.spec.member else None
+
+
+def _surfaces(state: State) -> Iterator[Surface]:
+    for step in state.running.values():
+        if isinstance(step.job, RunAgent) and state.shape.edits(step.node):
+            paths = state.shape.owned_paths(step.node) or state.spec.allow or ["*"]
+            yield Surface(node=step.label, task=_task(state), paths=tuple(paths))
+
+
+def _entry(state: State, step: Step) -> LedgerEntry:
+    agent = state.shape.agents.get(step.node)
+    return LedgerEntry(
+        step=step.id,
+        node=step.label,
+        role=agent.role_name if agent else "check",
+        task=_task(state),
+        round=step.round,
+        harness=step.job.harness if isinstance(step.job, RunAgent) else None,
+        model=step.model,
+        state=_entry_state(step),
+        usd=step.spent["usd"],
+        estimated=step.estimated,
+        opened=step.opened,
+        closed=step.closed,
+    )
+
+
+def _entry_state(step: Step) -> EntryState:
+    if step.outcome is None:
+        return "open"
+    if not step.spent["dispatches"]:
+        return "refused"
+    cut_short = isinstance(step.outcome, Worked) and step.outcome.reply.ending != "finished"
+    return "failed" if cut_short or isinstance(step.outcome, Abandoned) else "closed"
+
+
+def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count]:
+    """A count belongs to one visit, and a person's answer clears it: so it is per dispute, not per lifetime."""
+    for visit in state.visits.values():
+        count = 0 if visit.retry or visit.settled else visit.repeats[cause]
+        if cause == "idle" and visit.step and visit.step.reply and visit.step.reply.ending == "finished":
+            count = count + 1 if evidence.is_idle(state, visit) and not (visit.retry or visit.settled) else 0
+        if count:
+            yield Count(role=state.shape.agents[visit.node].role_name, node=visit.node, task=_task(state), count=count)
+
+
+def _artifact(state: State, name: str) -> Artifact:
+    step = state.steps.get(state.reports.get(name, 0))
+    return Artifact(name=name, position=step.closed if step else None, lacking=state.lacking.get(name))
+
+
+def _escalation(state: State, asking: AskedQuestion) -> Escalation:
+    question, answer = asking.question, asking.answer
+    return Escalation(
+        question=question.id,
+        code=question.code,
+        candidate=question.candidate,
+        asked=asking.position,
+        open=question.id in state.questions,
+        resolved=asking.answered_at,
+        option=answer.option if answer else None,
+        by=answer.by if answer else None,
+    )

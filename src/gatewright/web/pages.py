@@ -1,0 +1,194 @@
+"""The pages of one run or program."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from markupsafe import Markup
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from gatewright import Change, GatewrightError, LogEntry
+from gatewright.api.inspecting import Inspection
+from gatewright.views import pictures
+from gatewright.views.summaries import RunIndex, Summary
+from gatewright.web import diffs
+from gatewright.web.rendering import Paging, page, root, uncoloured
+
+GLIMPSE = 6_000  # bytes of a running step's output
+WHOLE = 1_000_000
+MOST_ENTRIES = 200  # of a round
+ROWS = 50
+RECENT = 5
+ENDED = ("succeeded", "halted", "cancelled")
+
+
+@dataclass
+class Round:
+    number: int
+    why: str  # the work came back
+    entries: list[LogEntry] = field(default_factory=list)
+
+
+def inspection(request: Request) -> Inspection:
+    try:
+        return Inspection.of(request.path_params["name"], root(request))
+    except GatewrightError as error:
+        raise HTTPException(404, str(error)) from error
+
+
+def overview(request: Request) -> Response:
+    run = inspection(request)
+    summary, status, outputs = run.summary(), run.status(), run.outputs()
+    tasks = {task.id: task for task in status.tasks}
+    change = change_of(run)
+    task_picture = pictures.of_tasks(status.tasks)
+    is_at_rest = summary.state in ("paused", "waiting")
+    return page(
+        request,
+        "run.html",
+        run=summary,
+        status=status,
+        is_held=summary.program and is_at_rest and not (summary.questions or run.is_paused()),
+        change=change,
+        files=run.compare(run.version()).files if change else [],
+        rounds=_rounds(run.story()),
+        most_entries=MOST_ENTRIES,
+        outputs=outputs,
+        glimpses={each.step: _end_of(outputs.get(each.step), GLIMPSE) for each in summary.working},
+        last_words=_end_of(run.engine_output(), GLIMPSE) if summary.state == "interrupted" else "",
+        reports=run.report_files(),
+        picture=Markup(run.picture()),
+        task_picture=task_picture and Markup(task_picture),
+        task_runs=run.task_summaries() if summary.is_program else [],
+        queue=[tasks[task] for task in run.queue() if task in tasks],
+    )
+
+
+def change_of(run: Inspection) -> Change | None:
+    """None once git has collected the commits of a run that was cleaned away. The rest can still be shown."""
+    try:
+        return run.change()
+    except GatewrightError:
+        return None
+
+
+def output(request: Request) -> Response:
+    run, step = inspection(request), request.path_params["step"]
+    if not (told := [entry for entry in run.story() if entry.step == step]):
+        raise HTTPException(404, f"Run {run.name} has no step {step}.")
+    printed = _end_of(run.outputs().get(step), WHOLE)
+    return _text(request, run, f"{told[-1].node} #{step}", told[-1].text, printed, is_output=True)
+
+
+def report(request: Request) -> Response:
+    run, name = inspection(request), request.path_params["report"]
+    if not (path := run.report_files().get(name)):
+        raise HTTPException(404, f"Run {run.name} has no report named {name}.")
+    with path.open("rb") as file:
+        start, rest = file.read(WHOLE), path.stat().st_size - WHOLE
+    text = start.decode(errors="replace") + (f"\n[... {rest:,} more bytes are in {path} ...]" if rest > 0 else "")
+    text = f"[This is not text. It is kept at {path}]" if b"\0" in start else text
+    return _text(request, run, name, "The latest version of this report.", text, is_output=False)
+
+
+def _text(request: Request, run: Inspection, title: str, about: str, text: str, *, is_output: bool) -> Response:
+    values = {"title": title, "about": about, "text": text, "is_output": is_output}
+    return page(request, "text.html", run=run.summary(), **values)
+
+
+def _end_of(path: Path | None, size: int) -> str:
+    if not (path and path.exists()):
+        return ""
+    with path.open("rb") as file:
+        skipped = file.seek(max(0, path.stat().st_size - size))
+        text = uncoloured(file.read(size).decode(errors="replace")).replace("\r\n", "\n").replace("\r", "\n")
+    return (f"[... {skipped:,} bytes before this ...]\n" if skipped else "") + text.rstrip()
+
+
+def _rounds(story: list[LogEntry]) -> list[Round]:
+    """A step's start is left out once there is more to say of it."""
+    latest = {entry.step: entry for entry in story}
+    rounds = [Round(1, "")]
+    for entry in story:
+        if entry.tone == "round":
+            rounds.append(Round(len(rounds) + 1, entry.text))
+        elif entry.type != "step-started" or latest[entry.step] is entry:
+            rounds[-1].entries.append(entry)
+    return rounds
+
+
+# The gate: a run's change with its evidence, and the question about it.
+
+
+def review(request: Request) -> Response:
+    run = inspection(request)
+    summary, status = run.summary(), run.status()
+    wanted = [each for each in summary.questions if each.question.id == request.query_params.get("question")]
+    asked = next(iter(wanted or summary.questions), None)
+    version = run.version(asked.question.id if asked else None)
+    if asked and asked.question.candidate != version.commit:
+        asked = None  # it was answered between the two readings, and must not stand beside another commit's diff
+    earlier = {"round": version.last_round, "review": version.last_seen}
+    since = earlier.get(request.query_params.get("since", ""))
+    comparison = run.compare(version, since)
+    paging = Paging.of(request, diffs.length(comparison.files), diffs.PAGE)
+    return page(
+        request,
+        "change.html",
+        run=summary,
+        status=status,
+        asked=asked,
+        version=version,
+        has_evidence=version.commit in (status.candidate, status.landed),
+        change=change_of(run),
+        reports=run.report_files(),
+        since=since,
+        comparison=comparison,
+        paging=paging,
+        sections=list(diffs.sections(comparison.files, paging.part)),
+    )
+
+
+def patch(request: Request) -> Response:
+    return PlainTextResponse(inspection(request).diff())
+
+
+# The inbox, and the list of all runs.
+
+
+def read_all(request: Request) -> tuple[list[Summary], list[GatewrightError]]:
+    unreadable: list[GatewrightError] = []
+    return RunIndex.of(root(request)).summaries(unreadable.append), unreadable
+
+
+def inbox(request: Request) -> Response:
+    summaries, unreadable = read_all(request)
+    waiting = sorted(((run, each) for run in summaries for each in run.questions), key=lambda pair: pair[1].asked_at)
+    # A task is driven, and so resumed, with its program.
+    heads = sorted((run for run in summaries if not run.program), key=lambda run: -run.updated_at)
+    paging = Paging.of(request, len(waiting), ROWS)
+    return page(
+        request,
+        "inbox.html",
+        waiting=waiting[paging.part],
+        total=len(waiting),
+        paging=paging,
+        stopped=[run for run in heads if run.state in ("interrupted", "paused")],
+        running=[run for run in summaries if run.state == "running" and (run.working or not run.program)],
+        recent=[run for run in heads if run.state in ENDED][:RECENT],
+        most=ROWS,
+        has_runs=bool(summaries),
+        unreadable=unreadable,
+    )
+
+
+def runs(request: Request) -> Response:
+    summaries, unreadable = read_all(request)
+    words, state = request.query_params.get("q", "").casefold().split(), request.query_params.get("state")
+    found = [run for run in reversed(summaries) if all(word in f"{run.name} {run.title}".casefold() for word in words)]
+    shown = [run for run in found if not state or run.state == state]
+    paging = Paging.of(request, len(shown), ROWS)
+    states = Counter(run.state for run in found)
+    return page(request, "runs.html", runs=shown[paging.part], states=states, paging=paging, unreadable=unreadable)

@@ -1,0 +1,129 @@
+"""What a coordinator and a worker say to each other: a ticket through Temporal, and all the rest through git."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from gatewright.core.briefing import Briefing
+from gatewright.engine import hidden_files, leaks, reports
+from gatewright.engine.step import StepContext, StepInput
+from gatewright.errors import GatewrightError
+from gatewright.events.events import StepEvent, StepFinished
+from gatewright.events.jobs import Candidate, Checked, Edits, RunAgent, RunCheck, Worked
+from gatewright.repo import disk
+from gatewright.workers.git_transfer import GitTransfer
+
+Files = dict[bytes, bytes]  # by path, which need not be UTF-8
+
+
+@dataclass(frozen=True)
+class StepReference:
+    run: str
+    step: int
+    parcel: str  # the commit that holds the errand
+    build: str  # a digest of the coordinator's code
+    queue: str
+    home_queue: str  # that of its workflow, which stays there even if the settings are reloaded
+    lease_seconds: float
+    wait_seconds: float  # for a worker to take it
+
+    @staticmethod
+    def read(file: Path) -> "StepReference":
+        return msgspec.json.decode(file.read_bytes(), type=StepReference)
+
+    @property
+    def id(self) -> str:
+        """The parcel tells it from the same step of a namesake, in another repository or before a `clean`."""
+        return f"{self.run}-{self.step}-{self.parcel[:16]}"
+
+    @property
+    def address(self) -> str:
+        return f"{_program_or_run(self.run)}/{self.id}/errand"
+
+    @property
+    def return_address(self) -> str:
+        """No other attempt has it, so a worker that was given up for lost can overwrite nothing."""
+        return f"{_program_or_run(self.run)}/{self.id}/result"
+
+
+class RemoteStep(msgspec.Struct, frozen=True):
+    terms: StepInput
+    job: RunAgent | RunCheck
+    briefing: Briefing | None
+    files: Files  # of the run's earlier steps
+
+
+class RemoteResult(msgspec.Struct, frozen=True):
+    reports: list[StepEvent]  # the latest of each kind, ending with its `StepFinished`
+    files: Files  # of this step
+
+    @property
+    def commits(self) -> list[str]:
+        """Return the commits that the step made. They travel with the result, and the coordinator pins them."""
+        match self.reports[-1]:
+            case StepFinished(_, Worked(candidate=Candidate() as candidate, set_aside=set_aside)):
+                return [candidate.commit, *(each.commit for each in (candidate.ignored, *set_aside) if each)]
+            case StepFinished(_, Checked(edits=Edits(commit))):
+                return [commit]
+        return []
+
+
+def _program_or_run(run: str) -> str:
+    return run.partition(".")[0]
+
+
+def queue_of(prefix: str, harness: str | None) -> str:
+    return f"{prefix}.agent.{harness}" if harness else f"{prefix}.check"
+
+
+def home_queue_of(prefix: str, run: str) -> str:
+    return f"{prefix}.run.{_program_or_run(run)}"
+
+
+def pack_step(transfer: GitTransfer, context: StepContext, job: RunAgent | RunCheck, briefing: Briefing | None) -> str:
+    root, candidate = context.store.folder(context.spec.name), context.candidate
+    wanted = [context.report(name) for name in context.reports]
+    for item in briefing.feedback if briefing else ():
+        # An agent's log is a transcript, which no other step is shown.
+        if item.step and not (root / str(item.step) / "prompt.md").exists():
+            wanted += [root / str(item.step) / name for name in ("log", hidden_files.FOLDER)]
+    written = msgspec.json.encode([context.spec, briefing.notes if briefing else ()])
+    leaks.require_none_in(context, "The goal, a note or a command", written)
+    remote_step = RemoteStep(context.terms, job, briefing, _read(root, wanted))
+    commits = (
+        candidate.commit,
+        candidate.base,
+        candidate.clean,
+        candidate.ignored.commit if candidate.ignored else None,
+    )
+    return transfer.pack(msgspec.msgpack.encode(remote_step), [*filter(None, commits), *context.set_aside])
+
+
+def unpack_step(transfer: GitTransfer, payload: str) -> RemoteStep:
+    return msgspec.msgpack.decode(transfer.unpack(payload), type=RemoteStep)
+
+
+def pack_result(transfer: GitTransfer, context: StepContext, said: list[StepEvent]) -> str:
+    result = RemoteResult(said, _read(context.folder, [context.folder]))
+    # Even a check's has a parent, or pushing it would offer the remote nothing that it knows.
+    return transfer.pack(msgspec.msgpack.encode(result), result.commits or [context.candidate.commit])
+
+
+def unpack_result(transfer: GitTransfer, payload: str) -> RemoteResult:
+    return msgspec.msgpack.decode(transfer.unpack(payload), type=RemoteResult)
+
+
+def write_files(root: Path, files: Files) -> None:
+    for name, content in files.items():
+        path = root / os.fsdecode(name)
+        if not Path(os.path.normpath(path)).is_relative_to(root):
+            raise GatewrightError(f"A parcel names {path}, which is outside its step's folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        disk.write_durably(path, content)  # before the event that names it
+
+
+def _read(root: Path, paths: Iterable[Path]) -> Files:
+    return {os.fsencode(file.relative_to(root)): file.read_bytes() for path in paths for file in reports.files_of(path)}
