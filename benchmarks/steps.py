@@ -9,12 +9,13 @@ from unittest.mock import patch
 
 import gatewright
 from benchmarks import rig
+from gatewright.assembly import engine as assembly
+from gatewright.assembly.states import new_state, open_store
 from gatewright.core.decide import decide
 from gatewright.core.fold import apply
 from gatewright.core.state import State
-from gatewright.engine import driver, local
+from gatewright.engine.executor import LocalExecutor
 from gatewright.engine.step import StepContext
-from gatewright.engine.store import RunStore
 from gatewright.events.events import Event, StepFinished, StepStarted
 from gatewright.events.jobs import Candidate, Checked, Job, Outcome, RunCheck, Worked
 from gatewright.events.replies import Finding, Reply, Usage
@@ -25,31 +26,33 @@ EARLY, LATE = 100, 10_000
 REPEATS = 300
 
 
-def outcome(order: StepContext, job: Job) -> Outcome:
+def outcome(context: StepContext, job: Job) -> Outcome:
     """A builder that changes something, tests that pass, and a critic that is never content."""
     if isinstance(job, RunCheck):
         return Checked(True, 0, "ok")
-    if order.node == "critic":
+    if context.node == "critic":
         return Worked(Reply("finished", Usage(0.01, 100), "fail", findings=(Finding("F1", "Once more"),)))
-    commit, before = f"{order.step:040}", order.candidate
+    commit, before = f"{context.step:040}", context.candidate
     return Worked(Reply("finished", Usage(0.01, 100)), Candidate(commit, commit, before.base, before.base_tree))
 
 
 def drive(root: Path, name: str, rounds: int) -> float:
     gatewright.start("Go round", cwd=root, name=name, limits={**rig.NO_LIMITS, "rounds": rounds})
-    store = RunStore(root)
+    store = open_store(root)
     history = store.history(name)
     with (
         patch.object(
-            local, "perform", lambda order, job, _: order.record(StepFinished(order.step, outcome(order, job)))
+            LocalExecutor,
+            "perform",
+            lambda _, context, job, __: context.record(StepFinished(context.step, outcome(context, job))),
         ),
         patch.object(Repository, "keep"),  # moving the run's branch is a git effect
     ):
         began = time.perf_counter()
-        driver.drive(store, history, threading.Event(), lambda: None)
+        assembly.drive(store, history, threading.Event(), lambda: None)
         took = time.perf_counter() - began
     with history.reading() as state:
-        assert len(state.steps) == 3 * rounds
+        assert len(state.ledger.steps) == 3 * rounds
     return took
 
 
@@ -67,7 +70,7 @@ def durable_step(folder: Path) -> Iterator[rig.Figure]:
 def decision(folder: Path) -> Iterator[rig.Figure]:
     root = rig.repository(folder / "repo", rig.settings("true", "true"), files=1)
     drive(root, "long", LATE // 8)
-    events = [entry.event for entry in RunStore(root).history("long").entries()]
+    events = [entry.event for entry in open_store(root).history("long").entries()]
     rounds = {at: _round_after(events, at) for at in (EARLY, LATE)}
 
     def deciding(states: list[State]) -> float:
@@ -89,7 +92,7 @@ def _round_after(events: list[Event], position: int) -> list[State]:
     assert len(starts) == 3
     states = []
     for end in (*starts, *(at - 1 for at in starts)):
-        state = State(events[0])
+        state = new_state(events[0])
         for event in events[1:end]:
             apply(state, event)
         assert decide(state) == events[end]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 import gatewright
 from benchmarks import rig
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.views.summaries import RunIndex
 from tests.support.git import write
 from tests.support.project import FIX, Project, approved
@@ -34,7 +34,7 @@ def many_runs(folder: Path) -> Path:
     project.run(name="waiting")
     write(project.stage, {"calls": ""})
     approved(project.run(name="landed"))
-    store = RunStore(project.root)
+    store = open_store(project.root)
     events = {name: [entry.event for entry in store.history(name).entries()] for name in ("waiting", "landed")}
     with store.journal.transaction():
         for number in range(2, RUNS):

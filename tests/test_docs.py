@@ -10,8 +10,10 @@ import pytest
 import gatewright
 import gatewright.harness
 from gatewright.cli import main
+from gatewright.core import questions
 from gatewright.events.config import PROGRAM_LIMITS, UI_PORT, Config, HarnessConfig, Limits, Role, Team
-from gatewright.events.records import QuestionCode
+from gatewright.forges.pull_request import PullRequestLanding
+from gatewright.programs.lead import ProgramLead
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -66,7 +68,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_command_option_and_question_is_named():
-    assert unnamed([*commands_and_options(main), *get_args(QuestionCode)], "commands.md") == []
+    codes = [*questions.KINDS, *questions.FROM_AGENTS, *ProgramLead.question_kinds, *PullRequestLanding.question_kinds]
+    assert unnamed([*commands_and_options(main), *codes], "commands.md") == []
 
 
 def test_every_setting_is_named():

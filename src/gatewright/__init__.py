@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gatewright.exporting.folder import Exported, export
     from gatewright.judging import Advice, Evaluation, Judgement, NoAnswer, evaluate_judge, judge
     from gatewright.views.receipts import check_receipt
+    from gatewright.views.summaries import RunIndex, Summary
     from gatewright.views.types import (
         Change,
         Checkup,
@@ -47,6 +48,7 @@ else:
         "exporting.folder": "Exported export",
         "judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
         "views.receipts": "check_receipt",
+        "views.summaries": "RunIndex Summary",
         "views.types": "Change Checkup Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
     }
 
@@ -78,7 +80,9 @@ __all__ = [
     "ReceiptCheck",
     "Replay",
     "Run",
+    "RunIndex",
     "Status",
+    "Summary",
     "Validation",
     "check_receipt",
     "clean",

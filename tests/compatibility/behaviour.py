@@ -18,10 +18,10 @@ import msgspec
 from click.testing import CliRunner
 
 import gatewright
+from gatewright.assembly.states import new_state
 from gatewright.cli import main
 from gatewright.core.briefing import brief
 from gatewright.core.fold import apply
-from gatewright.core.state import State
 from gatewright.events import events as ev
 from gatewright.events.jobs import RunAgent
 from gatewright.views.observation import observe
@@ -40,14 +40,14 @@ def digest(values):
 
 def shown(events):
     """Yield what the person is shown of each question, and what each agent is told."""
-    state = State(events[0])
+    state = new_state(events[0])
     for event in events[1:]:
         apply(state, event)
         if isinstance(event, ev.Asked):
             view = question_view(state, event.question)
             yield [*view.options.items()], view.commands, view.can_edit, observe(state)
         elif isinstance(event, ev.StepStarted) and isinstance(event.job, RunAgent):
-            briefing = brief(state, state.steps[event.step])
+            briefing = brief(state, state.ledger.steps[event.step])
             yield briefing.feedback, briefing.notes, briefing.reports, briefing.verdicts
 
 

@@ -10,7 +10,7 @@ import signal
 from contextlib import contextmanager
 from pathlib import Path
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.events import events as ev
 from gatewright.journal.database import Database
 from gatewright.journal.store import Journal
@@ -20,7 +20,7 @@ BY_THE_CLOCK = (ev.Elapsed, ev.Measured)
 
 
 def _position():
-    journal = RunStore(Path.cwd()).journal
+    journal = open_store(Path.cwd()).journal
     runs = [journal.find(name) for name in journal.names() if name.partition(".")[0] == "p"]
     entries = (entry for run in runs for entry in journal.entries(run))
     return sum(isinstance(entry.event, MILESTONES) for entry in entries)

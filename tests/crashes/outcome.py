@@ -5,14 +5,14 @@ from pathlib import Path
 
 import psutil
 
+from gatewright.assembly.states import open_store
 from gatewright.core.decide import replay
-from gatewright.engine.store import RunStore
 from gatewright.locks import try_lock
 from tests.support.processes import eventually
 
 
 def events_of(project):
-    return [entry.event for entry in RunStore(project.root).history("fix").entries()]
+    return [entry.event for entry in open_store(project.root).history("fix").entries()]
 
 
 def processes_in(folder):
@@ -31,7 +31,7 @@ def assert_stopped_for_room(code, output, disk):
 
 
 def assert_landed_cleanly(project):
-    status, store = project.status(), RunStore(project.root)
+    status, store = project.status(), open_store(project.root)
     assert (status.state, status.landed) == ("succeeded", project.tip())
     assert project.git("log", "--format=%(trailers:key=Gatewright-Run,valueonly)").split() == ["fix"]
     assert project.git("reflog", "--format=%gs", "main").count("gatewright") == 1
@@ -39,7 +39,7 @@ def assert_landed_cleanly(project):
     assert project.git("fsck", "--strict", "--no-dangling") == ""
     assert replay(events_of(project)).differences == []
     with store.history("fix").reading() as state:
-        assert not state.running
+        assert not state.ledger.running
 
     eventually(lambda: not processes_in(project.root) and not processes_in(store.pools.root))
     assert store.pools.claims() == []

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from tests.crashes.launcher import Launcher
 from tests.crashes.outcome import processes_in
 from tests.support import beads
@@ -53,7 +53,7 @@ def kill_again_and_again(epic, after_each=lambda: None):
 
 
 def assert_each_landed_once(epic):
-    landed, store = epic.landed(), RunStore(epic.root)
+    landed, store = epic.landed(), open_store(epic.root)
     assert sorted(landed) == sorted(NEEDS) and epic.get().status().landed == epic.tip()
     assert all(landed.index(need) < landed.index(task) for task, needs in NEEDS.items() for need in needs)
     assert epic.git("reflog", "--format=%gs", "main").count("gatewright") == 1

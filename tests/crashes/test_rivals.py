@@ -5,8 +5,8 @@ import threading
 
 import psutil
 
+from gatewright.assembly.states import open_store
 from gatewright.engine import driver
-from gatewright.engine.store import RunStore
 from gatewright.events.events import Answered
 from gatewright.locks import wait_for_lock
 from tests.crashes.outcome import assert_landed_cleanly, events_of
@@ -16,7 +16,7 @@ from tests.support.project import FIX, REWORK
 
 def at_once(project, *commands):
     """Each has read the run as it stands, and is waiting for the journal, before any of them may write."""
-    journal = RunStore(project.root).journal
+    journal = open_store(project.root).journal
 
     def wants_to_write(process):
         assert process.poll() is None, process.communicate()

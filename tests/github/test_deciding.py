@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from tests.support.processes import eventually
 from tests.support.programs import Programs
 from tests.support.project import approved
@@ -42,7 +42,7 @@ def test_a_programs_pull_request_is_opened_and_followed_from_its_page(project, g
 
     def press(label):
         assert ui.answer(label, "p").status == 303
-        eventually(lambda: not RunStore(project.root).is_driven("p"))
+        eventually(lambda: not open_store(project.root).is_driven("p"))
         return ui.get("/runs/p")
 
     with Server(project.root) as ui:

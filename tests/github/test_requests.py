@@ -6,8 +6,9 @@ import time
 import pytest
 
 from gatewright import GatewrightError, deadline
+from gatewright.forges.base import RepositoryAddress
 from gatewright.forges.github import client as github_client
-from gatewright.forges.github.client import Client, RepositoryAddress
+from gatewright.forges.github.client import Client
 from gatewright.repo.repository import Repository
 from tests.support.github import HOST, REPOSITORY, Reply, refusal
 from tests.support.playing import question

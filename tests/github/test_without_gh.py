@@ -7,8 +7,9 @@ import pytest
 from gatewright import GatewrightError
 from gatewright.events.receipt import Consent, PassedReview, Receipt
 from gatewright.events.records import IssueReference
+from gatewright.forges.base import RepositoryAddress, address_of
 from gatewright.forges.description import LONGEST_BODY, Description, inert, span, spliced, visible
-from gatewright.forges.github.client import RepositoryAddress, address_of, issue_at
+from gatewright.forges.github.client import issue_at
 from gatewright.process.masking import Scrubber
 from gatewright.repo.remote import Remote, upstream_of
 from gatewright.repo.repository import Repository

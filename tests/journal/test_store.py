@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import gatewright
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.events.events import Paused, Resumed
 from gatewright.journal.database import DamagedRun
 from tests.journal.files import alter
@@ -46,17 +46,17 @@ def test_a_network_file_system_is_named(project, monkeypatch):
 
 def test_what_is_rolled_back_leaves_no_trace_in_the_state(project):
     project.start()
-    history = RunStore(project.root).history("fix")
+    history = open_store(project.root).history("fix")
     with pytest.raises(ZeroDivisionError), history.writing():
         history.append(Paused())
         raise ZeroDivisionError
     with history.reading() as state:
-        assert not state.paused
+        assert not state.owner.paused
 
 
 def test_a_reading_does_not_see_what_others_write_meanwhile_or_take_it_for_a_loss(project):
     first, second = project.start(), project.start(name="other")
-    store = RunStore(project.root)
+    store = open_store(project.root)
     with store.history("fix").reading():
         first.pause()
         second.pause()
@@ -66,10 +66,10 @@ def test_a_reading_does_not_see_what_others_write_meanwhile_or_take_it_for_a_los
 
 def test_a_write_inside_a_reading_starts_from_what_others_have_written(project):
     run = project.start()
-    history = RunStore(project.root).history("fix")
+    history = open_store(project.root).history("fix")
     with history.reading():
         run.pause()
-        history.record(lambda state: [Resumed()] if state.paused else [])
+        history.record(lambda state: [Resumed()] if state.owner.paused else [])
     assert [entry.type for entry in run.log()][-2:] == ["paused", "resumed"]
 
 
@@ -77,6 +77,6 @@ def test_a_lost_end_is_noticed_inside_a_reading(project):
     project.start()
     project.start(name="other").pause()
     alter(project, "DELETE FROM events WHERE rowid = (SELECT max(rowid) FROM events)")
-    store = RunStore(project.root)
+    store = open_store(project.root)
     with store.history("fix").reading(), pytest.raises(DamagedRun, match="are gone"):
         store.history("other")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.process import run
 from gatewright.process.run import run_command
 from tests.support.processes import make_launch, make_sandbox
@@ -24,9 +24,9 @@ def quickly(monkeypatch):
 
 
 def measured(root, name):
-    store = RunStore(root)
+    store = open_store(root)
     with store.history(name).reading() as state:
-        return [step for step in state.steps.values() if step.resources.memory_mib]
+        return [step for step in state.ledger.steps.values() if step.resources.memory_mib]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import gatewright
 from gatewright import GatewrightError
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from tests.crashes.outcome import processes_in
 from tests.support import graphs
 from tests.support.git import commit, git
@@ -230,7 +230,7 @@ def test_silence_has_a_limit(project):
     assert asked(run) == "failed"
     assert "silent" in run.status().questions[0].message
     assert run.status().spent.dispatches == 2 and project.untouched
-    assert not processes_in(RunStore(project.root).pools.root)
+    assert not processes_in(open_store(project.root).pools.root)
 
 
 def test_a_huge_prompt_arrives_whole_at_an_agent_that_writes_first(project):

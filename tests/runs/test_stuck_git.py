@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.repo import git
 from tests.support.processes import alive, eventually
 from tests.support.project import FIX, asked, finished
@@ -30,7 +30,7 @@ def start(project):
 
 
 def assert_edits_are_kept_and_told(project):
-    pools = RunStore(project.root).pools
+    pools = open_store(project.root).pools
     (path,) = pools.paths_of(pools.claims())
     assert (path / "new.txt").read_text() == "kept\n"
     assert f"kept in {path}" in project.cli("log", "fix").stdout

@@ -11,7 +11,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from tests.support.git import write
 from tests.support.processes import eventually
 from tests.support.project import FIX, approved, asked
@@ -107,7 +107,7 @@ def test_an_agent_cannot_approve_a_gate(project, confine, sandbox):
 @pytest.mark.parametrize("sandbox", ["required", "off"])
 def test_an_agent_cannot_write_to_the_journal(project, confine, sandbox):
     project.start(name="first")
-    journal = RunStore(project.root).journal.path
+    journal = open_store(project.root).journal.path
     program = f"import sqlite3; sqlite3.connect({json.dumps(str(journal))}).execute('CREATE TABLE forged (x)')"
     write(project.stage, {"forge.py": program})
     project.script("builder", f"'{sys.executable}' \"$STAGE/forge.py\"; {FIX}")

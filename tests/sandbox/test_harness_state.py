@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.events.config import Config, HarnessConfig
 from gatewright.harnesses.command import CommandHarness
 from gatewright.harnesses.dispatch import Watcher, dispatch
@@ -36,7 +36,7 @@ def act(project, home, tmp_path):
             return super().invoke(request, surroundings)
 
     def act(script, hidden=(), ending="finished"):
-        store = RunStore(project.root)
+        store = open_store(project.root)
         with store.pools.acquire("writer") as workspace:
             env = child_environment(project.root, workspace.path, ())
             sandbox, env = steps.in_workspace(Config(sandbox="required"), store.repo, workspace, env, (), hidden)

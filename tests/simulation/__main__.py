@@ -22,7 +22,7 @@ def simulate(seed, kind=World):
         return Counter(), f"seed {seed}: {type(error).__name__}: {error}"
     state = world.state
     asked = [f"asked {question.code}" for question in world.asked]
-    counts = Counter(["landed" if state.landed else state.ending.outcome, *asked])
+    counts = Counter(["landed" if state.landing.landed else state.ending.outcome, *asked])
     return counts + Counter(events=len(world.events), crashes=world.crashes, **world.figures()), None
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from gatewright.assembly.states import new_state
 from gatewright.core import limits
 from gatewright.core.decide import replay
 from gatewright.events import events as ev, jobs
@@ -90,7 +91,7 @@ class Promises:
     def before(self, event):
         if isinstance(event, ev.StepStarted):
             is_winding_up = getattr(event.job, "winds_up", False)
-            require(is_winding_up or not self.world.state.paused, LIVE, "a paused run goes on")
+            require(is_winding_up or not self.world.state.owner.paused, LIVE, "a paused run goes on")
             require(getattr(event.job, "harness", None) not in self.banned, BOUND, "a banned harness is used")
         if isinstance(event, ev.Metered | ev.Replied | ev.StepFinished):
             require(event.step in self.steps, KEPT, f"step {event.step} is recorded again after its outcome")
@@ -98,7 +99,7 @@ class Promises:
     def after(self, event):
         match event:
             case ev.StepStarted():
-                self._started(self.world.state.steps[event.step])
+                self._started(self.world.state.ledger.steps[event.step])
             case ev.Metered(step, usage):
                 self.usd[step] = usage.usd
                 self._within_dollars()
@@ -199,7 +200,7 @@ class Promises:
 
     def _reopened(self):
         self.cleared.clear()
-        if self.world.state.afterwards:
+        if self.world.state.landing.afterwards:
             self.may_land_again, self.approved, self.requested = True, set(), set()
 
     def _succeeded(self):
@@ -213,12 +214,12 @@ class Promises:
 
     def at_rest(self):
         state = self.world.state
-        require(state.ending or state.paused or state.questions, LIVE, "it waits, and asks for nothing")
+        require(state.ending or state.owner.paused or state.owner.questions, LIVE, "it waits, and asks for nothing")
 
     def at_the_end(self):
-        recorded = [landing.commit for landing in self.world.state.landings]
+        recorded = [landing.commit for landing in self.world.state.landing.history]
         require(self.landings == recorded, KEPT, "the journal and the target differ on what has landed")
-        differences = replay(self.world.events).differences
+        differences = replay(self.world.events, new_state).differences
         require(not differences, ORDER, f"the journal alone leads to other decisions: {differences[:1]}")
 
 
@@ -226,8 +227,8 @@ def audit(state, accounts):
     if not any(account.steps for account in accounts):
         dispatches = sum(account.dispatches for account in accounts)
         usd = sum(account.usd.total() + account.unmetered for account in accounts)
-        require(state.spent["dispatches"] == dispatches, LIMITS, "the ledger has lost count of dispatches")
-        require(abs(state.spent["usd"] - usd) < 1e-6, LIMITS, "the ledger does not add up")
+        require(state.ledger.spent["dispatches"] == dispatches, LIMITS, "the ledger has lost count of dispatches")
+        require(abs(state.ledger.spent["usd"] - usd) < 1e-6, LIMITS, "the ledger does not add up")
 
 
 def _gist(question):

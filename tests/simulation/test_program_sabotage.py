@@ -15,7 +15,7 @@ from tests.simulation.programs.world import Program
 
 def land_unchecked_from_the_queue(patch):
     def missing(state, *rest, honest=evidence.failures):
-        return [] if state.queued else honest(state, *rest)
+        return [] if state.landing.is_queued else honest(state, *rest)
 
     patch(evidence, "failures", missing)
 
@@ -49,10 +49,10 @@ def forget_to_index(patch):
 
 
 def judge_before_those_ahead_have_landed(patch):
-    def is_waiting(state, honest=queue.is_waiting):
-        return honest(state) and not (state.slot and evidence.defects(state, state.candidate))
+    def is_waiting(landing, state, honest=queue.QueueLanding.is_waiting):
+        return honest(landing, state) and not (state.landing.slot and evidence.defects(state, state.candidate))
 
-    patch(queue, "is_waiting", is_waiting)
+    patch(queue.QueueLanding, "is_waiting", is_waiting)
 
 
 def lease_a_queued_task_beside_its_rival(patch):
@@ -110,8 +110,8 @@ def test_a_task_that_is_being_built_elsewhere_is_not_placed_at_its_old_base(monk
     answers = []
 
     def placed(own, slot, honest=relay._placed):
-        is_being_built = own.queued and any(isinstance(step.job, Seal) for step in own.running.values())
-        if is_being_built and own.slot and own.slot.onto != own.candidate.base:
+        is_being_built = own.landing.queued and any(isinstance(step.job, Seal) for step in own.ledger.running.values())
+        if is_being_built and own.landing.slot and own.landing.slot.onto != own.candidate.base:
             answers.append(honest(own, QueueSlot(own.candidate.base, speculative=False)))
         return honest(own, slot)
 

@@ -16,7 +16,7 @@ def overlook_failed_checks(patch):
 
 def keep_reviews_after_an_edit(patch):
     def advance(state, visit, *candidates, honest=visits.advance):
-        reviews = dict(state.evidence_of(visit.candidate).reviews)
+        reviews = dict(state.evidence.of(visit.candidate).reviews)
         about_commit = honest(state, visit, *candidates)
         about_commit.reviews = reviews
         return about_commit
@@ -37,7 +37,7 @@ def drop_an_interrupted_agents_edits(patch):
 
 
 def wait_without_asking(patch):
-    patch(decide, "_is_asked", lambda *_: True)
+    patch(decide, "_is_asked_elsewhere", lambda *_: True)
 
 
 def order_branches_by_a_clock(patch):

@@ -48,7 +48,7 @@ class Worker:
 
     def remains(self):
         """The outcome that the next engine finds, as in `local.recover`."""
-        step = self.world.state.steps[self.step.id]
+        step = self.world.state.ledger.steps[self.step.id]
         if isinstance(step.job, jobs.Land) and step.job.commit in self.repo.landings:
             return jobs.Landed()
         return self._worked(step.reply or Reply("interrupted", step.usage)) if self.launched else jobs.Abandoned()

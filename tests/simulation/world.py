@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import msgspec
 
+from gatewright.assembly.states import new_state
 from gatewright.core import commands
 from gatewright.core.briefing import brief
 from gatewright.core.decide import decide, is_awaited, must_stop
@@ -64,7 +65,7 @@ class World:
         self.reported = []
         self._passes = {}
         self.journal.append(0, 1, self._start())
-        self.history = History(self.journal, 0)
+        self.history = History(self.journal, 0, new_state)
         self.promises = Promises(self)
 
     def _start(self):
@@ -122,7 +123,7 @@ class World:
         self.promises.before(event)
         self.history.append(event)
         self.promises.after(event)
-        for step in self.state.running.values():
+        for step in self.state.ledger.running.values():
             if step.id in self.workers and must_stop(self.state, step):
                 self.workers[step.id].stopped = True
 
@@ -135,7 +136,7 @@ class World:
             self._record(event)
             if isinstance(event, ev.Asked):
                 self.asked.append(event.question)
-        for step in self.state.running.values():
+        for step in self.state.ledger.running.values():
             if step.id not in self.workers:
                 if isinstance(step.job, RunAgent):
                     brief(self.state, step)
@@ -159,7 +160,7 @@ class World:
     def _crash(self):
         self.crashes += 1
         before = decide(self.state)
-        self.history = History(self.journal, 0)
+        self.history = History(self.journal, 0, new_state)
         require(decide(self.state) == before, "nothing is lost", "a new engine decides differently")
         for worker in list(self.workers.values()):
             self._report(ev.StepFinished(worker.step.id, worker.remains()))
@@ -199,8 +200,8 @@ class World:
             return self.patience > 0 and self.rng.random() < 0.6 and self._decide(owner.look_back(self))
         if self.patience < 0 or state.position > MOST_EVENTS:
             decision = commands.cancel
-        elif state.paused:
+        elif state.owner.paused:
             decision = owner.resume(self)
         else:
-            decision = owner.answer(self, self.rng.choice(list(state.questions.values())))
+            decision = owner.answer(self, self.rng.choice(list(state.owner.questions.values())))
         return require(self._decide(decision), "nothing hangs", "the way out that is offered is refused")

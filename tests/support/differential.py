@@ -14,7 +14,7 @@ from pathlib import Path
 
 from hypothesis import HealthCheck, Phase, settings, strategies as st
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.events.jobs import Checked, RunCheck
 from tests.support.git import git
 from tests.support.processes import eventually
@@ -160,8 +160,8 @@ class _Comparison:
             (stage / name).unlink(missing_ok=True)
 
     def compare_checks(self, name):
-        with RunStore(self.project.root).history(name).reading() as state:
-            steps = [step for step in state.steps.values() if isinstance(step.outcome, Checked)]
+        with open_store(self.project.root).history(name).reading() as state:
+            steps = [step for step in state.ledger.steps.values() if isinstance(step.outcome, Checked)]
         for step in steps:
             assert isinstance(step.job, RunCheck)
             commit = step.candidate.base if step.job.purpose == "base" else step.candidate.commit

@@ -1,9 +1,9 @@
 """Readies a check workspace as the engine does, without a run around it."""
 
 import gatewright
+from gatewright.assembly.states import open_store
 from gatewright.engine import fresh_clone, step
 from gatewright.engine.step import context_for
-from gatewright.engine.store import RunStore
 
 
 class Checks:
@@ -11,7 +11,7 @@ class Checks:
 
     def __init__(self, root):
         gatewright.start("Ready some checks", cwd=root, name="readying")
-        self.store = RunStore(root)
+        self.store = open_store(root)
         with self.store.history("readying").reading() as state:
             self.context = context_for(self.store, state, 0, ("tests", 0), state.candidate, record=lambda _: None)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from tests.support.processes import eventually
 from tests.web.serving import Server
 
@@ -10,7 +10,7 @@ def ui(project):
     with Server(project.root, "--allow-host", "box.example.net") as server:
         yield server
     # The engines that it started are detached, and must be gone before their files are.
-    site = RunStore(project.root)
+    site = open_store(project.root)
     for held in project.stage.glob("*.held"):
         project.release(held.stem)
     eventually(lambda: not any(map(site.is_driven, site.journal.names())))
@@ -21,7 +21,7 @@ def reaches(project):
     """Waits for a run to be in that state, with no engine left on it."""
 
     def wait(state, name="fix"):
-        eventually(lambda: not RunStore(project.root).is_driven(name) and project.status(name).state == state)
+        eventually(lambda: not open_store(project.root).is_driven(name) and project.status(name).state == state)
         return project.status(name)
 
     return wait

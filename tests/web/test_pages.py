@@ -2,19 +2,12 @@
 
 import json
 import re
-from typing import get_args
 
 import gatewright
-from gatewright.events.records import QuestionCode
-from gatewright.web.rendering import TITLES
 from tests.support.git import commit
 from tests.support.playing import kill_at, result
 from tests.support.programs import Programs
 from tests.support.project import FIX, REWORK
-
-
-def test_every_kind_of_question_has_a_title():
-    assert set(get_args(QuestionCode)) <= TITLES.keys()
 
 
 def test_a_rejection_reaches_the_builder_and_a_stale_approval_is_refused(project, ui, reaches):

@@ -5,7 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
-from gatewright.engine.store import RunStore
+from gatewright.assembly.states import open_store
 from gatewright.events.config import UI_PORT
 from gatewright.isolation.person import require_outside_sandbox, require_person
 from gatewright.locks import wait_for_lock
@@ -19,8 +19,8 @@ class Access:
 
     def __init__(self, cwd: str | Path = ".") -> None:
         require_outside_sandbox(Path(cwd))
-        store = RunStore(Path(cwd))
-        require_person(store)
+        store = open_store(Path(cwd))
+        require_person(store.repo)
         self.root = store.repo.root
         self.key = hashlib.sha256(b"ui\0" + os.fsencode(store.repo.common_dir)).hexdigest()[:12]
         # Named like a repository's pools, which the sandbox closes even if it must leave their home open.

@@ -12,9 +12,10 @@ from gatewright.engine import check_step, store
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.journal.database import DamagedRun, Unreadable
+from gatewright.programs.state import program_in
 from gatewright.repo.pool import Pools
 from gatewright.repo.remote import forget_published
-from gatewright.workers import TICKET
+from gatewright.workers import REFERENCE_FILE
 from gatewright.workers.git_transfer import Clone, GitTransfer
 from gatewright.workers.protocol import StepReference
 
@@ -42,19 +43,20 @@ class Deliveries:
         self._of_program = cache(self._tasks_delivered)
 
     def has(self, state: State) -> bool:
-        if not state.landed:
-            return state.ending is not None and len(state.commits) == 1
+        if not state.landing.landed:
+            return state.ending is not None and len(state.evidence.commits) == 1
         if member := state.spec.member:
             return member.task in self._of_program(member.program)
-        return store.target_has(self._store.repo, state.spec, state.landed)
+        return store.target_has(self._store.repo, state.spec, state.landing.landed)
 
     def _tasks_delivered(self, name: str) -> set[str]:
         if not self._store.journal.spelling(name):
             return set()
         with self._store.history(name).reading() as program:
-            program_state, repo = program.board, self._store.repo
+            program_state, repo = program_in(program), self._store.repo
             if not (
-                program_state and all(store.target_has(repo, program.spec, each.commit) for each in program.landings)
+                program_state
+                and all(store.target_has(repo, program.spec, each.commit) for each in program.landing.history)
             ):
                 return set()
             waiting = {None, *program_state.series}
@@ -113,7 +115,7 @@ def discard_transfers(store: RunStore, names: Iterable[str]) -> None:
     """What lost workers pushed, and what a killed engine left. By their tickets, as a namesake may share the remote."""
     addresses: dict[str, set[str]] = {}
     for name in names:
-        if references := [*store.folder(name).glob(f"*/{TICKET}")]:
+        if references := [*store.folder(name).glob(f"*/{REFERENCE_FILE}")]:
             with suppress(GatewrightError, msgspec.DecodeError), store.history(name).reading() as state:
                 for reference in map(StepReference.read, references):
                     own = addresses.setdefault(state.spec.config.temporal.remote, set())

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from gatewright.assembly.engine import settle
+from gatewright.assembly.states import group_of
 from gatewright.core import commands
-from gatewright.engine import candidates, driver, reports, step
-from gatewright.engine.group import tell_program
+from gatewright.engine import candidates, reports, step
 from gatewright.engine.step import StepContext, context_for, owner
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
@@ -47,9 +48,19 @@ def finish_edit(store: RunStore, history: History, name: str) -> bool:
             for event in events:
                 history.append(event)
         workspace.release_claim()
-    tell_program(store, history)
-    driver.settle(store, history)
+    _tell_program(store, history)
+    settle(store, history)
     return bool(events)
+
+
+def _tell_program(store: RunStore, history: History) -> None:
+    """Report a task's new state. If this is cut short, the next engine finds out by itself."""
+    with history.reading() as state:
+        member = state.spec.member
+    if member:
+        group = group_of(store, history)
+        with group.writing() as head:
+            group.report(head, member.task)
 
 
 def _reports(context: StepContext, workspace: Workspace) -> tuple[str, ...]:
@@ -71,7 +82,7 @@ def _opened(store: RunStore, name: str) -> Workspace:
 
 
 def _context(store: RunStore, history: History) -> StepContext:
-    driver.settle(store, history)
+    settle(store, history)
     with history.reading() as state:
         place, _ = commands.edit_at(state, opened_at=state.candidate.commit)
         return context_for(store, state, PERSON, place, state.candidate, record=lambda _: None)

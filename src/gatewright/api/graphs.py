@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from gatewright.api.run import slot_texts
+from gatewright.assembly.states import open_store
 from gatewright.drawing.scene import Progress
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
@@ -174,6 +175,6 @@ def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
 
 def _site(cwd: Path) -> RunStore | None:
     try:
-        return RunStore(cwd)
+        return open_store(cwd)
     except GatewrightError:
         return None  # files and patterns can be drawn outside a repository

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from gatewright.api.run import Run, slot_texts
+from gatewright.assembly.engine import FullStarter
+from gatewright.assembly.states import open_store
 from gatewright.checkup.diagnosis import Diagnosis
 from gatewright.core.commands import has_closed_unlanded_tasks
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.isolation.person import require_outside_sandbox, require_person
 from gatewright.journal.database import Unreadable
+from gatewright.programs.state import the_program
 from gatewright.text import storable
 from gatewright.views import types as views
 from gatewright.views.types import Checkup
 
 if TYPE_CHECKING:
-    from gatewright.engine.options import StartOptions as Chosen
+    from gatewright.engine.start import StartOptions
 
 
 class Options(TypedDict, total=False):
@@ -44,30 +47,29 @@ class Options(TypedDict, total=False):
 
 def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
     """Record a new run. Nothing is dispatched until it is driven."""
-    from gatewright.engine import start as engine_start
+    from gatewright.assembly.engine import FullStarter
 
     store, chosen = _read(goal, options)
-    require_person(store)
-    return Run(store, engine_start.start(store, chosen))
+    require_person(store.repo)
+    return Run(store, FullStarter(store).start(chosen))
 
 
 def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
     """What `start` would do with the same arguments. It refuses what that would, and creates nothing."""
-    from gatewright.engine.start import rehearse
     from gatewright.views.dry_run import plan
 
     store, chosen = _read(goal, options)
-    return plan(store.repo, rehearse(store, chosen))
+    return plan(store.repo, FullStarter(store).rehearse(chosen))
 
 
-def _read(goal: str | None, options: Options) -> tuple[RunStore, "Chosen"]:
-    from gatewright.engine.options import StartOptions as Chosen
+def _read(goal: str | None, options: Options) -> tuple[RunStore, "StartOptions"]:
+    from gatewright.engine.start import StartOptions
     from gatewright.inputs.config_file import check_limits
 
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     cwd, test, allow = Path(options.get("cwd", ".")), options.get("test"), options.get("allow", ())
-    return RunStore(cwd), Chosen(
+    return open_store(cwd), StartOptions(
         cwd=cwd,
         goal=goal and storable(goal),
         graph=options.get("graph"),
@@ -90,7 +92,7 @@ def _read(goal: str | None, options: Options) -> tuple[RunStore, "Chosen"]:
 
 def get(name: str, *, cwd: str | Path = ".") -> Run:
     require_outside_sandbox(Path(cwd))
-    store, name = RunStore(Path(cwd)), storable(name)
+    store, name = open_store(Path(cwd)), storable(name)
     program, dot, task = name.partition(".")
     if dot and not store.journal.spelling(name) and store.journal.spelling(program):
         for each in Run(store, program).status().tasks:
@@ -108,7 +110,7 @@ def runs(
     *, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn, tasks: bool = True
 ) -> list[Run]:
     """Oldest first. A run that is damaged, or from a newer version, is reported and left out."""
-    store = RunStore(Path(cwd))
+    store = open_store(Path(cwd))
     found: dict[str, Run] = {}
     for name in store.journal.names():
         program, dot, _ = name.partition(".")
@@ -137,7 +139,7 @@ def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:
     from gatewright.inputs.config_template import propose_checks, render_config
     from gatewright.inputs.detect import detect_commands
 
-    root = RunStore(Path(cwd)).repo.root
+    root = open_store(Path(cwd)).repo.root
     path = root / "gatewright.toml"
     if path.exists() and not force:
         raise GatewrightError(f"{path} exists already.", "Edit it, or replace it with: gatewright init --force")
@@ -160,8 +162,8 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
     """Delete idle workspaces and the branches of landed runs, or else the named runs with all their records."""
     from gatewright.api import cleaning
 
-    store = RunStore(Path(cwd))
-    require_person(store)
+    store = open_store(Path(cwd))
+    require_person(store.repo)
     if not names:
         workspaces = cleaning.remove_idle_workspaces(store)  # first: on a full disk the journal may not open until then
         return views.Cleaned(workspaces=workspaces, branches=tuple(cleaning.drop_landed_branches(store)), runs=())
@@ -184,7 +186,7 @@ def _reopen_tasks(store: RunStore, name: str) -> None:
                 return
         reason = Run(store, name).cancel().reason
         with history.reading() as state:
-            if state.board and state.board.troubles:
+            if the_program(state).troubles:
                 remedy = f"Reopen them with bd, and then: gatewright clean {name} --force"
                 raise GatewrightError(
                     f"Run {name} is cancelled, but some of its tasks are still closed. {reason}", remedy
@@ -201,8 +203,9 @@ def doctor(
     on_command: Callable[[str], None] = lambda _: None,
 ) -> Checkup:
     """`watch` gets each diagnosis as it is made, and `on_command` gets `setup` and `test` before they run."""
+    from gatewright.assembly.engine import FullStarter
     from gatewright.checkup.doctor import Doctor
 
-    examiner = Doctor(watch, on_command)
+    examiner = Doctor(watch, on_command, FullStarter)
     examiner.examine(Path(cwd).absolute())
     return Checkup(ok=examiner.ok, diagnoses=tuple(examiner.diagnoses))

@@ -1,4 +1,7 @@
-"""A handle on one run."""
+"""`Run` is the public handle on one run.
+
+Most of a short command's time goes on imports, so whatever only some methods need is imported by those.
+"""
 
 import subprocess
 import sys
@@ -8,37 +11,35 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import to_builtins
 
-from gatewright.core.commands import (
-    answer,
-    cancel,
-    hurry,
-    land,
-    pause,
-    reopen,
-    require_unfinished_task,
-    say,
-    steer,
-    verify,
-)
+from gatewright.api.deciding import Decider
+from gatewright.assembly.states import group_of, open_store
+from gatewright.core import commands
+from gatewright.core.decide import replay
 from gatewright.core.state import State
-from gatewright.engine import stacking, store
+from gatewright.engine import stacking
 from gatewright.engine.group import RunGroup
-from gatewright.engine.store import RunStore
+from gatewright.engine.store import RunStore, forget_usage_limits, refresh_target, target_tip
 from gatewright.errors import GatewrightError
-from gatewright.events.events import Command, Event, Refused, Reported
+from gatewright.events.config import Limits
+from gatewright.events.events import Event, LimitsSet, Resumed
 from gatewright.events.jobs import Candidate
 from gatewright.inputs.text_files import require_size
 from gatewright.isolation.person import require_person
-from gatewright.programs import commands, relay
-from gatewright.programs.commands import Runs, Words
-from gatewright.programs.orders import run_name
-from gatewright.text import storable
-from gatewright.views import cost, status, summaries, types as views
+from gatewright.programs import commands as program_commands
+from gatewright.run_name import RunName
+from gatewright.text import printable, storable
+from gatewright.views import cost, status, types as views
 from gatewright.views.log import RunLog
+from gatewright.views.summaries import RunIndex, Summary
+
+if TYPE_CHECKING:
+    from gatewright.views.diff import Comparison, Version
+
+CANCEL_SECONDS = 10  # for which `cancel` waits for another process to stop the run
 
 
 class Run:
@@ -48,56 +49,53 @@ class Run:
     """
 
     def __init__(self, store: RunStore, name: str, program: "Run | None" = None) -> None:
-        self._store = store
         self._history = store.history(name)
         with self._history.reading() as state:
             self.name: str = state.spec.name
             checkout, member = Path(state.spec.checkout), state.spec.member
         self._task = member.task if member else None
         self.program: Run | None = (program or Run(store, member.program)) if member else None  # if it is a task
+        self._group: RunGroup
         if self.program:
-            self._store = self.program._store
-        # Untracked files and hooks come from the worktree that started the run, whichever one drives it.
-        elif checkout != store.repo.root:
-            with suppress(GatewrightError):
-                if (origin := RunStore(checkout)).repo.common_dir == store.repo.common_dir:
-                    origin.journal = store.journal  # a program and its tasks are written in one transaction
-                    self._store = origin
-        self._group: RunGroup = self.program._group if self.program else RunGroup(self._store, self._history)
-        self._story = RunLog(self._group, self._history)
+            self._group = self.program._group
+        else:
+            self._group = group_of(_store_at(checkout, store), self._history)
+        self._store: RunStore = self._group.store
+        self._log = RunLog(self._group, self._history)
+        self._decider = Decider(self._group, self._task)
 
     def __repr__(self) -> str:
         return f"<Run {self.name}>"
 
     def task(self, task: str) -> "Run":
-        """The run of one of a program's tasks, once that has started."""
-        return Run(self._store, run_name(self.name, task), self)
+        """Return the run of one of a program's tasks, once that has started."""
+        return Run(self._store, str(RunName(self.name, task)), self)
 
     # Driving
 
     def drive(self, *, stop: threading.Event | None = None, watch: Callable[[], None] | None = None) -> views.Status:
         """Go on until the run ends or waits, or `stop` is set. `watch` is called about ten times a second.
 
-        Returns at once, with the state `running`, if another process is driving it. A task drives its program.
+        It returns at once, with the state `running`, if another process is driving it. A task drives its program.
         """
-        from gatewright.engine.driver import drive
+        from gatewright.assembly.engine import drive
 
         stop = stop or threading.Event()
         drive(self._store, self._group.head, stop, watch or (lambda: None))
-        summaries.RunIndex(self._store).refresh(self.name)
-        status = self.status()
-        for follower in self.stacked() if status.state == "succeeded" and not stop.is_set() else ():
-            follower._follow(stop, watch)
-        return status
+        RunIndex(self._store).refresh(self.name)
+        now = self.status()
+        if now.state == "succeeded" and not stop.is_set():
+            for follower in self.stacked():
+                follower._land_if_unblocked(stop, watch)
+        return now
 
     def stacked(self) -> list["Run"]:
         """Return the runs that started from this one's work, and are waiting for it to land."""
         return [Run(self._store, name) for name in stacking.stacked_on(self._store, self.name)]
 
-    def _follow(self, stop: threading.Event, watch: Callable[[], None] | None) -> None:
-        """Go on with the landing, if that was all that it waited for."""
+    def _land_if_unblocked(self, stop: threading.Event, watch: Callable[[], None] | None) -> None:
         with self._history.reading() as state:
-            spec, base, questions = state.spec, state.candidate.base, list(state.questions.values())
+            spec, base, questions = state.spec, state.candidate.base, list(state.owner.questions.values())
         is_blocked = [question.code for question in questions] == ["landing-blocked"]
         if is_blocked and not stacking.why_it_must_wait(self._store, spec, base):
             self.answer("retry", question=questions[0].id)
@@ -105,7 +103,7 @@ class Run:
 
     def detach(self) -> views.Status:
         """Drive the run in a process that outlives this one and its terminal."""
-        output = self._store.folder(self._group.name) / "engine.log"
+        output = self.engine_output()
         output.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "gatewright", "drive", "--", self.name]
         with output.open("ab") as log:
@@ -122,10 +120,23 @@ class Run:
             time.sleep(0.02)
         return self.status()
 
-    # Looking
+    # Looking at the run
 
     def status(self) -> views.Status:
         return status.status(self._store, self._group, self._history, self.name)
+
+    def summary(self) -> Summary:
+        """Return a few facts about the run, which are cached between its events."""
+        return RunIndex(self._store).summary(self.name)
+
+    def task_summaries(self) -> list[Summary]:
+        found = RunIndex(self._store).summaries(lambda _: None, self.name)
+        return [each for each in found if each.program == self.name]
+
+    def is_paused(self) -> bool:
+        """Return whether the run itself is paused, as opposed to its program or its tasks."""
+        with self._history.reading() as state:
+            return state.owner.paused
 
     def plan(self) -> views.Plan:
         from gatewright.views.dry_run import plan
@@ -135,21 +146,18 @@ class Run:
 
     def cost(self) -> views.Cost:
         with self._history.reading() as state:
-            return cost.cost(state, self._started_tasks(state))
-
-    def _started_tasks(self, state: State) -> Iterator[State]:
-        """One at a time, since there may be thousands."""
-        for task, task_state in (state.board.tasks | state.board.dropped if state.board else {}).items():
-            if task_state.status and (own := self._group.find(task)):
-                yield own
-                self._group.forget(task)
+            return cost.cost(state, status.started_tasks(self._group, state))
 
     def log(self, after: int = 0) -> list[views.LogEntry]:
-        """What has happened since that position, in a program's tasks too."""
-        return self._story.since(after)
+        """Return what has happened since that position, in a program's tasks too."""
+        return self._log.since(after)
+
+    def own_log(self) -> list[views.LogEntry]:
+        """Return the run's own entries. Of a program's tasks it has only when each started, waited or ended."""
+        return self._log.own()
 
     def why(self, position: int | None = None) -> views.Explanation:
-        """What was decided and why: now, or as things stood at that position of the journal."""
+        """Return what was decided and why: now, or as things stood at that position of the journal."""
         from gatewright.views.why import explain
 
         with self._history.reading() as state:
@@ -158,26 +166,54 @@ class Run:
 
     def replay(self) -> views.Replay:
         """Derive every past decision again from the events before it."""
-        from gatewright.core.decide import replay
-
-        result = replay([entry.event for entry in self._history.entries()])
+        result = replay([entry.event for entry in self._history.entries()], self._store.new_state)
         differences = tuple(views.Difference(**to_builtins(each)) for each in result.differences)
         return views.Replay(name=self.name, decisions=result.decisions, differences=differences)
 
     def decisions(self) -> Iterator[dict[str, Any]]:
-        """Those of a program so far, oldest first, as JSON documents. Refuses at once if one could not be true."""
+        """Return a program's decisions so far as JSON documents, oldest first."""
         from gatewright.programs.decision_log import read_decisions
 
         return read_decisions(self._store, self._history)
 
+    def picture(self) -> str:
+        """Return the run's progress on its graph, as SVG to put into a page."""
+        from gatewright.views import pictures
+        from gatewright.views.progress import read_record
+
+        return pictures.of_run(read_record(self._store, self.name))
+
+    # Looking at its files
+
     def output(self, step: int) -> Path:
-        """The file with what that step printed."""
+        """Return the file with what that step printed."""
         path = self._store.folder(self.name, step) / "log"
         if not path.exists():
-            raise GatewrightError(
-                f"Run {self.name} has no output of a step {step}.", f"See: gatewright log {self.name}"
-            )
+            remedy = f"See: gatewright log {self.name}"
+            raise GatewrightError(f"Run {self.name} has no output of a step {step}.", remedy)
         return path
+
+    def outputs(self) -> dict[int, Path]:
+        """Return that file for each step that has run a program."""
+        return {int(log.parent.name): log for log in self._store.folder(self.name).glob("[0-9]*/log")}
+
+    def engine_output(self) -> Path:
+        """Return the file to which detached engines print. It does not exist if there has been none."""
+        return self._store.folder(self._group.name) / "engine.log"
+
+    def report_files(self) -> dict[str, Path]:
+        """Return the latest reports by name, with a folder's files one by one."""
+        from gatewright.engine.reports import files_of
+
+        with self._history.reading() as state:
+            authors = dict(state.evidence.reports)
+        found: dict[str, Path] = {}
+        for name, step in authors.items():
+            folder = self._store.folder(self.name, step) / "reports"
+            found |= {printable([str(file.relative_to(folder))])[0]: file for file in files_of(folder / name)}
+        return found
+
+    # Looking at its change
 
     def change(self) -> views.Change:
         from gatewright.views.diff import change
@@ -185,7 +221,7 @@ class Run:
         return change(self._store.repo, *self._span())
 
     def diff(self) -> bytes:
-        """The whole change as a patch."""
+        """Return the whole change as a patch."""
         return self._store.repo.diff(*self._span())
 
     def _span(self) -> tuple[str, str]:
@@ -194,182 +230,184 @@ class Run:
         with self._history.reading() as state:
             return span(self._store, state)
 
-    # Deciding
+    def version(self, question: str | None = None) -> "Version":
+        """Return the work that the question is about, or else the run's, with the commits to compare it with."""
+        from gatewright.views.diff import version
 
-    def _decide(self, decision: Callable[[State], list[Event]]) -> None:
-        self._tell(self._alone(decision))
+        with self._history.reading() as state:
+            return version(self._store, state, question)
 
-    def _alone(self, decision: Callable[[State], list[Event]]) -> Callable[[State, Runs], Words]:
-        return lambda _, runs: [(self._task, decision(runs[self._task]))]
+    def compare(self, version: "Version", since: str | None = None) -> "Comparison":
+        """Return the version's patch file by file: from its base, or since an earlier candidate."""
+        from gatewright.views.diff import compare
 
-    def _tell(self, decision: Callable[[State, Runs], Words]) -> None:
-        """In one transaction, whichever of a program's runs it is for."""
-        require_person(self._store)
-        group = self._group
-        with group.writing() as head:
-            runs = {self._task: group.state(self._task)}
-            runs.update(status.open_tasks(group, runs[self._task]).items())
-            for task, events in list(decision(head, runs)):
-                for event in events:
-                    group.append(task, event)
-                if task and events and head.board:
-                    # Even if it stands as it did, so that the program's log has the decision at once.
-                    own = group.state(task)
-                    news = relay.report(head, task, own) or Reported(task, own.position, head.board.status(task))
-                    group.append(None, news)
+        return compare(self._store.repo, version, since)
 
-    def _operate(self, command: Command, decision: Callable[[State, Runs], Words]) -> None:
-        """Like `_tell`, but a program keeps a record of a refusal too."""
-        refusals: list[GatewrightError] = []
-
-        def noting(head: State, runs: Runs) -> Words:
-            try:
-                return list(decision(head, runs))
-            except GatewrightError as error:
-                refusals.append(error)
-                return [(None, [Refused(command, error.message)])] if runs[self._task].board else []
-
-        self._tell(noting)
-        if refusals:
-            raise refusals[0]
-
-    def _reply(self, question: str | None, decision: Callable[[State, str | None], list[Event]]) -> None:
-        def routed(_: State, runs: Runs) -> Words:
-            task, own_id = commands.addressee(runs, question)
-            return [(task, decision(runs[task], own_id))]
-
-        self._tell(routed)
-
-    def _take_up(self, decision: Callable[[State], list[Event]]) -> None:
-        """A decision that would have a run go on after it has ended."""
-
-        def guarded(head: State, runs: Runs) -> Words:
-            if events := decision(runs[self._task]):
-                commands.require_a_future(head, self._task)
-            return [(self._task, events)]
-
-        self._tell(guarded)
+    # Answering
 
     def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
-        """Pass the open gate. With `commit`, only if that is still the candidate."""
-        self._say(True, message, commit, question)
+        """Pass the open gate. With `commit`, do so only if that is still the candidate."""
+        self._approve_or_reject(True, _note(message), commit, question)
 
     def reject(self, message: str, *, commit: str | None = None, question: str | None = None) -> None:
-        self._say(False, _required(message), commit, question)
+        self._approve_or_reject(False, _required_note(message), commit, question)
 
-    def _say(self, yes: bool, message: str, commit: str | None, question: str | None) -> None:
-        by, note = self._store.repo.identity(), _note(message)
-        self._reply(question, lambda own, which: say(own, yes, by, note=note, question_id=which, commit=commit))
+    def _approve_or_reject(self, yes: bool, note: str, commit: str | None, question: str | None) -> None:
+        by = self._store.repo.identity()
 
-    def answer(self, option: str, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
-        by, note = self._store.repo.identity(), _note(message)
-        self._reply(question, lambda own, which: answer(own, option, by, note=note, question_id=which, commit=commit))
+        def decide(state: State, own_id: str | None) -> list[Event]:
+            return commands.approve_or_reject(state, yes, by, note=note, question_id=own_id, commit=commit)
+
+        self._decider.record_answer(question, decide)
+
+    def answer(
+        self,
+        option: str,
+        message: str = "",
+        *,
+        commit: str | None = None,
+        question: str | None = None,
+        limits: Mapping[str, float | str] | None = None,
+    ) -> None:
+        """Choose one of a question's options. For `raise`, `limits` are totals in place of the one that it offers."""
+        by, note, totals = self._store.repo.identity(), _note(message), _limits(limits) if limits else None
+
+        def decide(state: State, own_id: str | None) -> list[Event]:
+            events = commands.answer(state, option, by, note=note, question_id=own_id, commit=commit)
+            if totals is None:
+                return events
+            if not any(isinstance(event, LimitsSet) for event in events):
+                raise GatewrightError(f"The answer {option} sets no limit.", "Give the limits to `resume` instead.")
+            return [LimitsSet(totals) if isinstance(event, LimitsSet) else event for event in events]
+
+        self._decider.record_answer(question, decide)
+
+    # Guiding
 
     def resume(self, message: str = "", *, limits: Mapping[str, float | str] | None = None, rounds: int = 0) -> None:
-        """Lift a pause and retry what had failed, in tasks too. `limits` are new totals; `rounds` are added."""
-        from gatewright.inputs.config_file import check_limits
-
+        """Lift a pause and retry what had failed, in tasks too. `limits` are new totals, and `rounds` are added."""
         if rounds < 0:
             raise GatewrightError(f"{rounds} rounds cannot be added.", "Give a positive number.")
-        by, note, totals = self._store.repo.identity(), _note(message), check_limits(limits or {})
-        self._operate("resume", partial(commands.resume, by=by, limits=totals, rounds=rounds, note=note))
+        by, note, totals = self._store.repo.identity(), _note(message), _limits(limits or {})
+        decide = partial(program_commands.resume, by=by, limits=totals, rounds=rounds, note=note)
+        self._decider.record_command("resume", decide)
+
+    def pause(self) -> None:
+        """Start nothing more. What is running finishes."""
+        self._decider.record_command("pause", self._decider.for_this_run(commands.pause))
+
+    def unpause(self) -> None:
+        """Lift a pause, in tasks too. Unlike `resume`, this answers no question."""
+        self._decider.record_for_several(
+            lambda _, runs: [(task, [Resumed()]) for task, own in runs.items() if own.owner.paused]
+        )
 
     def hurry(self) -> None:
         """Try again now, instead of waiting for a usage limit to reset or an outage to pass."""
-        from gatewright.engine import local
+        require_person(self._store.repo)
+        forget_usage_limits(self._store)
+        self._decider.record_for_several(lambda _, runs: [(task, commands.hurry(own)) for task, own in runs.items()])
 
-        require_person(self._store)
-        local.forget_usage_limits(self._store)
-        self._tell(lambda _, runs: [(task, hurry(own)) for task, own in runs.items()])
+    def steer(self, message: str) -> None:
+        """Interrupt the writer, keep its edits, and have it go on with this note."""
+        note = _required_note(message)
+        self._decider.record(lambda state: commands.steer(state, note))
 
     def reload(self) -> None:
         """Take up gatewright.toml as it is now, apart from the limits. For a task, its whole program does."""
         from gatewright.api.reconfiguring import reload
 
-        self._tell(lambda head, _: [(None, reload(self._store.repo, head))])
+        self._decider.record_for_several(lambda head, _: [(None, reload(self._store.repo, head))])
 
     def set_test(self, command: str) -> None:
         """Correct the test command, and void the results of the old one. For a task, its whole program does."""
         from gatewright.api.reconfiguring import set_test
 
-        self._tell(lambda head, _: [(None, set_test(self._store.repo, head, _note(command)))])
+        self._decider.record_for_several(lambda head, _: [(None, set_test(self._store.repo, head, _note(command)))])
 
     def grant(
         self, *, repairs: int | str | None = None, allow: Sequence[str] = (), replace: Mapping[str, str] | None = None
     ) -> None:
-        """Standing authority: a number of `repairs` or "unlimited", more paths, or one harness in another's place."""
+        """Allow a number of `repairs` or "unlimited", more paths, or one harness in another's place."""
         from gatewright.api.reconfiguring import grant
 
         patterns = tuple(map(storable, [allow] if isinstance(allow, str) else allow))
         replacements = {storable(old): storable(new) for old, new in (replace or {}).items()}
-        self._decide(lambda state: grant(self._store.repo, state, repairs, patterns, replacements))
+        self._decider.record(lambda state: grant(self._store.repo, state, repairs, patterns, replacements))
 
-    def pause(self) -> None:
-        """Start nothing more. What is running finishes."""
-        self._operate("pause", self._alone(pause))
+    def cancel(self, *, wait: bool = True) -> views.Status:
+        """End the run and its agents, and keep its work on its branch. A task's program is not driven on.
 
-    def steer(self, message: str) -> None:
-        """Interrupt the writer, keep its edits, and have it go on with this note."""
-        note = _required(message)
-        self._decide(lambda state: steer(state, note))
-
-    def land(self) -> None:
-        """Ask for a run that has succeeded to be landed."""
-        by = self._store.repo.identity()
-        self._take_up(lambda state: land(state, by))
-
-    def cancel(self) -> views.Status:
-        """End the run and its agents, and keep its work on its branch. A task's program is not driven on."""
-        self._operate("cancel", self._alone(cancel))
-        deadline, end = time.monotonic() + 10, self._end_task if self._task else self.drive
+        Without `wait` the decision is only recorded, and the run ends when it is next driven.
+        """
+        self._decider.record_command("cancel", self._decider.for_this_run(commands.cancel))
+        if not wait:
+            return self.status()
+        deadline = time.monotonic() + CANCEL_SECONDS
+        end = self._end_task if self._task else self.drive
         while (now := end()).state == "running" and time.monotonic() < deadline:
             time.sleep(0.05)
         return now
 
     def _end_task(self) -> views.Status:
-        from gatewright.engine.driver import settle
+        self._settle()
+        self._decider.record(lambda state: [state.stopping] if state.stopping and not state.ledger.running else [])
+        return self.status()
+
+    def _settle(self) -> None:
+        from gatewright.assembly.engine import settle
 
         settle(self._store, self._group.head)
-        self._decide(lambda state: [state.stopping] if state.stopping and not state.running else [])
-        return self.status()
 
     # After it has ended
 
+    def land(self, *, commit: str | None = None) -> None:
+        """Ask for a run that has succeeded to be landed. With `commit`, do so only if that is still the candidate."""
+        by = self._store.repo.identity()
+
+        def decide(state: State) -> list[Event]:
+            if commit is not None:
+                commands.require_commit(state, state.candidate.commit, commit)
+            return commands.land(state, by)
+
+        self._decider.record_revival(decide)
+
     def verify(self) -> None:
         """Ask for the required checks to be run on the target's tip. If one fails, the run is reopened and paused."""
-        from gatewright.engine.driver import settle
-
-        settle(self._store, self._history)
-        self._refresh()
-        self._decide(lambda state: verify(state, self._tip(state)))
+        self._settle()
+        self._refresh_target()
+        self._decider.record(lambda state: commands.verify(state, self._tip(state)))
 
     def check_receipt(self) -> views.ReceiptCheck:
-        """That of its latest landing, which the target must still hold."""
+        """Check the receipt of the run's latest landing, which the target must still have."""
         from gatewright.views.receipts import check_landing
 
         with self._history.reading() as state:
             return check_landing(self._store, state)
 
-    def reopen(self, message: str) -> None:
+    def reopen(self, message: str, *, commit: str | None = None) -> None:
         """Send the work back to its writer with this note. Landed work goes on from the target's tip."""
-        by, note = self._store.repo.identity(), _required(message)
-        self._refresh()
+        by, note = self._store.repo.identity(), _required_note(message)
+        self._refresh_target()
 
-        def reopened(state: State) -> list[Event]:
-            require_unfinished_task(state)  # first, since its program's branch may be gone
-            return reopen(state, by, note, self._tip(state))
+        def decide(state: State) -> list[Event]:
+            if commit is not None:
+                commands.require_commit(state, state.candidate.commit, commit)
+            commands.require_unfinished_task(state)  # first, since its program's branch may be gone
+            return commands.reopen(state, by, note, self._tip(state))
 
-        self._take_up(reopened)
+        self._decider.record_revival(decide)
 
-    def _refresh(self) -> None:
+    def _refresh_target(self) -> None:
         with self._history.reading() as state:
-            spec, has_landed = state.spec, bool(state.landings)
+            spec, has_landed = state.spec, bool(state.landing.history)
         if has_landed:
-            store.refresh_target(self._store.repo, spec)
+            refresh_target(self._store.repo, spec)
 
     def _tip(self, state: State) -> Candidate:
         repo, target = self._store.repo, state.spec.target
-        if not (tip := store.target_tip(repo, state.spec)):
+        tip = target_tip(repo, state.spec)
+        if tip is None:
             raise GatewrightError(f"The branch {target} is gone.", f"Bring it back with: git branch {target} COMMIT")
         tree = repo.tree(tip)
         return Candidate(tip, tree, tip, tree)
@@ -377,29 +415,46 @@ class Run:
     # Editing by hand
 
     def edit(self) -> Path:
-        """A prepared workspace with the candidate. It is yours until `finish_edit` or `discard_edit`."""
+        """Return a prepared workspace with the candidate. It is yours until `finish_edit` or `discard_edit`."""
         from gatewright.api.editing import open_edit
 
-        require_person(self._store)
+        require_person(self._store.repo)
         return open_edit(self._store, self._history, self.name)
 
     def finish_edit(self) -> bool:
-        """Make that workspace's files the new candidate. Returns whether anything had changed."""
+        """Make that workspace's files the new candidate, and return whether anything had changed."""
         from gatewright.api.editing import finish_edit
 
-        require_person(self._store)
+        require_person(self._store.repo)
         return finish_edit(self._store, self._history, self.name)
 
     def discard_edit(self) -> None:
         from gatewright.api.editing import discard_edit
 
-        require_person(self._store)
+        require_person(self._store.repo)
         discard_edit(self._store, self.name)
 
 
+def _store_at(checkout: Path, store: RunStore) -> RunStore:
+    """Return the store of the worktree that started a run. Its untracked files and hooks count, whichever drives it."""
+    if checkout != store.repo.root:
+        with suppress(GatewrightError):
+            origin = open_store(checkout)
+            if origin.repo.common_dir == store.repo.common_dir:
+                origin.journal = store.journal  # a program and its tasks are written in one transaction
+                return origin
+    return store
+
+
 def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
-    """Like `text`, but the spaces around a value are its own."""
+    """Make slots' values storable. The spaces around one are its own, and are kept."""
     return {key: value.encode(errors="replace").decode() for key, value in slots.items()}
+
+
+def _limits(given: Mapping[str, float | str]) -> Limits:
+    from gatewright.inputs.config_file import check_limits
+
+    return check_limits(given)
 
 
 def _note(words: str) -> str:
@@ -407,7 +462,7 @@ def _note(words: str) -> str:
     return storable(words)
 
 
-def _required(message: str) -> str:
+def _required_note(message: str) -> str:
     if not message.strip():
         raise GatewrightError("The message is empty.", 'Say what the builder should do: -m "..."')
     return _note(message)

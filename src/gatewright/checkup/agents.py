@@ -41,7 +41,7 @@ def examine_harnesses(config: Config, agents: list[Agent], checkout: Path | None
         yield from_error("harness", specify.no_harness())
     tables = (*config.roles.values(), *config.tiers.values(), *config.nodes.values())
     named = filter(None, (config.harness, *(table.harness for table in tables)))
-    used = [name for first in named for name in config.in_turn(first)]
+    used = [name for first in named for name in config.with_fallbacks(first)]
     installed = [name for name in BUILT_IN if find_program(name, checkout or scratch)]
     for name in dict.fromkeys([*used, *config.harnesses, *installed]):
         if config.is_banned(name):
@@ -156,7 +156,7 @@ def examine_roles(config: Config, agents: list[Agent], root: Path, files: list[s
     for agent in agents:
         if not (config.named_harness(agent) or config.harness):
             continue
-        for turn, name in enumerate(config.in_turn(config.harness_of(agent))):
+        for turn, name in enumerate(config.with_fallbacks(config.harness_of(agent))):
             with suppress(GatewrightError):  # one that cannot be loaded has been named already
                 harness = load_harness(name, config.harnesses.get(name), root)
                 yield from _role(config, agent, harness, files, "At a usage limit: " if turn else "")

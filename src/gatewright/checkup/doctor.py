@@ -4,12 +4,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from gatewright.assembly.states import open_store
 from gatewright.checkup import agents
 from gatewright.checkup.diagnosis import Diagnosis, from_error, tail
 from gatewright.core import scope
 from gatewright.core.state import State
-from gatewright.engine import fresh_clone, hidden_files, preflight, specify, start, step
-from gatewright.engine.options import StartOptions
+from gatewright.engine import fresh_clone, hidden_files, preflight, specify, step
+from gatewright.engine.start import Starter, StartOptions
 from gatewright.engine.step import StepContext, context_for
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
@@ -33,7 +34,10 @@ WHAT_IT_HAS = "A workspace has only what is committed, what `copy` and `setup` b
 
 
 class Doctor:
-    def __init__(self, watch: Callable[[Diagnosis], None], on_command: Callable[[str], None]) -> None:
+    def __init__(
+        self, watch: Callable[[Diagnosis], None], on_command: Callable[[str], None], starter: type[Starter]
+    ) -> None:
+        self._starter = starter
         self.diagnoses: list[Diagnosis] = []
         self._watch = watch
         self._on_command = on_command
@@ -80,7 +84,7 @@ class Doctor:
             return None
         self._passes("identity", lambda: identity_in(cwd))
         try:
-            return RunStore(cwd)
+            return open_store(cwd)
         except GatewrightError as error:
             self._add([from_error("repository", error)])
             return None
@@ -122,7 +126,7 @@ class Doctor:
         unset = dict.fromkeys(("graph", "name", "harness", "test", "onto", "land"))
         options = StartOptions(cwd=cwd, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
         try:
-            warnings = start.rehearse(store, options).spec.warnings
+            warnings = self._starter(store).rehearse(options).spec.warnings
         except GatewrightError as error:
             self._add([from_error("run", error)])
             return
@@ -152,7 +156,7 @@ def _state(store: RunStore, tip: str, config: Config, document: specify.Document
     """Of a run that is in no journal. `starting` would refuse one whose harness is missing, and its test needs none."""
     spec = Spec(name="doctor", goal=GOAL, document=document, config=config, target="", checkout=str(store.repo.root))
     tree = store.repo.tree(tip)
-    return State(RunStarted(spec, Candidate(tip, tree, tip, tree)))
+    return store.new_state(RunStarted(spec, Candidate(tip, tree, tip, tree)))
 
 
 # Tries `setup`, `test` and the named checks on the current commit, in a workspace that nothing has used.

@@ -17,7 +17,6 @@ from gatewright.cli.output import complain
 from gatewright.cli.screens import run as render
 
 EXTRAS = {"diff": "see the change", "edit": "change it by hand", "quit": "decide later"}
-HEARD = ("retry", "rework", "review", "deny", "continue", "stop", "replan")  # an agent comes next, and may need a word
 
 
 class Overtaken(Exception):
@@ -73,14 +72,14 @@ def _extras(question: Question) -> dict[str, str]:
 
 
 def _note(question: Question, option: str, read: Callable[[str], str]) -> str:
-    if (option in question.refusals and question.code != "human") or (question.code, option) == ("question", "reply"):
-        while not (note := read("Your answer: " if option == "reply" else "Why? The agents will read this: ")):
-            pass
-        return note
-    only_looks = (question.code, option) == ("pull-request", "retry")
-    if question.code == "step" or (question.code != "gate" and option in HEARD and not only_looks):
+    need = question.notes.get(option)
+    if need is None:
+        return ""
+    if need == "optional":
         return read("A note for the agents (optional): ")
-    return ""
+    while not (note := read("Your answer: " if need == "required" else "Why? The agents will read this: ")):
+        pass
+    return note
 
 
 def _option(question: Question, typed: str) -> str | None:
@@ -101,7 +100,7 @@ def _menu(question: Question) -> Text:
 
     answers = [item(number, *option) for number, option in enumerate(question.options.items(), 1)]
     extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in _extras(question).items())
-    return Text(" " if question.code == "gate" else "\n").join([*answers, extras])
+    return Text(" " if question.category == "gate" else "\n").join([*answers, extras])
 
 
 def _read_line(still_open: Callable[[], bool]) -> str:

@@ -1,1 +1,4 @@
-"""Events in, state and next actions out. Pure: no clock, disk, git or process."""
+"""The core turns events into state, and state into the next event. It has no clock, disk or process.
+
+docs/architecture.md gives the order in which to read it.
+"""

@@ -1,148 +1,181 @@
-"""What one dispatch of an agent is entitled to know. It never includes another agent's transcript."""
+"""A briefing lists what one dispatch of an agent is entitled to know. It never has another agent's transcript.
+
+The core only names files and reports. The engine fetches them, and `harnesses/prompt.py` puts it all into words.
+"""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gatewright.core import evidence
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Repeated
-from gatewright.events.jobs import Checked, RunAgent, RunCheck, SetAside, Worked
+from gatewright.events.jobs import Checked, RunCheck, SetAside, Worked
 from gatewright.events.records import Feedback
 from gatewright.graph import prose
 from gatewright.graph.document import Agent, Bar, Contract, DiminishingReturns
-from gatewright.graph.prose import contracts
-from gatewright.programs import planning
 
-MOST_PATHS = 20
+MOST_PATHS = 20  # that are named in advice about work which was left out
 PLACES = {"stash": "the stash {}", "branch": "the branch {}", "nested": "the nested repository {}"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Briefing:
     node: Agent
-    item: str | None  # its share, if it is one of several copies
+    item: str | None  # its share of the work, if it is one of several copies
+
+    # What it may look at.
     material: list[str]  # its inputs and evidence, in the graph's words
     paths: list[str]  # what among them may be a file of the repository
-    needed: list[str]  # those without which it must not start
-    reports: dict[str, int]  # those that it may see, and the steps that wrote them
+    needed: list[str]  # the files without which it must not start
+    reports: dict[str, int]  # the reports that it may see, and the steps that wrote them
     earlier: set[str]  # those of them that were written before the latest change
+    open_reports: list[str] = field(default_factory=list)  # those whose authors saw no more than it may
     sees_diff: bool
     sees_graph: bool
     bars: list[Bar]
+
+    # Why it runs.
     feedback: list[Feedback]
-    returned: bool
-    notes: list[str]
-    correction: Repeated | None
-    interrupted: bool
+    returned: bool  # a failure has sent the work back
+    notes: list[str]  # the owner's
+    persons_words: list[str] = field(default_factory=list)  # the goal and every note, in which nothing is masked
+    correction: Repeated | None  # why its last attempt is being repeated
+    interrupted: bool  # its last attempt was cut short
     drafts: list[str]  # the reports that it had written by then
+    focus: Step | None  # its last review, if this one is only of the repair that followed
+
+    # What it may change, and is to hand in.
+    granted: list[str]  # patterns of paths that the owner has allowed
+    reserved: list[str]  # paths that other nodes own
     own_reports: list[prose.Output]
     contracts: dict[str, Contract]
-    granted: list[str]
-    reserved: list[str]  # paths that other nodes own
     verdicts: tuple[str, ...]
     dead_ends: list[str]  # the verdicts for which the graph has no edge
     needs_verdict: bool
     spreads_to: list[str]  # nodes that run once for each item that it lists
     metric: str | None  # what it is to give a score for
-    focus: Step | None  # its last review, if this one is only of the repair that followed
-    persons_words: list[str]  # the goal and every note, in which nothing is hidden from it
-    open_reports: list[str]  # those whose authors saw no more than it may
 
 
 def brief(state: State, step: Step) -> Briefing:
-    shape, visit = state.shape, state.visits[step.place]
+    shape, visit = state.shape, state.work.visits[step.place]
     node = shape.agents[step.node]
     material = shape.material(node, visit.edges)
     feedback = _feedback(state, visit, material)
     bars = shape.bars(node.id) if node.is_critic else []
     reports = _visible_reports(state, visit, [*material, *(bar.acceptance for bar in bars)])
-    has_work = not visit.candidate.is_empty or state.evidence_of(visit.candidate).writer is not None
-    seen = {evidence.declared_name(name) for name in reports}
-    said = {item.text for item in feedback}
+    report_names = {evidence.declared_name(name) for name in reports}
+    paths = (prose.path_in(text) or text for text in material)
+    has_work = not visit.candidate.is_empty or state.evidence.of(visit.candidate).writer is not None
+    in_feedback = {item.text for item in feedback}
     last = visit.attempt.outcome if visit.attempt else None
     cut_short = last if isinstance(last, Worked) and last.reply.ending != "finished" else None
-    ends_passes = shape.loops_turned_by(shape.outgoing[node.id])
-    metrics = [stop.metric for loop in ends_passes for stop in loop.stops if isinstance(stop, DiminishingReturns)]
+    goal = [] if state.spec.is_repair else [state.spec.goal]  # a repair's goal quotes a critic
     return Briefing(
         node=node,
         item=visit.items[0] if visit.copy else None,
         material=material,
-        paths=[path for text in material if (path := prose.path_in(text) or text) not in seen],
-        needed=[path for path in shape.required_evidence(visit.edges) if path not in seen],
+        paths=[path for path in paths if path not in report_names],
+        needed=[path for path in shape.required_evidence(visit.edges) if path not in report_names],
         reports=reports,
-        earlier={
-            name for name, author in reports.items() if _tree_after(state, author) not in (None, step.candidate.tree)
-        },
+        earlier={name for name, author in reports.items() if _is_about_another_tree(state, author, step)},
+        open_reports=[name for name, author in reports.items() if _saw_no_more(state, author, node)],
         sees_diff=(node.is_critic and has_work) or any(map(prose.means_diff, material)),
         sees_graph=any(map(prose.means_graph, material)),
         bars=bars,
         feedback=feedback,
         returned=visit.returned,
-        notes=[note for note in state.notes if note not in said],
+        notes=[note for note in state.owner.notes if note not in in_feedback],
+        persons_words=[*goal, *state.owner.notes],
         correction=visit.correction,
-        interrupted=bool(cut_short),
+        interrupted=cut_short is not None,
         drafts=list(cut_short.reports if cut_short else ()),
-        own_reports=shape.reports(node),
-        contracts=contracts(shape.graph, node),
-        granted=list(state.granted),
+        focus=review_to_follow_up(state, step),
+        granted=list(state.owner.granted),
         reserved=shape.reserved_from(node.id),
+        own_reports=shape.reports(node),
+        contracts=prose.contracts(shape.graph, node),
         verdicts=shape.verdicts(node),
-        dead_ends=[v for v in ("pass", "fail") if node.is_critic and not shape.selected(node.id, v)],
+        dead_ends=[each for each in ("pass", "fail") if node.is_critic and not shape.selected(node.id, each)],
         needs_verdict=shape.needs_verdict(node),
         spreads_to=[edge.to for edge in shape.outgoing[node.id] if shape.spreads(edge)],
-        focus=evidence.review_to_follow_up(state, step),
-        persons_words=[*([] if state.spec.is_repair else [state.spec.goal]), *state.notes],
-        open_reports=[name for name, author in reports.items() if _saw_no_more(state, author, node)],
-        metric=next(filter(None, metrics), "how close the work is to done") if metrics else None,
+        metric=_metric(state, node),
     )
 
 
+def _metric(state: State, node: Agent) -> str | None:
+    """Return what the node is to score, if it ends the passes of a loop that stops when the score stops rising."""
+    turned = state.shape.loops_turned_by(state.shape.outgoing[node.id])
+    metrics = [stop.metric for loop in turned for stop in loop.stops if isinstance(stop, DiminishingReturns)]
+    return next(filter(None, metrics), "how close the work is to done") if metrics else None
+
+
+def review_to_follow_up(state: State, step: Step) -> Step | None:
+    """Return the failed review that a task's critic is to follow up, if the work has been repaired since."""
+    if not (state.spec.member and state.shape.agents[step.node].is_critic):
+        return None
+    earlier = (each for each in reversed(state.ledger.steps.values()) if each.id < step.id and each.place == step.place)
+    last = next((each for each in earlier if each.verdict in ("pass", "fail")), None)
+    if last and last.verdict == "fail" and last.candidate.tree != step.candidate.tree:
+        return last
+    return None
+
+
+# Reports
+
+
+def _visible_reports(state: State, visit: Visit, material: list[str]) -> dict[str, int]:
+    reports = state.evidence.reports
+    # Whoever sends work back is heard in full, whether or not an edge says so.
+    senders = {item.step for item in visit.feedback} if visit.returned else set()
+    # An edge that names no evidence hands on all that its source wrote, except to a critic.
+    if not state.shape.agents[visit.node].is_critic:
+        edges = (state.shape.edges[edge] for edge in visit.edges)
+        sources = {edge.source for edge in edges if not edge.evidence}
+        senders |= {author for author in reports.values() if author and state.ledger.steps[author].node in sources}
+
+    def is_named(report: str) -> bool:
+        return any(prose.mentions(text, evidence.declared_name(report)) for text in material)
+
+    return {name: author for name, author in reports.items() if author in senders or is_named(name)}
+
+
+def _is_about_another_tree(state: State, author: int, reader: Step) -> bool:
+    step = state.ledger.steps.get(author)
+    if step is None:
+        return False  # a person wrote it
+    made = step.outcome.candidate if isinstance(step.outcome, Worked) else None
+    return (made or step.candidate).tree != reader.candidate.tree
+
+
 def _saw_no_more(state: State, author: int, reader: Agent) -> bool:
-    step = state.steps.get(author)
+    step = state.ledger.steps.get(author)
     agent = state.shape.agents.get(step.node) if step and isinstance(step.outcome, Worked) else None
     return agent is not None and state.spec.config.sees_all_of(reader, agent)
 
 
-def _visible_reports(state: State, visit: Visit, material: list[str]) -> dict[str, int]:
-    # Whoever sends work back is heard in full, whether or not an edge says so.
-    senders = {item.step for item in visit.feedback} if visit.returned else set()
-    # An edge that names no evidence hands on all that its source wrote, except to a critic.
-    edges = [] if state.shape.agents[visit.node].is_critic else map(state.shape.edges.__getitem__, visit.edges)
-    sources = {edge.source for edge in edges if not edge.evidence}
-    senders |= {author for author in state.reports.values() if author and state.steps[author].node in sources}
-    return {
-        name: author
-        for name, author in state.reports.items()
-        if author in senders or any(prose.mentions(text, evidence.declared_name(name)) for text in material)
-    }
-
-
-def _tree_after(state: State, step_id: int) -> str | None:
-    if not (step := state.steps.get(step_id)):
-        return None
-    made = step.outcome.candidate if isinstance(step.outcome, Worked) else None
-    return (made or step.candidate).tree
+# Feedback
 
 
 def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]:
+    candidate = visit.candidate
     checks = state.shape.commands_in(material)
     if any(map(prose.means_check_output, material)):
-        checks += [*evidence.required_checks(state, visit.candidate), *state.shape.checks.values()]
-    steps = filter(None, (state.checks.get((visit.candidate.tree, check)) for check in checks))
-    told = [*visit.feedback, *evidence.flaws(visit.candidate), *(evidence.from_check(state, step) for step in steps)]
+        checks += [*evidence.required_checks(state, candidate), *state.shape.checks.values()]
+    steps = filter(None, (state.evidence.checks.get((candidate.tree, check)) for check in checks))
+    told = [*visit.feedback, *evidence.flaws(candidate), *(evidence.from_check(state, step) for step in steps)]
     if state.shape.edits(visit.node):
-        told += left_out_feedback(state, visit)
+        told += map(_advice_on_left_out, _work_left_out(state, visit))
     elif state.shape.agents[visit.node].is_critic:
-        told += map(evidence.concern_as_feedback, evidence.concerns(state, visit.candidate))
-    told += planning.progress(state, visit.node)
+        told += map(evidence.concern_as_feedback, evidence.concerns(state, candidate))
+    if state.lead:
+        told += state.lead.feedback(state, visit.node)
     if any(map(prose.means_run_notes, material)):
-        told.append(
-            Feedback("The run so far", "\n".join(filter(None, (_note(state, s) for s in state.steps.values()))))
-        )
+        lines = (_line_about(state, step) for step in state.ledger.steps.values())
+        told.append(Feedback("The run so far", "\n".join(filter(None, lines))))
     return list({item.step or item.title: item for item in told}.values())
 
 
-def _note(state: State, step: Step) -> str:
+def _line_about(state: State, step: Step) -> str:
     match step.job, step.outcome:
         case _, Worked(reply):
             return f"Round {step.round + 1}, {step.node}: {reply.verdict or reply.ending}"
@@ -151,34 +184,32 @@ def _note(state: State, step: Step) -> str:
     return ""
 
 
-# Tells a writer of the work that it made and that is not in its candidate.
-
-
-def left_out_feedback(state: State, visit: Visit) -> list[Feedback]:
+def _work_left_out(state: State, visit: Visit) -> list[SetAside]:
     """Return what the writer's last dispatch set aside, and the files that are still ignored."""
-    dispatches = (step for step in reversed(state.steps.values()) if isinstance(step.job, RunAgent))
-    outcomes = (step.outcome for step in dispatches if step.place == visit.place and step.spent["dispatches"])
+    here = (step for step in reversed(state.ledger.steps.values()) if step.place == visit.place)
+    outcomes = (step.outcome for step in here if step.spent["dispatches"])
     last = next((outcome for outcome in outcomes if isinstance(outcome, Worked)), None)
-    items = [*(last.set_aside if last else ()), visit.candidate.ignored]
-    return [_advice(item) for item in items if item]
+    set_aside = list(last.set_aside) if last else []
+    return [*set_aside, visit.candidate.ignored] if visit.candidate.ignored else set_aside
 
 
-def place_of(item: SetAside) -> str:
-    return PLACES[item.kind].format(item.name)
+def place_of(work: SetAside) -> str:
+    return PLACES[work.kind].format(work.name)
 
 
-def _advice(item: SetAside) -> Feedback:
-    paths = shlex.join(item.paths[:MOST_PATHS])
-    more = f" ...and {len(item.paths) - MOST_PATHS} more" if len(item.paths) > MOST_PATHS else ""
-    if item.kind == "ignored":
+def _advice_on_left_out(work: SetAside) -> Feedback:
+    paths = shlex.join(work.paths[:MOST_PATHS])
+    if len(work.paths) > MOST_PATHS:
+        paths += f" ...and {len(work.paths) - MOST_PATHS} more"
+    if work.kind == "ignored":
         text = (
-            f"Git ignores these new files, so they will not land, and no check has them: {paths}{more}\n"
+            f"Git ignores these new files, so they will not land, and no check has them: {paths}\n"
             "If the change needs one, add it with `git add -f PATH`, or correct the ignore rule. If not, delete it."
         )
         return Feedback("An ignore rule keeps files out of the change", text)
     text = (
-        f"Only the files in the working directory are your change. That work is kept as commit {item.commit}, "
-        f"and differs in: {paths}{more}\n"
-        f"See it with `git show {item.commit}`, and take a file with `git checkout {item.commit} -- PATH`."
+        f"Only the files in the working directory are your change. That work is kept as commit {work.commit}, "
+        f"and differs in: {paths}\n"
+        f"See it with `git show {work.commit}`, and take a file with `git checkout {work.commit} -- PATH`."
     )
-    return Feedback(f"The work that you left in {place_of(item)} is not in the change", text)
+    return Feedback(f"The work that you left in {place_of(work)} is not in the change", text)

@@ -1,4 +1,7 @@
-"""A loop's stops: which is due when a pass ends, and what it does."""
+"""These rules say which of a loop's stops is due when a pass ends, and what that stop does.
+
+A stop with a `then` sends the work to that node. One without asks a person whether to go on.
+"""
 
 import hashlib
 import math
@@ -13,28 +16,31 @@ from gatewright.core.state import State, Visit
 from gatewright.events.config import Limits
 from gatewright.events.events import Event, Routed
 from gatewright.events.jobs import Checked, Worked
-from gatewright.events.records import Arrival, Feedback, PassResult, QuestionCode
+from gatewright.events.records import Arrival, Feedback, PassResult
 from gatewright.graph.document import DiminishingReturns, EvidenceInvalid, HumanStop, Loop, Stop
 
 # Durations, clock times and addresses differ between two runs of the same failure.
 _NOISE = re.compile(r"\d+\.\d+ ?m?s\b|\b\d+ ?m?s\b|\d+:\d\d:\d\d(\.\d+)?|duration_ms:? [\d.]+|0x[0-9a-f]+")
 
 
-def measure(visit: Visit, result: str, feedback: Sequence[Feedback]) -> PassResult:
-    """What this pass came to, in a form that can be compared with the last."""
+def result_of_pass(visit: Visit, result: str, feedback: Sequence[Feedback]) -> PassResult:
+    """Return what this pass came to, in a form that can be compared with the last."""
     outcome = visit.step.outcome if visit.step else None
     reply = outcome.reply if isinstance(outcome, Worked) else None
     parts = [visit.node, result, *(_NOISE.sub("", item.text) for item in feedback)]
-    if isinstance(outcome, Worked | Checked) and not (reply and reply.findings):
+    has_findings = reply is not None and bool(reply.findings)
+    if isinstance(outcome, Worked | Checked) and not has_findings:
         parts.append(outcome.digest)
     if result != "fail":
         parts.append(visit.candidate.tree)  # with no failure to compare, any change is progress
-    return PassResult(hashlib.sha256(repr(parts).encode()).hexdigest()[:16], reply.score if reply else None)
+    fingerprint = hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return PassResult(fingerprint, reply.score if reply else None)
 
 
-def first_due(
-    state: State, visit: Visit, loops: list[Loop], progress: PassResult, feedback: Sequence[Feedback]
+def first_stop_due(
+    state: State, visit: Visit, loops: list[Loop], this_pass: PassResult, feedback: Sequence[Feedback]
 ) -> Event | None:
+    """Return what the first stop that is due does, or None if the loops may begin another round."""
     for loop in loops:
         bounds = {bound.index: bound for bound in limits.loop_bounds(state, loop)}
         for index, stop in enumerate(limits.stops_of(state, loop)):
@@ -43,73 +49,93 @@ def first_due(
             if isinstance(stop, HumanStop):
                 event = _ask_to_go_on(state, visit, loop, index, stop, feedback)
             else:
-                event = _stalled(state, visit, loop, index, stop, progress, feedback)
+                event = _stop_if_stalled(state, visit, loop, index, stop, this_pass, feedback)
             if event:
                 return event
     return None
 
 
 def jump(
-    state: State, visit: Visit, loop: str, index: int, then: str | None, why: Sequence[Feedback], yes: bool = False
+    state: State,
+    visit: Visit,
+    loop: str,
+    index: int,
+    then: str | None,
+    why: Sequence[Feedback],
+    *,
+    authorised: bool = False,
 ) -> Routed | None:
-    """A stop's `then` is followed once for each entry of its loop, or it could repeat for ever."""
-    if not then or (index in state.loops[loop].jumped and visit.follows.get(loop) != then):
+    """Send the work to a stop's `then`. That is done once for each entry of the loop, or it could repeat for ever."""
+    if not then:
         return None
-    arrival = Arrival(then, feedback=tuple(why), authorised=yes)
+    has_jumped = index in state.work.loops[loop].jumped
+    if has_jumped and visit.follows.get(loop) != then:
+        return None
+    arrival = Arrival(then, feedback=tuple(why), authorised=authorised)
     return Routed(visit.node, "stop", (arrival,), stop=(loop, index), copy=visit.copy)
 
 
 def at_limit(state: State, visit: Visit, bound: limits.Bound, feedback: Sequence[Feedback] = ()) -> Event:
-    """A cap or a budget is due. Without a `then` to follow, the person may raise it."""
-    owner = f"Loop {bound.loop}" if bound.loop else "The program" if state.board else "The run"
+    """Follow the `then` of a cap or a budget that is used up, or else ask a person to raise it."""
+    whole = "The program" if state.lead else "The run"
+    whose = f"Loop {bound.loop}" if bound.loop else whole
     limit, spent = limits.amount(bound.measure, bound.limit), limits.amount(bound.measure, bound.spent)
-    reached = f"{owner} has no room left in its budget of {limit} ({spent} used)"
     if bound.measure == "rounds":
-        reached = f"{owner} has used its cap of {limit}"
+        reached = f"{whose} has used its cap of {limit}"
+    else:
+        reached = f"{whose} has no room left in its budget of {limit} ({spent} used)"
     if bound.loop and (on := jump(state, visit, bound.loop, bound.index, bound.then, [Feedback(reached), *feedback])):
         return on
+
     message = moves.explain(f"{reached}.", feedback)
     if bound.measure == "rounds":
-        options = ["continue", *moves.remedies(state, visit)]
+        options = ["continue", *moves.options_for_faults(state, visit)]
         return moves.ask(state, visit, "max-iterations", message, options, loop=bound.loop)
-    spent_by_run = next((used for measure, used in state.spent.items() if measure == bound.measure), 0)
-    total = math.ceil(max(bound.limit, 1) + max(bound.limit, spent_by_run if bound.loop else 0))
-    if not bound.loop and (bound.measure in limits.UNITS or total <= bound.spent):
-        # One response, or one reading of the machine, can be far past a limit.
-        total = max(total, math.ceil(max(bound.limit, 1) + bound.spent))
-    raise_to = replace(Limits(), **{bound.measure: total})
+    raise_to = replace(Limits(), **{bound.measure: _raised_total(state, bound)})
     return moves.ask(state, visit, "budget", message, ["raise"], loop=bound.loop, raise_to=raise_to)
+
+
+def _raised_total(state: State, bound: limits.Bound) -> int:
+    """Return a limit for the whole run that leaves about as much again as the budget that is used up."""
+    more = max(bound.limit, 1)
+    if bound.loop:
+        spent_by_run = next((used for measure, used in state.ledger.spent.items() if measure == bound.measure), 0)
+        return math.ceil(more + max(bound.limit, spent_by_run))
+    total = math.ceil(more + bound.limit)
+    if bound.measure in limits.UNITS or total <= bound.spent:
+        # One response, or one reading of the machine, can be far past a limit.
+        return max(total, math.ceil(more + bound.spent))
+    return total
 
 
 def _ask_to_go_on(
     state: State, visit: Visit, loop: Loop, index: int, stop: HumanStop, feedback: Sequence[Feedback]
 ) -> Event | None:
-    rounds, subject = state.loops[loop.id].round + 1, f"{loop.id}/{index}"
+    rounds, subject = state.work.loops[loop.id].round + 1, f"{loop.id}/{index}"
     answer = visit.answers.get(subject)
-    if rounds % stop.every or (answer and answer.option == "continue"):
+    is_due = rounds % stop.every == 0
+    if not is_due or (answer and answer.option == "continue"):
         return None
-    done = f"{limits.amount('rounds', rounds)}"
+    done = limits.amount("rounds", rounds)
     if answer:
         why = Feedback(f"The person stopped loop {loop.id} after {done}", answer.note)
-        on = jump(state, visit, loop.id, index, stop.then, [why, *feedback], yes=True)
+        on = jump(state, visit, loop.id, index, stop.then, [why, *feedback], authorised=True)
         return on or moves.halt(visit, f"{why.title}. {answer.note}".strip())
     then = f" If you stop it, the work goes to {stop.then}." if stop.then else ""
     message = moves.explain(f"Loop {loop.id} has run {done}. Should it go on?{then}", feedback)
-    return moves.ask(
-        state, visit, "human", message, ["continue", "stop"], loop=loop.id, subject=subject, refusals=("stop",)
-    )
+    options = ["continue", "stop"]
+    return moves.ask(state, visit, "human", message, options, loop=loop.id, subject=subject, refusals=("stop",))
 
 
-def _stalled(
-    state: State, visit: Visit, loop: Loop, index: int, stop: Stop, progress: PassResult, feedback: Sequence[Feedback]
+def _stop_if_stalled(
+    state: State, visit: Visit, loop: Loop, index: int, stop: Stop, this_pass: PassResult, feedback: Sequence[Feedback]
 ) -> Event | None:
-    counters, subject = state.loops[loop.id], f"{loop.id}/{index}"
-    passes = [*counters.passes, progress.with_invalid(counters.invalid)]
-    code: QuestionCode
+    counters, subject = state.work.loops[loop.id], f"{loop.id}/{index}"
+    passes = [*counters.passes, replace(this_pass, invalid=counters.invalid)]
     match stop:
         case DiminishingReturns(rounds=rounds):
             code, what = "diminishing-returns", "has made no progress"
-            wasted = [not _gains(*pair, stop.threshold or 0) for pair in pairwise(passes[-rounds - 1 :])]
+            wasted = [not _is_better(*pair, stop.threshold or 0) for pair in pairwise(passes[-rounds - 1 :])]
         case EvidenceInvalid(rounds=rounds):
             code, what = "evidence-invalid", "has had evidence that could not be read"
             wasted = [each.invalid for each in passes[-rounds:]]
@@ -118,12 +144,13 @@ def _stalled(
     if sum(wasted) < rounds or subject in visit.answers:
         return None
     reached = f"Loop {loop.id} {what} for {limits.amount('rounds', rounds)}"
-    on = jump(state, visit, loop.id, index, stop.then, [Feedback(reached), *feedback])
+    if on := jump(state, visit, loop.id, index, stop.then, [Feedback(reached), *feedback]):
+        return on
     message = moves.explain(f"{reached}.", feedback)
-    return on or moves.ask(state, visit, code, message, ["continue"], loop=loop.id, subject=subject)
+    return moves.ask(state, visit, code, message, ["continue"], loop=loop.id, subject=subject)
 
 
-def _gains(before: PassResult, after: PassResult, threshold: float) -> bool:
+def _is_better(before: PassResult, after: PassResult, threshold: float) -> bool:
     if before.score is not None and after.score is not None:
         return after.score - before.score > threshold
     return after.fingerprint != before.fingerprint

@@ -1,89 +1,106 @@
-"""The moves that stay at a node: start a step, try again, or ask."""
+"""These functions build the events that keep the work at its node: start a step, try again, ask, or halt."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gatewright.core import evidence
+import msgspec
+
+from gatewright.core import evidence, questions
 from gatewright.core.state import State, Visit
 from gatewright.events.events import Asked, Cause, Ended, Event, Repeated, StepStarted
 from gatewright.events.jobs import Job
-from gatewright.events.records import Feedback, Question, QuestionCode
-from gatewright.graph.document import Gate, StopNode
+from gatewright.events.records import Feedback, Question
+from gatewright.graph.document import Agent, Gate, StopNode
+
+TAIL_LINES = 12
+LONGEST_LINE = 300
 
 
 @dataclass(frozen=True)
 class NextRound:
-    """An event that ends a pass of these loops, and so has to wait until their other branches have finished it."""
+    """This holds an event that ends a pass of some loops. It has to wait until their other branches have finished."""
 
     loops: tuple[str, ...]
     event: Event
 
 
-Proposal = Event | NextRound | None  # None waits for a step of another branch
+# What a rule wants to happen next at a visit. None means that the visit waits for a step that is under way.
+Proposal = Event | NextRound | None
 
 
 def start(state: State, visit: Visit, job: Job) -> StepStarted:
-    return StepStarted(len(state.steps) + 1, visit.node, job, visit.copy)
+    return StepStarted(len(state.ledger.steps) + 1, visit.node, job, visit.copy)
 
 
 def repeat(visit: Visit, cause: Cause, times: float, problem: str) -> Repeated | None:
-    return Repeated(visit.node, cause, problem, visit.copy) if visit.retry or visit.repeats[cause] < times else None
+    """Return another attempt, unless the visit has had `times` for this cause and nobody has granted more."""
+    if visit.retry or visit.repeats[cause] < times:
+        return Repeated(visit.node, cause, problem, visit.copy)
+    return None
 
 
-def blocked(state: State, visit: Visit, code: QuestionCode, problem: str, *more: str) -> Event:
-    """Trying again cannot help until a person has seen to it."""
-    return repeat(visit, "blocked", 0, problem) or ask(
-        state, visit, code, problem, ["retry", *more, *rework(state, visit)]
-    )
+def repeat_if_granted(visit: Visit, problem: str) -> Repeated | None:
+    """Return another attempt only once a person has asked for one."""
+    return repeat(visit, "blocked", 0, problem)
 
 
-def patience(state: State, cap: int) -> float:
-    """The engine's own caps yield to the owner's standing grant. The graph's stops and the budgets do not."""
-    return math.inf if state.repairs == "unlimited" else cap + state.repairs
+def with_granted_repairs(state: State, cap: int) -> float:
+    """Return one of the engine's own caps, raised by the owner's grant. No grant raises a stop or a budget."""
+    repairs = state.owner.repairs
+    return math.inf if repairs == "unlimited" else cap + repairs
+
+
+def blocked(state: State, visit: Visit, code: str, problem: str, *more_options: str) -> Event:
+    """Ask a person to see to a problem that another attempt cannot mend. Once they have, try again."""
+    if again := repeat_if_granted(visit, problem):
+        return again
+    return ask(state, visit, code, problem, ["retry", *more_options, *rework_option(state, visit)])
 
 
 def halt(visit: Visit, headline: str, feedback: Sequence[Feedback] = ()) -> Ended:
     return Ended("halted", explain(headline, feedback), visit.node, visit.copy)
 
 
-def remedies(state: State, visit: Visit) -> list[str]:
-    """The answers that only make sense for some faults."""
-    node, candidate = state.shape.agents.get(visit.node), visit.candidate
-    # No check or critic changes what a person has said of the work.
-    is_open = "" not in visit.answers and not visit.objection
-    at_review = bool(node and node.is_critic and visit.step)
-    at_guard = isinstance(state.shape.nodes[visit.node], Gate | StopNode)
-    offered = {
-        "allow": candidate.out_of_scope,
-        "recheck": is_open and evidence.failed_checks(state, candidate, evidence.required_checks(state, candidate)),
-        "review": is_open and (at_review or (at_guard and evidence.failed_reviews(state, candidate))),
-    }
-    return [option for option, applies in offered.items() if applies]
+def ask(state: State, visit: Visit, code: str, message: str, options: Sequence[str], **more: Any) -> Asked:
+    """Return a question about the visit's candidate. `code` names a row of `questions.py`."""
+    number, commit = len(state.owner.asked) + 1, visit.candidate.commit
+    question = Question(f"q{number}", code, visit.node, commit, message, tuple(options), copy=visit.copy, **more)
+    if questions.kind_of(state, question).has_graphs_options:
+        return Asked(question)
+    may_replan = state.spec.member is not None and state.spec.member.may_replan
+    ways_out = ("replan", "cancel") if may_replan else ("cancel",)
+    return Asked(msgspec.structs.replace(question, options=(*options, *ways_out)))
 
 
-def rework(state: State, visit: Visit) -> list[str]:
-    """The answer that sends the work back to its writer, if it is anywhere else."""
-    has_writer = len(visit.heads) == 1 and state.evidence_of(visit.candidate).writer
+def rework_option(state: State, visit: Visit) -> list[str]:
+    """Return the option that sends the work back to its writer, if it has one and is somewhere else."""
+    has_writer = len(visit.heads) == 1 and state.evidence.of(visit.candidate).writer is not None
     return ["rework"] if has_writer and not state.shape.can_fix(visit.node) else []
 
 
-def ask(state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str], **more: Any) -> Asked:
-    # At a gate or a person's step the graph names the options, and "cancel" could be one of them.
-    replan = ["replan"] if state.spec.member and state.spec.member.may_replan else []
-    options = tuple(options) if code in ("gate", "step") else (*options, *replan, "cancel")
-    commit = visit.candidate.commit
-    return Asked(
-        Question(f"q{len(state.asked) + 1}", code, visit.node, commit, message, options, copy=visit.copy, **more)
-    )
+def options_for_faults(state: State, visit: Visit) -> list[str]:
+    """Return the options that could set aside what is wrong with the visit's work."""
+    candidate = visit.candidate
+    options = ["allow"] if candidate.out_of_scope else []
+    if "" in visit.answers or visit.objection:
+        return options  # no check or critic changes what a person has said of the work
+    if evidence.failed_required_checks(state, candidate):
+        options.append("recheck")
+    node = state.shape.nodes[visit.node]
+    has_just_reviewed = isinstance(node, Agent) and node.is_critic and visit.step is not None
+    is_held_by_review = isinstance(node, Gate | StopNode) and bool(evidence.failed_reviews(state, candidate))
+    if has_just_reviewed or is_held_by_review:
+        options.append("review")
+    return options
 
 
 def explain(headline: str, feedback: Sequence[Feedback]) -> str:
-    """A message for a person: what happened, then the end of each reason."""
-    reasons = ["\n".join([f"{item.title}:" if item.text else f"{item.title}.", *_tail(item.text)]) for item in feedback]
-    return "\n".join([headline, *reasons])
-
-
-def _tail(text: str) -> list[str]:
-    return [f"  {line[:300]}" for line in text.splitlines() if line.strip()][-12:]
+    """Return a message for a person: what happened, and then the end of each reason."""
+    lines = [headline]
+    for item in feedback:
+        lines.append(f"{item.title}:" if item.text else f"{item.title}.")
+        written = [line for line in item.text.splitlines() if line.strip()]
+        lines += [f"  {line[:LONGEST_LINE]}" for line in written[-TAIL_LINES:]]
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The part of the fold that keeps the results of checks, and forgets those that no longer count."""
+"""These helpers of the fold file the results of checks, and forget those that no longer count."""
 
 from collections import Counter
 
@@ -8,92 +8,104 @@ from gatewright.core import evidence, visits
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.jobs import Blocked, Checked, EditsTaken, Outcome, RunCheck, TakeEdits, is_base_check
 from gatewright.graph.document import StopNode
-from gatewright.graph.shape import HOOKS
+from gatewright.graph.shape import HOOKS, Check
 
 
 def checked(state: State, visit: Visit, step: Step, outcome: Checked) -> None:
+    """File a check's result under the tree that it ran on."""
     assert isinstance(step.job, RunCheck)
     if is_void(state, step):
         return
     key = (step.candidate.tree, step.job.check)
-    if outcome.passed and key in state.rechecked:
+    if outcome.passed and key in state.evidence.rechecked:
         step.outcome = replace(outcome, flaky=True)
-    state.checks[key] = step
+    state.evidence.checks[key] = step
     if step.job.purpose == "node":
         visit.step = step
     if outcome.refused_by and isinstance(state.shape.nodes[step.node], StopNode):
-        state.evidence_of(step.candidate).hook_refused_at = step.node
+        state.evidence.of(step.candidate).hook_refused_at = step.node
 
 
 def base_checked(state: State, step: Step, outcome: Outcome) -> None:
+    """File how a check ended on the base."""
     assert isinstance(step.job, RunCheck)
     if is_void(state, step) or not isinstance(outcome, Checked | Blocked):
         return
-    state.base_checks[step.candidate.base_tree, step.job.check] = step
+    state.evidence.base_checks[step.candidate.base_tree, step.job.check] = step
     if isinstance(outcome, Checked) and outcome.edits:
-        state.edited_on_base.update((step.job.check, path) for path in outcome.edits.paths)
+        state.evidence.edited_on_base.update((step.job.check, path) for path in outcome.edits.paths)
 
 
 def is_void(state: State, step: Step) -> bool:
-    """Return whether it is a check that started under settings which have been corrected since."""
-    return isinstance(step.job, RunCheck) and step.opened < state.checks_voided_at
+    """Return whether the step is a check that started under settings which have been corrected since."""
+    return isinstance(step.job, RunCheck) and step.opened < state.evidence.voided_at
 
 
 def edits_taken(state: State, visit: Visit, step: Step, outcome: EditsTaken) -> None:
+    """Make a check's edits the visit's work, or note that it makes the same edits on the base."""
     assert isinstance(step.job, TakeEdits)
-    before = state.evidence_of(step.candidate)
+    before = state.evidence.of(step.candidate)
     if outcome.candidate is None:
         before.edits_as_on_base.add(step.job.check)
-        state.only_old_edits.update((step.job.check, path) for path in step.job.paths)
+        state.evidence.only_old_edits.update((step.job.check, path) for path in step.job.paths)
         return
     after = visits.advance(state, visit, outcome.candidate)
     after.edits_taken = before.edits_taken + Counter([step.job.check])
     visit.authorised = False
     if visit.node in state.shape.checks:
-        visit.step = None
+        visit.step = None  # the node's own result was about the old tree
 
 
-def new_message(state: State, message: str) -> None:
-    """Take the commit message that a writer proposes. The hooks judge that as well as the tree."""
-    if message == state.commit_message:
+def set_commit_message(state: State, message: str) -> None:
+    """Take a new commit message. The hooks judge that as well as the tree, so their results are forgotten."""
+    if message == state.work.commit_message:
         return
-    state.commit_message = message
-    for tree in [tree for tree, check in state.checks if check == HOOKS]:
-        del state.checks[tree, HOOKS]
+    state.work.commit_message = message
+    for tree in [tree for tree, check in state.evidence.checks if check == HOOKS]:
+        del state.evidence.checks[tree, HOOKS]
+
+
+def forget(state: State, tree: str, check: Check) -> None:
+    """Have the check run on the tree again. If it had failed and then passes, it counts as flaky."""
+    result = state.evidence.checked(check, tree)
+    if result and not result.passed:
+        state.evidence.rechecked.add((tree, check))
+    state.evidence.checks.pop((tree, check), None)
 
 
 def forget_failures(state: State, visit: Visit) -> None:
     """Have the failed checks run again on the candidate and its base, now that a person has seen to the cause."""
-    candidate = visit.candidate
-    for check in evidence.failed_checks(state, candidate, evidence.required_checks(state, candidate)):
-        del state.checks[candidate.tree, check]
+    candidate, known = visit.candidate, state.evidence
+    for check in evidence.failed_required_checks(state, candidate):
+        del known.checks[candidate.tree, check]
     for check in evidence.required_checks(state, candidate):
-        if not ((result := state.checked_on_base(check, candidate)) and result.passed):
-            state.base_checks.pop((candidate.base_tree, check), None)
-            state.checks.pop((candidate.base_tree, check), None)
+        on_base = known.checked_on_base(check, candidate)
+        if not (on_base and on_base.passed):
+            known.base_checks.pop((candidate.base_tree, check), None)
+            known.checks.pop((candidate.base_tree, check), None)
     if visit.step and isinstance(visit.step.outcome, Checked):
         visit.step = None
 
 
-def void(state: State) -> None:
+def void_all(state: State) -> None:
     """Forget every result. Work that came back only for a failed check is checked again, with no builder paid."""
-    state.checks_voided_at = state.position
-    state.checks.clear()
-    state.rechecked.clear()
-    state.base_checks.clear()
-    state.edited_on_base.clear()
-    state.only_old_edits.clear()
-    for visit in state.visits.values():
+    known = state.evidence
+    known.voided_at = state.position
+    for results in (known.checks, known.rechecked, known.base_checks, known.edited_on_base, known.only_old_edits):
+        results.clear()
+    for visit in state.work.visits.values():
         if visit.step and isinstance(visit.step.job, RunCheck):
             visit.step = None
-        visit.settled |= _came_back_only_for_checks(state, visit)
+        if _came_back_only_for_checks(state, visit):
+            visit.settled = True
 
 
 def _came_back_only_for_checks(state: State, visit: Visit) -> bool:
     if not (visit.returned and visit.feedback and state.shape.can_fix(visit.node)):
         return False
     is_half_done = visit.attempt is not None and visit.step is None
-    is_working = any(step.place == visit.place and not is_base_check(step.job) for step in state.running.values())
-    if is_half_done or is_working or state.unheard:
+    here = (step for step in state.ledger.running.values() if step.place == visit.place)
+    is_working = any(not is_base_check(step.job) for step in here)
+    if is_half_done or is_working or state.owner.has_unheard_note:
         return False
-    return all(item.step and isinstance(state.steps[item.step].job, RunCheck) for item in visit.feedback)
+    return all(item.step and isinstance(state.ledger.steps[item.step].job, RunCheck) for item in visit.feedback)

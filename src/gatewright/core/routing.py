@@ -1,15 +1,33 @@
-"""The moves that leave a node: along its edges, back to a writer, or wherever one of a loop's stops says."""
+"""These functions build the events that take the work away from its node.
+
+Work leaves a node in one of three ways:
+
+- `follow` takes every edge that the node's result selects. Several edges make parallel branches.
+- `send_back` returns the work to its writer, for a fault that the graph has no edge for, such as a failing hook.
+- `go` moves it for one of the engine's own reasons, such as a review that is missing.
+
+The first two can begin another round of a loop, and that is the one moment at which the loop's stops are tested. So a
+limit never discards work that is on its way forwards. Take this graph, whose loop has a cap of two rounds:
+
+    builder -> tests -> critic -> gate
+       ^---------+---------+   on fail
+
+When the tests first fail, `follow` selects a back edge. No stop is due, so it returns `Routed(rounds=("build",))`.
+When the critic fails the second candidate, the cap is due, and the same call returns the question `max-iterations`.
+Had the critic passed it, the work would have reached the gate without any stop being tested.
+
+Either event is wrapped in `NextRound`, which has `decide` hold it until the loop's other branches have finished.
+"""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from gatewright.core import loops, moves
-from gatewright.core.loops import first_due, measure
 from gatewright.core.moves import NextRound, Proposal
 from gatewright.core.state import State, Visit
 from gatewright.events.events import Event, Routed, Why
-from gatewright.events.records import Arrival, Feedback, QuestionCode
+from gatewright.events.records import Arrival, Feedback
 from gatewright.graph.document import BarPassed, Edge, Gate, Loop
 
 SEND_BACKS = 2  # outside a loop, where no cap counts them
@@ -39,68 +57,76 @@ def follow(
             edge.to,
             (edge.id,),
             tuple(feedback),
-            returned=failed and edge.to in state.dispatched,
+            returned=failed and edge.to in state.work.dispatched,
             items=tuple(items) if state.shape.spreads(edge) else (),
             source_copy=visit.copy,
             authorised=said_yes or edge.approval,
         )
         for edge in edges
     ]
-    onward = _approval(state, visit, edges) or _bar_passed(state, visit, edges, failed)
-    onward = onward or go(visit, "edge", *arrivals, result=result)
-    return _turn(state, visit, state.shape.loops_turned_by(edges), onward, result, feedback)
+    event = _ask_for_edge_approval(state, visit, edges)
+    if event is None:
+        event = _jump_past_bar(state, visit, edges, failed)
+    if event is None:
+        event = go(visit, "edge", *arrivals, result=result)
+    return _end_pass(state, visit, state.shape.loops_turned_by(edges), event, result, feedback)
 
 
-def send_back(state: State, visit: Visit, code: QuestionCode, feedback: Sequence[Feedback]) -> Proposal:
-    """Return the work to its writer for a fault that has no edge in the graph. That costs a round."""
-    own = state.shape.can_fix(visit.node)
-    writer = visit.node if own else state.evidence_of(visit.candidate).writer
-    if writer is None:
+def send_back(state: State, visit: Visit, code: str, feedback: Sequence[Feedback]) -> Proposal:
+    """Return the work to its writer, which costs a round. `code` is the question to ask if that happens too often."""
+    if state.shape.can_fix(visit.node):
+        edges, items = tuple(visit.edges), tuple(visit.items)
+        arrival = Arrival(visit.node, edges, tuple(feedback), returned=True, items=items, copy=visit.copy)
+    elif writer := state.evidence.of(visit.candidate).writer:
+        arrival = Arrival(writer, feedback=tuple(feedback), returned=True)
+    else:
         return moves.halt(visit, "No step of this run can mend the work.", feedback)
-    arrival = Arrival(writer, feedback=tuple(feedback), returned=True)
-    if own:
-        arrival = replace(arrival, edges=tuple(visit.edges), copy=visit.copy, items=tuple(visit.items))
-    loops = state.shape.loops_of(writer)[:1]
-    times = state.sent_back[writer, arrival.copy]
-    if not loops and times >= moves.patience(state, SEND_BACKS) and not visit.retry:
-        message = moves.explain(f"The work has gone back to {writer} {times} times.", feedback)
-        return moves.ask(state, visit, code, message, ["retry", *moves.remedies(state, visit)])
-    return _turn(state, visit, loops, go(visit, "sent-back", arrival), "fail", feedback)
+
+    innermost = state.shape.loops_of(arrival.node)[:1]
+    times = state.work.sent_back[arrival.node, arrival.copy]
+    is_too_often = not innermost and times >= moves.with_granted_repairs(state, SEND_BACKS)
+    if is_too_often and not visit.retry:
+        message = moves.explain(f"The work has gone back to {arrival.node} {times} times.", feedback)
+        return moves.ask(state, visit, code, message, ["retry", *moves.options_for_faults(state, visit)])
+    return _end_pass(state, visit, innermost, go(visit, "sent-back", arrival), "fail", feedback)
 
 
-def _turn(
-    state: State, visit: Visit, loops: list[Loop], onward: Event, result: str, feedback: Sequence[Feedback]
+def _end_pass(
+    state: State, visit: Visit, turned: list[Loop], event: Event, result: str, feedback: Sequence[Feedback]
 ) -> Proposal:
-    """Limits block only the way into another round."""
-    for loop in loops:
+    """Return the event, or if it begins another round of the `turned` loops, whatever their stops make of that."""
+    for loop in turned:
         if then := visit.follows.get(loop.id):
             return go(visit, "stop", Arrival(then, feedback=tuple(feedback)))
-    loops = [loop for loop in loops if loop.id not in visit.follows]
-    if not loops:
-        return onward
-    ids, progress = tuple(loop.id for loop in loops), measure(visit, result, feedback)
-    if isinstance(onward, Routed):
-        onward = replace(onward, rounds=ids, progress=progress)
-    return NextRound(ids, first_due(state, visit, loops, progress, feedback) or onward)
+    turned = [loop for loop in turned if loop.id not in visit.follows]
+    if not turned:
+        return event
+    ids, this_pass = tuple(loop.id for loop in turned), loops.result_of_pass(visit, result, feedback)
+    if isinstance(event, Routed):
+        event = replace(event, rounds=ids, progress=this_pass)
+    return NextRound(ids, loops.first_stop_due(state, visit, turned, this_pass, feedback) or event)
 
 
-def _approval(state: State, visit: Visit, edges: list[Edge]) -> Event | None:
+def _ask_for_edge_approval(state: State, visit: Visit, edges: list[Edge]) -> Event | None:
+    """Ask about the next edge that needs a person's approval, or halt if one was refused."""
     for edge in edges:
         answer = visit.answers.get(edge.id)
         if edge.approval and answer is None:
-            message = f"May the work go on from {edge.source} to {edge.to}?{f' ({edge.label})' if edge.label else ''}"
-            return moves.ask(
-                state, visit, "gate", message, ["approve", "reject"], subject=edge.id, refusals=("reject",)
-            )
+            label = f" ({edge.label})" if edge.label else ""
+            message = f"May the work go on from {edge.source} to {edge.to}?{label}"
+            options = ["approve", "reject"]
+            return moves.ask(state, visit, "gate", message, options, subject=edge.id, refusals=("reject",))
         if answer and answer.option == "reject":
             return moves.halt(visit, f"The way from {edge.source} to {edge.to} was refused. {answer.note}".strip())
     return None
 
 
-def _bar_passed(state: State, visit: Visit, edges: list[Edge], failed: bool) -> Routed | None:
-    """The bar is passed when the work leaves its loop forwards. Without `then` there is nothing more to do."""
+def _jump_past_bar(state: State, visit: Visit, edges: list[Edge], failed: bool) -> Routed | None:
+    """Follow the `then` of a `bar-passed` stop, if the work is leaving that stop's loop forwards."""
     only_routes = visit.node in state.shape.checks and not state.shape.is_required(visit.node)
-    if (failed and not only_routes) or any(isinstance(state.shape.nodes[edge.to], Gate) for edge in edges):
+    if failed and not only_routes:
+        return None
+    if any(isinstance(state.shape.nodes[edge.to], Gate) for edge in edges):
         return None  # a gate is never skipped
     for loop in state.shape.loops_of(visit.node):
         if any(edge.to in loop.members or state.shape.loops_turned_by([edge]) for edge in edges):

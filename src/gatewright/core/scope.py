@@ -1,4 +1,4 @@
-"""Which paths a run may change. Patterns are those of .gitignore."""
+"""These functions say which paths a run may change. Patterns are those of .gitignore."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -24,21 +24,31 @@ TRACKER = "/.beads/"  # only the engine closes a task
 
 
 def out_of_scope(spec: Spec, paths: Iterable[str]) -> list[str]:
+    """Return the paths that are protected, or outside what the run and its program were started with."""
     allow, is_protected = matcher(spec.allow or ["*"]), _protection(spec)
     within = matcher((spec.member and spec.member.within) or ["*"])
     return [path for path in paths if not (allow(path) and within(path)) or is_protected(path)]
 
 
 def ungranted(spec: Spec, grants: Iterable[str], paths: Iterable[str]) -> tuple[str, ...]:
-    """A grant opens a protected path only if it is aimed there, so that `*` does not open the checks' own scripts."""
+    """Return the paths that none of the owner's grants opens.
+
+    A grant opens a protected path only if it is aimed there, so that `*` does not open the checks' own scripts.
+    """
     grants, is_protected = list(grants), _protection(spec)
     aimed = [grant for grant in grants if any(is_protected(_as_path(grant) + end) for end in ("", "/"))]
     widely, pointedly = matcher(grants), matcher(aimed)
-    return tuple(p for p in paths if literal(p) not in grants and not (pointedly if is_protected(p) else widely)(p))
+
+    def is_granted(path: str) -> bool:
+        if literal(path) in grants:
+            return True
+        return pointedly(path) if is_protected(path) else widely(path)
+
+    return tuple(path for path in paths if not is_granted(path))
 
 
 def literal(path: str) -> str:
-    """The pattern for that file or folder alone."""
+    """Return the pattern that matches that file or folder alone."""
     return "/" + re.sub(r"([\\*?\[\] ])", r"\\\1", path)
 
 
@@ -52,8 +62,8 @@ def _protection(spec: Spec) -> Callable[[str], bool]:
     return lambda path: protect(path) or (by_default(path) and not unprotect(path))
 
 
-def trespasses(shape: Shape, node: str, paths: Iterable[str]) -> list[str]:
-    """The paths that another node owns, or that lie outside what this one does."""
+def not_owned(shape: Shape, node: str, paths: Iterable[str]) -> list[str]:
+    """Return the paths that another node owns, or that lie outside what this one owns."""
     reserved, own = (
         matcher(f"/{name}" for name in names) for names in (shape.reserved_from(node), shape.owned_paths(node))
     )

@@ -1,29 +1,62 @@
-"""What is known about a run. Only `fold.py` changes it."""
+"""`State` holds all that is known about a run.
 
+The state is never stored. It is rebuilt from the run's events by `fold.apply`, and only the fold changes it. Every
+other module of the core reads it and returns an event.
+
+Three ideas carry the rest.
+
+A *visit* is work that has reached a node of the graph and has not left it. A run with no parallel branches has one
+visit at a time. Whatever counts attempts or holds an answer lives on the visit, and so starts afresh whenever the work
+arrives again.
+
+A *step* is one thing that the engine does for a visit, such as running an agent. It records the candidate that it
+started from, which is the only commit that its result says anything about.
+
+*Evidence* is filed under what it is about: a check's result under a tree, and a review or an approval under a commit.
+There is nowhere else to put it, so it cannot count for other work.
+
+For example, the default graph is builder -> tests -> critic -> gate. While the critic reviews commit C, with tree T:
+
+    work.visits          {("critic", 0): Visit(heads=[C])}
+    ledger.running       {4: Step(node="critic", candidate=C)}
+    evidence.checks      {(T, Check("pytest")): the step that passed}
+    evidence.commits[C]  CommitEvidence(writer="builder", reviews={})
+
+If the critic fails it and the builder makes commit D, then `evidence.commits[D]` starts empty. Nothing has to remember
+to discard the old review.
+
+Features plug in at two places, which are defined here: `Landing` says how accepted work reaches its target, and `Lead`
+runs a program's tasks.
+"""
+
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Literal, ParamSpec, TypeVar
 
 from gatewright.events.config import Limits
-from gatewright.events.events import Answered, Cause, Ended, Repeated, RunStarted
+from gatewright.events.events import Answered, Cause, Ended, Event, Repeated, RunStarted
 from gatewright.events.jobs import Candidate, Checked, Job, Outcome
-from gatewright.events.program_records import QueueSlot
+from gatewright.events.program_records import TaskUsage
 from gatewright.events.receipt import Concern, Consent
 from gatewright.events.records import Arrival, Feedback, PassResult, Question, Spec
 from gatewright.events.replies import Reply, Resources, Usage
-from gatewright.forges.trail import PullRequestState
 from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Check, Shape
-from gatewright.programs.state import ProgramState
+
+if TYPE_CHECKING:
+    from gatewright.core.moves import Proposal
+    from gatewright.core.questions import QuestionKind
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Spending = dict[Measure, float]
 Place = tuple[str, int]  # a node, and which copy of it: 0 unless it runs once for each of a list of items
 AttemptKind = Literal["first", "repair", "retry"]
+NO_TASKS = TaskUsage()
 
 
 def nothing_spent() -> Spending:
@@ -32,7 +65,7 @@ def nothing_spent() -> Spending:
 
 @dataclass
 class Step:
-    """One job, from its intent to its outcome: a line of the ledger."""
+    """A step is one job, from the event that starts it to the event that gives its outcome."""
 
     id: int
     node: str
@@ -40,15 +73,15 @@ class Step:
     job: Job
     candidate: Candidate  # what it started from, and so what its evidence is about
     round: int
-    accounts: list[Spending]  # the run's and its loops'
-    opened: int  # positions in the journal
+    accounts: list[Spending]  # the totals that it is charged to: the run's, and those of the loops around its node
+    opened: int  # this and `closed` are positions in the journal
     closed: int | None = None
     spent: Spending = field(default_factory=nothing_spent)
-    estimated: bool = False
+    estimated: bool = False  # its dollars are our estimate, and not the harness's report
     usage: Usage = field(default_factory=Usage)
     resources: Resources = field(default_factory=Resources)
     kind: AttemptKind = "first"
-    is_prepared: bool = False
+    is_prepared: bool = False  # its `Prepared` event has been recorded
     conversation: str | None = None
     reply: Reply | None = None
     outcome: Outcome | None = None
@@ -65,54 +98,48 @@ class Step:
     def model(self) -> str | None:
         return (self.reply and self.reply.model) or None
 
-
-@dataclass
-class CommitEvidence:
-    """What is known about one commit. Evidence is bound because there is nowhere else to put it."""
-
-    parents: tuple[str, ...] = ()
-    depth: int = 0
-    writer: str | None = None  # the node to which it would be sent back
-    reviews: dict[Place, Step] = field(default_factory=dict)
-    rebased_from: tuple[str, ...] = ()  # cleanly, newest first
-    approval: Consent | None = None  # at a landing gate
-    land_request: Consent | None = None  # with the command `land`
-    refused: bool = False
-    sealed: str | None = None  # the commit that would land
-    hook_refused_at: str | None = None  # the stop node to return to with a new commit message
-    edits_taken: Counter[Check] = field(default_factory=Counter)  # how often from each, since a writer had the work
-    edits_as_on_base: set[Check] = field(default_factory=set)  # these checks edit nothing that the change gave rise to
+    @property
+    def verdict(self) -> str | None:
+        return self.reply.verdict if self.reply else None
 
 
 @dataclass(eq=False)
 class Visit:
-    """Work that has arrived at a node and not yet left it. Each live branch of the graph is one visit."""
+    """A visit is work that has arrived at a node and not yet left it. Each live branch of the graph has one."""
 
     node: str
     copy: int
-    arrivals: list[Arrival]
+    arrivals: list[Arrival]  # one for each way by which the work came
     heads: list[Candidate]  # several, until what parallel writers made has been merged
-    found: Candidate  # before the node's own work, to tell progress from none
-    found_message: str
-    found_digest: str  # of its reports
-    opened: int = 0  # a position
-    begun: bool = False  # and so no longer waiting for other branches to join it
-    later: list[tuple[Arrival, Candidate]] = field(default_factory=list)  # what arrived after that
-    merged: bool = False
 
-    step: Step | None = None  # finished, and waiting for the core to draw the consequence
-    answers: dict[str, Answered] = field(default_factory=dict)  # by subject
-    settled: bool = False  # a person has done this node's work, or declared it done
-    authorised: bool = False  # for one attempt at an irreversible step
-    attempt: Step | None = None  # the last time that its agent really ran
+    # The work as it arrived, by which a node that has changed nothing is recognised.
+    found: Candidate
+    found_message: str
+    found_digest: str  # of the node's reports
+
+    opened: int = 0  # a position in the journal
+    begun: bool = False  # a step has started or a question was asked, so no other branch can join it
+    later: list[tuple[Arrival, Candidate]] = field(default_factory=list)  # what arrived after it had begun
+    merged: bool = False
+    step: Step | None = None  # a finished step, whose consequence the core has yet to decide
+    attempt: Step | None = None  # the last step in which its agent really ran
+
+    # Attempts that the engine repeats by itself.
     repeats: Counter[Cause] = field(default_factory=Counter)
-    correction: Repeated | None = None
-    retry: bool = False  # a person granted a fresh set of attempts
-    afresh: bool = False  # ...without the conversation that it was to continue
-    objection: Feedback | None = None  # a person wants the work to go back to its writer
-    outages: int = 0
+    correction: Repeated | None = None  # why the latest attempt was repeated, which the agent is told
+    outages: int = 0  # how often it has waited for its provider
     limited: dict[str, float | None] = field(default_factory=dict)  # harnesses at a usage limit, and until when
-    # Loops whose pass another branch has ended: this one follows it, to a stop's `then` or into the next round.
+
+    # What a person has said here.
+    answers: dict[str, Answered] = field(default_factory=dict)  # by the question's subject
+    settled: bool = False  # the person has done this node's work, or declared it done
+    authorised: bool = False  # the person has allowed one attempt at an irreversible step
+    retry: bool = False  # the person has granted a fresh set of attempts
+    afresh: bool = False  # those attempts do without the conversation that the agent was to continue
+    objection: Feedback | None = None  # the person wants the work to go back to its writer
+
+    # The loops whose pass another branch has already ended. The value is the node that a stop sent that branch to, or
+    # None if it began the next round. This branch does the same, without using up another round.
     follows: dict[str, str | None] = field(default_factory=dict)
 
     @property
@@ -133,39 +160,53 @@ class Visit:
 
     @property
     def returned(self) -> bool:
+        """Return whether a failure has sent the work back here."""
         return any(arrival.returned for arrival in self.arrivals)
 
     @property
     def items(self) -> list[str]:
-        """Those that it is to be split into, or the one that this copy is for."""
+        """Return the items that the visit is to be split into, or the one that this copy is for."""
         return [item for arrival in self.arrivals for item in arrival.items]
 
     @property
     def back_to(self) -> str | None:
+        """Return the gate or stop that asked for this review, and to which a pass returns."""
         return next((arrival.back_to for arrival in self.arrivals if arrival.back_to), None)
 
-
-def is_turned_away(visit: Visit) -> bool:
-    return bool(visit.step and visit.step.reply and visit.step.reply.ending in ("limited", "offline"))
-
-
-def attempt_kind(state: "State", visit: Visit) -> AttemptKind:
-    """Of the visit's next dispatch. One that goes on where another was cut short is neither a repair nor a retry."""
-    if last := visit.attempt and visit.attempt.reply:
-        is_answered = visit.correction is not None and visit.correction.cause in ("answered", "left-out")
-        return "retry" if last.ending in ("finished", "crashed") and not is_answered else "first"
-    return "repair" if visit.returned and state.shape.can_fix(visit.node) else "first"
+    @property
+    def is_turned_away(self) -> bool:
+        """Return whether the provider has just refused its agent, or could not be reached."""
+        reply = self.step.reply if self.step else None
+        return reply is not None and reply.ending in ("limited", "offline")
 
 
 @dataclass
 class LoopCounters:
-    """A loop's counters since it was last entered from outside."""
+    """These count a loop's rounds and spending since the work last entered it from outside."""
 
     round: int = 0
     spent: Spending = field(default_factory=nothing_spent)
-    jumped: set[int] = field(default_factory=set)
+    jumped: set[int] = field(default_factory=set)  # the indexes of the stops whose `then` has been followed
     invalid: bool = False  # a critic could not read its evidence in this round
-    passes: list[PassResult] = field(default_factory=list)  # since a person last let it go on
+    passes: list[PassResult] = field(default_factory=list)  # since a person last let the loop go on
+
+
+@dataclass
+class CommitEvidence:
+    """This holds the reviews and approvals of one commit, and where that commit came from."""
+
+    parents: tuple[str, ...] = ()
+    depth: int = 0  # the length of its longest line of parents, which bounds a search of its ancestors
+    writer: str | None = None  # the node to which it would be sent back
+    reviews: dict[Place, Step] = field(default_factory=dict)
+    rebased_from: tuple[str, ...] = ()  # the commits that it is a clean rebase of, newest first
+    approval: Consent | None = None  # at a landing gate
+    land_request: Consent | None = None  # with the command `land`
+    refused: bool = False  # a person has turned it down
+    sealed: str | None = None  # the commit that would land: this tree, on the target's tip, with its message
+    hook_refused_at: str | None = None  # the stop node to return to with a new commit message
+    edits_taken: Counter[Check] = field(default_factory=Counter)  # how often from each, since a writer had the work
+    edits_as_on_base: set[Check] = field(default_factory=set)  # these checks edit nothing that the change gave rise to
 
 
 @dataclass
@@ -174,15 +215,18 @@ class AskedQuestion:
     position: int
     answer: Answered | None = None
     answered_at: int | None = None
+    is_repeat: bool = False  # it gives nothing new to decide, so nobody is notified
 
 
 @dataclass
 class Decline:
+    """A person has said no at a gate."""
+
     position: int
     candidate: Candidate
     by: str
     note: str
-    redone: bool = False
+    redone: bool = False  # something new has been made from that candidate since
 
 
 @dataclass(frozen=True)
@@ -192,126 +236,62 @@ class LandedCommit:
     node: str
 
 
-def shape_of(spec: Spec) -> Shape:
-    checks = spec.member.checks if spec.member else ()
-    return Shape(to_graph(spec.document), spec.config.test, spec.commands, spec.tracked, checks, spec.config.checks)
+# The parts of the state
 
 
-class State:
-    def __init__(self, started: RunStarted) -> None:
-        spec = started.spec
-        self.position = 1  # of the latest event
-        self.derived: dict[object, Any] = {}  # since that event
-        self.spec = spec
-        self.shape = shape_of(spec)
-        self.board = ProgramState(self.shape.lead.id) if self.shape.lead else None  # if it is a program
+@dataclass
+class Work:
+    """This says where the work is in the graph."""
 
-        # Where the work is
-        self.latest = started.candidate
-        self.changed_at: int | None = None
-        self.commit_message = ""
-        self.visits: dict[Place, Visit] = {}
-        self.loops = {loop.id: LoopCounters() for loop in self.shape.graph.loops}
-        self.dispatched: set[str] = set()
-        self.conversations: dict[str, Step] = {}  # each agent's latest
-        self.sent_back: Counter[Place] = Counter()
-        self.stopping: Ended | None = None  # how it will end once its steps have been stopped
-        self.ending: Ended | None = None
-        self.left_off: dict[Place, Visit] = {}  # where it ended, in case it is reopened
+    latest: Candidate
+    loops: dict[str, LoopCounters]
+    visits: dict[Place, Visit] = field(default_factory=dict)
+    left_off: dict[Place, Visit] = field(default_factory=dict)  # the visits at the run's end, in case it is reopened
+    changed_at: int | None = None  # the position at which a file last changed
+    commit_message: str = ""  # as a writer last proposed it
+    dispatched: set[str] = field(default_factory=set)  # the nodes that have run
+    conversations: dict[str, Step] = field(default_factory=dict)  # each agent's latest
+    sent_back: Counter[Place] = field(default_factory=Counter)  # how often, outside any loop
 
-        # The ledger
-        self.steps: dict[int, Step] = {}
-        self.running: dict[int, Step] = {}
-        self.spent = nothing_spent()
-        self.resources = Resources()
-        self.unmetered: set[str] = set()  # harnesses that finished without a cost, and so cannot be stopped at one
 
-        # Evidence
-        self.commits = {started.candidate.commit: CommitEvidence()}
-        self.checks: dict[tuple[str, Check], Step] = {}  # by tree
-        self.base_checks: dict[tuple[str, Check], Step] = {}  # by tree. They explain failures, and prove nothing
-        self.checks_voided_at = 0  # a position
-        self.edited_on_base: set[tuple[Check, str]] = set()  # the paths that it rewrites even with no change made
-        self.only_old_edits: set[tuple[Check, str]] = set()  # ...and in which it found nothing else to edit
-        self.faulted: set[str] = set()  # trees that a critic has failed
-        self.rechecked: set[tuple[str, Check]] = set()
-        self.reports: dict[str, int] = {}  # the step that wrote the latest version
-        self.digests: dict[Place, str] = {}
-        self.lacking: dict[str, tuple[str, ...]] = {}
+@dataclass
+class Ledger:
+    """This lists the run's steps and what they have used."""
 
-        # The owner's word
-        self.questions: dict[str, Question] = {}
-        self.asked: dict[str, AskedQuestion] = {}
-        self.declines: dict[str, Decline] = {}  # the latest at each gate, or edge that needs approval
-        self.limits = Limits()
-        self.extra_rounds: Counter[str] = Counter()
-        self.granted: list[str] = []  # path patterns
-        self.granted_at = 0
-        self.accepted: set[Concern] = set()
-        self.left_to_writer: set[str] = set()  # the obstacles, by key, for which a person has sent the work back
-        self.allowed_hosts: list[str] = []
-        self.denied: set[str] = set()
-        self.repairs: int | Literal["unlimited"] = 0
-        self.replacements: dict[str, str] = {}
-        self.notes: list[str] = []
-        self.unheard = False
-        self.paused = False
-
-        # Landing
-        self.land = spec.land
-        self.trail = PullRequestState() if spec.upstream else None  # if it lands by pull request
-        self.landing_begun = False
-        self.rebases = 0
-        self.landed: str | None = None
-        self.landings: list[LandedCommit] = []  # more than one only if it was reopened
-        self.verified: Candidate | None = None  # the tip, at the latest `verify` since it landed
-        self.afterwards: Literal["verifying", "reopened"] | None = None  # until the work is accepted or sent back
-
-        # If it is a task
-        self.told = 0
-        self.launches = 0
-        self.queued: Candidate | None = None  # as it joined the queue. Each place there is built from this
-        self.slot: QueueSlot | None = None
-        self.was_speculative = False  # its latest place, even if it has lost that since
-        self.contested: tuple[str, ...] = ()
-        self.replan = ""
+    steps: dict[int, Step] = field(default_factory=dict)
+    running: dict[int, Step] = field(default_factory=dict)
+    spent: Spending = field(default_factory=nothing_spent)
+    resources: Resources = field(default_factory=Resources)
+    unmetered: set[str] = field(default_factory=set)  # harnesses that report no cost, and so cannot be stopped at one
 
     @property
-    def is_estimated(self) -> bool:
-        return any(step.estimated for step in self.steps.values()) or bool(self.board and self.board.usage.estimated)
+    def helpers_started(self) -> int:
+        """Return how many sub-agents the run's harnesses have started by themselves."""
+        return sum(step.usage.helpers.started for step in self.steps.values())
 
-    @property
-    def is_busy(self) -> bool:
-        return bool(self.running or (self.board and self.board.usage.steps))
 
-    @property
-    def is_on_unlanded_work(self) -> bool:
-        """Whether it has been built on tasks ahead of it in the queue, whose faults are not its builder's to mend."""
-        if not (self.queued and self.was_speculative):
-            return False
-        (visit,) = self.visits.values()
-        return self.shape.is_success(visit.node) and visit.candidate.base != self.queued.base
+@dataclass
+class Evidence:
+    """This holds what steps have found out, each result under the commit or the tree that it is about."""
 
-    @property
-    def candidate(self) -> Candidate:
-        """Where branches have several, the one that a person is being asked about, or else the newest."""
-        question = next(iter(self.questions.values()), None)
-        return self.visits[question.node, question.copy].candidate if question else self.latest
+    commits: dict[str, CommitEvidence]
+    checks: dict[tuple[str, Check], Step] = field(default_factory=dict)  # by tree
+    base_checks: dict[tuple[str, Check], Step] = field(default_factory=dict)  # they explain failures, and prove nothing
+    voided_at: int = 0  # the position at which a change of settings last voided every check's result
+    edited_on_base: set[tuple[Check, str]] = field(default_factory=set)  # paths that a check rewrites on the base too
+    only_old_edits: set[tuple[Check, str]] = field(default_factory=set)  # those in which it edits nothing else
+    faulted: set[str] = field(default_factory=set)  # trees that a critic has failed
+    rechecked: set[tuple[str, Check]] = field(default_factory=set)  # failures that are run again. A pass is then flaky
+    reports: dict[str, int] = field(default_factory=dict)  # the step that wrote the latest version of each
+    digests: dict[Place, str] = field(default_factory=dict)  # of each node's latest reports
+    lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the required headings that each report lacks
 
-    def evidence_of(self, candidate: Candidate) -> CommitEvidence:
+    def of(self, candidate: Candidate) -> CommitEvidence:
         return self.commits[candidate.commit]
 
-    def includes(self, candidate: Candidate, other: Candidate) -> bool:
-        """Whether the candidate is the other, or was made from it."""
-        floor = self.evidence_of(other).depth
-        commits = {candidate.commit}
-        while commits and other.commit not in commits:
-            commits = {parent for c in commits if self.commits[c].depth > floor for parent in self.commits[c].parents}
-        return bool(commits)
-
     def checked(self, check: Check, tree: str) -> Checked | None:
-        step = self.checks.get((tree, check))
-        return step.outcome if step and isinstance(step.outcome, Checked) else None
+        """Return the check's result on that tree, if it has one."""
+        return _result(self.checks.get((tree, check)))
 
     def base_check(self, check: Check, candidate: Candidate) -> Step | None:
         """Return the latest step that has tried the check on the candidate's base."""
@@ -320,33 +300,229 @@ class State:
         return max(steps, key=lambda step: step.opened, default=None)
 
     def checked_on_base(self, check: Check, candidate: Candidate) -> Checked | None:
-        step = self.base_check(check, candidate)
-        return step.outcome if step and isinstance(step.outcome, Checked) else None
+        return _result(self.base_check(check, candidate))
 
-    def round_at(self, node: str) -> int:
-        loops = self.shape.loops_of(node)
-        return self.loops[loops[0].id].round if loops else 0
+
+def _result(step: Step | None) -> Checked | None:
+    return step.outcome if step and isinstance(step.outcome, Checked) else None
+
+
+@dataclass
+class Owner:
+    """This holds what the run has asked its owner, and what the owner has said."""
+
+    questions: dict[str, Question] = field(default_factory=dict)  # the open ones, by id
+    asked: dict[str, AskedQuestion] = field(default_factory=dict)  # all of them
+    declines: dict[str, Decline] = field(default_factory=dict)  # the latest at each gate, or edge that needs approval
+    notes: list[str] = field(default_factory=list)
+    has_unheard_note: bool = False  # a note from `steer` has yet to reach a writer
+    paused: bool = False
+
+    # What the owner has allowed.
+    limits: Limits = field(default_factory=Limits)  # from the command line
+    extra_rounds: Counter[str] = field(default_factory=Counter)  # by loop
+    repairs: int | Literal["unlimited"] = 0  # attempts beyond each of the engine's own caps
+    granted: list[str] = field(default_factory=list)  # patterns of paths that may be changed
+    granted_at: int = 0  # the position of the latest of those
+    denied: set[str] = field(default_factory=set)  # paths that an agent asked for in vain
+    allowed_hosts: list[str] = field(default_factory=list)
+    replacements: dict[str, str] = field(default_factory=dict)  # for banned harnesses
+    accepted: set[Concern] = field(default_factory=set)
+    left_to_writer: set[str] = field(default_factory=set)  # the keys of obstacles for which the work was sent back
+
+
+class Landing(ABC):
+    """A landing takes accepted work to the run's target, and remembers how far it has got.
+
+    `landing.DirectLanding` moves a local branch. A task lands through its program's queue instead, and another run by
+    pull request. Those two keep state of their own, which they update as events are folded.
+    """
+
+    question_kinds: ClassVar[Mapping[str, "QuestionKind"]] = {}  # the questions that only this way of landing asks
+
+    def __init__(self, spec: Spec) -> None:
+        self.is_wanted = spec.land  # None lands on approval at a landing gate
+        self.has_begun = False
+        self.rebases = 0  # since it began
+        self.landed: str | None = None  # the commit on the target, unless the run has been reopened since
+        self.history: list[LandedCommit] = []  # more than one only if the run was reopened
+        self.verified: Candidate | None = None  # the target's tip, at the latest `verify` since it landed
+        self.afterwards: Literal["verifying", "reopened"] | None = None  # until the work is accepted or sent back
+
+    @abstractmethod
+    def propose(self, state: "State", visit: Visit) -> "Proposal":
+        """Return the next event for the run's only visit, which is at a success stop."""
+
+    def before_event(self, state: "State", event: Event) -> None:  # noqa: B027
+        """Change the state before the fold applies this event."""
+
+    def after_event(self, state: "State", event: Event) -> None:  # noqa: B027
+        """Change the state after the fold has applied this event."""
+
+    def is_built_on_others(self, state: "State") -> bool:
+        """Return whether the candidate includes other runs' work that has not landed."""
+        return False
+
+    @property
+    def is_queued(self) -> bool:
+        """Return whether the work has joined a queue, where no check may edit it any more."""
+        return False
+
+    @property
+    def has_looked_outside(self) -> bool:
+        """Return whether it goes by a look at something outside the repository, which `resume` has to take again."""
+        return False
+
+    @property
+    def left_behind(self) -> str:
+        """Return a sentence about what the run leaves open elsewhere if it ends now, with a space in front."""
+        return ""
+
+
+class Lead(ABC):
+    """A lead runs the tasks of a program. A run without tasks has none.
+
+    It keeps its own state, decides what happens at its node, and tells the core the few things about its tasks that
+    bear on the run as a whole.
+    """
+
+    question_kinds: ClassVar[Mapping[str, "QuestionKind"]]  # the questions that it asks about its tasks
+    usage: TaskUsage  # the sum of what its tasks have used, and are using
+    unfinished: set[str]  # the ids of the tasks that have yet to land
+
+    @abstractmethod
+    def after_event(self, state: "State", event: Event) -> None:
+        """Change the state after the fold has applied this event."""
+
+    @abstractmethod
+    def decide(self, state: "State") -> Event | None:
+        """Return an event that belongs to no visit: the start of a task, or the next step towards stopping."""
+
+    @abstractmethod
+    def decides_for(self, state: "State", visit: Visit) -> bool:
+        """Return whether the lead, rather than the visit's node, chooses the visit's next event."""
+
+    @abstractmethod
+    def propose(self, state: "State", visit: Visit) -> "Proposal":
+        """Return the next event for a visit that the lead decides for."""
+
+    @abstractmethod
+    def limit(self, state: "State", measure: Measure) -> float | None:
+        """Return the limit of the whole program, or None if it has none."""
+
+    @abstractmethod
+    def is_synced(self, state: "State") -> bool:
+        """Return whether it has read its source of tasks since that may last have changed."""
+
+    @abstractmethod
+    def has_closed_tasks(self) -> bool:
+        """Return whether it has closed tasks in a tracker that have not reached the target."""
+
+    @abstractmethod
+    def concerns(self) -> Iterator[Concern]:
+        """Yield the concerns of its finished tasks."""
+
+    @abstractmethod
+    def feedback(self, state: "State", node: str) -> list[Feedback]:
+        """Return what that node's agent is to be told about the tasks."""
+
+
+def shape_of(spec: Spec) -> Shape:
+    """Return the shape of a run's graph. This is the one place where a spec's required checks are gathered."""
+    of_the_task = spec.member.checks if spec.member else ()
+    graph = to_graph(spec.document)
+    return Shape(graph, spec.config.test, spec.commands, spec.tracked, of_the_task, spec.config.checks)
+
+
+class State:
+    def __init__(self, started: RunStarted, landing: Landing) -> None:
+        self.position = 1  # of the latest event
+        self.derived: dict[object, Any] = {}  # what `@derived` functions have returned since that event
+        self.spec = started.spec
+        self.shape = shape_of(self.spec)
+        self.stopping: Ended | None = None  # how the run will end once its steps have been stopped
+        self.ending: Ended | None = None
+
+        self.work = Work(started.candidate, {loop.id: LoopCounters() for loop in self.shape.graph.loops})
+        self.ledger = Ledger()
+        self.evidence = Evidence({started.candidate.commit: CommitEvidence()})
+        self.owner = Owner()
+        self.landing = landing
+        self.lead: Lead | None = None  # a program's is set before any event is folded
+
+    @property
+    def task_usage(self) -> TaskUsage:
+        return self.lead.usage if self.lead else NO_TASKS
+
+    @property
+    def is_estimated(self) -> bool:
+        """Return whether any of the dollars spent are an estimate."""
+        return any(step.estimated for step in self.ledger.steps.values()) or self.task_usage.estimated > 0
+
+    @property
+    def is_busy(self) -> bool:
+        """Return whether a step of the run, or of one of its tasks, is under way."""
+        return bool(self.ledger.running or self.task_usage.steps)
+
+    @property
+    def candidate(self) -> Candidate:
+        """Return the candidate that a person is being asked about, or else the newest."""
+        question = next(iter(self.owner.questions.values()), None)
+        return self.visit_of(question).candidate if question else self.work.latest
+
+    def visit_of(self, question: Question) -> Visit:
+        return self.work.visits[question.node, question.copy]
 
     def question_at(self, visit: Visit) -> Question | None:
-        return next((q for q in self.questions.values() if (q.node, q.copy) == visit.place), None)
+        return next((each for each in self.owner.questions.values() if (each.node, each.copy) == visit.place), None)
+
+    def includes(self, candidate: Candidate, other: Candidate) -> bool:
+        """Return whether the candidate is the other, or was made from it."""
+        known, floor = self.evidence.commits, self.evidence.of(other).depth
+        commits = {candidate.commit}
+        while commits and other.commit not in commits:
+            deep_enough = (known[commit] for commit in commits if known[commit].depth > floor)
+            commits = {parent for each in deep_enough for parent in each.parents}
+        return bool(commits)
+
+    def round_at(self, node: str) -> int:
+        """Return the round of the innermost loop around the node, from 0."""
+        loops = self.shape.loops_of(node)
+        return self.work.loops[loops[0].id].round if loops else 0
 
     def consent(self, candidate: Candidate) -> Consent | None:
-        """On whose word the candidate would land."""
-        about_commit = self.evidence_of(candidate)
-        if about_commit.land_request:
-            return about_commit.approval or about_commit.land_request
-        standing = Consent(how="--land", by=self.spec.owner) if self.land else None
-        return None if self.land is False else about_commit.approval or standing
+        """Return on whose word the candidate would land, or None if nobody has asked for that."""
+        known = self.evidence.of(candidate)
+        if known.land_request:
+            return known.approval or known.land_request
+        if self.landing.is_wanted is False:
+            return None
+        if known.approval:
+            return known.approval
+        return Consent(how="--land", by=self.spec.owner) if self.landing.is_wanted else None
+
+    def attempt_kind(self, visit: Visit) -> AttemptKind:
+        """Return whether the visit's next dispatch is a first attempt, a repair of returned work, or a retry.
+
+        A dispatch that goes on where another was cut short, or that follows an answer, counts as a first attempt.
+        """
+        last = visit.attempt.reply if visit.attempt else None
+        if last is None:
+            return "repair" if visit.returned and self.shape.can_fix(visit.node) else "first"
+        ran_to_its_end = last.ending in ("finished", "crashed")
+        has_news = visit.correction is not None and visit.correction.cause in ("answered", "left-out")
+        return "retry" if ran_to_its_end and not has_news else "first"
 
 
 def derived(function: Callable[Concatenate[State, P], T]) -> Callable[Concatenate[State, P], T]:
-    """Remembers a result until the run's next event. A program asks the same of each task whenever any has news."""
+    """Cache a function's result until the run's next event. A program asks the same of each task again and again."""
 
     @wraps(function)
-    def remembering(state: State, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        if (key := (function, *args, *kwargs.items())) not in state.derived:
+    def cached(state: State, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (function, *args, *kwargs.items())
+        if key not in state.derived:
             state.derived[key] = function(state, *args, **kwargs)
         result: T = state.derived[key]
         return result
 
-    return remembering
+    return cached

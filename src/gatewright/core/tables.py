@@ -1,7 +1,10 @@
-"""The manager and the conductor: two tables over six facts. The first row that matches wins.
+"""The manager and the conductor are two tables over six facts. In each, the first row that matches wins.
 
-The conductor says what happens next, and admits every step that routing proposes. The manager says whether the
-evidence is enough, and guards success and landing. `facts.py` derives the facts, never from what an agent says.
+The conductor says whether the next step may happen, and so admits everything that a node's rules propose. The manager
+says whether the evidence is enough, and so guards the last gate, success and landing. The graph's edges route the work,
+and the tables never do.
+
+`facts_of` derives the facts from the state, and never from what an agent says.
 """
 
 from collections.abc import Callable
@@ -12,7 +15,7 @@ from gatewright.core import evidence
 from gatewright.core.state import State
 from gatewright.events.jobs import Candidate
 
-Work = Literal["wrong", "unproven", "proven"]
+Proof = Literal["wrong", "unproven", "proven"]
 Permit = Literal["granted", "missing", "refused"]
 Action = Literal["DISPATCH", "ASK", "STOP"]
 Ruling = Literal["ACCEPT", "VERIFY", "REJECT", "REOPEN", "ESCALATE"]
@@ -22,7 +25,7 @@ Label = TypeVar("Label")
 @dataclass(frozen=True)
 class Facts:
     closed: bool  # the work has been accepted
-    work: Work
+    work: Proof
     permit: Permit  # whether the next step has the human decision that it needs
     hold: bool  # the owner has paused it
     collision: bool  # another actor occupies the workspace that it needs
@@ -72,32 +75,31 @@ def manager(facts: Facts) -> Row[Ruling]:
     return next(row for row in MANAGER if row.matches(facts))
 
 
-# The six facts that the tables read, derived from the state.
-
-
 def facts_of(state: State, candidate: Candidate, *, asking: bool = False, collision: bool = False) -> Facts:
-    """`asking` says that the next step needs a person's answer, and `collision` that it has to wait for its turn."""
+    """Return the facts. `asking` says that the next step needs an answer, and `collision` that it has to wait."""
     ending = state.ending or state.stopping
-    given_up = ending is not None and ending.outcome != "succeeded"
+    is_given_up = ending is not None and ending.outcome != "succeeded"
+    has_succeeded = ending is not None and not is_given_up
     permit: Permit = "missing" if asking else "granted"
     work = _work(state, candidate)
+    is_held_up = ending is not None or asking or collision or state.owner.paused
     return Facts(
-        closed=bool(state.afterwards or (ending and not given_up)),
+        closed=has_succeeded or state.landing.afterwards is not None,
         work=work,
-        permit="refused" if given_up else permit,
-        hold=state.paused,
+        permit="refused" if is_given_up else permit,
+        hold=state.owner.paused,
         collision=collision,
-        # What the graph still holds after the work is proven, the landing included.
-        other_work=work == "proven" and not (ending or asking or collision or state.paused),
+        # Proven work still has the rest of the graph to go through, and its landing.
+        other_work=work == "proven" and not is_held_up,
     )
 
 
-def _work(state: State, candidate: Candidate) -> Work:
-    about_commit = state.evidence_of(candidate)
-    if about_commit.refused or evidence.defects(state, candidate):
+def _work(state: State, candidate: Candidate) -> Proof:
+    known = state.evidence.of(candidate)
+    if known.refused or evidence.defects(state, candidate):
         return "wrong"
     if evidence.missing_checks(state, candidate) or evidence.missing_reviews(state, candidate):
         return "unproven"
     # Where nothing is required, silence must not count as proof.
-    criteria = state.shape.required_checks() or state.shape.required_reviews() or about_commit.approval
-    return "proven" if criteria or candidate.is_empty else "unproven"
+    has_met_something = state.shape.required_checks() or state.shape.required_reviews() or known.approval
+    return "proven" if has_met_something or candidate.is_empty else "unproven"

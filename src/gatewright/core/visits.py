@@ -1,125 +1,172 @@
-"""The part of the fold that moves work through the graph: visits come and go, and loops count their rounds."""
+"""These helpers of the fold move work through the graph: visits come and go, and loops count their rounds."""
 
 from msgspec.structs import replace
 
 from gatewright.core import scope
-from gatewright.core.state import CommitEvidence, LoopCounters, State, Visit
-from gatewright.events.events import Routed
+from gatewright.core.state import CommitEvidence, LoopCounters, Place, State, Visit
+from gatewright.events.events import Ended, Routed
 from gatewright.events.jobs import Candidate
-from gatewright.events.records import Arrival
+from gatewright.events.records import Arrival, Feedback, PassResult
 from gatewright.graph.document import Gate, StopNode
 
 
 def route(state: State, event: Routed) -> None:
-    if state.is_on_unlanded_work:
-        unbuild(state)
-    candidate = state.latest
+    """End the visit that the work leaves, count any round that this begins, and open the visits that it reaches."""
+    candidate = state.work.latest
     if event.source:
-        source = state.visits[event.source, event.copy]
+        source = state.work.visits[event.source, event.copy]
         candidate = source.candidate
         leave(state, source)
-    if event.why not in ("review-again", "reviewed"):
-        state.queued = state.slot = None
     for loop in event.rounds:
-        counters = state.loops[loop]
-        counters.round += 1
-        counters.passes.append(event.progress.with_invalid(counters.invalid))
-        counters.invalid = False
-        state.loops.update({inner.id: LoopCounters() for inner in state.shape.loops_inside(loop)})
-        _lead(state, loop, None)
+        _begin_round(state, loop, event.progress)
     if event.stop:
-        state.loops[event.stop[0]].jumped.add(event.stop[1])
-        _lead(state, event.stop[0], event.arrivals[0].node)
+        loop, index = event.stop
+        state.work.loops[loop].jumped.add(index)
+        _have_others_follow(state, loop, event.arrivals[0].node)
     for arrival in event.arrivals:
         if event.why == "sent-back" and not event.rounds:
-            state.sent_back[arrival.node, arrival.copy] += 1
+            state.work.sent_back[arrival.node, arrival.copy] += 1
         arrive(state, arrival, candidate)
 
 
-def unbuild(state: State) -> None:
-    """A task's work is again as it was when it joined the queue."""
-    assert state.queued
-    (visit,) = state.visits.values()
-    visit.heads, visit.step, state.latest, state.rebases = [state.queued], None, state.queued, 0
+def _begin_round(state: State, loop: str, last_pass: PassResult) -> None:
+    counters = state.work.loops[loop]
+    counters.round += 1
+    counters.passes.append(replace(last_pass, invalid=counters.invalid))
+    counters.invalid = False
+    for inner in state.shape.loops_inside(loop):
+        state.work.loops[inner.id] = LoopCounters()
+    _have_others_follow(state, loop, None)
 
 
-def _lead(state: State, loop: str, then: str | None) -> None:
-    """Branches that end the same pass share its one round, or its one jump."""
-    for visit in state.visits.values():
-        if (then or visit.begun) and any(each.id == loop for each in state.shape.loops_of(visit.node)):
+def _have_others_follow(state: State, loop: str, then: str | None) -> None:
+    """Mark the loop's other branches, so that all which end the same pass share its one round or its one jump."""
+    for visit in state.work.visits.values():
+        is_in_loop = any(each.id == loop for each in state.shape.loops_of(visit.node))
+        if is_in_loop and (then or visit.begun):
             visit.follows[loop] = then
 
 
 def leave(state: State, visit: Visit) -> None:
-    del state.visits[visit.place]
-    state.afterwards = None
-    if question := state.question_at(visit):
-        del state.questions[question.id]
+    """End the visit. Work that reached its node meanwhile gets a visit of its own."""
+    del state.work.visits[visit.place]
+    state.landing.afterwards = None
+    drop_question(state, visit)
     for arrival, candidate in visit.later:
         arrive(state, arrival, candidate)
 
 
-def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
-    node, about_commit = state.shape.nodes[arrival.node], state.evidence_of(candidate)
-    if isinstance(node, StopNode) and about_commit.refused:
-        state.land = False  # the graph may call a refusal success, but what a person refused does not land
-    if isinstance(node, Gate | StopNode):
-        about_commit.refused = False
+def drop_question(state: State, visit: Visit) -> None:
+    if question := state.question_at(visit):
+        del state.owner.questions[question.id]
 
-    visit = state.visits.get((node.id, arrival.copy))
+
+def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
+    """Open a visit for the arriving work, or add that to the visit which its node already has."""
+    node, known = state.shape.nodes[arrival.node], state.evidence.of(candidate)
+    if isinstance(node, StopNode) and known.refused:
+        state.landing.is_wanted = False  # the graph may call a refusal success, but what a person refused does not land
+    if isinstance(node, Gate | StopNode):
+        known.refused = False
+
+    place = (node.id, arrival.copy)
+    visit = state.work.visits.get(place)
     if visit is None:
-        digest = state.digests.get((node.id, arrival.copy), "")
-        visit = Visit(node.id, arrival.copy, [arrival], [candidate], candidate, state.commit_message, digest)
-        visit.opened = state.position
-        state.visits[visit.place] = visit
+        visit = state.work.visits[place] = Visit(
+            node=node.id,
+            copy=arrival.copy,
+            arrivals=[arrival],
+            heads=[candidate],
+            found=candidate,
+            found_message=state.work.commit_message,
+            found_digest=state.evidence.digests.get(place, ""),
+            opened=state.position,
+        )
     elif visit.begun or visit.copy:
         visit.later.append((arrival, candidate))
         return
     else:
         _join(state, visit, arrival, candidate)
-    # A yes is given for a candidate, and for one way in.
-    visit.authorised = arrival.authorised and all(each.authorised for each in visit.arrivals) and len(visit.heads) == 1
+    # A person's yes is for one candidate and one way in, so it does not cover what has joined it.
+    visit.authorised = len(visit.heads) == 1 and all(each.authorised for each in visit.arrivals)
 
 
 def _join(state: State, visit: Visit, arrival: Arrival, candidate: Candidate) -> None:
-    def outdated(earlier: Arrival) -> bool:
+    def is_replaced(earlier: Arrival) -> bool:
         return bool(arrival.edges) and (earlier.edges, earlier.source_copy) == (arrival.edges, arrival.source_copy)
 
-    visit.arrivals = [*(earlier for earlier in visit.arrivals if not outdated(earlier)), arrival]
+    visit.arrivals = [*(earlier for earlier in visit.arrivals if not is_replaced(earlier)), arrival]
     if not any(state.includes(head, candidate) for head in visit.heads):
         visit.heads = [*(head for head in visit.heads if not state.includes(candidate, head)), candidate]
     visit.found = visit.candidate
 
 
-def advance(state: State, visit: Visit, candidate: Candidate, *others: Candidate) -> CommitEvidence:
-    """The visit's work has become this candidate. A new commit starts with no review and no approval."""
-    parents = [state.evidence_of(parent) for parent in (visit.candidate, *others)]
-    if candidate.commit not in state.commits:
-        commits = tuple(parent.commit for parent in (visit.candidate, *others))
-        writer = next((parent.writer for parent in reversed(parents) if parent.writer), None)
-        state.commits[candidate.commit] = CommitEvidence(commits, 1 + max(parent.depth for parent in parents), writer)
+def advance(state: State, visit: Visit, candidate: Candidate, *merged_in: Candidate) -> CommitEvidence:
+    """Make the candidate the visit's work, and return its evidence. A new commit has no review and no approval."""
+    if candidate.commit not in state.evidence.commits:
+        parents = (visit.candidate, *merged_in)
+        known = [state.evidence.of(parent) for parent in parents]
+        state.evidence.commits[candidate.commit] = CommitEvidence(
+            parents=tuple(parent.commit for parent in parents),
+            depth=1 + max(each.depth for each in known),
+            writer=next((each.writer for each in reversed(known) if each.writer), None),
+        )
     if candidate.tree != visit.candidate.tree:
-        state.changed_at = state.position
-    visit.heads = [forgiven(state, candidate), *visit.heads[1 + len(others) :]]
-    show(state, visit.candidate)
-    return state.evidence_of(candidate)
+        state.work.changed_at = state.position
+    visit.heads = [_without_allowed_paths(state, candidate), *visit.heads[1 + len(merged_in) :]]
+    set_latest(state, visit.candidate)
+    return state.evidence.of(candidate)
 
 
-def show(state: State, candidate: Candidate) -> None:
-    """A branch that has made nothing does not hide what another has made from the same start."""
-    if candidate.commit == state.latest.commit or not state.includes(state.latest, candidate):
-        state.latest = candidate
+def set_latest(state: State, candidate: Candidate) -> None:
+    """Make the candidate the run's latest, unless another branch has already built on it."""
+    latest = state.work.latest
+    if candidate.commit == latest.commit or not state.includes(latest, candidate):
+        state.work.latest = candidate
 
 
-def forgiven(state: State, candidate: Candidate) -> Candidate:
-    """Without the breaches of scope that the owner has allowed, which may have been while the step ran."""
-    if not (state.granted and candidate.out_of_scope):
-        return candidate
-    standing = scope.ungranted(state.spec, state.granted, candidate.out_of_scope)
-    return replace(candidate, out_of_scope=standing, clean=candidate.clean if standing else None)
-
-
-def produced(state: State, start: Candidate) -> None:
-    """Something new has been made from that candidate, which answers whatever was declined on the way to it."""
-    for decline in state.declines.values():
+def mark_redone(state: State, start: Candidate) -> None:
+    """Note that something new has been made from `start`, which answers whatever was declined on the way to it."""
+    for decline in state.owner.declines.values():
         decline.redone = decline.redone or state.includes(start, decline.candidate)
+
+
+def allow_paths(state: State, patterns: list[str]) -> None:
+    """Let the run change these paths, and stop holding changes to them against its candidates."""
+    if patterns:
+        state.owner.granted += patterns
+        state.owner.granted_at = state.position
+    state.work.latest = _without_allowed_paths(state, state.work.latest)
+    for visit in state.work.visits.values():
+        visit.heads = [_without_allowed_paths(state, head) for head in visit.heads]
+
+
+def _without_allowed_paths(state: State, candidate: Candidate) -> Candidate:
+    """Return the candidate without the breaches of scope that the owner has allowed, perhaps while its step ran."""
+    if not (state.owner.granted and candidate.out_of_scope):
+        return candidate
+    breaches = scope.ungranted(state.spec, state.owner.granted, candidate.out_of_scope)
+    return replace(candidate, out_of_scope=breaches, clean=candidate.clean if breaches else None)
+
+
+def object_to(state: State, visit: Visit, objection: Feedback) -> None:
+    """Withdraw any consent to the visit's work, and mark it to go back to its writer."""
+    known = state.evidence.of(visit.candidate)
+    known.approval = known.land_request = known.sealed = None
+    known.refused = True
+    visit.objection, visit.retry = objection, True
+
+
+def to_send_back(state: State, visits: dict[Place, Visit], ending: Ended) -> Visit | None:
+    """Return the visit whose work goes back to its writer if the run is reopened.
+
+    That is the one at which the run ended. A cancelled run ended at none, so any whose work has left its writer serves.
+    """
+
+    def has_writer(visit: Visit) -> bool:
+        return state.evidence.of(visit.candidate).writer is not None
+
+    if last := visits.get((ending.node or "", ending.copy)):
+        return last if has_writer(last) else None
+    past_writer = (each for each in visits.values() if len(each.heads) == 1 and not state.shape.can_fix(each.node))
+    return next(filter(has_writer, past_writer), None)

@@ -1,1 +1,1 @@
-"""Observe, decide, record the intent, act, record the outcome."""
+"""The engine starts runs, records the core's decisions and performs their steps. It decides nothing itself."""

@@ -27,7 +27,6 @@ from gatewright.harnesses.registry import load_harness
 from gatewright.harnesses.result import Casting, Request
 from gatewright.isolation import secrecy, steps
 from gatewright.process.run import Launch
-from gatewright.programs import revisions
 from gatewright.repo.git import GitError
 from gatewright.repo.workspace import Vanished, Workspace
 
@@ -134,7 +133,7 @@ def _request(
         raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
     for name in reports.untracked(wanted, files):
         reports.remove(workspace.path, name)  # an ignored one may have survived, and must not pass as fresh
-    prompt = write_prompt(spec, briefing, gather_exhibits(context, briefing, workspace, seen), context.helpers)
+    prompt = write_prompt(spec, briefing, gather_exhibits(context, briefing, workspace, seen), context.program.helpers)
     prompt = prompt.encode(errors="backslashreplace").decode()
     (context.folder / "prompt.md").write_text(context.scrubber.mask(prompt), encoding="utf-8")
     return harness_request(context, job, briefing, prompt, workspace.out)
@@ -170,10 +169,7 @@ def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked
         candidate, set_aside = None, ()
         discarded = text.printable(path for path in workspace.changed() if path not in written)
     lacking = reports.validate(context, reply.verdict, candidate or context.candidate)
-    outline, faults = revisions.examine_plan(context, written)
-    return Worked(
-        reply, candidate, written, reports.digest(context), discarded[:100], lacking, outline, faults, set_aside
-    )
+    return Worked(reply, candidate, written, reports.digest(context), discarded[:100], lacking, set_aside=set_aside)
 
 
 # Turns a node of the graph into what a harness is asked for.
@@ -194,7 +190,7 @@ def casting(config: Config, node: Agent, harness: str) -> Casting:
 def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, prompt: str, out: Path) -> Request:
     shared = [edge for edge in context.shape.graph.edges if edge.isolation == "shared"]
     cast = casting(context.spec.config, briefing.node, job.harness)
-    if context.helpers and not context.helpers.total:
+    if context.program.helpers and not context.program.helpers.total:
         cast = replace(cast, capabilities=cast.capabilities - {"spawn-agents"})
     return Request(
         **vars(cast),
@@ -202,13 +198,13 @@ def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, pro
         out=out,
         verdicts=briefing.verdicts,
         verdict_required=briefing.needs_verdict,
-        budget_usd=min((left for left in (job.budget_usd, context.program_usd_left) if left is not None), default=None),
+        budget_usd=min((left for left in (job.budget_usd, context.program.usd_left) if left is not None), default=None),
         silence=context.silence,
         lists_items=bool(briefing.spreads_to),
         gives_score=briefing.metric is not None,
         remembered=any(context.node in (edge.source, edge.to) for edge in shared),
         wants_sandbox=context.spec.config.sandbox != "off",
-        helpers=context.helpers,
+        helpers=context.program.helpers,
     )
 
 

@@ -122,7 +122,7 @@ def _breaches(context: StepContext, commit: str, touched: set[str]) -> tuple[str
         return tuple(sorted(standing - touched))
     suspects = standing | {
         *scope.out_of_scope(context.spec, touched),
-        *scope.trespasses(context.shape, context.node, touched),
+        *scope.not_owned(context.shape, context.node, touched),
     }
     if not suspects:
         return ()

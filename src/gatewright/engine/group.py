@@ -1,89 +1,110 @@
-"""The runs that one engine drives together: a program and its tasks, or a single run."""
+"""A `RunGroup` is the runs that one engine drives together, under one lock and in one transaction."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from gatewright.core.state import State
+from gatewright.core import limits
+from gatewright.core.decide import decide, must_stop
+from gatewright.core.limits import SpendingAllowance
+from gatewright.core.state import State, Step
 from gatewright.engine.store import RunStore
-from gatewright.events.events import Event, RunStarted
+from gatewright.errors import GatewrightError
+from gatewright.events.events import Event
 from gatewright.journal.history import History
-from gatewright.programs import relay
-from gatewright.programs.orders import run_name
 
-LINGERING = 16
+if TYPE_CHECKING:
+    from gatewright.engine.step import StepContext
+
+# This says which run of the group is meant: a task by its id, or with None the head.
+TaskId = str | None
+Move = tuple[TaskId, Event]
+
+
+class Superseded(GatewrightError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Another engine has taken {name} over.", f"Follow it with: gatewright status {name}")
 
 
 class RunGroup:
-    def __init__(self, store: RunStore, history: History) -> None:
-        """From the history of any member."""
-        self._store = store
-        with history.reading() as state:
-            member = state.spec.member
-            self.name = member.program if member else state.spec.name
-        self.head = store.history(self.name) if member else history
-        self._tasks = {member.task: history} if member else {}
-        self._leaving: dict[str, None] = {}
+    """This group has a single run, its head. A program's extends it with a run for each task.
+
+    A parameter named `head` is the head's state, which the caller is reading or writing.
+    """
+
+    def __init__(self, store: RunStore, head: History) -> None:
+        self.store = store
+        self.head = head
+        with head.reading() as state:
+            self.name = state.spec.name
+
+    # Reading and writing its runs
 
     @contextmanager
     def writing(self) -> Iterator[State]:
-        """One transaction for all of them. It gives the head's state."""
-        try:
-            with self.head.writing() as state:
-                yield state
-        except BaseException:
-            for history in self._tasks.values():
-                history.doubt()
-            self._tasks.clear()
-            raise
+        """Open one transaction for all of the runs, and yield the head's state."""
+        with self.head.writing() as state:
+            yield state
 
-    def history(self, task: str | None) -> History | None:
-        if task is None:
-            return self.head
-        if task not in self._tasks and self._store.journal.find(name := run_name(self.name, task)) is not None:
-            self._tasks[task] = self._store.history(name)
-        return self._tasks.get(task)
+    def history(self, task: TaskId) -> History | None:
+        """Return the member's history, or None if its run has not started."""
+        return self.head if task is None else None
 
-    def find(self, task: str | None) -> State | None:
-        with self._store.journal.mutex:
-            return history.latest() if (history := self.history(task)) else None
+    def find(self, task: TaskId) -> State | None:
+        with self.store.journal.mutex:
+            history = self.history(task)
+            return history.latest() if history else None
 
-    def state(self, task: str | None) -> State:
-        """For use while the head is being read or written."""
+    def state(self, task: TaskId) -> State:
         state = self.find(task)
         assert state
         return state
 
-    def append(self, task: str | None, event: Event) -> None:
-        if isinstance(event, RunStarted):
-            journal = self._store.journal
-            journal.append(journal.add_run(event.spec.name), 1, event)
-        else:
-            history = self.history(task)
-            assert history
-            history.append(event)
-
-    def report(self, head: State, task: str | None) -> None:
-        """Tell the program how the task stands, if that has changed."""
-        if task is not None and (own := self.find(task)) and (news := relay.report(head, task, own)):
-            self.head.append(news)
+    def append(self, task: TaskId, event: Event) -> None:
+        history = self.history(task)
+        assert history
+        history.append(event)
 
     def forget(self, task: str) -> None:
-        """Once a few more have followed it, since the log is about to tell of its end."""
-        self._leaving[task] = None
-        if len(self._leaving) > LINGERING:
-            self._tasks.pop(oldest := next(iter(self._leaving)), None)
-            del self._leaving[oldest]
+        """Free the memory of a task whose run has ended."""
 
-    def next_move(self) -> relay.Move | None:
+    # Deciding
+
+    def moves(self, head: State) -> Iterator[Move]:
+        """Yield events until nothing is left to decide. Append each before asking for the next."""
+        while event := decide(head):
+            yield None, event
+
+    def next_move(self) -> Move | None:
         with self.head.reading() as head:
-            return next(relay.moves(head, self.find), None)
+            return next(self.moves(head), None)
 
+    def report(self, head: State, task: TaskId) -> None:
+        """Tell the head how a task stands, if that has changed."""
 
-def tell_program(store: RunStore, history: History) -> None:
-    """After a person has decided something for a task. If this is cut short, the next engine finds out by itself."""
-    with history.reading() as state:
-        member = state.spec.member
-    if member:
-        group = RunGroup(store, history)
-        with group.writing() as head:
-            group.report(head, member.task)
+    def must_stop(self, head: State, own: State, step: Step) -> bool:
+        """Return whether a running step of the member `own` has to be interrupted."""
+        return must_stop(own, step)
+
+    # Being driven
+
+    def take_over(self, *, is_settling: bool) -> list[str]:
+        """Make this process the group's engine, and return the tasks that may have unfinished steps."""
+        return []
+
+    def lease_of(self, head: State, task: TaskId) -> int | None:
+        """Return the number of the lease under which a task's steps now start."""
+        return None
+
+    def require_current(self, head: State, task: TaskId = None, lease: int | None = None) -> None:
+        """Raise `Superseded` if another engine has taken the group over, or this lease is no longer held."""
+
+    def notice_changes(self) -> None:
+        """Record an event if something outside the journal has changed that the head depends on."""
+
+    def equip(self, task: TaskId, context: "StepContext") -> None:
+        """Add to a step's context what the group knows and its run does not."""
+
+    def fair_share(self, head: State, task: TaskId, step: int) -> SpendingAllowance:
+        """Return how much a running agent may spend in all, as things stand."""
+        return limits.fair_share(self.state(task), step)

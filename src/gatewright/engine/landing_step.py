@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gatewright.core.gates import for_part
+from msgspec.structs import replace
+
 from gatewright.engine import commit_messages, leaks, stacking, store
 from gatewright.engine.candidates import record_commit
 from gatewright.engine.step import StepContext
@@ -22,7 +23,6 @@ from gatewright.events.jobs import (
     Sealed,
 )
 from gatewright.events.receipt import TRAILER, Receipt
-from gatewright.programs.closings import Closings
 from gatewright.repo import landing, rebase, repository
 from gatewright.repo.git import GitError
 from gatewright.repo.hooks import has_commit_hooks
@@ -38,9 +38,9 @@ def seal(context: StepContext, job: Seal) -> Rebased | Sealed | HooksFound | Res
     tip = job.onto or store.fresh_target_tip(repo, context.spec, context.stop)
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
-    closings = Closings(context)
+    closings = context.closings
     if tip != candidate.base or closings.made_in(candidate.tree) != candidate.tree:
-        return _rebase(context, tip, closings)
+        return _rebase(context, tip)
     if not context.spec.has_hooks and has_commit_hooks(repo, candidate.base):
         return HooksFound()
     # A program lands a commit for each task, and one more for whatever was changed besides.
@@ -90,11 +90,34 @@ def _receipts(context: StepContext, whole: Receipt) -> Iterator[Receipt]:
         if run in by_run:
             with suppress(ValueError):
                 own = receipt.decode(repository.read_note(repo, by_run[run]) or b"")
-        yield for_part(whole, own, run, commit.id, commit.tree, commit.parents[0])
+        yield _receipt_for_part(whole, own, run, commit.id, commit.tree, commit.parents[0])
 
 
-def _rebase(context: StepContext, tip: str, closings: Closings) -> Rebased:
-    repo, before, spec = context.store.repo, context.candidate, context.spec
+def _receipt_for_part(program: Receipt, own: Receipt | None, run: str, commit: str, tree: str, parent: str) -> Receipt:
+    """Return the receipt for one commit of a series. `own` is what its task landed with on the program's branch."""
+    if run == program.run:
+        return replace(program, parent=parent, program=program)
+    if own and own.commit == commit:
+        return replace(own, program=program)
+    # It was replayed, or its receipt is lost, so nothing is known to have passed on its tree.
+    unknown = replace(program, run=run, agents=(), usd=0, estimated=True, tokens=0, dispatches=0)
+    return replace(
+        own or unknown,
+        target=program.target,
+        commit=commit,
+        tree=tree,
+        parent=parent,
+        candidates=(),
+        checks=(),
+        reviews=(),
+        approved=program.approved,
+        program=program,
+        original=own and replace(own, program=None),
+    )
+
+
+def _rebase(context: StepContext, tip: str) -> Rebased:
+    repo, before, spec, closings = context.store.repo, context.candidate, context.spec, context.closings
     merged = rebase.rebase(repo, before.base, closings.left_out_of(before.commit, before.tree, before.base), tip)
     tree = closings.made_in(merged.tree)
     # With the old candidate as a parent, every commit that evidence names stays reachable.

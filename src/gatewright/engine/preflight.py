@@ -128,10 +128,7 @@ def require_committed(shape: Shape, config: Config, root: Path, files: list[str]
                 raise GatewrightError(message, "Commit it, or have `setup` or `copy` in gatewright.toml provide it.")
 
 
-def warnings(repo: Repository, shape: Shape, config: Config, read: list[Path]) -> Iterator[str]:
-    """`read` are the files that the run takes from the checkout as they are."""
-    if repo.is_dirty(apart_from=[os.path.relpath(path, repo.root) for path in read]):
-        yield "Your uncommitted changes are left out: the run starts from the last commit."
+def warnings(repo: Repository, shape: Shape, config: Config) -> Iterator[str]:
     if kind := network_file_system(repo.common_dir):
         yield f"This repository is on a network file system ({kind}). Use Gatewright on it from one machine only."
     for install in editable_installs(repo.root, [check.command for check in shape.required_checks()]):

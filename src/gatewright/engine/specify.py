@@ -1,6 +1,7 @@
 """Makes what a run is started with from a graph, a goal and the configuration, or refuses."""
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,12 @@ from typing import Any, cast, get_args
 
 from msgspec.structs import replace
 
+from gatewright.core.state import shape_of
 from gatewright.engine import hidden_files, preflight
 from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.engine.reports import is_tracked
 from gatewright.errors import GatewrightError
-from gatewright.events.config import Config, Team
+from gatewright.events.config import Config
 from gatewright.events.program_records import Source
 from gatewright.events.records import Spec
 from gatewright.graph import prose
@@ -28,7 +30,6 @@ from gatewright.isolation import secrecy
 from gatewright.isolation.harness_versions import require_usable
 from gatewright.isolation.secrecy import withheld
 from gatewright.patterns import find_graph
-from gatewright.programs import team_graph, teams
 from gatewright.repo.repository import Repository
 
 # A slot is filled unquoted, so an issue's own words never enter the graph.
@@ -45,29 +46,37 @@ class RunRequest:
     goal: str | None
     graph: str | Path
     slots: Mapping[str, str] = field(default_factory=dict)
-    team: Team | None = None  # for a task
+    is_for_task: bool = False  # which starts from its program's branch, and not from the checkout
     read: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
     has_issue: bool = False  # in its goal
 
 
 def specify(repo: Repository, request: RunRequest, config: Config, base: str) -> Spec:
-    """Its name, target and owner are left to the caller."""
-    root, path = repo.root, find_graph(request.graph, request.cwd)
+    """Return the spec for a request, or refuse it. The spec's name, target and owner are left to the caller."""
+    root, path, files = repo.root, find_graph(request.graph, request.cwd), repo.files(base)
     task = THE_ISSUE if request.has_issue else request.goal
     document, goal, config = complete(path, read_graph(path), task, request.slots, config, root, request.cwd)
-    files = repo.files(base)
-    graph, real, warnings = validate(path, document, root, config.test, files)
+    graph, commands, of_the_graph = validate(path, document, root, config.test, files)
     if request.has_issue and request.goal:
-        _require_no_issue_in_commands(graph, real)
+        _require_no_issue_in_commands(graph, commands)
         goal = goal.replace(THE_ISSUE, request.goal)
+    spec = Spec(
+        name="",
+        goal=goal,
+        document=document,
+        config=config,
+        target="",
+        checkout=str(root),
+        commands=commands,
+        tracked=tuple(name for name in _named_paths(graph) if is_tracked(name, files)),
+    )
 
-    tracked = [name for name in _named_paths(graph) if is_tracked(name, files)]
-    shape = Shape(graph, config.test, real, tracked, named=config.checks)
+    shape = shape_of(spec)
     if request.has_issue:
         _require_plan_to_be_read(shape)
     if not shape.required_checks() and any(map(shape.edits, shape.agents)):
         config = with_test(config, root, request.cwd)
-        shape = Shape(graph, config.test, real, tracked, named=config.checks)
+        shape = shape_of(replace(spec, config=config))
         if not (config.test or shape.required_reviews() or shape.landing_gates or shape.lead):
             raise no_test(root)
     config = with_harness(config, graph, root)
@@ -75,25 +84,17 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
     preflight.require_programs(shape, config, root)
     preflight.require_committed(shape, config, root, files)
     secrecy.known(config, root)  # raises if a secret cannot be read
-    warnings = [
-        *preflight.warnings(repo, shape, config, read=[root / "gatewright.toml", path, *request.read]),
-        *warnings,
-    ]
-    if request.team:
-        document = _with_team(path, document, shape, request.team, config, root, files)
-    return Spec(
-        name="",
-        goal=goal,
-        document=document,
-        config=config,
-        target="",
-        checkout=str(root),
-        guarded=preflight.guarded_files(shape, config, [path, *request.read], root, files),
-        commands=real,
-        tracked=tuple(tracked),
-        warnings=(*warnings, *hidden_files.warnings(config, root, files)),
-        source=_source(shape),
-    )
+
+    warnings = [*preflight.warnings(repo, shape, config), *of_the_graph, *hidden_files.warnings(config, root, files)]
+    read = [path, *request.read]
+    if not request.is_for_task and _has_uncommitted_changes(repo, apart_from=[root / "gatewright.toml", *read]):
+        warnings.insert(0, "Your uncommitted changes are left out: the run starts from the last commit.")
+    guarded = preflight.guarded_files(shape, config, read, root, files)
+    return replace(spec, config=config, guarded=guarded, warnings=tuple(warnings), source=_source(shape))
+
+
+def _has_uncommitted_changes(repo: Repository, apart_from: list[Path]) -> bool:
+    return repo.is_dirty(apart_from=[os.path.relpath(path, repo.root) for path in apart_from])
 
 
 def _require_no_issue_in_commands(graph: Graph, in_prose: tuple[str, ...]) -> None:
@@ -114,27 +115,6 @@ def _require_plan_to_be_read(shape: Shape) -> None:
             f"Put a human gate on every way from {unread[0]} to {shape.lead.id}, and let only its approval lead on. "
             "Or leave out --issue, and give the goal in your own words.",
         )
-
-
-def _with_team(
-    path: Path, document: Document, shape: Shape, team: Team, config: Config, root: Path, files: list[str]
-) -> Document:
-    """Its warnings are left out, since they would be about nodes that the user did not write."""
-    if (changed := team_graph.with_team(document, shape, team)) == document:
-        return document
-    graph, _, _ = validate(path, changed, root, config.test, files)
-    config = teams.cast(config, team, graph)
-    workers = {node.id: node for node in graph.nodes if isinstance(node, Agent) and node.is_dispatched}
-    with_harness(config, graph, root)
-    require_no_ban(config, workers.values())
-    if team.mode == "cross_provider":
-        own, other = (config.harness_of(workers[name]) for name in (teams.BRIEFER, teams.HELPER))
-        if own == other:
-            raise GatewrightError(
-                f"A cross_provider team needs a harness for its helpers other than the builder's, {own}.",
-                'Put harness = "NAME" under [roles.helper] in gatewright.toml, or add a table to [harnesses].',
-            )
-    return changed
 
 
 def _source(shape: Shape) -> Source | None:
@@ -226,7 +206,7 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
     if None in names:
         config = replace(config, harness=config.harness or default_harness(config, graph, root))
     for name in sorted(filter(None, (name or config.harness for name in names))):
-        for usable in config.in_turn(name):
+        for usable in config.with_fallbacks(name):
             require_harness(config, usable, root)
     return withheld(config)
 

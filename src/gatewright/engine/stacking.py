@@ -43,7 +43,7 @@ def why_it_must_wait(store: RunStore, spec: Spec, base: str) -> str | None:
 
 def _reason(store: RunStore, below: str, target: str, base: str) -> str | None:
     with store.history(below).reading() as state:
-        landings = [each for each in state.landings if _holds(state, each.candidate, base)]
+        landings = [each for each in state.landing.history if _holds(state, each.candidate, base)]
         needed_nothing = state.ending and state.ending.outcome == "succeeded" and state.candidate.is_empty
         was_given_up = state.ending and state.ending.outcome != "succeeded"
     if landings and not store.repo.contains(target, landed := landings[-1].commit):
@@ -59,7 +59,7 @@ def _reason(store: RunStore, below: str, target: str, base: str) -> str | None:
 
 def _holds(state: State, landed: Candidate, base: str) -> bool:
     """A run that was reopened may have landed before it made the base. A task's commits are not its program's own."""
-    return base not in state.commits or state.includes(landed, replace(landed, commit=base))
+    return base not in state.evidence.commits or state.includes(landed, replace(landed, commit=base))
 
 
 def stacked_on(store: RunStore, name: str) -> Iterator[str]:

@@ -1,77 +1,169 @@
-"""Starts a run. Everything that can be refused is refused before anything is created."""
+"""A `Starter` makes a run's first events from its options. Whatever can be refused is, before anything is created."""
 
+import itertools
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gatewright import workers
 from gatewright.core import commands, scope
 from gatewright.core.fold import apply
-from gatewright.core.state import State
+from gatewright.core.state import State, shape_of
 from gatewright.engine import hidden_files, preflight, stacking
-from gatewright.engine.options import StartOptions
 from gatewright.engine.specify import RunRequest, specify
-from gatewright.engine.store import RunStore, invent_name, require_free_name
+from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config, Limits
 from gatewright.events.events import Event, LimitsSet, RunStarted
 from gatewright.events.jobs import Candidate
-from gatewright.events.records import Spec
-from gatewright.forges.start import consult
-from gatewright.inputs.config_file import read_config
+from gatewright.events.records import IssueReference, Spec, Upstream
+from gatewright.inputs.config_file import garbled, read_config, refusal
 from gatewright.inputs.detect import detect_commands, folder_for_test
 from gatewright.inputs.shell_commands import in_folder
+from gatewright.inputs.text_files import require_size
 from gatewright.isolation import steps
-from gatewright.notify import notifier
-from gatewright.programs.start import prepare, runs_tasks
 from gatewright.repo.hooks import has_commit_hooks
 from gatewright.repo.repository import Repository
 
+FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "and", "so", "that", "it", "is", "with", "when"}
+PROFILES = ("patch", "standard", "full")
 
-def start(store: RunStore, options: StartOptions) -> str:
-    started, following, taken = _prepare(store, options)
-    with store.journal.transaction():
-        spec = started.spec
-        about = options.goal or (
-            spec.issue.subject if spec.issue else spec.goal if spec.source else spec.document["id"]
+
+@dataclass(frozen=True, kw_only=True)
+class StartOptions:
+    """These are the options of `gatewright run`."""
+
+    cwd: Path
+    goal: str | None
+    graph: str | Path | None
+    slots: Mapping[str, str]
+    name: str | None
+    harness: str | None
+    test: str | None
+    limits: Limits
+    allow: tuple[str, ...]
+    onto: str | None
+    land: bool | None
+    pr: bool | None = None  # None leaves it to gatewright.toml
+    issue: str | None = None
+    plan: str | Path | None = None
+    beads: str | None = None
+    brief: str | Path | None = None
+    profile: str | None = None
+
+    def __post_init__(self) -> None:
+        texts = {**vars(self), "set": "".join(chain(*self.slots.items())), "allow": "".join(self.allow)}
+        for name, value in texts.items():
+            if isinstance(value, str):
+                require_size(value, "The goal" if name == "goal" else f"--{name}")
+        if faults := list(garbled(self.test, ("test",))):
+            raise refusal([("--", fault) for fault in faults])
+        given = [name for name in ("plan", "beads", "brief") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise GatewrightError(f"--{given[0]} and --{given[1]} are two sources of tasks.", "Give one of them.")
+        if given and not str(getattr(self, given[0])).strip():
+            raise GatewrightError(f"--{given[0]} is empty.", "Name the file or the epic.")
+        if self.profile is not None and (not self.brief or self.profile not in PROFILES):
+            remedy = f"Give --brief FILE, and one of: {', '.join(PROFILES)}"
+            raise GatewrightError(f"--profile {self.profile} cannot be used here.", remedy)
+
+    @property
+    def names_a_source(self) -> bool:
+        return bool(self.plan or self.beads or self.brief)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An origin holds what a run takes from a forge. For a run that uses none, that is nothing."""
+
+    options: StartOptions  # with any issue in its goal
+    base: str | None = None  # the upstream's tip
+    upstream: Upstream | None = None
+    issue: IssueReference | None = None
+    taken_names: frozenset[str] = frozenset()  # of the runs whose branches the remote has
+    warnings: tuple[str, ...] = ()
+
+
+class Starter:
+    """This starts a single run on a local branch. The features override its last three methods."""
+
+    def __init__(self, store: RunStore) -> None:
+        self.store = store
+
+    def start(self, options: StartOptions) -> str:
+        """Record the run, and return its name."""
+        started, following, taken = self._prepare(options)
+        store = self.store
+        with store.journal.transaction():
+            if options.name:
+                name = _require_free_name(store, options.name)
+            else:
+                name = _invent_name(store, options.goal or _subject(started.spec), taken)
+            named = replace(started, spec=replace(started.spec, name=name))
+            run = store.journal.add_run(name)
+            for position, event in enumerate([named, *following], 1):
+                store.journal.append(run, position, event)
+        return name
+
+    def rehearse(self, options: StartOptions) -> State:
+        """Return the state in which the run would begin, and record nothing."""
+        started, following, _ = self._prepare(options)
+        state = self.store.new_state(started)
+        for event in following:
+            apply(state, event)
+        return state
+
+    def _prepare(self, options: StartOptions) -> tuple[RunStarted, list[Event], frozenset[str]]:
+        """Return the first event, those that follow it at once, and the names that the remote has taken."""
+        store, repo = self.store, self.store.repo
+        repo.require_git_version()
+        preflight.require_no_git_crypt(repo)
+        target = _target(repo, options.onto)
+        unread = preflight.unread_settings(repo.root, options.cwd)
+        in_file = read_settings(repo.root)
+        config = _overridden(repo.root, in_file, options)
+        origin = self.find_origin(options, config, target)
+        options, base = origin.options, origin.base or _tip(repo, target, options.onto)
+        repo.identity()  # raises if git has none
+        if options.name is not None:
+            _require_free_name(store, options.name, origin.taken_names)
+        if "gatewright" in repo.branches():
+            remedy = "Rename it: git branch -m gatewright NEW-NAME"
+            raise GatewrightError("A branch named gatewright leaves no room for gatewright/NAME branches.", remedy)
+
+        spec, following = self.specify(options, config, base)
+        if options.limits != Limits():
+            following.insert(0, LimitsSet(options.limits))
+        outside = preflight.path_dependencies(spec.config, repo.root, repo.files(base))
+        store.pools.claims()  # refuses a home for workspaces that lies inside the checkout
+        warnings = [*origin.warnings, *spec.warnings, *unread, *outside, *self.examine_services(config)]
+        spec = replace(
+            spec,
+            target=target,
+            owner=repo.identity(),
+            harness=options.harness,
+            land=_wants_landing(spec, options),
+            allow=options.allow,
+            upstream=origin.upstream,
+            issue=origin.issue,
+            has_hooks=has_commit_hooks(repo, base),
+            test_in_file=in_file.test,
+            warnings=(*warnings, *_warnings_about_options(repo, spec, options, base)),
         )
-        name = require_free_name(store, options.name) if options.name else invent_name(store, about, taken)
-        run = store.journal.add_run(name)
-        for position, event in enumerate([replace(started, spec=replace(spec, name=name)), *following], 1):
-            store.journal.append(run, position, event)
-    return name
+        if below := stacking.run_below(store, spec):
+            spec = replace(spec, target=below.target, stacked_on=below.name)
+        tree = repo.tree(base)
+        return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken_names
 
+    def find_origin(self, options: StartOptions, config: Config, target: str) -> Origin:
+        return Origin(options)
 
-def rehearse(store: RunStore, options: StartOptions) -> State:
-    """The state in which the run would begin."""
-    started, following, _ = _prepare(store, options)
-    state = State(started)
-    for event in following:
-        apply(state, event)
-    return state
-
-
-def _prepare(store: RunStore, options: StartOptions) -> tuple[RunStarted, list[Event], frozenset[str]]:
-    repo = store.repo
-    repo.require_git_version()
-    preflight.require_no_git_crypt(repo)
-    target = _target(repo, options.onto)
-    unread = preflight.unread_settings(repo.root, options.cwd)
-    in_file = read_settings(repo.root)
-    config = _config(repo.root, in_file, options)
-    origin = consult(repo, options, config, target)
-    options, base = origin.options, origin.base or _tip(repo, target, options.onto)
-    repo.identity()
-    if options.name is not None:
-        require_free_name(store, options.name, origin.taken)
-    if "gatewright" in repo.branches():
-        remedy = "Rename it: git branch -m gatewright NEW-NAME"
-        raise GatewrightError("A branch named gatewright leaves no room for gatewright/NAME branches.", remedy)
-    following: list[Event] = [LimitsSet(options.limits)] if options.limits != Limits() else []
-    if options.names_a_source or runs_tasks(options):
-        spec, attached = prepare(repo, options, config, base)
-        following.append(attached)
-    else:
+    def specify(self, options: StartOptions, config: Config, base: str) -> tuple[Spec, list[Event]]:
+        """Return the run's spec without its name, target and owner, and any events that are to follow its first."""
         commands.require_limits_of_a_run(options.limits)
         request = RunRequest(
             cwd=options.cwd,
@@ -80,17 +172,11 @@ def _prepare(store: RunStore, options: StartOptions) -> tuple[RunStarted, list[E
             slots=options.slots,
             has_issue=options.issue is not None,
         )
-        spec = specify(repo, request, config, base)
-    outside = preflight.path_dependencies(spec.config, repo.root, repo.files(base))
-    spec = replace(spec, warnings=(*spec.warnings, *unread, *outside, *notifier.warnings(config.notify)))
-    store.pools.claims()  # refuses a home for workspaces that lies inside the checkout
-    workers.require_ready(repo, config)
-    tree = repo.tree(base)
-    spec = origin.applied_to(_with_options(repo, spec, options, target, base))
-    spec = replace(spec, has_hooks=has_commit_hooks(repo, base), test_in_file=in_file.test)
-    if below := stacking.run_below(store, spec):
-        spec = replace(spec, target=below.target, stacked_on=below.name)
-    return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken
+        return specify(self.store.repo, request, config, base), []
+
+    def examine_services(self, config: Config) -> list[str]:
+        """Refuse a service that the run needs and cannot reach, and return warnings about any other."""
+        return []
 
 
 def read_settings(root: Path) -> Config:
@@ -99,6 +185,15 @@ def read_settings(root: Path) -> Config:
     scope.require_patterns([*hidden_files.configured_patterns(config, root), *config.keep], str(root))
     steps.bubblewrap(config, root)  # raises if a sandbox is required and there is none
     return config
+
+
+def _overridden(root: Path, config: Config, options: StartOptions) -> Config:
+    """Return the settings with what the options say in their place."""
+    if options.test is not None and not options.test.strip():
+        raise GatewrightError("The test command is empty.", "Pass the command that runs the tests: --test CMD")
+    scope.require_patterns([*options.allow, *config.protect, *config.unprotect], str(root))
+    test = in_folder(folder_for_test(root, options.cwd), options.test) if options.test else config.test
+    return replace(config, test=test, harness=options.harness or config.harness)
 
 
 def _target(repo: Repository, onto: str | None) -> str:
@@ -110,37 +205,61 @@ def _target(repo: Repository, onto: str | None) -> str:
 
 
 def _tip(repo: Repository, target: str, onto: str | None) -> str:
+    tip = repo.tip(target)
     # On a disk that ignores case, git would find `Main` too, and then not know that it is checked out.
-    if (base := repo.tip(target)) and (not onto or onto in repo.branches()):
-        return base
+    if tip and (not onto or onto in repo.branches()):
+        return tip
     if onto and repo.branches():
         raise GatewrightError(f"There is no local branch {onto!r} in {repo.root}.", f"Create it: git branch {onto}")
-    raise GatewrightError(
-        f"The branch {target} in {repo.root} has no commits yet.", "Make a first commit, then run again."
-    )
+    remedy = "Make a first commit, then run again."
+    raise GatewrightError(f"The branch {target} in {repo.root} has no commits yet.", remedy)
 
 
-def _config(root: Path, config: Config, options: StartOptions) -> Config:
-    if options.test is not None and not options.test.strip():
-        raise GatewrightError("The test command is empty.", "Pass the command that runs the tests: --test CMD")
-    scope.require_patterns([*options.allow, *config.protect, *config.unprotect], str(root))
-    test = options.test and in_folder(folder_for_test(root, options.cwd), options.test)
-    return replace(config, test=test or config.test, harness=options.harness or config.harness)
+def _wants_landing(spec: Spec, options: StartOptions) -> bool | None:
+    if options.pr and options.land is None and not shape_of(spec).landing_gates:
+        return True  # with no gate to ask at, `--pr` is itself the consent
+    return options.land
 
 
-def _with_options(repo: Repository, spec: Spec, options: StartOptions, target: str, base: str) -> Spec:
-    root, warnings = repo.root, list(spec.warnings)
+def _warnings_about_options(repo: Repository, spec: Spec, options: StartOptions, base: str) -> list[str]:
+    root, warnings = repo.root, []
     if options.test and not spec.config.setup and (setup := detect_commands(root, options.cwd).setup):
         warnings.append(f"No `setup` is set. If the tests need dependencies, put this in gatewright.toml: {setup}")
-    if options.allow and options.cwd.resolve() != root.resolve():
-        lost = [pattern for pattern in options.allow if not scope.matches_any(pattern, repo.files(base))]
-        warnings += [f"--allow {pattern} matches no file. Patterns start at {root}." for pattern in lost]
-    return replace(
-        spec,
-        target=target,
-        owner=repo.identity(),
-        harness=options.harness,
-        land=options.land,
-        allow=options.allow,
-        warnings=tuple(warnings),
-    )
+    if options.cwd.resolve() != root.resolve():
+        unmatched = [pattern for pattern in options.allow if not scope.matches_any(pattern, repo.files(base))]
+        warnings += [f"--allow {pattern} matches no file. Patterns start at {root}." for pattern in unmatched]
+    return warnings
+
+
+# A run's name is also the end of its branch's.
+
+
+def _require_free_name(store: RunStore, name: str, taken: Collection[str] = ()) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,59}", name):
+        raise GatewrightError(f"{name!r} cannot name a run.", "Use up to 60 letters, digits, dashes and underscores.")
+    if store.journal.spelling(name):
+        remedy = f"Choose another --name, or go on with that run: gatewright resume {name}"
+        raise GatewrightError(f"The name {name} is in use by another run.", remedy)
+    if name.casefold() in {*_names_of_branches(store), *taken}:
+        raise GatewrightError(f"The name {name} is in use by a branch, gatewright/{name}.", "Choose another --name.")
+    return name
+
+
+def _names_of_branches(store: RunStore) -> set[str]:
+    return {branch.split("/")[1].casefold() for branch in store.repo.branches() if branch.startswith("gatewright/")}
+
+
+def _subject(spec: Spec) -> str:
+    """Return what to name a run after, if it was given no goal."""
+    if spec.issue:
+        return spec.issue.subject
+    return spec.goal if spec.source else str(spec.document["id"])
+
+
+def _invent_name(store: RunStore, about: str, taken: Collection[str]) -> str:
+    plain = unicodedata.normalize("NFKD", about).encode("ascii", "ignore").decode()
+    words = [word for word in re.findall(r"[a-z0-9]+", plain.lower()) if word not in FILLER]
+    stem = "-".join(words[:4])[:40].rstrip("-") or "run"
+    names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+    in_use = {*_names_of_branches(store), *taken}
+    return next(name for name in names if name not in in_use and not store.journal.spelling(name))

@@ -9,13 +9,14 @@ from functools import cached_property
 from pathlib import Path
 
 from gatewright.core import limits
+from gatewright.core.limits import SpendingAllowance
 from gatewright.core.state import Place, State
 from gatewright.disk_full import require_space
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.events import program_records
 from gatewright.events.events import Measured, SettingUp, StepEvent
 from gatewright.events.jobs import Candidate, Worked
+from gatewright.events.program_records import ProgramInput
 from gatewright.events.records import Spec
 from gatewright.graph.shape import Shape
 from gatewright.inputs.detect import is_manifest
@@ -25,10 +26,9 @@ from gatewright.process.environment import child_environment
 from gatewright.process.masking import Scrubber, is_plain_word
 from gatewright.process.network.hosts import parse_all
 from gatewright.process.run import Exit, Gauge, Launch, run_command
-from gatewright.programs import budgets, planning, teams
-from gatewright.programs.task_status import helpers_of
 from gatewright.repo.lender import Branches
 from gatewright.repo.pruning import Fresh
+from gatewright.repo.repository import Commit
 from gatewright.repo.workspace import Workspace
 
 RecordEvent = Callable[[StepEvent], None]
@@ -49,14 +49,28 @@ class StepInput:
     timeout: float
     silence: float
     snapshot_bytes: int
-    known: program_records.KnownTasks
-    plan: int | None
-    series: tuple[str, ...]
-    program_usd_left: float | None
-    helpers: program_records.HelperAllowance | None
-    is_gauged: bool
-    set_aside: tuple[str, ...]  # the commits of what its node set aside in earlier steps
-    hosts: tuple[str, ...]  # that a person has allowed, in this run or another
+    set_aside: tuple[str, ...] = ()  # the commits of what its node set aside in earlier steps
+    hosts: tuple[str, ...] = ()  # that a person has allowed, in this run or another
+    # The rest is for a program and its tasks, and is set by their `RunGroup`.
+    series: tuple[str, ...] = ()  # commits that are to land one by one, where other work is squashed
+    is_gauged: bool = False  # its use of the machine is measured
+    program: ProgramInput = field(default_factory=ProgramInput)
+
+
+class Closings:
+    """A commit may mark its task as done in a tracker's file. This class marks none, and programs extend it."""
+
+    def made_in(self, tree: str) -> str:
+        """Return the tree with the run's tasks closed."""
+        return tree
+
+    def left_out_of(self, commit: str, tree: str, base: str) -> str:
+        """Return a commit that has all else that has changed since the base."""
+        return commit
+
+    def replayed(self, commit: Commit, tree: str, parent: str) -> str:
+        """Return the tree for a task's commit on a new parent, in which that task alone is newly closed."""
+        return tree
 
 
 @dataclass(kw_only=True)
@@ -64,7 +78,8 @@ class StepContext(StepInput):
     store: RunStore
     shape: Shape
     record: RecordEvent
-    allowance: Callable[[], dict[str, float]] = dict  # as things stand when it is called
+    allowance: Callable[[], SpendingAllowance] = dict  # as things stand when it is called
+    closings: Closings = field(default_factory=Closings)
     lease: float | None = None  # seconds after which its commands are ended, if this process is frozen
     stop: threading.Event = field(default_factory=threading.Event)
     action: str = ""  # the latest thing it did, for people to watch
@@ -72,7 +87,7 @@ class StepContext(StepInput):
     _folder: Path | None = None
 
     @property
-    def terms(self) -> StepInput:
+    def input(self) -> StepInput:
         return StepInput(**{each.name: getattr(self, each.name) for each in fields(StepInput)})
 
     @cached_property
@@ -120,19 +135,13 @@ class StepContext(StepInput):
 
 
 def context_for(
-    store: RunStore,
-    state: State,
-    step: int,
-    place: Place,
-    candidate: Candidate,
-    record: RecordEvent,
-    program: State | None = None,  # if the run is one of its tasks
+    store: RunStore, state: State, step: int, place: Place, candidate: Candidate, record: RecordEvent
 ) -> StepContext:
     node, copy = place
-    board = program.board if program else None
-    helpers = None
-    if program and board and node in state.shape.dispatched_agents:
-        helpers = teams.allowance(state, helpers_of(state, node, budgets.most_helpers(program, board)))
+    outcomes = (earlier.outcome for earlier in state.ledger.steps.values() if earlier.node == node)
+    set_aside = [each.commit for outcome in outcomes if isinstance(outcome, Worked) for each in outcome.set_aside]
+    # With no message, a commit is described by the goal, which for an issue may quote a stranger.
+    issues_subject = state.spec.issue.subject if state.spec.issue else ""
     return StepContext(
         store=store,
         shape=state.shape,
@@ -143,25 +152,13 @@ def context_for(
         copy=copy,
         round=state.round_at(node),
         candidate=candidate,
-        reports=dict(state.reports),
-        # With none, a commit is described by the goal, which for an issue may quote a stranger.
-        commit_message=state.commit_message or (state.spec.issue.subject if state.spec.issue else ""),
+        reports=dict(state.evidence.reports),
+        commit_message=state.work.commit_message or issues_subject,
         timeout=60 * limits.step_limit(state, "dispatch_minutes"),
         silence=60 * limits.step_limit(state, "silence_minutes"),
         snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
-        known=planning.known(state.board),
-        plan=state.board.plan if state.board else None,
-        series=tuple(state.board.series if state.board else ()),
-        program_usd_left=budgets.usd_left(program, board) if program and board else None,
-        helpers=helpers,
-        hosts=steps.remembered_hosts(store.repo, state.allowed_hosts),
-        is_gauged=bool(board or state.board),
-        set_aside=tuple(
-            each.commit
-            for earlier in state.steps.values()
-            if earlier.node == node and isinstance(earlier.outcome, Worked)
-            for each in earlier.outcome.set_aside
-        ),
+        set_aside=tuple(set_aside),
+        hosts=steps.remembered_hosts(store.repo, state.owner.allowed_hosts),
     )
 
 

@@ -1,12 +1,11 @@
-"""Where a repository's runs live: its journal, their files, their locks and their workspaces."""
+"""A `RunStore` is where a repository's runs live: the journal, and each run's files, lock and workspaces."""
 
 import difflib
-import itertools
-import re
+import hashlib
+import shutil
 import threading
 import time
-import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -14,20 +13,25 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec.structs import replace
 
-from gatewright.disk_full import require_space
+from gatewright import disk_full
+from gatewright.core.state import State
 from gatewright.errors import GatewrightError
+from gatewright.events.events import RunStarted
 from gatewright.events.records import Spec
+from gatewright.events.replies import Reply, failed
 from gatewright.journal.database import DamagedRun
 from gatewright.journal.history import History
 from gatewright.journal.store import Journal
 from gatewright.locks import try_lock
+from gatewright.repo import disk
 from gatewright.repo.remote import Remote
 from gatewright.repo.repository import Repository
+from gatewright.run_name import RunName
 
 if TYPE_CHECKING:
     from gatewright.repo.pool import Pools
 
-FILLER = {"a", "an", "the", "to", "of", "in", "on", "for", "and", "so", "that", "it", "is", "with", "when"}
+USAGE_LIMITS = "holds"  # a folder in the repository's state, with the time at which each harness's limit resets
 
 
 class Moved(GatewrightError):
@@ -39,57 +43,36 @@ class Moved(GatewrightError):
 class RunStore:
     _inode: int | None = None  # of the git directory, which tells it from a new one at its old path
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, new_state: Callable[[RunStarted], State]) -> None:
+        """`new_state` makes the state of a run from its first event, with the landing and the lead that it needs."""
         self.repo = Repository.discover(path.absolute())
         self.journal = Journal(self.repo.state_dir)
+        self.new_state = new_state
         self._inode = self.repo.common_dir.stat().st_ino
-        self._checkouts = {str(self.repo.root): True}
-
-    @property
-    def has_moved(self) -> bool:
-        with suppress(OSError):
-            return not (self._inode in (None, self.repo.common_dir.stat().st_ino) and self.repo.root.is_dir())
-        return True
-
-    def require_in_place(self) -> None:
-        """Call it before making a folder with its parents, which would bring the repository's old folder back."""
-        if self.has_moved:
-            raise Moved(self.repo.root)
+        self._is_ours = {str(self.repo.root): True}  # for each checkout that a run names
 
     @cached_property
     def pools(self) -> "Pools":
-        from gatewright.repo.pool import Pools
+        from gatewright.repo.pool import Pools  # it is slow to import, and reading a run does not need it
 
         return Pools(self.repo)
 
+    # Runs
+
     def history(self, name: str) -> History:
         try:
-            if (run := self.journal.find(name)) is None:
+            run = self.journal.find(name)
+            if run is None:
                 name = self.spelling(name)
                 run = self.journal.find(name)  # it may have started this moment
             if run is None:
                 raise DamagedRun(name, f"all its events are gone from {self.journal.path}")
-            return History(self.journal, run, self._relocated)
+            return History(self.journal, run, self._state_here)
         except DamagedRun as error:
             raise DamagedRun(error.name, error.problem, self.pools.paths_of(self.claims(error.name))) from error
 
-    def _relocated(self, spec: Spec) -> Spec:
-        """Correct the paths of a run that was started before the repository was moved or copied."""
-        old, root = Path(spec.checkout), self.repo.root
-        if spec.checkout not in self._checkouts:
-            self._checkouts[spec.checkout] = self._is_worktree(old)
-        if self._checkouts[spec.checkout]:
-            return spec
-        if (source := spec.source) and source.kind == "plan" and Path(source.name).is_relative_to(old):
-            source = replace(source, name=str(root / Path(source.name).relative_to(old)))
-        return replace(spec, checkout=str(root), source=source)
-
-    def _is_worktree(self, path: Path) -> bool:
-        with suppress(GatewrightError):
-            return path.is_dir() and Repository.discover(path).common_dir == self.repo.common_dir
-        return False
-
     def spelling(self, name: str) -> str:
+        """Return the name as its run spells it, or raise an error that suggests a close one."""
         if known := self.journal.spelling(name):
             return known
         close = difflib.get_close_matches(name, self.journal.names(), n=1)
@@ -97,71 +80,76 @@ class RunStore:
         raise GatewrightError(f"There is no run named {name!r} in {self.repo.root}.", remedy)
 
     def claims(self, name: str) -> list[str]:
-        """The owners of the workspaces that hold edits of this run."""
+        """Return the names on the claims of the workspaces that hold unsaved edits of this run."""
         return [owner for owner in self.pools.claims() if owner.rpartition("/")[0] == name]
 
     def folder(self, name: str, step: int | None = None) -> Path:
-        """A run's files, or one step's: `prompt.md`, `log`, `action` and `reports/`."""
+        """Return the folder of a run, or of one of its steps. That has `prompt.md`, `log`, `action` and `reports/`."""
         self.require_in_place()
         return self.repo.state_dir / "runs" / name / ("" if step is None else str(step))
 
     def require_space(self) -> None:
-        require_space(self.repo.state_dir, self.pools.root)
+        disk_full.require_space(self.repo.state_dir, self.pools.root)
+
+    # Who is driving
 
     def lock_run(self, name: str) -> BinaryIO | None:
-        """The right to drive a run, unless another process has it."""
-        while not (lock := try_lock(self._lock(name))):
+        """Take the right to drive a run, unless another process has it. Closing the file gives it up."""
+        while not (lock := try_lock(self._lock_file(name))):
             if self.is_driven(name):
                 return None
             time.sleep(0.005)  # somebody was only looking
         return lock
 
     def is_driven(self, name: str) -> bool:
-        if not self._lock(name).exists():
+        if not self._lock_file(name).exists():
             return False
-        if lock := try_lock(self._lock(name), shared=True):
+        if lock := try_lock(self._lock_file(name), shared=True):
             lock.close()
         return lock is None
 
-    def _lock(self, name: str) -> Path:
-        """A task is driven with its program, and no other name has a dot."""
+    def _lock_file(self, name: str) -> Path:
         self.require_in_place()
-        return self.repo.state_dir / "locks" / name.partition(".")[0]
+        return self.repo.state_dir / "locks" / RunName.parse(name).head  # a task is driven with its program
+
+    # A repository that has been moved
+
+    @property
+    def has_moved(self) -> bool:
+        with suppress(OSError):
+            is_same = self._inode in (None, self.repo.common_dir.stat().st_ino)
+            return not (is_same and self.repo.root.is_dir())
+        return True
+
+    def require_in_place(self) -> None:
+        """Raise `Moved` if it has. Making a folder with its parents would otherwise bring the old folder back."""
+        if self.has_moved:
+            raise Moved(self.repo.root)
+
+    def _state_here(self, started: RunStarted) -> State:
+        """Return a run's first state, with its paths corrected if the repository has been moved or copied since."""
+        spec = started.spec
+        old, root = Path(spec.checkout), self.repo.root
+        if spec.checkout not in self._is_ours:
+            self._is_ours[spec.checkout] = self._is_worktree(old)
+        if self._is_ours[spec.checkout]:
+            return self.new_state(started)
+        source = spec.source
+        if source and source.is_a_file and Path(source.name).is_relative_to(old):
+            source = replace(source, name=str(root / Path(source.name).relative_to(old)))
+        return self.new_state(replace(started, spec=replace(spec, checkout=str(root), source=source)))
+
+    def _is_worktree(self, path: Path) -> bool:
+        with suppress(GatewrightError):
+            return path.is_dir() and Repository.discover(path).common_dir == self.repo.common_dir
+        return False
 
 
-# A run's name, which is also the end of its branch's.
-
-
-def require_free_name(store: RunStore, name: str, taken: Collection[str] = ()) -> str:
-    """`taken` are the names that a remote has branches for."""
-    if not re.fullmatch(r"\w[\w-]{0,59}", name):
-        raise GatewrightError(f"{name!r} cannot name a run.", "Use up to 60 letters, digits, dashes and underscores.")
-    if store.journal.spelling(name):
-        remedy = f"Choose another --name, or go on with that run: gatewright resume {name}"
-        raise GatewrightError(f"The name {name} is in use by another run.", remedy)
-    if name.casefold() in {*_branch_names(store), *taken}:
-        raise GatewrightError(f"The name {name} is in use by a branch, gatewright/{name}.", "Choose another --name.")
-    return name
-
-
-def _branch_names(store: RunStore) -> set[str]:
-    return {branch.split("/")[1].casefold() for branch in store.repo.branches() if branch.startswith("gatewright/")}
-
-
-def invent_name(store: RunStore, about: str, taken: Collection[str]) -> str:
-    plain = unicodedata.normalize("NFKD", about).encode("ascii", "ignore").decode()
-    words = [word for word in re.findall(r"[a-z0-9]+", plain.lower()) if word not in FILLER]
-    stem = "-".join(words[:4])[:40].rstrip("-") or "run"
-    names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-    branches = {*_branch_names(store), *taken}
-    return next(name for name in names if name not in branches and not store.journal.spelling(name))
-
-
-# Where a run's target is: a local branch, or the upstream of one if the run lands by pull request.
+# A run's target is a local branch, or that branch's upstream if the run lands by pull request.
 
 
 def refresh_target(repo: Repository, spec: Spec, stop: threading.Event | None = None) -> None:
-    """It may use the network, so not while the journal is being written."""
+    """Fetch the target, if it is an upstream. That uses the network, so do not call it while writing the journal."""
     if spec.upstream:
         Remote(repo, spec.upstream.remote, stop or threading.Event()).fetch(spec.upstream.branch)
 
@@ -181,3 +169,31 @@ def target_has(repo: Repository, spec: Spec, commit: str) -> bool:
     if spec.upstream:
         return Remote(repo, spec.upstream.remote).had(spec.upstream.branch, commit)
     return repo.contains(spec.target, commit)
+
+
+# The store remembers that a harness is at its usage limit, so that other dispatches do not run into it too.
+
+
+def note_usage_limit(store: RunStore, harness: str, reply: Reply) -> None:
+    if reply.failure == "usage-limit" and reply.resets_at:
+        file = _usage_limit_file(store, harness)
+        file.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):  # another dispatch is writing the same news
+            disk.write_durably(file, repr(reply.resets_at).encode())
+
+
+def reply_if_at_usage_limit(store: RunStore, harness: str) -> Reply | None:
+    """Return what the harness would answer if it is still at its limit, without the cost of asking it."""
+    with suppress(ValueError):
+        resets_at = float(disk.read_if_present(_usage_limit_file(store, harness)))
+        if resets_at > time.time():
+            return failed("usage-limit", f"Held back, since {harness} is at its usage limit.", resets_at=resets_at)
+    return None
+
+
+def forget_usage_limits(store: RunStore) -> None:
+    shutil.rmtree(store.repo.state_dir / USAGE_LIMITS, ignore_errors=True)
+
+
+def _usage_limit_file(store: RunStore, harness: str) -> Path:
+    return store.repo.state_dir / USAGE_LIMITS / hashlib.sha256(harness.encode()).hexdigest()[:16]

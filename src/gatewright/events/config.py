@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from gatewright.graph.document import Agent, Count, Effort, Positive, Tier
 
+TEAM_BRIEFER = "team-briefer"  # the node that lists the briefs for a team's helpers
 UI_PORT = 4283  # fixed, so that a link in a notification works
 
 Amount = Annotated[float, Meta(ge=0)]
@@ -74,6 +75,21 @@ class Team(Section, frozen=True):
     max_depth: Literal[1] = 1
     max_rounds: Positive = 3
     criteria: tuple[Sentence, ...] = ()
+
+    @property
+    def has_native_helpers(self) -> bool:
+        """Return whether the builder's harness starts helpers by itself."""
+        return self.mode in ("native_collaborative", "layered_hybrid")
+
+    @property
+    def has_dispatched_helpers(self) -> bool:
+        """Return whether the engine starts helpers."""
+        return self.mode in ("delegated", "cross_provider", "layered_hybrid")
+
+    @property
+    def most_dispatched(self) -> int:
+        """Return how many helpers the engine may start. Where there are both kinds, one place is kept for the other."""
+        return self.max_helpers - 1 if self.has_native_helpers else self.max_helpers
 
 
 class Role(Section, frozen=True):
@@ -185,7 +201,7 @@ class Config(Section, frozen=True):
         assert harness, "a run does not start without one"
         return self.rerouted(harness)
 
-    def in_turn(self, harness: str) -> list[str]:
+    def with_fallbacks(self, harness: str) -> list[str]:
         """The harness, and then those that stand in for it at a usage limit."""
         names = [harness]
         while (name := self.harnesses.get(names[-1], HarnessConfig()).fallback) and name not in names:

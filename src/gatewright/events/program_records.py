@@ -1,6 +1,5 @@
 """A program's tasks, as their source gives them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -49,6 +48,23 @@ class Source(Record, frozen=True):
     kind: Literal["plan", "bd", "beads-file", "report", "goal"]
     name: str = ""  # the file's absolute path, the epic's id, or the report's name
     is_committed: bool = True  # a Beads file that is not can have no task closed in it
+
+    @property
+    def is_outside(self) -> bool:
+        """Return whether a tracker holds the tasks, so that they can change while the program runs."""
+        return self.kind not in ("report", "goal")
+
+    @property
+    def is_a_file(self) -> bool:
+        """Return whether `name` is a path."""
+        return self.kind == "plan"
+
+    @property
+    def closes(self) -> Literal["tracker", "commit"] | None:
+        """Return how a task that has landed is marked as done: by a call to its tracker, or by its own commit."""
+        if self.kind == "bd":
+            return "tracker"
+        return "commit" if self.kind == "beads-file" else None
 
 
 # The values that a program's journal holds.
@@ -181,17 +197,19 @@ class QueueSlot(Record, frozen=True):
     speculative: bool  # what it is built on may never land, so it neither lands nor is sent back yet
 
 
-@dataclass(frozen=True)
-class KnownTasks:
-    """What a survey needs of the board, which goes on changing while it runs."""
+# These last values are not stored. They are what a program hands to its steps, perhaps on another machine.
 
-    digest: str
-    tasks: Mapping[str, Task]
-    started: frozenset[str]
-    finished: frozenset[str]
-    repairs: frozenset[str]
-    templates: frozenset[str]
-    landed: Mapping[str, str | None]  # the commits of those that are to be closed
+
+class KnownTasks(Record, frozen=True, kw_only=True):
+    """This is a copy of what a program knows of its tasks, since that goes on changing while a step runs."""
+
+    digest: str = ""
+    tasks: dict[str, Task] = field(default_factory=dict)
+    started: frozenset[str] = frozenset()
+    finished: frozenset[str] = frozenset()
+    repairs: frozenset[str] = frozenset()
+    templates: frozenset[str] = frozenset()
+    landed: dict[str, str | None] = field(default_factory=dict)  # the commits of those that are to be closed
 
 
 @dataclass(frozen=True)
@@ -202,3 +220,12 @@ class HelperAllowance:
     at_once: int = 0
     depth: int = 0
     owed: bool = False  # the task has yet to have one
+
+
+class ProgramInput(Record, frozen=True, kw_only=True):
+    # For the program's own steps:
+    known: KnownTasks = KnownTasks()
+    plan: int | None = None  # the step whose version of the plan has been approved
+    # For those of its tasks:
+    usd_left: float | None = None  # of the program's budget
+    helpers: HelperAllowance | None = None

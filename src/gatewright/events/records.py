@@ -9,33 +9,10 @@ from gatewright.events.program_records import Source
 from gatewright.events.replies import Record
 
 REPAIR = "repair-"  # starts the id of a task that mends a program's work
-QuestionCode = Literal[
-    "gate",
-    "step",
-    "irreversible",
-    "human",
-    "max-iterations",
-    "budget",
-    "diminishing-returns",
-    "evidence-invalid",
-    "no-progress",
-    "malformed",
-    "failed",
-    "scope",
-    "conflict",
-    "landing-blocked",
-    "question",
-    "banned",
-    "base-red",
-    "certification",
-    "plan",
-    "pull-request",
-    "environment",
-    "concern",
-    "network",
-]
-AGENT_ASKS = "/petition"  # the subject of what an agent asks for. No edge or stop can have this name
-PROGRAM = "/program"  # how the subject of a question about a program's tasks begins
+# The subject of what an agent asks for, and how that of a question about a program's tasks begins. No edge or stop can
+# have such a name.
+AGENT_ASKS = "/petition"
+PROGRAM = "/program"
 PullState = Literal["open", "closed", "merged"]
 
 
@@ -137,13 +114,10 @@ class PassResult(Record, frozen=True):
     score: float | None = None
     invalid: bool = False
 
-    def with_invalid(self, invalid: bool) -> "PassResult":
-        return PassResult(self.fingerprint, self.score, invalid)
-
 
 class Question(Record, frozen=True):
     id: str
-    code: QuestionCode
+    code: str  # its row in the table of `core/questions.py`
     node: str
     candidate: str
     message: str
@@ -155,6 +129,14 @@ class Question(Record, frozen=True):
     raise_to: Limits | None = None  # what the option `raise` would set
     paths: tuple[str, ...] = ()  # what an agent asks to be allowed to change
     hosts: tuple[str, ...] = ()  # what the option `allow` would let steps reach
+
+    @property
+    def is_from_agent(self) -> bool:
+        return self.subject == AGENT_ASKS
+
+    @property
+    def is_about_tasks(self) -> bool:
+        return self.subject.startswith(PROGRAM)
 
 
 # What the journal stores about GitHub.

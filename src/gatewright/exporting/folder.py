@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from gatewright.assembly.states import open_store
 from gatewright.engine.reports import files_of
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
@@ -37,7 +38,7 @@ class Exported(View, frozen=True, kw_only=True):
 def export(name: str, folder: str | Path | None = None, *, cwd: str | Path = ".") -> Exported:
     """By default into `<name>-export`. A file that no export wrote is never replaced."""
 
-    store = RunStore(Path(cwd))
+    store = open_store(Path(cwd))
     record = read_record(store, storable(name))
     name, run_id = record.status.name, _run_id(store, record)
     run_folder, bundle = f".grooph/{record.state.shape.graph.id}/runs/{run_id}", f"{name}.grooph-run.json"
@@ -85,14 +86,14 @@ def _records(record: RunRecord, run_id: str) -> tuple[dict[str, str], str]:
 
 
 def _latest_reports(store: RunStore, record: RunRecord, folder: str) -> Files:
-    for report, step in record.state.reports.items():
+    for report, step in record.state.evidence.reports.items():
         yield from _contents(store.folder(record.status.name, step) / "reports" / report, f"{folder}/{report}")
 
 
 def _reports_by_round(store: RunStore, record: RunRecord) -> Files:
     """A round's number comes up again after a retry, or when an inner loop starts afresh."""
     taken = set()
-    for step in record.state.steps.values():
+    for step in record.state.ledger.steps.values():
         for report in map(PurePosixPath, getattr(step.outcome, "reports", ())):
             stem = f"{report.stem}-round-{step.round}"
             stems = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))

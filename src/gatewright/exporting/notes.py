@@ -11,7 +11,7 @@ from gatewright.events import events as ev, jobs
 from gatewright.events.records import Question
 from gatewright.graph.document import BarPassed, Loop, Stop, StopNode
 from gatewright.journal.store import Entry
-from gatewright.programs.state import FAILED, FINISHED
+from gatewright.programs.state import FAILED, FINISHED, the_program
 from gatewright.views.log import narrate
 from gatewright.views.progress import NodeResult, Outcome, ProgressReader, RunRecord, edge_of, final_outcome
 
@@ -43,7 +43,7 @@ class _Teller:
 
     def tell(self, entry: Entry) -> None:
         self._now = _time(entry)
-        self._rounds = {loop: counters.round for loop, counters in self._state.loops.items()}
+        self._rounds = {loop: counters.round for loop, counters in self._state.work.loops.items()}
         if isinstance(entry.event, ev.Reported):
             self._reported(entry.event)
         results = self._tracker.follow(entry.event)
@@ -51,9 +51,9 @@ class _Teller:
         words = told.text if told else ""
         match event := entry.event:
             case ev.StepStarted():
-                self._step_started(self._state.steps[event.step])
+                self._step_started(self._state.ledger.steps[event.step])
             case ev.StepFinished() if results:
-                step = self._state.steps[event.step]
+                step = self._state.ledger.steps[event.step]
                 self._dispatch_finished(step, results[step.place], words)
             case ev.Routed():
                 self._undispatched(results)
@@ -71,8 +71,7 @@ class _Teller:
 
     def _reported(self, news: ev.Reported) -> None:
         """Of a task, only how it ended. The rest is in its own run's notes."""
-        program, now = self._state.board, news.status
-        assert program
+        program, now = the_program(self._state), news.status
         if now.stage in (*FINISHED, *FAILED) and now.stage != program.status(news.task).stage:
             text = f"task {news.task}: {now.stage}{f' as {now.landed[:10]}' if now.landed else ''}"
             self._add(
@@ -98,7 +97,7 @@ class _Teller:
         )
 
     def _at_step(self, step: Step, words: str, **fields: object) -> None:
-        item = f"item {step.copy}: {', '.join(self._state.visits[step.place].items)}" if step.copy else ""
+        item = f"item {step.copy}: {', '.join(self._state.work.visits[step.place].items)}" if step.copy else ""
         in_round = step.round if self._shape.loops_of(step.node) else None
         self._add(f"node:{step.node}", round=in_round, text=f"{item}\n{words}".strip(), **fields)
 
@@ -121,7 +120,7 @@ class _Teller:
             self._pass(loop.id, "pass" if isinstance(stop, BarPassed) else "fail", _kind(stop))
         elif loop.id in routed.rounds:
             self._pass(loop.id, "pass" if routed.result == "pass" else "fail")
-        elif all(node not in loop.members for node, _ in self._state.visits):
+        elif all(node not in loop.members for node, _ in self._state.work.visits):
             met = self._leaves_well(routed)
             bar = next((_kind(stop) for stop in loop.stops if met and isinstance(stop, BarPassed)), None)
             self._pass(loop.id, "pass" if met else "fail", bar)
@@ -141,7 +140,7 @@ class _Teller:
             self._add(self._place(question), started=self._now, outcome="halt", text=question.message)
 
     def _answered(self, answer: ev.Answered, results: Mapping[Place, NodeResult], words: str) -> None:
-        question = self._state.asked[answer.question].question
+        question = self._state.owner.asked[answer.question].question
         outcome = next((result.outcome for result in results.values()), None)
         if edge_of(self._state, question):
             outcome = "fail" if answer.option in question.refusals else "pass"
@@ -222,7 +221,7 @@ def _loops(record: RunRecord, notes: Sequence[Note]) -> Iterator[str]:
     for loop, round_now in record.progress.rounds.items():
         note = last_pass.get(f"loop:{loop}")
         tested = f"after round {note['round']}, {note.get('stop', 'none')} was due" if note else "none yet"
-        dispatches = amount("dispatches", record.state.loops[loop].spent["dispatches"])
+        dispatches = amount("dispatches", record.state.work.loops[loop].spent["dispatches"])
         yield f"- `{loop}`: round {round_now}, {dispatches}. Last stop test: {tested}."
 
 

@@ -14,9 +14,9 @@ from gatewright.errors import GatewrightError
 from gatewright.events.jobs import Adopt, Adopted, Blocked, Candidate, Follow, Publish, Seen
 from gatewright.events.receipt import Receipt
 from gatewright.events.records import PullRequestSnapshot
+from gatewright.forges import forge_for
+from gatewright.forges.base import PullRequest, RepositoryAddress
 from gatewright.forges.description import Description
-from gatewright.forges.github import pulls
-from gatewright.forges.github.client import Client, RepositoryAddress
 from gatewright.repo import repository
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.rebase import rebase
@@ -40,13 +40,13 @@ class _Step:
         self.context, self.repo, self.upstream = context, context.store.repo, context.spec.upstream
         self.branch = f"gatewright/{context.spec.name}"
         self.remote = Remote(self.repo, self.upstream.remote, context.stop)
-        self.client = Client(self.repo, RepositoryAddress(self.upstream.host, self.upstream.repository), context.stop)
+        self.forge = forge_for(self.repo, RepositoryAddress(self.upstream.host, self.upstream.repository), context.stop)
 
     def publish(self, job: Publish) -> Seen:
         commit = job.receipt.commit
         lookup = replace(job.lookup, ours=(*job.lookup.ours, commit))
-        pull = pulls.find(self.client, self.branch, lookup)
-        if pull and pull.state != "open":
+        pull = self.forge.find(self.branch, lookup)
+        if pull and pull.snapshot.state != "open":
             return Seen(self._snapshot(pull))
         head = self.remote.tips(self.branch).get(self.branch)
         if head and head not in lookup.ours:
@@ -60,25 +60,20 @@ class _Step:
         write_receipts(self.context, job.receipt)
         keep_published(self.repo, self.context.spec.name, commit)
         self.remote.push(commit, self.branch, replacing=head)
-        told = self._description(job)
-        if pull:
-            pull = pulls.update(self.client, pull, told.body)
-        else:
-            pull = pulls.create(self.client, self.branch, self.upstream.branch, lookup, told.title, told.body)
-        if pull.state != "open":
+        pull = self.forge.publish(self.branch, self.upstream.branch, lookup, self._description(job), pull)
+        if pull.snapshot.state != "open":
             return Seen(self._snapshot(pull))
-        return Seen(replace(pull.snapshot, head=commit), pushed=True)  # GitHub takes a moment to notice a push
+        return Seen(replace(pull.snapshot, head=commit), pushed=True)  # the forge takes a moment to notice a push
 
     def follow(self, job: Follow) -> Seen:
-        if not (pull := pulls.find(self.client, self.branch, job.lookup)):
+        pull = self.forge.find(self.branch, job.lookup)
+        if pull is None:
             return Seen(None)
-        if pull.state != "open" or pull.head.sha != job.commit:
+        seen = pull.snapshot
+        if seen.state != "open" or seen.head != job.commit:
             return Seen(self._snapshot(pull))
-        requests = pulls.requested_changes(self.client, pull.number, job.heard)
-        requests = [replace(each, text=self.context.scrubber.text(each.text)) for each in requests]
-        failures, pending = pulls.ci_results(self.client, pull.head.sha, job.heard, self.context.scrubber.text)
-        objections = (*requests, *failures)
-        return Seen(replace(pull.snapshot, objections=objections, pending=pending, conflicts=self._conflicts(pull)))
+        objections, pending = self.forge.objections(seen, job.heard, self.context.scrubber.text)
+        return Seen(replace(seen, objections=tuple(objections), pending=pending, conflicts=self._conflicts(pull)))
 
     def adopt(self, job: Adopt) -> Adopted:
         repo, before = self.repo, self.context.candidate
@@ -100,31 +95,33 @@ class _Step:
         )
         return Adopted(leaks.examined(self.context, after), head)
 
-    def _snapshot(self, pull: pulls.Pull) -> PullRequestSnapshot:
-        if pull.merged_at:
+    def _snapshot(self, pull: PullRequest) -> PullRequestSnapshot:
+        """Return the pull request as it is, but refuse to call it merged until the upstream has the merge."""
+        seen = pull.snapshot
+        if seen.state == "merged":
             self.remote.fetch(self.upstream.branch)
-            if not (pull.merge_commit_sha and self.remote.had(self.upstream.branch, pull.merge_commit_sha)):
-                raise GatewrightError(
-                    f"{pull.html_url} was merged into {pull.base.ref}, and {self.upstream.name} does not have it.",
-                    "Try again once it does.",
-                )
-        return pull.snapshot
+            if not (seen.merge and self.remote.had(self.upstream.branch, seen.merge)):
+                message = f"{seen.url} was merged into {pull.base_branch}, and {self.upstream.name} does not have it."
+                raise GatewrightError(message, "Try again once it does.")
+        return seen
 
-    def _conflicts(self, pull: pulls.Pull) -> bool:
+    def _conflicts(self, pull: PullRequest) -> bool:
         if pull.mergeable:
             return False
         work, tip = self.context.candidate, self.remote.fetch(self.upstream.branch)
-        return tip != work.base and (
-            pull.mergeable is False or bool(rebase(self.repo, work.base, work.commit, tip).conflicts)
-        )
+        if tip == work.base:
+            return False
+        return pull.mergeable is False or bool(rebase(self.repo, work.base, work.commit, tip).conflicts)
 
     def _description(self, job: Publish) -> Description:
         spec, commit = self.context.spec, repository.find_commit(self.repo, job.receipt.commit)
         assert commit
+        if spec.source:  # a program has a commit for each task, and none for the whole
+            message = spec.issue.subject if spec.issue else spec.goal
+        else:
+            (message,) = printable([commit.message])
         return Description(
-            message=(spec.issue.subject if spec.issue else spec.goal)
-            if spec.source
-            else printable([commit.message])[0],
+            message=message,
             receipt=job.receipt,
             summaries=job.summaries,
             tasks=list(self._tasks()),

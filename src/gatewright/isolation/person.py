@@ -6,21 +6,21 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
+from gatewright.repo.repository import Repository
 
 SUPERVISOR = ("gatewright", "process", "supervisor.py")
 
 
-def require_person(store: RunStore) -> None:
+def require_person(repo: Repository) -> None:
     """By descent, which unlike the environment a process cannot shed: on Linux even a daemon keeps its supervisor.
 
     Only this repository's steps count, so that a project whose tests run Gatewright can itself be worked on.
     """
     import psutil
 
-    require_outside_sandbox(store.repo.root)
-    ours = store.repo.state_dir  # an engine has the journal open, and a worker its errand's lock
+    require_outside_sandbox(repo.root)
+    ours = repo.state_dir  # an engine has the journal open, and a worker its errand's lock
     for ancestor, engine in pairwise(psutil.Process().parents()):
         with suppress(psutil.Error, SystemError):  # on macOS, psutil may raise that for a process that it cannot read
             is_supervisor = _is_supervisor(ancestor.cmdline())

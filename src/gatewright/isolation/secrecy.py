@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config, HarnessConfig, Notify
-from gatewright.forges.github import client
 from gatewright.harnesses.registry import BUILT_IN, load_harness
 from gatewright.inputs import text_files
 from gatewright.inputs.config_file import CONFIG_NAME, read_config
 from gatewright.isolation import steps
 from gatewright.process.environment import SAFE, inherited
 from gatewright.process.masking import MASK, Scrubber, secrets_in
+
+# No step gets these, but the engine uses them, and so they may be in what it reads.
+FORGE_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
 def withheld(config: Config) -> Config:
@@ -57,7 +59,7 @@ def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
     passed = [*config.pass_env, *(name for harness in config.harnesses.values() for name in harness.pass_env)]
     for name, value in inherited([*SAFE, *passed]).items():
         yield name, secrets_in(name, value, suspect=name not in SAFE)
-    yield "GH_TOKEN", [secret for token in client.tokens() for secret in secrets_in("TOKEN", token)]
+    yield "GH_TOKEN", [secret for token in inherited(FORGE_TOKENS).values() for secret in secrets_in("TOKEN", token)]
     of_setup = steps.tool_settings(config, checkout, inherited(SAFE), with_logins=True)
     for secret in of_setup.secrets:
         yield "PACKAGE_INDEX_LOGIN", secrets_in("TOKEN", secret)

@@ -3,19 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from msgspec.structs import replace
-
 from gatewright.core.fold import apply
+from gatewright.core.questions import UnknownQuestion
 from gatewright.core.state import State
 from gatewright.events.events import Event, RunStarted, StepStarted
-from gatewright.events.records import Spec
-from gatewright.journal.database import DamagedRun, Deleted
+from gatewright.journal.database import DamagedRun, Deleted, TooNew
 from gatewright.journal.store import Entry, Journal
 
 
 class History:
-    def __init__(self, journal: Journal, run: int, relocate: Callable[[Spec], Spec] = lambda spec: spec) -> None:
-        self._relocate = relocate
+    def __init__(self, journal: Journal, run: int, new_state: Callable[[RunStarted], State]) -> None:
+        self._new_state = new_state
         self._journal = journal
         self._run = run
         self._stamp: object = None
@@ -30,7 +28,7 @@ class History:
         self.started_at = first.at
         self.step_started_at: dict[int, float] = {}
         try:
-            self._state = State(replace(first.event, spec=self._relocate(first.event.spec)))
+            self._state = self._new_state(first.event)
             self._fold(rest)
         except (AssertionError, LookupError, ValueError) as error:
             problem = f"what comes after event {self._position} cannot follow it ({error!r})"
@@ -39,7 +37,10 @@ class History:
 
     def _fold(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
-            apply(self._state, entry.event)
+            try:
+                apply(self._state, entry.event)
+            except UnknownQuestion as error:
+                raise TooNew(f"event {entry.position} of run {self._state.spec.name}: the question {error}") from error
             self._position = entry.position
             if isinstance(entry.event, StepStarted):
                 self.step_started_at[entry.event.step] = entry.at
@@ -67,11 +68,11 @@ class History:
                 with self._journal.transaction():
                     yield self.latest()
             except BaseException:
-                self.doubt()
+                self.discard_state()
                 raise
 
-    def doubt(self) -> None:
-        """The state may hold events that were rolled back."""
+    def discard_state(self) -> None:
+        """Have the next reader fold the run anew, since the state may hold events that were rolled back."""
         self._sound = False
 
     def append(self, event: Event) -> None:

@@ -16,11 +16,12 @@ import msgspec
 
 from gatewright.core.limits import amount
 from gatewright.core.state import State
+from gatewright.engine.driver import Listener
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Notify
 from gatewright.events.events import Asked, Ended, Event
-from gatewright.events.records import Spec
+from gatewright.events.records import Question, Spec
 from gatewright.inputs.config_file import read_config
 from gatewright.notify.sender import Delivery, Notice
 from gatewright.process.masking import neutralised
@@ -31,7 +32,7 @@ PATIENCE = 3.0  # an engine that is about to exit waits this long, since a conta
 URLS = "GATEWRIGHT_NOTIFY"
 
 
-class Notifier:
+class Notifier(Listener):
     def __init__(self, store: RunStore) -> None:
         self._store = store
         self._senders: list[threading.Thread] = []
@@ -39,10 +40,10 @@ class Notifier:
     def announce(self, state: State, event: Event) -> None:
         name = state.spec.name
         match event:
-            case Asked(question) if question.id in state.questions and not (state.trail and state.trail.asks_again):
+            case Asked(question) if _is_news(state, question):
                 self._send(state.spec, "question", f"{name} needs you", question.message)
             case Ended(outcome, reason) if not state.spec.member:  # a task's end is its program's affair
-                spent = f"Spent: {'~' * state.is_estimated}{amount('usd', state.spent['usd'])}"
+                spent = f"Spent: {'~' * state.is_estimated}{amount('usd', state.ledger.spent['usd'])}"
                 title = f"{name} {'was' if outcome == 'cancelled' else 'has'} {outcome}"
                 self._send(state.spec, outcome, title, reason, spent)
 
@@ -81,6 +82,10 @@ class Notifier:
         sender = threading.Thread(target=process.communicate, args=(msgspec.json.encode(delivery),), daemon=True)
         self._senders = [*filter(threading.Thread.is_alive, self._senders), sender]
         sender.start()
+
+
+def _is_news(state: State, question: Question) -> bool:
+    return question.id in state.owner.questions and not state.owner.asked[question.id].is_repeat
 
 
 def warnings(settings: Notify) -> Iterator[str]:

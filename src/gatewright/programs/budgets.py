@@ -1,10 +1,13 @@
 """A program's limits. A capacity makes a step wait for room, and what is used up makes it wait for a person."""
 
+import math
+
 from gatewright.core import limits
-from gatewright.core.limits import Bound
+from gatewright.core.limits import Bound, SpendingAllowance
 from gatewright.core.state import State, derived
 from gatewright.events.program_records import StepRequest
-from gatewright.programs.state import ProgramState
+from gatewright.graph.document import Measure
+from gatewright.programs.state import ProgramState, the_program
 
 # Unless they are set, these are too wide to stop honest work.
 FOR_EACH_TASK = {
@@ -26,22 +29,50 @@ MACHINE = ("minutes", "cpu_ms", "memory_mib", "disk_mib")
 @derived
 def bounds(state: State, program: ProgramState) -> dict[str, Bound]:
     used = {key: getattr(program.usage, key) for key in (*FOR_EACH_TASK, *FOR_EACH_BUILDER)}
-    used |= {"tokens": state.spent["tokens"], "turns": state.spent["turns"]}
+    used |= {"tokens": state.ledger.spent["tokens"], "turns": state.ledger.spent["turns"]}
     used |= {"memory_mib": program.peak_memory_mib, "helper_depth": program.helper_depth}
     for key in ("cpu_ms", "disk_mib"):
-        used[key] += getattr(state.resources, key)
+        used[key] += getattr(state.ledger.resources, key)
     found = {key: Bound(key, limit(state, program, key), spent) for key, spent in used.items()}
-    found["usd"] = Bound("usd", UNLIMITED_USD, state.spent["usd"])
+    found["usd"] = Bound("usd", UNLIMITED_USD, state.ledger.spent["usd"])
     return found | {bound.measure: bound for bound in limits.run_bounds(state)}
 
 
 def limit(state: State, program: ProgramState, key: str) -> float:
     stated = None if key in ("tokens", "turns") else getattr(state.spec.config.limits, key)
-    if stated := getattr(state.limits, key) or stated:
+    if stated := getattr(state.owner.limits, key) or stated:
         return float(stated)
     if key in FOR_EACH_BUILDER:
         return FOR_EACH_BUILDER[key] * limits.step_limit(state, "parallel")
     return FIXED.get(key) or FOR_EACH_TASK[key] * (len(program.tasks) + 1)
+
+
+def total_limit(state: State, program: ProgramState, measure: Measure) -> float | None:
+    """Return the program's limit. Unless it is given, that is the sum of its tasks', and one more for its own agents."""
+    given, configured = state.owner.limits, state.spec.config.limits
+    if (total := getattr(given, measure)) is not None:
+        return None if total == "unlimited" else float(total)
+    given_for_each = getattr(given, f"task_{measure}", None)
+    choices = (
+        given_for_each,
+        getattr(configured, f"task_{measure}", None),
+        getattr(configured, measure),
+        limits.RUN_DEFAULTS.get(measure),
+    )
+    each = next((choice for choice in choices if choice is not None), "unlimited")
+    # What the command line says of each task takes the place of what a task says of itself.
+    with_own, their_total = program.own_limits.get(measure, (0, 0)) if given_for_each is None else (0, 0)
+    if each == "unlimited" or their_total == math.inf:
+        return None
+    shares = program.size - with_own + (1 if state.shape.dispatched_agents else 0)
+    return float(each) * (shares if with_own else max(shares, 1)) + their_total
+
+
+def fair_share(head: State, own: State, step: int) -> SpendingAllowance:
+    """Return how much an agent may spend in all, within its own run's budgets and, for a task, its program's."""
+    program = the_program(head)
+    joint = [] if own is head else [(bound, program.usage.agents or 1) for bound in bounds(head, program).values()]
+    return limits.fair_share(own, step, joint)
 
 
 def used_up(state: State, program: ProgramState, request: StepRequest) -> Bound | None:

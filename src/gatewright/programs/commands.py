@@ -8,9 +8,10 @@ from gatewright.core.state import State
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.events.config import Limits
+from gatewright.programs.state import program_in
 
 Runs = Mapping[str | None, State]  # the run that was named, first, and then its open tasks if it has any
-Words = Iterable[tuple[str | None, list[ev.Event]]]
+Decisions = Iterable[tuple[str | None, list[ev.Event]]]
 
 
 def question_id(task: str | None, question: str) -> str:
@@ -21,39 +22,40 @@ def question_id(task: str | None, question: str) -> str:
 def addressee(runs: Runs, question: str | None) -> tuple[str | None, str | None]:
     """The task that has the question, and its own id for it. What cannot be found is left for the run to refuse."""
     named, state = next(iter(runs.items()))
-    if not state.board:
+    if not state.lead:
         return named, question and question.removeprefix(f"{named}/")
-    asked = {question_id(task, each): (task, each) for task, own in runs.items() for each in own.questions}
+    asked = {question_id(task, each): (task, each) for task, own in runs.items() for each in own.owner.questions}
     if question is None and len(asked) > 1:
         message = f"Run {state.spec.name} has several open questions: {', '.join(asked)}."
         raise GatewrightError(message, "Choose one with --question ID.")
     return asked.get(next(iter(asked), "") if question is None else question, (None, question))
 
 
-def resume(head: State, runs: Runs, by: str, *, limits: Limits, rounds: int, note: str) -> Words:
+def resume(head: State, runs: Runs, by: str, *, limits: Limits, rounds: int, note: str) -> Decisions:
     """Limits and notes reach the tasks as the program's orders. Rounds go to those that lack them, or else to all."""
     named = next(iter(runs))
-    going = {task: own for task, own in runs.items() if task == named or not (own.stopping or own.landings)}
-    asked = [(task, question) for task, own in going.items() for question in own.questions.values()]
+    going = {task: own for task, own in runs.items() if task == named or not (own.stopping or own.landing.history)}
+    asked = [(task, question) for task, own in going.items() for question in own.owner.questions.values()]
     stopped = {task for task, question in asked if question.loop and question.code != "budget"} or going.keys()
     hearer = asked[0][0] if len(asked) == 1 and asked[0][1].code == "question" else named
     for task, own in going.items():
         totals, more = limits if task == named else Limits(), rounds * (task in stopped)
         yield task, commands.resume(own, by, limits=totals, rounds=more, note=note * (task == hearer))
-    attached = head.board and not head.ending and head.board.attachment
+    program = program_in(head)
+    attached = program.attachment if program and not head.ending else None
     if attached and attached.build != (installed := version.current()):
         yield None, [ev.Recertified(installed)]
 
 
-def require_a_future(head: State, task: str | None) -> None:
+def require_running_tasks(head: State, task: str | None) -> None:
     """A task that has ended can go on only while its program would run it."""
-    if not (task and (program := head.board) and (source := head.spec.source)):
+    if not (task and (program := program_in(head)) and (source := head.spec.source)):
         return
     name = head.spec.name
     if task not in program.tasks:
         raise GatewrightError(f"Task {task} has been taken out of the plan of {name}.", "Put it back to have it go on.")
-    is_past = (program.node, 0) not in head.visits and source.kind in ("report", "goal")
-    if head.ending or head.stopping or head.landed or is_past:
-        how = "reopen" if head.ending or head.stopping or head.landed else "reject"
+    is_past = (program.node, 0) not in head.work.visits and not source.is_outside
+    if head.ending or head.stopping or head.landing.landed or is_past:
+        how = "reopen" if head.ending or head.stopping or head.landing.landed else "reject"
         remedy = f"Send the whole back: gatewright {how} {name} -m TEXT"
         raise GatewrightError(f"The program {name} is no longer running its tasks.", remedy)

@@ -8,10 +8,11 @@ from graphlib import TopologicalSorter
 from msgspec.structs import astuple, replace
 
 from gatewright.core import visits
+from gatewright.core.fold import test_command, with_test
 from gatewright.core.state import State, Visit
 from gatewright.events import events as ev, jobs
 from gatewright.events.program_records import Revision, Task, TaskStatus, TaskUsage
-from gatewright.events.records import PROGRAM, Feedback, Question
+from gatewright.events.records import Feedback
 from gatewright.graph.document import Measure
 from gatewright.programs import orders
 from gatewright.programs.certification import failures
@@ -32,11 +33,11 @@ def apply(state: State, program: ProgramState, event: ev.Event) -> None:
             if takes_over:
                 program.engines += 1
                 program.leases.clear()
-                _index(program)
+                index(program)
         case ev.RepairAdded(task):
             program.tasks[task.id] = _new_task_state(program, task, is_repair=True)
-            program.mended = state.visits[program.node, 0].opened
-            _index(program)
+            program.mended = state.work.visits[program.node, 0].opened
+            index(program)
         case ev.Leased(task, epoch):
             _leased(state, program, program.tasks[task], epoch)
         case ev.Reported(task, _, task_status):
@@ -48,33 +49,36 @@ def apply(state: State, program: ProgramState, event: ev.Event) -> None:
             _dismiss(state, program, program.open)
         case ev.ReopenRequested():
             program.stale = True
-            _revive(program)
+            revive(program)
         case ev.Recertified(build) if program.attachment:
             program.attachment, program.stale = replace(program.attachment, build=build), True
-        case ev.Answered() if (question := state.asked[event.question].question).subject.startswith(PROGRAM):
-            _answered(program, question, event)
+        case ev.Reconfigured():
+            _retest(program, test_command(state))
         case ev.StepStarted(job=jobs.SyncProgram()):
             program.stale = False
         case ev.StepFinished(step, outcome):
-            job = state.steps[step].job
+            job = state.ledger.steps[step].job
             program.stale |= isinstance(job, jobs.SyncProgram) and not isinstance(outcome, jobs.ProgramSynced)
             if isinstance(outcome, jobs.ProgramSynced):
                 assert isinstance(job, jobs.SyncProgram)
-                _synced(state, program, state.visits[state.steps[step].place], job, outcome)
+                _synced(state, program, state.work.visits[state.ledger.steps[step].place], job, outcome)
             elif isinstance(outcome, jobs.Landed):
                 _landed(program)
         case ev.Delivered():
             _landed(program)
     if order := orders.for_tasks(event):
-        is_standing = not isinstance(order, ev.Hurried)
-        program.orders += [order] * is_standing
-        _tell(
-            program,
-            order,
-            [task for task in program.tasks if task in program.unfinished] if is_standing else program.open,
-        )
-        # The tasks under way hear a note. If there are none, it is for a repair.
-        state.unheard &= not program.open
+        _pass_on(state, program, order)
+
+
+def _pass_on(state: State, program: ProgramState, order: ev.Event) -> None:
+    if isinstance(order, ev.Hurried):  # it is only about this moment
+        _tell(program, order, program.open)
+    else:
+        program.orders.append(order)
+        _tell(program, order, [task for task in program.tasks if task in program.unfinished])
+    # The tasks under way hear a note. If there are none, it is for a repair.
+    if program.open:
+        state.owner.has_unheard_note = False
 
 
 def _landed(program: ProgramState) -> None:
@@ -90,7 +94,7 @@ def _routed(state: State, program: ProgramState, event: ev.Routed) -> None:
         program.stale = True
         # Work that is sent back from the planner has not passed the plan's gate.
         if event.why in ("edge", "stop") and event.source in state.shape.planning:
-            program.plan = state.reports.get(state.shape.plan or "")
+            program.plan = state.evidence.reports.get(state.shape.plan or "")
 
 
 def _tell(program: ProgramState, order: ev.Event, tasks: Iterable[str]) -> None:
@@ -108,32 +112,16 @@ def _dismiss(state: State, program: ProgramState, tasks: Iterable[str]) -> None:
         _tell(program, ev.Stopping(ev.Ended("cancelled", reason)), [task])
 
 
-def _revive(program: ProgramState, tasks: list[str] | None = None) -> None:
+def revive(program: ProgramState, tasks: list[str] | None = None) -> None:
     failed = [task for task in (program.tasks if tasks is None else tasks) if program.tasks[task].has_failed]
     _tell(program, ev.Revived(), [task for task in failed if not program.tasks[task].skipped])
 
 
-def _answered(program: ProgramState, question: Question, event: ev.Answered) -> None:
-    match question.code, event.option:
-        case "base-red" | "environment" | "network", "continue":
-            program.accepts_red_base = True
-        case "base-red" | "environment" | "network", "retry" | "allow":
-            program.stale = program.catch_up = True
-        case "certification", "retry":
-            program.stale = program.recertify = True
-        case "plan", "retry":
-            program.stale = True
-        case "plan", "ignore":
-            program.ignored.update(program.refusals, program.troubles)
-        case "failed", "retry":
-            program.stale = True
-            _revive(program)
-        case "failed", "skip":
-            for task in program.unfinished:
-                program.tasks[task].skipped = True
-            _index(program)
-        case _, "replan":
-            program.replans.append(Feedback("The person wants a new plan", f"{question.message}\n{event.note}"))
+def _retest(program: ProgramState, test: str | None) -> None:
+    """Put a corrected test command into the graphs of the tasks that have yet to start."""
+    if program.test and test and test != program.test:
+        program.templates = {key: with_test(each, program.test, test) for key, each in program.templates.items()}
+    program.test = test
 
 
 def _synced(
@@ -149,7 +137,7 @@ def _synced(
     if outcome.candidate:
         visits.advance(state, visit, outcome.candidate)
     for check in state.shape.names if job.catch_up else ():
-        state.checks.pop((visit.candidate.tree, check), None)
+        state.evidence.checks.pop((visit.candidate.tree, check), None)
     if job.recertify:
         program.attachment = outcome.found
     assert program.attachment
@@ -177,37 +165,37 @@ def _revise(state: State, program: ProgramState, revision: Revision) -> None:
         program.tasks[task.id] = task_state
         if task_state.status and not task_state.is_done and (before.goal, before.paths) != (task.goal, task.paths):
             task_state.skipped = False
-            _revive(program, [task.id])
+            revive(program, [task.id])
             _tell(program, ev.Retasked(task.goal, task.paths), [task.id])
     for name in revision.removed:
         if (task_state := program.tasks.pop(name)).status:
             program.dropped[name] = task_state
             _dismiss(state, program, [name])
     if revision.tasks or revision.removed:
-        _revive(
+        revive(
             program,
             [name for name, task_state in program.tasks.items() if task_state.status and task_state.status.replan],
         )
-    _index(program)
+    index(program)
 
 
-def _index(program: ProgramState) -> None:
+def index(program: ProgramState) -> None:
     """Work out afresh what is otherwise kept up to date task by task."""
-    cards = program.tasks
-    for number, task_state in enumerate(cards.values()):
+    tasks = program.tasks
+    for number, task_state in enumerate(tasks.values()):
         task_state.number, task_state.height, task_state.dependants = number, 1, []
-    needs = {name: [need for need in task_state.task.needs if need in cards] for name, task_state in cards.items()}
+    needs = {name: [need for need in task_state.task.needs if need in tasks] for name, task_state in tasks.items()}
     for name in reversed([*TopologicalSorter(needs).static_order()]):
-        for need in map(cards.__getitem__, needs[name]):
+        for need in map(tasks.__getitem__, needs[name]):
             need.dependants.append(name)
-            need.height = max(need.height, cards[name].height + 1)
-    program.unfinished = {name for name, task_state in cards.items() if not (task_state.is_done or task_state.skipped)}
+            need.height = max(need.height, tasks[name].height + 1)
+    program.unfinished = {name for name, task_state in tasks.items() if not (task_state.is_done or task_state.skipped)}
     program.ready = sorted(
-        (task_state for task_state in cards.values() if _is_ready(program, task_state)),
+        (task_state for task_state in tasks.values() if _is_ready(program, task_state)),
         key=lambda task_state: task_state.rank,
     )
     limits = [
-        task_state.task.limits for task_state in cards.values() if task_state.status or task_state.task.wanted != "done"
+        task_state.task.limits for task_state in tasks.values() if task_state.status or task_state.task.wanted != "done"
     ]
     program.size = len(limits)
     for key in (*SPENT, "minutes"):
@@ -230,8 +218,8 @@ def _leased(state: State, program: ProgramState, task_state: TaskState, epoch: i
     program.leases[task_state.task.id] = task_state.epoch = epoch
     program.open[task_state.task.id] = None
     task_state.status = task_state.status or TaskStatus()
-    program.begun, state.unheard = True, False
-    state.dispatched.add(program.node)
+    program.begun, state.owner.has_unheard_note = True, False
+    state.work.dispatched.add(program.node)
 
 
 def _reported(state: State, program: ProgramState, task_state: TaskState, task_status: TaskStatus) -> None:
@@ -241,7 +229,9 @@ def _reported(state: State, program: ProgramState, task_state: TaskState, task_s
     )
     program.usage = TaskUsage(**{key: round(total + now - was, 9) for key, total, now, was in parts})
     for key in SPENT:
-        state.spent[key] = round(state.spent[key] + getattr(task_status.usage, key) - getattr(before.usage, key), 9)
+        state.ledger.spent[key] = round(
+            state.ledger.spent[key] + getattr(task_status.usage, key) - getattr(before.usage, key), 9
+        )
     program.peak_memory_mib = max(program.peak_memory_mib, program.usage.memory_mib)
     program.helper_depth = max(program.helper_depth, task_status.helper_depth)
     # A landing that came to nothing may mean that somebody else has moved the branch.
@@ -262,7 +252,7 @@ def _reported(state: State, program: ProgramState, task_state: TaskState, task_s
         _finished(state, program, task_state, task_status)
     if task_status.stage == "working" and task_state.skipped:
         task_state.skipped = False
-        _index(program)
+        index(program)
     for each in (task_state, *(map(program.tasks.__getitem__, task_state.dependants) if task_state.is_done else ())):
         if each in program.ready:
             program.ready.remove(each)
@@ -273,15 +263,15 @@ def _reported(state: State, program: ProgramState, task_state: TaskState, task_s
 def _finished(state: State, program: ProgramState, task_state: TaskState, task_status: TaskStatus) -> None:
     program.unfinished.discard(task_state.task.id)
     program.stale = True
-    if state.spec.source and state.spec.source.kind == "bd" and not task_state.is_repair:
+    if state.spec.source and state.spec.source.closes == "tracker" and not task_state.is_repair:
         program.unclosed.append(task_state.task.id)
     if task_status.landed and task_status.tree:
-        visit = state.visits[program.node, 0]
+        visit = state.work.visits[program.node, 0]
         tip = jobs.Candidate(task_status.landed, task_status.tree, visit.candidate.base, visit.candidate.base_tree)
         before = visit.candidate
         tip = replace(tip, conflicts=() if task_state.is_repair else before.conflicts)
         visits.advance(state, visit, tip).writer = program.node
-        visits.produced(state, before)
+        visits.mark_redone(state, before)
         program.series.append(task_status.landed)
 
 

@@ -1,87 +1,206 @@
-"""What comes next for a program as a whole: look at its source, ask, or hand the finished tasks on."""
+"""`ProgramLead` decides what happens next for a program as a whole: read its source, ask, or hand its work on."""
 
+import dataclasses
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from gatewright.core import checks, evidence, loops, moves, routing
+from msgspec.structs import replace
+
+from gatewright.core import checks, evidence, fold as core_fold, loops, moves, questions, routing
 from gatewright.core.moves import Proposal
+from gatewright.core.questions import Option, QuestionKind
 from gatewright.core.state import State, Visit
-from gatewright.events.events import Ended, Event, RepairAdded
+from gatewright.events.events import Event, RepairAdded
 from gatewright.events.jobs import Checked, SyncProgram
 from gatewright.events.program_records import Task
-from gatewright.events.records import PROGRAM, REPAIR, Arrival, Feedback, QuestionCode
-from gatewright.graph.document import Gate
-from gatewright.programs import budgets, orders, scheduler
+from gatewright.events.receipt import Concern
+from gatewright.events.records import PROGRAM, REPAIR, Arrival, Feedback
+from gatewright.graph.document import Gate, Measure
+from gatewright.programs import budgets, fold, planning, scheduler
 from gatewright.programs.certification import EXPLANATIONS
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, the_program
+from gatewright.run_name import RunName
 
-MOST_NAMED = 20
-
-
-def has_a_say(state: State, program: ProgramState, visit: Visit) -> bool:
-    """At its own node, before anything has been spent, and at a gate for as long as more tasks may turn up."""
-    if visit.node == program.node or program.found is None or scheduler.awaits_base(state, program):
-        return True
-    assert state.spec.source
-    is_outside = state.spec.source.kind in ("plan", "bd", "beads-file")
-    at_gate = isinstance(state.shape.nodes[visit.node], Gate) and not visit.answers and len(state.visits) == 1
-    has_news = program.stale or program.unfinished or _problems(program)
-    return bool(is_outside and at_gate and program.begun and has_news)
+MOST_NAMED = 20  # tasks in one question
 
 
-def propose(state: State, program: ProgramState, visit: Visit) -> Proposal:
-    if not scheduler.is_synced(state):
-        # Not while the branch is being moved, when it could be found in either place.
-        return None if program.usage.landing or state.running else _sync(state, program, visit)
-    if scheduler.awaits_base(state, program):
-        return _certify(state, program, visit) or _check_base(state, visit)
-    if visit.node != program.node:
-        return routing.go(visit, "new-tasks", Arrival(program.node))
-    if scheduler.needs_repair(state, program) and not program.failures:
-        return RepairAdded(_repair(state, program, visit))
-    return _certify(state, program, visit) or _out_of_budget(state, program, visit) or _conclude(state, program, visit)
+# The questions that a program asks about its tasks
+
+
+def _accept_red_base(state: State, answer: questions.Answer) -> None:
+    the_program(state).accepts_red_base = True
+
+
+def _check_target_again(state: State, answer: questions.Answer) -> None:
+    program = the_program(state)
+    program.stale = program.catch_up = True
+    if answer.event.option == "allow":
+        state.owner.allowed_hosts += answer.question.hosts
+
+
+def _certify_again(state: State, answer: questions.Answer) -> None:
+    program = the_program(state)
+    program.stale = program.recertify = True
+
+
+def _read_source_again(state: State, answer: questions.Answer) -> None:
+    the_program(state).stale = True
+
+
+def _ignore_problems(state: State, answer: questions.Answer) -> None:
+    program = the_program(state)
+    program.ignored.update(program.refusals, program.troubles)
+
+
+def _retry_tasks(state: State, answer: questions.Answer) -> None:
+    _read_source_again(state, answer)
+    fold.revive(the_program(state))
+
+
+def _skip_tasks(state: State, answer: questions.Answer) -> None:
+    program = the_program(state)
+    for task in program.unfinished:
+        program.tasks[task].skipped = True
+    fold.index(program)
+
+
+def _want_new_plan(state: State, answer: questions.Answer) -> None:
+    why = f"{answer.question.message}\n{answer.event.note}"
+    the_program(state).replans.append(Feedback("The person wants a new plan", why))
+
+
+def _retry(meaning: str, effect: questions.Effect) -> Option:
+    return dataclasses.replace(questions.RETRY, meaning=meaning, effect=effect)
+
+
+START_ANYWAY = Option("start the tasks all the same", _accept_red_base, "optional")
+REPLAN = dataclasses.replace(questions.REPLAN, effect=_want_new_plan, cancels=False)
+QUESTION_KINDS = {
+    "base-red": QuestionKind(
+        "The tests already fail",
+        {"continue": START_ANYWAY, "retry": _retry("test the target again, as it is now", _check_target_again)},
+    ),
+    "environment": QuestionKind(
+        questions.KINDS["environment"].title,
+        {
+            "continue": START_ANYWAY,
+            "retry": _retry("check the target again, once you have seen to it", _check_target_again),
+        },
+    ),
+    "network": QuestionKind(
+        questions.KINDS["network"].title,
+        {
+            "allow": dataclasses.replace(questions.ALLOW_HOSTS, effect=_check_target_again),
+            "retry": _retry("try again", _check_target_again),
+            "continue": START_ANYWAY,
+        },
+    ),
+    "certification": QuestionKind(
+        "Something has changed under it", {"retry": _retry("accept what has changed, and go on", _certify_again)}
+    ),
+    "plan": QuestionKind(
+        "Trouble with the plan",
+        {
+            "retry": _retry("look again, once you have mended it", _read_source_again),
+            "ignore": Option("go on with the tasks as they were", _ignore_problems),
+            "replan": REPLAN,
+        },
+    ),
+    "failed": QuestionKind(
+        "Tasks cannot land",
+        {
+            "retry": _retry("take up those that ended, and read the source again", _retry_tasks),
+            "skip": Option("go on without these tasks", _skip_tasks),
+            "replan": REPLAN,
+        },
+    ),
+}
+
+
+class ProgramLead(ProgramState):
+    question_kinds = QUESTION_KINDS
+
+    def __init__(self, state: State) -> None:
+        assert state.shape.lead
+        super().__init__(state.shape.lead.id, core_fold.test_command(state))
+
+    def after_event(self, state: State, event: Event) -> None:
+        fold.apply(state, self, event)
+
+    def decide(self, state: State) -> Event | None:
+        return wind_up(state, self) if state.stopping else scheduler.next_lease(state, self)
+
+    def decides_for(self, state: State, visit: Visit) -> bool:
+        """It does at its own node, until the base passes, and at a gate when its source of tasks has changed."""
+        if visit.node == self.node or self.found is None or scheduler.awaits_base(state, self):
+            return True
+        assert state.spec.source
+        is_at_gate = isinstance(state.shape.nodes[visit.node], Gate) and len(state.work.visits) == 1
+        may_get_more_tasks = state.spec.source.is_outside and self.begun and is_at_gate and not visit.answers
+        return may_get_more_tasks and bool(self.stale or self.unfinished or _problems(self))
+
+    def propose(self, state: State, visit: Visit) -> Proposal:
+        if not self.is_synced(state):
+            if self.usage.landing or state.ledger.running:
+                return None  # while the branch is being moved, it could be found in either place
+            job = SyncProgram(close=tuple(self.unclosed), recertify=self.recertify, catch_up=self.catch_up)
+            return moves.start(state, visit, job)
+        if scheduler.awaits_base(state, self):
+            return _ask_to_certify(state, self, visit) or _check_base(state, visit)
+        if visit.node != self.node:
+            return routing.go(visit, "new-tasks", Arrival(self.node))
+        if self.failures:
+            return _ask_to_certify(state, self, visit)
+        if scheduler.needs_repair(state, self):
+            return RepairAdded(_repair(state, self, visit))
+        return _out_of_budget(state, self, visit) or _conclude(state, self, visit)
+
+    def limit(self, state: State, measure: Measure) -> float | None:
+        return budgets.total_limit(state, self, measure)
+
+    def concerns(self) -> Iterator[Concern]:
+        for task in self.tasks:
+            yield from (replace(concern, task=task) for concern in self.status(task).concerns)
+
+    def feedback(self, state: State, node: str) -> list[Feedback]:
+        return planning.progress(self) if self.begun and node in state.shape.planners else []
 
 
 def wind_up(state: State, program: ProgramState) -> Event | None:
-    """A program ends after its tasks, and after what it closed in vain has been reopened."""
+    """End the program, once its tasks have ended and those that it closed in vain have been reopened."""
     assert state.stopping
     if program.open:
         return None
-    closed = tuple(task for task, task_state in program.tasks.items() if task_state.closed or task in program.unclosed)
+    closed = tuple(task for task, each in program.tasks.items() if each.closed or task in program.unclosed)
     if closed and not program.wound_up:
-        return moves.start(state, next(iter(state.visits.values())), SyncProgram(reopen=closed, winds_up=True))
-    ending = state.stopping
+        return moves.start(state, next(iter(state.work.visits.values())), SyncProgram(reopen=closed, winds_up=True))
     troubles = program.troubles if program.wound_up else ()
-    return Ended(ending.outcome, "\n".join([ending.reason, *troubles]), ending.node, ending.copy)
-
-
-def _sync(state: State, program: ProgramState, visit: Visit) -> Event:
-    job = SyncProgram(close=tuple(program.unclosed), recertify=program.recertify, catch_up=program.catch_up)
-    return moves.start(state, visit, job)
+    return replace(state.stopping, reason="\n".join([state.stopping.reason, *troubles]))
 
 
 def _ask(
-    state: State, visit: Visit, code: QuestionCode, message: str, options: Sequence[str], hosts: tuple[str, ...] = ()
+    state: State, visit: Visit, code: str, message: str, options: Sequence[str], hosts: tuple[str, ...] = ()
 ) -> Event:
+    # With a checksum in its subject, a question is asked anew when it has something else to say.
     subject = f"{PROGRAM}/{zlib.crc32(message.encode()):x}"
     return moves.ask(state, visit, code, message, options, subject=subject, hosts=hosts)
 
 
-def _certify(state: State, program: ProgramState, visit: Visit) -> Event | None:
+def _ask_to_certify(state: State, program: ProgramState, visit: Visit) -> Event | None:
     if not program.failures:
         return None
-    reasons = [
-        EXPLANATIONS[each].format(name=state.spec.name, commit=visit.candidate.commit) for each in program.failures
-    ]
+    values = {"name": state.spec.name, "commit": visit.candidate.commit}
+    reasons = [EXPLANATIONS[failure].format(**values) for failure in program.failures]
     return _ask(state, visit, "certification", "\n".join(["The program must be certified again.", *reasons]), ["retry"])
 
 
 def _check_base(state: State, visit: Visit) -> Proposal:
+    """Run the checks of gatewright.toml before any task starts, and ask what to do if one fails."""
     if step := checks.gather(state, visit, state.shape.names):
         return step
     failed = evidence.failed_checks(state, visit.candidate, state.shape.names)
     for check, result in failed.items():
-        if hosts := checks.refused_to_check(state, result):
+        if hosts := checks.refused_hosts(state, result):
             message = checks.describe_refusal(check.label, hosts, result.output)
             return _ask(state, visit, "network", message, ["allow", "retry", "continue"], hosts=hosts)
         if result.obstacles:
@@ -94,16 +213,17 @@ def _check_base(state: State, visit: Visit) -> Proposal:
 
 
 def _repair(state: State, program: ProgramState, visit: Visit) -> Task:
-    """Work that comes back to a program is one more task."""
+    """Return one more task, for work that has come back to the program."""
     taken = {task.casefold() for task in (*program.tasks, *program.dropped)}
-    name = next(name for n in range(1, len(taken) + 2) if (name := f"{REPAIR}{n}") not in taken)
-    reasons = [f"{item.title}:\n{_for_a_task(state, item)}".strip() for item in visit.feedback] or state.notes[-1:]
-    goal = "\n\n".join([f"Mend the work on: {program.title}", "Its tasks are done, and it has come back.", *reasons])
-    return Task(id=name, goal=goal, title="Mend what came back")
+    names = (f"{REPAIR}{n}" for n in range(1, len(taken) + 2))
+    reasons = [f"{item.title}:\n{_for_a_task(state, item)}".strip() for item in visit.feedback]
+    parts = [f"Mend the work on: {program.title}", "Its tasks are done, and it has come back."]
+    goal = "\n\n".join([*parts, *(reasons or state.owner.notes[-1:])])
+    return Task(id=next(name for name in names if name not in taken), goal=goal, title="Mend what came back")
 
 
 def _for_a_task(state: State, item: Feedback) -> str:
-    config, step = state.spec.config, state.steps.get(item.step) if item.step else None
+    config, step = state.spec.config, state.ledger.steps.get(item.step or 0)
     tables = (*config.roles.values(), *config.tiers.values(), *config.nodes.values())
     hides = config.hidden or any(table.hidden for table in tables)
     if hides and step and isinstance(step.outcome, Checked):
@@ -112,9 +232,11 @@ def _for_a_task(state: State, item: Feedback) -> str:
 
 
 def _out_of_budget(state: State, program: ProgramState, visit: Visit) -> Event | None:
-    requests = (request for task in program.leases if (request := program.status(task).request))
-    bound = next(filter(None, (budgets.used_up(state, program, request) for request in requests)), None)
-    return loops.at_limit(state, visit, bound) if bound else None
+    for task in program.leases:
+        request = program.status(task).request
+        if request and (bound := budgets.used_up(state, program, request)):
+            return loops.at_limit(state, visit, bound)
+    return None
 
 
 def _problems(program: ProgramState) -> list[str]:
@@ -122,7 +244,8 @@ def _problems(program: ProgramState) -> list[str]:
 
 
 def _conclude(state: State, program: ProgramState, visit: Visit) -> Proposal:
-    replan = ["replan"] * state.shape.replans
+    """Wait while tasks can go on. Then hand the work on, or ask what to do about those that cannot land."""
+    replan = ["replan"] if state.shape.replans else []
     if program.replans and not program.leases:
         return routing.follow(state, visit, "replan", program.replans)
     if problems := _problems(program):
@@ -131,20 +254,21 @@ def _conclude(state: State, program: ProgramState, visit: Visit) -> Proposal:
     if program.open or program.ready or program.untold:
         return None
     if program.unfinished:
-        return _ask(state, visit, "failed", _stalled(state, program), ["retry", "skip", *replan])
+        return _ask(state, visit, "failed", _describe_unfinished(state, program), ["retry", "skip", *replan])
     return routing.follow(state, visit, "pass")
 
 
-def _stalled(state: State, program: ProgramState) -> str:
+def _describe_unfinished(state: State, program: ProgramState) -> str:
     lines = []
-    for task_state in (task_state for task, task_state in program.tasks.items() if task in program.unfinished):
-        if task_state.status:
-            lines.append(
-                f"  {orders.run_name(state.spec.name, task_state.task.id)} has ended: {task_state.status.stage}"
-            )
-        elif blockers := program.blocked_by(task_state):
-            lines.append(f"  {task_state.task.id} needs {', '.join(blockers)}")
+    for task, each in program.tasks.items():
+        if task not in program.unfinished:
+            continue
+        if each.status:
+            lines.append(f"  {RunName(state.spec.name, task)} has ended: {each.status.stage}")
+        elif blockers := program.blocked_by(each):
+            lines.append(f"  {task} needs {', '.join(blockers)}")
         else:
-            lines.append(f"  {task_state.task.id} is {task_state.task.status} in its source")
-    more = [f"  and {len(lines) - MOST_NAMED} more"] * (len(lines) > MOST_NAMED)
-    return "\n".join(["These tasks cannot land as things stand.", *lines[:MOST_NAMED], *more])
+            lines.append(f"  {task} is {each.task.status} in its source")
+    if len(lines) > MOST_NAMED:
+        lines[MOST_NAMED:] = [f"  and {len(lines) - MOST_NAMED} more"]
+    return "\n".join(["These tasks cannot land as things stand.", *lines])

@@ -14,6 +14,7 @@ from gatewright.events.records import Membership, Spec
 from gatewright.graph.schema import to_graph
 from gatewright.programs import teams
 from gatewright.programs.state import ProgramState, TaskState
+from gatewright.run_name import RunName
 
 SHARED = ("rounds", "attempts", "dispatch_minutes", "silence_minutes", "snapshot_mb")
 OF_EACH_TASK = {"task_usd": "usd", "task_minutes": "minutes", "task_tokens": "tokens"}
@@ -43,10 +44,6 @@ def task_limits(limits: Limits) -> Limits:
 # What a task's run starts with.
 
 
-def run_name(program: str, task: str) -> str:
-    return f"{program}.{task}"
-
-
 def template_key(task: Task) -> str:
     """Tasks that differ in nothing else share a mould."""
     return codec.encode([task.graph, task.harness, task.team]).decode()
@@ -59,7 +56,7 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
     team = task.team or program.config.team
     assert program.source
     spec = Spec(
-        name=run_name(program.name, task.id),
+        name=str(RunName(program.name, task.id)),
         goal=template.goal.replace(GOAL, task.goal),
         document=json.loads(document),
         config=teams.cast(task_config(program.config, task), team, to_graph(template.document)),
@@ -79,7 +76,7 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
             checks=task.checks,
             within=program.allow,
             team=team,
-            closes_in_file=program.source.kind == "beads-file" and not task_state.is_repair,
+            closes_in_file=program.source.closes == "commit" and not task_state.is_repair,
             may_replan=state.shape.replans,
             target=program.target,
             by_pull_request=program.upstream is not None,

@@ -5,11 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
-from gatewright.core.state import State
-from gatewright.events.jobs import Worked
 from gatewright.events.program_records import Backlog, KnownTasks, Task
 from gatewright.events.records import Feedback
-from gatewright.graph.document import Gate
 from gatewright.programs.state import ProgramState, TaskState
 
 GOAL_WIDTH = 100
@@ -23,11 +20,9 @@ ON_REPLANNING = (
 FIXED_ONCE_STARTED = ("checks", "graph", "harness", "limits", "team")
 
 
-def progress(state: State, node: str) -> list[Feedback]:
-    """For a planner, once there is work that a new plan has to reckon with."""
-    if not (state.board and state.board.begun and node in state.shape.planners):
-        return []
-    lines = [f"{task}: {_stage(task_state)}" for task, task_state in state.board.tasks.items()]
+def progress(program: ProgramState) -> list[Feedback]:
+    """Return what a planner is told once there is work that a new plan has to reckon with."""
+    lines = [f"{task}: {_stage(task_state)}" for task, task_state in program.tasks.items()]
     return [Feedback("How the tasks stand", "\n".join([*lines, "", ON_REPLANNING]))]
 
 
@@ -63,28 +58,19 @@ def _visible(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
-def prompt_at(state: State, gate: Gate) -> str:
-    """With the tasks, if approving is what starts them."""
-    step = state.steps.get(state.reports.get(state.shape.plan or "", 0))
-    if step and isinstance(step.outcome, Worked) and step.outcome.outline and state.shape.starts_tasks(gate):
-        return f"{gate.prompt}\n\nThe tasks of {state.shape.plan}:\n{step.outcome.outline}"
-    return gate.prompt
-
-
 # Which of the differences between a program's tasks and its source it may take up.
 
 
-def known(program: ProgramState | None) -> KnownTasks:
-    cards = program.tasks if program else {}
-    started = {name: task_state for name, task_state in cards.items() if task_state.status}
+def known(program: ProgramState) -> KnownTasks:
+    started = {name: each for name, each in program.tasks.items() if each.status}
     return KnownTasks(
-        digest=program.digest if program else "",
-        tasks={name: task_state.task for name, task_state in cards.items()},
+        digest=program.digest,
+        tasks={name: each.task for name, each in program.tasks.items()},
         started=frozenset(started),
-        finished=frozenset(name for name, task_state in started.items() if task_state.is_done),
-        repairs=frozenset(name for name, task_state in cards.items() if task_state.is_repair),
-        templates=frozenset(program.templates if program else ()),
-        landed={name: program.status(name).landed for name in program.unclosed} if program else {},
+        finished=frozenset(name for name, each in started.items() if each.is_done),
+        repairs=frozenset(name for name, each in program.tasks.items() if each.is_repair),
+        templates=frozenset(program.templates),
+        landed={name: program.status(name).landed for name in program.unclosed},
     )
 
 

@@ -1,21 +1,21 @@
-"""Passes word between a program and the runs of its tasks, and so decides what happens next in any of them.
+"""The relay decides what happens next in a program and in the runs of its tasks, and passes events between them.
 
-Each has its own events. A task tells its program how it stands, with `Reported`. The program tells a task its orders
-and its place in the queue, and admits each of its steps. All of it is written in one transaction, so neither ever acts
-on a view of the other that is out of date.
+Each has its own journal of events. A task tells its program how it stands, with `Reported`. The program tells a task
+its orders and its slot in the queue, and admits each of its steps against the shared limits. All of it is written in
+one transaction, so neither ever acts on a view of the other that is out of date.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from gatewright.core import commands, decide, fold
+from gatewright.core import commands, decide
 from gatewright.core.state import State, Step
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.events.jobs import Candidate, Land, RunAgent, RunCheck, Wait, is_dispatch
 from gatewright.events.program_records import QueueSlot
 from gatewright.programs import budgets, orders, queue, scheduler
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, the_program
 from gatewright.programs.task_status import status_of, step_request
 
 Move = tuple[str | None, ev.Event]  # the task in whose run it happens, or None for the program's own
@@ -23,57 +23,57 @@ Runs = Callable[[str], State | None]
 
 
 def moves(state: State, runs: Runs) -> Iterator[Move]:
-    """Until nothing is left to decide. Record each before asking for the next. A run with no tasks has only its own."""
-    moved = True
+    """Yield events until nothing is left to decide. Record each before asking for the next."""
+    program, moved = the_program(state), True
     while moved:
         moved = False
         while event := decide.decide(state):
             yield None, event
-        if program := state.board:
-            # The queue first, so that finished work gets the checks before new work does.
-            for task in [
-                task for task in {**program.queue, **program.leases, **program.untold} if _is_attended(program, task)
-            ]:
-                for move in _task_moves(state, program, task, runs):
-                    moved = True
-                    yield move
+        # The queue comes first, so that finished work gets the checks before new work does.
+        in_order = {**program.queue, **program.leases, **program.untold}
+        for task in [task for task in in_order if task in program.leases or task in program.untold]:
+            for move in _task_moves(state, program, task, runs):
+                moved = True
+                yield move
 
 
 def report(state: State, task: str, own: State) -> ev.Reported | None:
-    assert state.board
-    task_status = status_of(own, budgets.most_helpers(state, state.board))
-    return None if task_status == state.board.status(task) else ev.Reported(task, own.position, task_status)
+    """Return the event that tells the program how a task stands, if that has changed."""
+    program = the_program(state)
+    status = status_of(own, budgets.most_helpers(state, program))
+    return None if status == program.status(task) else ev.Reported(task, own.position, status)
 
 
 def holds_lease(state: State, task: str, epoch: int) -> bool:
-    """A worker that does not has been superseded, and nothing that it reports counts."""
-    return state.board is not None and state.board.leases.get(task) == epoch
+    """Return whether this is the task's current lease. Nothing that is reported under an older one counts."""
+    return the_program(state).leases.get(task) == epoch
 
 
 def must_stop(state: State, own: State, step: Step) -> bool:
+    """Return whether a running step of the program, or of its task `own`, has to be interrupted."""
     if decide.must_stop(own, step):
         return True
-    if own is state or not state.board:
+    if own is state:
         return False
     if isinstance(step.job, Wait):
-        return state.paused
+        return state.owner.paused
+    landing = queue.landing_of(own)
+    if isinstance(step.job, RunCheck) and landing.queued and not landing.slot:
+        return True  # it was checking a slot that the task has lost
     uses_up = isinstance(step.job, RunAgent | RunCheck)
-    return uses_up and budgets.overrun(state, state.board, is_dispatch=is_dispatch(step.job))
-
-
-def _is_attended(program: ProgramState, task: str) -> bool:
-    return task in program.leases or task in program.untold
+    return uses_up and budgets.overrun(state, the_program(state), is_dispatch=is_dispatch(step.job))
 
 
 def _task_moves(state: State, program: ProgramState, task: str, runs: Runs) -> Iterator[Move]:
     if runs(task) is None:
-        tip = state.visits[program.node, 0].candidate
+        tip = state.work.visits[program.node, 0].candidate
         yield from ((task, event) for event in orders.opening(state, program, program.task_state(task), tip))
     own = runs(task)
     assert own
-    for order in program.task_state(task).orders[own.told :]:
+    landing = queue.landing_of(own)
+    for order in program.task_state(task).orders[landing.told :]:
         yield from ((task, event) for event in (*_heard(state, program, task, own, order), ev.Told()))
-    if placed := _placed(own, dict(queue.slots(state, program)).get(task) if own.queued else None):
+    if landing.queued and (placed := _placed(own, dict(queue.slots(state, program)).get(task))):
         yield task, placed
     while event := decide.decide(own):
         if isinstance(event, ev.StepStarted) and not _admits(state, program, task, own, event):
@@ -87,9 +87,9 @@ def _task_moves(state: State, program: ProgramState, task: str, runs: Runs) -> I
 
 def _heard(state: State, program: ProgramState, task: str, own: State, order: ev.Event) -> list[ev.Event]:
     """An order may have been overtaken by the time that it arrives."""
-    is_open = not (own.ending or own.stopping or own.landings)
+    is_open = not (own.ending or own.stopping or own.landing.history)
     match order:
-        case ev.Revived() if own.ending and not own.landings:
+        case ev.Revived() if own.ending and not own.landing.history:
             if own.ending.outcome == "cancelled":
                 return [order]
             with suppress(GatewrightError):
@@ -100,8 +100,8 @@ def _heard(state: State, program: ProgramState, task: str, own: State, order: ev
             return []
         case ev.Reconfigured():
             config = orders.task_config(state.spec.config, program.task_state(task).task)
-            return [fold.reconfiguration(own, config, order.guarded, None)]
-        case ev.Noted(note, True) if not own.dispatched:
+            return [commands.reconfiguration(own, config, order.guarded, None)]
+        case ev.Noted(note, True) if not own.work.dispatched:
             return [ev.Noted(note)]
         case ev.Stopping() | ev.Retasked() | ev.Noted(steers=True) | ev.Hurried():
             return [order] if is_open else []
@@ -109,19 +109,24 @@ def _heard(state: State, program: ProgramState, task: str, own: State, order: ev
 
 
 def _placed(own: State, slot: QueueSlot | None) -> ev.Placed | None:
-    """A task is moved only while it is still. One that is busy in the wrong place loses that first, which stops it."""
-    if not own.queued or own.stopping or own.landings:
+    """Return the event that changes a queued task's slot.
+
+    If a step is running on an outdated slot, clear the slot first, which cancels the step.
+    """
+    landing = queue.landing_of(own)
+    if own.stopping or landing.history:
         return None
-    (visit,) = own.visits.values()
-    if slot and (not own.slot or own.slot.onto != slot.onto):
+    (visit,) = own.work.visits.values()
+    if slot and (not landing.slot or landing.slot.onto != slot.onto):
         # A step that is under way may be building it on somewhere else, whatever its base is now.
-        is_still = not own.running and (own.shape.is_success(visit.node) or slot.onto == visit.candidate.base)
-        slot = slot if is_still else None
-    return None if slot == own.slot else ev.Placed(slot)
+        can_be_rebuilt = own.shape.is_success(visit.node) or slot.onto == visit.candidate.base
+        if own.ledger.running or not can_be_rebuilt:
+            slot = None
+    return None if slot == landing.slot else ev.Placed(slot)
 
 
 def _admits(state: State, program: ProgramState, task: str, own: State, event: ev.StepStarted) -> bool:
-    if task not in program.leases or state.paused or state.stopping or program.failures:
+    if task not in program.leases or state.owner.paused or state.stopping or program.failures:
         return False
     if isinstance(event.job, Land) and (program.usage.landing or not scheduler.is_certified(state, program)):
         return False

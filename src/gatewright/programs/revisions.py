@@ -8,25 +8,27 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from gatewright.core.state import State
+from gatewright.core.state import State, shape_of
 from gatewright.engine import preflight
-from gatewright.engine.specify import RunRequest, specify
+from gatewright.engine.specify import RunRequest, require_no_ban, specify, validate, with_harness
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
 from gatewright.events import program_records
-from gatewright.events.config import Config
+from gatewright.events.config import TEAM_BRIEFER, Config, Team
 from gatewright.events.jobs import PERSON
 from gatewright.events.program_records import GOAL, Backlog, Revision, Task, TaskTemplate
 from gatewright.events.records import Spec
-from gatewright.graph.document import CheckNode
+from gatewright.graph.document import Agent, CheckNode
 from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Shape
 from gatewright.inputs.text_files import read_text
-from gatewright.patterns import PROGRAM_PATTERNS
-from gatewright.programs import planning, sources
+from gatewright.patterns import PROGRAM_PATTERNS, find_graph
+from gatewright.programs import planning, team_graph, teams
 from gatewright.programs.orders import task_config, template_key
+from gatewright.programs.state import program_in
 from gatewright.repo.repository import Repository
 from gatewright.text import printable
+from gatewright.trackers.plan_file import plan_in
 
 ANY_TASK = Task(id="", goal="")  # one that sets nothing for itself, as a repair does not
 
@@ -69,9 +71,10 @@ def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: T
         goal=GOAL,
         graph=task.graph or program.task_graph or PROGRAM_PATTERNS / "task.grooph.json",
         slots={} if task.graph else program.slots,
-        team=task.team or config.team,
+        is_for_task=True,
     )
     spec = specify(repo, request, replace(config, harness=task.harness or config.harness), tip)
+    spec = _with_team(repo, find_graph(request.graph, request.cwd), spec, task.team or config.team, tip)
     made = to_graph(spec.document)
     if spec.source:
         raise GatewrightError(f"The graph {made.id} runs tasks, and a task cannot.", "Give it another graph.")
@@ -86,6 +89,26 @@ def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: T
 # The graphs and settings with which a program's tasks run.
 
 
+def _with_team(repo: Repository, path: Path, spec: Spec, team: Team, tip: str) -> Spec:
+    """Return the spec with the team's nodes in its graph. Their warnings are left out, as the user did not write them."""
+    document = team_graph.with_team(spec.document, shape_of(spec), team)
+    if document == spec.document:
+        return spec
+    graph, _, _ = validate(path, document, repo.root, spec.config.test, repo.files(tip))
+    config = teams.cast(spec.config, team, graph)
+    agents = {node.id: node for node in graph.nodes if isinstance(node, Agent) and node.is_dispatched}
+    with_harness(config, graph, repo.root)
+    require_no_ban(config, agents.values())
+    if team.mode == "cross_provider":
+        own, other = (config.harness_of(agents[name]) for name in (TEAM_BRIEFER, teams.HELPER))
+        if own == other:
+            raise GatewrightError(
+                f"A cross_provider team needs a harness for its helpers other than the builder's, {own}.",
+                'Put harness = "NAME" under [roles.helper] in gatewright.toml, or add a table to [harnesses].',
+            )
+    return replace(spec, document=document)
+
+
 @dataclass
 class TaskSetUp:
     shape: Shape
@@ -95,15 +118,16 @@ class TaskSetUp:
 
 def task_graphs(repo: Repository, state: State, config: Config) -> list[TaskSetUp]:
     """Under that configuration of the program. The first is for the tasks that set nothing, and those yet to come."""
-    if not (program := state.board):
+    if not (program := program_in(state)):
         return []
     found: dict[str, TaskSetUp] = {}
     unfinished = (task_state.task for task, task_state in program.tasks.items() if task in program.unfinished)
     for task in (ANY_TASK, *unfinished):
         if (key := template_key(task)) not in found:
             with suppress(GatewrightError):  # until there is a plan. Its survey will say what is wrong
-                made = program.templates.get(key) or task_spec(repo, state.spec, config, state.latest.commit, task)
-                shape = Shape(to_graph(made.document), config.test, made.commands, made.tracked, named=config.checks)
+                made = program.templates.get(key) or task_spec(repo, state.spec, config, state.work.latest.commit, task)
+                stored = {"document": made.document, "commands": made.commands, "tracked": made.tracked}
+                shape = shape_of(replace(state.spec, config=config, **stored))
                 found[key] = TaskSetUp(shape, task_config(config, task))
         if task.id:
             found[key].tasks.append(task.id)
@@ -120,7 +144,7 @@ def read_plan_report(context: StepContext, author: int | None) -> Backlog:
     if author is None:
         raise GatewrightError(f"No step has handed in {name}.")
     text = read_text(context.store.folder(context.spec.name, author) / "reports" / name)
-    return sources.plan_in(text, name, Path(context.spec.checkout), by_agent=author != PERSON)
+    return plan_in(text, name, Path(context.spec.checkout), by_agent=author != PERSON)
 
 
 def examine_plan(context: StepContext, written: tuple[str, ...]) -> tuple[str, str]:
@@ -129,8 +153,14 @@ def examine_plan(context: StepContext, written: tuple[str, ...]) -> tuple[str, s
         return "", ""
     try:
         backlog = read_plan_report(context, context.step)
-        revision = revise(context.store.repo, context.spec, context.candidate.commit, context.known, backlog)
+        revision = revise(context.store.repo, context.spec, context.candidate.commit, context.program.known, backlog)
         faults = "\n".join(revision.refusals if revision else ())
     except GatewrightError as error:
         faults = str(error)
-    return ("", printable([faults])[0]) if faults else (planning.outline(backlog, context.known), "")
+    return ("", printable([faults])[0]) if faults else (planning.outline(backlog, context.program.known), "")
+
+
+def backlog_of_goal(goal: str) -> Backlog:
+    """Return the one task of a program that has no other source."""
+    title = goal.strip().partition("\n")[0].strip("# ")
+    return Backlog(title=title, outcome=goal, tasks=(Task(id="task", goal=goal, title=title),))

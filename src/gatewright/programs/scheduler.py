@@ -8,41 +8,40 @@ from functools import cache, lru_cache
 from gatewright.core import limits
 from gatewright.core.state import State
 from gatewright.events.events import Leased
-from gatewright.events.jobs import SyncProgram
 from gatewright.programs.state import ProgramState, TaskState
 
 _PART = re.compile(r"\\.|\[[^\]]+\]|.")
 
 
-def is_synced(state: State) -> bool:
-    is_syncing = any(isinstance(step.job, SyncProgram) for step in state.running.values())
-    return state.board is not None and not (state.board.stale or is_syncing)
-
-
 def is_certified(state: State, program: ProgramState) -> bool:
     """Nothing starts or lands on an old view of the source and the branch."""
-    return is_synced(state) and not program.failures
+    return program.is_synced(state) and not program.failures
 
 
 def awaits_base(state: State, program: ProgramState) -> bool:
     """Return whether a check of gatewright.toml has yet to pass on what the program starts from."""
-    if state.dispatched or program.accepts_red_base:
+    if state.work.dispatched or program.accepts_red_base:
         return False
-    results = (state.checked(check, state.latest.tree) for check in state.shape.names)
+    results = (state.evidence.checked(check, state.work.latest.tree) for check in state.shape.names)
     return not all(result and result.passed for result in results)
 
 
 def needs_repair(state: State, program: ProgramState) -> bool:
-    visit = state.visits[program.node, 0]
+    visit = state.work.visits[program.node, 0]
     return (
         program.begun
         and program.mended != visit.opened
-        and (visit.returned or (state.unheard and not program.unfinished))
+        and (visit.returned or (state.owner.has_unheard_note and not program.unfinished))
     )
 
 
 def next_lease(state: State, program: ProgramState) -> Leased | None:
-    if not program.ready or state.paused or (program.node, 0) not in state.visits or not is_certified(state, program):
+    if (
+        not program.ready
+        or state.owner.paused
+        or (program.node, 0) not in state.work.visits
+        or not is_certified(state, program)
+    ):
         return None
     if awaits_base(state, program) or needs_repair(state, program):
         return None
@@ -61,7 +60,7 @@ def next_lease(state: State, program: ProgramState) -> Leased | None:
 
 
 def _may_build(state: State, program: ProgramState, task_state: TaskState) -> bool:
-    has_conflicts = bool(state.visits[program.node, 0].candidate.conflicts)
+    has_conflicts = bool(state.work.visits[program.node, 0].candidate.conflicts)
     if not task_state.status and (program.replans or (has_conflicts and not task_state.is_repair)):
         return False
     return not rivals(program, task_state)

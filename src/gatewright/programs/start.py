@@ -3,19 +3,20 @@
 from msgspec.structs import replace
 
 from gatewright.engine import specify
-from gatewright.engine.options import StartOptions
 from gatewright.engine.specify import RunRequest
+from gatewright.engine.start import StartOptions
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config
 from gatewright.events.events import Attached
-from gatewright.events.program_records import Backlog, Source
+from gatewright.events.program_records import Backlog, KnownTasks, Source
 from gatewright.events.records import Spec
 from gatewright.inputs.text_files import read_text
 from gatewright.patterns import PROGRAM_PATTERNS, SUFFIX, find_graph
-from gatewright.programs import planning, revisions, sources
+from gatewright.programs import revisions
 from gatewright.programs.sync_step import attachment
 from gatewright.repo.repository import Repository
-from gatewright.trackers import beads, plan_file
+from gatewright.trackers import beads, plan_file, tracker_for
+from gatewright.trackers.base import CommittedTracker
 
 
 def runs_tasks(options: StartOptions) -> bool:
@@ -52,14 +53,15 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
     if source and spec.source.kind == "report":
         remedy = "Leave out --plan and --beads, or set `tasks` to true in the graph."
         raise GatewrightError(f"The graph takes its tasks from the report {spec.source.name}.", remedy)
-    warnings = [*spec.warnings, *(text for text in any_task.warnings if "uncommitted" not in text)]
-    if source and source.kind == "beads-file" and repo.read(base, beads.FILE) is None:
-        warnings.append(f"{beads.FILE} is not committed, so no task will be closed in it.")
+    warnings = [*spec.warnings, *any_task.warnings]
+    tracker = tracker_for(source, repo.root) if source else None
+    if source and isinstance(tracker, CommittedTracker) and repo.read(base, tracker.path) is None:
+        warnings.append(f"{tracker.path} is not committed, so no task will be closed in it.")
         source = replace(source, is_committed=False)
     source = source or spec.source
     spec = replace(spec, source=source, task_graph=task_graph, slots=slots, warnings=tuple(dict.fromkeys(warnings)))
-    backlog = backlog or (sources.read(source, repo.root, spec.goal) if source.kind == "goal" else None)
-    revision = revisions.revise(repo, spec, base, planning.known(None), backlog) if backlog else None
+    backlog = backlog or (revisions.backlog_of_goal(spec.goal) if source.kind == "goal" else None)
+    revision = revisions.revise(repo, spec, base, KnownTasks(), backlog) if backlog else None
     return spec, Attached(attachment(repo, base), revision)
 
 

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from gatewright.core.state import Lead, State
 from gatewright.events.events import Event
+from gatewright.events.jobs import SyncProgram
 from gatewright.events.program_records import (
     Attachment,
     CertificationFailure,
@@ -46,9 +48,12 @@ class TaskState:
         return self.status is None, not self.is_repair, -self.height, self.number
 
 
-class ProgramState:
-    def __init__(self, node: str) -> None:
+class ProgramState(Lead):
+    """This is the state of a program's lead. `lead.ProgramLead` adds its decisions."""
+
+    def __init__(self, node: str, test: str | None) -> None:
         self.node = node  # the one that runs the tasks
+        self.test = test  # the test command that the tasks' templates have
 
         # The source
         self.digest = self.title = self.outcome = self.context = ""
@@ -93,6 +98,13 @@ class ProgramState:
         self.peak_memory_mib = 0
         self.helper_depth = 0
 
+    def is_synced(self, state: State) -> bool:
+        is_syncing = any(isinstance(step.job, SyncProgram) for step in state.ledger.running.values())
+        return not (self.stale or is_syncing)
+
+    def has_closed_tasks(self) -> bool:
+        return any(task.closed for task in self.tasks.values())
+
     def task_state(self, task: str) -> TaskState:
         return self.tasks.get(task) or self.dropped[task]
 
@@ -108,3 +120,14 @@ class ProgramState:
         while blockers := self.blocked_by(self.tasks[path[-1]]):
             path.append(blockers[0])
         return path if len(path) > 1 else []
+
+
+def program_in(state: State) -> ProgramState | None:
+    """Return the state of the run's tasks, if it is a program."""
+    return state.lead if isinstance(state.lead, ProgramState) else None
+
+
+def the_program(state: State) -> ProgramState:
+    """Return the same for a run that is known to be a program."""
+    assert isinstance(state.lead, ProgramState)
+    return state.lead

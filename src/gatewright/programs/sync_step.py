@@ -12,27 +12,32 @@ from gatewright.events.jobs import Candidate, ProgramSynced, SyncProgram
 from gatewright.events.program_records import Attachment, Revision
 from gatewright.graph import prose
 from gatewright.inputs.text_files import read_text
-from gatewright.programs import revisions, sources
+from gatewright.programs import revisions
 from gatewright.repo.rebase import still_conflicted
 from gatewright.repo.repository import Repository
 from gatewright.text import printable
-from gatewright.trackers import beads
+from gatewright.trackers import tracker_for
+from gatewright.trackers.base import Tracker
 
 
 def sync(context: StepContext, job: SyncProgram) -> ProgramSynced:
-    repo, branch, root = context.store.repo, f"gatewright/{context.spec.name}", Path(context.spec.checkout)
+    repo, branch = context.store.repo, f"gatewright/{context.spec.name}"
     troubles: list[str] = []
 
     def close(task: str) -> None:
-        commit = context.known.landed.get(task)
-        beads.close(root, task, f"Landed on {branch} as {commit}" if commit else "Nothing needed to change")
+        commit = context.program.known.landed.get(task)
+        _tracker(context).close(task, f"Landed on {branch} as {commit}" if commit else "Nothing needed to change")
 
     def reopen(task: str) -> None:
-        beads.reopen(root, task, f"{context.spec.name} ended before this reached {context.spec.target}")
+        _tracker(context).reopen(task, f"{context.spec.name} ended before this reached {context.spec.target}")
 
     closed = _each(close, job.close, troubles)
     reopened = _each(reopen, reversed(job.reopen), troubles) if job.reopen and not _is_merged(context) else ()
-    candidate = _fresh_start(context) if job.catch_up else _adopted(context, branch) if job.recertify else None
+    candidate = None
+    if job.catch_up:
+        candidate = _fresh_start(context)
+    elif job.recertify:
+        candidate = _adopted(context, branch)
     if candidate or job.recertify:
         repo.keep(context.spec.name, (candidate or context.candidate).commit)
     return ProgramSynced(
@@ -44,6 +49,11 @@ def sync(context: StepContext, job: SyncProgram) -> ProgramSynced:
         troubles=printable(troubles),
         candidate=candidate,
     )
+
+
+def _tracker(context: StepContext) -> Tracker:
+    assert context.spec.source
+    return tracker_for(context.spec.source, Path(context.spec.checkout))
 
 
 def attachment(repo: Repository, commit: str) -> Attachment:
@@ -95,13 +105,15 @@ def _adopted(context: StepContext, branch: str) -> Candidate | None:
 
 
 def _revision(context: StepContext) -> Revision | None:
-    spec, had = context.spec, context.known
+    spec, had = context.spec, context.program.known
     assert spec.source and context.shape.lead
     try:
-        if spec.source.kind != "report":
-            backlog, background = sources.read(spec.source, Path(spec.checkout), spec.goal), ""
+        if spec.source.is_outside:
+            backlog, background = _tracker(context).read(), ""
+        elif spec.source.kind == "goal":
+            backlog, background = revisions.backlog_of_goal(spec.goal), ""
         elif context.node == context.shape.lead.id:
-            backlog, background = revisions.read_plan_report(context, context.plan), _background(context)
+            backlog, background = revisions.read_plan_report(context, context.program.plan), _background(context)
         else:
             return None  # nobody has approved a plan yet
         return revisions.revise(context.store.repo, spec, context.candidate.commit, had, backlog, background)

@@ -5,7 +5,7 @@ from typing import Literal
 from gatewright.core import evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.limits import reserved
-from gatewright.core.state import State, Step, attempt_kind, derived
+from gatewright.core.state import State, Step, derived
 from gatewright.events.events import Event, StepStarted
 from gatewright.events.jobs import Candidate, Job, Land, RunAgent, RunCheck, Seal, Wait, is_dispatch
 from gatewright.events.program_records import BudgetUse, Stage, StepRequest, Task, TaskStatus, TaskSummary, TaskUsage
@@ -17,29 +17,29 @@ CiState = Literal["ci-green", "ci-repaired-and-green", "ci-unavailable-with-evid
 
 @derived
 def status_of(state: State, most_helpers: int) -> TaskStatus:
-    due = decide(state)
+    due, own = decide(state), queue.landing_of(state)
     stage = _stage(state, due)
-    landing = state.landings[-1] if state.landings else None
+    landing = state.landing.history[-1] if state.landing.history else None
     return TaskStatus(
         stage=stage,
         usage=_usage(state, most_helpers),
         request=step_request(state, due, most_helpers) if isinstance(due, StepStarted) else None,
-        in_queue=None if landing else queue.queue_status(state),
-        contested=() if landing else state.contested,
-        helper_depth=max((step.usage.helpers.depth for step in state.steps.values()), default=0),
-        told=state.told,
-        launches=state.launches,
+        in_queue=None if landing else own.status(state),
+        contested=() if landing else own.contested,
+        helper_depth=max((step.usage.helpers.depth for step in state.ledger.steps.values()), default=0),
+        told=own.told,
+        launches=own.launches,
         landed=landing.commit if landing else None,
         tree=landing.candidate.tree if landing else None,
-        replan=state.replan,
+        replan=own.replan,
         has_yet_to_end=bool(landing and not state.ending),
         summary=summary_of_run(state) if landing or state.ending else None,
-        concerns=tuple(evidence.concerns(state, state.latest)) if stage in FINISHED else (),
+        concerns=tuple(evidence.concerns(state, state.work.latest)) if stage in FINISHED else (),
     )
 
 
 def _stage(state: State, due: Event | None) -> Stage:
-    if state.landings:
+    if state.landing.history:
         return "landed"  # at once, so that the program's tip is never behind its branch
     if state.ending:
         if state.ending.outcome != "succeeded":
@@ -47,20 +47,20 @@ def _stage(state: State, due: Event | None) -> Stage:
         return "unchanged" if state.candidate.is_empty else "halted"  # a person refused it at a gate
     if state.stopping:
         return "stopping"
-    if state.running or due:
+    if state.ledger.running or due:
         return "working"
-    return "paused" if state.paused else "waiting" if state.questions else "working"
+    return "paused" if state.owner.paused else "waiting" if state.owner.questions else "working"
 
 
 def step_request(state: State, event: StepStarted, most_helpers: int) -> StepRequest:
     match job := event.job:
         case RunAgent():
-            kind = attempt_kind(state, state.visits[event.node, event.copy])
+            kind = state.attempt_kind(state.work.visits[event.node, event.copy])
             return StepRequest(
                 kind="agent",
                 is_dispatch=True,
                 estimate_usd=job.estimate_usd,
-                unmetered=job.harness in state.unmetered,
+                unmetered=job.harness in state.ledger.unmetered,
                 helpers=helpers_of(state, event.node, most_helpers),
                 is_repair=kind == "repair",
                 is_retry=kind == "retry",
@@ -79,24 +79,26 @@ def helpers_of(state: State, node: str, most_helpers: int) -> int:
 
 def _usage(state: State, most_helpers: int) -> TaskUsage:
     def running(*kinds: type[Job]) -> list[Step]:
-        return [step for step in state.running.values() if isinstance(step.job, kinds)]
+        return [step for step in state.ledger.running.values() if isinstance(step.job, kinds)]
 
     agents = running(RunAgent)
     helpers = sum(helpers_of(state, step.node, most_helpers) for step in agents)
-    counted = [step for step in state.steps.values() if isinstance(step.job, RunAgent) and step.spent["dispatches"]]
+    counted = [
+        step for step in state.ledger.steps.values() if isinstance(step.job, RunAgent) and step.spent["dispatches"]
+    ]
     return TaskUsage(
-        usd=state.spent["usd"],
-        tokens=int(state.spent["tokens"]),
-        turns=int(state.spent["turns"]),
-        dispatches=int(state.spent["dispatches"]),
+        usd=state.ledger.spent["usd"],
+        tokens=int(state.ledger.spent["tokens"]),
+        turns=int(state.ledger.spent["turns"]),
+        dispatches=int(state.ledger.spent["dispatches"]),
         attempts=len(counted),
-        actions=len(state.steps),
+        actions=len(state.ledger.steps),
         repairs=sum(step.kind == "repair" for step in counted),
         retries=sum(step.kind == "retry" for step in counted),
-        cpu_ms=state.resources.cpu_ms,
-        disk_mib=state.resources.disk_mib,
+        cpu_ms=state.ledger.resources.cpu_ms,
+        disk_mib=state.ledger.resources.disk_mib,
         estimated=sum(step.estimated for step in counted),
-        steps=len(state.running),
+        steps=len(state.ledger.running),
         waits=len(running(Wait)),
         builders=int(bool(agents)),
         agents=len(agents),
@@ -107,7 +109,7 @@ def _usage(state: State, most_helpers: int) -> TaskUsage:
         helpers=helpers,
         helpers_active=sum(step.usage.helpers.active for step in agents),
         reserved_usd=round(reserved(state), 9),
-        memory_mib=sum(step.resources.memory_mib for step in state.running.values()),
+        memory_mib=sum(step.resources.memory_mib for step in state.ledger.running.values()),
     )
 
 
@@ -115,22 +117,26 @@ def _usage(state: State, most_helpers: int) -> TaskUsage:
 
 
 def summary_of_run(state: State) -> TaskSummary:
-    steps, most = state.steps.values(), limits.attempts(state)
+    steps, most = state.ledger.steps.values(), limits.attempts(state)
     bounds = {bound.measure: bound.limit for bound in limits.run_bounds(state)}
     made = sum(step.spent["dispatches"] for step in steps if isinstance(step.job, RunAgent))
     is_judged = state.ending or any(isinstance(step.job, RunCheck) and step.outcome for step in steps)
     return TaskSummary(
-        ci=ci_state(state, state.candidate) if is_judged or state.landings else None,
+        ci=ci_state(state, state.candidate) if is_judged or state.landing.history else None,
         budgets={
             "attempts": BudgetUse(most.limit if most else None, made),
-            "minutes": BudgetUse(bounds.get("minutes"), round(state.spent["minutes"], 4)),
-            "tokens": BudgetUse(bounds.get("tokens"), state.spent["tokens"]),
+            "minutes": BudgetUse(bounds.get("minutes"), round(state.ledger.spent["minutes"], 4)),
+            "tokens": BudgetUse(bounds.get("tokens"), state.ledger.spent["tokens"]),
         },
     )
 
 
 def summary_before_start(program: State, task: Task) -> TaskSummary:
-    layers = (orders.task_limits(program.limits), task.limits, orders.task_config(program.spec.config, task).limits)
+    layers = (
+        orders.task_limits(program.owner.limits),
+        task.limits,
+        orders.task_config(program.spec.config, task).limits,
+    )
     defaults = {"attempts": None, "minutes": limits.RUN_DEFAULTS["minutes"], "tokens": None}
     stated = {key: [limit for each in layers if (limit := getattr(each, key)) is not None] for key in defaults}
     return TaskSummary(ci=None, budgets={key: BudgetUse([*stated[key], defaults[key]][0], 0) for key in defaults})
@@ -145,5 +151,5 @@ def ci_state(state: State, candidate: Candidate) -> CiState:
         return "ci-blocked-with-cause"
     if not checks or evidence.missing_checks(state, candidate):
         return "ci-unavailable-with-evidence"
-    mended = (step.candidate for step in state.steps.values() if step.kind == "repair")
+    mended = (step.candidate for step in state.ledger.steps.values() if step.kind == "repair")
     return "ci-repaired-and-green" if any(evidence.failures(state, each, checks) for each in mended) else "ci-green"

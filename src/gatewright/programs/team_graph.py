@@ -4,11 +4,11 @@ from copy import deepcopy
 from typing import Any
 
 from gatewright.errors import GatewrightError
-from gatewright.events.config import Team
+from gatewright.events.config import TEAM_BRIEFER, Team
 from gatewright.graph.document import Agent, StopNode
 from gatewright.graph.shape import Shape
 from gatewright.programs import teams
-from gatewright.programs.teams import BRIEFER, HELPER, JUDGE
+from gatewright.programs.teams import HELPER, JUDGE
 
 Json = dict[str, Any]
 
@@ -43,12 +43,12 @@ def with_team(document: Json, shape: Shape, team: Team) -> Json:
     if builder is None:
         message = f"The graph {shape.graph.id} has no agent that edits, so it has no builder for a {team.mode} team."
         raise GatewrightError(message, "Give the task another graph, or the team solo.")
-    if team.mode in teams.NATIVE:
+    if team.has_native_helpers:
         _let_spawn(document, nodes[builder.id], builder)
     if team.mode == "layered_hybrid":
         _require_layers(team)
         _add_judge(document, shape, builder, team)
-    if team.mode in teams.DISPATCHED:
+    if team.has_dispatched_helpers:
         _add_helpers(document, shape, nodes[builder.id], team)
     return document
 
@@ -73,14 +73,15 @@ def _add_helpers(document: Json, shape: Shape, builder: Json, team: Team) -> Non
     """Before all the rest, where no loop comes back to them."""
     alike = {key: builder[key] for key in ("model", "effort") if key in builder}
     web = {"web"} & shape.agents[builder["id"]].capabilities
-    briefing = BRIEFING.format(most=teams.most_dispatched(team))
+    briefing = BRIEFING.format(most=team.most_dispatched)
     reads = ["read-files", "write-outputs", *web]
     document["nodes"][:0] = [
-        _agent(BRIEFER, "Briefer", {"custom": "briefer"}, briefing, "briefs for the helpers", ["read-files"]) | alike,
+        _agent(TEAM_BRIEFER, "Briefer", {"custom": "briefer"}, briefing, "briefs for the helpers", ["read-files"])
+        | alike,
         _agent(HELPER, "Helper", {"custom": teams.HELPER_ROLE}, HELPING, f"{REPORT}: what you found", reads) | alike,
     ]
     document["edges"] += [
-        _edge(BRIEFER, HELPER, concurrency={"max": team.max_concurrent}),
+        _edge(TEAM_BRIEFER, HELPER, concurrency={"max": team.max_concurrent}),
         *(_edge(HELPER, entry) for entry in shape.entries),
     ]
     builder["inputs"] = [*builder.get("inputs", ()), REPORT]

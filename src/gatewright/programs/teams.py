@@ -2,16 +2,14 @@
 
 from msgspec.structs import replace
 
-from gatewright.core.state import State, Step
-from gatewright.events.config import Config, Role, Team
+from gatewright.core.state import State
+from gatewright.events.config import TEAM_BRIEFER, Config, Role, Team
 from gatewright.events.program_records import HelperAllowance
 from gatewright.graph import topology
 from gatewright.graph.document import Agent, Graph
 
-BRIEFER, HELPER, JUDGE = "team-briefer", "team-helper", "team-judge"
+HELPER, JUDGE = "team-helper", "team-judge"
 HELPER_ROLE = "helper"
-DISPATCHED = ("delegated", "cross_provider", "layered_hybrid")  # the modes in which the engine starts helpers
-NATIVE = ("native_collaborative", "layered_hybrid")  # and those in which the builder's harness does
 
 
 def builder_of(graph: Graph) -> Agent | None:
@@ -27,14 +25,9 @@ def builder_of(graph: Graph) -> Agent | None:
     )
 
 
-def most_dispatched(team: Team) -> int:
-    """Where there are both kinds, one place is kept for the harness's own."""
-    return team.max_helpers - (team.mode in NATIVE)
-
-
 def cast(config: Config, team: Team, graph: Graph) -> Config:
     """The briefer and the helpers take after the builder. Above all, they cannot tell it what is hidden from it."""
-    if team.mode not in DISPATCHED or not (builder := builder_of(graph)):
+    if not team.has_dispatched_helpers or not (builder := builder_of(graph)):
         return config
     own = config.harness_of(builder)
     hidden = tuple(pattern for table in config.tables(builder) for pattern in table.hidden)
@@ -44,34 +37,18 @@ def cast(config: Config, team: Team, graph: Graph) -> Config:
     harness = given.harness or (others[0] if others and team.mode == "cross_provider" else own)
     model = given.model or (alike.model if harness == own else None)
     helper = replace(alike, harness=harness, model=model, effort=given.effort or alike.effort)
-    nodes = {**config.nodes, BRIEFER: alike, HELPER: helper}
+    nodes = {**config.nodes, TEAM_BRIEFER: alike, HELPER: helper}
     return replace(config, nodes=nodes, harness=config.harness or own)  # the judge may be the first to need a default
 
 
 def allowance(state: State, at_once: int) -> HelperAllowance:
     """For a dispatch that is about to start, if its node may have that many at once."""
     assert state.spec.member
-    team, native = state.spec.member.team, _native(state)
-    dispatched = {step.place for step in state.steps.values() if step.node == HELPER}
+    team, native = state.spec.member.team, state.ledger.helpers_started
+    dispatched = {step.place for step in state.ledger.steps.values() if step.node == HELPER}
     left = team.max_helpers - len(dispatched) - native
     return (
         HelperAllowance(left, min(at_once, left), team.max_depth, not native)
         if left > 0 and at_once
         else HelperAllowance()
     )
-
-
-def malformation(state: State, step: Step) -> str:
-    """How a finished dispatch falls short of its task's team, if it does."""
-    if not (state.spec.member and step.reply):
-        return ""
-    team, listed = state.spec.member.team, len(step.reply.items)
-    if step.node == BRIEFER and listed > (most := most_dispatched(team)):
-        return f"It lists {listed} briefs, and the team has room for {most}."
-    if "spawn-agents" in state.shape.agents[step.node].capabilities and not _native(state):
-        return f"No sub-agent was started, and a {team.mode} team needs at least one."
-    return ""
-
-
-def _native(state: State) -> int:
-    return sum(step.usage.helpers.started for step in state.steps.values())

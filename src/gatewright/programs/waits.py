@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from gatewright.core import limits
 from gatewright.core.state import State
 from gatewright.programs import budgets, scheduler
-from gatewright.programs.state import AT_REST, ProgramState, TaskState
+from gatewright.programs.state import AT_REST, ProgramState, TaskState, the_program
 
 Cause = Literal["source", "needs", "person", "program", "overlap", "lease", "capacity", "budget", "queue"]
 MOST_NAMED = 3
@@ -28,6 +28,11 @@ class Waiting(NamedTuple):
     words: str  # to follow the task's name
 
 
+def waiting_of_task(head: State, task: str) -> Waiting | None:
+    program = the_program(head)
+    return waiting_of(head, program, program.task_state(task))
+
+
 def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Waiting | None:
     """None if it is at work, is about to be, or has ended."""
     task, task_status = task_state.task.id, program.status(task_state.task.id)
@@ -39,8 +44,10 @@ def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Wa
         return Waiting("source", f"is {task_state.task.status} in its source")
     if not task_state.status and (needs := program.blocked_by(task_state)):
         return Waiting("needs", f"needs {some(needs)}")
-    if state.paused or program.failures:
-        return Waiting("program", f"waits for its program to be {'resumed' if state.paused else 'certified again'}")
+    if state.owner.paused or program.failures:
+        return Waiting(
+            "program", f"waits for its program to be {'resumed' if state.owner.paused else 'certified again'}"
+        )
     if task not in program.leases and task not in program.queue:
         return _for_a_lease(state, program, task_state)
     if not task_status.request:
@@ -54,7 +61,7 @@ def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Wa
 
 
 def _for_a_lease(state: State, program: ProgramState, task_state: TaskState) -> Waiting | None:
-    if (program.node, 0) not in state.visits or scheduler.awaits_base(state, program):
+    if (program.node, 0) not in state.work.visits or scheduler.awaits_base(state, program):
         return Waiting("program", "waits for its program to begin")
     if rivals := scheduler.rivals(program, task_state):
         return Waiting("overlap", f"waits for {some(rivals)}, whose paths overlap its own")
@@ -85,13 +92,13 @@ def program_phase(state: State, program: ProgramState) -> ProgramPhase:
         return "completed" if state.ending.outcome == "succeeded" else "stopped"
     if state.stopping:
         return "stopping"
-    if state.paused:
+    if state.owner.paused:
         return "pausing" if state.is_busy else "paused"
     if program.failures or (needs_a_person(state, program) and not state.is_busy):
         return "attention_required"
-    if state.dispatched:
+    if state.work.dispatched:
         return "running"
-    if not state.steps:
+    if not state.ledger.steps:
         return "draft"
     return "certifying" if program.found is None or scheduler.awaits_base(state, program) else "ready"
 
@@ -99,4 +106,6 @@ def program_phase(state: State, program: ProgramState) -> ProgramPhase:
 def needs_a_person(state: State, program: ProgramState) -> bool:
     """Whether a question holds up all that is left."""
     at_rest = not (program.leases or program.ready)
-    return bool(state.questions) or (at_rest and any(program.status(task).stage == "waiting" for task in program.open))
+    return bool(state.owner.questions) or (
+        at_rest and any(program.status(task).stage == "waiting" for task in program.open)
+    )

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,15 +19,67 @@ from gatewright.events.program_records import Backlog, Source
 from gatewright.locks import wait_for_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
-from gatewright.trackers.beads_issues import BLOCKS, FINISHED, PARENT, BeadsIssue, backlog_of, parse_issues, records
+from gatewright.trackers.base import CommittedTracker, Tracker, file_fingerprint
+from gatewright.trackers.beads_issues import (
+    BLOCKS,
+    FINISHED,
+    PARENT,
+    BeadsIssue,
+    backlog_of,
+    closed_in,
+    parse_issues,
+    records,
+    with_issues_of,
+)
 
 Kind = Literal["bd", "beads-file"]
 FILE = ".beads/issues.jsonl"
 EXPORT = "bd export"
 WITH_LAST_CHILD = "all steps complete"  # the reason that bd gives when it closes an epic unasked
+ASK_SECONDS = 60
 LONGEST_SECONDS = 120.0
 BUSY = "database is locked"
 BUSY_PAUSE_SECONDS = 0.25
+
+
+class BeadsDatabase(Tracker):
+    """This tracker is an epic that is read and changed through `bd`."""
+
+    def __init__(self, root: Path, epic: str) -> None:
+        self._root, self._epic = root, epic
+
+    def read(self) -> Backlog:
+        return read_epic(self._root, self._epic, "bd")[1]
+
+    def fingerprint(self) -> object:
+        return time.monotonic() // ASK_SECONDS  # a database cannot be watched
+
+    def close(self, task: str, reason: str) -> None:
+        close(self._root, task, reason)
+
+    def reopen(self, task: str, reason: str) -> None:
+        reopen(self._root, task, reason)
+
+
+class BeadsFile(CommittedTracker):
+    """This tracker is an epic in the file that Beads exports, for a machine where `bd` does not work."""
+
+    path = FILE
+
+    def __init__(self, root: Path, epic: str) -> None:
+        self._root, self._epic = root, epic
+
+    def read(self) -> Backlog:
+        return read_epic(self._root, self._epic, "beads-file")[1]
+
+    def fingerprint(self) -> object:
+        return file_fingerprint(self._root / FILE)
+
+    def with_task_closed(self, content: bytes, task: str, reason: str) -> bytes:
+        return closed_in(content, task, reason, time.time())
+
+    def with_tasks_of(self, content: bytes, other: bytes, tasks: Collection[str]) -> bytes:
+        return with_issues_of(content, other, tasks)
 
 
 def read_epic(root: Path, epic: str, kind: Kind | None = None) -> tuple[Source, Backlog]:

@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Annotated, Any
@@ -19,6 +19,7 @@ from gatewright.inputs.config_file import line_of, parse_toml
 from gatewright.inputs.json_file import TOKEN, parse_json
 from gatewright.inputs.text_files import LARGEST_MB, read_text
 from gatewright.text import shown
+from gatewright.trackers.base import Tracker, file_fingerprint
 from gatewright.trackers.task_settings import (
     Name,
     TaskSettings,
@@ -48,6 +49,23 @@ class _Plan(Section, frozen=True, kw_only=True):
     outcome: str = ""
     defaults: TaskSettings = TaskSettings()
     tasks: Annotated[tuple[_Entry, ...], Meta(min_length=1)]
+
+
+class PlanFile(Tracker):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> Backlog:
+        return plan_in(read_text(self._path), str(self._path), self._path.absolute().parent)
+
+    def fingerprint(self) -> object:
+        return file_fingerprint(self._path)
+
+
+@lru_cache(maxsize=1)
+def plan_in(text: str, origin: str, folder: Path, *, by_agent: bool = False) -> Backlog:
+    """Cache `parse_plan`. A plan is read again after every landing, and a large one takes longer than the landing."""
+    return parse_plan(text, origin, folder, by_agent=by_agent)
 
 
 def read_plan(path: Path) -> Backlog:

@@ -16,7 +16,7 @@ NO_TASK = "(no task)"
 
 def cost(state: State, tasks: Iterable[State]) -> views.Cost:
     runs = chain([state], tasks)
-    charges = tuple(_charge(run, step) for run in runs for step in run.steps.values() if is_dispatch(step.job))
+    charges = tuple(_charge(run, step) for run in runs for step in run.ledger.steps.values() if is_dispatch(step.job))
     flat_rate = limits.is_flat_rate(state)
     return views.Cost(
         name=state.spec.name, spent=total(state), flat_rate=flat_rate, charges=charges, by=breakdown(charges)

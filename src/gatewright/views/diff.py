@@ -5,11 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from gatewright.core.state import LandedCommit, State
 from gatewright.engine.store import RunStore
+from gatewright.events.jobs import RunAgent
 from gatewright.events.receipt import run_named_in
+from gatewright.forges.pull_request import pull_request_of
 from gatewright.inputs.project_files import is_test, is_test_config
 from gatewright.repo import repository
 from gatewright.repo.repository import Repository
@@ -37,25 +40,25 @@ def change(repo: Repository, base: str, candidate: str) -> views.Change:
 
 def span(store: RunStore, state: State) -> tuple[str, str]:
     """The commits before and after."""
-    if not state.landed:
+    if not state.landing.landed:
         return state.candidate.base, state.candidate.commit
-    if state.trail:  # the merge may hold other people's work too
-        return state.landings[-1].candidate.base, sealed(state, state.landings[-1])
+    if state.spec.upstream:  # the merge may hold other people's work too
+        return state.landing.history[-1].candidate.base, sealed(state, state.landing.history[-1])
     # Git may have collected either: the commit if the target was rewound, the candidate after `clean`.
-    work = state.landings[-1].candidate
-    if store.repo.contains(state.spec.target, state.landed):
-        return work.base, state.landed
+    work = state.landing.history[-1].candidate
+    if store.repo.contains(state.spec.target, state.landing.landed):
+        return work.base, state.landing.landed
     if not state.spec.member or store.repo.tip(f"gatewright/{state.spec.name}"):
         return work.base, work.commit
     with store.history(state.spec.member.program).reading() as program:
         if commit := delivered(store.repo, program, state.spec.name):
             return commit.parents[0], commit.id
-        return (program.landings[-1].commit,) * 2 if program.landings else (work.base, work.commit)
+        return (program.landing.history[-1].commit,) * 2 if program.landing.history else (work.base, work.commit)
 
 
 def delivered(repo: Repository, program: State, task: str) -> repository.Commit | None:
     """The commit that a program has landed for the run of one of its tasks."""
-    for landing in reversed(program.landings):
+    for landing in reversed(program.landing.history):
         for commit in repository.line_of_descent(repo, sealed(program, landing), landing.candidate.base):
             if run_named_in(commit.message) == task:
                 return commit
@@ -64,7 +67,8 @@ def delivered(repo: Repository, program: State, task: str) -> repository.Commit 
 
 def sealed(state: State, landing: LandedCommit) -> str:
     """GitHub makes the merge, so the receipt is about the commit that was pushed."""
-    return state.trail.merges[landing.commit] if state.trail else landing.commit
+    pull_request = pull_request_of(state)
+    return pull_request.merges[landing.commit] if pull_request else landing.commit
 
 
 # Reads a patch into files and numbered lines. Lines are read only on demand, since a page shows few of a large one.
@@ -138,3 +142,53 @@ def _name(spelled: bytes, prefix: bytes = b"") -> str:
     if spelled.startswith(b'"'):
         spelled = codecs.decode(spelled[1:-1], "unicode_escape").encode("latin-1")
     return printable([os.fsdecode(spelled.removeprefix(prefix))])[0]
+
+
+# Versions of the work, for a page to compare
+
+
+class Version(views.View, frozen=True, kw_only=True):
+    """A version is one state of the work, with the commits that it can be compared with."""
+
+    commit: str
+    base: str
+    last_round: str | None  # the work as the latest round found it
+    last_seen: str | None  # the work at the latest gate that a person answered
+
+
+class Comparison(views.View, frozen=True, kw_only=True):
+    files: list[FilePatch]
+    includes_target: bool  # the work was rebased in between, so some of this may be the target's doing
+
+
+def version(store: RunStore, state: State, question: str | None) -> Version:
+    base, commit = span(store, state)
+    work = state.candidate
+    if asked := state.owner.questions.get(question or ""):
+        work = state.visit_of(asked).candidate
+        base, commit = work.base, work.commit
+    answered = [each.question for each in state.owner.asked.values() if each.answer and each.question.code == "gate"]
+    seen = [each.candidate for each in answered if each.candidate != work.commit]
+    before = _start_of_last_round(state)
+    return Version(
+        commit=commit,
+        base=base,
+        last_round=before if before != work.commit else None,
+        last_seen=seen[-1] if seen else None,
+    )
+
+
+def _start_of_last_round(state: State) -> str | None:
+    agents = (step for step in state.ledger.steps.values() if isinstance(step.job, RunAgent))
+    writers = [step for step in agents if state.shape.can_fix(step.node)]
+    latest = list(takewhile(lambda step: step.round == writers[-1].round, reversed(writers)))
+    return latest[-1].candidate.commit if latest and not latest[-1].candidate.is_empty else None
+
+
+def compare(repo: Repository, version: Version, since: str | None) -> Comparison:
+    files = read_patch(repo.diff(since or version.base, version.commit))
+    if not since or (fork := repo.merge_base(since, version.base)) == version.base:
+        return Comparison(files=files, includes_target=False)
+    changes = (*repo.changes(fork, since), *repo.changes(version.base, version.commit))
+    own = set(printable([change.path for change in changes]))
+    return Comparison(files=[file for file in files if own & {file.path, file.old_path}], includes_target=True)

@@ -13,7 +13,7 @@ from gatewright.graph.shape import Shape
 from gatewright.harnesses.registry import load_harness
 from gatewright.isolation import steps
 from gatewright.programs.revisions import task_graphs
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, the_program
 from gatewright.repo.repository import Repository
 from gatewright.views import types as views
 from gatewright.views.log import title
@@ -23,10 +23,10 @@ from gatewright.views.status import limit_views
 def plan(repo: Repository, state: State) -> views.Plan:
     shape, spec = state.shape, state.spec
     graphs, root = task_graphs(repo, state, spec.config), Path(spec.checkout)
-    tasks = _tasks(state.board) if state.board else ()
+    tasks = _tasks(the_program(state)) if state.lead else ()
     commands = [command for each in (shape, *(graph.shape for graph in graphs)) for command in _commands(each)]
     commands += [command for task in tasks if task.wave for command in task.checks]
-    gated = bool(shape.landing_gates) and state.land is not False
+    gated = bool(shape.landing_gates) and state.landing.is_wanted is not False
     return views.Plan(
         goal=spec.goal,
         graph=shape.graph.name,
@@ -35,7 +35,7 @@ def plan(repo: Repository, state: State) -> views.Plan:
         steps=_steps(shape, spec.config, root),
         setup=spec.config.setup,
         commands=tuple(dict.fromkeys(commands)),
-        landing="on approval" if gated else "on success" if state.land else "on request",
+        landing="on approval" if gated else "on success" if state.landing.is_wanted else "on request",
         limits=tuple(limit_views(state)),
         worst_case=views.WorstCase(
             dispatches=int(limits.worst_case(state, "dispatches") or 0), usd=limits.worst_case(state, "usd")
@@ -43,7 +43,7 @@ def plan(repo: Repository, state: State) -> views.Plan:
         sandbox=steps.describe_sandbox(spec.config, root),
         warnings=spec.warnings,
         upstream=spec.upstream.name if spec.upstream else None,
-        parallel=int(limits.step_limit(state, "parallel")) if state.board else None,
+        parallel=int(limits.step_limit(state, "parallel")) if state.lead else None,
         tasks=tasks,
         task_graphs=tuple(
             views.TaskGraph(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gatewright.views.summaries import RunIndex
 
 T = TypeVar("T")
-FORMAT = 2  # seeds the checksum. Raise it when a field changes its meaning
+FORMAT = 3  # seeds the checksum. Raise it when a field changes its meaning
 
 
 class RunLine(Struct, frozen=True):

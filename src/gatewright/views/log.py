@@ -14,12 +14,20 @@ from gatewright.events import events as ev, jobs
 from gatewright.events.program_records import Revision, Task
 from gatewright.journal.history import History
 from gatewright.journal.store import Entry
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, program_in
 from gatewright.text import gist, headline
 from gatewright.views import types as views
 from gatewright.views.types import LogEntry, Tone
 
 Told = tuple[Tone, str]
+MILESTONES: dict[str, Told] = {
+    "waiting": ("note", "waits for you"),
+    "paused": ("note", "paused"),
+    "landed": ("good", "landed"),
+    "unchanged": ("good", "needed no change"),
+    "halted": ("bad", "halted"),
+    "cancelled": ("bad", "cancelled"),
+}
 SYNCING = "reading its source"
 DOING = {
     jobs.Publish: "publishing the pull request",
@@ -31,7 +39,9 @@ DOING = {
 def narrate(state: State, entry: Entry) -> LogEntry | None:
     """None for an event that is only bookkeeping."""
     event = entry.event
-    step = state.steps[event.step] if isinstance(event, ev.StepStarted | ev.SettingUp | ev.StepFinished) else None
+    step = (
+        state.ledger.steps[event.step] if isinstance(event, ev.StepStarted | ev.SettingUp | ev.StepFinished) else None
+    )
     told = _step(state, step, event) if step else _other(state, event)
     return entry_of(entry, told, step) if told else None
 
@@ -139,7 +149,7 @@ def _synced(state: State, step: Step) -> Told | None:
     """Only what is new since the survey before it."""
     if not isinstance(found := step.outcome, jobs.ProgramSynced):
         return None
-    earlier = (state.steps[n].outcome for n in range(step.id - 1, 0, -1))
+    earlier = (state.ledger.steps[n].outcome for n in range(step.id - 1, 0, -1))
     known = next((_problems(each) for each in earlier if isinstance(each, jobs.ProgramSynced)), [])
     problems = [problem for problem in _problems(found) if problem not in known]
     revision = found.revision or Revision()
@@ -304,10 +314,17 @@ class RunLog:
         self._silent = None if told else span
         return told
 
+    def own(self) -> list[LogEntry]:
+        """Return the run's own entries, so that a step's number is one of its own, and its tasks' milestones."""
+        entries = self._history.entries()
+        with self._history.reading() as state:
+            own = [told for entry in entries if (told := narrate(state, entry))]
+        return sorted([*own, *_milestones(entries)], key=lambda told: told.position)
+
     def _tell(self, after: int) -> list[LogEntry]:
         entries = self._history.entries(after)
         with self._history.reading() as state:
-            if not (program := state.board):
+            if not (program := program_in(state)):
                 return [told for entry in entries if (told := narrate(state, entry))]
             self._index(self._history.entries(self._read) if self._read < after else entries)
             reports = [entry for entry in entries if isinstance(entry.event, ev.Reported)]
@@ -343,6 +360,19 @@ class RunLog:
         return parts
 
 
+def _milestones(entries: Sequence[Entry]) -> Iterator[LogEntry]:
+    """Yield each task's changes of stage from its program's events. A live page cannot fold thousands of tasks."""
+    stages: dict[str, str] = {}
+    for entry in entries:
+        event = entry.event
+        if not isinstance(event, ev.Reported) or event.status.stage == stages.get(event.task):
+            continue
+        working: Told = "start", "goes on" if event.task in stages else "started"
+        stages[event.task] = stage = event.status.stage
+        if told := working if stage == "working" else MILESTONES.get(stage):
+            yield replace(entry_of(entry, told), task=event.task)
+
+
 def _of_task(state: State, entries: Sequence[Entry], about: str) -> Iterator[LogEntry]:
     # The program's own log has what it passed down.
     relayed = {entry.position for entry, then in pairwise(entries) if isinstance(then.event, ev.Told)}
@@ -350,7 +380,7 @@ def _of_task(state: State, entries: Sequence[Entry], about: str) -> Iterator[Log
         match event := entry.event:
             case ev.RunStarted():
                 yield entry_of(entry, ("note", f"started: {about}"))
-            case ev.StepFinished(step, jobs.Landed()) if isinstance(job := state.steps[step].job, jobs.Land):
+            case ev.StepFinished(step, jobs.Landed()) if isinstance(job := state.ledger.steps[step].job, jobs.Land):
                 yield entry_of(entry, ("good", f"landed as {job.commit[:10]}"))
             case _ if entry.position in relayed and not isinstance(event, ev.Revived | ev.Retasked):
                 pass
@@ -367,7 +397,7 @@ def _is_routine(state: State, event: ev.Event) -> bool:
             return not candidate.conflicts
         case ev.StepFinished(_, jobs.Abandoned()) | ev.Stopping():
             return True
-    return isinstance(event, ev.Ended) and bool(state.landings)
+    return isinstance(event, ev.Ended) and bool(state.landing.history)
 
 
 def _pull_request_news(outcome: jobs.Seen | jobs.Adopted) -> tuple[views.Tone, str]:

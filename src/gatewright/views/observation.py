@@ -16,7 +16,7 @@ from gatewright.core.state import AskedQuestion, State, Step
 from gatewright.core.tables import Facts, conductor, facts_of
 from gatewright.events.jobs import Abandoned, RunAgent, Worked, is_dispatch
 from gatewright.programs import waits
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, program_in
 
 EntryState = Literal["open", "closed", "failed", "refused"]
 
@@ -117,32 +117,32 @@ def observe(state: State, tasks: Sequence[State] = (), program: State | None = N
         candidate=candidate.commit,
         facts=_in_a_program(state, program, _facts(state)),
         verification=evidence.verification(state, candidate),
-        last_change=state.changed_at,
+        last_change=state.work.changed_at,
         declines=tuple(
             ObservedDecline(
                 gate=gate, position=d.position, candidate=d.candidate.commit, by=d.by, note=d.note, redone=d.redone
             )
-            for gate, d in state.declines.items()
+            for gate, d in state.owner.declines.items()
         ),
         budget_enforced=not limits.is_flat_rate(state),
         estimates=tuple(
             Estimate(role=node.role_name, node=node.id, usd=limits.estimate(state, node))
             for node in shape.dispatched_agents.values()
         ),
-        ledger=tuple(_entry(run, step) for run in runs for step in run.steps.values() if is_dispatch(step.job)),
-        spent_usd=state.spent["usd"],
+        ledger=tuple(_entry(run, step) for run in runs for step in run.ledger.steps.values() if is_dispatch(step.job)),
+        spent_usd=state.ledger.spent["usd"],
         idle=tuple(count for run in runs for count in _counts(run, "idle")),
         bounces=tuple(count for run in runs for count in _counts(run, "malformed")),
-        artifacts=tuple(_artifact(state, name) for name in state.reports | state.lacking),
-        escalations=tuple(_escalation(state, asking) for asking in state.asked.values()),
+        artifacts=tuple(_artifact(state, name) for name in state.evidence.reports | state.evidence.lacking),
+        escalations=tuple(_escalation(state, asking) for asking in state.owner.asked.values()),
         in_flight=tuple(surface for run in runs for surface in _surfaces(run)),
-        grants=Grants(repairs=state.repairs, allow=tuple(state.granted)),
+        grants=Grants(repairs=state.owner.repairs, allow=tuple(state.owner.granted)),
     )
 
 
 def _facts(state: State) -> Facts:
     """Of the branch that holds the candidate. Any other that can go on is `other_work`."""
-    if state.ending or state.stopping or not state.visits:
+    if state.ending or state.stopping or not state.work.visits:
         return facts_of(state, state.candidate)
     branches = [(visit, facts_at(state, visit, proposal)) for visit, proposal in proposals(state)]
     asked_first = sorted(branches, key=lambda pair: (pair[0].candidate != state.candidate, pair[1].permit != "missing"))
@@ -152,14 +152,15 @@ def _facts(state: State) -> Facts:
 
 def _in_a_program(state: State, program: State | None, facts: Facts) -> Facts:
     """A program's work is its tasks', and what holds a task up may be its program."""
-    if state.board and not (state.ending or state.stopping) and (state.board.node, 0) in state.visits:
-        return _of_the_tasks(state, state.board, facts)
-    if not (program and program.board and state.spec.member) or state.ending:
+    tasks = program_in(state)
+    if tasks and not (state.ending or state.stopping) and (tasks.node, 0) in state.work.visits:
+        return _of_the_tasks(state, tasks, facts)
+    if not (program and state.spec.member) or state.ending:
         return facts
-    hold = waits.waiting_of(program, program.board, program.board.task_state(state.spec.member.task))
+    hold = waits.waiting_of_task(program, state.spec.member.task)
     if not hold or hold.cause == "person":
         return facts
-    if program.paused:
+    if program.owner.paused:
         return replace(facts, hold=True, other_work=False)
     if hold.cause in ("budget", "program"):
         return replace(facts, permit="missing", other_work=False)
@@ -171,7 +172,7 @@ def _of_the_tasks(state: State, program: ProgramState, facts: Facts) -> Facts:
     if waits.needs_a_person(state, program) and not state.is_busy:
         return replace(facts, work=work, permit="missing", collision=False, other_work=False)
     if program.leases or program.ready:
-        return replace(facts, work=work, collision=False, other_work=not state.paused)
+        return replace(facts, work=work, collision=False, other_work=not state.owner.paused)
     return replace(facts, work=work, hold=facts.hold or bool(program.open))  # all that are open are paused
 
 
@@ -180,7 +181,7 @@ def _task(state: State) -> str | None:
 
 
 def _surfaces(state: State) -> Iterator[Surface]:
-    for step in state.running.values():
+    for step in state.ledger.running.values():
         if isinstance(step.job, RunAgent) and state.shape.edits(step.node):
             paths = state.shape.owned_paths(step.node) or state.spec.allow or ["*"]
             yield Surface(node=step.label, task=_task(state), paths=tuple(paths))
@@ -215,7 +216,7 @@ def _entry_state(step: Step) -> EntryState:
 
 def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count]:
     """A count belongs to one visit, and a person's answer clears it: so it is per dispute, not per lifetime."""
-    for visit in state.visits.values():
+    for visit in state.work.visits.values():
         count = 0 if visit.retry or visit.settled else visit.repeats[cause]
         if cause == "idle" and visit.step and visit.step.reply and visit.step.reply.ending == "finished":
             count = count + 1 if evidence.is_idle(state, visit) and not (visit.retry or visit.settled) else 0
@@ -224,8 +225,8 @@ def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count
 
 
 def _artifact(state: State, name: str) -> Artifact:
-    step = state.steps.get(state.reports.get(name, 0))
-    return Artifact(name=name, position=step.closed if step else None, lacking=state.lacking.get(name))
+    step = state.ledger.steps.get(state.evidence.reports.get(name, 0))
+    return Artifact(name=name, position=step.closed if step else None, lacking=state.evidence.lacking.get(name))
 
 
 def _escalation(state: State, asking: AskedQuestion) -> Escalation:
@@ -235,7 +236,7 @@ def _escalation(state: State, asking: AskedQuestion) -> Escalation:
         code=question.code,
         candidate=question.candidate,
         asked=asking.position,
-        open=question.id in state.questions,
+        open=question.id in state.owner.questions,
         resolved=asking.answered_at,
         option=answer.option if answer else None,
         by=answer.by if answer else None,

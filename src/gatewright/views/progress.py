@@ -6,18 +6,18 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from gatewright.assembly.states import group_of, new_state
 from gatewright.core import evidence
 from gatewright.core.fold import apply
 from gatewright.core.state import Place, State, Step, Visit
 from gatewright.drawing.scene import NodeProgress, NodeState, Progress
-from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore
 from gatewright.events import events as ev, jobs
 from gatewright.events.events import RunStarted
 from gatewright.events.records import Question
 from gatewright.graph.document import Gate, StopNode
 from gatewright.journal.store import Entry
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, program_in
 from gatewright.views.status import status
 from gatewright.views.types import Status
 
@@ -34,7 +34,7 @@ class NodeResult(NamedTuple):
 
 class ProgressReader:
     def __init__(self, started: ev.RunStarted) -> None:
-        self.state = State(started)
+        self.state = new_state(started)
         self.results: dict[Place, NodeResult] = {}  # the latest
         self._decided: set[Visit] = set()
         self._gathered: list[Visit] = []  # at success stops, which share the run's ending
@@ -45,13 +45,13 @@ class ProgressReader:
 
     def follow(self, event: ev.Event) -> dict[Place, NodeResult]:
         """Returns the results that the event brought."""
-        before = dict(self.state.visits)
+        before = dict(self.state.work.visits)
         results = self._foreseen(event)
         apply(self.state, event)
         match event:
             case ev.Repeated():
                 self._decided.discard(before[event.node, event.copy])
-            case ev.StepFinished() if jobs.is_dispatch((step := self.state.steps[event.step]).job):
+            case ev.StepFinished() if jobs.is_dispatch((step := self.state.ledger.steps[event.step]).job):
                 results = {step.place: _of_dispatch(self.state, step)}
             case ev.Routed():
                 self._routed(event, before)
@@ -63,12 +63,12 @@ class ProgressReader:
         """Results that have to be read before the event takes their visit or their question away."""
         match event:
             case ev.Answered():
-                question = self.state.questions[event.question]
+                question = self.state.owner.questions[event.question]
                 if result := _of_answer(self.state, question, event):
                     return {(question.node, question.copy): result}
             case ev.Routed(source=str(source), why="edge" | "reviewed"):
                 # A merge, a lead, or a step that a person has settled, has no result but that the work goes on.
-                visit = self.state.visits[source, event.copy]
+                visit = self.state.work.visits[source, event.copy]
                 if visit.settled or visit not in self._decided:
                     return {visit.place: NodeResult("pass")}
             case ev.Ended():
@@ -77,7 +77,7 @@ class ProgressReader:
 
     def _at_the_end(self, ending: ev.Ended) -> dict[Place, NodeResult]:
         results = {}
-        for visit in (*self._gathered, *self.state.visits.values()):
+        for visit in (*self._gathered, *self.state.work.visits.values()):
             is_told = visit in self._decided or self.results.get(visit.place) == NodeResult("halt")
             if isinstance(self.state.shape.nodes[visit.node], StopNode):
                 results[visit.place] = NodeResult(final_outcome(ending))
@@ -110,18 +110,20 @@ class ProgressReader:
         seen: dict[Place, tuple[NodeState, str]] = {
             place: (STATES[result.outcome], result.label) for place, result in self.results.items()
         }
-        seen |= {place: ("next", "") for place, visit in state.visits.items() if visit not in self._decided}
-        seen |= {step.place: ("running" if run_state == "running" else "next", "") for step in state.running.values()}
-        edges = {question.id: edge_of(state, question) for question in state.questions.values()}
-        for question in (question for question in state.questions.values() if not edges[question.id]):
+        seen |= {place: ("next", "") for place, visit in state.work.visits.items() if visit not in self._decided}
+        seen |= {
+            step.place: ("running" if run_state == "running" else "next", "") for step in state.ledger.running.values()
+        }
+        edges = {question.id: edge_of(state, question) for question in state.owner.questions.values()}
+        for question in (question for question in state.owner.questions.values() if not edges[question.id]):
             seen[question.node, question.copy] = "waiting", "" if question.code in ("gate", "step") else question.code
-        dispatches = Counter(step.node for step in state.steps.values() if jobs.is_dispatch(step.job))
+        dispatches = Counter(step.node for step in state.ledger.steps.values() if jobs.is_dispatch(step.job))
         copies: dict[str, list[tuple[NodeState, str]]] = {node: [] for node in state.shape.nodes}
         for (node, _), each in seen.items():
             copies[node].append(each)
         nodes = {node: _summed(each, dispatches[node], self._items.get(node, 0)) for node, each in copies.items()}
-        if state.board:
-            nodes[state.board.node] = _with_tasks(nodes[state.board.node], state.board, run_state)
+        if program := program_in(state):
+            nodes[program.node] = _with_tasks(nodes[program.node], program, run_state)
         entered = [loop.id for loop in state.shape.graph.loops if self._reached.intersection(loop.members)]
         return Progress(
             run=state.spec.name,
@@ -129,7 +131,7 @@ class ProgressReader:
             nodes=nodes,
             edges=dict(self._edges),
             awaited_edges=tuple(filter(None, edges.values())),
-            rounds={loop: state.loops[loop].round for loop in entered},
+            rounds={loop: state.work.loops[loop].round for loop in entered},
             stops=tuple(dict.fromkeys(self._stops)),
         )
 
@@ -164,10 +166,12 @@ def _of_dispatch(state: State, step: Step) -> NodeResult:
         case jobs.Checked(passed=passed):
             return NodeResult("pass" if passed else "fail")
         case jobs.Worked(reply=reply, candidate=made) if reply.ending == "finished":
-            if evidence.malformation(state, step) or (made and evidence.flaws(state.visits[step.place].candidate)):
+            if evidence.malformation(state, step) or (made and evidence.flaws(state.work.visits[step.place].candidate)):
                 return NodeResult("fail")
             known = reply.verdict in state.shape.verdicts(state.shape.agents[step.node])
-            return _of_verdict(state, state.visits[step.place], reply.verdict if reply.verdict and known else "pass")
+            return _of_verdict(
+                state, state.work.visits[step.place], reply.verdict if reply.verdict and known else "pass"
+            )
         case jobs.Worked(reply=reply) if reply.ending == "crashed":
             return NodeResult("fail")
     return NodeResult("halt")
@@ -176,7 +180,7 @@ def _of_dispatch(state: State, step: Step) -> NodeResult:
 def _of_answer(state: State, question: Question, answer: ev.Answered) -> NodeResult | None:
     node, option = state.shape.nodes[question.node], answer.option
     if question.code == "step":
-        return _of_verdict(state, state.visits[node.id, question.copy], "pass" if option == "done" else option)
+        return _of_verdict(state, state.work.visits[node.id, question.copy], "pass" if option == "done" else option)
     if question.code != "gate" or question.subject or not isinstance(node, Gate):
         return None
     result = state.shape.options(node)[option]
@@ -212,5 +216,5 @@ def read_record(store: RunStore, name: str) -> RunRecord:
     tracker = ProgressReader(started)
     for event in events:
         tracker.follow(event)
-    now = status(store, RunGroup(store, history), history, started.spec.name)
+    now = status(store, group_of(store, history), history, started.spec.name)
     return RunRecord(entries, tracker.state, now, tracker.progress(now.state))

@@ -8,6 +8,7 @@ from gatewright.engine import store
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.receipt import TRAILER, Receipt, decode, discrepancies, gaps, run_named_in
+from gatewright.programs.state import the_program
 from gatewright.repo import repository
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.repository import Repository
@@ -49,22 +50,22 @@ def _check_named(repo: Repository, name: str) -> views.ReceiptCheck | None:
 
 def check_landing(store: RunStore, state: State) -> views.ReceiptCheck:
     name, member = state.spec.name, state.spec.member
-    if not state.landings:
+    if not state.landing.history:
         raise GatewrightError(f"Run {name} has not landed.", f"See where it stands: gatewright status {name}")
     if member:
         with store.history(member.program).reading() as program:
-            if program.board and state.landings[-1].commit not in program.board.series:
+            if state.landing.history[-1].commit not in the_program(program).series:
                 return _check_delivered(store.repo, program, name)
-    return _check_on_target(store.repo, state, state.landings[-1])
+    return _check_on_target(store.repo, state, state.landing.history[-1])
 
 
 def _check_delivered(repo: Repository, program: State, task: str) -> views.ReceiptCheck:
     """A task that left nothing of its own on the target is part of the whole."""
     if commit := delivered(repo, program, task):
-        return _dropped(repo, program, program.landings[-1].commit if program.trail else commit.id) or _check(
-            repo, commit
-        )
-    return _check_on_target(repo, program, program.landings[-1])
+        return _dropped(
+            repo, program, program.landing.history[-1].commit if program.spec.upstream else commit.id
+        ) or _check(repo, commit)
+    return _check_on_target(repo, program, program.landing.history[-1])
 
 
 def _check_on_target(repo: Repository, state: State, landing: LandedCommit) -> views.ReceiptCheck:
@@ -72,7 +73,7 @@ def _check_on_target(repo: Repository, state: State, landing: LandedCommit) -> v
         return dropped
     commit = repository.find_commit(repo, sealed(state, landing))
     assert commit
-    return _check_whole(repo, commit) if state.board else _check(repo, commit)
+    return _check_whole(repo, commit) if state.lead else _check(repo, commit)
 
 
 def _dropped(repo: Repository, state: State, commit: str) -> views.ReceiptCheck | None:

@@ -1,6 +1,5 @@
 """Builds the views of a run from its state."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,25 +7,27 @@ from contextlib import suppress
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from gatewright.assembly.states import group_of
 from gatewright.core import branches, evidence, limits
-from gatewright.core.commands import approval, edit_at
+from gatewright.core.commands import edit_at
 from gatewright.core.decide import decide
+from gatewright.core.questions import command, kind_of, meaning, option_of
 from gatewright.core.state import Spending, State, Step
 from gatewright.core.tables import conductor, manager
 from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.program_records import BudgetUse
-from gatewright.events.records import PROGRAM, Question
-from gatewright.graph.document import Gate, StopNode
-from gatewright.graph.shape import Check, Shape
+from gatewright.events.records import Question
+from gatewright.forges.pull_request import pull_request_of
+from gatewright.graph.shape import Check
 from gatewright.journal.history import History
 from gatewright.programs import budgets, scheduler, waits
 from gatewright.programs.commands import question_id
-from gatewright.programs.orders import run_name
-from gatewright.programs.state import ProgramState, TaskState
+from gatewright.programs.state import ProgramState, TaskState, program_in, the_program
 from gatewright.programs.task_status import summary_before_start, summary_of_run
 from gatewright.programs.waits import program_phase
+from gatewright.run_name import RunName
 from gatewright.text import gist
 from gatewright.views import types as views
 from gatewright.views.log import actor, doing, title
@@ -45,43 +46,6 @@ WORDS = (
     *("waiting", "running", "queued", "interrupted", "paused", "halted", "cancelled"),
     *("ready", "blocked", "landed", "done"),
 )
-PULL_MEANINGS = {
-    "retry": "look at it again",
-    "adopt": "take their commits into the work, which then replaces them",
-    "another": "open another pull request",
-    "done": "end the run with what was merged",
-    "cancel": "end the run, and leave the pull request as it is",
-}
-MEANINGS = {
-    "retry": "try again",
-    "afresh": "start it without the earlier conversation",
-    "recheck": "run the failed checks again on the work as it stands",
-    "review": "have the work reviewed again as it stands",
-    "rework": "send the work back to its writer",
-    "allow": "let this run change those paths",
-    "deny": "have it do without them",
-    "reply": "answer it",
-    "proceed": "go on with what it has handed in",
-    "run": "run the step",
-    "done": "it has been done: go on without running it",
-    "replan": "have a new plan made",
-    "accept": "go on with the work as it is",
-    "stop": "leave the loop",
-    "cancel": "end the run, and keep its work on its branch",
-}
-OF_A_PROGRAM = {
-    ("base-red", "continue"): "start the tasks all the same",
-    ("base-red", "retry"): "test the target again, as it is now",
-    ("environment", "continue"): "start the tasks all the same",
-    ("environment", "retry"): "check the target again, once you have seen to it",
-    ("network", "continue"): "start the tasks all the same",
-    ("certification", "retry"): "accept what has changed, and go on",
-    ("plan", "retry"): "look again, once you have mended it",
-    ("plan", "ignore"): "go on with the tasks as they were",
-    ("failed", "retry"): "take up those that ended, and read the source again",
-    ("failed", "skip"): "go on without these tasks",
-}
-NOTES = {"reply": ' -m "your answer"', "rework": ' -m "what to change"', "replan": ' -m "what to change"'}
 
 
 def status(store: RunStore, group: RunGroup, history: History, name: str) -> views.Status:
@@ -92,13 +56,13 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
         tasks = open_tasks(group, state)
         seen = observe(state, [*tasks.values()], head)
         now, rows, row = _state(state, driven), None, None
-        if head.board:
+        if program := program_in(head):
             # A task that has ended is read with no look at the others, since a list of all runs has thousands.
             whole = now if state.ending else _program_state(group, head, driven)
             going: views.RunState = "running" if driven else whole if whole == "waiting" else "interrupted"
             member = state.spec.member
-            rows = Rows(head, head.board, {member.task: state} if member else tasks, going)
-            row = rows.row(head.board.task_state(member.task)) if member else None
+            rows = Rows(head, program, {member.task: state} if member else tasks, going)
+            row = rows.row(program.task_state(member.task)) if member else None
             now = _task_state(now, row) if row else whole
         return views.Status(
             name=name,
@@ -109,9 +73,9 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             branch=f"gatewright/{name}",
             base=state.candidate.base,
             candidate=state.candidate.commit,
-            landed=state.landed,
-            lands_on_approval=any(_lands(state, question) for question in state.questions.values()),
-            round=max((counters.round for counters in state.loops.values()), default=0),
+            landed=state.landing.landed,
+            lands_on_approval=any(_lands(state, question) for question in state.owner.questions.values()),
+            round=max((counters.round for counters in state.work.loops.values()), default=0),
             questions=tuple(questions(state, tasks)),
             active=tuple(
                 activity
@@ -120,22 +84,23 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
                 for activity in _activities(store, each)
             ),
             checks=tuple(_check(state, check) for check in _checks(state)),
-            reviews=tuple(map(_review, state.evidence_of(state.candidate).reviews.values())),
+            reviews=tuple(map(_review, state.evidence.of(state.candidate).reviews.values())),
             reports={
-                report: str(store.folder(name, step) / "reports" / report) for report, step in state.reports.items()
+                report: str(store.folder(name, step) / "reports" / report)
+                for report, step in state.evidence.reports.items()
             },
             spent=total(state),
             limits=tuple(limit_views(state)),
             manager=manager(seen.facts).label,
             conductor=conductor(seen.facts).label,
             started_at=history.started_at,
-            landings=tuple(landing.commit for landing in state.landings),
+            landings=tuple(landing.commit for landing in state.landing.history),
             verified=_verified(state),
             observation=seen,
-            program=program_view(state, state.board) if state.board else None,
+            program=program_view(state, the_program(state)) if state.lead else None,
             upstream=state.spec.upstream.name if state.spec.upstream else None,
             pull_request=pull_request_view(state),
-            tasks=tuple(rows) if rows and state.board else (),
+            tasks=tuple(rows) if rows and state.lead else (),
             task=row,
             concerns=tuple(evidence.concerns(state, state.candidate)),
             keep=state.spec.config.keep,
@@ -145,40 +110,50 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
 
 def open_tasks(group: RunGroup, state: State) -> dict[str, State]:
     """None unless it is a program."""
-    return {task: own for task in (state.board.open if state.board else ()) if (own := group.find(task))}
+    program = program_in(state)
+    return {task: own for task in (program.open if program else ()) if (own := group.find(task))}
+
+
+def started_tasks(group: RunGroup, state: State) -> Iterator[State]:
+    """Yield the state of each task that has a run. They come one at a time, since there may be thousands."""
+    program = program_in(state)
+    for task, each in (program.tasks | program.dropped).items() if program else ():
+        if each.status and (own := group.find(task)):
+            yield own
+            group.forget(task)
 
 
 def questions(state: State, tasks: dict[str, State]) -> Iterator[views.Question]:
     for task, own in ((None, state), *tasks.items()):
-        for question in own.questions.values():
+        for question in own.owner.questions.values():
             yield replace(question_view(own, question), id=question_id(task, question.id))
 
 
 def state_alone(store: RunStore, history: History, driven: bool) -> views.RunState:
     """For a task, without a look at what its program may hold it up for."""
     with history.reading() as state:
-        return _program_state(RunGroup(store, history), state, driven) if state.board else _state(state, driven)
+        return _program_state(group_of(store, history), state, driven) if state.lead else _state(state, driven)
 
 
 def _state(state: State, driven: bool) -> views.RunState:
     if state.ending:
         return state.ending.outcome
-    if state.paused and not (state.stopping or (driven and state.is_busy)):
+    if state.owner.paused and not (state.stopping or (driven and state.is_busy)):
         return "paused"
-    if state.questions and not state.is_busy and (driven or decide(state) is None):
+    if state.owner.questions and not state.is_busy and (driven or decide(state) is None):
         return "waiting"
     return "running" if driven else "interrupted"
 
 
 def _program_state(group: RunGroup, state: State, driven: bool) -> views.RunState:
-    assert state.board
+    program = the_program(state)
     if state.ending:
         return state.ending.outcome
-    if state.paused and not (state.stopping or (driven and state.is_busy)):
+    if state.owner.paused and not (state.stopping or (driven and state.is_busy)):
         return "paused"
     if state.is_busy or group.next_move():
         return "running" if driven else "interrupted"
-    is_asking = state.questions or any(state.board.status(task).stage == "waiting" for task in state.board.open)
+    is_asking = state.owner.questions or any(program.status(task).stage == "waiting" for task in program.open)
     return "waiting" if is_asking else "paused"
 
 
@@ -188,23 +163,23 @@ def _task_state(own: views.RunState, row: views.Task) -> views.RunState:
 
 
 def _lands(state: State, question: Question) -> bool:
-    visit = state.visits[question.node, question.copy]
+    visit = state.work.visits[question.node, question.copy]
     at_gate = question.node in state.shape.landing_gates and question.code == "gate" and not question.subject
-    is_whole = bool(state.land) or branches.holds_all_the_work(state, visit)
-    return at_gate and is_whole and state.land is not False and not visit.candidate.is_empty
+    is_whole = bool(state.landing.is_wanted) or branches.holds_all_the_work(state, visit)
+    return at_gate and is_whole and state.landing.is_wanted is not False and not visit.candidate.is_empty
 
 
 def _verified(state: State) -> views.Verified | None:
-    if not (tip := state.verified):
+    if not (tip := state.landing.verified):
         return None
-    results = [state.checked(check, tip.tree) for check in state.shape.required_checks()]
+    results = [state.evidence.checked(check, tip.tree) for check in state.shape.required_checks()]
     passed = all(result.passed for result in results if result) and (all(results) or None)
     return views.Verified(commit=tip.commit, passed=passed)
 
 
 def _activities(store: RunStore, history: History) -> list[views.Activity]:
     with history.reading() as state:
-        return [_activity(store, history, state, step) for step in state.running.values()]
+        return [_activity(store, history, state, step) for step in state.ledger.running.values()]
 
 
 def _activity(store: RunStore, history: History, state: State, step: Step) -> views.Activity:
@@ -227,7 +202,10 @@ def _checks(state: State) -> list[Check]:
 
 
 def _check(state: State, check: Check) -> views.CheckResult:
-    step, result = state.checks.get((state.candidate.tree, check)), state.checked(check, state.candidate.tree)
+    step, result = (
+        state.evidence.checks.get((state.candidate.tree, check)),
+        state.evidence.checked(check, state.candidate.tree),
+    )
     return views.CheckResult(
         command=check.command,
         commit=step.candidate.commit if step else None,
@@ -262,7 +240,7 @@ def limit_views(state: State) -> list[views.Limit]:
 
 
 def total(state: State) -> views.Spent:
-    return spent_view(state.spent, state.is_estimated)
+    return spent_view(state.ledger.spent, state.is_estimated)
 
 
 def spent_view(tally: Spending, estimated: bool) -> views.Spent:
@@ -282,7 +260,9 @@ def spent_view(tally: Spending, estimated: bool) -> views.Spent:
 def program_view(state: State, program: ProgramState) -> views.Program:
     assert state.spec.source
     bounds = {key: BudgetUse(each.limit, round(each.spent, 6)) for key, each in budgets.bounds(state, program).items()}
-    unlimited: dict[str, BudgetUse] = {key: BudgetUse(None, round(spent, 6)) for key, spent in state.spent.items()}
+    unlimited: dict[str, BudgetUse] = {
+        key: BudgetUse(None, round(spent, 6)) for key, spent in state.ledger.spent.items()
+    }
     return views.Program(
         state=program_phase(state, program),
         title=program.title,
@@ -316,7 +296,7 @@ class Rows:
         return views.Task(
             id=name,
             title=title(task_state.task),
-            run=run_name(state.spec.name, name) if task_state.status else None,
+            run=str(RunName(state.spec.name, name)) if task_state.status else None,
             state=self._task_state(task_state),
             doing=self._doing(task_state, own, hold),
             waits_for=cause,
@@ -344,7 +324,7 @@ class Rows:
 
     def _task_state(self, task_state: TaskState) -> views.TaskStateName:
         if task_state.status:
-            is_idle = self._state.paused and not (self._going == "running" and task_state.status.usage.steps)
+            is_idle = self._state.owner.paused and not (self._going == "running" and task_state.status.usage.steps)
             return STATES.get(task_state.status.stage) or ("paused" if is_idle else self._going)
         if task_state.is_done:
             return "succeeded"
@@ -353,10 +333,10 @@ class Rows:
         return "blocked" if task_state.task.wanted == "held" or self._program.blocked_by(task_state) else "ready"
 
     def _doing(self, task_state: TaskState, own: State | None, hold: waits.Waiting | None) -> str:
-        if own and own.running and self._going == "running":
-            return ", and ".join(f"{actor(step)} is {doing(own, step)}" for step in own.running.values())
-        if own and own.questions:
-            return f"asks: {gist(next(iter(own.questions.values())).message)}"
+        if own and own.ledger.running and self._going == "running":
+            return ", and ".join(f"{actor(step)} is {doing(own, step)}" for step in own.ledger.running.values())
+        if own and own.owner.questions:
+            return f"asks: {gist(next(iter(own.owner.questions.values())).message)}"
         if task_state.is_done and not self._program.status(task_state.task.id).landed:
             return "needed no change" if task_state.status else "was done already"
         return "was skipped" if task_state.skipped else hold.words if hold else ""
@@ -373,26 +353,21 @@ def tally(tasks: Sequence[views.Task]) -> str:
     return " · ".join(f"{counts[each]:,} {each}" for each in WORDS if counts[each])
 
 
-# Puts a run's pull request into words.
+# Its pull request and its questions
 
 
 def pull_request_view(state: State) -> views.PullRequest | None:
-    if not (state.trail and (seen := state.trail.seen)):
-        return None
-    return views.PullRequest(number=seen.number, url=seen.url, state=seen.state, head=seen.head)
-
-
-def meaning(question: Question, option: str) -> str | None:
-    return PULL_MEANINGS.get(option) if question.code == "pull-request" else None
-
-
-# Says what each answer to a question does, and how to give it from a shell.
+    landing = pull_request_of(state)
+    seen = landing.seen if landing else None
+    return views.PullRequest(number=seen.number, url=seen.url, state=seen.state, head=seen.head) if seen else None
 
 
 def question_view(state: State, question: Question) -> views.Question:
-    commands = [_command(state.spec.name, question, option) for option in question.options]
-    if question.code in ("step", "conflict"):
-        commands.append(f"edit {state.spec.name}")
+    kind = kind_of(state, question)
+    ways = [command(state, question, option) for option in question.options]
+    if kind.offers_edit:
+        ways.append(f"gatewright edit {state.spec.name}")
+    notes = {option: option_of(state, question, option).note for option in question.options}
     return views.Question(
         run=state.spec.name,
         id=question.id,
@@ -400,11 +375,14 @@ def question_view(state: State, question: Question) -> views.Question:
         node=question.node,
         message=question.message,
         candidate=question.candidate,
-        options={option: meaning(question, option) or _meaning(state, question, option) for option in question.options},
+        options={option: meaning(state, question, option) for option in question.options},
         refusals=question.refusals,
-        commands=tuple(f"gatewright {command}" for command in commands),
+        commands=tuple(ways),
         task=state.spec.member.task if state.spec.member else None,
         can_edit=_can_edit(state),
+        title=kind.title,
+        category=kind.category,
+        notes={option: note for option, note in notes.items() if note != "none"},
     )
 
 
@@ -414,66 +392,3 @@ def _can_edit(state: State) -> bool:
     except GatewrightError:
         return False
     return True
-
-
-def _meaning(state: State, question: Question, option: str) -> str:
-    match question.code, option:
-        case "gate", _:
-            return _consequence(state.shape, question, option)
-        case "step", _:
-            return ""  # the graph's own words
-        case "budget", "raise":
-            return f"raise the budget to {limits.amount(*_raised(question))}"
-        case "environment", "retry" if not question.subject.startswith(PROGRAM):
-            return "try again, once you have seen to it"
-        case "network", "allow":
-            return f"let this repository's runs reach {', '.join(question.hosts)}, and try again"
-        case "banned", _ if option != "cancel":
-            return f"use {option} in its place"
-        case pair if pair in OF_A_PROGRAM and question.subject.startswith(PROGRAM):
-            return OF_A_PROGRAM[pair]
-        case _, "cancel" if state.spec.member:
-            return "end this task, and let the others go on"
-        case code, "continue":
-            return "allow one more round" if code == "max-iterations" else "let the loop go on"
-    return MEANINGS[option]
-
-
-def _consequence(shape: Shape, question: Question, option: str) -> str:
-    """A gate's options are the graph's own words. Only what they might not lead one to expect is added."""
-    gate = shape.nodes[question.node]
-    if isinstance(gate, Gate) and not question.subject:
-        onward = [edge.to for edge in shape.selected(gate.id, shape.options(gate)[option])]
-    else:
-        onward = [] if option in question.refusals else [shape.edges[question.subject].to]
-    if final := [node for node in onward if shape.is_irreversible(node)]:
-        return f"starts {', '.join(final)}, which cannot be undone"
-    ends = option in question.refusals and all(isinstance(shape.nodes[node], StopNode) for node in onward)
-    return "ends the run" if ends else ""
-
-
-def _command(name: str, question: Question, option: str) -> str:
-    """A command that is pasted hours later must not answer a question that its user has never seen."""
-    which = f"--question {question.id}"
-    match question.code, option:
-        case "gate", _ if option == approval(question):
-            return f"approve {name} {which}"
-        case "gate", _ if (option,) == question.refusals[:1]:
-            return f'reject {name} {which} -m "your reasons"'
-        case "gate" | "step", _:
-            return f"answer {name} {shlex.quote(option)} {which}"
-        case "budget", "raise":
-            measure, total = _raised(question)
-            return f"resume {name} {'--budget-usd ' if measure == 'usd' else f'--limit {measure}='}{total:.10g}"
-        case "max-iterations", "continue":
-            return f"resume {name} --rounds 1"
-        case _, "retry":
-            return f"resume {name}"
-        case _, "cancel":
-            return f"cancel {name}"
-    return f"answer {name} {shlex.quote(option)} {which}{NOTES.get(option, '')}"
-
-
-def _raised(question: Question) -> tuple[str, float]:
-    ((measure, total),) = to_builtins(question.raise_to).items()
-    return measure, total

@@ -12,6 +12,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
+from gatewright.assembly.states import group_of, open_store
 from gatewright.core.state import State
 from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore
@@ -19,6 +20,7 @@ from gatewright.errors import GatewrightError
 from gatewright.events.jobs import RunAgent
 from gatewright.journal.database import DamagedFile, Unreadable
 from gatewright.journal.history import History
+from gatewright.programs.state import program_in
 from gatewright.text import gist, headline
 from gatewright.views import types as views
 from gatewright.views.listing import Listed, RunLine, SummaryFiles
@@ -85,7 +87,7 @@ class RunIndex:
 
     @classmethod
     def of(cls, cwd: str | Path) -> Self:
-        return cls(RunStore(Path(cwd)))
+        return cls(open_store(Path(cwd)))
 
     def summaries(self, on_unreadable: Callable[[GatewrightError], None], group: str | None = None) -> list[Summary]:
         """Oldest first. With `family`, only that run and its tasks."""
@@ -115,7 +117,7 @@ class RunIndex:
             return line
         history = self._store.history(name)
         if not (self._group and name.startswith(f"{self._group.name}.")):
-            self._group = RunGroup(self._store, history)
+            self._group = group_of(self._store, history)
         return _line(status(self._store, self._group, history, name))
 
     def refresh(self, name: str) -> None:
@@ -143,24 +145,24 @@ class RunIndex:
 
 def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stored:
     with history.reading() as state:
-        spec = state.spec
+        spec, program = state.spec, program_in(state)
         summary = Summary(
             name=spec.name,
             position=state.position,
-            title=headline((state.board and state.board.title) or spec.goal),
+            title=headline((program and program.title) or spec.goal),
             state=state_alone(store, history, True),
             candidate=state.candidate.commit,
             started_at=history.started_at,
             updated_at=_time_of(history, state.position),
-            is_program=state.board is not None,
+            is_program=program is not None,
             program=spec.member.program if spec.member else None,
             questions=tuple(
                 OpenQuestion(
                     question=question_view(state, question),
-                    asked_at=_time_of(history, state.asked[question.id].position),
+                    asked_at=_time_of(history, state.owner.asked[question.id].position),
                     raises=msgspec.to_builtins(question.raise_to) or {},
                 )
-                for question in state.questions.values()
+                for question in state.owner.questions.values()
             ),
             working=tuple(
                 Working(
@@ -169,14 +171,14 @@ def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stor
                     doing=doing(state, step),
                     started_at=history.step_started_at[step.id],
                 )
-                for step in state.running.values()
+                for step in state.ledger.running.values()
             ),
             outlays=_outlays(history, state),
             spent=total(state),
         )
         at_rest = state_alone(store, history, False)
         is_settled = at_rest == summary.state and not spec.member
-        line = _line(status(store, RunGroup(store, history), history, spec.name)) if is_settled else None
+        line = _line(status(store, group_of(store, history), history, spec.name)) if is_settled else None
         return Stored(head=head, line=line, summary=summary, at_rest=at_rest)
 
 
@@ -193,7 +195,7 @@ def _time_of(history: History, position: int) -> float:
 
 def _outlays(history: History, state: State) -> tuple[Outlay, ...]:
     sums: dict[tuple[int, str, str], tuple[float, float, bool]] = {}
-    for step in state.steps.values():
+    for step in state.ledger.steps.values():
         if isinstance(step.job, RunAgent):
             at = int(history.step_started_at[step.id] // QUARTER_HOUR * QUARTER_HOUR)
             key = at, state.shape.agents[step.node].role_name, step.model or step.job.harness

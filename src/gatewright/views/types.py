@@ -34,6 +34,9 @@ class Question(View, frozen=True, kw_only=True):
     commands: tuple[str, ...]  # ways to answer from a shell
     task: str | None = None
     can_edit: bool = False  # `edit` would open the work now
+    title: str = ""
+    category: str = "problem"  # or "gate" for work that has passed, or "decision" for any other ordinary question
+    notes: dict[str, str] = {}  # for each answer that takes a note: "optional", "expected" or "required"
 
 
 class Spent(View, frozen=True, kw_only=True):

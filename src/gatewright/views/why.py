@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
+from gatewright.assembly.states import new_state
 from gatewright.core import evidence, limits
 from gatewright.core.decide import decide
 from gatewright.core.fold import apply
@@ -12,7 +13,7 @@ from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.journal.store import Entry
 from gatewright.programs import waits
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, program_in, the_program
 from gatewright.text import gist, headline
 from gatewright.views import types as views
 from gatewright.views.log import actor, doing
@@ -40,7 +41,7 @@ def explain(
         position=state.position,
         manager=views.Label(label=ruling.label, reason=ruling.reason),
         conductor=views.Label(label=action.label, reason=action.reason),
-        facts=(*(_progress(state.board) if state.board else ()), *_work(state), *_authority(state, seen)),
+        facts=(*(_progress(the_program(state)) if state.lead else ()), *_work(state), *_authority(state, seen)),
         commands=tuple(command for question in questions(state, tasks) for command in question.commands),
         next=(*hold, *_of_tasks(state, tasks), *_next(state)),  # last, since it moves the state on
         observation=seen,
@@ -50,7 +51,7 @@ def explain(
 def _folded(entries: Sequence[Entry]) -> State:
     started, *events = (entry.event for entry in entries)
     assert isinstance(started, ev.RunStarted)
-    state = State(started)
+    state = new_state(started)
     for event in events:
         apply(state, event)
     return state
@@ -64,9 +65,9 @@ def _is_later(entry: Entry, task: State) -> bool:
 
 
 def _hold(state: State, program: State | None) -> list[str]:
-    if not (program and program.board and state.spec.member) or state.ending or state.running or state.questions:
+    if not (program and state.spec.member) or state.ending or state.ledger.running or state.owner.questions:
         return []
-    hold = waits.waiting_of(program, program.board, program.board.task_state(state.spec.member.task))
+    hold = waits.waiting_of_task(program, state.spec.member.task)
     return [f"It {hold.words}."] if hold else []
 
 
@@ -81,14 +82,14 @@ def _progress(program: ProgramState) -> Iterator[str]:
 
 
 def _of_tasks(state: State, tasks: dict[str, State]) -> Iterator[str]:
-    if not (program := state.board) or state.ending:
+    if not (program := program_in(state)) or state.ending:
         return
     left = dict.fromkeys([*program.open, *(task for task in program.tasks if task in program.unfinished)])
     for task in islice(left, MOST_TASKS):
         own, task_status = tasks.get(task), program.status(task)
-        if own and (own.running or own.questions):
-            yield from (f"Task {task}: {actor(step)} is {doing(own, step)}." for step in own.running.values())
-            yield from (f"Task {task} asks: {gist(each.message)}" for each in own.questions.values())
+        if own and (own.ledger.running or own.owner.questions):
+            yield from (f"Task {task}: {actor(step)} is {doing(own, step)}." for step in own.ledger.running.values())
+            yield from (f"Task {task} asks: {gist(each.message)}" for each in own.owner.questions.values())
         elif hold := waits.waiting_of(state, program, program.task_state(task)):
             yield f"Task {task} {hold.words}."
         else:
@@ -99,17 +100,17 @@ def _of_tasks(state: State, tasks: dict[str, State]) -> Iterator[str]:
 
 def _work(state: State) -> Iterator[str]:
     candidate = state.candidate
-    about_commit, short = state.evidence_of(candidate), candidate.commit[:10]
-    if state.landings:
-        yield f"The run landed on {state.spec.destination} as {state.landings[-1].commit[:10]}."
+    about_commit, short = state.evidence.of(candidate), candidate.commit[:10]
+    if state.landing.history:
+        yield f"The run landed on {state.spec.destination} as {state.landing.history[-1].commit[:10]}."
     yield f"The candidate is {short}{', which changes nothing so far' if candidate.is_empty else ''}."
     if about_commit.refused:
         yield "A person has turned it down."
     yield from (f"{defect.title}." for defect in evidence.defects(state, candidate))
-    if state.board and state.board.unfinished:
+    if state.lead and state.lead.unfinished:
         return  # each task has its own checks and reviews
     for check in evidence.required_checks(state, candidate):
-        if (result := state.checked(check, candidate.tree)) is None:
+        if (result := state.evidence.checked(check, candidate.tree)) is None:
             yield "The commit hooks have not run on it." if check.is_hooks else f"{check.label} has not run on it."
         elif result.passed:
             yield "The commit hooks passed on it." if check.is_hooks else f"{check.label} passed on it."
@@ -129,15 +130,15 @@ def _authority(state: State, seen: Observation) -> Iterator[str]:
         yield f"{_who(count)} has handed in nothing new {_times(count.count)}."
     for count in seen.bounces:
         yield f"{_who(count)} has been sent back {_times(count.count)} for a result that could not be used."
-    for question in state.questions.values():
+    for question in state.owner.questions.values():
         yield f"Question {question.id} is open: {headline(question.message)}"
-    if state.paused:
+    if state.owner.paused:
         yield "The run is paused."
-    if state.repairs:
-        yield f"The owner has granted {state.repairs} repairs beyond the engine's own caps."
-    if state.granted:
-        yield f"The owner has allowed changes to {', '.join(state.granted)}."
-    spent = (limits.amount(measure, state.spent[measure]) for measure in ("usd", "dispatches"))
+    if state.owner.repairs:
+        yield f"The owner has granted {state.owner.repairs} repairs beyond the engine's own caps."
+    if state.owner.granted:
+        yield f"The owner has allowed changes to {', '.join(state.owner.granted)}."
+    spent = (limits.amount(measure, state.ledger.spent[measure]) for measure in ("usd", "dispatches"))
     yield f"It has used {' and '.join(spent)}."
 
 
@@ -154,17 +155,17 @@ def _next(state: State) -> Iterator[str]:
     if state.ending:
         yield f"Nothing. The run has {state.ending.outcome}. {headline(state.ending.reason)}"
         return
-    for step in state.running.values():
+    for step in state.ledger.running.values():
         yield f"Under way: {actor(step)}, {doing(state, step)}."
     while event := decide(state):
         apply(state, event)
         match event:
             case ev.StepStarted():
-                step = state.steps[event.step]
+                step = state.ledger.steps[event.step]
                 yield f"To start: {actor(step)}, {doing(state, step)}."
             case ev.Ended(outcome, reason):
                 yield f"The run ends as {outcome}. {headline(reason)}"
-    for question in state.questions.values():
+    for question in state.owner.questions.values():
         yield f"It waits for the answer to {question.id}: {headline(question.message)}"
-    if state.paused:
+    if state.owner.paused:
         yield f"Nothing more starts until: gatewright resume {state.spec.name}"

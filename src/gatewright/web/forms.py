@@ -9,10 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from gatewright import GatewrightError
-from gatewright.api.inspecting import Inspection
+from gatewright import GatewrightError, Run
 from gatewright.views.summaries import OpenQuestion
-from gatewright.web.pages import inspection
+from gatewright.web.pages import run_of
 from gatewright.web.rendering import BASE, page
 
 LARGEST = 1_000_000  # bytes of a form
@@ -40,7 +39,7 @@ async def _form(request: Request) -> Form:
 def _answer(request: Request, form: Form) -> Response:
     if not form.keys() >= {"question", "commit", "option"}:
         raise HTTPException(400, "An answer needs its question, its commit and an option.")
-    run = inspection(request)
+    run = run_of(request)
     note = with_comments(form.get("note", ""), form.get("comments", "[]"), form["commit"])
 
     def still_open() -> OpenQuestion | None:
@@ -57,34 +56,31 @@ def _answer(request: Request, form: Form) -> Response:
     return page(request, "stale.html", 409, run=run.summary(), commit=form["commit"], note=note)
 
 
-def _record(run: Inspection, asked: OpenQuestion, form: Form, note: str) -> None:
+def _record(run: Run, asked: OpenQuestion, form: Form, note: str) -> None:
     question = asked.question
     # By number, since a graph's own words for an option may not survive a form.
     if (option := {str(n): each for n, each in enumerate(question.options)}.get(form["option"])) is None:
         raise HTTPException(400, "That is not one of the answers.")
-    is_rejection = question.code == "gate" and option in question.refusals
-    if not note and (is_rejection or (question.code, option) == ("pull-request", "rework")):
+    if not note and question.notes.get(option) == "expected":
         raise GatewrightError("No reason was given.", "Say what should change, in a note or on a line of the diff.")
-    if not note and (question.code, option) == ("question", "reply"):
+    if not note and question.notes.get(option) == "required":
         raise GatewrightError("The reply is empty.", "Write your answer in the note.")
-    if asked.raises and option == "raise" and "total" in form:
-        totals = dict.fromkeys(asked.raises, form["total"])
-        run.raise_budget(totals, note, commit=question.candidate, question=question.id)
-    else:
-        run.answer(option, note, commit=question.candidate, question=question.id)
+    has_own_total = option == "raise" and "total" in form
+    totals = dict.fromkeys(asked.raises, form["total"]) if has_own_total else None
+    run.answer(option, note, commit=question.candidate, question=question.id, limits=totals)
 
 
 def _control(request: Request, form: Form) -> Response:
-    run = inspection(request)
+    run = run_of(request)
     action, note, commit = (form.get(key, "") for key in ("action", "note", "commit"))
-    actions: dict[str, Callable[[], None]] = {
+    actions: dict[str, Callable[[], object]] = {
         "restart": lambda: None,
         "resume": run.unpause,
         "pause": run.pause,
-        "cancel": run.ask_to_cancel,
+        "cancel": lambda: run.cancel(wait=False),
         "steer": lambda: run.steer(note),
-        "reopen": lambda: run.reopen_commit(commit, note),
-        "land": lambda: run.land_commit(commit),
+        "reopen": lambda: run.reopen(note, commit=commit),
+        "land": lambda: run.land(commit=commit),
     }
     if action not in actions:
         raise HTTPException(400, "That is not something that can be done to a run.")
@@ -95,13 +91,13 @@ def _control(request: Request, form: Form) -> Response:
     return _go_on(run, action)
 
 
-def _go_on(run: Inspection, done: str) -> Response:
+def _go_on(run: Run, done: str) -> Response:
     if done != "pause":
         run.detach()
     return RedirectResponse(f"{BASE.get()}/runs/{run.name}?{urlencode({'done': done})}", 303)
 
 
-def _refusal(request: Request, run: Inspection, error: GatewrightError, note: str) -> Response:
+def _refusal(request: Request, run: Run, error: GatewrightError, note: str) -> Response:
     return page(request, "problem.html", 422, title="Nothing was changed", words=str(error), name=run.name, note=note)
 
 

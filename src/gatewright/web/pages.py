@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from gatewright import Change, GatewrightError, LogEntry
-from gatewright.api.inspecting import Inspection
+import gatewright
+from gatewright import Change, GatewrightError, LogEntry, Run
 from gatewright.views import pictures
 from gatewright.views.summaries import RunIndex, Summary
 from gatewright.web import diffs
@@ -31,17 +31,16 @@ class Round:
     entries: list[LogEntry] = field(default_factory=list)
 
 
-def inspection(request: Request) -> Inspection:
+def run_of(request: Request) -> Run:
     try:
-        return Inspection.of(request.path_params["name"], root(request))
+        return gatewright.get(request.path_params["name"], cwd=root(request))
     except GatewrightError as error:
         raise HTTPException(404, str(error)) from error
 
 
 def overview(request: Request) -> Response:
-    run = inspection(request)
+    run = run_of(request)
     summary, status, outputs = run.summary(), run.status(), run.outputs()
-    tasks = {task.id: task for task in status.tasks}
     change = change_of(run)
     task_picture = pictures.of_tasks(status.tasks)
     is_at_rest = summary.state in ("paused", "waiting")
@@ -53,7 +52,7 @@ def overview(request: Request) -> Response:
         is_held=summary.program and is_at_rest and not (summary.questions or run.is_paused()),
         change=change,
         files=run.compare(run.version()).files if change else [],
-        rounds=_rounds(run.story()),
+        rounds=_rounds(run.own_log()),
         most_entries=MOST_ENTRIES,
         outputs=outputs,
         glimpses={each.step: _end_of(outputs.get(each.step), GLIMPSE) for each in summary.working},
@@ -62,11 +61,11 @@ def overview(request: Request) -> Response:
         picture=Markup(run.picture()),
         task_picture=task_picture and Markup(task_picture),
         task_runs=run.task_summaries() if summary.is_program else [],
-        queue=[tasks[task] for task in run.queue() if task in tasks],
+        queue=sorted((task for task in status.tasks if task.place), key=lambda task: task.place or 0),
     )
 
 
-def change_of(run: Inspection) -> Change | None:
+def change_of(run: Run) -> Change | None:
     """None once git has collected the commits of a run that was cleaned away. The rest can still be shown."""
     try:
         return run.change()
@@ -75,15 +74,15 @@ def change_of(run: Inspection) -> Change | None:
 
 
 def output(request: Request) -> Response:
-    run, step = inspection(request), request.path_params["step"]
-    if not (told := [entry for entry in run.story() if entry.step == step]):
+    run, step = run_of(request), request.path_params["step"]
+    if not (told := [entry for entry in run.own_log() if entry.step == step]):
         raise HTTPException(404, f"Run {run.name} has no step {step}.")
     printed = _end_of(run.outputs().get(step), WHOLE)
     return _text(request, run, f"{told[-1].node} #{step}", told[-1].text, printed, is_output=True)
 
 
 def report(request: Request) -> Response:
-    run, name = inspection(request), request.path_params["report"]
+    run, name = run_of(request), request.path_params["report"]
     if not (path := run.report_files().get(name)):
         raise HTTPException(404, f"Run {run.name} has no report named {name}.")
     with path.open("rb") as file:
@@ -93,7 +92,7 @@ def report(request: Request) -> Response:
     return _text(request, run, name, "The latest version of this report.", text, is_output=False)
 
 
-def _text(request: Request, run: Inspection, title: str, about: str, text: str, *, is_output: bool) -> Response:
+def _text(request: Request, run: Run, title: str, about: str, text: str, *, is_output: bool) -> Response:
     values = {"title": title, "about": about, "text": text, "is_output": is_output}
     return page(request, "text.html", run=run.summary(), **values)
 
@@ -123,7 +122,7 @@ def _rounds(story: list[LogEntry]) -> list[Round]:
 
 
 def review(request: Request) -> Response:
-    run = inspection(request)
+    run = run_of(request)
     summary, status = run.summary(), run.status()
     wanted = [each for each in summary.questions if each.question.id == request.query_params.get("question")]
     asked = next(iter(wanted or summary.questions), None)
@@ -152,7 +151,7 @@ def review(request: Request) -> Response:
 
 
 def patch(request: Request) -> Response:
-    return PlainTextResponse(inspection(request).diff())
+    return PlainTextResponse(run_of(request).diff())
 
 
 # The inbox, and the list of all runs.

@@ -14,34 +14,9 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from gatewright import Question, Status
+from gatewright import Status
 
 BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
-TITLES = {
-    "gate": "Your decision",
-    "step": "Your step",
-    "irreversible": "Cannot be undone",
-    "human": "Go on?",
-    "max-iterations": "Out of rounds",
-    "budget": "Out of budget",
-    "diminishing-returns": "No longer improving",
-    "evidence-invalid": "Unreadable evidence",
-    "no-progress": "No progress",
-    "malformed": "No usable result",
-    "failed": "A step failed",
-    "scope": "Out of scope",
-    "conflict": "Conflict",
-    "landing-blocked": "Cannot land",
-    "question": "An agent asks",
-    "banned": "Banned harness",
-    "base-red": "The base fails",
-    "certification": "Its ground has moved",
-    "plan": "The plan needs you",
-    "pull-request": "Pull request",
-    "environment": "A check cannot work here",
-    "network": "A host was refused",
-    "concern": "Look before it lands",
-}
 COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 UNSEEN = re.compile(
     r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
@@ -104,10 +79,6 @@ def prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(visible(uncoloured(text))))))
 
 
-def title(question: Question) -> str:
-    return TITLES.get(question.code, question.code)
-
-
 FILTERS: dict[str, Callable[..., Any]] = {
     "ago": ago,
     "amount": amount,
@@ -117,7 +88,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "landing": landing,
     "link": link,
     "prose": prose,
-    "question_title": title,
 }
 _templates.filters.update(FILTERS)
 _templates.globals["base"] = BASE.get

@@ -3,30 +3,8 @@
 Each gets a part of what the budgets have left, so that together they stay within them however long the silence lasts.
 """
 
-from gatewright.core import limits
-from gatewright.core.state import State
-from gatewright.events.jobs import RunAgent
+from gatewright.core.limits import SpendingAllowance
 from gatewright.events.replies import Usage
-from gatewright.programs import budgets
-
-SpendingAllowance = dict[str, float]  # totals for one dispatch, by measure. One that nothing bounds is left out
-MEASURES = ("usd", "tokens", "turns")
-
-
-def share(head: State, own: State, step_id: int) -> SpendingAllowance:
-    """With an equal part of what is left. `head` is the run's program, or else the run."""
-    if not ((step := own.running.get(step_id)) and isinstance(step.job, RunAgent)):
-        return {}
-    agents = sum(isinstance(each.job, RunAgent) for each in own.running.values())
-    parts = [(bound, agents) for bound in limits.budgets(own, step.node)]
-    if head.board and head is not own:
-        parts += [(bound, head.board.usage.agents or 1) for bound in budgets.bounds(head, head.board).values()]
-    found: SpendingAllowance = {}
-    for bound, sharers in parts:
-        if bound.measure in MEASURES:
-            total = _spent(step.usage, bound.measure) + max(bound.left, 0) / sharers
-            found[bound.measure] = min(found.get(bound.measure, total), total)
-    return found
 
 
 def renewed(granted: SpendingAllowance, fair: SpendingAllowance, usage: Usage) -> SpendingAllowance:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 from temporalio import exceptions
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDReusePolicy
@@ -17,18 +16,18 @@ from temporalio.common import WorkflowIDReusePolicy
 from gatewright import deadline, version
 from gatewright.core import limits
 from gatewright.core.briefing import Briefing
+from gatewright.core.limits import SpendingAllowance
 from gatewright.core.state import Step
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
 from gatewright.events.events import Metered, StepEvent, StepFinished
 from gatewright.events.jobs import Abandoned, Blocked, Job, Outcome, RunAgent, RunCheck, Worked
 from gatewright.events.replies import Reply, Usage
-from gatewright.programs import revisions
 from gatewright.repo import disk
 from gatewright.repo.git import GitError
 from gatewright.text import printable
-from gatewright.workers import TICKET, protocol
-from gatewright.workers.allowance import SpendingAllowance, renewed
+from gatewright.workers import REFERENCE_FILE, protocol
+from gatewright.workers.allowance import renewed
 from gatewright.workers.git_transfer import GitTransfer
 from gatewright.workers.protocol import StepReference
 from gatewright.workers.temporal import LEEWAY, PATIENCE, REFUSED, Forgotten, Link, RemoteStepWorkflow, Unreachable
@@ -187,12 +186,12 @@ class TemporalExecutor:
             self._discard(context, reference.address)
             return context.record(StepFinished(context.step, Blocked(str(error))))
         context.folder.mkdir(parents=True, exist_ok=True)
-        disk.write_durably(context.folder / TICKET, msgspec.json.encode(reference))
+        disk.write_durably(context.folder / REFERENCE_FILE, msgspec.json.encode(reference))
         return self._conclude(context, job, reference, follower, follower.follow(is_started=False))
 
     def recover(self, context: StepContext, step: Step) -> None:
         """It may have finished meanwhile, or still be running."""
-        reference = StepReference.read(context.folder / TICKET)
+        reference = StepReference.read(context.folder / REFERENCE_FILE)
         follower = StepFollower(self._link, context, reference, step.usage)
         payload = _returned(context, reference)
         self._conclude(
@@ -207,7 +206,7 @@ class TemporalExecutor:
         self, context: StepContext, job: Job, reference: StepReference, follower: StepFollower, ending: Ending
     ) -> None:
         if result := None if ending.obstacle else _receive(context, reference, ending.payload):
-            follower.relay([_examined(context, report) for report in result.reports])
+            follower.relay(result.reports)
             self._discard(context, reference.address, reference.return_address)
         else:
             context.record(StepFinished(context.step, _without_result(job, reference, follower, ending)))
@@ -281,14 +280,6 @@ def _receive(context: StepContext, reference: StepReference, payload: str | None
             context.store.repo.pin(reference.run, commit)
         protocol.write_files(context.folder, result.files)
     return result
-
-
-def _examined(context: StepContext, report: StepEvent) -> StepEvent:
-    """Whether a plan can be taken up depends on this machine's graphs and harnesses, which a worker need not have."""
-    if not (isinstance(report, StepFinished) and isinstance(worked := report.outcome, Worked)):
-        return report
-    outline, faults = revisions.examine_plan(context, worked.reports)
-    return replace(report, outcome=replace(worked, outline=outline, plan_faults=faults))
 
 
 def _without_result(job: Job, reference: StepReference, follower: StepFollower, ending: Ending) -> Outcome:

@@ -23,7 +23,7 @@ Files = dict[bytes, bytes]  # by path, which need not be UTF-8
 class StepReference:
     run: str
     step: int
-    parcel: str  # the commit that holds the errand
+    parcel: str  # the payload: the commit that holds the step. Stored references have it under this name
     build: str  # a digest of the coordinator's code
     queue: str
     home_queue: str  # that of its workflow, which stays there even if the settings are reloaded
@@ -50,7 +50,7 @@ class StepReference:
 
 
 class RemoteStep(msgspec.Struct, frozen=True):
-    terms: StepInput
+    input: StepInput = msgspec.field(name="terms")
     job: RunAgent | RunCheck
     briefing: Briefing | None
     files: Files  # of the run's earlier steps
@@ -92,7 +92,7 @@ def pack_step(transfer: GitTransfer, context: StepContext, job: RunAgent | RunCh
             wanted += [root / str(item.step) / name for name in ("log", hidden_files.FOLDER)]
     written = msgspec.json.encode([context.spec, briefing.notes if briefing else ()])
     leaks.require_none_in(context, "The goal, a note or a command", written)
-    remote_step = RemoteStep(context.terms, job, briefing, _read(root, wanted))
+    remote_step = RemoteStep(context.input, job, briefing, _read(root, wanted))
     commits = (
         candidate.commit,
         candidate.base,

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from gatewright import version
 from gatewright.core.state import shape_of
-from gatewright.engine import local
 from gatewright.engine.agent_step import recover_agent
+from gatewright.engine.executor import LocalExecutor
 from gatewright.engine.step import StepContext
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
@@ -27,7 +27,7 @@ from gatewright.events.replies import Reply, Usage
 from gatewright.inputs.config_file import read_config
 from gatewright.locks import try_lock
 from gatewright.repo import disk
-from gatewright.workers import TICKET, protocol
+from gatewright.workers import REFERENCE_FILE, protocol
 from gatewright.workers.git_transfer import Clone, GitTransfer
 from gatewright.workers.protocol import RemoteStep, StepReference
 
@@ -63,7 +63,7 @@ class RunningStep:
 
     def __exit__(self, *_: object) -> None:
         if self._lock:
-            if not (self._folder / TICKET).exists():
+            if not (self._folder / REFERENCE_FILE).exists():
                 shutil.rmtree(self._folder, ignore_errors=True)
             self._lock.close()
 
@@ -89,8 +89,8 @@ class RunningStep:
 
     def perform(self, remote_step: RemoteStep, context: StepContext) -> str:
         """Returns the commit with the result, once that is on the remote."""
-        disk.write_durably(self._folder / TICKET, msgspec.json.encode(self.reference))
-        local.perform(context, remote_step.job, remote_step.briefing)
+        disk.write_durably(self._folder / REFERENCE_FILE, msgspec.json.encode(self.reference))
+        LocalExecutor().perform(context, remote_step.job, remote_step.briefing)
         until = time.monotonic() + DELIVERY_SECONDS
         while True:
             try:
@@ -104,12 +104,12 @@ class RunningStep:
 
     def salvage(self) -> bool:
         """Whether there was an agent's work to push."""
-        if not (self._lock and (self._folder / TICKET).exists()):
+        if not (self._lock and (self._folder / REFERENCE_FILE).exists()):
             return False  # another worker has it, or has just finished it
         if not (self._folder / RESULT).exists():
             remote_step, context = self._open()
             if not isinstance(remote_step.job, RunAgent):
-                (self._folder / TICKET).unlink()
+                (self._folder / REFERENCE_FILE).unlink()
                 return False
             with suppress(msgspec.DecodeError):
                 self.said = msgspec.json.decode(disk.read_if_present(self._folder / SAID), type=list[StepEvent])
@@ -128,13 +128,13 @@ class RunningStep:
 
     def _open(self) -> tuple[RemoteStep, StepContext]:
         remote_step = protocol.unpack_step(self._transfer, self.reference.parcel)
-        spec, root = remote_step.terms.spec, self._clone.root
+        spec, root = remote_step.input.spec, self._clone.root
         # Whoever owns this machine can insist on a sandbox, whatever the run was started with.
         config = replace(spec.config, sandbox="required") if read_config(root).sandbox == "required" else spec.config
-        remote_step.terms.spec = replace(spec, checkout=str(root), config=config)
+        remote_step.input.spec = replace(spec, checkout=str(root), config=config)
         store, shape = WorkerStore(self._clone, self._folder / "files"), shape_of(spec)
         context: StepContext = StepContext(
-            **vars(remote_step.terms), store=store, shape=shape, record=lambda each: self._record(context, each)
+            **vars(remote_step.input), store=store, shape=shape, record=lambda each: self._record(context, each)
         )
         return remote_step, context
 
@@ -149,7 +149,7 @@ class RunningStep:
     def _deliver(self) -> str:
         payload = (self._folder / RESULT).read_text()
         self._transfer.persistently(lambda: self._transfer.send(payload, self.reference.return_address))
-        (self._folder / TICKET).unlink()
+        (self._folder / REFERENCE_FILE).unlink()
         return payload
 
 
@@ -157,7 +157,7 @@ def salvage(
     clone: Clone, remote: str, complain: Callable[[StepReference, GatewrightError], None]
 ) -> Iterator[StepReference]:
     """Push what earlier workers in this clone left unfinished."""
-    for file in sorted(_steps_folder(clone).glob(f"*/{TICKET}")):
+    for file in sorted(_steps_folder(clone).glob(f"*/{REFERENCE_FILE}")):
         with suppress(FileNotFoundError):  # another worker has just finished it
             reference = StepReference.read(file)
             try:

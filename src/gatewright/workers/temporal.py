@@ -19,8 +19,8 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from gatewright.core.limits import SpendingAllowance
 from gatewright.errors import GatewrightError
-from gatewright.workers.allowance import SpendingAllowance
 from gatewright.workers.protocol import StepReference
 
 DEFAULT_ADDRESS = "localhost:7233"

@@ -15,10 +15,11 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
+from gatewright.core.limits import SpendingAllowance
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import limit_git, seconds_in_step
 from gatewright.text import printable
-from gatewright.workers.allowance import SpendingAllowance, is_within
+from gatewright.workers.allowance import is_within
 from gatewright.workers.git_transfer import Clone, GitTransfer
 from gatewright.workers.protocol import StepReference
 from gatewright.workers.running_step import RunningStep, salvage

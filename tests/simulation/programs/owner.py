@@ -4,6 +4,7 @@ from collections import Counter
 
 from gatewright.core import commands
 from gatewright.events.config import Limits
+from gatewright.programs.state import program_in
 from tests.simulation import owner
 from tests.simulation.promises import LIVE, require
 
@@ -25,7 +26,7 @@ class Owner:
 
         def to_a_task(make):
             def meddle():
-                task = rng.choice([*program.state.board.queue, *program.runs])
+                task = rng.choice([*program_in(program.state).queue, *program.runs])
                 program.decide(task, make(program.runs[task]))
 
             return meddle
@@ -58,17 +59,17 @@ class Owner:
             program.trouble = 0
             if self.gives_up:
                 return require(program.decide(None, commands.cancel), LIVE, "it cannot be cancelled")
-        waiting = [run for run in program.runs.values() if run.state.paused or run.state.questions]
-        shown = [run for run in waiting if not run.task or run.task in program.state.board.open]
+        waiting = [run for run in program.runs.values() if run.state.owner.paused or run.state.owner.questions]
+        shown = [run for run in waiting if not run.task or run.task in program_in(program.state).open]
         require(shown, LIVE, "it waits, and asks for nothing")
         run = rng.choice(shown)
         return require(program.decide(run.task, self._way_out(run)), LIVE, "the way out that is offered is refused")
 
     def _way_out(self, run):
         program = self.program
-        if run.state.paused:
+        if run.state.owner.paused:
             return owner.resume(run)
-        question = self.rng.choice(list(run.state.questions.values()))
+        question = self.rng.choice(list(run.state.owner.questions.values()))
         if question.code == "plan":
             program.source.is_readable = True
         if question.code == "certification" and not program.is_ancestor(question.candidate, program.branch.tip):
@@ -78,11 +79,11 @@ class Owner:
         self.answers[run.task, "stalled" if "skip" in question.options else question.code] += 1
         require(self.answers.total() < MOST_CALM_ANSWERS, LIVE, f"answering leads nowhere: {self.answers}")
         times = sum(count for (task, _), count in self.answers.items() if task == run.task)
-        if run.task and program.state.board.task_state(run.task).task.graph and times > ODD_ANSWERS:
+        if run.task and program_in(program.state).task_state(run.task).task.graph and times > ODD_ANSWERS:
             return commands.cancel
         option = CALM.get(question.code, question.options[0])
         if "skip" in question.options and self.answers[None, "stalled"] > 1:
-            option, program_state = "skip", program.state.board
+            option, program_state = "skip", program_in(program.state)
             sound = [
                 task
                 for task in program_state.unfinished

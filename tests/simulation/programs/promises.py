@@ -6,6 +6,7 @@ from collections import Counter
 from gatewright.events import events as ev, jobs
 from gatewright.events.program_records import TaskUsage
 from gatewright.programs import relay
+from gatewright.programs.state import program_in
 from gatewright.programs.waits import program_phase
 from tests.simulation.promises import CHECKED, KEPT, LIMITS, LIVE, Promises, audit, require
 from tests.simulation.workers import SECRET
@@ -29,7 +30,7 @@ class RunPromises(Promises):
 
     def before(self, event):
         super().before(event)
-        if self.world.state.queued and isinstance(event, ev.Routed) and event.why in ("sent-back", "edge"):
+        if self.world.state.landing.is_queued and isinstance(event, ev.Routed) and event.why in ("sent-back", "edge"):
             self.world.program.promises.leaves_the_queue(self.world.task)
 
     def _audit(self):
@@ -57,7 +58,7 @@ class ProgramPromises:
 
     @property
     def board(self):
-        return self.program.state.board
+        return program_in(self.program.state)
 
     def _accounts(self):
         return [run.promises for run in self.program.runs.values()]
@@ -102,7 +103,7 @@ class ProgramPromises:
             case ev.RunStarted(_, candidate) if task:
                 self._has_its_needs(task, candidate)
             case ev.StepStarted(step):
-                self._started(task, self.program.find(task).steps[step])
+                self._started(task, self.program.find(task).ledger.steps[step])
             case ev.Metered(step):
                 self._metered(task, step)
             case ev.Routed(source, result="pass") if not task and source == self.board.node:
@@ -115,7 +116,7 @@ class ProgramPromises:
                 self._ended(event)
 
     def leaves_the_queue(self, task):
-        (visit,) = self.program.find(task).visits.values()
+        (visit,) = self.program.find(task).work.visits.values()
         self.sent_back += 1
         theirs = self._unlanded_under(visit.candidate)
         require(visit.objection or not theirs, FAIR, f"{task} is judged on top of {theirs}")
@@ -132,7 +133,7 @@ class ProgramPromises:
 
     def _started(self, task, step):
         program, job = self.program, step.job
-        running = [(run.task, each.job) for run in program.runs.values() for each in run.state.running.values()]
+        running = [(run.task, each.job) for run in program.runs.values() for each in run.state.ledger.running.values()]
         agents = [name for name, each in running if name and isinstance(each, jobs.RunAgent)]
         if jobs.is_dispatch(job):
             dispatches = sum(account.dispatches for account in self._accounts())
@@ -144,7 +145,9 @@ class ProgramPromises:
             require(checks <= program.state.spec.config.check_parallel, LIMITS, f"{checks} checks run at once")
         if not task:
             return
-        require(not (program.state.paused or program.state.stopping or program.state.ending), LIVE, f"{task} goes on")
+        require(
+            not (program.state.owner.paused or program.state.stopping or program.state.ending), LIVE, f"{task} goes on"
+        )
         if isinstance(job, kinds := (jobs.RunAgent, jobs.RunCheck, jobs.Seal)):
             worktrees = sum(isinstance(each, kinds) for name, each in running if name)
             require(worktrees <= self.limits.get("worktrees", math.inf), LIMITS, f"{worktrees} worktrees are in use")
@@ -159,7 +162,9 @@ class ProgramPromises:
         theirs = self._unlanded_under(step.candidate)
         require(not theirs, FAIR, f"{task} is to mend its work on top of {theirs}")
         for run in self.program.runs.values():
-            if run.task not in (None, task) and any(run.state.shape.edits(s.node) for s in run.state.running.values()):
+            if run.task not in (None, task) and any(
+                run.state.shape.edits(s.node) for s in run.state.ledger.running.values()
+            ):
                 # Paths may be changed under two tasks that are building already.
                 now = [self.board.task_state(each).task.paths for each in (task, run.task)]
                 clash = _overlap(self.paths[task], self.paths[run.task]) and _overlap(*now)
@@ -176,7 +181,7 @@ class ProgramPromises:
 
     def _ended(self, ending):
         program = self.program
-        busy = [run.task for run in program.runs.values() if run.state.running]
+        busy = [run.task for run in program.runs.values() if run.state.ledger.running]
         require(not busy, LIVE, f"it has ended, and {busy} are at work")
         if ending.outcome == "succeeded":
             cards = self.board.tasks.items()
@@ -236,10 +241,10 @@ class ProgramPromises:
             news = relay.report(program.state, task, program.find(task))
             require(not news, INDEXED, f"the program has not heard of {news}")
         state, program_state = program.state, self.board
-        codes = {question.code for question in state.questions.values()} - {"plan"}
+        codes = {question.code for question in state.owner.questions.values()} - {"plan"}
         if (
-            not (state.ending or state.paused or codes or program_state.replans)
-            and (program_state.node, 0) in state.visits
+            not (state.ending or state.owner.paused or codes or program_state.replans)
+            and (program_state.node, 0) in state.work.visits
         ):
             is_mending = state.candidate.conflicts
             require(

@@ -10,6 +10,7 @@ from gatewright.events.program_records import GOAL, Attachment, Backlog, Build, 
 from gatewright.patterns import PROGRAM_PATTERNS
 from gatewright.programs import planning
 from gatewright.programs.orders import template_key
+from gatewright.programs.state import program_in
 from tests.simulation.graphs import valid_graph
 from tests.simulation.workers import Worker
 
@@ -110,7 +111,7 @@ class Surveyor(Worker):
 
     def __init__(self, run, step):
         super().__init__(run, step)
-        self.program, self.known = run.program, planning.known(run.state.board)
+        self.program, self.known = run.program, planning.known(program_in(run.state))
 
     def _perform(self):
         program, job, source = self.program, self.step.job, self.program.source

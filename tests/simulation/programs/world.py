@@ -3,14 +3,17 @@
 import random
 from collections import defaultdict
 
+from gatewright.assembly.states import new_state
 from gatewright.core.briefing import brief
 from gatewright.core.decide import is_awaited
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev, jobs, program_records
 from gatewright.events.config import Config, HarnessConfig, Limits
+from gatewright.events.program_records import KnownTasks
 from gatewright.events.records import Spec
 from gatewright.journal.history import History
-from gatewright.programs import planning, relay
+from gatewright.programs import relay
+from gatewright.programs.state import program_in
 from tests.graph.documents import agent, loop
 from tests.simulation.programs.owner import Owner
 from tests.simulation.programs.promises import FENCED, ProgramPromises, RunPromises
@@ -60,7 +63,7 @@ class Run:
         self.promises = RunPromises(self)
 
     def load(self):
-        self.history = History(self.journal, 0)
+        self.history = History(self.journal, 0, new_state)
         with self.history.reading() as self.state:
             pass
 
@@ -126,7 +129,7 @@ class Program:
             source=program_records.Source(kind),
         )
         self.record(None, ev.RunStarted(spec, self.repo.at_tip()))
-        revision = None if kind == "report" else self.source.revision(planning.known(None))
+        revision = None if kind == "report" else self.source.revision(KnownTasks())
         self.record(None, ev.Attached(self.source.attachment(), revision))
         most = {"usd": 12, "dispatches": 30, "minutes": 30, "threads": 3, "worktrees": 3, "actions": 60, "repairs": 3}
         most |= {"retries": 2, "attempts": 6, "task_usd": 4}
@@ -215,10 +218,10 @@ class Program:
     def _interrupt(self):
         for (task, step), (worker, _) in self.workers.items():
             own = self.find(task)
-            worker.stopped |= relay.must_stop(self.state, own, own.running[step])
+            worker.stopped |= relay.must_stop(self.state, own, own.ledger.running[step])
 
     def _show(self):
-        if self.state.candidate.commit != self.shown and not self.state.landed:
+        if self.state.candidate.commit != self.shown and not self.state.landing.landed:
             self.shown = self.state.candidate.commit
             self.keep(self.shown)
 
@@ -234,7 +237,7 @@ class Program:
         self._show()
         self.promises.after_deciding()
         for task, run in self.runs.items():
-            for step in run.state.running.values():
+            for step in run.state.ledger.running.values():
                 if (task, step.id) not in self.workers:
                     self._launch(run, step)
         self._interrupt()
@@ -243,10 +246,10 @@ class Program:
     def _launch(self, run, step):
         if isinstance(step.job, jobs.RunAgent):
             brief(run.state, step)
-        if step.node == "planner" and not run.task and self.state.board.begun:
+        if step.node == "planner" and not run.task and program_in(self.state).begun:
             self.source.change()
         worker = (Surveyor if isinstance(step.job, jobs.SyncProgram) else Worker)(run, step)
-        self.workers[run.task, step.id] = worker, run.task and self.state.board.leases[run.task]
+        self.workers[run.task, step.id] = worker, run.task and program_in(self.state).leases[run.task]
 
     def _next_worker(self):
         speeds = [self._speeds[worker.step.node] for worker, _ in self.workers.values()]
@@ -271,7 +274,7 @@ class Program:
             return
         self.record(None, ev.Nudged(takes_over=True))
         self.shown, self.source.has_changed, dead, self.workers = None, False, self.workers, {}
-        for task, task_state in list(self.state.board.tasks.items()):
+        for task, task_state in list(program_in(self.state).tasks.items()):
             if task_state.status and not task_state.is_done:
                 self._report(task)
         late = [(task, epoch, step) for (task, step), (_, epoch) in dead.items() if task]
@@ -279,7 +282,7 @@ class Program:
         for each in late:
             self._report_late(*each)
         for (task, step), (worker, _) in dead.items():
-            require(not task or task in self.state.board.open, KEPT, f"nobody recovers the steps of {task}")
+            require(not task or task in program_in(self.state).open, KEPT, f"nobody recovers the steps of {task}")
             self.record(task, ev.StepFinished(step, worker.remains()))
             self._report(task)
 

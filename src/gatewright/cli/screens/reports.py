@@ -27,7 +27,7 @@ def numbers(*headers: str) -> list[Column]:
 def inbox(questions: Sequence[Question]) -> RenderableType:
     parts: list[RenderableType] = []
     for question in questions:
-        heading = Text.assemble(plain(question.run, "bold"), "  ", (render.title_of(question), "yellow"))
+        heading = Text.assemble(plain(question.run, "bold"), "  ", (question.title, "yellow"))
         parts += [Text(), heading, plain(question.message), render.commands(question)]
     return Group(*parts[1:]) if questions else plain("Nothing is waiting for you.")
 

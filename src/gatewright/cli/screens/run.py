@@ -25,31 +25,6 @@ MARKS = {
     "note": ("·", "yellow"),
     "round": ("↻", "cyan"),
 }
-TITLES = {
-    "gate": "Your decision",
-    "max-iterations": "Out of rounds",
-    "step": "Your step",
-    "irreversible": "Cannot be undone",
-    "human": "Go on?",
-    "diminishing-returns": "No longer improving",
-    "evidence-invalid": "Unreadable evidence",
-    "conflict": "Conflict",
-    "budget": "Out of budget",
-    "no-progress": "No progress",
-    "malformed": "No usable result",
-    "failed": "A step failed",
-    "scope": "Out of scope",
-    "landing-blocked": "Cannot land",
-    "question": "An agent asks",
-    "banned": "Banned harness",
-    "base-red": "The tests already fail",
-    "certification": "Something has changed under it",
-    "plan": "Trouble with the plan",
-    "pull-request": "Pull request",
-    "environment": "A check cannot work here",
-    "network": "A host was refused",
-    "concern": "Look before it lands",
-}
 MOST_QUESTIONS = 5  # of a program's, in full
 MOST_SUBJECTS = 20
 Row = tuple[str, RenderableType]
@@ -219,20 +194,16 @@ def _landing(status: Status) -> str:
 def asking(status: Status, question: Question) -> Text:
     message = plain(question.message)
     message.stylize("bold", 0, len(message.plain.partition("\n")[0]))
-    if question.code == "gate" and status.lands_on_approval:
+    if question.category == "gate" and status.lands_on_approval:
         message.append(plain(f"\nApproving {_landing(status)}."))
     return message
 
 
-def title_of(question: Question) -> str:
-    return "Tasks cannot land" if question.code == "failed" and "skip" in question.options else TITLES[question.code]
-
-
 def question(status: Status, change: Change, question: Question, *, framed: bool) -> RenderableType:
-    title = plain(f"{title_of(question)}: {status.name} at {question.candidate[:10]}", "bold")
+    title = plain(f"{question.title}: {status.name} at {question.candidate[:10]}", "bold")
     about = [("Task", plain(status.task.title))] if status.task else []
     left_out = [task.id for task in status.tasks if task.state in ("halted", "cancelled")]
-    if left_out and question.code == "gate":
+    if left_out and question.category == "gate":
         about.append(("Without", plain(f"the tasks {', '.join(left_out)}", "yellow")))
     body = Group(grid([*about, *work(status, change)]), Text(), asking(status, question))
     if framed:
@@ -252,7 +223,7 @@ def _ways_on(status: Status) -> Iterator[RenderableType]:
     for each in shown:
         if status.program and (each.task or len(shown) > 1):
             yield Text.assemble(
-                plain(each.run, "bold"), plain(f"  {title_of(each)}. ", "yellow"), plain(gist(each.message))
+                plain(each.run, "bold"), plain(f"  {each.title}. ", "yellow"), plain(gist(each.message))
             )
         yield commands(each)
     if hidden := len(status.questions) - len(shown):

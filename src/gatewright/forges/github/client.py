@@ -10,31 +10,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
 from gatewright import deadline
 from gatewright.errors import GatewrightError
+from gatewright.forges.base import ALIASES, HOST, REPOSITORY, RepositoryAddress
 from gatewright.locks import try_lock
 from gatewright.process.environment import find_program
 from gatewright.process.masking import neutralised
-from gatewright.repo.remote import Remote
 from gatewright.repo.repository import Repository
 
-_HOST, _REPOSITORY = r"(?P<host>\w[\w.-]*)", r"(?P<repository>\w[\w.-]*/[\w.-]+?)"
-_BY_URL = re.compile(rf"(?P<scheme>[\w+]+)://(?:[^/]*@)?{_HOST}(?::\d+)?/{_REPOSITORY}(?:\.git)?/?")
-_BY_SSH = re.compile(rf"(?P<scheme>)(?:[^/@]*@)?{_HOST}:/?{_REPOSITORY}(?:\.git)?/?")
 _NUMBER = r"(?P<number>[1-9][0-9]{0,9})"
-_ISSUE = re.compile(rf"https?://{_HOST}/{_REPOSITORY}/issues/{_NUMBER}/?(?:[#?].*)?")
-ALIASES = {"ssh.github.com": "github.com", "www.github.com": "github.com"}
+_ISSUE = re.compile(rf"https?://{HOST}/{REPOSITORY}/issues/{_NUMBER}/?(?:[#?].*)?")
 LONGEST_SECONDS = 60.0
 # The next version of the API has no `merge_commit_sha`.
 HEADERS = ("Accept: application/vnd.github+json", "X-GitHub-Api-Version: 2022-11-28")
 FOR_A_TERMINAL = ("GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG")
 QUIET = {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
-TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 NOT_LOGGED_IN = 4  # its exit code
 RAW = "--allow-escape-sequences"  # newer versions want it for a log in colour, and older ones do not know it
 T = TypeVar("T")
@@ -44,21 +39,6 @@ SECONDARY_SECONDS = 60  # and twice as long each time
 OUTAGE_SECONDS = 1  # likewise
 MUTATION_SECONDS = 1
 MOST_PAGES = 100
-
-
-class RepositoryAddress(NamedTuple):
-    host: str
-    repository: str  # OWNER/NAME
-
-
-def address_of(remote: Remote) -> RepositoryAddress:
-    for url in remote.addresses():
-        if match := _BY_URL.fullmatch(url) or _BY_SSH.fullmatch(url):
-            host = match["host"].lower()
-            host = host if match["scheme"].startswith("http") or host == "github.com" else _behind_alias(host)
-            return RepositoryAddress(ALIASES.get(host, host), match["repository"])
-    remedy = f"Point it at one: git remote set-url {remote.name} https://github.com/OWNER/NAME.git"
-    raise GatewrightError(f"The remote {remote.name} is not a repository on GitHub.", remedy)
 
 
 def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
@@ -71,15 +51,6 @@ def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
     if ALIASES.get(match["host"].lower(), match["host"].lower()) != home.host:
         raise GatewrightError(f"That issue is on {match['host']}.", f"Give one on {home.host}, where the remote is.")
     return match["repository"], int(match["number"])
-
-
-def _behind_alias(host: str) -> str:
-    """People with two accounts name a host of their own in ~/.ssh/config. `-G` only reads that."""
-    with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(["ssh", "-G", host], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
-        if found := re.search(r"(?m)^hostname (\S+)$", done.stdout.decode(errors="replace")):
-            return found[1].lower()
-    return host
 
 
 # The one door to `gh`. It makes one request, and has no opinion of the answer.
@@ -136,10 +107,6 @@ class Gh:
     @property
     def login(self) -> str:
         return f"Log in, and try again: gh auth login --hostname {self.host}"
-
-
-def tokens() -> list[str]:
-    return [token for name in TOKENS if (token := os.environ.get(name))]
 
 
 def _parsed(output: bytes, complaint: str, *, is_whole: bool) -> GhResponse:

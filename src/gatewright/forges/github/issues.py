@@ -1,11 +1,12 @@
 """An issue as a goal. Only people with write access speak with authority in it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
 from gatewright.errors import GatewrightError
 from gatewright.events.records import IssueReference
+from gatewright.forges.base import IssueGoal
 from gatewright.forges.description import clipped, printed, visible
 from gatewright.forges.github.client import Client, RequestRefused, issue_at
 from gatewright.harnesses.prompt import fenced
@@ -35,13 +36,7 @@ class Opened(AuthoredText, frozen=True, kw_only=True):
     pull_request: dict[str, Any] | None = None
 
 
-class Reading(NamedTuple):
-    issue: IssueReference
-    goal: str
-    warnings: tuple[str, ...]
-
-
-def read_issue(client: Client, given: str) -> Reading:
+def read_issue(client: Client, given: str) -> IssueGoal:
     repository, number = issue_at(client.address, given)
     reference = f"#{number}" if repository.lower() == client.address.repository.lower() else f"{repository}#{number}"
     path = f"repos/{repository}/issues/{number}"
@@ -72,6 +67,6 @@ def read_issue(client: Client, given: str) -> Reading:
     if left_out := len(comments) - len(kept[-MOST_COMMENTS:]):
         kept_are = f"the last {MOST_COMMENTS} from people with write access"
         warnings.append(f"Of its comments, {left_out} of {len(comments)} are left out. A goal takes only {kept_are}.")
-    return Reading(
+    return IssueGoal(
         IssueReference(reference=reference, subject=parts[0]), "\n\n".join(filter(None, parts)), tuple(warnings)
     )

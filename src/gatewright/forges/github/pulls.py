@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from gatewright.events.records import Lookup, Objection, PullRequestSnapshot
+from gatewright.events.records import Lookup, Objection, PullRequestSnapshot, PullState
+from gatewright.forges.base import PullRequest
 from gatewright.forges.description import clipped, printed, quoted, spliced, visible
 from gatewright.forges.github.client import Client, RequestRefused
 from gatewright.forges.github.issues import AuthoredText
@@ -38,33 +39,34 @@ class Pull(Struct, frozen=True, kw_only=True):
     merge_commit_sha: str | None = None  # until it is merged, that of a trial
     mergeable: bool | None = None  # None until GitHub has worked it out
 
-    @property
-    def snapshot(self) -> PullRequestSnapshot:
-        return PullRequestSnapshot(
+    def as_pull_request(self) -> PullRequest:
+        state: PullState = "open" if self.state == "open" else "closed"
+        snapshot = PullRequestSnapshot(
             number=self.number,
             url=self.html_url,
-            state="merged" if self.merged_at else "open" if self.state == "open" else "closed",
+            state="merged" if self.merged_at else state,
             head=self.head.sha,
             merge=self.merge_commit_sha if self.merged_at else None,
         )
+        return PullRequest(snapshot, self.base.ref, self.body or "", self.mergeable)
 
 
-def find(client: Client, branch: str, lookup: Lookup) -> Pull | None:
+def find(client: Client, branch: str, lookup: Lookup) -> PullRequest | None:
     if lookup.number:
-        return client.call("GET", f"{client.home}/pulls/{lookup.number}", Pull)
+        return client.call("GET", f"{client.home}/pulls/{lookup.number}", Pull).as_pull_request()
     owner = client.address.repository.partition("/")[0]
     for pull in client.pages(f"{client.home}/pulls", Pull, head=f"{owner}:{branch}", state="all"):
         # Its body names the commit too, which still tells once somebody else has pushed.
         is_ours = any(commit == pull.head.sha or commit in (pull.body or "") for commit in lookup.ours)
         if is_ours and pull.number not in lookup.past:
-            return pull
+            return pull.as_pull_request()
     return None
 
 
-def create(client: Client, branch: str, base: str, lookup: Lookup, title: str, description: str) -> Pull:
+def create(client: Client, branch: str, base: str, lookup: Lookup, title: str, description: str) -> PullRequest:
     fields = {"head": branch, "base": base, "title": title, "body": spliced("", description)}
     try:
-        return client.call("POST", f"{client.home}/pulls", Pull, fields)
+        return client.call("POST", f"{client.home}/pulls", Pull, fields).as_pull_request()
     except RequestRefused:
         # Only the answer may have been lost, or a request of an engine that was killed may have come first.
         if pull := find(client, branch, lookup):
@@ -72,11 +74,12 @@ def create(client: Client, branch: str, base: str, lookup: Lookup, title: str, d
         raise
 
 
-def update(client: Client, pull: Pull, description: str) -> Pull:
-    """Its title, and what people have added to its body, are theirs."""
-    if (body := spliced(pull.body or "", description)) == pull.body:
+def update(client: Client, pull: PullRequest, description: str) -> PullRequest:
+    """Replace our part of the body. The title, and what people have added to the body, are theirs."""
+    body = spliced(pull.body, description)
+    if body == pull.body:
         return pull
-    return client.call("PATCH", f"{client.home}/pulls/{pull.number}", Pull, {"body": body})
+    return client.call("PATCH", f"{client.home}/pulls/{pull.snapshot.number}", Pull, {"body": body}).as_pull_request()
 
 
 # The changes that people with write access have requested.

@@ -9,19 +9,19 @@ from gatewright.journal.history import History
 from gatewright.journal.store import Entry
 from gatewright.programs.decision_log.documents import Journals, documents
 from gatewright.programs.decision_log.terms import Json, UnsayableError
-from gatewright.programs.orders import run_name
+from gatewright.run_name import RunName
 
 
 def read_decisions(store: RunStore, history: History) -> Iterator[Json]:
     with history.reading() as state:
-        name, member, is_program = state.spec.name, state.spec.member, state.board is not None
+        name, member, is_program = state.spec.name, state.spec.member, state.lead is not None
     if not is_program:
         remedy = f"Its program has them: gatewright decisions {member.program}" if member else ""
         raise GatewrightError(f"Run {name} is not a program, so it has no decisions.", remedy or _see_log(name))
 
     @cache
     def of_task(task: str) -> list[Entry]:
-        if store.journal.find(run := run_name(name, task)) is None:
+        if store.journal.find(run := str(RunName(name, task))) is None:
             raise UnsayableError(f"the run {run} has been deleted")
         return store.history(run).entries()
 
@@ -31,7 +31,7 @@ def read_decisions(store: RunStore, history: History) -> Iterator[Json]:
             raise UnsayableError(f"the prompt {path} is gone")
         return text.decode(errors="replace")
 
-    journals = Journals(history.entries(), of_task, prompt)
+    journals = Journals(history.entries(), of_task, prompt, store.new_state)
     try:
         for _ in documents(journals):
             pass  # so that a refusal comes before the first document, without all of them being held

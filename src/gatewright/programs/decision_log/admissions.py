@@ -12,6 +12,7 @@ from gatewright.events.jobs import Candidate
 from gatewright.events.program_records import QueueSlot
 from gatewright.journal.store import Entry
 from gatewright.programs.decision_log.terms import Decision, Json, Member, effect, hex_digest
+from gatewright.programs.queue import landing_of
 
 Finding = tuple[str, str, Json]  # its id, its message and its evidence
 
@@ -38,17 +39,17 @@ class Admissions:
                     yield self._request(entry, slot)
                 self._onto = slot.onto if slot else None
             case ev.StepStarted(job=jobs.Land()):
-                self._land_engine = self._member.board.engines
-            case ev.StepFinished(step) if own.queued:
-                yield from self._stepped(own.steps[step])
-            case ev.Routed() if self._is_pending and not own.queued:
+                self._land_engine = self._member.program.engines
+            case ev.StepFinished(step) if landing_of(own).queued:
+                yield from self._stepped(own.ledger.steps[step])
+            case ev.Routed() if self._is_pending and not landing_of(own).queued:
                 titles = [item.title for arrival in entry.event.arrivals for item in arrival.feedback]
                 yield self._blocked(("sent_back", "; ".join(titles) or "A person has a note for its builder", {}))
-            case ev.Ended(outcome, reason) if not own.landings:
+            case ev.Ended(outcome, reason) if not own.landing.history:
                 is_unchanged = outcome == "succeeded" and own.candidate.is_empty
                 disposition = "approved" if is_unchanged else "cancelled" if outcome == "cancelled" else "failed"
                 yield from self._call_back(entry, own.candidate, disposition, f"has ended. {reason}".rstrip("."))
-        if not own.queued:
+        if not landing_of(own).queued:
             self._onto, self._is_pending = None, False
 
     def closed(self) -> Iterator[Decision]:
@@ -74,7 +75,7 @@ class Admissions:
 
     def _call_back(self, entry: Entry, candidate: Candidate, disposition: str, news: str) -> Iterator[Decision]:
         member = self._member
-        agents = [step for step in member.state.steps.values() if isinstance(step.job, jobs.RunAgent)]
+        agents = [step for step in member.state.ledger.steps.values() if isinstance(step.job, jobs.RunAgent)]
         self._callback = {
             "phaseCallbackId": f"phase-callback:{member.name}:{entry.position}",
             "phaseId": member.task,
@@ -106,7 +107,7 @@ class Admissions:
         }
         admission_id = f"admission:{member.name}:{entry.position}"
         self._admission, self._is_pending = {"admissionId": admission_id, **shared, "beadsTaskId": member.task}, True
-        which = ", which has yet to land" if slot.onto != member.program.candidate.commit else ""
+        which = ", which has yet to land" if slot.onto != member.head.candidate.commit else ""
         return effect(
             f"Task {member.task} has a place in the landing queue, on {slot.onto[:10]}{which}.",
             "deliver_integration_admission_request",
@@ -141,7 +142,7 @@ class Admissions:
                 return _hook_refused(hook, output)
             case _, jobs.Blocked(problem):
                 return "landing_blocked", problem, {}
-            case jobs.Land(receipt), jobs.Abandoned() if self._land_engine == self._member.board.engines:
+            case jobs.Land(receipt), jobs.Abandoned() if self._land_engine == self._member.program.engines:
                 return "integration_head_moved", "The branch has moved", {"expectedParent": receipt.parent}
         return None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import to_builtins
 
 from gatewright.core import evidence
+from gatewright.core.briefing import review_to_follow_up
 from gatewright.core.state import Step
 from gatewright.events import events as ev
 from gatewright.events.config import Team
@@ -52,14 +53,14 @@ class Attempts:
         member = self._member
         match event := entry.event:
             case ev.StepStarted(step, job=RunAgent()):
-                self._open[step] = Attempt(member.board.engines, member.lease(entry.at))
+                self._open[step] = Attempt(member.program.engines, member.lease(entry.at))
             case ev.Prepared(step):
                 self._open[step].lease = member.lease(entry.at, event.seconds)
-                yield from self._launched(member.state.steps[step], self._open[step], event)
+                yield from self._launched(member.state.ledger.steps[step], self._open[step], event)
             case ev.Replied(step):
                 self._open[step].has_replied = True
             case ev.StepFinished(step) if step in self._open:
-                yield from self._ended(member.state.steps[step], self._open.pop(step))
+                yield from self._ended(member.state.ledger.steps[step], self._open.pop(step))
 
     def _launched(self, step: Step, attempt: Attempt, prepared: ev.Prepared) -> Iterator[Decision]:
         member, own = self._member, self._member.state
@@ -86,15 +87,15 @@ class Attempts:
 
     def _permit(self, step: Step, attempt: Attempt, prepared: ev.Prepared) -> Json:
         member, own = self._member, self._member.state
-        assert member.board.found
+        assert member.program.found
         return {
-            "programId": member.program.spec.name,
+            "programId": member.head.spec.name,
             "phaseId": member.task,
             "phaseCoordinatorThreadId": member.thread,
             **attempt.lease,
-            "repositoryIdentity": member.board.found.repository,
+            "repositoryIdentity": member.program.found.repository,
             "repositoryRoot": own.spec.checkout,
-            "gitCommonDir": member.board.found.common_dir,
+            "gitCommonDir": member.program.found.common_dir,
             "realPath": prepared.path,
             "expectedIntegrationHead": step.candidate.base,
             "integrationRef": member.ref,
@@ -112,7 +113,7 @@ class Attempts:
         made = step.outcome.candidate if isinstance(step.outcome, Worked) else None
         result: Json = {
             "ownerResultId": member.result_id(step),
-            "programId": member.program.spec.name,
+            "programId": member.head.spec.name,
             "phaseId": member.task,
             "phaseCoordinatorThreadId": member.thread,
             "ownerThreadId": thread(member.name, step.label),
@@ -133,7 +134,7 @@ class Attempts:
     def _terminal_kind(self, step: Step, attempt: Attempt) -> str:
         ending = step.reply.ending if step.reply else None
         if ending == "interrupted" or isinstance(step.outcome, Abandoned):
-            is_orphan = attempt.engine != self._member.board.engines and not attempt.has_replied
+            is_orphan = attempt.engine != self._member.program.engines and not attempt.has_replied
             return "t3_restart_interrupted" if is_orphan else "cancelled"
         if not step.spent["dispatches"]:
             return "launch_rejected"
@@ -154,7 +155,7 @@ class Attempts:
         return {
             "reviewId": f"review:{self._member.name}:{step.id}",
             "candidateCommit": step.candidate.commit,
-            "reviewKind": "focused" if evidence.review_to_follow_up(self._member.state, step) else "broad",
+            "reviewKind": "focused" if review_to_follow_up(self._member.state, step) else "broad",
         }
 
     def _is_review(self, step: Step) -> bool:

@@ -24,7 +24,7 @@ from gatewright.programs.decision_log.terms import (
     moment,
 )
 from gatewright.programs.orders import opening, template_key
-from gatewright.programs.state import TaskState
+from gatewright.programs.state import TaskState, the_program
 from gatewright.programs.waits import ProgramPhase, program_phase
 from gatewright.text import headline
 from gatewright.views.log import narrate
@@ -41,6 +41,7 @@ class Journals:
     program: Sequence[Entry]
     task: Callable[[str], Sequence[Entry]]
     prompt: Callable[[str, int], str]  # of a run's step
+    new_state: Callable[[ev.RunStarted], State]
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,10 @@ class Walk:
         assert isinstance(started, ev.RunStarted) and started.spec.source
         if len(started.candidate.base) != SHA1_DIGITS:
             raise UnsayableError("its repository uses SHA-256, and the schema's commits have 40 digits")
-        self._journals = journals
+        self.journals = journals
         self.start, self.source = started.candidate, started.spec.source
-        self.state = State(started)
-        assert self.state.board
-        self.board = self.state.board
+        self.state = journals.new_state(started)
+        self.program = the_program(self.state)
         self.tasks: dict[str, Followed] = {}
         self.source_digest = ""  # as it was when it could last be read
         self.statuses: dict[str, str] = {}  # those that the program has set since it last read them
@@ -76,10 +76,10 @@ class Walk:
                 self._revised(revision)
             case ev.Leased(task, 1):
                 yield effect(f"Task {task} is ready, and has been leased.", "launch_phase_coordinator", phaseId=task)
-            case ev.Reported(task) if self.board.task_state(task).is_done and self._closes_at_once(task):
+            case ev.Reported(task) if self.program.task_state(task).is_done and self._closes_at_once(task):
                 self.statuses[task] = "closed"
             case ev.StepFinished(step, jobs.ProgramSynced() as outcome):
-                yield from self._surveyed(self.state.steps[step].job, outcome)
+                yield from self._surveyed(self.state.ledger.steps[step].job, outcome)
             case ev.Asked(question) if question.code == "budget":
                 yield Decision(headline(question.message), "budget_exhausted")
             case ev.Refused(command):
@@ -90,12 +90,12 @@ class Walk:
                 yield _command(self.state, entry)
 
     def _catch_up(self, report: ev.Reported) -> Iterator[Decision]:
-        task, entries = report.task, self._journals.task(report.task)
+        task, entries = report.task, self.journals.task(report.task)
         if task not in self.tasks:
             started = entries[0].event
             assert isinstance(started, ev.RunStarted)
-            member = Member(self.state, started)
-            self.tasks[task] = Followed(member, Attempts(member, self._journals.prompt), Admissions(member))
+            member = Member(self.state, self.journals.new_state(started))
+            self.tasks[task] = Followed(member, Attempts(member, self.journals.prompt), Admissions(member))
         followed, own = self.tasks[task], self.tasks[task].member.state
         for entry in entries[own.position : report.position]:
             apply(own, entry.event)
@@ -112,7 +112,7 @@ class Walk:
 
     def _closes_at_once(self, task: str) -> bool:
         """In the commit that lands, or else in the journal, for a task that no tracker has."""
-        return self.board.task_state(task).is_repair or (self.source.kind != "bd" and self.source.is_committed)
+        return self.program.task_state(task).is_repair or (self.source.closes != "tracker" and self.source.is_committed)
 
     def _surveyed(self, job: jobs.Job, outcome: jobs.ProgramSynced) -> Iterator[Decision]:
         assert isinstance(job, jobs.SyncProgram)
@@ -142,9 +142,9 @@ def documents(journals: Journals) -> Iterator[Json]:
     writer = Writer(walk)
     for entry in journals.program[1:]:
         for decision in walk.take(entry):
-            if walk.board.attachment:  # the limits with which it was started come first, and are no command
+            if walk.program.attachment:  # the limits with which it was started come first, and are no command
                 yield from writer.write(decision, entry.at)
-        if walk.board.attachment and writer.has_news():
+        if walk.program.attachment and writer.has_news():
             yield from writer.write(Decision(writer.outlook()), entry.at)
 
 
@@ -160,8 +160,8 @@ class Writer:
         return self._shown != self._view(self._state("graph_snapshot"))
 
     def outlook(self) -> str:
-        state, program = self._walk.state, self._walk.board
-        said = state.ending.reason if state.ending else next((q.message for q in state.questions.values()), "")
+        state, program = self._walk.state, self._walk.program
+        said = state.ending.reason if state.ending else next((q.message for q in state.owner.questions.values()), "")
         done = sum(task_state.is_done for task_state in program.tasks.values())
         word = program_phase(state, program).replace("attention_required", "waiting for a person")
         word = "a draft" if word == "draft" else word
@@ -169,7 +169,7 @@ class Writer:
 
     def write(self, decision: Decision, at: float) -> Iterator[Json]:
         """The protocol allows no action while certification fails, so what ends meanwhile is acknowledged after it."""
-        if failures := self._walk.board.failures:
+        if failures := self._walk.program.failures:
             self._withheld += [decision] if decision.action else []
             reason = f"The program must be certified again: {', '.join(failures)}. {decision.reason}"
             waiting = replace(decision, reason=reason, code="recertification_required", action=None, receipt=None)
@@ -187,7 +187,7 @@ class Writer:
             "kind": "effects" if decision.code == "mutable_phase" else "wait",
             "decisionCode": decision.code,
             "action": deepcopy(decision.action) or {"kind": "wait"},  # actions share parts, and a reader may change one
-            "certificationFailures": list(self._walk.board.failures),
+            "certificationFailures": list(self._walk.program.failures),
             "programRevision": self._revision - 1,
             "programState": state,
             "operatorDecision": _operator_decision(decision),
@@ -198,12 +198,12 @@ class Writer:
 
     def _state(self, code: Code) -> ProgramPhase:
         """The protocol ties three codes to one state, although here the other tasks go on."""
-        state = program_phase(self._walk.state, self._walk.board)
-        needs_attention = self._walk.board.failures or code in ("admission_blocked", "budget_exhausted")
+        state = program_phase(self._walk.state, self._walk.program)
+        needs_attention = self._walk.program.failures or code in ("admission_blocked", "budget_exhausted")
         return "attention_required" if needs_attention and state not in ENDED else state
 
     def _view(self, state: ProgramPhase) -> object:
-        walk, program = self._walk, self._walk.board
+        walk, program = self._walk, self._walk.program
         return (
             state,
             program.failures,
@@ -215,7 +215,7 @@ class Writer:
 
     def _wake_conditions(self) -> list[str]:
         walk = self._walk
-        if (state := program_phase(walk.state, walk.board)) in ENDED:
+        if (state := program_phase(walk.state, walk.program)) in ENDED:
             return []
         if state in ("paused", "attention_required") and not walk.state.is_busy:
             return ["operator_intent"]
@@ -239,11 +239,11 @@ class ProgramGraph:
 
     @property
     def head(self) -> str:
-        program = self._walk.board
+        program = self._walk.program
         return ("integration_ref_mismatch" in program.failures and program.head) or self._walk.state.candidate.commit
 
     def at(self, time: float, receipts: list[Json]) -> Json:
-        walk, spec, program = self._walk, self._walk.state.spec, self._walk.board
+        walk, spec, program = self._walk, self._walk.state.spec, self._walk.program
         found = program.found or program.attachment
         assert found
         title, build, ref = (
@@ -281,7 +281,7 @@ class ProgramGraph:
         }
 
     def _phase(self, task_state: TaskState) -> Json:
-        walk, program, task = self._walk, self._walk.board, task_state.task
+        walk, program, task = self._walk, self._walk.program, task_state.task
         own = walk.tasks[task.id].member.state if task.id in walk.tasks else self._rehearsed(task_state)
         assert own.spec.member
         blockers = [] if task_state.status or task_state.is_done else program.blocked_by(task_state)
@@ -309,9 +309,9 @@ class ProgramGraph:
         orders = [order for order in task_state.orders if isinstance(order, ev.LimitsSet)]
         key = (template_key(task), walk.state.spec.config.team, task.checks, task.limits, *orders)
         if key not in self._rehearsals:
-            started, *following = opening(walk.state, walk.board, task_state, walk.start)
+            started, *following = opening(walk.state, walk.program, task_state, walk.start)
             assert isinstance(started, ev.RunStarted)
-            self._rehearsals[key] = State(started)
+            self._rehearsals[key] = walk.journals.new_state(started)
             for event in (*following, *orders):
                 apply(self._rehearsals[key], event)
         return self._rehearsals[key]

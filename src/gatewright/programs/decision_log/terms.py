@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from gatewright.core import limits
 from gatewright.core.state import State, Step
-from gatewright.events.events import Refused, RunStarted
+from gatewright.events.events import Refused
 from gatewright.events.jobs import Candidate, Checked, RunAgent, RunCheck
 from gatewright.graph.document import Measure
 from gatewright.programs import budgets
-from gatewright.programs.state import ProgramState
+from gatewright.programs.state import ProgramState, the_program
 
 Json = dict[str, Any]
 Code = Literal[
@@ -97,11 +97,11 @@ def of_program(state: State, program: ProgramState) -> Json:
 def of_task(own: State) -> Json:
     # Each attempt is a dispatch, so that limit binds them even where they have none of their own.
     caps = [bound.limit for bound in [limits.attempts(own)] if bound]
-    attempts = sum(step.spent["dispatches"] for step in own.steps.values() if isinstance(step.job, RunAgent))
+    attempts = sum(step.spent["dispatches"] for step in own.ledger.steps.values() if isinstance(step.job, RunAgent))
     return {
         "attempts": _budget(own, "attempts", attempts, min([*caps, most(own, "dispatches")])),
-        "wallClockMinutes": _budget(own, "minutes", own.spent["minutes"], most(own, "minutes")),
-        "tokens": _budget(own, "tokens", own.spent["tokens"], most(own, "tokens")),
+        "wallClockMinutes": _budget(own, "minutes", own.ledger.spent["minutes"], most(own, "minutes")),
+        "tokens": _budget(own, "tokens", own.ledger.spent["tokens"], most(own, "tokens")),
     }
 
 
@@ -124,16 +124,16 @@ def _budget(state: State, key: str, spent: float, limit: float) -> Json:
 
 
 class Member:
-    def __init__(self, program: State, started: RunStarted) -> None:
-        assert program.board and started.spec.member
-        self.program, self.board = program, program.board
-        self.state = State(started)
-        self.name, self.task = started.spec.name, started.spec.member.task
-        self.ref = integration_ref(program.spec.name)
+    def __init__(self, head: State, state: State) -> None:
+        assert state.spec.member
+        self.head, self.program = head, the_program(head)
+        self.state = state
+        self.name, self.task = state.spec.name, state.spec.member.task
+        self.ref = integration_ref(head.spec.name)
 
     @property
     def epoch(self) -> int:
-        return self.board.task_state(self.task).epoch
+        return self.program.task_state(self.task).epoch
 
     @property
     def thread(self) -> str:
@@ -141,16 +141,16 @@ class Member:
 
     @property
     def program_thread(self) -> str:
-        return thread(self.program.spec.name)
+        return thread(self.head.spec.name)
 
     @property
     def queue_thread(self) -> str:
-        return thread(self.program.spec.name, "queue")
+        return thread(self.head.spec.name, "queue")
 
     def lease(self, at: float, seconds: float | None = None) -> Json:
         """Unless a nearer limit is given, it can run out when the task's minutes do."""
         if seconds is None:
-            seconds = 60 * max(most(self.state, "minutes") - self.state.spent["minutes"], 0)
+            seconds = 60 * max(most(self.state, "minutes") - self.state.ledger.spent["minutes"], 0)
         return {
             "leaseId": f"lease:{self.name}:{self.epoch}",
             "leaseEpoch": self.epoch,
@@ -165,7 +165,9 @@ class Member:
 
     def checks(self, candidate: Candidate) -> list[Json]:
         """The evidence of each required check that the engine has run on its tree."""
-        steps = (self.state.checks.get((candidate.tree, check)) for check in self.state.shape.required_checks())
+        steps = (
+            self.state.evidence.checks.get((candidate.tree, check)) for check in self.state.shape.required_checks()
+        )
         return [self.check(step) for step in steps if step]
 
     def check(self, step: Step) -> Json:

@@ -1,0 +1,88 @@
+"""`Forge` is the interface to the service that hosts a repository. Pushing and fetching are git's, and not part of it."""
+
+import re
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gatewright.errors import GatewrightError
+from gatewright.events.records import IssueReference, Lookup, Objection, PullRequestSnapshot
+from gatewright.forges.description import Description
+from gatewright.repo.remote import Remote
+
+HOST, REPOSITORY = r"(?P<host>\w[\w.-]*)", r"(?P<repository>\w[\w.-]*/[\w.-]+?)"
+_BY_URL = re.compile(rf"(?P<scheme>[\w+]+)://(?:[^/]*@)?{HOST}(?::\d+)?/{REPOSITORY}(?:\.git)?/?")
+_BY_SSH = re.compile(rf"(?P<scheme>)(?:[^/@]*@)?{HOST}:/?{REPOSITORY}(?:\.git)?/?")
+ALIASES = {"ssh.github.com": "github.com", "www.github.com": "github.com"}
+
+
+class RepositoryAddress(NamedTuple):
+    host: str
+    repository: str  # OWNER/NAME
+
+
+def address_of(remote: Remote) -> RepositoryAddress:
+    for url in remote.addresses():
+        if match := _BY_URL.fullmatch(url) or _BY_SSH.fullmatch(url):
+            host = match["host"].lower()
+            host = host if match["scheme"].startswith("http") or host == "github.com" else _behind_alias(host)
+            return RepositoryAddress(ALIASES.get(host, host), match["repository"])
+    remedy = f"Point it at one: git remote set-url {remote.name} https://github.com/OWNER/NAME.git"
+    raise GatewrightError(f"The remote {remote.name} is not a repository on GitHub.", remedy)
+
+
+def _behind_alias(host: str) -> str:
+    """People with two accounts name a host of their own in ~/.ssh/config. `-G` only reads that."""
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(["ssh", "-G", host], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
+        if found := re.search(r"(?m)^hostname (\S+)$", done.stdout.decode(errors="replace")):
+            return found[1].lower()
+    return host
+
+
+class IssueGoal(NamedTuple):
+    issue: IssueReference
+    goal: str  # in which only people with write access speak with authority
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    snapshot: PullRequestSnapshot  # without its objections
+    base_branch: str
+    body: str
+    mergeable: bool | None  # None until the forge has worked it out
+
+
+class Forge(ABC):
+    """Its methods raise `GatewrightError` when the service refuses, or cannot be reached."""
+
+    @abstractmethod
+    def require_write_access(self) -> str:
+        """Refuse a repository that the user cannot push to, and return its present OWNER/NAME."""
+
+    @abstractmethod
+    def issue(self, given: str) -> IssueGoal:
+        """Read the issue with this number or URL."""
+
+    @abstractmethod
+    def find(self, branch: str, lookup: Lookup) -> PullRequest | None:
+        """Return the run's pull request, even one that a crash kept out of the journal."""
+
+    @abstractmethod
+    def publish(
+        self, branch: str, base: str, lookup: Lookup, description: Description, existing: PullRequest | None
+    ) -> PullRequest:
+        """Open a pull request for a branch that has been pushed, or bring the existing one's description up to date."""
+
+    @abstractmethod
+    def objections(
+        self, pull: PullRequestSnapshot, heard: Collection[str], mask: Callable[[str], str]
+    ) -> tuple[list[Objection], int]:
+        """Return the requests for changes and the failures in CI that are not `heard`, and how many checks still run.
+
+        Their text has been through `mask`, which takes out secrets.
+        """

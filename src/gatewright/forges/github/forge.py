@@ -1,0 +1,52 @@
+"""`GitHub` is the forge that is reached through the user's `gh`."""
+
+import threading
+from collections.abc import Callable, Collection
+from typing import Any
+
+from msgspec.structs import replace
+
+from gatewright.errors import GatewrightError
+from gatewright.events.records import Lookup, Objection, PullRequestSnapshot
+from gatewright.forges.base import Forge, IssueGoal, PullRequest, RepositoryAddress
+from gatewright.forges.description import Description
+from gatewright.forges.github import pulls
+from gatewright.forges.github.client import Client
+from gatewright.forges.github.issues import read_issue
+from gatewright.repo.repository import Repository
+
+
+class GitHub(Forge):
+    def __init__(self, repo: Repository, address: RepositoryAddress, stop: threading.Event) -> None:
+        self._client = Client(repo, address, stop)
+
+    def require_write_access(self) -> str:
+        about = self._client.call("GET", self._client.home, dict[str, Any])
+        # It may have been renamed, and a pull request is looked up by its owner's present name.
+        repository = str(about.get("full_name") or self._client.address.repository)
+        if about.get("archived") or (about.get("permissions") or {}).get("push") is False:
+            remedy = (
+                "Ask for write access. Or run with --no-pr --no-land, and push the run's branch to a fork yourself."
+            )
+            raise GatewrightError(f"You cannot push to {repository}, so the work could not be published.", remedy)
+        return repository
+
+    def issue(self, given: str) -> IssueGoal:
+        return read_issue(self._client, given)
+
+    def find(self, branch: str, lookup: Lookup) -> PullRequest | None:
+        return pulls.find(self._client, branch, lookup)
+
+    def publish(
+        self, branch: str, base: str, lookup: Lookup, description: Description, existing: PullRequest | None
+    ) -> PullRequest:
+        if existing:
+            return pulls.update(self._client, existing, description.body)
+        return pulls.create(self._client, branch, base, lookup, description.title, description.body)
+
+    def objections(
+        self, pull: PullRequestSnapshot, heard: Collection[str], mask: Callable[[str], str]
+    ) -> tuple[list[Objection], int]:
+        reviews = pulls.requested_changes(self._client, pull.number, heard)
+        failures, pending = pulls.ci_results(self._client, pull.head, heard, mask)
+        return [*(replace(each, text=mask(each.text)) for each in reviews), *failures], pending
