@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import gatewright
 from benchmarks import rig
-from gatewright.assembly import engine as assembly
+from gatewright.assembly import engine
 from gatewright.assembly.states import new_state, open_store
 from gatewright.core.decide import decide
 from gatewright.core.fold import apply
@@ -49,7 +49,7 @@ def drive(root: Path, name: str, rounds: int) -> float:
         patch.object(Repository, "keep"),  # moving the run's branch is a git effect
     ):
         began = time.perf_counter()
-        assembly.drive(store, history, threading.Event(), lambda: None)
+        engine.drive(store, history, threading.Event(), lambda: None)
         took = time.perf_counter() - began
     with history.reading() as state:
         assert len(state.ledger.steps) == 3 * rounds

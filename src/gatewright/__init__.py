@@ -22,14 +22,13 @@ if TYPE_CHECKING:
     )
     from gatewright.api.project import clean, doctor, dry_run, get, inbox, init, runs, start
     from gatewright.api.run import Run
-    from gatewright.checkup.diagnosis import Diagnosis
+    from gatewright.checkup.diagnosis import Checkup, Diagnosis
     from gatewright.exporting.folder import Exported, export
     from gatewright.judging import Advice, Evaluation, Judgement, NoAnswer, evaluate_judge, judge
     from gatewright.views.receipts import check_receipt
     from gatewright.views.summaries import RunIndex, Summary
     from gatewright.views.types import (
         Change,
-        Checkup,
         Cost,
         Explanation,
         LogEntry,
@@ -44,12 +43,12 @@ else:
         "api.graphs": "Drawing Pattern Validation draw graph_schema insert_graph list_patterns show_pattern validate",
         "api.project": "clean doctor dry_run get inbox init runs start",
         "api.run": "Run",
-        "checkup.diagnosis": "Diagnosis",
+        "checkup.diagnosis": "Checkup Diagnosis",
         "exporting.folder": "Exported export",
         "judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
         "views.receipts": "check_receipt",
         "views.summaries": "RunIndex Summary",
-        "views.types": "Change Checkup Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
+        "views.types": "Change Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
     }
 
     def __getattr__(name: str) -> object:

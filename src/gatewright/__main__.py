@@ -1,4 +1,4 @@
-"""The `gatewright` program."""
+"""This module is the entry point of the `gatewright` program."""
 
 import gc
 

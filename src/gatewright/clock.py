@@ -1,4 +1,4 @@
-"""Measures time limits, leaving out the time for which this process is frozen.
+"""This module measures time limits, leaving out the time for which this process is frozen.
 
 A frozen engine's commands are paused, so that time must not count against them. Whatever waits under a limit reads
 this clock several times a second. A long gap between two readings therefore means that no such thread could run.

@@ -1,4 +1,4 @@
-"""Waits with a time limit and a stop event, and ends the processes that overrun them."""
+"""This module waits with a time limit and a stop event, and ends the processes that overrun them."""
 
 import os
 import signal
@@ -24,7 +24,7 @@ def pause(seconds: float, stop: threading.Event) -> None:
 
 
 def finish(process: subprocess.Popen[bytes], seconds: float, stop: threading.Event) -> tuple[bytes, bytes]:
-    """The output of a process that leads its own session. Raises TimeoutError or Interrupted once that is ended."""
+    """Return the output of a process that leads its own session. Raise TimeoutError or Interrupted after ending it."""
     until = clock.now() + seconds
     with process:
         try:

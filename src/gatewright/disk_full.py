@@ -37,14 +37,14 @@ def require_free(folder: Path, needed: int) -> None:
 
 
 def describe(error: OSError, then: str) -> tuple[str, str]:
-    """The message and the remedy."""
+    """Return the message and the remedy for a full disk."""
     place = f" at {error.filename}" if error.filename else ""
     remedy = f"Nothing is lost. Free some space (`gatewright clean` deletes idle workspaces), then {then}"
     return f"There is no room on the disk{place}: {error.strerror}.", remedy
 
 
 def _try_writing(folder: Path) -> None:
-    """The count of free blocks knows nothing of quotas or inodes."""
+    """Write a small file, to see whether that works. The count of free blocks knows nothing of quotas or inodes."""
     import tempfile
 
     try:

@@ -1,8 +1,8 @@
-"""The one error that Gatewright raises on purpose."""
+"""This module has the one error that Gatewright raises on purpose."""
 
 
 class GatewrightError(Exception):
-    """Bad input or a refused decision: what is wrong and where, and what to do about it."""
+    """This error reports bad input or a refused decision: what is wrong and where, and what to do about it."""
 
     def __init__(self, message: str, remedy: str = "") -> None:
         super().__init__(f"{message}\n{remedy}" if remedy else message)

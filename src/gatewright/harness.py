@@ -1,4 +1,7 @@
-"""What a package needs to add a harness of its own. Like the names in `gatewright`, these are public."""
+"""This module exports what a package needs to add a harness of its own.
+
+Like the names in `gatewright`, these are public.
+"""
 
 from gatewright.events.replies import Failure, Reply, Share, Usage, failed
 from gatewright.graph.document import Tier

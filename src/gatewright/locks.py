@@ -1,4 +1,4 @@
-"""Locks that die with their owner.
+"""These locks are released when their owner dies.
 
 A flock belongs to the open file, so a child that inherits the descriptor keeps the lock until it too is gone. That is
 how a workspace stays taken until the last process in it has been killed.

@@ -30,7 +30,7 @@ def current() -> Build:
 
 @cache
 def as_loaded() -> str:
-    """Taken when this process first needs it."""
+    """Return the digest of the code as it was when this process first asked."""
     return _digest(_contents(_listing()))
 
 

@@ -1,1 +1,1 @@
-"""What the package exports, and the command line and the web inbox are built on."""
+"""This package is the public API, on which the command line and the web inbox are built."""

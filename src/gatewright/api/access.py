@@ -1,4 +1,4 @@
-"""The secret with which a person shows the web inbox who they are."""
+"""This module keeps the secret with which a person shows the web inbox who they are."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ PORT = UI_PORT  # where notifications lead unless they are told otherwise
 
 
 class Access:
-    """Refused inside a step, since whoever has the token can decide."""
+    """This class reads and renews the token. It is refused inside a step, since whoever has the token can decide."""
 
     def __init__(self, cwd: str | Path = ".") -> None:
         require_outside_sandbox(Path(cwd))

@@ -1,4 +1,4 @@
-"""Deletes what is no longer needed. Work that has not landed goes only when its run is named and forced."""
+"""This module deletes what is no longer needed. Work that has not landed goes only when its run is named and forced."""
 
 import shutil
 from collections.abc import Collection, Iterable
@@ -15,6 +15,7 @@ from gatewright.journal.database import DamagedRun, Unreadable
 from gatewright.programs.state import program_in
 from gatewright.repo.pool import Pools
 from gatewright.repo.remote import forget_published
+from gatewright.run_name import RunName
 from gatewright.workers import REFERENCE_FILE
 from gatewright.workers.git_transfer import Clone, GitTransfer
 from gatewright.workers.protocol import StepReference
@@ -36,7 +37,7 @@ def drop_landed_branches(store: RunStore) -> list[str]:
 
 
 class Deliveries:
-    """Whose work is on its target. For a task, that is its program's target."""
+    """This class tells which runs have their work on the target. For a task, that is its program's target."""
 
     def __init__(self, store: RunStore) -> None:
         self._store = store
@@ -64,12 +65,14 @@ class Deliveries:
 
 
 def removable(store: RunStore, names: Iterable[str], *, force: bool) -> tuple[str, ...]:
-    """The runs to delete for these names, or a refusal. A program comes last, so that it can be named again."""
+    """Return the runs to delete for these names, or refuse. A program comes last, so that it can be named again."""
     known, deliveries = store.journal.names(), Deliveries(store)
-    owners = {run: name for name in names for run in (*(run for run in known if _program_of(run) == name), name)}
+    owners = {
+        run: name for name in names for run in (*(run for run in known if RunName.parse(run).program == name), name)
+    }
     for run, name in owners.items():
         if store.is_driven(run):
-            driven = _program_of(run) or run
+            driven = RunName.parse(run).program or run
             raise GatewrightError(f"Run {driven} is running.", f"Stop it first: gatewright cancel {driven}")
         _require_unneeded(store, run, owners)
         with suppress(DamagedRun) if force else nullcontext(), store.history(run).reading() as state:
@@ -79,15 +82,12 @@ def removable(store: RunStore, names: Iterable[str], *, force: bool) -> tuple[st
     return tuple(owners)
 
 
-def _program_of(name: str) -> str | None:
-    """By the name, since a damaged run has nothing else."""
-    program, dot, _ = name.partition(".")
-    return program if dot else None
-
-
 def _require_unneeded(store: RunStore, name: str, going: Collection[str]) -> None:
-    """A program that was cancelled or halted can be reopened, and would then look for its tasks."""
-    program = _program_of(name)
+    """Refuse to delete a task without its program.
+
+    A program that was cancelled or halted can be reopened, and would then look for its tasks.
+    """
+    program = RunName.parse(name).program
     if not program or program in going or not store.journal.spelling(program):
         return
     with store.history(program).reading() as state:
@@ -112,7 +112,10 @@ def remove_run(store: RunStore, name: str) -> None:
 
 
 def discard_transfers(store: RunStore, names: Iterable[str]) -> None:
-    """What lost workers pushed, and what a killed engine left. By their tickets, as a namesake may share the remote."""
+    """Delete what lost workers pushed, and what a killed engine left.
+
+    It goes by the steps' own references, since a run of the same name may share the remote.
+    """
     addresses: dict[str, set[str]] = {}
     for name in names:
         if references := [*store.folder(name).glob(f"*/{REFERENCE_FILE}")]:

@@ -10,7 +10,7 @@ from gatewright.engine.group import RunGroup, TaskId
 from gatewright.errors import GatewrightError
 from gatewright.events.events import Command, Event, Refused, Reported
 from gatewright.isolation.person import require_person
-from gatewright.programs import commands as program_commands, relay
+from gatewright.programs import commands, relay
 from gatewright.programs.commands import Decisions, Runs
 from gatewright.programs.state import the_program
 from gatewright.views.status import open_tasks
@@ -64,7 +64,7 @@ class Decider:
         """Record an answer with the run that has the question. `decide` gets that run's own id for it."""
 
         def decide_for_asker(_: State, runs: Runs) -> Decisions:
-            task, own_id = program_commands.addressee(runs, question)
+            task, own_id = commands.addressee(runs, question)
             return [(task, decide(runs[task], own_id))]
 
         self.record_for_several(decide_for_asker)
@@ -75,7 +75,7 @@ class Decider:
         def decide_if_it_can_run(head: State, runs: Runs) -> Decisions:
             events = decide(runs[self._task])
             if events:
-                program_commands.require_running_tasks(head, self._task)
+                commands.require_running_tasks(head, self._task)
             return [(self._task, events)]
 
         self.record_for_several(decide_if_it_can_run)

@@ -30,7 +30,7 @@ def open_edit(store: RunStore, history: History, name: str) -> Path:
 
 
 def finish_edit(store: RunStore, history: History, name: str) -> bool:
-    """Whether anything had changed."""
+    """Make the person's edits the candidate, and return whether anything had changed."""
     with _opened(store, name) as workspace, limit_git():
         context = _context(store, history)
         # Held through the snapshot, so that no step can start from the old candidate meanwhile.
@@ -64,7 +64,10 @@ def _tell_program(store: RunStore, history: History) -> None:
 
 
 def _reports(context: StepContext, workspace: Workspace) -> tuple[str, ...]:
-    """A person who has a step of their own writes its reports at their bare names."""
+    """Store the reports that the person has written.
+
+    A person who has a step of their own writes its reports at their bare names.
+    """
     node = context.shape.agents.get(context.node)
     return reports.collect(context, workspace) if node and node.by == "person" else ()
 

@@ -1,4 +1,4 @@
-"""What can be done with a graph without running it. None of this needs a repository."""
+"""These functions check, list, combine and draw graphs without running them. None needs a repository."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +22,7 @@ from gatewright.views.types import View
 
 if TYPE_CHECKING:
     from gatewright.engine.preflight import GraphSurroundings
+
 
 Format = Literal["terminal", "svg", "mermaid"]
 
@@ -49,7 +50,10 @@ class Pattern(View, frozen=True, kw_only=True):
 def validate(
     graph: str | Path, *, cwd: str | Path = ".", complete: bool = False, slots: Mapping[str, str] | None = None
 ) -> Validation:
-    """Every problem of a file or a pattern. With `slots`, a template is checked as the graph that they make of it."""
+    """Return every problem of a file or a pattern.
+
+    With `slots`, a template is checked as the graph that they make of it.
+    """
     from gatewright.engine.preflight import examine
 
     try:
@@ -79,7 +83,7 @@ def insert_graph(
     slots: Mapping[str, str] | None = None,
     at: str | None = None,
 ) -> str:
-    """The text of the host with the fragment in it. Each is a file or a pattern, and neither is changed."""
+    """Return the text of the host with the fragment in it. Each is a file or a pattern, and neither is changed."""
     from gatewright.engine.specify import read_graph
     from gatewright.graph.canonical import canonical
     from gatewright.graph.templates import insert
@@ -89,7 +93,7 @@ def insert_graph(
 
 
 def graph_schema() -> dict[str, Any]:
-    """The JSON Schema of a graph file, for editors."""
+    """Return the JSON Schema of a graph file, for editors."""
     from gatewright.graph.editor_schema import editor_schema
 
     return editor_schema()
@@ -129,7 +133,7 @@ def _pattern(name: str, path: Path) -> Pattern:
     )
 
 
-# Draws a graph, or a run's progress on it.
+# Draw a graph, or a run's progress on it.
 
 
 class Drawing(View, frozen=True, kw_only=True):
@@ -160,7 +164,7 @@ def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
     from gatewright.engine.specify import read_graph
     from gatewright.patterns import find_graph
 
-    store = None if isinstance(subject, Path) or (cwd / subject).is_file() else _site(cwd)
+    store = None if isinstance(subject, Path) or (cwd / subject).is_file() else _store_at(cwd)
     runs = store.journal.names() if store else []
     if store and subject in runs:
         record = read_record(store, str(subject))
@@ -173,7 +177,7 @@ def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
     return to_graph(read_graph(path)), None
 
 
-def _site(cwd: Path) -> RunStore | None:
+def _store_at(cwd: Path) -> RunStore | None:
     try:
         return open_store(cwd)
     except GatewrightError:

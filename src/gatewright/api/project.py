@@ -1,4 +1,4 @@
-"""What can be done with a repository as a whole. `cwd` is any folder inside it."""
+"""These functions act on a repository as a whole. `cwd` is any folder inside it."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 from gatewright.api.run import Run, slot_texts
 from gatewright.assembly.engine import FullStarter
 from gatewright.assembly.states import open_store
-from gatewright.checkup.diagnosis import Diagnosis
+from gatewright.checkup.diagnosis import Checkup, Diagnosis
 from gatewright.core.commands import has_closed_unlanded_tasks
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.isolation.person import require_outside_sandbox, require_person
 from gatewright.journal.database import Unreadable
 from gatewright.programs.state import the_program
+from gatewright.run_name import RunName
 from gatewright.text import storable
 from gatewright.views import types as views
-from gatewright.views.types import Checkup
 
 if TYPE_CHECKING:
     from gatewright.engine.start import StartOptions
 
 
 class Options(TypedDict, total=False):
-    """As the options of `gatewright run`."""
+    """These are the options of `gatewright run`."""
 
     cwd: str | Path
     graph: str | Path | None
@@ -55,7 +55,7 @@ def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
 
 
 def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
-    """What `start` would do with the same arguments. It refuses what that would, and creates nothing."""
+    """Return what `start` would do with the same arguments. It refuses what that would, and creates nothing."""
     from gatewright.views.dry_run import plan
 
     store, chosen = _read(goal, options)
@@ -93,8 +93,8 @@ def _read(goal: str | None, options: Options) -> tuple[RunStore, "StartOptions"]
 def get(name: str, *, cwd: str | Path = ".") -> Run:
     require_outside_sandbox(Path(cwd))
     store, name = open_store(Path(cwd)), storable(name)
-    program, dot, task = name.partition(".")
-    if dot and not store.journal.spelling(name) and store.journal.spelling(program):
+    program, task = RunName.parse(name)
+    if task and not store.journal.spelling(name) and store.journal.spelling(program):
         for each in Run(store, program).status().tasks:
             if each.id == task and not each.run:
                 message = f"Task {task} of {program} has not started{f': it {each.doing}' if each.doing else ''}."
@@ -109,13 +109,13 @@ def _warn(error: GatewrightError) -> None:
 def runs(
     *, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn, tasks: bool = True
 ) -> list[Run]:
-    """Oldest first. A run that is damaged, or from a newer version, is reported and left out."""
+    """Return the runs, oldest first. One that is damaged, or from a newer version, is reported and left out."""
     store = open_store(Path(cwd))
     found: dict[str, Run] = {}
     for name in store.journal.names():
-        program, dot, _ = name.partition(".")
+        program, task = RunName.parse(name)
         try:
-            if not dot or (tasks and program in found):
+            if not task or (tasks and program in found):
                 found[name] = Run(store, name, found.get(program))
         except Unreadable as error:
             on_unreadable(error)
@@ -178,7 +178,7 @@ def clean(*names: str, cwd: str | Path = ".", force: bool = False) -> views.Clea
 
 
 def _reopen_tasks(store: RunStore, name: str) -> None:
-    """Those that a program has closed for work that is about to be deleted."""
+    """Reopen the tasks that a program has closed for work that is about to be deleted."""
     with suppress(Unreadable):
         history = store.history(name)
         with history.reading() as state:

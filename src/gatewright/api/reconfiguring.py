@@ -1,4 +1,4 @@
-"""Takes up corrected settings for a run that has started."""
+"""This module takes up corrected settings for a run that has started."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -59,7 +59,7 @@ def _scripts(repo: Repository, state: State, config: Config) -> tuple[str, ...]:
     return preflight.guarded_scripts(commands, repo.root, repo.files(state.candidate.base))
 
 
-# Checks a grant of standing authority before it is recorded.
+# Check a grant of standing authority before it is recorded.
 
 
 def grant(

@@ -31,13 +31,14 @@ from gatewright.inputs.text_files import require_size
 from gatewright.isolation.person import require_person
 from gatewright.programs import commands as program_commands
 from gatewright.run_name import RunName
-from gatewright.text import printable, storable
+from gatewright.text import encodable, printable, storable
 from gatewright.views import cost, status, types as views
 from gatewright.views.log import RunLog
 from gatewright.views.summaries import RunIndex, Summary
 
 if TYPE_CHECKING:
     from gatewright.views.diff import Comparison, Version
+
 
 CANCEL_SECONDS = 10  # for which `cancel` waits for another process to stop the run
 
@@ -173,8 +174,9 @@ class Run:
     def decisions(self) -> Iterator[dict[str, Any]]:
         """Return a program's decisions so far as JSON documents, oldest first."""
         from gatewright.programs.decision_log import read_decisions
+        from gatewright.views.log import describe_event
 
-        return read_decisions(self._store, self._history)
+        return read_decisions(self._store, self._history, describe_event)
 
     def picture(self) -> str:
         """Return the run's progress on its graph, as SVG to put into a page."""
@@ -448,7 +450,7 @@ def _store_at(checkout: Path, store: RunStore) -> RunStore:
 
 def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
     """Make slots' values storable. The spaces around one are its own, and are kept."""
-    return {key: value.encode(errors="replace").decode() for key, value in slots.items()}
+    return {key: encodable(value) for key, value in slots.items()}
 
 
 def _limits(given: Mapping[str, float | str]) -> Limits:

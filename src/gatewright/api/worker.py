@@ -1,4 +1,4 @@
-"""Lending this machine to runs that are coordinated elsewhere."""
+"""This module lends this machine to runs that are coordinated elsewhere."""
 
 import asyncio
 import threading
@@ -31,11 +31,11 @@ class News(msgspec.Struct, frozen=True):
 def work(
     *, harnesses: Sequence[str], agents: int, checks: int, stop: threading.Event, tell: Callable[[News], None]
 ) -> None:
-    """In the clone that this process is in. With no `harnesses`, all that can be started here."""
+    """Perform remote steps in this clone until `stop` is set. With no `harnesses`, offer all that can start here."""
     workers.require_sdk()
     from gatewright.workers.worker import WorkerService
 
-    version.as_loaded()  # now, since the files may be upgraded before the first errand comes
+    version.as_loaded()  # now, since the files may be upgraded before the first step comes
 
     def told(event: str, reference: StepReference | None, message: str) -> None:
         tell(News(event, reference.run if reference else None, reference.step if reference else None, message))

@@ -14,19 +14,20 @@ from gatewright.events.config import Config
 from gatewright.events.events import Event
 from gatewright.events.jobs import Job, Outcome, PullJob, SyncProgram
 from gatewright.events.records import Spec
-from gatewright.forges import start as forge_start, steps as forge_steps
+from gatewright.forges import start, steps
 from gatewright.journal.history import History
 from gatewright.notify import notifier
-from gatewright.programs import start as program_start, sync_step
+from gatewright.programs import sync_step
+from gatewright.programs.start import prepare, runs_tasks
 
 
 class FullStarter(Starter):
     def find_origin(self, options: StartOptions, config: Config, target: str) -> Origin:
-        return forge_start.find_origin(self.store.repo, options, config, target)
+        return start.find_origin(self.store.repo, options, config, target)
 
     def specify(self, options: StartOptions, config: Config, base: str) -> tuple[Spec, list[Event]]:
-        if options.names_a_source or program_start.runs_tasks(options):
-            spec, attached = program_start.prepare(self.store.repo, options, config, base)
+        if options.names_a_source or runs_tasks(options):
+            spec, attached = prepare(self.store.repo, options, config, base)
             return spec, [attached]
         return super().specify(options, config, base)
 
@@ -40,7 +41,7 @@ class FullExecutor(LocalExecutor):
         if isinstance(job, SyncProgram):
             return sync_step.sync(context, job)
         if isinstance(job, PullJob):
-            return forge_steps.perform(context, job)
+            return steps.perform(context, job)
         return super().outcome_of(context, job)
 
 

@@ -1,1 +1,1 @@
-"""Tries the set-up as a run would use it, without calling a model."""
+"""This package tries the set-up as a run would use it, without calling a model."""

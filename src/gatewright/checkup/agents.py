@@ -1,4 +1,4 @@
-"""Whether each harness is there, which version it is, and how it would log in."""
+"""This module checks each harness's program, version and login, and says who each role's agent would be."""
 
 import os
 import re
@@ -25,10 +25,10 @@ from gatewright.harnesses.stream import Meter
 from gatewright.isolation import secrecy, steps
 from gatewright.isolation.harness_versions import VERSION, too_old
 from gatewright.process.environment import child_environment, find_program
-from gatewright.process.output import one_line
 from gatewright.process.run import Launch, run_command
 from gatewright.process.sandbox.bubblewrap import unavailable
 from gatewright.repo.pool import pools_home
+from gatewright.text import one_line
 
 VERSION_SECONDS = 30
 
@@ -122,7 +122,7 @@ def _login(harness: Harness, env: Mapping[str, str], scratch: Path) -> Diagnosis
 
 
 def _keys_kept_back(harness: Harness, env: Mapping[str, str], scratch: Path) -> list[str]:
-    """Those with which alone it would log in, if they were passed."""
+    """Return the variables with which the harness could log in, if they were passed to it."""
     keys = tuple(sorted(name for name in os.environ if name not in env and re.search("KEY|TOKEN", name)))
     given = load_harness(harness.name, replace(harness.config, pass_env=keys), harness.checkout)
     bare = {"HOME": str(scratch)}
@@ -140,7 +140,7 @@ def _unset(subject: str, names: tuple[str, ...], env: Mapping[str, str]) -> Iter
 
 
 def cast(config: Config, graph: Graph, root: Path) -> tuple[Config, list[Agent]]:
-    """The graph's agents, and one with no capabilities for each other role that is configured."""
+    """Return the graph's agents, and one with no capabilities for each other role that is configured."""
     agents = {node.role_name: node for node in graph.nodes if isinstance(node, Agent)}
     known: dict[str, RoleName] = {role: role for role in get_args(RoleName)}
     for name in config.roles:
@@ -190,6 +190,9 @@ def _instructions(harness: Harness, loads: str, files: list[str]) -> list[str]:
 
 
 def _lacks_price(model: str) -> bool:
-    """A name with no number, such as `pro`, is an alias, and only the harness knows for which model."""
+    """Return whether the model has no known price.
+
+    A name with no number, such as `pro`, is an alias, and only the harness knows for which model.
+    """
     name = model.rpartition("/")[2]
     return any(map(str.isdigit, name)) and Meter(provider=None).note("", Share(name, input=1)).usd is None

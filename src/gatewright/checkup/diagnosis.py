@@ -1,10 +1,11 @@
-"""One thing that was looked at, and how it was found."""
+"""A diagnosis is one thing that `doctor` looked at, and how it was found."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from gatewright.errors import GatewrightError
+from gatewright.views.types import View
 
 Result = Literal["ok", "warning", "failed"]
 
@@ -15,6 +16,11 @@ class Diagnosis(Struct, frozen=True):
     message: str
     remedy: str = ""
     output: str = ""  # the end of what a command printed, if it failed
+
+
+class Checkup(View, frozen=True, kw_only=True):
+    ok: bool  # nothing failed
+    diagnoses: tuple[Diagnosis, ...]
 
 
 def from_error(subject: str, error: GatewrightError, result: Result = "failed") -> Diagnosis:

@@ -1,4 +1,4 @@
-"""What is looked at, and in which order. A fault stops only what depends on it."""
+"""This module runs `doctor`'s checks in order. A fault stops only the checks that depend on it."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -122,7 +122,7 @@ class Doctor:
         return specify.with_test(config, root, cwd)
 
     def _start(self, store: RunStore, config: Config, cwd: Path) -> None:
-        """Whatever else `run` would refuse or warn of."""
+        """Report whatever else `run` would refuse or warn of."""
         unset = dict.fromkeys(("graph", "name", "harness", "test", "onto", "land"))
         options = StartOptions(cwd=cwd, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
         try:
@@ -153,13 +153,16 @@ def _sandbox(config: Config, root: Path) -> Diagnosis:
 
 
 def _state(store: RunStore, tip: str, config: Config, document: specify.Document) -> State:
-    """Of a run that is in no journal. `starting` would refuse one whose harness is missing, and its test needs none."""
+    """Return the state of a run that is in no journal.
+
+    A `Starter` would refuse a missing harness, and the test needs none.
+    """
     spec = Spec(name="doctor", goal=GOAL, document=document, config=config, target="", checkout=str(store.repo.root))
     tree = store.repo.tree(tip)
     return store.new_state(RunStarted(spec, Candidate(tip, tree, tip, tree)))
 
 
-# Tries `setup`, `test` and the named checks on the current commit, in a workspace that nothing has used.
+# Try `setup`, `test` and the named checks on the current commit, in a workspace that nothing has used.
 
 
 def try_commands(

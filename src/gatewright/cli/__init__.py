@@ -1,4 +1,4 @@
-"""The `gatewright` command itself: grouped help, and the one place where errors become exit codes."""
+"""This package is the command line. Here are its grouped help, and the one place where errors become exit codes."""
 
 import sys
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ EPILOG = "Exit codes: 0 succeeded, 1 ended without success, 2 bad input, 3 waiti
 
 
 class Gatewright(click.Group):
-    """A command's module is imported only when that command is given."""
+    """This group imports a command's module only when that command is given."""
 
     def __init__(self, sections: Mapping[str, str]) -> None:
         settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}

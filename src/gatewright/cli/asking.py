@@ -1,4 +1,4 @@
-"""Takes the answer to a question at the terminal. The question stays open to other terminals meanwhile."""
+"""This module takes the answer to a question at the terminal. The question stays open to other terminals meanwhile."""
 
 import os
 import select
@@ -24,7 +24,7 @@ class Overtaken(Exception):
 
 
 def ask(console: Console, run: Run, question: Question) -> bool:
-    """False if the person leaves it for later. `run` is the one that has the question, under that id."""
+    """Ask the question, and return False if the person leaves it for later. `run` is the one that has the question."""
 
     def read(prompt: str) -> str:
         console.print(Text(prompt, "bold"), end="")
@@ -48,7 +48,7 @@ def ask(console: Console, run: Run, question: Question) -> bool:
 
 
 def _act(console: Console, run: Run, question: Question, read: Callable[[str], str]) -> bool | None:
-    """None to ask again."""
+    """Carry out one choice. Return whether the question was answered, or None to ask again."""
     typed = read("> ").lower()
     extras = (extra for extra in _extras(question) if typed in (extra, extra[0]) and typed not in question.options)
     if extra := next(extras, None):
@@ -117,7 +117,7 @@ def _read_line(still_open: Callable[[], bool]) -> str:
     return line.decode(errors="replace").strip()
 
 
-# Opens a run's candidate in the person's own shell or command.
+# Open a run's candidate in the person's own shell or command.
 
 
 def edit_with(run: Run, command: Sequence[str] = ()) -> None:

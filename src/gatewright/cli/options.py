@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""These are the arguments and options that several commands share."""
 
 from collections.abc import Iterable
 

@@ -1,7 +1,6 @@
-"""What every command shares on the way out: exit codes, JSON, errors, and text that is safe for a terminal."""
+"""This module has what every command shares: exit codes, JSON, errors, signals, and text that is safe to print."""
 
 import os
-import re
 import signal
 import sys
 import threading
@@ -13,11 +12,13 @@ import click
 import msgspec
 
 from gatewright import GatewrightError
+from gatewright.text import harmless
 
 if TYPE_CHECKING:
     from gatewright import Status
     from gatewright.views.listing import RunLine
     from gatewright.views.types import Spent
+
 
 FAILED = 1
 BAD_INPUT = 2
@@ -26,8 +27,6 @@ INTERRUPTED = 130
 NO_RUNS = 'There are no runs yet. Start one with: gatewright run "what you want done"'
 STATE_STYLES = {"succeeded": "green", "running": "cyan", "halted": "red", "cancelled": "dim"}
 _EXIT_CODES = {"halted": FAILED, "cancelled": FAILED, "waiting": WAITING, "paused": WAITING, "interrupted": INTERRUPTED}
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-_CONTROLS = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def exit_code(status: "Status") -> int:
@@ -48,7 +47,7 @@ def print_json(value: object, *, one_line: bool = False) -> None:
 
 
 def print_text(text: str) -> None:
-    """What the locale cannot spell is replaced."""
+    """Print text. What the locale cannot spell is replaced."""
     encoding = sys.stdout.encoding or "utf-8"
     click.echo(text.encode(encoding, "replace").decode(encoding))
 
@@ -57,17 +56,15 @@ def complain(error: GatewrightError) -> None:
     click.echo(harmless(f"gatewright: {error}"), err=True)
 
 
-def harmless(text: str) -> str:
-    """An agent's words must not be able to redraw the screen on which a person approves them."""
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", _COLOURS.sub("", text)).replace("\r", "")
-
-
-# Turns the signals that would end a process into a request to stop.
+# Turn the signals that would end a process into a request to stop.
 
 
 @contextmanager
 def stopped_by_signals() -> Iterator[threading.Event]:
-    """The first signal stops the agents and saves their edits. A second ends us at once, which is safe too."""
+    """Yield an event that signals set.
+
+    The first signal stops the agents and saves their edits. A second ends us at once, which is safe too.
+    """
     stop = threading.Event()
 
     def handle(number: int, frame: object) -> None:

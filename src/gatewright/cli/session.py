@@ -1,4 +1,4 @@
-"""Drives a run in front of a person, or into a pipe: live progress, questions in place, and the last word."""
+"""This module drives a run in front of a person or into a pipe, with live progress and questions in place."""
 
 import os
 import sys
@@ -17,12 +17,15 @@ from gatewright.cli.screens import plan, program, run as render
 from gatewright.views.log import SYNCING
 from gatewright.views.status import tally
 
-SHARE_OF_TIME = 0.1  # that drawing may take, however large the board
+SHARE_OF_TIME = 0.1  # that drawing may take, however many tasks there are
 LIVELY_SECONDS, CALM_SECONDS = 3, 1  # so long after the last news, only the clock has to be kept right
 
 
 def at_terminal() -> bool:
-    """A job in the background of a terminal would be stopped for reading from it."""
+    """Return whether a person can be asked here.
+
+    A job in the background of a terminal would be stopped for reading from it.
+    """
     try:
         return os.isatty(0) and os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
@@ -57,7 +60,10 @@ class Session:
         self._console.print(render.question(status, run.change(), question, framed=self._console.is_terminal))
 
     def _ask(self, status: Status) -> bool:
-        """Whether anything was answered. A program's questions are all asked before it goes on, perhaps for hours."""
+        """Ask the open questions, and return whether anything was answered.
+
+        A program's questions are all asked before it goes on, perhaps for hours.
+        """
         is_answered = False
         for listed in status.questions if status.program else status.questions[:1]:
             run = self._whole.task(listed.task) if listed.task else self._whole
@@ -70,7 +76,7 @@ class Session:
         return is_answered
 
     def go_on(self, *, detach: bool = False) -> int:
-        """Returns the exit code."""
+        """Drive the run, here or in the background, and return the exit code."""
         if detach:
             self._whole.detach()
             return self.leave()
@@ -80,7 +86,7 @@ class Session:
         return exit_code(status)
 
     def leave(self) -> int:
-        """The command has done its part, and does not drive."""
+        """Show how the run stands without driving it, and return the exit code."""
         self._show_log()
         self._finish(self._whole.status())
         return 0
@@ -139,7 +145,7 @@ class Session:
         lines: list[RenderableType] = []
         if status.tasks:
             # Half of the screen is left for the story above it.
-            lines += [Text(), program.board(status, max(self._console.height // 2 - 3, 3), frame)]
+            lines += [Text(), program.task_list(status, max(self._console.height // 2 - 3, 3), frame)]
         for each in (each for each in status.active if not (each.task or each.doing == SYNCING)):
             elapsed = f"  {render.duration(now - each.started_at)}"
             who = f" {each.node.ljust(self._width)} "
@@ -149,7 +155,7 @@ class Session:
         return Group(*lines, line((f"{render.spending(status)} · {render.duration(now - self._began)}", "dim")))
 
 
-# Keeps a live display up to date.
+# Keep a live display up to date.
 
 
 class Pace:
@@ -166,7 +172,7 @@ class Pace:
         self._due, self._news_at = self._soonest, time.monotonic()
 
     def begin(self) -> bool:
-        """Whether it is time to draw again."""
+        """Return whether it is time to draw again."""
         self._began = time.monotonic()
         return self._began >= self._due
 
@@ -176,8 +182,8 @@ class Pace:
             self._due = max(self._due, self._began + CALM_SECONDS)
 
 
-def follow_board(console: Console, run: Run) -> Status:
-    """Until the program comes to rest, or Ctrl-C."""
+def follow_tasks(console: Console, run: Run) -> Status:
+    """Show a program's tasks until it stops or the person presses Ctrl-C."""
     pace = Pace()
     with suppress(KeyboardInterrupt), Live(console=console, transient=True, auto_refresh=False) as live:
         while True:

@@ -1,4 +1,4 @@
-"""These functions check what a person asks of a run. Each returns the events to record, or raises and changes nothing."""
+"""These functions check what a person asks of a run. Each returns the events to record, or else raises."""
 
 from gatewright.core import questions, scope, visits
 from gatewright.core.state import Place, State

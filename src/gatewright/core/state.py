@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from gatewright.core.moves import Proposal
     from gatewright.core.questions import QuestionKind
 
+
 P = ParamSpec("P")
 T = TypeVar("T")
 Spending = dict[Measure, float]

@@ -1,4 +1,4 @@
-"""`gatewright demo`: a sample repository, and a scripted agent that stands in for a model."""
+"""This package is `gatewright demo`: a sample repository, and a scripted agent that stands in for a model."""
 
 import json
 import shlex

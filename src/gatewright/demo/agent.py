@@ -1,4 +1,7 @@
-"""The demo's scripted agent, and a small example of a `command` harness. It is not a model: its lines are fixed."""
+"""This is the demo's scripted agent, and a small example of a `command` harness.
+
+It is not a model: its lines are fixed.
+"""
 
 import json
 import os

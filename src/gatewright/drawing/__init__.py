@@ -1,5 +1,5 @@
-"""Pictures of a graph.
+"""This package draws graphs.
 
-`describing` decides what a picture says, as a `Scene`. Mermaid takes that as it is. For the terminal and SVG, `layout`
-puts it on a grid of character cells, and where that cannot be done or would not be legible, `outline` lists it.
+`describe` turns a graph into a `scene`, which `layout` and `arrows` place on a grid. `terminal` and `svg` draw that
+grid, and `mermaid` writes the scene for a viewer to lay out.
 """

@@ -1,4 +1,4 @@
-"""The grid while arrows are being routed: what is on it, and what it costs to pass through each cell."""
+"""This module routes arrows across the grid, each by the way that costs least."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -45,7 +45,7 @@ Move = tuple[Cell, Heading]  # into that cell
 
 
 class Passage(NamedTuple):
-    """A line's way through one cell. Without an arrow it is a fence, which can only be crossed."""
+    """A passage is a line's way through one cell. Without an arrow it is a fence, which can only be crossed."""
 
     arrow: Arrow | None
     entering: Heading
@@ -87,7 +87,7 @@ class Grid:
         return cell in self._blocked
 
     def ways_on(self, arrow: Arrow, cell: Cell, entering: Heading) -> list[tuple[int, Heading]]:
-        """Each heading in which the line can leave the cell, with its cost."""
+        """Return each heading in which the line can leave the cell, with its cost."""
         others = self._passages.get(cell, ())
         self._effort += 1 + len(others)
         if self._effort > MOST_EFFORT:
@@ -115,7 +115,10 @@ class Grid:
                 self._pass((x, y), Passage(None, DOWN, DOWN))
 
     def _pass(self, cell: Cell, passage: Passage) -> None:
-        """Lines that run close beside each other are hard to follow, so the neighbouring cells get a toll."""
+        """Mark a cell as passed through.
+
+        Lines that run close beside each other are hard to follow, so the neighbouring cells get a toll.
+        """
         self._passages[cell].append(passage)
         x, y = cell
         if passage.leaving[0] == 0:
@@ -129,7 +132,10 @@ def _crosses(other: Passage, upright: bool) -> bool:
 
 
 def _may_share(mine: Passage, others: Sequence[Passage]) -> bool:
-    """Arrows that look alike may start as one line or end as one, since no reader is misled by that."""
+    """Return whether two arrows may share a cell.
+
+    Arrows that look alike may start as one line or end as one, since no reader is misled by that.
+    """
     return all(_forks(mine, other) for other in others) or all(_joins(mine, other) for other in others)
 
 
@@ -151,7 +157,7 @@ def _alike(one: Arrow, other: Arrow) -> bool:
     return (one.kind, one.tone, one.taken) == (other.kind, other.tone, other.taken)
 
 
-# Finds each arrow its cheapest way across the board (A*), and a place on that way for its label.
+# Find each arrow its cheapest way across the grid (A*), and a place on that way for its label.
 #
 # graphlay's own routes are not used: they cannot be rounded to cells without colliding, and know nothing of captions.
 
@@ -167,13 +173,19 @@ class Router:
         return [self._route(arrow, forks=alike[arrow.source, arrow.label] > 1) for arrow in ordered]
 
     def _precedence(self, arrow: Arrow) -> tuple[int, bool, int, int]:
-        """The main flow gets the straight ways, and short arrows the inner ones."""
+        """Return the key by which arrows take turns.
+
+        The main flow gets the straight ways, and short arrows the inner ones.
+        """
         (x, y), (to_x, to_y) = self._solids[arrow.source].centre, self._solids[arrow.target].centre
         aslant = arrow.kind == "forward" and to_x != x
         return list(SIDES).index(arrow.kind), aslant, abs(to_y - y) // 8, abs(to_x - x)
 
     def _route(self, arrow: Arrow, *, forks: bool) -> Route:
-        """Where arrows may start as one line, their labels go to the far end, out of its way."""
+        """Return the arrow's cheapest route.
+
+        Where arrows may start as one line, their labels go to the far end, out of its way.
+        """
         lines = tuple(line for text in arrow.label for line in wrapped(text, LABEL_WIDTH))
         for _ in range(ATTEMPTS):
             path = self._search(arrow)
@@ -211,7 +223,7 @@ class Router:
         raise Crowded
 
     def _labels(self, lines: tuple[str, ...], path: Sequence[Cell]) -> Iterator[PlacedLabel]:
-        """Where the label could sit on a straight stretch of its line, in the order of the path."""
+        """Yield where the label could sit on a straight stretch of its line, in the order of the path."""
         corners = _corners(path)
         for cell in path[2:-2]:
             rect = Rect.centred(cell, max(map(cells, lines)), len(lines))
@@ -223,7 +235,7 @@ class Router:
 
 
 def _ports(rect: Rect, sides: dict[Heading, int]) -> Iterator[tuple[Move, float]]:
-    """The cells of a border with the way out of each. Those near the middle of a side are cheaper."""
+    """Yield the cells of a border with the way out of each. Those near the middle of a side are cheaper."""
     middle_x, middle_y = rect.centre
     columns, rows = rect.columns[2:-2], rect.rows[1:-1] or rect.rows
     cells_of = {

@@ -1,4 +1,7 @@
-"""Turns a graph into a scene. The graph has passed the schema and may break any rule, so no id is trusted."""
+"""This module turns a graph into a scene.
+
+The graph has passed the schema and may break any rule, so no id is trusted.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -115,7 +118,7 @@ def _edges(graph: document.Graph, boxes: ById, progress: Progress | None) -> Ite
 
 
 def _jumps(graph: document.Graph, boxes: ById, progress: Progress | None) -> Iterator[Arrow]:
-    """One arrow for all of a loop's stops that lead to the same node."""
+    """Yield one arrow for all of a loop's stops that lead to the same node."""
     followed = progress.stops if progress else ()
     for index, loop in enumerate(graph.loops):
         taken = {stop.then for position, stop in enumerate(loop.stops) if (loop.id, position) in followed}
@@ -224,11 +227,14 @@ def _aside(text: str) -> str:
     return clipped(readable(text), ASIDE)
 
 
-# Puts frames around their members. Frames must form a tree, and loops and groups need not.
+# Put frames around their members. Frames must form a tree, and loops and groups need not.
 
 
 def nest(boxes: Sequence[Box], members: Members) -> tuple[Item, ...]:
-    """Where two frames cross, the earlier one is drawn. Of two with the same members, it is the inner one."""
+    """Put the boxes in their frames.
+
+    Where two frames cross, the earlier one is drawn. Of two with the same members, it is the inner one.
+    """
     drawn = _nestable(members)
     outermost: dict[str, Item] = {box.key: box for box in boxes}
     for frame in sorted(drawn, key=lambda frame: len(drawn[frame])):

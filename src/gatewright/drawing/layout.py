@@ -1,4 +1,4 @@
-"""From a scene to a picture on the grid."""
+"""This module turns a scene into a picture on the grid."""
 
 import math
 from collections import defaultdict
@@ -44,7 +44,7 @@ class Spacing:
 
 
 def lay_out(scene: Scene, spacing: Spacing) -> Picture | None:
-    """None if the scene is too dense for a picture."""
+    """Return the scene's picture, or None if it is too dense for one."""
     if not 0 < len(list(walk(scene.items))) <= MOST_ITEMS or len(scene.arrows) > MOST_ARROWS:
         return None
     arrows = [arrow for arrow in scene.arrows if arrow.source != arrow.target]
@@ -57,7 +57,7 @@ def lay_out(scene: Scene, spacing: Spacing) -> Picture | None:
 
 
 def _with_own_arrows(items: Iterable[Item], arrows: list[Arrow]) -> tuple[Item, ...]:
-    """An arrow from a box to itself is plainer as a line of the box's text."""
+    """Write each arrow from a box to itself as a line of the box's text, which is plainer."""
 
     def told(box: Box) -> Box:
         own = [Line(" ".join([*arrow.label, "→ itself"]), arrow.tone) for arrow in arrows if arrow.source == box.key]
@@ -69,7 +69,7 @@ def _with_own_arrows(items: Iterable[Item], arrows: list[Arrow]) -> tuple[Item, 
     )
 
 
-# Places boxes and frames, one frame at a time and innermost first, leaving ample room for arrows.
+# Place boxes and frames, one frame at a time and innermost first, leaving ample room for arrows.
 
 
 def place(items: Sequence[Item], arrows: Sequence[Arrow], spacing: Spacing) -> list[PlacedBox]:
@@ -136,11 +136,11 @@ def _width(lines: Sequence[Line]) -> int:
     return max(cells(line.text) for line in lines)
 
 
-# Has graphlay rank, order and align the items of one frame. It is given sizes, and never text.
+# Have graphlay rank, order and align the items of one frame. It is given sizes, and never text.
 
 
 def origins(items: Sequence[PlacedBox], links: Links, gap: int) -> list[Cell]:
-    """Where each item's column 0 and top row go."""
+    """Return where each item's column 0 and top row go."""
     # As wide on both sides of column 0, so that aligning centres makes the flow run straight.
     sizes = [(2 * max(-item.border.left, item.border.right) + 1, len(item.border.rows)) for item in items]
     twins = _twins(items, links)
@@ -156,7 +156,10 @@ def origins(items: Sequence[PlacedBox], links: Links, gap: int) -> list[Cell]:
 
 
 def _twins(items: Sequence[PlacedBox], links: Links) -> list[list[int]]:
-    """Boxes with the same neighbours. Given one size, they can change places to stand in the document's order."""
+    """Return the groups of boxes with the same neighbours.
+
+    Given one size, they can change places to stand in the document's order.
+    """
     neighbours = defaultdict(set)
     for source, target in links:
         neighbours[source].add(("to", target))
@@ -169,7 +172,7 @@ def _twins(items: Sequence[PlacedBox], links: Links) -> list[list[int]]:
 
 
 def _with_porches(items: Sequence[PlacedBox], sizes: Sequence[Size], links: Links) -> tuple[list[Size], Links]:
-    """A rank before and after each frame, so that a box stands beside its arrow and does not add to its width."""
+    """Add a rank before and after each frame, so that a box stands beside its arrow and does not add to its width."""
     porches: dict[tuple[int, str], int] = {}
 
     def via(index: int, side: str) -> int:
@@ -207,15 +210,15 @@ def _corners(sizes: Sequence[Size], links: Links, gap: int) -> list[Cell]:
 
 
 def _nearest(value: float) -> int:
-    """Values that differ only by floating-point noise must share a cell, even at a half."""
+    """Round to a cell. Values that differ only by floating-point noise must share a cell, even at a half."""
     return math.floor(value + 0.501)
 
 
-# Takes out the room that arrows turned out not to need.
+# Take out the room that arrows turned out not to need.
 
 
 def squeeze(placed: Sequence[PlacedBox], routes: Sequence[Route]) -> Picture:
-    """Rows and columns that only lengthen straight lines are dropped."""
+    """Drop the rows and columns that only lengthen straight lines."""
     needed = list(_needed(placed, routes))
     drawn = Rect.around([*(each.border for each in placed), *_arrow_parts(routes)])
     columns = _renumbered({x for rect in needed for x in rect.columns if x in drawn.columns})

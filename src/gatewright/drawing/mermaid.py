@@ -1,4 +1,4 @@
-"""A scene as a Mermaid flowchart, which its viewer lays out."""
+"""This module writes a scene as a Mermaid flowchart, which its viewer lays out."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,11 +1,13 @@
-"""What a picture shows, whatever its format. All text in it has been made readable."""
+"""A scene is what a picture shows, whatever its format. All text in it has been made readable."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from rich.cells import cell_len
+
+from gatewright.text import drawable
 
 Tone = Literal["plain", "muted", "good", "bad", "active", "person", "loop"]
 BoxKind = Literal["agent", "critic", "person", "check", "merge", "stop", "missing"]
@@ -32,7 +34,10 @@ class Box:
 
 @dataclass(frozen=True)
 class Frame:
-    """A loop or a group. One that cannot be drawn around its members has no items, and names them instead."""
+    """A frame stands for a loop or a group.
+
+    One that cannot be drawn around its members has no items, and names them instead.
+    """
 
     key: str
     tone: Tone
@@ -61,7 +66,7 @@ class Scene:
 
 
 def walk(items: Iterable[Item]) -> Iterator[Item]:
-    """Each frame comes before what it holds."""
+    """Yield every item, with each frame before what it holds."""
     for item in items:
         yield item
         if isinstance(item, Frame):
@@ -93,37 +98,17 @@ class Progress(Struct, frozen=True, kw_only=True):
 
 
 def readable(text: str) -> str:
-    line = " ".join(visible(text[:LONGEST]).split())
+    line = " ".join(drawable(text[:LONGEST]).split())
     return f"{line}…" if len(text) > LONGEST else line
 
 
-def visible(text: str) -> str:
-    """One line that can neither steer a terminal, nor reorder its neighbours, nor break XML."""
-    return "".join(map(_visible, text))
-
-
-def _visible(character: str) -> str:
-    category = unicodedata.category(character)
-    if character.isspace():
-        return " "
-    # Terminals disagree on how wide a joined or varied emoji is.
-    if category == "Cf" or "\ufe00" <= character <= "\ufe0f":
-        return ""
-    return "\N{REPLACEMENT CHARACTER}" if category in ("Cc", "Cs", "Cn") else character
-
-
 def cells(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_cells, text))
-
-
-def _cells(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+    """Return how many columns of a terminal the text takes."""
+    return cell_len(text)
 
 
 def wrapped(text: str, width: int) -> list[str]:
-    """Broken at spaces, and within a word only if that is wider than a line."""
+    """Break text into lines at spaces, and within a word only if that is wider than a line."""
     lines = []
     while cells(text) > width:
         fitting = _fitting(text, width)
@@ -139,9 +124,9 @@ def clipped(text: str, width: int) -> str:
 
 
 def _fitting(text: str, width: int) -> int:
-    """How many characters fit. One always does, so that wrapping ends."""
+    """Return how many characters fit. One always does, so that wrapping ends."""
     for count, character in enumerate(text):
-        width -= _cells(character)
+        width -= cell_len(character)
         if width < 0:
             return max(count, 1)
     return len(text)
@@ -155,7 +140,7 @@ class Crowded(Exception):
 
 
 class Rect(NamedTuple):
-    """All four sides are part of it."""
+    """A rectangle includes all four of its sides."""
 
     left: int
     top: int

@@ -1,4 +1,4 @@
-"""A scene as one SVG file that needs no other, and follows the viewer's light or dark scheme."""
+"""This module draws a scene as one SVG file that needs no other, and follows the viewer's light or dark scheme."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -59,7 +59,7 @@ def to_svg(scene: Scene) -> str:
 
 
 def to_inline_svg(scene: Scene) -> str:
-    """For a web page, which gives it a heading and its styles."""
+    """Return the picture for a web page, which gives it a heading and its styles."""
     columns, rows, body = _body(scene)
     width, height = (columns + 3) * COLUMN, (rows + 1) * ROW
     size = f'width="{width}" height="{height}" viewBox="{-2 * COLUMN} {-ROW} {width} {height}"'

@@ -1,4 +1,4 @@
-"""A scene in box-drawing characters. Colour only repeats what shapes and words say."""
+"""This module draws a scene in box-drawing characters. Colour only repeats what shapes and words say."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -122,7 +122,10 @@ def _centred(line: Line, rect: Rect) -> int:
 
 
 def _write(canvas: Canvas, x: int, y: int, line: Line) -> None:
-    """The whole text goes in its first cell, so that wide and combining characters need no care."""
+    """Write a line on the canvas.
+
+    The whole text goes in its first cell, so that wide and combining characters need no care.
+    """
     canvas.update({(x + offset, y): line._replace(text="") for offset in range(cells(line.text))})
     if cells(line.text):
         canvas[x, y] = line

@@ -1,4 +1,8 @@
-"""One dispatch of an agent. Its workspace is claimed from before it starts until its outcome is in the journal."""
+"""This module performs one dispatch of an agent.
+
+It takes a workspace, writes the prompt, runs the harness, and saves the agent's edits as the next candidate. The
+workspace is claimed from before the agent starts until its outcome is in the journal, so a crash loses no edit.
+"""
 
 import json
 import shutil
@@ -38,6 +42,7 @@ class Unsaved(GatewrightError):
 
 
 def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
+    """Dispatch the agent, and record its outcome."""
     node, spec = briefing.node, context.spec
     checkout = Path(spec.checkout)
     harness = load_harness(job.harness, secrecy.harness_config(spec.config, job.harness, checkout), checkout)
@@ -58,7 +63,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
             launch = replace(
                 launch, openings=steps.openings(spec.config, checkout, workspace, launch.env, context.hosts)
             )
-        request = _request(context, spec, job, briefing, workspace, seen)
+        request = _prepare_request(context, spec, job, briefing, workspace, seen)
         if context.stop.is_set():
             raise step.Stopped
         if spec.member:
@@ -80,6 +85,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
 def _converse(
     context: StepContext, job: RunAgent, harness: Harness, request: Request, launch: Launch, workspace: Workspace
 ) -> Reply:
+    """Run the harness. If it cannot resume an interrupted conversation, run it again without that."""
     used = Usage()
 
     def meter(usage: Usage) -> None:
@@ -123,9 +129,10 @@ def recover_agent(context: StepContext, reply: Reply) -> None:
         context.record(StepFinished(context.step, Abandoned()))
 
 
-def _request(
+def _prepare_request(
     context: StepContext, spec: Spec, job: RunAgent, briefing: Briefing, workspace: Workspace, seen: Candidate
 ) -> Request:
+    """Write the prompt, and return the request for the harness."""
     node = briefing.node
     wanted = [*(report.name for report in briefing.own_reports), *reports.exhibited(context)]
     files = context.store.repo.files_at(context.candidate.commit, [*briefing.needed, *wanted])
@@ -140,6 +147,7 @@ def _request(
 
 
 def _finish(context: StepContext, workspace: Workspace, reply: Reply) -> None:
+    """Save what the agent has left in the workspace, record the outcome, and release the workspace."""
     is_kept = False
     try:
         workspace.require_present()
@@ -172,10 +180,11 @@ def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked
     return Worked(reply, candidate, written, reports.digest(context), discarded[:100], lacking, set_aside=set_aside)
 
 
-# Turns a node of the graph into what a harness is asked for.
+# Turn a node of the graph into what a harness is asked for.
 
 
 def casting(config: Config, node: Agent, harness: str) -> Casting:
+    """Return the model, effort and capabilities with which this node's agent runs."""
     return Casting(
         capabilities=node.capabilities,
         isolated=node.is_critic,
@@ -208,11 +217,14 @@ def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, pro
     )
 
 
-# Fetches what a briefing refers to, from git and the run's files, and puts it where the agent can read it.
+# Fetch what a briefing refers to, from git and the run's files, and puts it where the agent can read it.
 
 
 def gather_exhibits(context: StepContext, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:
-    """`candidate` is as the workspace has it, without what is hidden from the agent."""
+    """Return what the prompt quotes: the feedback, the reports, the named files and the diff.
+
+    `candidate` is as the workspace has it, without what is hidden from the agent.
+    """
     out, hidden = workspace.out, context.spec.config.hidden_from(briefing.node)
     # Where the work itself has a later version, that is the one to look at.
     changes = context.store.repo.changes(candidate.base, candidate.commit) if briefing.earlier else []

@@ -1,5 +1,7 @@
-"""Makes a run's next candidate: from the files in a workspace, or from two that parallel writers made."""
+"""This module makes a run's next candidate: from a workspace, from a check's edits, or by merging two."""
 
+import re
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ from gatewright.core import scope
 from gatewright.engine import leaks
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import PERSON, Candidate, Edits, EditsTaken, Merge, Merged, SetAside, TakeEdits
+from gatewright.events.receipt import TRAILER
 from gatewright.process.run import Exit
 from gatewright.repo import disk, ignored_files
 from gatewright.repo.objects import Entries, tree_entries
@@ -18,6 +21,7 @@ from gatewright.repo.workspace import Workspace
 from gatewright.text import printable
 
 OF_A_SIGNAL = 128  # a shell adds this to the number of the signal that ended its command
+BY_HAND = "Amend the tasks of {name}\n\nWhat was changed on its branch outside any task."
 
 
 class Saved(NamedTuple):
@@ -34,7 +38,10 @@ def restore(context: StepContext, workspace: Workspace) -> None:
 
 
 def snapshot(context: StepContext, workspace: Workspace, reports: Collection[str] = ()) -> Saved:
-    """`reports` are the paths that are kept as reports if git ignores them."""
+    """Commit the workspace's files as the next candidate.
+
+    `reports` are the paths that are kept as reports if git ignores them.
+    """
     before, earlier = context.candidate, _ignored_files(context, context.candidate)
     taken = workspace.snapshot(
         base=before.base, limit_bytes=context.snapshot_bytes, whole=before.commit, ignored=earlier, reports=reports
@@ -69,6 +76,7 @@ def snapshot(context: StepContext, workspace: Workspace, reports: Collection[str
 
 
 def merge(context: StepContext, job: Merge) -> Merged:
+    """Merge the work of two parallel writers into one candidate. Conflicts are left marked for a writer to resolve."""
     repo, one, other = context.store.repo, context.candidate, job.other
     merged = rebase(repo, repo.merge_base(one.commit, other.commit), other.commit, one.commit)
     commit = record_commit(context, merged.tree, [one.commit, other.commit], f"join at {context.node}")
@@ -93,7 +101,10 @@ def _ignored_files(context: StepContext, candidate: Candidate) -> Entries:
 
 
 def _keep_ignored(context: StepContext, files: Entries) -> SetAside | None:
-    """The same files give the same value, since an agent is known to be idle by comparing its candidates."""
+    """Store the ignored files as a commit.
+
+    The same files give the same value, since an agent is known to be idle by comparing its candidates.
+    """
     if not files:
         return None
     if files == _ignored_files(context, context.candidate):
@@ -104,6 +115,7 @@ def _keep_ignored(context: StepContext, files: Entries) -> SetAside | None:
 
 
 def record_commit(context: StepContext, tree: str, parents: list[str], what: str) -> str:
+    """Make a work-in-progress commit, and keep it from git's garbage collection."""
     # With the step in its message, no two steps make the same commit, and so none inherits another's evidence.
     commit = context.store.repo.commit(tree, parents, f"{context.spec.name}: {what}\n\nStep {context.step}\n")
     context.store.repo.pin(context.spec.name, commit)
@@ -115,12 +127,15 @@ def _changed(context: StepContext, old: str, new: str) -> set[str]:
 
 
 def _breaches(context: StepContext, commit: str, touched: set[str]) -> tuple[str, ...]:
-    """A person may change anything. That does not open the path to agents, so it matters who changed it last."""
+    """Return the changed paths that agents may not change.
+
+    A person may change anything, but that does not open the path to agents, so it matters who changed it last.
+    """
     before = context.candidate
-    standing = set(before.out_of_scope)
+    existing = set(before.out_of_scope)
     if context.step == PERSON:
-        return tuple(sorted(standing - touched))
-    suspects = standing | {
+        return tuple(sorted(existing - touched))
+    suspects = existing | {
         *scope.out_of_scope(context.spec, touched),
         *scope.not_owned(context.shape, context.node, touched),
     }
@@ -132,13 +147,17 @@ def _breaches(context: StepContext, commit: str, touched: set[str]) -> tuple[str
 
 
 def _conflicts(context: StepContext, commit: str, touched: set[str]) -> tuple[str, ...]:
-    """Binary and deleted files conflict without markers. That stands until they are touched, or a person looks."""
-    standing = context.candidate.conflicts
-    marked = still_conflicted(context.store.repo, commit, standing)
-    return tuple(path for path in standing if path in marked or (path not in touched and context.step != PERSON))
+    """Return the paths that still conflict.
+
+    Binary and deleted files conflict without markers, so they count until they are touched or a person has edited the
+    work.
+    """
+    existing = context.candidate.conflicts
+    marked = still_conflicted(context.store.repo, commit, existing)
+    return tuple(path for path in existing if path in marked or (path not in touched and context.step != PERSON))
 
 
-# Saves what a check does to tracked files, and makes a candidate of it.
+# Save what a check does to tracked files, and makes a candidate of it.
 
 
 def save_edits(
@@ -166,6 +185,7 @@ def save_edits(
 
 
 def take_edits(context: StepContext, job: TakeEdits) -> EditsTaken:
+    """Make a candidate that has the edits that a check, such as a formatter, made to the change."""
     repo, before = context.store.repo, context.candidate
     edited = _without_old_edits(context, job.edited, job.edited_base) if job.edited_base else job.edited
     paths = [path for path in _differing(repo, before.commit, edited) if printable([path])[0] in job.paths]
@@ -204,3 +224,29 @@ def _differs_in_words(context: StepContext, path: str) -> bool:
 
 def _differing(repo: Repository, old: str, new: str) -> list[str]:
     return [change.path for change in repo.changes(old, new)]
+
+
+# The message of the commit that would land.
+
+
+def proposed_message(context: StepContext) -> str:
+    """Return the message as the commit hooks are to get it."""
+    name = context.spec.name
+    fallback = BY_HAND.format(name=name) if context.series else _from_goal(context.scrubber.mask(context.spec.goal))
+    return with_trailer(context.scrubber.mask(context.commit_message) or fallback, name)
+
+
+def _from_goal(goal: str) -> str:
+    goal = re.sub(r"^\s*#+ +", "", goal)  # a brief starts with a heading
+    first_line = goal.strip().partition("\n")[0]
+    subject = first_line if len(first_line) <= 72 else first_line[:69].rsplit(" ", 1)[0] + "..."
+    body = "\n".join(textwrap.fill(line, 72) for line in goal.strip().splitlines())
+    return subject if subject == goal.strip() else f"{subject}\n\n{body}"
+
+
+def with_trailer(message: str, name: str) -> str:
+    lines = [line.rstrip() for line in message.replace("\0", "").splitlines() if not line.startswith(f"{TRAILER}:")]
+    text = "\n".join(lines).strip() or name
+    _, _, last = text.rpartition("\n\n")
+    joins_trailers = last != text and all(re.match(r"[\w-]+: ", line) for line in last.splitlines())
+    return text + ("\n" if joins_trailers else "\n\n") + f"{TRAILER}: {name}\n"

@@ -1,13 +1,14 @@
-"""One run of a check, on a clean copy of the commit that it is about."""
+"""This module runs one check on a fresh copy of the commit that it is about."""
 
 import hashlib
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from gatewright.core.evidence import MOST_ITEMS
-from gatewright.engine import candidates, commit_messages, fresh_clone, hidden_files, hooks, obstacles, reports, step
+from gatewright.engine import candidates, fresh_clone, hidden_files, hooks, obstacles, reports, step
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Blocked, Checked, RunCheck
 from gatewright.graph import prose
@@ -34,51 +35,54 @@ def run_check(context: StepContext, job: RunCheck) -> Checked | Blocked:
 
 
 def _run(context: StepContext, job: RunCheck) -> Checked | Blocked:
-    def once(given: StepContext, workspace: Workspace, again: bool = False) -> Checked | Blocked:
-        commit = given.candidate.base if job.purpose == "base" else given.candidate.commit
-        if job.check == HOOKS:
-            return hooks.run(given, workspace, commit)
-        files = context.store.repo.files(context.candidate.commit) if given.unseen else []
-        return _attempt(given, job, workspace, commit, again, files)
-
+    """Run the check, and again if it fails and `test_retries` allows."""
     with context.store.pools.acquire("check") as workspace:
-        result = once(context, workspace)
+        result = _run_once(job, context, workspace)
         # The "no" of a check that only routes is an answer, and a failure on the base is only a remark.
         if job.purpose == "base" or job.check not in (HOOKS, *context.shape.required_checks()):
             return result
-        for _ in range(0 if job.check == HOOKS else context.spec.config.test_retries):
+        retries = 0 if job.check == HOOKS else context.spec.config.test_retries
+        for _ in range(retries):
             if not isinstance(result, Checked) or result.passed:
                 break
-            result = once(context, workspace, again=True)
+            result = _run_once(job, context, workspace, is_retry=True)
         if isinstance(result, Checked):
-            hidden_files.write_accounts(context, result, workspace.slot, once)
+            hidden_files.write_accounts(context, result, workspace.slot, partial(_run_once, job))
         return result
 
 
-def _attempt(
-    context: StepContext, job: RunCheck, workspace: Workspace, commit: str, again: bool, all_files: list[str]
+def _run_once(job: RunCheck, context: StepContext, workspace: Workspace, is_retry: bool = False) -> Checked | Blocked:
+    commit = context.candidate.base if job.purpose == "base" else context.candidate.commit
+    if job.check == HOOKS:
+        return hooks.run(context, workspace, commit)
+    return _run_command(context, job, workspace, commit, is_retry)
+
+
+def _run_command(
+    context: StepContext, job: RunCheck, workspace: Workspace, commit: str, is_retry: bool
 ) -> Checked | Blocked:
+    """Make the workspace a fresh clone of the commit, run the command there, and judge how it ended."""
     command, is_required = job.check.command, job.check in context.shape.required_checks()
     branches = context.branches(context.candidate.base)
     if failure := fresh_clone.ready(context, workspace, commit, _head(context, commit), branches):
         result = obstacles.setup_failure(context, workspace, failure)
         return result if is_required else Blocked(result.output, refused_hosts=failure.refused_hosts)
-    hidden_files.leave_blanks(workspace, command, all_files)
-    given = [name for name in context.reports if prose.mentions(command, name) and not workspace.hides(name)]
-    wanted = context.shape.passed_on(context.node) if job.purpose == "node" else []
-    files = context.store.repo.files_at(commit, [*wanted, *given])
-    loose = reports.untracked([*wanted, *given], files)
-    for name in loose:
+    hidden_files.leave_blanks(workspace, command, context.unseen_files)
+    input_reports = [name for name in context.reports if prose.mentions(command, name) and not workspace.hides(name)]
+    outputs = context.shape.passed_on(context.node) if job.purpose == "node" else []
+    files = context.store.repo.files_at(commit, [*outputs, *input_reports])
+    untracked = reports.untracked([*outputs, *input_reports], files)
+    for name in untracked:
         reports.remove(workspace.path, name)
-    reports.hand_over(context, given, workspace.out)
-    reports.hand_over(context, reports.untracked(given, files), workspace.path)
+    reports.hand_over(context, input_reports, workspace.out)
+    reports.hand_over(context, reports.untracked(input_reports, files), workspace.path)
 
     ended = step.run_command_as_check(context, workspace, command)
 
     if ended.ending == "exited":
         fresh_clone.share_downloads(context, workspace, commit)
-    changed = workspace.changed() if set(wanted) - set(loose) else []
-    made = [name for name in wanted if name in loose or reports.is_tracked(name, changed)]
+    changed = workspace.changed() if set(outputs) - set(untracked) else []
+    made = [name for name in outputs if name in untracked or reports.is_tracked(name, changed)]
     written = [name for name in made if reports.keep(context, workspace.path, name)]
     # With a change in place, it takes the base to tell whether that is what keeps a required check from starting.
     can_be_judged = is_required and (job.purpose == "base" or not context.candidate.is_empty)
@@ -86,19 +90,19 @@ def _attempt(
         return _unstartable(context, workspace, command, ended, is_required)
     code = ended.code
     passed = ended.ending == "exited" and code is not None and holds(job.check.predicate, code, ended.stdout)
-    if passed and (missing := _missing_captures(context, wanted, [*written, *context.reports, *files])):
+    if passed and (missing := _missing_captures(context, outputs, [*written, *context.reports, *files])):
         return Checked(False, 1, f"{ended.output}\nIt exited 0, but left nothing at {', '.join(missing)}.", fresh=True)
     return Checked(
         passed,
         code,
         ended.output,
-        flaky=passed and again,
+        flaky=passed and is_retry,
         reports=tuple(written),
         digest=reports.digest(context),
         items=_items(context, context.scrubber.text(ended.stdout)) if job.purpose == "node" else (),
         complained=bool(ended.output.strip()) and not ended.stdout.strip(),
         fresh=True,
-        edits=candidates.save_edits(context, workspace, commit, [ended], apart_from=wanted) if is_required else None,
+        edits=candidates.save_edits(context, workspace, commit, [ended], apart_from=outputs) if is_required else None,
         obstacles=() if passed else obstacles.find(context, workspace, ended),
     )
 
@@ -110,7 +114,7 @@ def _head(context: StepContext, commit: str) -> str:
         return candidate.base
     if context.series:
         return commit  # a program's commits are its tasks' own
-    return context.store.repo.commit(candidate.tree, [candidate.base], commit_messages.proposed(context))
+    return context.store.repo.commit(candidate.tree, [candidate.base], candidates.proposed_message(context))
 
 
 def _unstartable(context: StepContext, workspace: Workspace, command: str, ended: Exit, is_required: bool) -> Blocked:
@@ -122,23 +126,27 @@ def _unstartable(context: StepContext, workspace: Workspace, command: str, ended
     return Blocked(problem, environment=is_required)
 
 
-def _missing_captures(context: StepContext, wanted: list[str], present: list[str]) -> list[str]:
-    """Evidence is prose, so one path too many may be read from it. Only a check that leaves none of them has failed."""
+def _missing_captures(context: StepContext, outputs: list[str], present: list[str]) -> list[str]:
+    """Return the files that a check of the kind `evidence` should have written, if it wrote none of them.
+
+    Their names are read from prose, which may give one too many, so a single file is enough.
+    """
     node = context.shape.nodes[context.node]
     if not (isinstance(node, CheckNode) and node.check.kind == "evidence"):
         return []
     by_agents = {report.name for agent in context.shape.agents.values() for report in context.shape.reports(agent)}
-    captures = [name for name in wanted if name not in by_agents and name not in context.spec.tracked]
+    captures = [name for name in outputs if name not in by_agents and name not in context.spec.tracked]
     return captures if reports.untracked(captures, present) == captures else []
 
 
 def _items(context: StepContext, printed: str) -> tuple[str, ...]:
+    """Return the lines that a check with `items` has printed. The next node runs once for each."""
     node = context.shape.nodes[context.node]
     lines = printed.splitlines() if isinstance(node, CheckNode) and node.gatewright.items else []
     return tuple(line.strip()[:4000] for line in lines if line.strip())[: MOST_ITEMS + 1]
 
 
-# Remembers for a day how each check ended on a tree, so that runs from the same base need not all check it.
+# Remember for a day how each check ended on a tree, so that runs from the same base need not all check it.
 #
 # The base of one run is often what the last has landed. A result from here only ever explains a failure: nothing lands
 # on it, and a failure that may be the machine's has the base checked again.

@@ -49,7 +49,7 @@ LEAST_SECONDS = 0.005  # less is not worth an event of its own
 
 
 class Listener:
-    """A listener hears what the driver has decided, to tell a person. This one tells nobody."""
+    """A listener hears what the driver has decided, so that it can tell a person. This base class tells nobody."""
 
     def announce(self, state: State, event: Event) -> None:
         pass

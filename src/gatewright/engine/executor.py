@@ -32,7 +32,10 @@ from gatewright.text import printable
 
 
 class Executor(Protocol):
-    """`perform` and `recover` are called in the step's own thread, and end by recording its `StepFinished`."""
+    """An executor performs steps.
+
+    Each method is called in the step's own thread, and ends by recording `StepFinished`.
+    """
 
     def perform(self, context: StepContext, job: Job, briefing: Briefing | None) -> None: ...
 

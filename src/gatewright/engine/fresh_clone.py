@@ -1,8 +1,8 @@
-"""Gives a check the files that `git clone` and `setup` would leave, and nothing of any earlier step.
+"""This module gives a check the files that `git clone` and `setup` would leave, and nothing of any earlier step.
 
 The workspace itself is used again, since rewriting the files that differ is quicker than cloning. All else in it is
 deleted, and `setup` runs every time: it can read any file, so no set of manifests says when its result is stale. The
-exception is the part of a known set-up that only installs packages, which `dependencies` reuses.
+exception is the part of a known set-up that only installs packages, which `installs/` reuses.
 """
 
 import posixpath
@@ -65,11 +65,14 @@ def share_downloads(context: StepContext, workspace: Workspace, commit: str) -> 
 
 
 def may_share(context: StepContext) -> bool:
-    """The base of a task, or of a stacked run, is work that nobody has approved yet."""
+    """Return whether this step's downloads may go into the shared caches.
+
+    The base of a task, or of a stacked run, is work that nobody has approved yet.
+    """
     return context.is_sandboxed and not (context.spec.member or context.spec.stacked_on or context.unseen)
 
 
-# Stops tools from trusting the results that they cached for an earlier check.
+# Stop tools from trusting the results that they cached for an earlier check.
 
 
 def expire_uv_builds(workspace: Workspace, tree: Listing) -> None:

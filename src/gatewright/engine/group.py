@@ -16,6 +16,7 @@ from gatewright.journal.history import History
 if TYPE_CHECKING:
     from gatewright.engine.step import StepContext
 
+
 # This says which run of the group is meant: a task by its id, or with None the head.
 TaskId = str | None
 Move = tuple[TaskId, Event]

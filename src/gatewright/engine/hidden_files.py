@@ -1,4 +1,4 @@
-"""Keeps files of the repository from an agent, which works on a stand-in for the candidate that lacks them."""
+"""This module keeps hidden files from an agent, which works on a copy of the candidate that lacks them."""
 
 import dataclasses
 import hashlib
@@ -34,7 +34,7 @@ _FAILURES = re.compile(r"\b(\d+) fail(?:ed|ing)\b|^\S fail (\d+)$", re.MULTILINE
 
 
 def repository_patterns(entries: Iterable[str], checkout: Path) -> tuple[str, ...]:
-    """Those of `hidden`'s entries that are about the repository. The others are left to the sandbox."""
+    """Return those of `hidden`'s entries that are about the repository. The others are left to the sandbox."""
     return tuple(entry for entry in entries if not _is_elsewhere(entry, checkout))
 
 
@@ -47,7 +47,7 @@ def _is_elsewhere(entry: str, checkout: Path) -> bool:
 
 
 def configured_patterns(config: Config, checkout: Path) -> tuple[str, ...]:
-    """Every role's patterns."""
+    """Return the hidden patterns of all roles together."""
     tables = (*config.roles.values(), *config.tiers.values(), *config.nodes.values())
     entries = (*config.hidden, *(entry for table in tables for entry in table.hidden))
     return repository_patterns(dict.fromkeys(entries), checkout)
@@ -63,7 +63,7 @@ def warnings(config: Config, checkout: Path, files: list[str]) -> Iterator[str]:
 
 
 def as_seen(context: StepContext, workspace: Workspace) -> Candidate:
-    """The candidate as the workspace is to have it."""
+    """Return the candidate as this workspace is to have it, without the files that are hidden there."""
     repo, whole = context.store.repo, context.candidate
     if not workspace.hidden:
         return whole
@@ -75,16 +75,17 @@ def as_seen(context: StepContext, workspace: Workspace) -> Candidate:
     return replace(whole, commit=commit, tree=repo.tree(commit), base=base, base_tree=repo.tree(base), clean=clean)
 
 
-# Masks what a critic, a report or a command quotes from the files that are hidden from an agent.
+# Mask what a critic, a report or a command quotes from the files that are hidden from an agent.
 #
 # A quotation is seldom a whole line, and its spaces and quotes may differ. So both sides are split into words and
-# signs,
-# and any run of them that a hidden line has too is masked, unless the agent's own files have it.
+# signs, and any run of them that a hidden line has too is masked, unless the agent's own files have it.
 
 
 class Quotations:
+    """This class masks quotations of hidden files in the text that an agent is given."""
+
     def __init__(self, context: StepContext, hidden: Sequence[str], seen: Candidate, told: Sequence[str]) -> None:
-        """`told` are the texts that the agent may read in any case. A hidden test often quotes those."""
+        """`told` are the texts that the agent may read in any case. A hidden test often quotes those, so they stay."""
         self._context, self._hidden, self._seen = context, hidden, seen
         self._told = f" {' '.join(piece for text in told for piece in _PIECE.findall(text))} "
 
@@ -104,7 +105,10 @@ class Quotations:
         return "".join([*parts, text[at:]])
 
     def mask_file(self, file: Path) -> None:
-        """The file keeps its date, by which a report that was only handed over is told from a new one."""
+        """Mask a file in place.
+
+        The file keeps its date, by which a report that was only handed over is told from a new one.
+        """
         if self._hidden and b"\0" not in (content := file.read_bytes()):
             dated = file.stat().st_mtime
             file.write_bytes(os.fsencode(self.mask(os.fsdecode(content))))
@@ -156,12 +160,11 @@ class Quotations:
         )
 
 
-# Gives an agent with hidden paths its own account of a required check.
+# Give an agent with hidden paths its own account of a required check.
 #
 # A test runner prints a failing test's source and the values that it expected, and the code under test can print any
 # file. No filter would catch all of that. So a check that fails is run once more without the hidden files, and the
-# agent
-# gets that output instead. The second run decides nothing.
+# agent gets that output instead. The second run decides nothing.
 
 
 def folder_for(step_folder: Path, hidden: Sequence[str]) -> Path:
@@ -171,7 +174,7 @@ def folder_for(step_folder: Path, hidden: Sequence[str]) -> Path:
 def write_accounts(
     context: StepContext, whole: Checked, slot: int, run: Callable[[StepContext, Workspace], Checked | Blocked]
 ) -> None:
-    """Write one for each set of paths that is hidden from some agent. `run` runs the check."""
+    """Run a failed check again for each set of hidden paths, and store what agents may be told of it."""
     for hidden in dict.fromkeys(
         filter(None, map(context.spec.config.hidden_from, context.shape.dispatched_agents.values()))
     ):
@@ -183,12 +186,15 @@ def write_accounts(
             ) as workspace:
                 workspace.slot = slot  # The check still holds that one, so no other has its ports or its database.
                 seen = as_seen(context, workspace)
-                apart = dataclasses.replace(context, candidate=seen, series=(), unseen=hidden, _folder=folder)
+                files = context.store.repo.files(context.candidate.commit)
+                apart = dataclasses.replace(
+                    context, candidate=seen, series=(), unseen=hidden, unseen_files=files, _folder=folder
+                )
                 account = _account(whole, run(apart, workspace))
         disk.write_durably(folder / ACCOUNT, account.encode(errors="replace"))
 
 
-def leave_blanks(workspace: Workspace, command: str, files: list[str]) -> None:
+def leave_blanks(workspace: Workspace, command: str, files: Sequence[str]) -> None:
     """Put back the hidden folders, and the files that the command names, empty. A runner stops at a missing path."""
     words = [word.removeprefix("./") for word in re.findall(r"""[^\s"';&|()]+""", command)]
     for path in filter(workspace.hides, files):

@@ -1,8 +1,8 @@
-"""Runs the repository's commit hooks as `git commit` would: on the target's branch, with the change staged."""
+"""This module runs the repository's commit hooks as `git commit` would, with the change staged on the target."""
 
 from msgspec.structs import replace
 
-from gatewright.engine import candidates, commit_messages, fresh_clone, obstacles, step
+from gatewright.engine import candidates, fresh_clone, obstacles, step
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Checked
 from gatewright.isolation import home
@@ -24,7 +24,7 @@ def run(context: StepContext, workspace: Workspace, commit: str) -> Checked:
     repo, base, branches = context.store.repo, context.candidate.base, _branches(context)
     if commit != base and _must_install_hooks(context, workspace):
         run(context, workspace, base)
-    parent, proposals = (base, [commit_messages.proposed(context)]) if commit == base else _last_commit(context)
+    parent, proposals = (base, [candidates.proposed_message(context)]) if commit == base else _last_commit(context)
     if failure := fresh_clone.ready(context, workspace, commit, parent, branches):
         return obstacles.setup_failure(context, workspace, failure)
     hooks, restored = install_hooks(repo, base, commit, workspace.path)
@@ -57,13 +57,19 @@ def run(context: StepContext, workspace: Workspace, commit: str) -> Checked:
 
 
 def _must_install_hooks(context: StepContext, workspace: Workspace) -> bool:
-    """pre-commit installs its hooks when it first runs, and only what is installed for the base is kept."""
+    """Return whether pre-commit's hooks must first be installed on the base.
+
+    pre-commit installs its hooks when it first runs, and only what is installed for the base is kept.
+    """
     entry = tree_entries(context.store.repo.git, context.candidate.base).get(".pre-commit-config.yaml")
     return entry is not None and fresh_clone.may_share(context) and home.is_first(workspace, entry.id)
 
 
 def _branches(context: StepContext) -> Branches:
-    """HEAD is on the branch that the commit is made for. For a pull request that is the run's own."""
+    """Return the workspace's branches.
+
+    HEAD is on the branch that the commit is made for. For a pull request that is the run's own.
+    """
     branches = context.branches(context.candidate.base)
     member = context.spec.member
     if context.spec.upstream or (member and member.by_pull_request):
@@ -76,7 +82,7 @@ def _last_commit(context: StepContext) -> tuple[str, list[str]]:
 
     A program lands a commit for each task, so its hooks are never shown all of its change at once.
     """
-    repo, candidate, message = context.store.repo, context.candidate, commit_messages.proposed(context)
+    repo, candidate, message = context.store.repo, context.candidate, candidates.proposed_message(context)
     if not context.series:
         return candidate.base, [message]
     start = f"{context.series[0]}^"
@@ -88,7 +94,7 @@ def _last_commit(context: StepContext) -> tuple[str, list[str]]:
     if (tree := on_the_base(last)) == candidate.tree:  # the hooks passed this commit's message in the queue
         return repo.commit(on_the_base(f"{last}^"), [candidate.base], "The earlier tasks"), []
     # The work has been amended. No builder is there to propose another message, so it may borrow a task's subject.
-    borrowed = commit_messages.with_trailer(f"{repo.subjects(last, 1)[0]}\n\n{message}", context.spec.name)
+    borrowed = candidates.with_trailer(f"{repo.subjects(last, 1)[0]}\n\n{message}", context.spec.name)
     return repo.commit(tree, [candidate.base], "The tasks"), [message, borrowed]
 
 

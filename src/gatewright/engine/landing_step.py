@@ -1,11 +1,11 @@
-"""The two steps of a landing: build the commit on the target's tip, then move the target to it."""
+"""This module performs the two steps of a landing: it builds the commit on the target's tip, then moves the target."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gatewright.engine import commit_messages, leaks, stacking, store
+from gatewright.engine import candidates, leaks, stacking, store
 from gatewright.engine.candidates import record_commit
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
@@ -48,9 +48,9 @@ def seal(context: StepContext, job: Seal) -> Rebased | Sealed | HooksFound | Res
     if parent != tip and repo.tree(parent) == candidate.tree:
         return Sealed(parent)
     name = context.spec.name
-    message = commit_messages.proposed(context) if job.message is None else job.message
+    message = candidates.proposed_message(context) if job.message is None else job.message
     if f"{TRAILER}: {name}" not in message:
-        message = commit_messages.with_trailer(message, name)
+        message = candidates.with_trailer(message, name)
     return Sealed(landing.seal(repo, candidate.tree, parent, message))
 
 

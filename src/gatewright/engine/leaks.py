@@ -1,4 +1,4 @@
-"""Keeps known secrets out of commits.
+"""This module keeps known secrets out of commits.
 
 A run's earlier commits stay on its branch and travel to workers, so it is not enough to refuse the last one. A value is
 therefore replaced before any commit has it:

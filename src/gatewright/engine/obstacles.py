@@ -1,4 +1,5 @@
-"""Reads from a failed check's output whether something outside the code is missing, and what to do about it.
+"""This module reads from a failed check's output whether something outside the code is missing, and what to do about
+it.
 
 This is a guess, and it decides nothing by itself. The core asks a person only if the base fails for the same reason,
 and the person can still send the work back. What a builder is there to supply, such as a file or a module of the

@@ -1,4 +1,4 @@
-"""Looks at the checkout for what would make a run fail, or mislead, after money has been spent."""
+"""This module looks at the checkout for what would make a run fail, or mislead, after money has been spent."""
 
 import os
 import re
@@ -45,7 +45,10 @@ def unread_settings(root: Path, cwd: Path) -> list[str]:
 
 
 def require_no_git_crypt(repo: Repository) -> None:
-    """Its filter needs the key in each workspace, where agents could read that and every secret."""
+    """Refuse a repository that git-crypt has unlocked.
+
+    Its filter needs the key in each workspace, where agents could read that and every secret.
+    """
     if any(key.startswith("filter.git-crypt") for key in repo.git.config()):
         raise GatewrightError(
             f"{repo.root} is unlocked with git-crypt, and workspaces cannot be made without giving agents its key.",
@@ -79,7 +82,10 @@ def _needs(command: str, dependency: PathDependency, root: Path) -> bool:
 
 
 def require_programs(shape: Shape, config: Config, root: Path) -> None:
-    """A builder would be paid, and then the check could never start."""
+    """Refuse a check whose program exists only in the user's checkout.
+
+    A builder would be paid, and then the check could never start.
+    """
     for check in [] if config.setup else shape.required_checks():
         program = shell_commands.program_of(without_folder(check.command))
         found = None if "/" in program else shutil.which(program)
@@ -91,7 +97,7 @@ def require_programs(shape: Shape, config: Config, root: Path) -> None:
 
 
 def guarded_files(shape: Shape, config: Config, read: list[Path], root: Path, files: list[str]) -> tuple[str, ...]:
-    """The files that judge the work, and that the work may therefore not change."""
+    """Return the files that judge the work, and that the work may therefore not change."""
     bars = [loop.bar for loop in shape.graph.loops if loop.bar]
     refs = [item.ref for bar in bars for item in bar.inspects if item.kind == "checklist"]
     checklists = [name for ref in refs if (name := ref if ref in files else prose.path_in(ref))]
@@ -117,6 +123,7 @@ def _scripts(judges: Iterable[str], files: list[str]) -> list[str]:
 
 
 def require_committed(shape: Shape, config: Config, root: Path, files: list[str]) -> None:
+    """Refuse a check that runs a script which the user has not committed."""
     copied = [path for pattern in config.copy for path in root.glob(pattern)]
     for check in [] if config.setup else shape.required_checks():
         # Only its first command, since that may build what the rest runs.
@@ -149,12 +156,12 @@ def warnings(repo: Repository, shape: Shape, config: Config) -> Iterator[str]:
         yield "No command checks this work. Pass --test CMD to add one."
 
 
-# Applies every rule to a document. `validate` and `run` both come through `examine`, so they cannot disagree.
+# Apply every rule to a document. `validate` and `run` both come through `examine`, so they cannot disagree.
 
 
 @dataclass(frozen=True)
 class GraphSurroundings:
-    """Where the graph would run."""
+    """This class describes the repository in which a graph would run."""
 
     root: Path
     test: str | None = None
@@ -169,11 +176,12 @@ class Examination:
 
     @property
     def commands(self) -> tuple[str, ...]:
-        """Every command that the graph would run."""
+        """Return every command that the graph would run."""
         return tuple(dict.fromkeys([*(_check_commands(self.graph) if self.graph else ()), *self.prose_commands]))
 
 
 def examine(value: object, checkout: GraphSurroundings, *, complete: bool = False) -> Examination:
+    """Check a graph document against the schema and every rule."""
     if issues := check_schema(value):
         return Examination(issues)
     document = cast(Document, value)
@@ -192,7 +200,11 @@ def _check_commands(graph: Graph) -> list[str]:
 
 
 def _real_commands(graph: Graph, checkout: GraphSurroundings) -> tuple[str, ...]:
-    """ "Output of the scan" is prose. To take a command for prose would drop a check, so doubt goes the other way."""
+    """Return the commands that the graph's prose names.
+
+    "Output of the scan" is no command. In doubt, text counts as a command, since the opposite mistake would drop a
+    check.
+    """
     texts = list(dict.fromkeys(_material(graph)))
     acceptances = [loop.bar.acceptance for loop in graph.loops if loop.bar]
     quoted = {command for text in (*texts, *acceptances) for command in re.findall("`([^`]+)`", text)}
@@ -211,7 +223,7 @@ def _real_commands(graph: Graph, checkout: GraphSurroundings) -> tuple[str, ...]
 
 
 def _material(graph: Graph) -> Iterator[str]:
-    """The prose in which `output of CMD` has CMD run."""
+    """Yield the prose in which `output of CMD` has CMD run."""
     yield from (text for node in graph.nodes if isinstance(node, Agent) for text in node.inputs)
     yield from (text for edge in graph.edges for text in edge.evidence)
     yield from (text for loop in graph.loops for text in prose.inspected(loop))

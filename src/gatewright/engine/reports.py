@@ -1,6 +1,10 @@
-"""Moves reports between workspaces and the run's own files. Links are never followed: an agent made them."""
+"""This module moves reports between workspaces and the run's own files.
+
+Links are never followed: an agent made them.
+"""
 
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -15,7 +19,7 @@ from gatewright.repo.workspace import Workspace
 
 
 def hand_over(context: StepContext, names: Iterable[str], folder: Path) -> None:
-    """They are dated 1970, which is how one that is handed back untouched is told from a new one."""
+    """Copy reports into a step's folder. They are dated 1970, which tells an untouched one from a new one."""
     for name in names:
         remove(folder, name)
         _copy(context, context.report(name), folder / name)
@@ -24,7 +28,7 @@ def hand_over(context: StepContext, names: Iterable[str], folder: Path) -> None:
 
 
 def withhold(names: Iterable[str], folder: Path, hides: Hides) -> list[str]:
-    """Take the hidden files out of reports that were handed over. Returns the reports of which something is left."""
+    """Take the hidden files out of reports that were handed over, and return the reports of which something is left."""
     left = []
     for name in names:
         for file in files_of(folder / name):
@@ -36,7 +40,7 @@ def withhold(names: Iterable[str], folder: Path, hides: Hides) -> list[str]:
 
 
 def hand_back(context: StepContext, drafts: Iterable[str], folder: Path) -> None:
-    """What an interrupted attempt had written still counts."""
+    """Give an agent the reports that its interrupted attempt had written, since they still count."""
     for name in drafts:
         _copy(context, context.report(name), folder / declared_name(name))
 
@@ -61,7 +65,10 @@ def digest(context: StepContext) -> str:
 
 
 def collect(context: StepContext, workspace: Workspace) -> tuple[str, ...]:
-    """An agent's reports, taken out of the change. Safe to repeat: each is removed only once it is kept."""
+    """Move an agent's reports out of its workspace into the run's files, and return their names.
+
+    This is safe to repeat, since each is removed only once it is stored.
+    """
     node = context.shape.agents[context.node]
     names = [output.name for output in context.shape.outputs(node)]
     own = [report.name for report in context.shape.reports(node)]
@@ -74,9 +81,8 @@ def collect(context: StepContext, workspace: Workspace) -> tuple[str, ...]:
     for name in names:
         if (name in loose or name in overwritten) and _is_new(workspace.path, name):
             if name.endswith("/") and _inside(workspace.out, name):
-                _copy(
-                    context, workspace.out / name, _stored(context, name)
-                )  # earlier rounds' files, to which it has added
+                # These are earlier rounds' files, to which it has added.
+                _copy(context, workspace.out / name, _stored(context, name))
             keep(context, workspace.path, name)
             remove(workspace.out, name)  # or a repeat would take that one instead
         else:
@@ -87,7 +93,7 @@ def collect(context: StepContext, workspace: Workspace) -> tuple[str, ...]:
 
 
 def validate(context: StepContext, verdict: str | None, candidate: Candidate) -> dict[str, tuple[str, ...]]:
-    """Hold the step's outputs to their contracts. One that it was free not to write, and did not, is not held."""
+    """Return, for each output that has a contract, the required sections that it lacks."""
     node, found = context.shape.agents[context.node], {}
     own = {report.name for report in context.shape.reports(node)}
     for name, terms in prose.contracts(context.shape.graph, node).items():
@@ -97,13 +103,16 @@ def validate(context: StepContext, verdict: str | None, candidate: Candidate) ->
             content = _stored(context, name).read_bytes()
         else:
             continue
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")
+        text = content.decode(json.detect_encoding(content), errors="replace")
         found[report_name(name, context.copy) if name in own else name] = prose.lacking(terms, verdict, text)
     return found
 
 
 def exhibited(context: StepContext) -> list[str]:
-    """An editing node's outputs that others are to look at. Where git ignores one, it has to travel as a report."""
+    """Return an editing node's outputs that others are to look at.
+
+    Where git ignores one, it has to travel as a report.
+    """
     node = context.shape.agents[context.node]
     wanted = {*context.shape.passed_on(node.id), *context.reports} - {
         report.name for report in context.shape.reports(node)

@@ -1,4 +1,4 @@
-"""Makes what a run is started with from a graph, a goal and the configuration, or refuses."""
+"""This module makes a run's spec from a graph, a goal and the configuration, or refuses them."""
 
 import difflib
 import os
@@ -107,7 +107,10 @@ def _require_no_issue_in_commands(graph: Graph, in_prose: tuple[str, ...]) -> No
 
 
 def _require_plan_to_be_read(shape: Shape) -> None:
-    """A plan's `checks` are shell commands, and whoever wrote the issue may have dictated them."""
+    """Refuse a graph in which a plan made from an issue could run without a person's approval.
+
+    A plan's `checks` are shell commands, and whoever wrote the issue may have dictated them.
+    """
     if shape.lead and (unread := shape.unread_planners()):
         raise GatewrightError(
             f"In the graph {shape.graph.id}, {unread[0]} could turn an issue's words into commands in {shape.plan}, "
@@ -129,7 +132,7 @@ def _named_paths(graph: Graph) -> list[str]:
     return list(dict.fromkeys(filter(None, [*map(prose.path_in, prose.artifacts(graph)), *owned])))
 
 
-# Settles which graph, goal, commands and harness a run will use, from the options, the files and what is detected.
+# Settle which graph, goal, commands and harness a run will use, from the options, the files and what is detected.
 
 
 def read_graph(path: Path) -> Document:
@@ -184,7 +187,7 @@ def complete(
 def validate(
     path: Path, document: Document, root: Path, test: str | None, files: Collection[str]
 ) -> tuple[Graph, tuple[str, ...], list[str]]:
-    """The graph, the real commands in its prose, and its warnings."""
+    """Return the graph, the real commands in its prose, and its warnings."""
     found = examine(document, GraphSurroundings(root, test, files))
     _refuse(path, found.issues)
     assert found.graph
@@ -212,7 +215,10 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
 
 
 def _refuse_slips(kind: str, names: Iterable[str], known: Collection[str]) -> None:
-    """A name may be another graph's, so only a near miss is a slip. `critic-2` is none of `critic`."""
+    """Refuse a configured name that looks like a typo of a known one.
+
+    Any other may be meant for another graph, and so may `critic-2` beside `critic`.
+    """
     for name in names:
         close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
         if close and NUMBERING.sub("", name) != NUMBERING.sub("", close[0]):
@@ -226,7 +232,7 @@ def require_harness(config: Config, name: str, root: Path) -> None:
 
 
 def require_no_ban(config: Config, agents: Iterable[Agent]) -> None:
-    """A ban that comes in mid-run is a question. One that is known at the start is refused."""
+    """Refuse to start with a banned harness. A ban that comes in mid-run is a question instead."""
     for name in filter(config.is_banned, map(config.harness_of, agents)):
         raise GatewrightError(
             f"The harness {name} is banned, and no replacement is approved.",

@@ -1,4 +1,4 @@
-"""Runs that start from another run's work, with `--onto gatewright/NAME`.
+"""This module handles runs that start from another run's work, with `--onto gatewright/NAME`.
 
 That branch only shows a candidate, and a commit put on it would never reach the target. So a stacked run takes the
 other's target for its own, lands only after the other has, and is then rebased like any run whose target has moved.
@@ -13,13 +13,14 @@ from gatewright.core.state import State
 from gatewright.engine.store import RunStore
 from gatewright.events.jobs import Candidate
 from gatewright.events.records import Spec
+from gatewright.run_name import RunName
 
 PREFIX = "gatewright/"
 
 
 def run_below(store: RunStore, spec: Spec) -> Spec | None:
     """Return the run whose branch is this one's target, if there is one. For a task's branch, that is its program."""
-    name = spec.target.removeprefix(PREFIX).partition(".")[0]
+    name = RunName.parse(spec.target.removeprefix(PREFIX)).head
     if spec.member or spec.upstream or not spec.target.startswith(PREFIX) or store.journal.find(name) is None:
         return None
     with store.history(name).reading() as state:
@@ -43,7 +44,7 @@ def why_it_must_wait(store: RunStore, spec: Spec, base: str) -> str | None:
 
 def _reason(store: RunStore, below: str, target: str, base: str) -> str | None:
     with store.history(below).reading() as state:
-        landings = [each for each in state.landing.history if _holds(state, each.candidate, base)]
+        landings = [each for each in state.landing.history if _includes_base(state, each.candidate, base)]
         needed_nothing = state.ending and state.ending.outcome == "succeeded" and state.candidate.is_empty
         was_given_up = state.ending and state.ending.outcome != "succeeded"
     if landings and not store.repo.contains(target, landed := landings[-1].commit):
@@ -57,8 +58,11 @@ def _reason(store: RunStore, below: str, target: str, base: str) -> str | None:
     )
 
 
-def _holds(state: State, landed: Candidate, base: str) -> bool:
-    """A run that was reopened may have landed before it made the base. A task's commits are not its program's own."""
+def _includes_base(state: State, landed: Candidate, base: str) -> bool:
+    """Return whether a landing includes the base of the stacked run.
+
+    A run that was reopened may have landed before it made the base. A task's commits are not its program's own.
+    """
     return base not in state.evidence.commits or state.includes(landed, replace(landed, commit=base))
 
 

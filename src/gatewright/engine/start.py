@@ -1,4 +1,4 @@
-"""A `Starter` makes a run's first events from its options. Whatever can be refused is, before anything is created."""
+"""A `Starter` makes a run's first events from its options. It refuses what it must before it creates anything."""
 
 import itertools
 import re

@@ -1,4 +1,8 @@
-"""All that a step needs, taken from the state when its intent is recorded. Steps never read the state."""
+"""This module gives a step all that it needs, and readies the workspace in which it runs.
+
+A step runs in a thread of its own while the state moves on, so it never reads the state. It gets a `StepContext`,
+which is copied from the state when `StepStarted` is recorded.
+"""
 
 import hashlib
 import os
@@ -36,7 +40,7 @@ RecordEvent = Callable[[StepEvent], None]
 
 @dataclass(kw_only=True)
 class StepInput:
-    """The part that is plain data, and so can go to another machine."""
+    """This class is the part of a step's context that is plain data, and so can go to another machine."""
 
     spec: Spec
     step: int
@@ -75,6 +79,8 @@ class Closings:
 
 @dataclass(kw_only=True)
 class StepContext(StepInput):
+    """A step's context is its input, the run's files and repository, and the way to record its events."""
+
     store: RunStore
     shape: Shape
     record: RecordEvent
@@ -84,6 +90,7 @@ class StepContext(StepInput):
     stop: threading.Event = field(default_factory=threading.Event)
     action: str = ""  # the latest thing it did, for people to watch
     unseen: tuple[str, ...] = ()  # the hidden paths, if this is a check that is run again without them
+    unseen_files: Sequence[str] = ()  # all files of the whole candidate then, the hidden ones included
     _folder: Path | None = None
 
     @property
@@ -123,7 +130,7 @@ class StepContext(StepInput):
 
     @property
     def folder(self) -> Path:
-        """It is not cached, since asking the site for it is what finds that the repository has moved."""
+        """Return the step's folder. It is not cached, since the store notices here that the repository has moved."""
         return self._folder or self.store.folder(self.spec.name, self.step)
 
     @folder.setter
@@ -137,6 +144,7 @@ class StepContext(StepInput):
 def context_for(
     store: RunStore, state: State, step: int, place: Place, candidate: Candidate, record: RecordEvent
 ) -> StepContext:
+    """Copy from the state what a step needs."""
     node, copy = place
     outcomes = (earlier.outcome for earlier in state.ledger.steps.values() if earlier.node == node)
     set_aside = [each.commit for outcome in outcomes if isinstance(outcome, Worked) for each in outcome.set_aside]
@@ -163,11 +171,11 @@ def context_for(
 
 
 def owner(run: str, step: int) -> str:
-    """The name on the claim that protects a workspace's unsaved edits."""
+    """Return the name on the claim that protects a workspace's unsaved edits."""
     return f"{run}/{step}"
 
 
-# Gets a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in.
+# Get a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in.
 
 
 class Stopped(Exception):
@@ -194,10 +202,9 @@ def prepare(context: StepContext, workspace: Workspace, candidate: Candidate, hi
     if result.code == 0:
         workspace.mark_prepared(key)
         return
-    reset(
-        context, workspace, candidate.commit, context.branches(candidate.base)
-    )  # what it left is not the agent's work
-    # Otherwise the change may be the cause, and then this agent is the one to mend it. The checks find out.
+    # What it left is not the agent's work.
+    reset(context, workspace, candidate.commit, context.branches(candidate.base))
+    # With a change in place, that may be the cause, and this agent is the one to fix it. The checks will find out.
     if candidate.is_empty:
         how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
         message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
@@ -261,7 +268,10 @@ def _run(workspace: Workspace, command: str | list[str], ready: Launch) -> Exit:
 
 
 def require_space_was_left(workspace: Workspace, failure: str | None) -> None:
-    """What ends on a full disk has no result: a failure may be the disk's, and a success may have lost files."""
+    """Raise if the disk is full.
+
+    A command that ends on a full disk has no result: a failure may be the disk's, and a success may have lost files.
+    """
     if failure is None:
         require_space(workspace.path)
     else:
@@ -278,7 +288,10 @@ def launch(
     *,
     is_setup: bool = False,
 ) -> Launch:
-    """`command` is the one to be run, if it is a shell command. The tools of its own folders come first on PATH."""
+    """Return the folder, environment, sandbox and limits for one of the step's commands.
+
+    `command` is the one to be run, if it is a shell command. The tools of its own folders come first on PATH.
+    """
     spec = context.spec
     commands = [check.command for check in (*context.shape.required_checks(), *context.shape.checks.values())]
     others = (folder for each in (spec.config.setup or "", *commands) for folder in folders_of(each))

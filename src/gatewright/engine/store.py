@@ -31,6 +31,7 @@ from gatewright.run_name import RunName
 if TYPE_CHECKING:
     from gatewright.repo.pool import Pools
 
+
 USAGE_LIMITS = "holds"  # a folder in the repository's state, with the time at which each harness's limit resets
 
 

@@ -1,4 +1,4 @@
-"""What gatewright.toml can say. A run stores its own copy when it starts."""
+"""These records hold what gatewright.toml can say. A run stores its own copy when it starts."""
 
 from typing import Annotated, Literal
 
@@ -34,7 +34,7 @@ class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
 
 
 class Limits(Section, frozen=True):
-    """None leaves a limit to the graph, or else to its default."""
+    """These are the limits that a person has set. None leaves one to the graph, or else to its default."""
 
     usd: Amount | Literal["unlimited"] | None = None
     dispatches: Count | None = None
@@ -67,7 +67,7 @@ PROGRAM_LIMITS = Limits.__struct_fields__[Limits.__struct_fields__.index("task_u
 
 
 class Team(Section, frozen=True):
-    """Which helpers a task's builder has."""
+    """A team says which helpers a task's builder has."""
 
     mode: Literal["solo", "delegated", "native_collaborative", "cross_provider", "layered_hybrid"] = "solo"
     max_helpers: Positive = 4
@@ -93,7 +93,7 @@ class Team(Section, frozen=True):
 
 
 class Role(Section, frozen=True):
-    """What is set for the agents of one role, of one tier, or at one node."""
+    """This table holds what is set for the agents of one role, of one tier, or at one node."""
 
     harness: str | None = None
     model: str | None = None
@@ -124,7 +124,7 @@ class Notify(Section, frozen=True):
 
 
 class Temporal(Section, frozen=True):
-    """The server's address and credentials are not here: the SDK has its own conventions for those."""
+    """This table sets up remote workers. The server's address and credentials follow the SDK's own conventions."""
 
     remote: Word = "origin"
     queue: Word = "gatewright"
@@ -164,13 +164,13 @@ class Config(Section, frozen=True):
 
     @property
     def of_checks(self) -> tuple[object, ...]:
-        """The settings that a check runs with. Its result under others says nothing about the work."""
+        """Return the settings that a check runs with. Its result under others says nothing about the work."""
         files = self.setup, self.copy, self.keep
         network = self.check_network, self.network, self.hosts
         return *files, self.pass_env, self.sandbox, self.readable, self.writable, *network
 
     def tables(self, node: Agent) -> list[Role]:
-        """What applies to the node, the most particular first."""
+        """Return the tables of settings that apply to the node, the most particular first."""
         in_graph = Role(harness=node.gatewright.harness)
         tier = self.tiers.get(node.model.tier) if node.model else None
         roles = map(self.roles.get, dict.fromkeys([node.role_name, node.format_role]))
@@ -180,7 +180,10 @@ class Config(Section, frozen=True):
         return next((table.harness for table in self.tables(node) if table.harness), None)
 
     def model_of(self, node: Agent, harness: str) -> str | None:
-        """A model's name means nothing to a harness that it was not chosen for, such as a replacement."""
+        """Return the node's model under this harness.
+
+        A model's name means nothing to a harness that it was not chosen for, such as a replacement.
+        """
         chosen = self.named_harness(node) or self.harness
         return next((t.model for t in self.tables(node) if t.model and (t.harness or chosen) == harness), None)
 
@@ -202,14 +205,17 @@ class Config(Section, frozen=True):
         return self.rerouted(harness)
 
     def with_fallbacks(self, harness: str) -> list[str]:
-        """The harness, and then those that stand in for it at a usage limit."""
+        """Return the harness, and then those that stand in for it at a usage limit."""
         names = [harness]
         while (name := self.harnesses.get(names[-1], HarnessConfig()).fallback) and name not in names:
             names.append(name)
         return [name for name in dict.fromkeys(map(self.rerouted, names)) if not self.is_banned(name)]
 
     def rerouted(self, harness: str) -> str:
-        """The result is still banned if its replacements lead to none that is not."""
+        """Return the harness that replaces this one if it is banned.
+
+        The result is still banned if its replacements lead to none that is not.
+        """
         name = harness
         for _ in self.harnesses:
             name = (self.is_banned(name) and self.harnesses[name].replacement) or name

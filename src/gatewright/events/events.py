@@ -1,8 +1,11 @@
-"""Everything that can happen to a run. The journal stores these, and all state is a fold over them.
+"""These events are everything that can happen to a run. The journal stores them, and all state is a fold over them.
 
-There are three sources. The core decides (`decide.py`), the engine reports what its steps did, and people act
-(`decisions.py`). The core's decisions are stored rather than derived again on reading, so a journal means the same
+There are three sources. The core decides (`core/decide.py`), the engine reports what its steps did, and people act
+(`core/commands.py`). The core's decisions are stored rather than derived again on reading, so a journal means the same
 to every later version, whatever that version would have decided.
+
+A reader of the kernel can skip the events about programs and pull requests. They are here because the union is
+closed: the journal must be able to decode every event, whichever feature wrote it.
 """
 
 from typing import Literal
@@ -62,6 +65,8 @@ class Repeated(Tagged, frozen=True, tag="repeated"):
 
 
 class StepStarted(Tagged, frozen=True, tag="step-started"):
+    """The core has chosen a step. This is on disk before the step has any effect."""
+
     step: int
     node: str
     job: Job
@@ -86,7 +91,7 @@ class Ended(Tagged, frozen=True, tag="ended"):
 
 
 class Reopened(Tagged, frozen=True, tag="reopened"):
-    """What had landed fails on the target's tip. The run is held, since a verification is no order to spend."""
+    """What had landed fails on the target's tip. The run waits for a person before it spends any more."""
 
 
 class Stopping(Tagged, frozen=True, tag="stopping"):
@@ -100,7 +105,7 @@ class RepairAdded(Tagged, frozen=True, tag="repair-added"):
 
 
 class Leased(Tagged, frozen=True, tag="leased"):
-    """The task may be worked on, until it comes to rest or another engine takes over. Earlier epochs are void."""
+    """The program lets a task work, until it stops or another engine takes over. Earlier epochs are void."""
 
     task: str
     epoch: int
@@ -124,20 +129,26 @@ class Delivered(Tagged, frozen=True, tag="delivered"):
 
 
 class Reported(Tagged, frozen=True, tag="reported"):
+    """A task tells its program how it stands."""
+
     task: str
     position: int  # in the task's own events
     status: TaskStatus = field(name="standing")
 
 
 class Placed(Tagged, frozen=True, tag="placed"):
+    """The program gives a task a place in its landing queue, or takes that away."""
+
     slot: QueueSlot | None = field(name="berth")
 
 
 class Told(Tagged, frozen=True, tag="told"):
-    """The task has heard one more of its program's orders."""
+    """The task has received the next of the commands that a person gave to its program."""
 
 
 class Retasked(Tagged, frozen=True, tag="retasked"):
+    """The task's goal or paths have changed in its program's source."""
+
     goal: str
     paths: tuple[str, ...]
 
@@ -150,6 +161,8 @@ class Revived(Tagged, frozen=True, tag="revived"):
 
 
 class Attached(Tagged, frozen=True, tag="attached"):
+    """A program has started, and records the repository, code and tasks that it started with."""
+
     attachment: Attachment
     revision: Revision | None  # unless an agent has yet to write the plan
 
@@ -180,12 +193,14 @@ class Prepared(Tagged, frozen=True, tag="prepared"):
 
 
 class Elapsed(Tagged, frozen=True, tag="elapsed"):
-    """Time in which steps were running. The core has no other clock."""
+    """This much time has passed while steps were running. The core has no other clock."""
 
     seconds: float
 
 
 class Metered(Tagged, frozen=True, tag="metered"):
+    """An agent has used this much so far."""
+
     step: int
     usage: Usage
 
@@ -198,7 +213,7 @@ class Conversing(Tagged, frozen=True, tag="conversing"):
 
 
 class Replied(Tagged, frozen=True, tag="replied"):
-    """Recorded the moment an agent ends, so that a crash during its snapshot does not pay for it twice."""
+    """An agent has ended. This is recorded at once, so that a crash during its snapshot does not pay for it twice."""
 
     step: int
     reply: Reply
@@ -230,11 +245,15 @@ class RoundsAdded(Tagged, frozen=True, tag="rounds-added"):
 
 
 class Noted(Tagged, frozen=True, tag="noted"):
+    """A person has left a note for the next writer."""
+
     note: str
     steers: bool = False  # the writer must hear it before the work goes on
 
 
 class Edited(Tagged, frozen=True, tag="edited"):
+    """A person has changed the work by hand."""
+
     candidate: Candidate
     node: str  # whose work it stands for
     copy: int = 0
@@ -283,7 +302,7 @@ class ReopenRequested(Tagged, frozen=True, tag="reopen-requested"):
 
 
 class Granted(Tagged, frozen=True, tag="granted"):
-    """Standing authority: it answers questions before they are asked."""
+    """A person has answered some kinds of question in advance."""
 
     by: str
     repairs: int | Literal["unlimited"] | None = None  # attempts beyond each of the engine's own caps

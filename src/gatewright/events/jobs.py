@@ -1,4 +1,4 @@
-"""The effects that the core can ask for, and how each can turn out."""
+"""A job is an effect that the core can ask for, and an outcome is how it turned out."""
 
 from typing import Literal
 
@@ -23,7 +23,7 @@ class SetAside(Record, frozen=True):
 
 
 class Candidate(Record, frozen=True):
-    """The commit that the work has reached, with what git shows to be wrong with it."""
+    """A candidate is the commit that the work has reached, with what git shows to be wrong with it."""
 
     commit: str
     tree: str
@@ -43,7 +43,7 @@ class Candidate(Record, frozen=True):
 
 
 class Tagged(Record, frozen=True, tag_field="type"):
-    """Its tag is what the journal stores, so classes may be renamed and tags may not."""
+    """The journal stores a record of this kind under its tag, so classes may be renamed and tags may not."""
 
 
 class RunAgent(Tagged, frozen=True, tag="agent"):
@@ -105,7 +105,7 @@ class Land(Tagged, frozen=True, tag="land"):
 
 
 class Publish(Tagged, frozen=True, tag="publish"):
-    """In place of `Land`: push the sealed commit, and open or update the pull request."""
+    """Push the sealed commit, and open or update the pull request. This takes the place of `Land`."""
 
     receipt: Receipt
     lookup: Lookup
@@ -147,6 +147,8 @@ def is_base_check(job: Job) -> bool:
 
 
 class Worked(Tagged, frozen=True, tag="worked"):
+    """An agent's dispatch has ended, well or badly."""
+
     reply: Reply
     candidate: Candidate | None = None  # from a node that edits
     reports: tuple[str, ...] = ()
@@ -161,7 +163,7 @@ class Worked(Tagged, frozen=True, tag="worked"):
 
 
 class Edits(Record, frozen=True):
-    """The tracked files that a check has rewritten, and a commit that has them as it left them."""
+    """These are the tracked files that a check has rewritten, and a commit that has them as it left them."""
 
     commit: str
     paths: tuple[str, ...]
@@ -169,7 +171,7 @@ class Edits(Record, frozen=True):
 
 
 class Obstacle(Record, frozen=True):
-    """Something outside the code that a failed check's output says is missing."""
+    """An obstacle is something outside the code that a failed check's output says is missing."""
 
     kind: Literal[
         "setup", "tool", "package", "path", "variable", "ref", "service", "host", "network", "permission", "branch"
@@ -183,6 +185,8 @@ class Obstacle(Record, frozen=True):
 
 
 class Checked(Tagged, frozen=True, tag="checked"):
+    """A check has passed or failed."""
+
     passed: bool
     code: int | None  # None if it ran out of time
     output: str
@@ -209,12 +213,14 @@ class Merged(Tagged, frozen=True, tag="merged"):
 
 
 class Rebased(Tagged, frozen=True, tag="rebased"):
+    """The target had moved, so the candidate was rebased and not sealed. It must be checked again."""
+
     candidate: Candidate
     overlap: bool  # the target changed a file that the candidate changed too
 
 
 class HookRefused(Tagged, frozen=True, tag="hook-refused"):
-    """Journals of format 1 have this. A refusal is now a failed check."""
+    """A commit hook refused the work. Only journals of format 1 have this: a refusal is now a failed check."""
 
     hook: str
     output: str
@@ -232,6 +238,8 @@ class Restacked(Tagged, frozen=True, tag="restacked"):
 
 
 class Sealed(Tagged, frozen=True, tag="sealed"):
+    """The commit that would land has been built."""
+
     commit: str
 
 
@@ -254,6 +262,8 @@ class ProgramSynced(Tagged, frozen=True, tag="surveyed"):
 
 
 class Seen(Tagged, frozen=True, tag="seen"):
+    """The forge has been asked about the pull request."""
+
     snapshot: PullRequestSnapshot | None = field(name="sighting")  # unless there is no pull request
     pushed: bool = False
 

@@ -1,4 +1,4 @@
-"""A program's tasks, as their source gives them."""
+"""These records describe a program and its tasks. A reader of the kernel can skip them."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -43,7 +43,7 @@ class Backlog(Record, frozen=True, kw_only=True):
 
 
 class Source(Record, frozen=True):
-    """A plan file, an epic (read with `bd`, or from its file), one of the run's reports, or the run's goal."""
+    """A source gives a program its tasks: a plan file, a Beads epic, one of the run's reports, or the run's goal."""
 
     kind: Literal["plan", "bd", "beads-file", "report", "goal"]
     name: str = ""  # the file's absolute path, the epic's id, or the report's name
@@ -71,7 +71,7 @@ class Source(Record, frozen=True):
 
 
 class Build(Record, frozen=True, kw_only=True):
-    """Digests of Gatewright's own code."""
+    """A build is identified by digests of Gatewright's own code."""
 
     loaded: str  # as the engine found them when it started
     on_disk: str
@@ -81,7 +81,7 @@ class Build(Record, frozen=True, kw_only=True):
 
 
 class Attachment(Record, frozen=True, kw_only=True):
-    """What a program was certified against."""
+    """An attachment is what a program was certified against."""
 
     repository: str  # its first commit
     common_dir: str
@@ -89,7 +89,7 @@ class Attachment(Record, frozen=True, kw_only=True):
 
 
 class TaskTemplate(Record, frozen=True, kw_only=True):
-    """A graph that has been checked and made ready for tasks. GOAL stands where each one's goal goes."""
+    """A template is a graph that has been checked and made ready for tasks. GOAL stands where each one's goal goes."""
 
     document: dict[str, Any]
     goal: str
@@ -99,7 +99,7 @@ class TaskTemplate(Record, frozen=True, kw_only=True):
 
 
 class Revision(Record, frozen=True, kw_only=True):
-    """How the source differs from what the program had."""
+    """A revision says how the source differs from what the program had."""
 
     digest: str = ""  # empty if it could not be read
     title: str = ""
@@ -113,7 +113,7 @@ class Revision(Record, frozen=True, kw_only=True):
 
 
 class TaskUsage(Record, frozen=True, kw_only=True):
-    """What a task has used up or is holding. These add up to the program's."""
+    """This record holds what a task has used up or is holding. These add up to the program's."""
 
     usd: float = 0
     tokens: int = 0
@@ -142,7 +142,7 @@ class TaskUsage(Record, frozen=True, kw_only=True):
 
 
 class StepRequest(Record, frozen=True, kw_only=True):
-    """The step that a task would start, in the terms of the program's limits."""
+    """A request describes the step that a task would start, in the terms of the program's limits."""
 
     kind: Literal["agent", "check", "seal", "land", "other"]
     is_dispatch: bool = False
@@ -154,7 +154,7 @@ class StepRequest(Record, frozen=True, kw_only=True):
 
 
 class QueueStatus(Record, frozen=True, kw_only=True):
-    """How a task stands in the landing queue."""
+    """This record says how a task stands in the landing queue."""
 
     onto: str | None = None  # the commit that it has been built on
     sealed: str | None = None  # the one that would land, while nothing is known against it
@@ -172,7 +172,7 @@ class TaskSummary(Record, frozen=True, kw_only=True):
 
 
 class TaskStatus(Record, frozen=True, kw_only=True):
-    """All that a program knows of a task's run."""
+    """A status is all that a program knows of a task's run."""
 
     stage: Stage = "working"
     usage: TaskUsage = field(default=TaskUsage(), name="tab")
@@ -191,7 +191,7 @@ class TaskStatus(Record, frozen=True, kw_only=True):
 
 
 class QueueSlot(Record, frozen=True):
-    """A task's place in the landing queue."""
+    """A slot is a task's place in the landing queue."""
 
     onto: str
     speculative: bool  # what it is built on may never land, so it neither lands nor is sent back yet
@@ -214,7 +214,7 @@ class KnownTasks(Record, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class HelperAllowance:
-    """The sub-agents that one dispatch may start by itself."""
+    """An allowance counts the sub-agents that one dispatch may start by itself."""
 
     total: int = 0
     at_once: int = 0

@@ -1,4 +1,6 @@
-"""What a landed commit carries in git notes: the evidence for it, who let it land, the models and the cost."""
+"""A receipt is what a landed commit carries in git notes: the evidence for it, who let it land, the models and the
+cost.
+"""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -9,7 +11,7 @@ TRAILER = "Gatewright-Run"
 
 
 class ReceiptPart(Struct, frozen=True, kw_only=True):
-    """Every field is written out, since people and other versions read it."""
+    """A part of a receipt writes out every field, since people and other versions read it."""
 
 
 class PassedCheck(ReceiptPart, frozen=True, kw_only=True):
@@ -20,7 +22,7 @@ class PassedCheck(ReceiptPart, frozen=True, kw_only=True):
 
 
 class Concern(ReceiptPart, frozen=True, kw_only=True):
-    """A fact about a candidate that a person should see before it lands."""
+    """A concern is a fact about a candidate that a person should see before it lands."""
 
     code: str
     message: str
@@ -79,7 +81,7 @@ def encode(receipt: Receipt) -> bytes:
 
 
 def decode(note: bytes) -> Receipt:
-    """Raises ValueError for one that is damaged."""
+    """Return the receipt in a git note. Raise ValueError if it is damaged."""
     try:
         return json.decode(note, type=Receipt)
     except (DecodeError, RecursionError) as error:
@@ -92,7 +94,7 @@ def run_named_in(message: str) -> str:
 
 
 def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], message: str) -> Iterator[str]:
-    """How the receipt fails to be about this commit."""
+    """Yield each way in which the receipt does not describe this commit."""
     for what, stated, actual in (
         ("commit", receipt.commit, commit),
         ("tree", receipt.tree, tree),
@@ -106,7 +108,7 @@ def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], 
 
 
 def gaps(receipt: Receipt, tree: str) -> Iterator[str]:
-    """How its evidence fails to be about this tree."""
+    """Yield each piece of evidence that is missing for this tree."""
     yield from (f"`{check.command}` passed on another tree." for check in receipt.checks if check.tree != tree)
     for review in receipt.reviews:
         if review.candidate not in receipt.candidates:

@@ -1,4 +1,4 @@
-"""What events carry and the state keeps: a run's terms, the work that arrives at a node, and questions."""
+"""These records are what events carry and the state keeps: a run's spec, arrivals at nodes, and questions."""
 
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ PullState = Literal["open", "closed", "merged"]
 
 
 class Membership(Record, frozen=True, kw_only=True):
-    """What makes a run a task of a program."""
+    """A membership is what makes a run a task of a program."""
 
     program: str
     task: str
@@ -37,7 +37,7 @@ class IssueReference(Record, frozen=True, kw_only=True):
 
 
 class Upstream(Record, frozen=True, kw_only=True):
-    """The branch that stands for the target, and where it is kept."""
+    """An upstream is the remote branch that a pull request is merged into."""
 
     remote: str
     branch: str
@@ -50,7 +50,7 @@ class Upstream(Record, frozen=True, kw_only=True):
 
 
 class Spec(Record, frozen=True, kw_only=True):
-    """What a run was started with. Later changes to the user's files do not reach it."""
+    """A spec is what a run was started with. Later changes to the user's files do not reach it."""
 
     name: str
     goal: str
@@ -83,12 +83,15 @@ class Spec(Record, frozen=True, kw_only=True):
 
     @property
     def destination(self) -> str:
-        """The branch that landing moves, as a person knows it. A pull request leaves the local one where it is."""
+        """Return the branch that landing moves, as a person knows it.
+
+        A pull request leaves the local one where it is.
+        """
         return self.upstream.name if self.upstream else self.target
 
 
 class Feedback(Record, frozen=True):
-    """One reason why work is sent on or back, and the step whose log or reports say more."""
+    """Feedback is one reason why work is sent on or back, and the step whose log or reports say more."""
 
     title: str
     text: str = ""
@@ -96,6 +99,8 @@ class Feedback(Record, frozen=True):
 
 
 class Arrival(Record, frozen=True):
+    """An arrival is work that reaches a node. It begins a visit there."""
+
     node: str
     edges: tuple[str, ...] = ()
     feedback: tuple[Feedback, ...] = ()
@@ -108,7 +113,7 @@ class Arrival(Record, frozen=True):
 
 
 class PassResult(Record, frozen=True):
-    """What one pass of a loop came to."""
+    """This record sums up one pass of a loop, so that the loop's stops can tell whether there is progress."""
 
     fingerprint: str = ""
     score: float | None = None
@@ -116,6 +121,8 @@ class PassResult(Record, frozen=True):
 
 
 class Question(Record, frozen=True):
+    """A question is what a run is waiting for a person to decide."""
+
     id: str
     code: str  # its row in the table of `core/questions.py`
     node: str
@@ -143,7 +150,7 @@ class Question(Record, frozen=True):
 
 
 class Lookup(Record, frozen=True, kw_only=True):
-    """How to tell the run's pull request from any other that has had a branch of that name."""
+    """A lookup says how to tell the run's pull request from any other that has had a branch of that name."""
 
     number: int | None  # once the journal has it
     ours: tuple[str, ...]  # the commits that a push may replace
@@ -158,7 +165,7 @@ class Objection(Record, frozen=True, kw_only=True):
 
 
 class PullRequestSnapshot(Record, frozen=True, kw_only=True):
-    """A pull request, as it was when it was looked at."""
+    """This record shows a pull request, as it was when it was looked at."""
 
     number: int
     url: str

@@ -1,4 +1,4 @@
-"""What a harness brings back from one dispatch of an agent."""
+"""A reply is what a harness brings back from one dispatch of an agent."""
 
 from typing import Literal
 
@@ -6,14 +6,17 @@ from msgspec import Struct
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
-    """A value that is stored in the journal. A field added later needs a default, so that old journals still open."""
+    """A record is a value that is stored in the journal.
+
+    A field added later needs a default, so that old journals still open.
+    """
 
 
 KINDS = ("input", "output", "cache_read", "cache_write")
 
 
 class Share(Record, frozen=True):
-    """What one model used."""
+    """A share is what one model used."""
 
     model: str
     input: int = 0  # apart from the cache
@@ -28,7 +31,7 @@ class Share(Record, frozen=True):
 
 
 class Helpers(Record, frozen=True):
-    """The sub-agents that a harness has started by itself."""
+    """This record counts the sub-agents that a harness has started by itself."""
 
     started: int = 0
     active: int = 0
@@ -37,7 +40,7 @@ class Helpers(Record, frozen=True):
 
 
 class Resources(Record, frozen=True):
-    """What a step's processes have taken of the machine."""
+    """This record holds what a step's processes have taken of the machine."""
 
     cpu_ms: int = 0
     memory_mib: int = 0  # at their peak
@@ -45,7 +48,7 @@ class Resources(Record, frozen=True):
 
 
 class Usage(Record, frozen=True):
-    """The total of one dispatch so far."""
+    """Usage is the total of one dispatch so far."""
 
     usd: float | None = None  # None is unknown, which is not zero
     tokens: int = 0

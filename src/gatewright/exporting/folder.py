@@ -1,4 +1,4 @@
-"""Exports a run as the format's run folder and bundle, with its reports."""
+"""This module exports a run as the format's run folder and bundle, with its reports."""
 
 import hashlib
 import itertools
@@ -36,7 +36,7 @@ class Exported(View, frozen=True, kw_only=True):
 
 
 def export(name: str, folder: str | Path | None = None, *, cwd: str | Path = ".") -> Exported:
-    """By default into `<name>-export`. A file that no export wrote is never replaced."""
+    """Export a run, by default into `<name>-export`. A file that no export wrote is never replaced."""
 
     store = open_store(Path(cwd))
     record = read_record(store, storable(name))
@@ -61,7 +61,7 @@ def export(name: str, folder: str | Path | None = None, *, cwd: str | Path = "."
 
 
 def _run_id(store: RunStore, record: RunRecord) -> str:
-    """The second at which the run started, numbered if the runs just before it started in that second too."""
+    """Return the second at which the run started, numbered if the runs just before it started in that second too."""
     names, second = store.journal.names(), int(record.status.started_at)
     clashes = 0
     with suppress(GatewrightError):  # another run's damage must not hold this one up
@@ -73,7 +73,7 @@ def _run_id(store: RunStore, record: RunRecord) -> str:
 
 
 def _records(record: RunRecord, run_id: str) -> tuple[dict[str, str], str]:
-    """The run folder's own files, and the bundle that holds the same."""
+    """Return the run folder's own files, and the bundle that holds the same."""
     from gatewright.graph.canonical import canonical
 
     graph, notes = canonical(record.state.spec.document), run_notes(record.entries, run_id)
@@ -91,7 +91,10 @@ def _latest_reports(store: RunStore, record: RunRecord, folder: str) -> Files:
 
 
 def _reports_by_round(store: RunStore, record: RunRecord) -> Files:
-    """A round's number comes up again after a retry, or when an inner loop starts afresh."""
+    """Return the reports under their rounds.
+
+    A round's number comes up again after a retry, or when an inner loop starts afresh.
+    """
     taken = set()
     for step in record.state.ledger.steps.values():
         for report in map(PurePosixPath, getattr(step.outcome, "reports", ())):
@@ -108,11 +111,14 @@ def _contents(report: Path, name: str) -> Files:
     return ((str(PurePosixPath(name) / file.relative_to(report)), file.read_bytes()) for file in files_of(report))
 
 
-# Writes into a folder that may hold other things. A list of digests there says which files an export wrote.
+# Write into a folder that may hold other things. A list of digests there says which files an export wrote.
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], *, renewed: str) -> None:
-    """Nothing is written if anything is in the way. Under `renewed`, what only an earlier export had is removed."""
+    """Write an export's files.
+
+    Nothing is written if anything is in the way. Under `renewed`, what only an earlier export had is removed.
+    """
     written = _read_digests(folder)
     for name, content in files.items():
         _require_ours(folder, name, {_digest(content), written.get(name)})
@@ -157,7 +163,7 @@ def _in_the_way(path: Path) -> GatewrightError:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """At once, since a half-written file would look like somebody else's to the next export."""
+    """Replace a file atomically, since a half-written one would look like somebody else's to the next export."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as staging:
         staged = Path(staging, path.name)

@@ -1,4 +1,7 @@
-"""Retells a run's events as the format's run notes. A note never depends on later events, so notes are only added."""
+"""This module retells a run's events as the format's run notes.
+
+A note never depends on later events, so notes are only added.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -6,12 +9,12 @@ from typing import Any
 
 from gatewright.core.limits import amount
 from gatewright.core.state import Place, Step
-from gatewright.drawing.scene import visible
 from gatewright.events import events as ev, jobs
 from gatewright.events.records import Question
 from gatewright.graph.document import BarPassed, Loop, Stop, StopNode
 from gatewright.journal.store import Entry
 from gatewright.programs.state import FAILED, FINISHED, the_program
+from gatewright.text import drawable
 from gatewright.views.log import narrate
 from gatewright.views.progress import NodeResult, Outcome, ProgressReader, RunRecord, edge_of, final_outcome
 
@@ -70,7 +73,7 @@ class _Teller:
                 self._add(at, ended=self._now, text=words)
 
     def _reported(self, news: ev.Reported) -> None:
-        """Of a task, only how it ended. The rest is in its own run's notes."""
+        """Note how a task has ended. The rest is in its own run's notes."""
         program, now = the_program(self._state), news.status
         if now.stage in (*FINISHED, *FAILED) and now.stage != program.status(news.task).stage:
             text = f"task {news.task}: {now.stage}{f' as {now.landed[:10]}' if now.landed else ''}"
@@ -114,7 +117,10 @@ class _Teller:
             self._enter(arrival.node)
 
     def _end_pass(self, loop: Loop, routed: ev.Routed) -> None:
-        """A pass ends at a back edge, at a stop, or where the last of its branches leaves the loop."""
+        """Note the end of a loop's pass.
+
+        A pass ends at a back edge, at a stop, or where the last of its branches leaves the loop.
+        """
         if routed.stop and routed.stop[0] == loop.id:
             stop = loop.stops[routed.stop[1]]
             self._pass(loop.id, "pass" if isinstance(stop, BarPassed) else "fail", _kind(stop))
@@ -233,5 +239,5 @@ def _awaited(record: RunRecord) -> Iterator[str]:
 
 
 def _verbatim(text: str) -> Iterable[str]:
-    """An indented block, in which nothing is markup and which no text can close."""
-    return (f"    {visible(line)}".rstrip() for line in text.splitlines())
+    """Return the text as an indented block, in which nothing is markup and which no text can close."""
+    return (f"    {drawable(line)}".rstrip() for line in text.splitlines())

@@ -1,4 +1,4 @@
-"""`Forge` is the interface to the service that hosts a repository. Pushing and fetching are git's, and not part of it."""
+"""Every forge has this interface."""
 
 import re
 import subprocess
@@ -35,7 +35,10 @@ def address_of(remote: Remote) -> RepositoryAddress:
 
 
 def _behind_alias(host: str) -> str:
-    """People with two accounts name a host of their own in ~/.ssh/config. `-G` only reads that."""
+    """Return the real host behind an SSH alias.
+
+    People with two accounts name a host of their own in ~/.ssh/config. `-G` only reads that.
+    """
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(["ssh", "-G", host], stdin=subprocess.DEVNULL, capture_output=True, timeout=10)
         if found := re.search(r"(?m)^hostname (\S+)$", done.stdout.decode(errors="replace")):
@@ -58,7 +61,10 @@ class PullRequest:
 
 
 class Forge(ABC):
-    """Its methods raise `GatewrightError` when the service refuses, or cannot be reached."""
+    """A forge is a service that holds issues and pull requests.
+
+    Its methods raise `GatewrightError` when the service refuses, or cannot be reached.
+    """
 
     @abstractmethod
     def require_write_access(self) -> str:

@@ -1,7 +1,6 @@
-"""A pull request's title and body: what the change is, the evidence for it, and what it cost."""
+"""This module writes a pull request's title and body: what the change is, the evidence for it, and what it cost."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from dataclasses import dataclass
 from gatewright.core import limits
 from gatewright.events.receipt import TRAILER, AgentCost, Receipt
 from gatewright.events.records import IssueReference
-from gatewright.harnesses.prompt import fenced
-from gatewright.process.masking import Scrubber, without_sequences
+from gatewright.process.masking import Scrubber
+from gatewright.text import fenced, without_unseen
 
 BEGIN, END = "<!-- gatewright: from here to its end mark, an update replaces this -->", "<!-- gatewright: end -->"
 LONGEST_BODY = 65_536  # GitHub's limit
@@ -20,9 +19,6 @@ LONGEST_QUOTE = 6_000
 LONGEST_NAME = 300
 _UNCLOSED = re.compile(r"^ {0,3}<!--.*", re.S | re.M)  # at the start of a line, it hides all the rest
 _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]*\]: *(?:#|<>)(?: .*)?$", re.M)  # Markdown's own comment: [x]: # (words)
-# Letters and marks by their category, yet nothing is drawn for them.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
-_UNDRAWN = ("Cc", "Cf", "Co", "Cs", "Zl", "Zp")
 _CLOSING = re.compile(
     r"\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?)\b(?=[:\s*_`\[<(]*(?:(?:[\w.-]+/[\w.-]+)?#|GH-|https?://\S+/(?:issues|pull)/)\d)",
     re.I,
@@ -32,7 +28,7 @@ _MENTION = re.compile(r"(?<![^\W_])@(?=\w)")
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """Nothing that an agent, a file or an issue supplied is written out except through `_name` or `_quote`."""
+    """This class writes the body. Text from an agent, a file or an issue goes in only through `_name` or `_quote`."""
 
     message: str  # the commit's, or a program's goal
     receipt: Receipt
@@ -118,7 +114,7 @@ class Description:
 
 
 def spliced(body: str, ours: str) -> str:
-    """The body with our part replaced."""
+    """Return the body with our part replaced."""
     before, begun, rest = body.partition(BEGIN)
     _, ended, after = rest.rpartition(END)
     marked = f"{BEGIN}\n\n{ours}\n\n{END}"
@@ -130,18 +126,9 @@ def _dollars(receipt: Receipt) -> str:
     return f"{'~' * receipt.estimated}${receipt.usd:,.2f}"
 
 
-# Text on its way in from GitHub, which may hide things, and on its way out, where it may do things.
-
-
-def printed(text: str) -> str:
-    """Without colours, or characters that cannot be seen."""
-    text = _BLANK.sub("", without_sequences(text).replace("\r\n", "\n"))
-    return "".join(char for char in text if char in "\n\t" or unicodedata.category(char) not in _UNDRAWN)
-
-
-def visible(markdown: str | None) -> str:
-    """What a person who read it on GitHub saw."""
-    text = printed(markdown or "")
+def as_shown_on_forge(markdown: str | None) -> str:
+    """Return what a person who read it on GitHub saw."""
+    text = without_unseen(markdown or "")
     while (start := text.find("<!--")) >= 0 and (end := text.find("-->", start + 2)) >= 0:
         text = text[:start] + text[end + 3 :]
     return _DEFINITION.sub("", _UNCLOSED.sub("", text)).strip()
@@ -156,8 +143,8 @@ def quoted(text: str) -> str:
 
 
 def inert(text: str) -> str:
-    """It mentions nobody and closes nothing, even once a squash has made it a commit's message."""
-    return _MENTION.sub("@\u200b", _CLOSING.sub(r"\1 issue", printed(text)))
+    """Return text that mentions nobody and closes nothing, even once a squash has made it a commit's message."""
+    return _MENTION.sub("@\u200b", _CLOSING.sub(r"\1 issue", without_unseen(text)))
 
 
 def block(text: str) -> str:

@@ -1,4 +1,7 @@
-"""The steps of a landing by pull request. Each looks before it acts, so one that was cut short is simply done again."""
+"""This module performs the steps of a landing by pull request.
+
+Each looks before it acts, so one that was cut short is simply done again.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The format's canonical form: one text for a document, however its author ordered and spaced it."""
+"""This module writes the format's canonical form: one text for a document, however its author ordered and spaced it."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""A grooph format 0 document, field for field. Our own settings sit under the `gatewright` key."""
+"""These classes are a grooph format 0 document, field for field. Our own settings sit under the `gatewright` key."""
 
 from typing import Annotated, Any, Literal
 
@@ -48,7 +48,7 @@ class Custom(Part, frozen=True):
 
 
 class Predicate(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """When a check passes. Every part that is given must hold."""
+    """A predicate says when a check passes. Every part that is given must hold."""
 
     exit: ExitCode | Annotated[tuple[ExitCode, ...], Meta(min_length=1)] | Literal["any", "nonzero"] = 0
     prints: str | None = None  # a regular expression that standard output must contain
@@ -58,11 +58,11 @@ class Predicate(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
 
 
 class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """What goes under a `gatewright` key. Unlike the format's, an unknown key here is an error."""
+    """Settings are what goes under a `gatewright` key. Unlike the format's, an unknown key here is an error."""
 
 
 class Contract(Settings, frozen=True):
-    """The headings that a Markdown file must have."""
+    """A contract lists the headings that a Markdown file must have."""
 
     sections: tuple[Heading, ...] = ()
     when: dict[str, tuple[Heading, ...]] = {}  # by verdict
@@ -130,7 +130,7 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
 
     @property
     def is_dispatched(self) -> bool:
-        """Whether a harness does this step."""
+        """Return whether a harness does this step."""
         return self.by == "agent" and self.role != "lead"
 
     @property
@@ -139,7 +139,7 @@ class Agent(BaseNode, frozen=True, kw_only=True, tag="agent"):
 
     @property
     def capabilities(self) -> frozenset[str]:
-        """A denial wins, and a critic never edits: it would be grading its own work."""
+        """Return what the agent may do. A denial wins, and a critic never edits: it would be grading its own work."""
         if not self.is_dispatched:
             return frozenset(["edit-files"] if self.is_writer or self.runs_tasks else [])
         return frozenset(self.allow) - {*self.deny, *(["edit-files"] if self.is_critic else [])}
@@ -204,7 +204,7 @@ class Edge(Part, frozen=True, kw_only=True):
 
     @property
     def result(self) -> str | None:
-        """The result that selects this edge, or None if any does."""
+        """Return the result that selects this edge, or None if any does."""
         if isinstance(self.when, Verdict):
             return self.when.verdict
         return None if self.when == "always" else self.when

@@ -1,4 +1,4 @@
-"""The JSON Schema that an editor uses to complete, explain and check a graph file."""
+"""This module writes the JSON Schema that an editor uses to complete, explain and check a graph file."""
 
 from gatewright.graph.document import Graph
 from gatewright.graph.schema import CEILINGS

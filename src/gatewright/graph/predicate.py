@@ -1,4 +1,4 @@
-"""When a check passes: reading the prose of `check.pass`, and judging a command's result.
+"""This module reads the prose of `check.pass` as a predicate, and judges a command's result by that.
 
 A clause counts only if all of it is recognised. Whatever is not goes back to the caller as unenforced, so a misreading
 shows up as a warning rather than as a silent pass.
@@ -55,7 +55,7 @@ PHRASINGS: dict[str, Callable[..., Terms]] = {
 
 
 def read_predicate(node: CheckNode) -> tuple[Predicate, str]:
-    """The predicate that is enforced, and the part of the prose that it leaves out."""
+    """Return the predicate that is enforced, and the part of the prose that it leaves out."""
     if node.gatewright.passes is not None:
         return node.gatewright.passes, ""
     terms: Terms = {}
@@ -102,7 +102,10 @@ def _split(text: str, separator: str) -> list[str]:
 
 
 def _implied_exit(check: CheckBody, terms: Terms) -> int | tuple[int, ...]:
-    """grep exits 1 when it finds nothing, which is no failure if the prose speaks only of what is printed."""
+    """Return the exit codes that pass.
+
+    grep exits 1 when it finds nothing, which is no failure if the prose speaks only of what is printed.
+    """
     counts_none = terms.get("at_most") == 0
     return (0, 1) if counts_none or (terms and SEARCH.search(check.run or "")) else 0
 
@@ -131,7 +134,7 @@ def _number_allowed(predicate: Predicate, stdout: str) -> bool:
 
 
 def _printed_number(output: str) -> float | None:
-    """One number, perhaps with a unit or file name after it, or the sum of `grep -c` over several files."""
+    """Return one number, perhaps with a unit or file name after it, or the sum of `grep -c` over several files."""
     if alone := NUMBER.fullmatch(output):
         return float(alone[1])
     counts = [COUNT_PER_FILE.fullmatch(line) for line in output.splitlines()]
@@ -146,13 +149,15 @@ def _number(word: str) -> float:
 
 
 def _literal(quoted: str) -> str:
-    """The quoted text, though not as part of a longer word or number: "0 failed" is not in "10 failed"."""
+    """Return a pattern for the quoted text, though not as part of a longer word or number: "0 failed" is not in "10
+    failed".
+    """
     text = quoted[1:-1]
     return (r"\b" if text[0].isalnum() else "") + re.escape(text) + (r"\b" if text[-1].isalnum() else "")
 
 
 def read_clause(clause: str, threshold: float | None) -> Terms:
-    """What the whole clause demands, or nothing if it is not recognised."""
+    """Return what the whole clause demands, or nothing if it is not recognised."""
     clause = " ".join(clause.split())
     if threshold is not None:
         clause = re.sub(r"(?:the )?threshold$", f"{threshold:f}", clause)

@@ -1,28 +1,26 @@
-"""Reads the files, diffs and commands out of the format's prose: `inputs`, `outputs`, `evidence` and bars."""
+"""This module finds files, diffs and commands in the prose of `inputs`, `outputs`, `evidence` and bars."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gatewright.graph.document import Agent, Contract, Graph, Loop
 
 _NAME = re.compile(r"`?(?P<name>(?:[\w.-]+/)*[\w.-]*\w\.[A-Za-z]\w*|(?:[\w.-]+/)+)`?(?P<rest>$|[:,;\s].*)", re.DOTALL)
 _OUTPUT_OF = re.compile(r"(?:the )?output of\s+(?:`(?P<quoted>[^`]+)`.*|(?P<bare>\S.*))", re.DOTALL | re.IGNORECASE)
-_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
-_HEADING = re.compile(r" {0,3}#{1,6}[ \t](.*)")
-_UNDERLINE = re.compile(r" {0,3}(=+|-+)\s*")
 
 
 @dataclass(frozen=True)
 class Output:
-    """A file, or a folder if the name ends in a slash, that an agent is to write."""
+    """An output is a file, or a folder if the name ends in a slash, that an agent is to write."""
 
     name: str
     mandatory: bool
 
 
 def output_in(text: str) -> Output | None:
-    """The file or folder that the text starts with."""
+    """Return the file or folder that the text starts with."""
     match = _NAME.fullmatch(text.strip())
     if not match or {"..", ".git"} & set(match["name"].split("/")):
         return None
@@ -31,7 +29,7 @@ def output_in(text: str) -> Output | None:
 
 
 def outputs_in(text: str) -> Iterator[Output]:
-    """That one, and the others of a list such as "PLAN.md, or REBUT.md if it is not ready"."""
+    """Yield the output that the text starts with, and the others of a list such as "PLAN.md, or REBUT.md if not"."""
     for number, part in enumerate(re.split(r",? (?:or|and) |, ", text)):
         if not (output := output_in(part if number else text)):
             return
@@ -46,7 +44,7 @@ def path_in(text: str) -> str | None:
 
 
 def command_in(text: str) -> str | None:
-    """CMD, if the text says `output of CMD`. Whether that starts with a real program is for the engine to find."""
+    """Return CMD, if the text says `output of CMD`. The engine finds out whether that is a real program."""
     match = _OUTPUT_OF.fullmatch(text.strip())
     return (match["quoted"] or match["bare"]).strip() if match else None
 
@@ -72,7 +70,7 @@ def means_run_notes(text: str) -> bool:
 
 
 def owned_path(text: str) -> str | None:
-    """An entry of `owns` as a path prefix. One with spaces is a description."""
+    """Return an entry of `owns` as a path prefix. One with spaces is a description."""
     path = text.strip().removeprefix("./").removesuffix("**").strip("/")
     return path if re.fullmatch(r"[^\s\\]+", path) else None
 
@@ -82,7 +80,7 @@ def inspected(loop: Loop) -> list[str]:
 
 
 def artifacts(graph: Graph) -> Iterator[str]:
-    """Every piece of prose in the graph that may name a file or a command."""
+    """Yield every piece of prose in the graph that may name a file or a command."""
     for node in graph.nodes:
         if isinstance(node, Agent):
             yield from (*node.inputs, *node.outputs)
@@ -96,7 +94,10 @@ def artifacts(graph: Graph) -> Iterator[str]:
 
 
 def contracts(graph: Graph, node: Agent) -> dict[str, Contract]:
-    """By the name of the output. The node's own come before the graph's, and a bare list is for all its Markdown."""
+    """Return the contract of each output.
+
+    The node's own come before the graph's, and a bare list is for all its Markdown.
+    """
     names = [output.name for text in node.outputs for output in outputs_in(text) if not output.name.endswith("/")]
     own = node.gatewright.contract
     stated = graph.gatewright.contract | (
@@ -110,25 +111,21 @@ def contracts(graph: Graph, node: Agent) -> dict[str, Contract]:
 
 
 def lacking(contract: Contract, verdict: str | None, text: str) -> tuple[str, ...]:
-    """Case, punctuation, order, the level of a heading and further headings make no difference."""
+    """Return the required headings that the text lacks.
+
+    Case, punctuation, order, the level of a heading and further headings make no difference.
+    """
     found = set(map(_words, _headings(text)))
     required = dict.fromkeys([*contract.sections, *contract.when.get(verdict or "", ())])
     return tuple(section for section in required if _words(section) not in found)
 
 
-def _headings(text: str) -> Iterator[str]:
-    fence, previous = "", ""
-    for line in text.removeprefix("\ufeff").splitlines():
-        mark = _FENCE.match(line)
-        if fence:
-            fence = "" if mark and mark[1].startswith(fence) and line.strip() == mark[1] else fence
-        elif mark:
-            fence = mark[1]
-        elif heading := _HEADING.match(line):
-            yield heading[1]
-        elif _UNDERLINE.fullmatch(line):
-            yield previous
-        previous = "" if fence else line
+def _headings(text: str) -> list[str]:
+    from markdown_it import MarkdownIt  # few graphs have a contract, and it is slow to import
+
+    parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
+    tokens = parser.parse(text.removeprefix("\ufeff"))
+    return [inner.content for opening, inner in pairwise(tokens) if opening.type == "heading_open"]
 
 
 def _words(heading: str) -> str:

@@ -1,4 +1,4 @@
-"""What validation reports."""
+"""This module checks that a value is a graph document at all, and defines the issues that validation reports."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ class Issue(Struct, frozen=True):
 
 
 def issue(code: str, message: str, at: Iterable[str], remedy: str) -> Issue:
-    """An issue under one of the format's codes, at the severity that the code's prefix gives it."""
+    """Return an issue under one of the format's codes, at the severity that the code's prefix gives it."""
     return (error if code.startswith("E_") else warning)(code, message, at, remedy)
 
 
@@ -49,7 +49,7 @@ def is_oversize(document: object) -> bool:
 
 
 def to_graph(document: Document) -> Graph:
-    """The graph of a document that passed `check_schema`."""
+    """Return the graph of a document that passed `check_schema`."""
     return msgspec.convert(plain(document), Graph)
 
 

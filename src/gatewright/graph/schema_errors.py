@@ -1,4 +1,4 @@
-"""Parsed JSON, and places within it."""
+"""This module says in plain words where and how parsed JSON breaks a msgspec model."""
 
 import re
 import sys
@@ -14,6 +14,7 @@ from gatewright.text import did_you_mean, listed, shown
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError
+
 
 Document = dict[str, Any]
 KeyPath = tuple[str | int, ...]
@@ -32,7 +33,9 @@ NOUNS = {
 
 
 def plain(value: object, depth: int = 0) -> Any:
-    """The value as JSON means it: `1.0` is `1`, and what JSON cannot hold (NaN, a date, undecoded bytes) is null."""
+    """Return the value as JSON means it: `1.0` is `1`, and what JSON cannot hold (NaN, a date, undecoded bytes) is
+    null.
+    """
     match value:
         case str() if value.isascii() or not SURROGATE.search(value):
             return value
@@ -52,7 +55,7 @@ def dotted(path: KeyPath) -> str:
 
 
 def locate(document: Any, path: KeyPath) -> tuple[str, tuple[str, ...]]:
-    """A place in a graph in plain words, such as `nodes[1] (critic): role`, and the id of what holds it."""
+    """Return a place in a graph in plain words, such as `nodes[1] (critic): role`, and the id of what holds it."""
     if len(path) > 1 and isinstance(path[1], int) and (owner := _id_of(document[path[0]][path[1]])):
         head = f"{dotted(path[:2])} ({owner[0]})"
         return (f"{head}: {dotted(path[2:])}" if path[2:] else head), owner
@@ -69,7 +72,7 @@ def _id_of(value: object) -> tuple[str, ...]:
 
 @cache
 def schema_of(model: type) -> Schema:
-    """The schema with its references written out, and without null: `None` in a model only means "left out"."""
+    """Return the schema with its references written out, and without null: `None` in a model only means "left out"."""
     generated = msgspec.json.schema(model)
     definitions = generated.pop("$defs")
 
@@ -92,7 +95,10 @@ def schema_of(model: type) -> Schema:
 
 
 def intended(schema: Schema, value: object) -> Schema:
-    """The alternative that a value was meant to be, going by its `kind` or else its type. Failing that, them all."""
+    """Return the alternative that a value was meant to be, going by its `kind` or else its type.
+
+    Failing that, them all.
+    """
     options: list[Schema] = schema.get("anyOf", [])
     if "discriminator" in schema:
         kind = value.get("kind") if isinstance(value, dict) else None
@@ -103,14 +109,14 @@ def intended(schema: Schema, value: object) -> Schema:
 
 
 def part_of(schema: Schema, step: str | int) -> Schema:
-    """The schema of one key or item. It is empty where anything goes."""
+    """Return the schema of one key or item. It is empty where anything goes."""
     if isinstance(step, int):
         return schema.get("items") or {}
     return schema.get("properties", {}).get(step) or schema.get("additionalProperties") or {}
 
 
 def unknown_keys(schema: Schema, value: object, path: KeyPath = ()) -> Iterator[tuple[KeyPath, list[str]]]:
-    """Each key that its object does not define, with the keys that it does."""
+    """Yield each key that its object does not define, with the keys that it does."""
     schema = intended(schema, value)
     parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for step, part in parts:
@@ -121,13 +127,13 @@ def unknown_keys(schema: Schema, value: object, path: KeyPath = ()) -> Iterator[
 
 
 def choices(schema: Schema) -> list[str]:
-    """The words that the schema allows."""
+    """Return the words that the schema allows."""
     values = (value for option in schema.get("anyOf", [schema]) for value in option.get("enum", ()))
     return [value for value in values if isinstance(value, str)]
 
 
 def expectation(schema: Schema) -> str:
-    """What the schema allows, to follow "should be"."""
+    """Return what the schema allows, to follow "should be"."""
     return listed(_alternatives(schema), "or")
 
 
@@ -176,7 +182,10 @@ class Fault(Struct, frozen=True):
 
 
 def find_faults(value: object, model: type) -> list[Fault]:
-    """Within each object, missing keys come first and then bad values, in the model's key order."""
+    """Return every fault of the value.
+
+    Within each object, missing keys come first and then bad values, in the model's key order.
+    """
     import jsonschema_rs
 
     schema = schema_of(model)
@@ -216,7 +225,7 @@ def _explain(errors: Iterable["ValidationError"], root: Schema, document: object
 
 
 def _follow(steps: Iterable[str | int], schema: Schema, value: Any) -> tuple[KeyPath, Schema, Any]:
-    """The path, schema and value at the end of the validator's steps, which give a key of digits as a number."""
+    """Return the path, schema and value at the end of the validator's steps, which give a key of digits as a number."""
     path: KeyPath = ()
     for step in steps:
         key = str(step) if isinstance(value, dict) else step

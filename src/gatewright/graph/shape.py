@@ -15,7 +15,10 @@ REFUSAL = re.compile(r"(reject|deny|decline|refuse)\b|(no|fail)$", re.IGNORECASE
 
 
 class Check(Struct, frozen=True, omit_defaults=True):
-    """A command and when it passes. Its result on a tree serves every node and bar that asks for the same."""
+    """A check is a command and when it passes.
+
+    Its result on a tree serves every node and bar that asks for the same.
+    """
 
     command: str
     predicate: Predicate = Predicate()
@@ -39,7 +42,7 @@ class Shape:
         checks: Iterable[str] = (),
         named: Mapping[str, str] | None = None,
     ) -> None:
-        """`commands` and `tracked` are the real commands and the base's paths, among those that the graph names.
+        """Derive the shape. `commands` and `tracked` are the real commands and the base's paths that the graph names.
 
         A task's own `checks` and the `named` ones of gatewright.toml are required whatever the graph says, like `test`.
         """
@@ -80,14 +83,14 @@ class Shape:
         return node in self.agents and bool(self.agents[node].irreversible)
 
     def can_fix(self, node: str) -> bool:
-        """Whether work may be sent back to it."""
+        """Return whether work may be sent back to it."""
         return self.edits(node) and not self.is_irreversible(node)
 
     def is_success(self, node: str) -> bool:
         return isinstance(stop := self.nodes[node], StopNode) and stop.outcome == "success"
 
     def covers(self, scope: str, node: str, edges: Collection[str]) -> bool:
-        """Whether a policy of that scope applies to the node, when it is reached by these edges."""
+        """Return whether a policy of that scope applies to the node, when it is reached by these edges."""
         match scope.partition(":"):
             case "edge", _, edge:
                 return edge in edges
@@ -125,12 +128,14 @@ class Shape:
         return tuple(dict.fromkeys([*(CRITIC_VERDICTS if node.is_critic else ()), *labels]))
 
     def needs_verdict(self, node: Agent) -> bool:
-        """Only a critic, or an agent whose way on depends on it: a writer that just finishes has passed."""
+        """Return whether the agent must give a verdict. A critic must, and so must one whose way on depends on it."""
         results = {edge.result for edge in self.outgoing[node.id]}
         return node.is_critic or not (not results or None in results or (node.edits and "pass" in results))
 
     def options(self, gate: Gate) -> dict[str, str]:
-        """The result of each answer: an edge's label if there is one, else `pass` for the first and `fail` after."""
+        """Return the result of each answer: an edge's label if there is one, else `pass` for the first and `fail`
+        after.
+        """
         labels = {edge.result for edge in self.outgoing[gate.id]}
         yes = self.yes(gate)
         options = dict.fromkeys([yes, *gate.options])
@@ -141,23 +146,23 @@ class Shape:
         return results
 
     def yes(self, gate: Gate) -> str:
-        """Its first option, unless that plainly says no."""
+        """Return the answer that approves: the gate's first option, unless that plainly says no."""
         return next((option for option in gate.options if not REFUSAL.match(option)), "approve")
 
     def refusals(self, gate: Gate) -> tuple[str, ...]:
-        """The answers that turn the work down, wherever their edges lead."""
+        """Return the answers that turn the work down, wherever their edges lead."""
         return tuple(
             option for option, result in self.options(gate).items() if result == "fail" or REFUSAL.match(option)
         )
 
     @cached_property
     def jumps(self) -> list[tuple[str, str]]:
-        """The ways that have no edge: from each member of a loop to the `then` of each of its stops."""
+        """Return the ways that have no edge: from each member of a loop to the `then` of each of its stops."""
         stops = ((loop, stop) for loop in self.graph.loops for stop in loop.stops)
         return [(member, stop.then) for loop, stop in stops if stop.then for member in loop.members]
 
     def _onwards(self, node: str, result: str, blocks: Callable[[str], bool]) -> set[str]:
-        """The nodes that this result can reach without passing one that blocks, or its own node again."""
+        """Return the nodes that this result can reach without passing one that blocks, or its own node again."""
         reached: set[str] = set()
         ahead = [edge.to for edge in self.selected(node, result)]
         while ahead:
@@ -171,12 +176,12 @@ class Shape:
 
     @cached_property
     def entries(self) -> list[str]:
-        """A lead node with no edges only describes the run."""
+        """Return the nodes at which a run starts. A lead node with no edges only describes the run."""
         leads = {node.id for node in self.agents.values() if node.role == "lead" and not self.outgoing[node.id]}
         return [node for node in topology.entries(self.graph) if node not in leads]
 
     def feeders(self, node: str) -> Collection[str]:
-        """The nodes from which work can still come to it, without another round of a loop that it is in."""
+        """Return the nodes from which work can still come to it, without another round of a loop that it is in."""
         if node not in self._feeders:
             own = [*self.loops_of(node), *self._loops_through(node)]
             back = {edge for loop in own for edge in loop.back}
@@ -187,7 +192,7 @@ class Shape:
         return self._feeders[node]
 
     def _loops_through(self, node: str) -> list[Loop]:
-        """Those with a cycle that passes it, whether or not they list it as a member."""
+        """Return the loops with a cycle that passes the node, whether or not they list it as a member."""
         back = topology.back_edges(self.graph)
         forward = [(edge.source, edge.to) for edge in self.graph.edges if edge.id not in back]
         after = topology.reach(topology.grouped(forward), [node])
@@ -197,7 +202,7 @@ class Shape:
         )
 
     def spreads(self, edge: Edge) -> bool:
-        """Whether its target runs once for each item that its source lists."""
+        """Return whether its target runs once for each item that its source lists."""
         return edge.concurrency is not None and edge.to in self.dispatched_agents
 
     def fans_out(self, node: str) -> bool:
@@ -212,7 +217,9 @@ class Shape:
         return [path for other in self.agents for path in self.owned(other) if path not in self.owned(node)]
 
     def owned_paths(self, node: str) -> list[str]:
-        """All that it may change, or nothing if its `owns` cannot be read as that: a bare word may be just a name."""
+        """Return all that it may change, or nothing if its `owns` cannot be read as that: a bare word may be just a
+        name.
+        """
         agent, owned = self.agents[node], self.owned(node)
         outputs = [output.name.rstrip("/") for output in self.outputs(agent)]
         paths = [path for path in owned if re.search(r"[/.*]", path) or path in self._tracked or path in outputs]
@@ -223,7 +230,7 @@ class Shape:
         return [output for text in node.outputs for output in prose.outputs_in(text)]
 
     def reports(self, node: Agent) -> list[prose.Output]:
-        """The outputs that are kept with the run instead of being part of the change."""
+        """Return the outputs that are kept with the run instead of being part of the change."""
         return [output for output in self.outputs(node) if not node.edits or self._is_note(output.name)]
 
     def _is_note(self, name: str) -> bool:
@@ -237,13 +244,16 @@ class Shape:
         return [Check(command) for command in commands if command and command in self._commands]
 
     def bars(self, critic: str) -> list[Bar]:
-        """Those of the loops that its verdict can turn. The bar of an outer loop is for whoever judges the whole."""
+        """Return the bars of the loops that the critic's verdict can turn.
+
+        An outer loop's is for whoever judges the whole.
+        """
         turned = self.loops_turned_by(self.outgoing[critic])
         bars = [[loop.bar for loop in loops if loop.bar] for loops in (turned, self.loops_of(critic))]
         return bars[0] or bars[1][:1]
 
     def material(self, node: Agent, edges: Iterable[str]) -> list[str]:
-        """The prose that says what this agent may look at, when it is reached by these edges."""
+        """Return the prose that says what this agent may look at, when it is reached by these edges."""
         evidence = [text for edge in edges for text in self.edges[edge].evidence]
         loops = self.loops_of(node.id) if node.is_critic else []
         bars = [ref for loop in loops for ref in prose.inspected(loop)]
@@ -252,26 +262,26 @@ class Shape:
         return list(dict.fromkeys([*node.inputs, *evidence, *bars, *answer_keys]))
 
     def required_evidence(self, edges: Iterable[str]) -> list[str]:
-        """The files that an `evidence-required` policy wants on these edges."""
+        """Return the files that an `evidence-required` policy wants on these edges."""
         scopes = [policy.scope for policy in self.graph.policies if policy.kind == "evidence-required"]
         covered = [self.edges[e] for e in edges if any(self.covers(scope, self.edges[e].to, [e]) for scope in scopes)]
         return list(filter(None, (prose.path_in(text) for edge in covered for text in edge.evidence)))
 
     def passed_on(self, node: str) -> list[str]:
-        """The files that its outgoing edges name as evidence."""
+        """Return the files that its outgoing edges name as evidence."""
         evidence = [text for edge in self.outgoing[node] for text in edge.evidence]
         return list(dict.fromkeys(filter(None, map(prose.path_in, evidence))))
 
     # The checks, reviews and gates that guard success.
 
     def is_required(self, check_node: str) -> bool:
-        """Whether failing this check means that the work is wrong. Other checks only choose a way."""
+        """Return whether failing this check means that the work is wrong. Other checks only choose a way."""
         fellows = {member for loop in self.loops_of(check_node) for member in loop.members if member in self.agents}
         on_fail = [edge.to for edge in self.outgoing[check_node] if edge.result == "fail"]
         return not on_fail or bool(fellows.intersection(on_fail))
 
     def bar_checks(self, node: str) -> list[Check]:
-        """The commands that must exit 0 before this critic's pass counts."""
+        """Return the commands that must exit 0 before this critic's pass counts."""
         return self._bar_checks(self.loops_of(node))
 
     def _bar_checks(self, loops: Iterable[Loop]) -> list[Check]:
@@ -280,7 +290,7 @@ class Shape:
         return [check for check in named if check.command not in routing]
 
     def required_checks(self, before: Gate | None = None) -> list[Check]:
-        """What stands behind the gate `before` has to wait for the approval."""
+        """Return the checks that must pass, in order. Those behind the gate `before` wait for its approval."""
         if before is None:
             return self._required_checks
         waiting = {self.checks[node] for node in self._behind(before) if node in self.checks} - {self.test}
@@ -305,14 +315,14 @@ class Shape:
 
     @cached_property
     def landing_gates(self) -> list[str]:
-        """Approving at one of these lands the work."""
+        """Return the gates at which approving lands the work."""
         return self._gates_to_success(
             lambda node: node in self.agents and (self.agents[node].role != "lead" or self.edits(node))
         )
 
     @cached_property
     def last_gates(self) -> list[str]:
-        """Nobody edits after one of these, so it opens only on work that has passed."""
+        """Return the gates after which nobody edits. Such a gate opens only on work that has passed."""
         return self._gates_to_success(self.can_fix)
 
     def _gates_to_success(self, blocks: Callable[[str], bool]) -> list[str]:
@@ -329,28 +339,28 @@ class Shape:
 
     @cached_property
     def plan(self) -> str | None:
-        """The report from which the lead takes its tasks."""
+        """Return the report from which the lead takes its tasks."""
         return tasks if self.lead and isinstance(tasks := self.lead.gatewright.tasks, str) else None
 
     @cached_property
     def planners(self) -> list[str]:
-        """The nodes that have to write it."""
+        """Return the nodes that have to write the plan."""
         plan = prose.Output(self.plan or "", mandatory=True)
         return [name for name, node in self.agents.items() if node.role != "lead" and plan in self.reports(node)]
 
     @cached_property
     def planning(self) -> Collection[str]:
-        """The nodes at which there may be a plan that has yet to reach the lead."""
+        """Return the nodes at which there may be a plan that has yet to reach the lead."""
         ways = ((edge.source, edge.to) for edge in self.graph.edges if not (self.lead and edge.to == self.lead.id))
         return topology.reach(topology.grouped(ways), self.planners).keys()
 
     def starts_tasks(self, gate: Gate) -> bool:
-        """Whether approving leads to the lead with the plan as it is."""
+        """Return whether approving leads to the lead with the plan as it is."""
         onwards = self._onwards(gate.id, self.options(gate)[self.yes(gate)], self.planners.__contains__)
         return gate.id in self.planning and self.lead is not None and self.lead.id in onwards
 
     def unread_planners(self) -> list[str]:
-        """The steps that can get a plan of theirs to the lead without a person having seen its tasks and agreed."""
+        """Return the nodes whose plan can reach the lead without a person having seen its tasks and agreed."""
         if not (self.lead and self.plan):
             return []
         ways = [*((edge.source, edge.to) for edge in self.graph.edges if not self._approves_plan(edge)), *self.jumps]
@@ -364,7 +374,10 @@ class Shape:
         return [name for name in writers if name in before_lead]
 
     def _approves_plan(self, edge: Edge) -> bool:
-        """An edge that a refusal takes too is no approval."""
+        """Return whether taking this edge shows that a person has agreed.
+
+        An edge that a refusal takes too is no approval.
+        """
         gate = self.nodes[edge.source]
         if not (isinstance(gate, Gate) and self.starts_tasks(gate)):
             return False

@@ -1,4 +1,4 @@
-"""Templates: finding and filling `{{slots}}`, and turning a template into a graph."""
+"""This module finds and fills `{{slots}}`, turns a template into a graph, and inserts one graph into another."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -19,13 +19,13 @@ PARTS = ("nodes", "edges", "loops", "policies", "groups")
 
 
 def slots_in(document: Document) -> list[str]:
-    """The distinct keys in use, in order of first use."""
+    """Return the distinct keys in use, in order of first use."""
     searched = [value for key, value in document.items() if key not in NOT_SEARCHED]
     return list(dict.fromkeys(key for text in _strings(searched) for key in SLOT.findall(text)))
 
 
 def fill_slots(document: Document, values: Mapping[str, str]) -> Document:
-    """One textual pass: a value is neither quoted nor searched, and a slot without a value stays."""
+    """Fill the slots in one pass. A value is neither quoted nor searched, and a slot without a value stays."""
     declared = [slot["key"] for slot in document.get("template", {}).get("slots", ())]
     known = list(dict.fromkeys([*declared, *slots_in(document)]))
     for key in values:
@@ -39,7 +39,10 @@ def fill_slots(document: Document, values: Mapping[str, str]) -> Document:
 
 
 def instantiate(document: Document) -> Document:
-    """A template as a graph of its own. Fill its slots first, since their declarations go with the template block."""
+    """Return a template as a graph of its own.
+
+    Fill its slots first, since their declarations go with the template block.
+    """
     if "template" not in document:
         return document
     name = document["id"]
@@ -71,7 +74,7 @@ def _filled(value: object, values: Mapping[str, str]) -> object:
     return value
 
 
-# Puts a corrected test command into a graph whose slots have been filled.
+# Put a corrected test command into a graph whose slots have been filled.
 
 
 def with_command(document: Document, old: str, new: str) -> Document:
@@ -125,7 +128,7 @@ def rename(document: Document, names: Mapping[str, str]) -> None:
 
 
 def _uses(document: Document) -> Iterator[tuple[Document, str]]:
-    """Each object and key that may hold an id, or a list of them."""
+    """Yield each object and key that may hold an id, or a list of them."""
     yield from ((part, "id") for part in parts_of(document))
     yield from ((edge, end) for edge in document["edges"] for end in ("from", "to"))
     yield from ((group, "members") for group in document.get("groups", ()))
@@ -140,7 +143,10 @@ def _uses(document: Document) -> Iterator[tuple[Document, str]]:
 def insert(
     fragment: Document, host: Document, *, values: Mapping[str, str], prefix: str | None = None, at: str | None = None
 ) -> Document:
-    """With a prefix the copy is a subgrooph, recorded as a group of that name. With `at` it is spliced into an edge."""
+    """Copy the fragment into the host.
+
+    With a prefix the copy is a subgrooph, recorded as a group of that name. With `at` it is spliced into an edge.
+    """
     copy, host = fill_slots(fragment, values), deepcopy(host)
     copy["policies"] = _new_policies(copy, host)
     taken = ids_in(host)
@@ -189,7 +195,10 @@ def _record(copy: Document, name: str, values: Mapping[str, str]) -> Document:
 
 
 def _with_open_slots(host: Document, copy: Document) -> Document:
-    """A host that is a template goes on to ask for the slots that the copy leaves open."""
+    """Declare the copy's unfilled slots in the host.
+
+    A host that is a template goes on to ask for the slots that the copy leaves open.
+    """
     if "template" not in host:
         return host
     declared = host["template"].get("slots", [])
@@ -202,7 +211,7 @@ def _with_open_slots(host: Document, copy: Document) -> Document:
 
 
 def splice(fragment: Document, host: Document, at: str, taken: set[str]) -> None:
-    """Rewire both documents, which have no id in common."""
+    """Rewire the fragment and the host, which have no id in common."""
     edge = _find_edge(host, at)
     target: str = edge["to"]
     ends = [node["id"] for node in fragment["nodes"] if _is_success(node)]
@@ -240,7 +249,10 @@ def _remove_nodes(fragment: Document, names: list[str]) -> None:
 
 
 def _take_over(way_out: Document, edge: Document, host: Document) -> None:
-    """The target keeps its evidence and, if it cannot be undone, the question just before it."""
+    """Make a way out of the fragment stand for the edge that it replaces.
+
+    The target keeps its evidence and, if it cannot be undone, the question just before it.
+    """
     if evidence := list(dict.fromkeys([*way_out.get("evidence", ()), *edge.get("evidence", ())])):
         way_out["evidence"] = evidence
     if any(node["id"] == edge["to"] and node.get("irreversible") for node in host["nodes"]):
@@ -248,7 +260,10 @@ def _take_over(way_out: Document, edge: Document, host: Document) -> None:
 
 
 def _join_loops(fragment: Document, host: Document, edge: Document, exits: list[Document]) -> None:
-    """Were the edge to stay a back edge, the fragment's entries would become entries of the whole run."""
+    """Add the fragment to the loops of the edge that it replaces.
+
+    Were the edge to stay a back edge, the fragment's entries would become entries of the whole run.
+    """
     steps = [node["id"] for node in fragment["nodes"] if node["kind"] != "stop"]
     for loop in host["loops"]:
         if edge["from"] in loop["members"] and edge["to"] in loop["members"]:

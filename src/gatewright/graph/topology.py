@@ -1,4 +1,4 @@
-"""Paths through a graph. Nothing here recurses, so a long chain is as safe as a short one."""
+"""This module finds paths through a graph. Nothing here recurses, so a long chain is as safe as a short one."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +13,7 @@ def back_edges(graph: Graph) -> set[str]:
 
 
 def entries(graph: Graph) -> list[str]:
-    """The nodes at which a run starts: those that only back edges and their own loops' stops lead to."""
+    """Return the nodes at which a run starts: those that only back edges and their own loops' stops lead to."""
     back = back_edges(graph)
     entered = {edge.to for edge in graph.edges if edge.id not in back}
     entered.update(
@@ -23,7 +23,7 @@ def entries(graph: Graph) -> list[str]:
 
 
 def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    """Each first element with the second elements that it is paired with."""
+    """Return each first element with the second elements that it is paired with."""
     groups = defaultdict(list)
     for key, value in pairs:
         groups[key].append(value)
@@ -31,7 +31,7 @@ def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 
 def reach(successors: Successors, starts: Iterable[str]) -> dict[str, str | None]:
-    """The starts and all that they lead to, nearest first, each with the node before it on a shortest path."""
+    """Return the starts and all that they lead to, nearest first, each with the node before it on a shortest path."""
     before: dict[str, str | None] = dict.fromkeys(starts)
     queue = deque(before)
     while queue:
@@ -44,7 +44,7 @@ def reach(successors: Successors, starts: Iterable[str]) -> dict[str, str | None
 
 
 def cycles(successors: Successors) -> list[list[str]]:
-    """The strongly connected components that hold a cycle. They and their nodes keep the mapping's order."""
+    """Return the strongly connected components that hold a cycle. They and their nodes keep the mapping's order."""
     forward = {node: list(following) for node, following in successors.items()}
     backward = grouped((target, node) for node, following in forward.items() for target in following)
     # Kosaraju: walking backwards from the node that finished last cannot leave its component.

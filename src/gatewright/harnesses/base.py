@@ -1,4 +1,4 @@
-"""The one interface behind which every harness stands.
+"""Every harness has this interface.
 
 A harness only describes: what to start, and how to read what that prints. `dispatch.py` does the starting, so that no
 harness can do without the supervisor, the sandbox or the limits.
@@ -74,7 +74,7 @@ class Harness(ABC):
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation: ...
 
     def require(self) -> str:
-        """The path of its program, which this never runs."""
+        """Return the path of the harness's program, without running it."""
         name = self.config.executable or self.program
         if program := find_program(name, self.checkout):
             return program
@@ -135,14 +135,14 @@ class Harness(ABC):
         return tuple(sorted(casting.capabilities))
 
     def loads(self, casting: Casting) -> str:
-        """In plain words, the instructions and settings that such an agent takes in besides its prompt."""
+        """Describe the instructions and settings that such an agent takes in besides its prompt."""
         return "whatever its program reads"
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
         return Footprint()
 
     def login(self, env: Mapping[str, str]) -> str | None:
-        """In plain words, how it would log in. None if it has no way to, and empty if that cannot be told."""
+        """Describe how it would log in. Return None if it has no way to, and an empty string if that cannot be told."""
         return ""
 
     def how_to_log_in(self) -> str:
@@ -154,11 +154,11 @@ def needs_own_sandbox(request: Request, surroundings: Surroundings) -> bool:
     return request.wants_sandbox and not surroundings.sandboxed and sys.platform == "darwin"
 
 
-# Says what a harness needs in order to reach the provider that its user has set up.
+# Say what a harness needs in order to reach the provider that its user has set up.
 #
 # A variable such as CLAUDE_CODE_USE_BEDROCK decides where code is sent. If it were dropped like any other, the CLI
-# would
-# fall back to a personal login without a word. So it is carried to the harness, with the login that belongs to it.
+# would fall back to a personal login without a word. So it is carried to the harness, with the login that belongs to
+# it.
 
 
 def is_on(env: Mapping[str, str], *names: str) -> bool:

@@ -1,4 +1,4 @@
-"""Claude Code: the command line that a request becomes, and its stream of events."""
+"""This adapter turns a request into Claude Code's command line, and reads its stream of events."""
 
 import dataclasses
 import json
@@ -32,9 +32,9 @@ from gatewright.harnesses.result import (
 from gatewright.harnesses.stream import EventStream, Meter, by_model, failure_of
 from gatewright.process.environment import home
 from gatewright.process.network.hosts import in_urls
-from gatewright.process.output import encodable, one_line, shorten
 from gatewright.process.sandbox.bubblewrap import Footprint
 from gatewright.process.sandbox.paths import scripts_in
+from gatewright.text import encodable, one_line, shorten
 
 TOOLS = {
     "read-files": ("Read", "Glob", "Grep"),
@@ -144,7 +144,10 @@ class ClaudeCode(Harness):
                     yield file, name, value
 
     def has_usual_models(self, env: Mapping[str, str]) -> bool:
-        """Behind a gateway or a cloud, a model that the user has named may be the only one there is."""
+        """Return whether the usual model names can be used.
+
+        Behind a gateway or a cloud, a model that the user has named may be the only one there is.
+        """
         return API_HOST in self.providers(env)[0].hosts or not _with_settings(env).get("ANTHROPIC_MODEL")
 
     def login(self, env: Mapping[str, str]) -> str | None:
@@ -257,7 +260,7 @@ def _gateway(env: Mapping[str, str]) -> str:
 
 
 def _helper_limits(request: Request) -> dict[str, str]:
-    """It has no working limit on their total."""
+    """Return the variables that limit its sub-agents. It has no working limit on their total."""
     if not (request.helpers and request.helpers.total):
         return {}
     return {
@@ -325,7 +328,10 @@ class ClaudeStream(EventStream):
             self.usage = self._meter.note(message["id"], _share(message["model"], message["usage"], LIVE))
 
     def _settle(self, result: Json) -> Usage:
-        """The result's `usage` leaves out sub-agents, and `num_turns` is not a count of requests."""
+        """Return the final usage.
+
+        The result's `usage` leaves out sub-agents, and `num_turns` is not a count of requests.
+        """
         live = self._meter.total()
         if self._since_resuming is None:
             shares = [_share(model, usage, FINAL) for model, usage in result.get("modelUsage", {}).items()]
@@ -352,7 +358,10 @@ class ClaudeStream(EventStream):
         return self.end_call(block["tool_use_id"], str(block.get("content")) if block.get("is_error") else None)
 
     def _retry(self, event: Json) -> str:
-        """Left alone, it retries anything for three minutes."""
+        """Describe a retry, and give up if it cannot help.
+
+        Left alone, Claude Code retries anything for three minutes.
+        """
         error, status, attempt = event.get("error"), event.get("error_status"), count(event.get("attempt"))
         # One retry is how it renews an expired login. An agent with work in hand is left to outlast an outage.
         if (error in REFUSALS and attempt >= 2) or (attempt >= 3 and not self.usage.turns):

@@ -1,4 +1,4 @@
-"""Codex: the command line that a request becomes, its stream of events, and the files that hold its usage."""
+"""This adapter turns a request into Codex's command line, and reads its events and the files that hold its usage."""
 
 import json
 import os
@@ -18,8 +18,8 @@ from gatewright.harnesses.base import Harness, Invocation, Provider, Surrounding
 from gatewright.harnesses.result import Casting, Json, Request, count, read_last_message, result_schema
 from gatewright.harnesses.stream import EventStream, Follower, Meter, failure_of
 from gatewright.process.environment import home
-from gatewright.process.output import one_line
 from gatewright.process.sandbox.bubblewrap import Footprint, Openings
+from gatewright.text import one_line
 
 TOOLS = {  # it has no tool for reading but the shell
     "shell": {"read-files", "edit-files", "run-commands", "run-tests"},
@@ -160,7 +160,10 @@ class Codex(Harness):
         return Invocation(arguments=arguments, stdin=request.prompt, stream=stream, env={**login, **caches})
 
     def _key(self, env: Mapping[str, str]) -> str | None:
-        """An OPENAI_API_KEY that is passed to every command is the project's, and not meant to pay for the agent."""
+        """Return the API key to use.
+
+        An OPENAI_API_KEY that is passed to every command is the project's, and not meant to pay for the agent.
+        """
         own = {"OPENAI_API_KEY"} & {*self.config.pass_env, *self.config.env}
         return next(filter(env.get, ("CODEX_API_KEY", *own)), None)
 
@@ -224,7 +227,10 @@ def _skills(workspace: Path) -> Iterator[Path]:
 
 
 def _servers_off(folder: Path) -> Json:
-    """MCP servers can be turned off only by name, and each needs a transport even if its file is not loaded."""
+    """Return the settings that turn MCP servers off.
+
+    MCP servers can be turned off only by name, and each needs a transport even if its file is not loaded.
+    """
     servers = _table(_settings(folder), "mcp_servers") if (folder / "config.toml").is_file() else {}
     return {name: {"enabled": False, "url" if "url" in _table(servers, name) else "command": ""} for name in servers}
 
@@ -236,7 +242,10 @@ def _toml(value: object) -> str:
 
 
 def _strict(schema: Json) -> Json:
-    """The provider takes only closed objects with every field required, so an optional one may be null instead."""
+    """Return the schema in strict form.
+
+    The provider takes only closed objects with every field required, so an optional one may be null instead.
+    """
     if "items" in schema:
         return schema | {"items": _strict(schema["items"])}
     if "properties" not in schema:
@@ -307,7 +316,10 @@ class CodexStream(EventStream):
             self.in_tool_call = bool(self._unanswered)
 
     def _find_rollouts(self) -> None:
-        """Each sub-agent has a file of its own. A file's name ends in its thread's id, and ids sort by time."""
+        """Find the files that hold the usage.
+
+        Each sub-agent has a file of its own. A file's name ends in its thread's id, and ids sort by time.
+        """
         for days in range((date.today() - self._first_day).days + 2):
             folder = self._sessions / f"{self._first_day + timedelta(days):%Y/%m/%d}"
             with suppress(OSError), os.scandir(folder) as files:
@@ -337,7 +349,10 @@ class CodexStream(EventStream):
                 self.usage = self._meter.note(str(record.get("response_id")), _share(model, usage))
 
     def _settle(self, reported: Json) -> None:
-        """Its total leaves out sub-agents, so it serves only to make up for records that could not be read."""
+        """Take in the reported total.
+
+        It leaves out sub-agents, so it only makes up for records that could not be read.
+        """
         self.poll()
         self._rollouts[self._thread] = None
         if self._counted is not None:
@@ -346,7 +361,10 @@ class CodexStream(EventStream):
             self.usage = self._meter.note("unrecorded", missed) if missed.tokens else self.usage
 
     def _answer(self, item: Json) -> str:
-        """Where its own sandbox cannot start, every tool fails, and it would still go on to report success."""
+        """Take in a message.
+
+        Where Codex's own sandbox cannot start, every tool fails, and it would still report success.
+        """
         error = item.get("aggregated_output", "") if item.get("status") == "failed" else None
         if self._untried_sandbox and error and error.startswith("bwrap: "):
             remedy = 'Allow user namespaces on this machine, or set sandbox = "off" in gatewright.toml.'
@@ -355,7 +373,10 @@ class CodexStream(EventStream):
         return self.end_call(item["id"], error, is_refused=item.get("status") == "declined")
 
     def _retry(self, message: str) -> str:
-        """It has tried to renew its login before it says anything. One with work in hand may outlast an outage."""
+        """Describe a retry, and give up if it cannot help.
+
+        Codex has already tried to renew its login. An agent with work in hand may outlast an outage.
+        """
         self.poll()
         reply = self._failure(message)
         if re.search(FAILURES["not-logged-in"], message) or ("Connection failed" in message and not self.usage.turns):
@@ -375,7 +396,7 @@ def _share(model: str, usage: Json) -> Share:
 
 
 def _resets_at(message: str) -> float | None:
-    """It gives local time, cut to the minute, and leaves out the date if that is today's."""
+    """Return when the usage limit ends. Codex gives local time, cut to the minute, and no date if that is today's."""
     if found := re.search(r"again at (?:(\w+ \d+)\w\w, (\d+) )?(\d+:\d+ [AP]M)", message):
         day = f"{found[1]} {found[2]}" if found[1] else f"{date.today():%b %d %Y}"
         with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""Any program as an agent: the prompt on stdin, and on stdout a log with the protocol's lines in it."""
+"""This adapter runs any program as an agent. It reads the prompt on stdin, and prints a log with protocol lines."""
 
 import dataclasses
 import re
@@ -56,7 +56,7 @@ class CommandHarness(Harness):
         return Invocation(arguments=self.config.command[1:], stdin=request.prompt, stream=stream, env=env)
 
     def require(self) -> str:
-        """Never found in the workspace, where a builder could replace the program that will review its work."""
+        """Return the program's path. It is never in the workspace, where a builder could replace its own reviewer."""
         if program := find_program(self.config.command[0], self.checkout):
             return program
         raise GatewrightError(
@@ -97,7 +97,7 @@ class CommandStream(Stream):
 
 
 def is_protocol(line: str) -> bool:
-    """Whether printing this line would be more than a log."""
+    """Return whether printing this line would be more than a log."""
     return (parse_object(line) or {}).get("type") in _TYPES or bool(_MEANT_AS_RESULT.match(line))
 
 

@@ -1,4 +1,4 @@
-"""What all harnesses share: send the prompt, follow the output, know when to give up, and say how it ended."""
+"""This module does what all harnesses share: it sends the prompt, follows the output, and says how it ended."""
 
 import dataclasses
 import os
@@ -23,10 +23,11 @@ from gatewright.harnesses.result import Request, parse_object
 from gatewright.harnesses.sandboxing import admit
 from gatewright.harnesses.stream import Stream, breach
 from gatewright.process.masking import Filter
-from gatewright.process.output import Excerpt, Lines, Log, one_line, open_log
+from gatewright.process.output import Excerpt, Lines, Log, open_log
 from gatewright.process.run import Ending, Launch, supervise
 from gatewright.process.sandbox.bubblewrap import SandboxFailed, hinted
 from gatewright.process.sandbox.mounts import Rule
+from gatewright.text import one_line
 
 GRACE = 3.0  # for an agent to exit after its result
 POLL = 0.02
@@ -40,11 +41,14 @@ class Watcher:
 
 
 class _Fault(Exception):
-    """In a harness's own code, which may be anyone's, or in its settings."""
+    """Something has failed in a harness's own code, which may be anyone's, or in its settings."""
 
 
 def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watcher) -> Reply:
-    """Whatever the agent or its harness does, the answer is a Reply, and its processes and its scratch are gone."""
+    """Run one agent.
+
+    Whatever the agent or its harness does, the answer is a Reply, and its processes and its scratch are gone.
+    """
     scratch = Path(tempfile.mkdtemp(prefix="gatewright-", dir=launch.scratch)).resolve()
     try:
         reply = _dispatch(harness, request, launch, watcher, scratch)
@@ -108,7 +112,7 @@ def _blaming(harness: Harness) -> Iterator[None]:
 def _admitted(
     harness: Harness, program: str, request: Request, launch: Launch, scratch: Path
 ) -> tuple[Launch, Path | None]:
-    """With the harness's variables and room for it in the sandbox, and where its transcripts will then be found."""
+    """Return the launch with the harness's variables and files added, and where its transcripts will then be found."""
     launch = dataclasses.replace(launch, env=harness.environment(launch.env))
     footprint, sandbox = harness.footprint(launch.env), launch.sandbox
     if sandbox is None:

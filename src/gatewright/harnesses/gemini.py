@@ -1,4 +1,4 @@
-"""Gemini CLI: the home, policy and session file that a request becomes, and its stream of events."""
+"""This adapter turns a request into Gemini CLI's home, policy and session file, and reads its stream of events."""
 
 import json
 import re
@@ -24,8 +24,8 @@ from gatewright.harnesses.result import (
 )
 from gatewright.harnesses.stream import EventStream, Follower, Meter, failure_of, prune
 from gatewright.process.environment import home
-from gatewright.process.output import encodable, one_line
 from gatewright.process.sandbox.bubblewrap import Footprint
+from gatewright.text import encodable, one_line
 
 READ = ("read_file", "list_directory", "glob", "grep_search")
 TOOLS = {
@@ -213,7 +213,9 @@ def _logins_in(env: Mapping[str, str]) -> Iterator[str]:
 
 
 def _furnish(request: Request, surroundings: Surroundings) -> Path:
-    """A home of its own is the only way to give it settings: it ignores system settings that are not root's."""
+    """Make a home for Gemini CLI. That is the only way to give it settings: it ignores system settings that are not
+    root's.
+    """
     env, folder = surroundings.env, surroundings.scratch / "home/.gemini"
     folder.mkdir(mode=0o700, parents=True)
     taken = ("skills",) * bool(request.skills) if request.isolated else INSTRUCTIONS
@@ -259,7 +261,7 @@ def _thinking(effort: Effort | None) -> Json:
 
 
 def _recalled(transcripts: Path, conversation: str) -> list[Json]:
-    """A conversation's records, less the tokens that earlier dispatches were charged for."""
+    """Return a conversation's records, less the tokens that earlier dispatches were charged for."""
     # An agent can plant a link here, which must not bring it a conversation that it may not read.
     found = (transcripts / conversation).glob("*/chats/session-*.jsonl")
     own = [path for path in found if path.resolve().is_relative_to(transcripts.resolve())]
@@ -268,7 +270,10 @@ def _recalled(transcripts: Path, conversation: str) -> list[Json]:
 
 
 def _session(earlier: list[Json], request: Request) -> str:
-    """On standard input, `@path` in a prompt would inline that file and a leading `/` would run a command."""
+    """Return a session file that holds the prompt.
+
+    On standard input, `@path` in a prompt would inline that file and a leading `/` would run a command.
+    """
     text = f"Your task:\n{encodable(asking_for_result(request))}"  # it drops a message that begins with / or ?
     prompt = {"id": str(uuid.uuid4()), "type": "user", "content": [{"text": text}]}
     opening = earlier or [{"sessionId": "new", "projectHash": "new"}]
@@ -336,7 +341,7 @@ class GeminiStream(EventStream):
             self.give_up(self._failure(line))
 
     def poll(self) -> None:
-        """Only its recordings have the tokens of each response. Each sub-agent has its own."""
+        """Read the new usage. Only its recordings have the tokens of each response. Each sub-agent has its own."""
         if time.monotonic() >= self._search_at:
             self._search_at = time.monotonic() + SEARCH
             for path in self._recordings.glob("*/chats/**/*.jsonl"):
@@ -360,7 +365,10 @@ class GeminiStream(EventStream):
         return self.say(words) if words.strip() else ""
 
     def _settle(self, models: Json) -> None:
-        """Its own requests (routing, compression, web search) are in no recording, only in these totals."""
+        """Take in the final totals.
+
+        Its own requests (routing, compression, web search) are in no recording, only in these totals.
+        """
         self._search_at = 0.0
         self.poll()
         keys = ("input_tokens", "cached", "output_tokens", "total_tokens")
@@ -374,7 +382,7 @@ class GeminiStream(EventStream):
 
 
 def _share(model: str, *figures: object) -> Share:
-    """Its input includes the cache, and only its total includes the reasoning."""
+    """Return one model's usage. Its input includes the cache, and only its total includes the reasoning."""
     prompt, cached, output, total = map(count, figures)
     return Share(one_line(model), max(prompt - cached, 0), max(output, total - prompt), cached)
 

@@ -1,4 +1,4 @@
-"""OpenCode: the configuration that a request becomes, and its events, of which some are only in its database."""
+"""This adapter turns a request into OpenCode's configuration, and reads its events and its database."""
 
 import json
 import os
@@ -29,8 +29,8 @@ from gatewright.harnesses.result import (
 )
 from gatewright.harnesses.stream import EventStream, Meter, failure_of, prune
 from gatewright.process.environment import home
-from gatewright.process.output import encodable, one_line
 from gatewright.process.sandbox.bubblewrap import Footprint
+from gatewright.text import encodable, one_line
 
 TOOLS = {
     "read-files": ("read", "glob", "grep"),
@@ -212,7 +212,7 @@ def _granted(casting: Casting) -> set[str]:
 
 
 def _rules(request: Request, workspace: Path, start: Path) -> Json:
-    """Of the rules that match, the last counts."""
+    """Return the permission rules. Of the rules that match, the last counts."""
     granted = _granted(request)
 
     def files(in_workspace: bool, in_out: bool) -> Json | str:
@@ -235,7 +235,10 @@ def _rules(request: Request, workspace: Path, start: Path) -> Json:
 
 
 def _empty_repository(folder: Path) -> Path:
-    """It looks for settings in each folder above, as far as the root of a repository."""
+    """Make an empty repository to start in.
+
+    OpenCode looks for settings in each folder above, as far as a repository's root.
+    """
     for name in ("objects", "refs"):
         (folder / ".git" / name).mkdir(parents=True, exist_ok=True)
     (folder / ".git/HEAD").write_text("ref: refs/heads/main\n")
@@ -243,7 +246,7 @@ def _empty_repository(folder: Path) -> Path:
 
 
 def _shell(path: Path, start: Path, workspace: Path) -> Path:
-    """Commands start in the workspace, and may install packages."""
+    """Write the shell through which commands start in the workspace, where they may install packages."""
     enter = f"if [ . -ef {shlex.quote(str(start))} ]; then cd {shlex.quote(str(workspace))} || exit; fi"
     path.write_text(f'#!/bin/sh\nunset {OFFLINE}\n{enter}\nexec bash "$@"\n', encoding="utf-8")
     path.chmod(0o700)
@@ -251,7 +254,10 @@ def _shell(path: Path, start: Path, workspace: Path) -> Path:
 
 
 def _fork(earlier: Path, database: Path, start: Path) -> None:
-    """Its own `--fork` works on in the original's folder. If there is no copy, it says that it has no such session."""
+    """Copy a conversation, since OpenCode's own `--fork` works on in the original's folder.
+
+    If there is no copy, it says that it has no such session.
+    """
     try:
         with closing(_open(earlier)) as original, closing(sqlite3.connect(database)) as copy:
             _limit(copy)
@@ -264,7 +270,10 @@ def _fork(earlier: Path, database: Path, start: Path) -> None:
 
 
 def _open(database: Path) -> sqlite3.Connection:
-    """An agent can write here: a link must not lead to the journal, nor a pipe hold the engine up."""
+    """Open the database safely.
+
+    An agent can write here: a link must not lead to the journal, nor a pipe hold the engine up.
+    """
     if database.is_symlink() or not database.is_file():
         raise FileNotFoundError(database)
     return _limit(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=0, check_same_thread=False))
@@ -385,7 +394,7 @@ class OpenCodeStream(EventStream):
                 self._note(part)
 
     def _count_helper(self, part: Json) -> None:
-        """A call that was refused has no session."""
+        """Count a sub-agent. A call that was refused has no session."""
         match part:
             case {"tool": "task", "state": {"status": status, "metadata": {"sessionId": str(session)}}}:
                 self.helpers.begin(session)
@@ -427,7 +436,7 @@ def _sign(text: str) -> Failure | None:
     return next((failure for failure, sign in SIGNS.items() if re.search(sign, text, re.IGNORECASE)), None)
 
 
-# Finds the providers that a user of OpenCode has set up: by a login, by a key, or in its settings.
+# Find the providers that a user of OpenCode has set up: by a login, by a key, or in its settings.
 
 
 def find(env: Mapping[str, str], settings: Iterable[Json], logins: Json, model_list: Path) -> list[Provider]:

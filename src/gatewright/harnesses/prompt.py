@@ -1,6 +1,5 @@
-"""Puts a briefing into words. Whatever a person, a file or a program wrote goes in as quoted text."""
+"""This module puts a briefing into words. Whatever a person, a file or a program wrote goes in as quoted text."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from gatewright.events.program_records import HelperAllowance
 from gatewright.events.records import Spec
 from gatewright.graph.document import Bar, Constraints, Contract
 from gatewright.harnesses.command import is_protocol
+from gatewright.text import fenced
 
 EXCERPT = 24_000  # characters of one exhibit that go into the prompt
 NO_QUESTIONS = (
@@ -33,7 +33,7 @@ class Exhibit:
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """What the engine adds to a briefing from git and the disk."""
+    """A setting is what the engine adds to a briefing from git and the disk."""
 
     out: str
     base: str
@@ -71,14 +71,8 @@ def write_prompt(spec: Spec, briefing: Briefing, setting: Setting, helpers: Help
 
 
 def without_protocol(text: str) -> str:
-    """An agent that repeats its prompt must not seem to give a result."""
+    """Disarm the protocol lines in quoted text. An agent that repeats its prompt must not seem to give a result."""
     return "".join(f"| {line}\n" if is_protocol(line) else f"{line}\n" for line in text.split("\n"))
-
-
-def fenced(text: str) -> str:
-    # Longer than any run of backticks inside, so that the text cannot close its own quotation.
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{fence}\n{text}\n{fence}"
 
 
 def _bar(bar: Bar) -> str:
@@ -167,14 +161,14 @@ def _reading_rules(spec: Spec, briefing: Briefing, setting: Setting) -> list[str
 
 
 def _prepared(spec: Spec) -> str:
-    """Or an agent spends its first turns on installing what is already there."""
+    """Say what `setup` has installed, or an agent spends its first turns on installing it again."""
     if not spec.config.setup:
         return ""
     return f"It was set up with `{spec.config.setup}`. Any `.venv/bin` and `node_modules/.bin` in it are first on PATH."
 
 
 def _withheld(setting: Setting) -> str:
-    """Or an agent takes them for missing, and writes its own."""
+    """Say that files are hidden, or an agent takes them for missing and writes its own."""
     if not setting.hidden:
         return ""
     return (

@@ -1,4 +1,6 @@
-"""Which harness a name stands for: a command, a built-in one, or one that an installed package registers."""
+"""This module finds which harness a name stands for: a command, a built-in one, or one that an installed package
+registers.
+"""
 
 import difflib
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""One dispatch of an agent, in terms that suit every harness."""
+"""This module defines the request that every harness gets, and reads the result that an agent gives."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from typing import Any
 from gatewright.events.program_records import HelperAllowance
 from gatewright.events.replies import Finding, Reply
 from gatewright.graph.document import Effort, Tier
-from gatewright.process.output import shorten
+from gatewright.text import shorten
 
 LONGEST_TEXT = 20_000
 LONGEST_FINDING = 4_000
@@ -25,7 +25,7 @@ MOST_STARTS = 200  # lines that are tried as the beginning of the result
 
 @dataclass(frozen=True, kw_only=True)
 class Casting:
-    """Who the agent is to be. It is known before a run starts."""
+    """A casting is an agent's model, effort and capabilities. It is known before a run starts."""
 
     capabilities: frozenset[str]
     isolated: bool  # a critic, which must not take instructions from the repository under review
@@ -68,7 +68,7 @@ def parse_object(line: str) -> Json | None:
 
 
 def figure(value: object) -> float | None:
-    """A count, price or time. None for anything that cannot be one, NaN included."""
+    """Return a count, a price or a time, or None for anything that cannot be one, NaN included."""
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         return None
     return float(min(value, LARGEST_FIGURE))
@@ -104,13 +104,16 @@ def read_result(result: Json) -> Reply:
 
 
 def _path(text: str) -> str:
-    """A request is for the very file or folder that the person will read, never for a pattern."""
+    """Return the path that an agent asks to change.
+
+    A request is for the very file or folder that the person will read, never for a pattern.
+    """
     path = re.sub(r"^(\./|/)+|(?<=/)[*/]+$", "", shorten(text, LONGEST_FINDING).strip())
     return path if path.isprintable() and not {".", ".."} & set(path.split("/")) else ""
 
 
 def _score(value: object) -> float | None:
-    """A count of what is still wrong is given as a negative number."""
+    """Return the score. A count of what is still wrong is given as a negative number."""
     if isinstance(value, int | float) and value < 0:
         return (size := figure(-value)) and -size
     return figure(value)
@@ -156,7 +159,7 @@ def result_schema(request: Request) -> Json:
 
 
 def asking_for_result(request: Request) -> str:
-    """The prompt, for a harness that cannot be given a schema."""
+    """Return the prompt, for a harness that cannot be given a schema."""
     return (
         f"{request.prompt}\nYour last message is the structured result: one JSON object and nothing else, with this "
         f"schema.\n{json.dumps(result_schema(request))}\n"
@@ -164,7 +167,10 @@ def asking_for_result(request: Request) -> str:
 
 
 def read_last_message(text: str) -> Reply:
-    """Only an object that begins a line and ends the message is a result. One that is quoted midway is prose."""
+    """Read the result from an agent's last message.
+
+    Only an object that begins a line and ends the message is a result. One that is quoted midway is prose.
+    """
     body = text.strip().removesuffix("```").rstrip()
     starts = [match.start() for match in re.finditer(r"^[ \t]*\{", body, re.MULTILINE)] if body.endswith("}") else []
     for start in [*starts[:1], *starts[1:][-MOST_STARTS:]]:

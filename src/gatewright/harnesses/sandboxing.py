@@ -1,4 +1,4 @@
-"""Lets one harness into a sandbox, with its program, its login and its settings."""
+"""This module lets one harness into a sandbox, with its program, its login and its settings."""
 
 import os
 import re
@@ -75,17 +75,19 @@ def _make_setting(path: Path, text: str | None) -> None:
 
 
 def _delete_loose_files(stand_in: Path) -> None:
-    """The candidate's `setup` could have left a .bashrc or a CLAUDE.md for the critic."""
+    """Delete the files at the top of a step's HOME. The candidate's `setup` could have left a .bashrc or a CLAUDE.md
+    for the critic.
+    """
     for entry in stand_in.glob("*"):
         if entry.is_symlink() or not entry.is_dir():
             entry.unlink()
 
 
-# Keeps the workspace's programs, which come first on an agent's PATH, from standing in for the harness's own.
+# Keep the workspace's programs, which come first on an agent's PATH, from standing in for the harness's own.
 
 
 def starting(program: str, path: str, workspace: Path) -> list[str]:
-    """The words that start it, with the interpreter that `#!/usr/bin/env` would look up on `path`."""
+    """Return the words that start a program, with the interpreter that `#!/usr/bin/env` would look up on `path`."""
     try:
         with Path(program).open("rb") as file:
             shebang = THROUGH_ENV.fullmatch(file.readline(256))
@@ -100,7 +102,9 @@ def starting(program: str, path: str, workspace: Path) -> list[str]:
 
 
 def critics_path(casting: Casting, path: str, workspace: Path, folder: Path) -> str:
-    """One that runs commands needs the project's tools, so `folder` is put before them, to cover any helper there."""
+    """Return a critic's PATH. One that runs commands needs the project's tools, so `folder` is put before them, to
+    cover any helper there.
+    """
     trusted = _trusted(path, workspace)
     if casting.capabilities.isdisjoint({"run-commands", "run-tests"}):
         return trusted

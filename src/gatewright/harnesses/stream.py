@@ -1,4 +1,4 @@
-"""What a harness's output has said so far: what it has spent, what it is doing, and how it ended."""
+"""A stream holds what a harness's output has said so far: what it has spent, what it is doing, and how it ended."""
 
 import math
 import os
@@ -17,7 +17,8 @@ from msgspec.structs import replace
 from gatewright.events.program_records import HelperAllowance
 from gatewright.events.replies import KINDS, Failure, Helpers, Reply, Share, Usage, failed
 from gatewright.harnesses.result import LONGEST_TEXT, Json, parse_object
-from gatewright.process.output import Lines, one_line, shorten
+from gatewright.process.output import Lines
+from gatewright.text import one_line, shorten
 
 WORDS: dict[Failure, str] = {
     "not-logged-in": "was refused",
@@ -48,7 +49,10 @@ class Roster:
         self._active: set[str] = set()
 
     def begin(self, name: str, depth: int = 1) -> None:
-        """One that is given more work after it has ended is still the same helper."""
+        """Count a sub-agent that has started.
+
+        One that is given more work after it has ended is still the same helper.
+        """
         self._seen.add(name)
         self._active.add(name)
         self._recount(max(depth, 1))
@@ -83,7 +87,7 @@ class Stream(ABC):
 
     @abstractmethod
     def without_result(self) -> Reply:
-        """What it means to exit 0 with no conclusion."""
+        """Return the reply of an agent that exits 0 with no conclusion."""
 
     def read_error(self, line: str) -> None:  # noqa: B027
         """Take in one line of standard error, which is logged in any case."""
@@ -93,7 +97,7 @@ class Stream(ABC):
 
 
 class EventStream(Stream):
-    """Output that is one JSON object a line."""
+    """This class reads output that is one JSON object a line."""
 
     def __init__(self, title: str, workspace: Path) -> None:
         self.title = title
@@ -164,7 +168,7 @@ class EventStream(Stream):
 
 
 def failure_of(status: object) -> Failure:
-    """What a provider's HTTP status means, if it says no more."""
+    """Return what a provider's HTTP status means, if it says no more."""
     known: dict[object, Failure] = {
         401: "not-logged-in",
         402: "no-credit",
@@ -178,7 +182,7 @@ def failure_of(status: object) -> Failure:
 
 
 def breach(allowance: HelperAllowance | None, count: Helpers) -> str:
-    """In plain words, if there is one. It is never undone by what happens next."""
+    """Say how the allowance has been exceeded, if it has. Nothing that happens later undoes that."""
     if allowance is None or not count.started:
         return ""
     if not allowance.total:
@@ -194,7 +198,7 @@ def breach(allowance: HelperAllowance | None, count: Helpers) -> str:
     return ""
 
 
-# Adds up the model responses of one dispatch, and prices those that the harness does not.
+# Add up the model responses of one dispatch, and prices those that the harness does not.
 
 
 class Meter:
@@ -215,7 +219,10 @@ class Meter:
         return len(self._responses)
 
     def note(self, response: str, share: Share) -> Usage:
-        """The total so far. A response may be noted several times, and its highest figures count."""
+        """Note a response, and return the total so far.
+
+        A response may be noted several times, and its highest figures count.
+        """
         seen = self._responses.setdefault(response, Share(share.model))
         highest = replace(seen, **{kind: max(getattr(seen, kind), getattr(share, kind)) for kind in KINDS})
         if share.usd is not None:
@@ -243,7 +250,10 @@ class Meter:
         )
 
     def _price(self, response: str, share: Share) -> float | None:
-        """A model that the bundled list lacks is priced like its newest relative, or else like the main one."""
+        """Return a response's price.
+
+        A model that the bundled list lacks is priced like its newest relative, or else like the main one.
+        """
         usage = self._prices.Usage(
             input_tokens=share.input + share.cache_read + share.cache_write,
             cache_read_tokens=share.cache_read,
@@ -270,7 +280,10 @@ def by_model(shares: Iterable[Share]) -> tuple[Share, ...]:
 
 
 def _newest_relative(model: str) -> str:
-    """Only Claude's names say which models are of one family, and so of much the same price."""
+    """Return the newest model of the same family.
+
+    Only Claude's names say which models are of one family, and so of much the same price.
+    """
     from genai_prices.data_snapshot import get_snapshot
 
     words = re.findall("[a-z]+", model.lower())
@@ -281,7 +294,7 @@ def _newest_relative(model: str) -> str:
     return max(relatives, key=lambda name: (int(name["major"]), int(name["minor"] or 0)))[0] if relatives else model
 
 
-# Reads a file of JSON lines as it grows, for a harness that reports its usage only there.
+# Read a file of JSON lines as it grows, for a harness that reports its usage only there.
 
 
 class Follower:
@@ -291,7 +304,7 @@ class Follower:
         self._lines = Lines()
 
     def news(self) -> list[Json]:
-        """The objects that have been added since the last call."""
+        """Return the objects that have been added since the last call."""
         found: list[Json] = []
         try:
             # An agent can write here, and a pipe in the file's place must not hold the engine up.
@@ -307,11 +320,14 @@ class Follower:
         return found
 
 
-# Deletes the old conversations that a harness keeps only because Gatewright has it do so.
+# Delete the old conversations that a harness keeps only because Gatewright has it do so.
 
 
 def prune(transcripts: Path) -> None:
-    """By age, since the folder serves every repository, and no journal knows of them all."""
+    """Delete old transcripts.
+
+    It goes by age, since the folder serves every repository and no journal knows them all.
+    """
     for entry in transcripts.glob("*"):
         with suppress(OSError):  # another dispatch is at it too
             if OURS.fullmatch(entry.name) and time.time() - entry.lstat().st_mtime > KEPT_DAYS * 86_400:

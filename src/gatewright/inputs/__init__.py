@@ -1,1 +1,1 @@
-"""Reads what users write: graph files, gatewright.toml, and the project files that hint at commands."""
+"""This package reads what users write: graph files, gatewright.toml, and the project files that hint at commands."""

@@ -1,4 +1,4 @@
-"""Reading gatewright.toml, and limits from the command line or from Python."""
+"""This module reads gatewright.toml, and limits from the command line or from Python."""
 
 import json
 import re
@@ -69,7 +69,7 @@ def read_config(root: Path) -> Config:
 
 
 def check_limits(values: Mapping[str, object]) -> Limits:
-    """Limits from Python values, or as typed after `--limit`. None leaves one unset."""
+    """Return limits from Python values, or as typed after `--limit`. None leaves one unset."""
     given = dict(
         _as_a_limit(key.strip().replace("-", "_"), number_or_word(value) if isinstance(value, str) else value)
         for key, value in values.items()
@@ -114,7 +114,7 @@ def _syntax_remedy(reason: str) -> str:
 
 
 def _advised(fault: Fault, values: dict[str, Any]) -> Fault:
-    """The fault with a better remedy, if it is one of the mistakes that TOML invites."""
+    """Return the fault with a better remedy, if it is one of the mistakes that TOML invites."""
     match fault.path:
         case (_, *_, str(key)) if fault.kind == "unknown" and key in Config.__struct_fields__:
             remedy = f"Move it above the first [table] header: down here it belongs to [{dotted(fault.path[:-1])}]."
@@ -164,7 +164,10 @@ def _checks(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _misnamed_checks(values: dict[str, Any]) -> Iterator[Fault]:
-    """Any name is valid TOML under [checks], so a setting that has slipped there would be run as a command."""
+    """Yield the checks that have a setting's name.
+
+    Any name is valid TOML under [checks], so a setting that has slipped there would be run as a command.
+    """
     for name in _checks(values):
         path, rename = ("checks", name), "If it is a check, give it another name."
         if name.lower() == "hooks":
@@ -178,13 +181,16 @@ def _misnamed_checks(values: dict[str, Any]) -> Iterator[Fault]:
 
 
 def garbled(command: object, path: KeyPath) -> Iterator[Fault]:
-    """A command pasted from a web page may have spaces that the shell does not take for spaces."""
+    """Yield a fault for each odd space in a command.
+
+    A command pasted from a web page may have spaces that the shell does not take for spaces.
+    """
     if isinstance(command, str) and (odd := re.search(r"[\0\xa0\u200b\u202f]", command)):
         yield Fault(path, f"holds the invisible character U+{ord(odd[0]):04X}", "Retype it with plain spaces.")
 
 
 def refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
-    """One error that lists each fault after its prefix, with its remedy."""
+    """Return one error that lists each fault after its prefix, with its remedy."""
     sentences = [(f"{prefix}{dotted(fault.path)} {fault.problem}.", fault.remedy) for prefix, fault in faults]
     if len(sentences) == 1:
         return GatewrightError(*sentences[0])
@@ -192,7 +198,7 @@ def refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
     return GatewrightError(listing, "Correct these and try again.")
 
 
-# Refuses a TOML key that is long enough to keep the parser busy for minutes.
+# Refuse a TOML key that is long enough to keep the parser busy for minutes.
 
 
 def require_short_keys(text: str, path: Path | str) -> None:
@@ -208,7 +214,7 @@ def require_short_keys(text: str, path: Path | str) -> None:
 
 
 def line_of(path: KeyPath, text: str) -> int | None:
-    """The line that sets this key, or else the nearest key or table around it."""
+    """Return the line that sets this key, or else the nearest key or table around it."""
     lines = _lines_by_key(text)
     return next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
 

@@ -1,4 +1,4 @@
-"""The gatewright.toml that `init` writes."""
+"""This module writes the gatewright.toml that `init` proposes."""
 
 import json
 import re
@@ -82,7 +82,7 @@ def _setting(key: str, value: str | None, example: str) -> str:
     return f"{key} = {json.dumps(value, ensure_ascii=False)}" if value else f'# {key} = "{example}"'
 
 
-# Finds the lint, format and type commands that a project configures, for `init` to propose.
+# Find the lint, format and type commands that a project configures, for `init` to propose.
 
 
 def propose_checks(root: Path, start: Path) -> list[ProposedCheck]:

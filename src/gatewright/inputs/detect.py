@@ -1,4 +1,4 @@
-"""Guessing how a repository is set up and tested.
+"""This module guesses how a repository is set up and tested.
 
 The commands are for /bin/sh in a fresh copy of the repository, with that copy's `.venv/bin` and `node_modules/.bin`
 first on PATH. They avoid writing lock files, which would become part of an agent's change.
@@ -73,7 +73,7 @@ def folder_for_test(root: Path, start: Path) -> str:
 
 
 def _detect(root: Path) -> Detected:
-    """The first ecosystem that has tests wins. `kind` is python, node, go, rust, make or unknown."""
+    """Return the commands of the first ecosystem that has tests. `kind` is python, node, go, rust, make or unknown."""
     found = [
         each
         for detect in (detect_python.detect, detect_node.detect, project_files.detect, _rust)
@@ -88,7 +88,7 @@ def _detect(root: Path) -> Detected:
 
 
 def is_manifest(path: str) -> bool:
-    """Whether a change to this file means that `setup` must run again."""
+    """Return whether a change to this file means that `setup` must run again."""
     file = PurePosixPath(path)
     return bool(MANIFEST.fullmatch(file.name)) or (
         file.parent.name == "requirements" and file.suffix in (".txt", ".in")
@@ -103,7 +103,7 @@ def _rust(root: Path) -> Detected | None:
     return Detected(test, "cargo fetch", "rust")
 
 
-# Finds which folder of a repository holds the project.
+# Find which folder of a repository holds the project.
 
 
 def has_manifest(folder: Path) -> bool:
@@ -175,7 +175,7 @@ def _matches(glob: str, path: str) -> bool:
     return re.fullmatch("".join(parts).replace(r"\*", "[^/]*"), f"{path}/") is not None
 
 
-# Finds dependencies on relative paths that leave the repository.
+# Find dependencies on relative paths that leave the repository.
 
 
 @dataclass(frozen=True)

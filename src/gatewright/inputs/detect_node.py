@@ -1,4 +1,4 @@
-"""How a Node project is installed and tested."""
+"""This module finds how a Node project is installed and tested."""
 
 import json
 import re

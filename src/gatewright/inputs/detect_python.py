@@ -1,4 +1,4 @@
-"""How a Python project is tested."""
+"""This module finds how a Python project is installed, tested and linted."""
 
 import configparser
 import re
@@ -40,7 +40,7 @@ def detect(root: Path) -> Detected | None:
 
 
 def detect_loose_tests(root: Path) -> Detected | None:
-    """Tests with no manifest beside them."""
+    """Detect tests with no manifest beside them."""
     files = test_files(root)
     return _commands(root, files, uses_pytest=False) if files else None
 
@@ -60,7 +60,7 @@ def _commands(root: Path, files: list[Path], uses_pytest: bool) -> Detected:
 
 
 def _runner(root: Path, files: list[Path]) -> str | None:
-    """Python's arguments. unittest passes when it finds nothing, so it is chosen only if it would find every file."""
+    """Return Python's arguments. unittest passes when it finds nothing, so it is chosen only if it finds every file."""
     if not files:
         return None
     texts = [peek(root / file) for file in files]
@@ -83,7 +83,7 @@ def _is_unittest(file: Path, text: str) -> bool:
 
 
 def _discovery_start(root: Path, file: Path) -> Path:
-    """The nearest folder that is not a package, since unittest descends only into packages."""
+    """Return the nearest folder that is not a package, since unittest descends only into packages."""
     return next((folder for folder in file.parents if not (root / folder / "__init__.py").is_file()), Path())
 
 
@@ -125,7 +125,10 @@ def setup_command(root: Path, *, pytest: bool) -> str | None:
 
 
 def rebuild_command(root: Path) -> str | None:
-    """An editable install does not follow edits to compiled code, so tests alone would pass on the old build."""
+    """Return the command that builds compiled code.
+
+    An editable install does not follow edits to compiled code, so tests alone would pass on the old build.
+    """
     if not any(COMPILES.search(peek(root / name)) for name in ("setup.py", "pyproject.toml")):
         return None
     installer = "uv pip install -q --reinstall" if (root / "uv.lock").is_file() else "python -m pip install -q"
@@ -133,7 +136,7 @@ def rebuild_command(root: Path) -> str | None:
 
 
 def requirement_files(root: Path) -> list[str]:
-    """The project's requirements, and its tests' or else its developers'."""
+    """Return the project's requirements, and its tests' or else its developers'."""
     candidates = [form.format(name) for name in (*TEST_NAMES, "dev") for form in TEST_REQUIREMENTS]
     for_tests = [name for name in candidates if (root / name).is_file()][:1]
     return ["requirements.txt", *for_tests] if (root / "requirements.txt").is_file() else for_tests
@@ -169,7 +172,7 @@ def _extras(root: Path, pyproject: dict[str, Any]) -> Collection[str]:
 
 
 def _poetry_plugins(pyproject: dict[str, Any]) -> list[str]:
-    """pip cannot read Poetry's groups, so the pytest plugins in them are named one by one."""
+    """Return the pytest plugins in Poetry's groups, one by one, since pip cannot read those groups."""
     poetry = table(pyproject, "tool", "poetry")
     groups = [table(group, "dependencies") for group in table(poetry, "group").values()]
     names = {name for group in (*groups, table(poetry, "dev-dependencies")) for name in group}
@@ -177,7 +180,7 @@ def _poetry_plugins(pyproject: dict[str, Any]) -> list[str]:
 
 
 def _for_tests(names: Collection[str]) -> list[str]:
-    """The extra or group that tests need, if there is one."""
+    """Return the extra or group that tests need, if there is one."""
     return [name for name in (*TEST_NAMES, "dev") if name in names][:1]
 
 
@@ -185,7 +188,7 @@ def _options(option: str, values: list[str]) -> list[str]:
     return [f"{option} {value}" for value in values]
 
 
-# Finds the linters, formatters and type checkers that a Python project configures, and what its set-up installs.
+# Find the linters, formatters and type checkers that a Python project configures, and what its set-up installs.
 
 
 def checks(root: Path) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Reading a JSON file strictly, and saying exactly where it goes wrong."""
+"""This module reads a JSON file strictly, and says exactly where it goes wrong."""
 
 import json
 import math
@@ -43,7 +43,7 @@ class NotJson(GatewrightError):
 
 
 class _Flaw(Exception):
-    """Its arguments are an offset in the text, the problem there and the remedy."""
+    """This error has an offset in the text, the problem there and the remedy as its arguments."""
 
 
 def read_document(path: Path) -> object:
@@ -136,7 +136,7 @@ class TextSource:
 
 
 def read_source(file: str | Path, cwd: Path) -> TextSource:
-    """The string `-` is standard input."""
+    """Read a file, or standard input for the string `-`."""
     if file == "-":
         return TextSource(STDIN, _read_stdin())
     return TextSource(str(cwd / file), read_text(cwd / file))

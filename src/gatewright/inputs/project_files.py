@@ -1,4 +1,4 @@
-"""One file for each ecosystem that takes more than a line to detect."""
+"""This module reads what a project's files say: Go modules, make targets, package indexes and tests' paths."""
 
 import json
 import posixpath
@@ -43,7 +43,7 @@ class Detected(Struct, frozen=True):
 
 
 def peek(path: Path) -> str:
-    """A file's text, or none: a file that cannot be read only makes the guess poorer."""
+    """Return a file's text, or none: a file that cannot be read only makes the guess poorer."""
     try:
         return read_text(path)
     except GatewrightError:
@@ -65,7 +65,7 @@ def toml_table(path: Path) -> dict[str, Any]:
 
 
 def table(value: object, *keys: str) -> dict[str, Any]:
-    """The table under these keys, or an empty one if there is anything else."""
+    """Return the table under these keys, or an empty one if there is anything else."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
@@ -104,7 +104,7 @@ def recipes(root: Path) -> dict[str, str]:
     return {target: re.sub(r"\n\t[@+-]*", "\n", recipe) for targets, recipe in rules for target in targets.split()}
 
 
-# Finds the package indexes that a project's own files name.
+# Find the package indexes that a project's own files name.
 
 
 def index_addresses(folder: Path) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The `cd FOLDER && ` with which a command leaves the root of a workspace."""
+"""This module tells what it can about a shell command without running it: its folder, program and scripts."""
 
 import posixpath
 import re
@@ -53,7 +53,7 @@ def program_of(command: str) -> str:
 
 
 def scripts_of(command: str, files: Container[str] = (), folder: str = "") -> Iterator[str]:
-    """The files that it runs as programs, relative to where it starts. Not those that it merely passes to one."""
+    """Yield the files that a command runs as programs, relative to where it starts, but not its mere arguments."""
     for words, where in _with_folders(command, folder):
         yield from _scripts(words, files, where)
 

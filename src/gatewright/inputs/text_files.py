@@ -1,4 +1,4 @@
-"""Reading a file that a person wrote, however their editor saved it."""
+"""This module reads a file that a person wrote, however their editor saved it."""
 
 import io
 import json
@@ -20,7 +20,7 @@ class TooLarge(GatewrightError):
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Every line ends in a plain newline."""
+    """Read UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Every line ends in a plain newline."""
     data = _read_bytes(path)
     try:
         text = data.decode(json.detect_encoding(data))
@@ -57,7 +57,7 @@ def _read_bytes(path: Path) -> bytes:
     return data
 
 
-# Reads the .env files that `copy` brings into a workspace.
+# Read the .env files that `copy` brings into a workspace.
 
 
 def copied_env_files(checkout: Path, patterns: Iterable[str]) -> Iterator[dict[str, str]]:
@@ -91,7 +91,10 @@ def misread_env_lines(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple
 
 
 def _files(checkout: Path, patterns: Iterable[str]) -> Iterator[tuple[Path, str]]:
-    """A copied folder may hold some too. A byte that is not text, as in a comment, spoils only its own line."""
+    """Yield each .env file and its text.
+
+    A copied folder may hold some too. A byte that is not text, as in a comment, spoils only its own line.
+    """
     for pattern in patterns:
         with suppress(OSError, ValueError):  # copying it will say what is wrong
             for match in checkout.glob(pattern):

@@ -1,4 +1,4 @@
-"""Splits the set-ups that we detect for npm.
+"""This module splits the set-ups that we detect for npm.
 
 The packages are unpacked once, with no scripts. Those that have install scripts, which can read any file, are then
 deleted, and so are the links to workspace packages. For each check `npm install` puts those back, and so runs their
@@ -106,7 +106,7 @@ def _is_only_unpacked(folder: Path, entry: dict[str, Any]) -> bool:
     return is_from_registry and INSTALL_SCRIPTS.isdisjoint(scripts) and not (folder / "binding.gyp").exists()
 
 
-# Deletes the packages whose entries differ between two of npm's lock files.
+# Delete the packages whose entries differ between two of npm's lock files.
 #
 # `npm install` then puts in the new ones for each check, as it does those that have install scripts.
 
@@ -132,7 +132,7 @@ def remove_changed_packages(root: Path, old_lock: str, new_lock: str) -> bool:
 
 
 def has_packages(root: Path) -> bool:
-    """npm 9 empties node_modules even for `npm ci --dry-run`."""
+    """Return whether node_modules has anything in it. npm 9 empties node_modules even for `npm ci --dry-run`."""
     return any(root.glob("node_modules/*/package.json"))
 
 

@@ -1,4 +1,4 @@
-"""Splits the set-ups that we detect for uv and pip."""
+"""This module splits the set-ups that we detect for uv and pip."""
 
 import csv
 import os
@@ -136,7 +136,7 @@ def _with_includes(root: Path, paths: list[str]) -> list[str] | None:
     return paths
 
 
-# Lists what flit reads to install a project in editable form.
+# List what flit reads to install a project in editable form.
 #
 # Most build backends can run the project's code, so that their builds have to be repeated for every check. Flit has no
 # plugins. Unless it is to take the version or the description from the module, it copies metadata and writes one path.
@@ -176,7 +176,7 @@ def flit_build_inputs(root: Path, files: Collection[str]) -> tuple[str, ...] | N
     return *read, *(place for place in places if (root / place).exists())
 
 
-# Tells when `uv sync` turns the packages of one lock file into exactly those of another.
+# Tell when `uv sync` turns the packages of one lock file into exactly those of another.
 #
 # uv itself removes, replaces and adds packages by their names and versions. That is not enough if a version now has
 # other files, or if removing one package would take a file that another also installed.
@@ -195,7 +195,10 @@ def _can_update(root: Path, old_lock: str, new_lock: str) -> bool:
 
 
 def _complete(root: Path) -> bool:
-    """uv leaves the folders of a removed package's data and headers. And a new package may share a file."""
+    """Return whether the environment is as a new install would leave it.
+
+    uv leaves the folders of a removed package's data and headers. And a new package may share a file.
+    """
     for top in root.glob(".venv/*"):
         if disk.is_folder(top) and top.name not in ("bin", "lib"):
             for folder, _, _ in os.walk(top, topdown=False):

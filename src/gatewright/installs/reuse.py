@@ -1,4 +1,5 @@
-"""Runs a split `setup`, leaving out the installs whose results are still there, unchanged, from an earlier check.
+"""This module runs a split `setup`, leaving out the installs whose results are still there, unchanged, from an earlier
+check.
 
 Nothing is trusted but by comparing it with the record, and an install is recorded before any of the project's code
 runs. So a kill at any point costs at most another install.

@@ -1,4 +1,4 @@
-"""A `setup` command, taken apart into what can be reused and what has to run for every check."""
+"""These records describe a `setup` command, split into what can be reused and what has to run for every check."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Update:
-    """How to go on from the packages of another lock file, in place of installing from nothing.
+    """An update says how to go on from the packages of another lock file, in place of installing from nothing.
 
     `prepare` is given the folder that holds the installed ones, the earlier lock file and this one. `complete` is given
     that folder after `command`. Both may delete files, and return False if a new install might give other files.
@@ -22,7 +22,7 @@ class Update:
 
 @dataclass(frozen=True)
 class Install:
-    """A command that runs none of the project's code, and reads none of its files but `inputs`."""
+    """An install is a command that runs none of the project's code, and reads none of its files but `inputs`."""
 
     command: str
     inputs: tuple[str, ...]
@@ -33,7 +33,7 @@ class Install:
 
 @dataclass(frozen=True)
 class Split:
-    """The installs and then `finish` leave what the whole command would. Paths start at the folder where it runs.
+    """A split's installs and then `finish` leave what the whole command would. Paths start at the folder where it runs.
 
     A command may have {NAME} for one of the programs, since an installed package may bring another of that name.
     """

@@ -1,9 +1,4 @@
-"""Chooses what each step is given. `agents/sandbox` and `agents/network` hold it to that.
+"""This package chooses what each step is given. `process/sandbox` and `process/network` hold the step to that.
 
-availability.py  whether there is a sandbox at all
-steps.py         one step's sandbox, put together from the next three
-files.py         the paths that it may read and write
-network.py       the hosts that it may reach
-home.py          its HOME, and the caches in that
-trust.py         what mise and direnv trust in it
+`steps` puts a step's sandbox together, from the paths in `files`, the HOME in `home` and the secrets in `secrecy`.
 """

@@ -1,4 +1,4 @@
-"""Lists the paths that a step may read and write."""
+"""This module lists the paths that a step may read and write."""
 
 import glob
 import json
@@ -71,7 +71,10 @@ def _quoted(text: str) -> str:
 
 
 def of_a_hook(sandbox: Sandbox, hook: Path, checkout: Path) -> list[Rule]:
-    """A hook may be a link to a script elsewhere. One that a tool installed names that tool's program in full."""
+    """Return the rules that let a commit hook run.
+
+    A hook may be a link to a script elsewhere. One that a tool installed names that tool's program in full.
+    """
     rules: list[Rule] = []
     for path in outside_workspaces([hook], checkout):
         with suppress(OSError), path.open(errors="replace") as file:
@@ -105,7 +108,7 @@ def closed(repo: Repository | None, checkout: Path, hidden: Sequence[str]) -> li
 
 
 def _workspaces(checkout: Path) -> list[Path]:
-    """Those of every repository."""
+    """Return the folders that hold the workspaces of every repository."""
     pools = pools_home()
     is_shared = any(real(path).is_relative_to(pools) for path in (checkout, Path.home(), Path("/tmp")))
     return list(pools.glob(POOLS)) if is_shared else [pools]
@@ -118,7 +121,7 @@ def outside_the_repository(patterns: Iterable[str]) -> list[Path]:
 
 
 def _object_stores(repo: Repository) -> list[Path]:
-    """All that a workspace borrows from, unless it is one that lacks some of the files."""
+    """Return all that a workspace borrows from, unless it is one that lacks some of the files."""
     git_dirs = [repo.common_dir, *_submodules(repo.common_dir / "modules"), *_submodules(repo.git_dir / "modules")]
     stores = list(dict.fromkeys(git_dir / "objects" for git_dir in git_dirs))
     for store in stores:

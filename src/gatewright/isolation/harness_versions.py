@@ -1,4 +1,4 @@
-"""Refuses a CLI that cannot be used, before a run has paid for anything."""
+"""This module refuses a CLI that cannot be used, before a run has paid for anything."""
 
 import re
 import tempfile

@@ -1,4 +1,4 @@
-"""Keeps the HOME that a workspace's steps get in the sandbox, and the caches that they start with.
+"""This module keeps the HOME that a workspace's steps get in the sandbox, and the caches that they start with.
 
 Few package managers check what is in their caches, so a change that can write to one can make a later check pass. But
 with no cache, every step downloads everything. So the repository has one set of shared caches, which no step can reach,

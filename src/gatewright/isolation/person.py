@@ -1,4 +1,4 @@
-"""Keeps an agent or a check from using the commands with which a person decides."""
+"""This module keeps an agent or a check from using the commands with which a person decides."""
 
 import os
 from collections.abc import Iterable
@@ -13,14 +13,16 @@ SUPERVISOR = ("gatewright", "process", "supervisor.py")
 
 
 def require_person(repo: Repository) -> None:
-    """By descent, which unlike the environment a process cannot shed: on Linux even a daemon keeps its supervisor.
+    """Refuse a process that descends from a step.
+
+    A process can shed its environment, but on Linux even a daemon keeps its supervisor.
 
     Only this repository's steps count, so that a project whose tests run Gatewright can itself be worked on.
     """
     import psutil
 
     require_outside_sandbox(repo.root)
-    ours = repo.state_dir  # an engine has the journal open, and a worker its errand's lock
+    ours = repo.state_dir  # an engine has the journal open, and a worker its step's lock
     for ancestor, engine in pairwise(psutil.Process().parents()):
         with suppress(psutil.Error, SystemError):  # on macOS, psutil may raise that for a process that it cannot read
             is_supervisor = _is_supervisor(ancestor.cmdline())
@@ -29,7 +31,7 @@ def require_person(repo: Repository) -> None:
 
 
 def require_outside_sandbox(cwd: Path) -> None:
-    """There the journal is out of reach in any case. This says why, where there would seem to be no such run."""
+    """Refuse a command in a sandbox. The journal is out of reach there, so there would seem to be no such run."""
     with suppress(OSError):
         if _is_supervisor(os.fsdecode(Path("/proc/1/cmdline").read_bytes()).split("\0")):
             cwd = cwd.resolve()

@@ -1,4 +1,4 @@
-"""Which of a run's values are secret, and how those in gatewright.toml are kept out of its journal."""
+"""This module finds a run's secrets, and keeps those in gatewright.toml out of its journal."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +20,7 @@ FORGE_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTER
 
 
 def withheld(config: Config) -> Config:
-    """The configuration as a run stores it."""
+    """Return the configuration as a run stores it."""
 
     def masked(harness: HarnessConfig) -> HarnessConfig:
         return replace(harness, env={k: MASK if secrets_in(k, value) else value for k, value in harness.env.items()})
@@ -30,7 +30,7 @@ def withheld(config: Config) -> Config:
 
 
 def harness_config(config: Config, name: str, checkout: Path) -> HarnessConfig:
-    """With what was withheld, as gatewright.toml has it now."""
+    """Return a harness's settings, with the withheld values as gatewright.toml has them now."""
     stored = config.harnesses.get(name, HarnessConfig())
     if not (names := [key for key, value in stored.env.items() if value == MASK]):
         return stored

@@ -1,4 +1,4 @@
-"""Puts together the sandbox of one step, and the variables that go with it."""
+"""This module puts together the sandbox of one step, and the variables that go with it."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -120,7 +120,7 @@ def _finished(
     return Confined(sandbox, {**env, **paths.cache_variables(env, home(env), writable)})
 
 
-# Says whether a run gets a sandbox, and tells the user what that means.
+# Say whether a run gets a sandbox, and tells the user what that means.
 
 
 def bubblewrap(config: Config, checkout: Path) -> str | None:
@@ -157,7 +157,7 @@ def sandbox_warnings(config: Config, checkout: Path, hides: bool) -> Iterator[st
         yield "Without a sandbox, `hidden` does not stop an agent that looks for those files outside its workspace."
 
 
-# Lists the hosts that a step may reach.
+# List the hosts that a step may reach.
 
 
 def network_of_settings(config: Config, checkout: Path, settings: ToolSettings) -> Network:

@@ -1,4 +1,4 @@
-"""Carries the trust that the user gave mise and direnv in the checkout over to a workspace.
+"""This module carries the trust that the user gave mise and direnv in the checkout over to a workspace.
 
 Each tool is asked what it trusts, and told through variables, so the user's own trust stores are never written.
 """
@@ -66,7 +66,7 @@ def _mise_setting(root: Path) -> list[str]:
 
 
 def _mise(root: Path) -> str | None:
-    """Only its shims may be on PATH, and each is a link to it."""
+    """Return the path of mise. Only its shims may be on PATH, and each is a link to it."""
     shims = (shim for entry in search_path(root) if entry.endswith("/shims") for shim in Path(entry).glob("*"))
     return find_program("mise", root) or next((str(real(shim)) for shim in shims if real(shim).name == "mise"), None)
 

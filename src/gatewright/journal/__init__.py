@@ -1,1 +1,1 @@
-"""The append-only list of events from which all state is derived."""
+"""The journal is the append-only list of events from which all state is derived."""

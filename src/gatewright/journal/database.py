@@ -1,4 +1,4 @@
-"""Why a journal, or one run in it, cannot be read."""
+"""This module makes and opens the SQLite file, and says why a journal or one run in it cannot be read."""
 
 import sqlite3
 import threading
@@ -78,7 +78,10 @@ def network_file_system(folder: Path) -> str | None:
 
 
 class Database:
-    """Threads share one connection under `mutex`. Processes take turns through SQLite's write lock."""
+    """A database is the connection to the SQLite file.
+
+    Threads share one connection under `mutex`. Processes take turns through SQLite's write lock.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -89,7 +92,7 @@ class Database:
         self._is_reading = False
 
     def version(self) -> tuple[bool, int]:
-        """It changes when another connection has written. Hold the mutex."""
+        """Return a value that changes when another connection has written. The caller holds the mutex."""
         return self._version or (self._writable, next(iter(self.read("PRAGMA data_version")), (0,))[0])
 
     def read(self, query: str, *values: object) -> list[Any]:
@@ -102,7 +105,7 @@ class Database:
                 raise self._explained(error) from error
 
     def read_ahead(self, query: str, *values: object) -> list[Any]:
-        """With the commits that the open reading does not see. No rows if none is open."""
+        """Run a query that also sees the commits made since the open reading began. Return no rows if none is open."""
         if not self._is_reading:
             return []
         try:
@@ -113,7 +116,10 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Every read in it sees the same commits, and no writer is held up. A transaction inside it ends it."""
+        """Open a read transaction.
+
+        Every read in it sees the same commits, and no writer is held up. A transaction inside it ends it.
+        """
         with self.mutex:
             if self._version:
                 yield
@@ -210,7 +216,7 @@ class Database:
         return GatewrightError(f"The journal {self.path} cannot be used: {error}.", remedy)
 
     def _create(self) -> None:
-        """Built aside and renamed, so that no process ever sees half a database."""
+        """Create the file under another name and rename it, so that no process ever sees half a database."""
         with wait_for_lock(self.path.parent / "locks" / ".journal"):
             if self.path.exists():
                 return

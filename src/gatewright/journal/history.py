@@ -1,4 +1,4 @@
-"""One run's state, kept up to date with its events."""
+"""A `History` holds one run's state, kept up to date with its events."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -47,12 +47,12 @@ class History:
 
     @contextmanager
     def reading(self) -> Iterator[State]:
-        """The state as of the latest event. Other runs that are read meanwhile are of the same moment."""
+        """Yield the state as of the latest event. Other runs that are read meanwhile are of the same moment."""
         with self._journal.reading():
             yield self.latest()
 
     def latest(self) -> State:
-        """For a caller that is reading or writing this or another run of the same journal."""
+        """Fold any new events, and return the state. The caller is already inside a reading or a transaction."""
         if not self._sound:
             self._load()
         if (stamp := self._journal.stamp(self._run)) != self._stamp:
@@ -62,7 +62,7 @@ class History:
 
     @contextmanager
     def writing(self) -> Iterator[State]:
-        """Like `reading`, and nobody else appends meanwhile: what is decided here cannot be stale."""
+        """Yield the latest state, and let nobody else append meanwhile, so what is decided from it cannot be stale."""
         with self._journal.mutex:
             try:
                 with self._journal.transaction():

@@ -1,4 +1,7 @@
-"""Which runs a journal has, and how far each has got. It decodes no event, and so is quick to import."""
+"""A `Register` knows which runs a journal has, and how far each has got.
+
+It decodes no event, and so is quick to import.
+"""
 
 import os
 import re
@@ -23,13 +26,13 @@ class Register:
         self._marks = Marks(folder / "marks")
 
     def names(self) -> list[str]:
-        """Oldest first, and then the runs that the database has lost."""
+        """Return the runs' names, oldest first, and then those of the runs that the database has lost."""
         marked = self._marks.names()
         stored = [name for (name,) in self._database.read("SELECT name FROM runs ORDER BY id")]
         return list(filter(is_name, dict.fromkeys([*stored, *marked])))
 
     def spelling(self, name: str) -> str | None:
-        """The name as its run has it, whether or not that run can be read."""
+        """Return the name in the case that its run has it, whether or not that run can be read."""
         return next((known for known in self.names() if known.encode().lower() == name.encode().lower()), None)
 
     def head(self, name: str) -> Head | None:
@@ -46,8 +49,7 @@ def is_name(value: object) -> bool:
 # How far each run has got, kept outside the database: one that has lost its end looks whole from the inside.
 #
 # A mark is a file with a byte for each event, since a length changes atomically and takes no room. It is moved after
-# the
-# commit and never synced, so it may lag behind the journal but cannot be ahead of it.
+# the commit and never synced, so it may lag behind the journal but cannot be ahead of it.
 
 
 class Marks:

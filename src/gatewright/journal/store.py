@@ -1,4 +1,4 @@
-"""The journal on disk: one SQLite database a repository, shared by every process that drives or decides."""
+"""A `Journal` stores events. Each repository has one, shared by every process that drives a run or decides."""
 
 import time
 import zlib
@@ -36,7 +36,7 @@ class Journal(Register):
         self._named: tuple[object, dict[int, str]] = (None, {})  # as of a version of the database
 
     def stamp(self, run: int | None = None) -> object:
-        """It stays the same for as long as the run, or every run, has no new event. Hold the mutex."""
+        """Return a value that stays the same until the run, or any run, has a new event. The caller holds the mutex."""
         return self._database.version(), self._writes[run]
 
     def find(self, name: str) -> int | None:
@@ -74,12 +74,18 @@ class Journal(Register):
         return Entry(position, at, event)
 
     def reading(self) -> AbstractContextManager[None]:
-        """Every run stays as it was at one moment, until this closes or a transaction opens."""
+        """Open a read transaction.
+
+        Every run stays as it was at one moment, until this closes or a transaction opens.
+        """
         return self._database.reading()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Nobody else writes while this is open, and what was written is on disk when it closes."""
+        """Open a write transaction.
+
+        Nobody else writes while this is open, and what was written is on disk when it closes.
+        """
         with self.mutex:
             self._reached.clear()
             try:
@@ -95,7 +101,7 @@ class Journal(Register):
         return self._database.write("INSERT INTO runs (name) VALUES (?)", name)
 
     def append(self, run: int, position: int, event: Event) -> Entry:
-        """Returns it as it will be read, so that a live run and a resumed one fold exactly the same values."""
+        """Store an event and return it as decoded, so that a live run and a resumed one fold the same values."""
         if (name := self._name(run)) is None:
             raise Deleted
         at, body = time.time(), encode(event)
@@ -132,7 +138,7 @@ class Journal(Register):
 
 
 def checksum(run: int, position: int, at: float, body: bytes) -> int:
-    """It covers the place too, so that an event cannot pass for another."""
+    """Return an event's checksum. It covers the run and the position too, so that no event can pass for another."""
     return zlib.crc32(body, zlib.crc32(f"{run} {position} {at!r} ".encode()))
 
 
@@ -141,7 +147,7 @@ def encode(event: Event) -> bytes:
 
 
 def decode(body: bytes) -> Event:
-    """Raises `msgspec.DecodeError` rather than drop any part of the event."""
+    """Decode an event. Raise `msgspec.DecodeError` rather than drop any part of it."""
     event: Event = _decode(body)
     if encode(event) != body and (field := next(_unknown_fields(event, msgspec.json.decode(body)), None)):
         raise msgspec.DecodeError(f"Object contains unknown field `{field}`")

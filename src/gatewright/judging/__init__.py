@@ -1,4 +1,4 @@
-"""The manager's and the conductor's questions, outside any run. Nothing here needs a repository or writes a journal."""
+"""This package answers the manager's and the conductor's questions outside any run. It needs no repository."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,7 +13,7 @@ from gatewright.judging.results import (
 
 
 class JudgeOptions(TypedDict, total=False):
-    """As the options of `gatewright judge`."""
+    """These are the options of `gatewright judge`."""
 
     cwd: str | Path
     questions: str | Path | None
@@ -28,7 +28,10 @@ class JudgeOptions(TypedDict, total=False):
 def judge(
     subject: str | Path | Mapping[str, object], *, question: str | None = None, **options: Unpack[JudgeOptions]
 ) -> Judgement | Advice:
-    """The tables' answer to facts, or a model's advice on a packet. A string names a file, and `-` standard input."""
+    """Return the tables' answer to facts, or a model's advice on a packet.
+
+    A string names a file, and `-` standard input.
+    """
     from gatewright.judging.asking import Chosen, ask
 
     return ask(subject, question, Chosen(**options))

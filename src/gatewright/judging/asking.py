@@ -1,4 +1,4 @@
-"""From the options to the questions, and to the harness or server that is asked them."""
+"""This module turns the options into questions, and puts each to the tables, a harness or a server."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Putting labelled cases to the tables or to a model. All are checked before any is paid for."""
+"""This module puts labelled cases to the tables or to a model. All are checked before any is paid for."""
 
 from collections import Counter
 from collections.abc import Callable

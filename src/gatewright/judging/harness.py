@@ -1,4 +1,4 @@
-"""What a harness and a server have in common when they are asked about a packet."""
+"""This module asks a harness about a packet, and has what that shares with asking a server."""
 
 import os
 import threading
@@ -55,7 +55,9 @@ class JudgeSettings:
 
     @property
     def default_harness(self) -> str | None:
-        """Never one that is merely installed: a file that was meant as facts would then cost money."""
+        """Return the configured harness, and never one that is merely installed: a slip in a file of facts would cost
+        money.
+        """
         defined = list(self.config.harnesses)
         return self.role.harness or self.config.harness or (defined[0] if len(defined) == 1 else None)
 

@@ -1,4 +1,4 @@
-"""The two questions: the table that answers each from facts, and the words in which a model is asked it."""
+"""This module has the two questions, the words in which a model is asked them, and the cases that they are about."""
 
 import json
 import re
@@ -12,10 +12,10 @@ from gatewright.core import tables
 from gatewright.core.tables import Facts
 from gatewright.errors import GatewrightError
 from gatewright.graph.schema_errors import Fault, find_faults, plain
-from gatewright.harnesses.prompt import fenced, without_protocol
+from gatewright.harnesses.prompt import without_protocol
 from gatewright.inputs.json_file import TextSource, refuse
 from gatewright.judging.results import Judgement
-from gatewright.text import did_you_mean, listed, shown
+from gatewright.text import did_you_mean, fenced, listed, shown
 
 # The labels that let work through. Given wrongly, any other only costs time.
 PERMISSIVE = ("ACCEPT", "DISPATCH")
@@ -77,7 +77,10 @@ class Choices:
     by_name: dict[str, Any]
 
     def pick(self, name: str, asked_at: str) -> Choice:
-        """Only a question that is asked is checked, since a file may hold other kinds for other programs."""
+        """Return the named question.
+
+        Only a question that is asked is checked, since a file may hold other kinds for other programs.
+        """
         if name not in self.by_name:
             known = f"In {self.place} there is {listed(map(shown, self.by_name))}."
             raise GatewrightError(
@@ -171,7 +174,7 @@ def _unusable_labels(criteria: dict[str, Any]) -> list[Fault]:
 
 
 class _Fields(msgspec.Struct):
-    """Any other key of a case is its author's own note."""
+    """These are a case's fields. Any other key is its author's own note."""
 
     id: str | int | None = None
     question: str | None = None
@@ -181,7 +184,10 @@ class _Fields(msgspec.Struct):
 
 
 def read_case(source: TextSource) -> Case:
-    """What looks like JSON must be JSON, or a slip in a file of facts would send it to a model as prose."""
+    """Read one case.
+
+    What looks like JSON must be JSON, or a slip in a file of facts would send it to a model as prose.
+    """
     if not source.text.strip():
         raise GatewrightError(f"{source.name} is empty.", "Give a JSON object of facts, or a packet of prose.")
     if "\0" in source.text:
@@ -196,7 +202,7 @@ def read_case(source: TextSource) -> Case:
 
 
 def read_cases(source: TextSource) -> list[Case]:
-    """One JSON object a line, or a JSON list of them."""
+    """Read one JSON object a line, or a JSON list of them."""
     if source.text.lstrip().startswith("["):
         items = enumerate(cast(list[object], source.json()), 1)
         cases = [to_case(item, f"{source.name}, case {number}") for number, item in items]

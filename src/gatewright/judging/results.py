@@ -1,11 +1,11 @@
-"""What `judge` returns. `--json` prints these as they are, so fields are only ever added."""
+"""These classes are what `judge` returns. `--json` prints these as they are, so fields are only ever added."""
 
 from gatewright.errors import GatewrightError
 from gatewright.views.types import View
 
 
 class Judgement(View, frozen=True, kw_only=True):
-    """The tables' answer to facts."""
+    """A judgement is the tables' answer to facts."""
 
     label: str
     reason: str
@@ -27,7 +27,10 @@ class Bill(View, frozen=True, kw_only=True):
 
 
 class Advice(View, frozen=True, kw_only=True):
-    """A model's answer to a packet. It is not a Judgement, so that typed code cannot take one for the other."""
+    """Advice is a model's answer to a packet.
+
+    It is not a Judgement, so that typed code cannot take one for the other.
+    """
 
     label: str
     reason: str

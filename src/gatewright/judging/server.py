@@ -1,4 +1,4 @@
-"""Asking a choice server about a packet. Nothing in its reply is believed until it has been checked."""
+"""This module asks a choice server about a packet. Nothing in its reply is believed until it has been checked."""
 
 import ipaddress
 import json
@@ -8,17 +8,15 @@ import random
 import re
 import ssl
 import time
-import urllib.error
 import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.message import Message
 from email.utils import parsedate_to_datetime
-from http.client import HTTPException, HTTPResponse
 from itertools import count
 from typing import Annotated, Literal
 from urllib.parse import SplitResult, urlsplit
 
+import httpx2
 import msgspec
 
 from gatewright.errors import GatewrightError
@@ -26,8 +24,7 @@ from gatewright.harnesses.result import figure
 from gatewright.judging.harness import BadAnswer
 from gatewright.judging.questions import Choice
 from gatewright.judging.results import Advice, Bill, NoAnswer
-from gatewright.process.output import one_line
-from gatewright.text import listed, shown
+from gatewright.text import listed, one_line, shown
 
 TIMEOUT = 10.0
 MODEL = "jev-latest"
@@ -72,7 +69,7 @@ class Endpoint:
     key: str = field(repr=False)
 
     def without_key(self, text: str) -> str:
-        """Servers quote the key that they refuse."""
+        """Mask the key, since servers quote the one that they refuse."""
         return text.replace(self.key, "[key]") if self.key else text
 
 
@@ -198,7 +195,7 @@ def _is_loopback(host: str) -> bool:
 @dataclass(frozen=True)
 class Response:
     status: int
-    headers: Message
+    headers: httpx2.Headers
     body: bytes
 
     @property
@@ -207,13 +204,13 @@ class Response:
 
 
 def post(endpoint: Endpoint, document: object, timeout: float) -> Response:
-    """The last response, whatever its status."""
+    """Send the document, with retries, and return the last response, whatever its status."""
     body, started = json.dumps(document).encode(), time.monotonic()
     for retries in count():
         outcome: Response | Exception
         try:
             outcome = _attempt(endpoint, body, retries, timeout)
-        except (OSError, HTTPException) as error:
+        except (OSError, httpx2.HTTPError) as error:
             outcome = error
         if retries == RETRIES or (isinstance(outcome, Response) and not outcome.transient):
             break
@@ -227,7 +224,7 @@ def post(endpoint: Endpoint, document: object, timeout: float) -> Response:
     raise _unreachable(endpoint, outcome, timeout)
 
 
-def asked_wait(headers: Message) -> float | None:
+def asked_wait(headers: httpx2.Headers) -> float | None:
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         with suppress(ValueError):
             if (wait := figure(float(headers.get(name, "")))) is not None:
@@ -239,37 +236,42 @@ def asked_wait(headers: Message) -> float | None:
 
 def _attempt(endpoint: Endpoint, body: bytes, retries: int, timeout: float) -> Response:
     headers = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "gatewright"}
+    headers["Accept-Encoding"] = "identity"  # so that the limit on its size is one on what is read
     if endpoint.key:
         headers["Authorization"] = f"Bearer {endpoint.key}"
     if retries:
         headers["X-TypeSafe-Retry-Count"] = str(retries)
-    # Not `build_opener`, whose handlers would follow a redirect and take the key along.
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.ProxyHandler({} if endpoint.local else None))
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler())
-    opener.add_handler(urllib.request.UnknownHandler())
-    with opener.open(urllib.request.Request(endpoint.url, body, headers), timeout=timeout) as response:
-        return Response(response.status, response.headers, _read(response, time.monotonic() + timeout))
+    # Redirects are not followed, since they would take the key along.
+    client = httpx2.Client(proxy=_proxy(endpoint), verify=ssl.create_default_context(), trust_env=False)
+    with client, client.stream("POST", endpoint.url, content=body, headers=headers, timeout=timeout) as response:
+        return Response(response.status_code, response.headers, _read(response, time.monotonic() + timeout))
 
 
-def _read(response: HTTPResponse, deadline: float) -> bytes:
-    """The socket's own time limit starts again with each byte, so a body that trickles would never end."""
+def _proxy(endpoint: Endpoint) -> str | None:
+    address = urlsplit(endpoint.url)
+    proxy = urllib.request.getproxies().get(address.scheme)
+    if not proxy or endpoint.local or urllib.request.proxy_bypass(address.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _read(response: httpx2.Response, deadline: float) -> bytes:
+    """Read the body by a deadline. The socket's own time limit starts again with each byte, so it could trickle."""
     body = b""
-    while len(body) <= LARGEST_REPLY:
-        if not (more := response.read1(LARGEST_REPLY)):
-            if response.length:
-                raise ConnectionError("the reply was cut short")
-            break
+    for more in response.iter_raw():
         if time.monotonic() > deadline:
             raise TimeoutError
         body += more
+        if len(body) > LARGEST_REPLY:
+            break
     return body
 
 
 def _unreachable(endpoint: Endpoint, error: Exception, timeout: float) -> NoAnswer:
-    cause = error.reason if isinstance(error, urllib.error.URLError) else error
-    if isinstance(cause, TimeoutError):
+    cause: BaseException = error
+    while not isinstance(cause, OSError) and (inner := cause.__cause__ or cause.__context__):
+        cause = inner
+    if isinstance(error, TimeoutError | httpx2.TimeoutException):
         remedy = "Raise --timeout: a local model may still be loading."
         return NoAnswer(f"{endpoint.url} did not answer within {timeout:g} seconds.", remedy)
     remedy = "Check the address, and that the server is running."

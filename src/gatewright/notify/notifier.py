@@ -1,4 +1,4 @@
-"""Tells a person that a run needs them, or has ended. Nothing that goes wrong here reaches the run."""
+"""This module tells a person that a run needs them, or has ended. Nothing that goes wrong here reaches the run."""
 
 import os
 import re
@@ -24,8 +24,7 @@ from gatewright.events.events import Asked, Ended, Event
 from gatewright.events.records import Question, Spec
 from gatewright.inputs.config_file import read_config
 from gatewright.notify.sender import Delivery, Notice
-from gatewright.process.masking import neutralised
-from gatewright.process.output import shorten
+from gatewright.text import neutralised, shorten
 
 LONGEST = 1_000  # characters of a message, which has to fit a phone's screen
 PATIENCE = 3.0  # an engine that is about to exit waits this long, since a container may end with it
@@ -68,7 +67,9 @@ class Notifier(Listener):
             self._dispatch(Delivery(notice, urls, settings.command), checkout, self._store.folder(name) / "notify.log")
 
     def _dispatch(self, delivery: Delivery, checkout: Path, log: Path) -> None:
-        """In a process of its own, which can neither hold the engine up nor be cut short by its exit."""
+        """Send a notification in a process of its own, which can neither hold the engine up nor be cut short by its
+        exit.
+        """
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output:
             process = subprocess.Popen(
@@ -89,7 +90,7 @@ def _is_news(state: State, question: Question) -> bool:
 
 
 def warnings(settings: Notify) -> Iterator[str]:
-    """Better now than in the morning."""
+    """Yield what is wrong with the settings, so that a person learns it before the run and not in the morning."""
     for name in re.findall(r"\$\{(\w+)\}", " ".join(settings.urls)):
         if name not in os.environ:
             yield f"${{{name}}} is not set, and one of the `urls` under [notify] needs it."

@@ -1,4 +1,7 @@
-"""Delivers one notification, as a process of its own. What it prints is kept with the run, so it prints no URL."""
+"""This module delivers one notification, as a process of its own.
+
+What it prints is kept with the run, so it prints no URL.
+"""
 
 import os
 import signal

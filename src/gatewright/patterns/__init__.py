@@ -1,4 +1,4 @@
-"""The built-in graphs, which lie beside this file."""
+"""This package finds the built-in graphs, which lie beside this file."""
 
 import re
 from functools import cache
@@ -13,13 +13,13 @@ PROGRAM_PATTERNS = Path(__file__).with_name("programs")  # those that `run` choo
 
 @cache
 def built_in() -> dict[str, Path]:
-    """Each pattern's file by its name: the default, and then the rest from A to Z."""
+    """Return each pattern's file by its name: the default, and then the rest from A to Z."""
     files = {file.name.removesuffix(SUFFIX): file for file in sorted(Path(__file__).parent.glob(f"*{SUFFIX}"))}
     return {"default": files["default"]} | files
 
 
 def find_graph(graph: str | Path, cwd: Path) -> Path:
-    """A file, or else a built-in pattern."""
+    """Return the path of a file, or else a built-in pattern."""
     is_name = isinstance(graph, str) and re.fullmatch(r"[\w -]{1,100}", graph)
     return find_pattern(str(graph)) if is_name and not (cwd / graph).is_file() else cwd / graph
 

@@ -1,4 +1,6 @@
-"""What a check or an agent inherits: no secrets, and nothing that leads back to the user's checkout."""
+"""This module chooses what a check or an agent inherits: no secrets, and nothing that leads back to the user's
+checkout.
+"""
 
 import functools
 import os
@@ -53,7 +55,10 @@ def child_environment(
     commands: Iterable[str] = (),
     folders: Iterable[str] = (".",),
 ) -> dict[str, str]:
-    """The tools that are installed in `folders` of the workspace come first on PATH, in that order."""
+    """Return a step's variables.
+
+    The tools that are installed in `folders` of the workspace come first on PATH, in that order.
+    """
     projects = [workspace / folder for folder in folders]
     env = {name: without_login(value) for name, value in inherited(INDEXES).items()}
     env |= inherited((*SAFE, *pass_env))
@@ -80,7 +85,7 @@ def inherited(names: Iterable[str]) -> dict[str, str]:
 
 
 def _roots_in_workspace(checkout: Path, workspace: Path, commands: Iterable[str]) -> list[str]:
-    """The workspace's copies of the folders that an editable install would import from the checkout."""
+    """Return the workspace's copies of the folders that an editable install would import from the checkout."""
     return [str(workspace / path) for install in editable_installs(checkout, commands) for path in install.paths]
 
 
@@ -88,7 +93,10 @@ def _roots_in_workspace(checkout: Path, workspace: Path, commands: Iterable[str]
 
 
 def find_program(name: str, checkout: Path) -> str | None:
-    """The absolute path of a program. A bare name is looked up, and a relative path is the repository's own file."""
+    """Return the absolute path of a program.
+
+    A bare name is looked up, and a relative path is the repository's own file.
+    """
     if os.sep in name:
         return shutil.which(str(checkout.absolute() / os.path.expanduser(name)))  # noqa: PTH111 (never raises)
     return shutil.which(name, path=os.pathsep.join(search_path(checkout)))
@@ -101,7 +109,7 @@ def search_path(checkout: Path) -> list[str]:
 
 @lru_cache(maxsize=8)  # every step asks several times
 def outside(checkout: Path, path_list: str) -> tuple[str, ...]:
-    """The entries that do not lead into the checkout. A relative one will lead into the workspace."""
+    """Return the entries that do not lead into the checkout. A relative one will lead into the workspace."""
     root = real(checkout)
 
     def inside(entry: Path) -> bool:
@@ -112,7 +120,7 @@ def outside(checkout: Path, path_list: str) -> tuple[str, ...]:
 
 
 def real(path: Path) -> Path:
-    """Unlike Path.resolve, this does not raise on a loop of links."""
+    """Resolve a path. Unlike Path.resolve, this does not raise on a loop of links."""
     return Path(os.path.realpath(path))
 
 
@@ -151,7 +159,10 @@ def _words(command: str) -> list[str]:
 
 
 def _environment(program: Path) -> Path | None:
-    """A virtualenv's python is a link out of it, and a tool may be a link into it, so each is tried both ways."""
+    """Return the virtualenv that a program belongs to.
+
+    A virtualenv's python is a link out of it, and a tool may be a link into it, so each is tried both ways.
+    """
     for path in (program, real(program)):
         if path.parent.name == "bin" and _head(path.parent.parent / "pyvenv.cfg"):
             return path.parent.parent
@@ -164,7 +175,7 @@ def _environment(program: Path) -> Path | None:
 
 @functools.cache
 def _behind_shim(shim: str, checkout: Path) -> Path | None:
-    """Only running a version manager's shim tells which Python it stands for."""
+    """Return the Python behind a version manager's shim. Only running the shim tells which that is."""
     argv = [shim, "-I", "-S", "-c", "import sys; print(sys.executable)"]
     try:
         done = subprocess.run(argv, cwd=checkout, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True)
@@ -227,7 +238,7 @@ def _named_by(entry: Path) -> Iterator[Path]:
 
 
 def _behind_links(folder: Path) -> Iterator[Path]:
-    """Setuptools' strict mode imports from a tree of links to the real files."""
+    """Yield the real folders behind a tree of links, such as setuptools' strict mode imports from."""
     if not folder.name.startswith("__editable__"):
         yield folder
         return

@@ -1,4 +1,4 @@
-"""Keeps secrets and terminal control sequences out of everything that is stored about a step."""
+"""This module keeps secrets and terminal control sequences out of everything that is stored about a step."""
 
 import codecs
 import json
@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from gatewright.events.replies import Reply
+from gatewright.text import neutralised
 
 MASK = "[masked]"
 SHORTEST = 6  # masking anything shorter would garble ordinary words and numbers
@@ -34,15 +35,14 @@ _WORD = r"(?:[a-z]{1,15}\d?|(?:[a-z]{2,12})?(?:[A-Z][a-z]{2,14}){1,4}|[A-Z]{1,10
 _ORDINARY = re.compile(rf"[-_./~]*{_WORD}(?:[-_./:@=, ]+{_WORD}){{0,7}}/?|[\d.]{{0,11}}|\w+://\S*|.{{0,7}}")
 # The lines that all keys of a kind share, a field of a JSON key file, and a reference to another variable.
 _NO_SECRET = re.compile(r'-----.{0,50}|b3BlbnNzaC1rZXktdjE.{0,57}|"\w+":.*|\$[A-Z][A-Z_]*|\$\{[\w.]*\}')
-_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
 _UNFINISHED = re.compile(r"(?:\r|\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[\]PX^_][^\x07\x1b\n]{0,2048}\x1b?|[()])?)\Z")
-_CONTROLS = [*range(9), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
-_CONTROL = re.compile(f"[{''.join(map(chr, _CONTROLS))}]")
-_STAND_INS = dict.fromkeys(_CONTROLS, "?") | {ord("\r"): "\n"}
 
 
 def secrets_in(name: str, value: str, *, suspect: bool = False) -> list[str]:
-    """A variable is secret by its name, or holds a login. A `suspect` one is, unless it is plainly something else."""
+    """Return the secrets in a variable.
+
+    A variable is secret by its name, or holds a login. A `suspect` one is, unless it is plainly something else.
+    """
     if value.startswith("/") and os.path.lexists(value.partition(os.pathsep)[0]):
         return []
     value = value.strip()
@@ -88,7 +88,10 @@ class Scrubber:
         return text
 
     def mask_json(self, line: str) -> str:
-        """Within its strings alone: a secret of digits can turn up in a number, and the line must still parse."""
+        """Mask a line of JSON within its strings alone.
+
+        A secret of digits can turn up in a number, which must still parse.
+        """
         return _JSON_STRING.sub(lambda string: f'"{self.mask(string[0][1:-1])}"', line)
 
     def mask_bytes(self, data: bytes) -> bytes:
@@ -111,7 +114,7 @@ class Scrubber:
 
 
 class Filter:
-    """Scrubs a stream, holding back only what may be the start of a secret or a sequence."""
+    """This class scrubs a stream, holding back only what may be the start of a secret or a sequence."""
 
     def __init__(self, scrubber: Scrubber) -> None:
         self._scrubber = scrubber
@@ -130,19 +133,8 @@ class Filter:
         return plain[:cut].encode()
 
 
-def neutralised(text: str) -> str:
-    """Text that cannot move the cursor of a terminal that it is printed on, or reorder what is shown."""
-    if not _CONTROL.search(text):
-        return text
-    return without_sequences(text).replace("\r\n", "\n").translate(_STAND_INS)
-
-
-def without_sequences(text: str) -> str:
-    return _SEQUENCE.sub("", text)
-
-
 def _start_of(secret: str, text: str) -> int:
-    """Where the text ends in the first part of the secret, or else its length."""
+    """Return the offset from which the text's end matches the secret's start, or else the text's length."""
     at = max(0, len(text) - len(secret) + 1)
     while (at := text.find(secret[0], at)) >= 0:
         if secret.startswith(text[at:]):

@@ -1,12 +1,10 @@
-"""Output of any size, kept in a fixed amount of memory and disk."""
+"""These classes keep output of any size in a fixed amount of memory and disk."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-
-from gatewright.process.masking import without_sequences
 
 LOG_HEAD = 4_000_000
 LOG_TAIL = 1_000_000
@@ -21,7 +19,7 @@ _FAILURE = re.compile(
 
 
 class Tail:
-    """The last `size` bytes of a stream, after a note of how many came before."""
+    """A tail keeps the last `size` bytes of a stream, after a note of how many came before."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -40,7 +38,7 @@ class Tail:
 
 
 class Excerpt:
-    """The head and tail of a stream."""
+    """An excerpt keeps the head and tail of a stream."""
 
     def __init__(self, head: int, tail: int) -> None:
         self._size = head
@@ -57,7 +55,9 @@ class Excerpt:
 
 
 class Digest(Excerpt):
-    """An excerpt with the first failures from the part that it leaves out, where a long suite's usually are."""
+    """A digest is an excerpt with the first failures from the part that it leaves out, where a long suite's usually
+    are.
+    """
 
     def __init__(self, head: int, tail: int, failures: int) -> None:
         super().__init__(head, tail)
@@ -79,7 +79,7 @@ class Digest(Excerpt):
 
 
 class Log:
-    """A file that only grows, so that it can be followed: the head as it arrives, and the tail at the end."""
+    """A log is a file that only grows, so that it can be followed: the head as it arrives, and the tail at the end."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -109,7 +109,7 @@ def open_log(path: Path) -> Iterator[Log]:
 
 
 class Lines:
-    """Splits a stream into lines of text, and cuts short any that is too long to keep."""
+    """This class splits a stream into lines of text, and cuts short any that is too long to keep."""
 
     def __init__(self) -> None:
         self._partial = bytearray()
@@ -125,18 +125,3 @@ class Lines:
 
     def finish(self) -> list[str]:
         return self.add(b"\n") if self._partial else []
-
-
-def encodable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
-
-
-def shorten(text: str, limit: int) -> str:
-    return encodable(text if len(text) <= limit else text[: limit - 1] + "…")
-
-
-def one_line(text: str, limit: int = 120) -> str:
-    """Text that is safe to show on one line of a terminal."""
-    plain = without_sequences(text.lstrip()[: limit * 10])
-    return shorten(" ".join("".join(c if c.isprintable() else " " for c in plain).split()), limit)

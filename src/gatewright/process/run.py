@@ -1,4 +1,6 @@
-"""The one way to run a check, a hook or an agent: under a supervisor, with a time limit and a way to stop it."""
+"""This module is the one way to run a check, a hook or an agent: under a supervisor, with a time limit and a way to
+stop it.
+"""
 
 import os
 import selectors
@@ -45,7 +47,7 @@ class Gauge:
         self._sampled_at: float | None = None
 
     def watch(self, tree: Tree) -> None:
-        """Called often while a command runs. One that is soon over is never sampled."""
+        """Sample a running command's use of the machine. One that is soon over is never sampled."""
         now = time.monotonic()
         if self._sampled_at is None:
             self._sampled_at = now
@@ -57,14 +59,14 @@ class Gauge:
                 self._pass_on()
 
     def settle(self, tree: Tree) -> None:
-        """Once the tree has ended."""
+        """Take the final figures, once the processes have ended."""
         self._note(tree.used)
         self._before, self._sampled_at = self._total, None
         if self._total != self._recorded:
             self._pass_on()
 
     def _note(self, command: Resources) -> None:
-        """A sample can miss a process that is just ending, so the highest figures stand."""
+        """Add a sample. A sample can miss a process that is just ending, so the highest figures stand."""
         self._total = Resources(
             cpu_ms=max(self._total.cpu_ms, self._before.cpu_ms + command.cpu_ms),
             memory_mib=max(self._total.memory_mib, command.memory_mib),

@@ -1,4 +1,4 @@
-"""The parent of one command, which outlives the engine for just long enough to end that command's tree.
+"""A supervisor is the parent of one command, which outlives the engine for just long enough to end that command's tree.
 
 It runs as a script under `python -I -S` for every sandboxed step, so it imports only the standard library, and little
 of that: `signal` with its enums would add a third to its start-up. Its arguments are file descriptors: a socket to the
@@ -108,7 +108,7 @@ def hand_out_listeners(engine: int, addresses: list[tuple[str, int]]) -> None:
 
 
 def used() -> str:
-    """By all that has been reaped, here or further down. The memory is that of the largest single process."""
+    """Return the use of all processes reaped here or further down. The memory is that of the largest single process."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return f"{1000 * (usage.ru_utime + usage.ru_stime):.0f} {memory} {512 * (usage.ru_inblock + usage.ru_oublock)}"

@@ -1,4 +1,4 @@
-"""The engine's end of a supervisor: one command and everything that it starts."""
+"""This module is the engine's end of a supervisor: one command and everything that it starts."""
 
 import atexit
 import marshal
@@ -20,6 +20,7 @@ from gatewright.process.environment import inherited
 
 if TYPE_CHECKING:
     import psutil
+
 
 MARK = "GATEWRIGHT_TREE"  # inherited by every descendant, so that they can be found without their supervisor
 PATIENCE = 5.0
@@ -138,16 +139,19 @@ class Tree:
 
     @property
     def code(self) -> int | None:
-        """None unless the command ended by itself."""
+        """Return the exit code, or None unless the command ended by itself."""
         return self._figure(b"exited")
 
     @property
     def used(self) -> Resources:
-        """Once it has ended. Nothing, if the supervisor did not live to say."""
+        """Return what the ended command has used, or nothing if the supervisor did not live to say."""
         return _resources(*self._figures(b"used") or (0, 0, 0))
 
     def sample(self) -> Resources:
-        """So far. A process's figures include those of the children that it has reaped."""
+        """Return what the command has used so far.
+
+        A process's figures include those of the children that it has reaped.
+        """
         import psutil
 
         seconds, memory, disk = 0.0, 0, 0
@@ -180,7 +184,10 @@ def _resources(cpu_ms: int, memory_bytes: int, disk_bytes: int) -> Resources:
 
 
 def _descendants(top: "psutil.Process") -> list["psutil.Process"]:
-    """psutil reads every process of the machine for this. Most Linux kernels list each thread's children."""
+    """Return a process's descendants.
+
+    psutil reads every process of the machine for this. Most Linux kernels list each thread's children.
+    """
     import psutil
 
     if not Path("/proc/thread-self/children").exists():
@@ -217,7 +224,7 @@ def _kill_orphans(mark: str, session: int | None) -> None:
         killed |= left
 
 
-# Starts supervisors. Python takes longer to start than many a check to run, so outside the sandbox they are forks.
+# Start supervisors. Python takes longer to start than many a check to run, so outside the sandbox they are forks.
 
 
 def spawn(
@@ -241,7 +248,10 @@ def spawn(
 
 
 class ForkServer:
-    """A supervisor that runs nothing, and forks one that does on request. It lasts as long as this process."""
+    """A fork server is a supervisor that runs nothing, and forks one that does on request.
+
+    It lasts as long as this process.
+    """
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
@@ -250,7 +260,7 @@ class ForkServer:
         os.register_at_fork(after_in_child=self._disown)
 
     def fork(self, descriptors: Sequence[int]) -> int:
-        """Returns its process id. The first three descriptors become its standard streams."""
+        """Fork a supervisor and return its process id. The first three descriptors become its standard streams."""
         with self._mutex:
             if self._open and self._open[0].poll() is not None:
                 self.close()

@@ -1,4 +1,4 @@
-"""A program's limits. A capacity makes a step wait for room, and what is used up makes it wait for a person."""
+"""This module applies a program's limits. A step waits for others at a capacity, and for a person at a budget."""
 
 import math
 
@@ -48,7 +48,7 @@ def limit(state: State, program: ProgramState, key: str) -> float:
 
 
 def total_limit(state: State, program: ProgramState, measure: Measure) -> float | None:
-    """Return the program's limit. Unless it is given, that is the sum of its tasks', and one more for its own agents."""
+    """Return the program's limit. Unless it is given, that is its tasks' sum, and one more for its own agents."""
     given, configured = state.owner.limits, state.spec.config.limits
     if (total := getattr(given, measure)) is not None:
         return None if total == "unlimited" else float(total)
@@ -76,7 +76,7 @@ def fair_share(head: State, own: State, step: int) -> SpendingAllowance:
 
 
 def used_up(state: State, program: ProgramState, request: StepRequest) -> Bound | None:
-    """The first limit that leaves nothing for the step, even once every other has finished."""
+    """Return the first limit that leaves nothing for the step, even once every other has finished."""
     keys = ["actions"]
     if request.kind in ("agent", "check"):
         keys += MACHINE
@@ -92,7 +92,7 @@ def used_up(state: State, program: ProgramState, request: StepRequest) -> Bound 
 
 
 def lacks(state: State, program: ProgramState, task: str, request: StepRequest) -> str | None:
-    """The limit or setting that has no room for the step until another has finished."""
+    """Return the limit or setting that has no room for the step until another has finished."""
     usage, found = program.usage, bounds(state, program)
 
     def fits(key: str, more: int) -> bool:
@@ -114,7 +114,7 @@ def lacks(state: State, program: ProgramState, task: str, request: StepRequest) 
 
 @derived
 def overrun(state: State, program: ProgramState, *, is_dispatch: bool) -> bool:
-    """Whether a task's agent or check that is under way has to stop."""
+    """Return whether a task's agent or check that is under way has to stop."""
     found = bounds(state, program)
     keys = (*MACHINE, "usd", "tokens", "turns") if is_dispatch else MACHINE
     return any(found[key].left < 0 for key in keys)
@@ -127,5 +127,5 @@ def usd_left(state: State, program: ProgramState) -> float | None:
 
 @derived
 def most_helpers(state: State, program: ProgramState) -> int:
-    """That one agent can have at once."""
+    """Return how many helpers one agent can have at once."""
     return int(min(limit(state, program, "helpers"), limit(state, program, "threads") - 1))

@@ -1,4 +1,4 @@
-"""What a person's word comes to in a program, where it may be for any of several runs. A plain run has only its own."""
+"""This module turns a person's command to a program into events for it and its tasks."""
 
 from collections.abc import Iterable, Mapping
 
@@ -15,12 +15,15 @@ Decisions = Iterable[tuple[str | None, list[ev.Event]]]
 
 
 def question_id(task: str | None, question: str) -> str:
-    """As a program lists it."""
+    """Return the id under which a program lists its task's question."""
     return f"{task}/{question}" if task else question
 
 
 def addressee(runs: Runs, question: str | None) -> tuple[str | None, str | None]:
-    """The task that has the question, and its own id for it. What cannot be found is left for the run to refuse."""
+    """Return the task that has the question, and its own id for it.
+
+    What cannot be found is left for the run to refuse.
+    """
     named, state = next(iter(runs.items()))
     if not state.lead:
         return named, question and question.removeprefix(f"{named}/")
@@ -32,7 +35,10 @@ def addressee(runs: Runs, question: str | None) -> tuple[str | None, str | None]
 
 
 def resume(head: State, runs: Runs, by: str, *, limits: Limits, rounds: int, note: str) -> Decisions:
-    """Limits and notes reach the tasks as the program's orders. Rounds go to those that lack them, or else to all."""
+    """Return the events that resume a program.
+
+    Limits and notes reach the tasks as the program's orders. Rounds go to those that lack them, or else to all.
+    """
     named = next(iter(runs))
     going = {task: own for task, own in runs.items() if task == named or not (own.stopping or own.landing.history)}
     asked = [(task, question) for task, own in going.items() for question in own.owner.questions.values()]
@@ -48,7 +54,7 @@ def resume(head: State, runs: Runs, by: str, *, limits: Limits, rounds: int, not
 
 
 def require_running_tasks(head: State, task: str | None) -> None:
-    """A task that has ended can go on only while its program would run it."""
+    """Refuse to revive a task unless its program would still run it."""
     if not (task and (program := program_in(head)) and (source := head.spec.source)):
         return
     name = head.spec.name

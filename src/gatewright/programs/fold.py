@@ -1,4 +1,4 @@
-"""The part of the fold that keeps a program's board."""
+"""This module is the part of the fold that keeps a program's state."""
 
 import bisect
 import math
@@ -15,14 +15,13 @@ from gatewright.events.program_records import Revision, Task, TaskStatus, TaskUs
 from gatewright.events.records import Feedback
 from gatewright.graph.document import Measure
 from gatewright.programs import orders
-from gatewright.programs.certification import failures
-from gatewright.programs.state import AT_REST, FAILED, FINISHED, ProgramState, TaskState
+from gatewright.programs.state import AT_REST, FAILED, FINISHED, ProgramState, TaskState, certification_failures
 
 SPENT: tuple[Measure, ...] = ("usd", "tokens", "turns", "dispatches")
 
 
 def apply(state: State, program: ProgramState, event: ev.Event) -> None:
-    """Called for every event, after the run's own bookkeeping."""
+    """Apply an event to the program's state. It is called for every event, after the run's own fold."""
     match event:
         case ev.Attached(attachment, revision):
             program.attachment = attachment
@@ -142,7 +141,9 @@ def _synced(
         program.attachment = outcome.found
     assert program.attachment
     program.recertify, program.catch_up = program.recertify and not job.recertify, program.catch_up and not job.catch_up
-    program.failures = failures(program.attachment, outcome.found, is_in_place=outcome.head == visit.candidate.commit)
+    program.failures = certification_failures(
+        program.attachment, outcome.found, is_in_place=outcome.head == visit.candidate.commit
+    )
 
 
 def _new_task_state(program: ProgramState, task: Task, *, is_repair: bool = False) -> TaskState:

@@ -27,6 +27,7 @@ from gatewright.trackers.base import CommittedTracker, Tracker
 if TYPE_CHECKING:
     from gatewright.engine.step import StepContext
 
+
 KEPT_AFTER_ENDING = 16  # tasks
 LOOK_SECONDS = 0.5  # between looks at the source of tasks
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gatewright.core import checks, evidence, fold as core_fold, loops, moves, questions, routing
+from gatewright.core import checks, evidence, loops, moves, questions, routing
+from gatewright.core.fold import test_command
 from gatewright.core.moves import Proposal
 from gatewright.core.questions import Option, QuestionKind
 from gatewright.core.state import State, Visit
@@ -17,8 +18,7 @@ from gatewright.events.receipt import Concern
 from gatewright.events.records import PROGRAM, REPAIR, Arrival, Feedback
 from gatewright.graph.document import Gate, Measure
 from gatewright.programs import budgets, fold, planning, scheduler
-from gatewright.programs.certification import EXPLANATIONS
-from gatewright.programs.state import ProgramState, the_program
+from gatewright.programs.state import EXPLANATIONS, ProgramState, the_program
 from gatewright.run_name import RunName
 
 MOST_NAMED = 20  # tasks in one question
@@ -122,7 +122,7 @@ class ProgramLead(ProgramState):
 
     def __init__(self, state: State) -> None:
         assert state.shape.lead
-        super().__init__(state.shape.lead.id, core_fold.test_command(state))
+        super().__init__(state.shape.lead.id, test_command(state))
 
     def after_event(self, state: State, event: Event) -> None:
         fold.apply(state, self, event)
@@ -131,7 +131,10 @@ class ProgramLead(ProgramState):
         return wind_up(state, self) if state.stopping else scheduler.next_lease(state, self)
 
     def decides_for(self, state: State, visit: Visit) -> bool:
-        """It does at its own node, until the base passes, and at a gate when its source of tasks has changed."""
+        """Return whether the program, rather than the node, chooses the next event.
+
+        It does at its own node, until the base passes, and at a gate when its source of tasks has changed.
+        """
         if visit.node == self.node or self.found is None or scheduler.awaits_base(state, self):
             return True
         assert state.spec.source

@@ -1,4 +1,4 @@
-"""What a person says to a program, as its tasks are to hear it."""
+"""This module makes the events with which a task starts. An order is a person's command that every task must get."""
 
 import json
 
@@ -32,7 +32,7 @@ def for_tasks(event: ev.Event) -> ev.Event | None:
 
 
 def task_limits(limits: Limits) -> Limits:
-    """Of a program's limits, those that are not totals."""
+    """Return those of a program's limits that are not totals."""
     each = {key: getattr(limits, key) for key in SHARED} | {
         to: getattr(limits, key) for key, to in OF_EACH_TASK.items()
     }
@@ -45,12 +45,12 @@ def task_limits(limits: Limits) -> Limits:
 
 
 def template_key(task: Task) -> str:
-    """Tasks that differ in nothing else share a mould."""
+    """Return a key that is the same for tasks that can share a template."""
     return codec.encode([task.graph, task.harness, task.team]).decode()
 
 
 def opening(state: State, program_state: ProgramState, task_state: TaskState, tip: Candidate) -> list[ev.Event]:
-    """The first events of its run, which starts from the program's tip."""
+    """Return the first events of a task's run, which starts from the program's tip."""
     program, task, template = state.spec, task_state.task, program_state.templates[template_key(task_state.task)]
     document = json.dumps(template.document).replace(json.dumps(GOAL)[1:-1], json.dumps(task.goal)[1:-1])
     team = task.team or program.config.team
@@ -88,7 +88,7 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
 
 
 def task_config(config: Config, task: Task) -> Config:
-    """The limits of gatewright.toml that any run has are each task's."""
+    """Return a task's configuration. The limits of gatewright.toml that any run has apply to each task."""
     limits = {key: getattr(config.limits, key) for key in OF_ANY_RUN}
     limits |= {key: value for key, value in asdict(task_limits(config.limits)).items() if value is not None}
     limits["tokens"] = TASK_TOKENS if limits["tokens"] is None else limits["tokens"]

@@ -1,4 +1,4 @@
-"""What is said about a plan that a step of the run writes: to its writer, and to the person who approves it."""
+"""This module describes a plan that an agent wrote, and works out which changes to a plan a program may take up."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gatewright.events.program_records import Backlog, KnownTasks, Task
 from gatewright.events.records import Feedback
 from gatewright.programs.state import ProgramState, TaskState
+from gatewright.text import escaped
 
 GOAL_WIDTH = 100
 ON_REPLANNING = (
@@ -42,20 +43,15 @@ def _entry(task: Task, had: KnownTasks) -> Iterator[str]:
         yield f"  {task.id} has landed"
         return
     goal = " ".join(task.goal.split())
-    yield f"  {task.id}: {_visible(goal[:GOAL_WIDTH])}{'...' * (len(goal) > GOAL_WIDTH)}"
+    yield f"  {task.id}: {escaped(goal[:GOAL_WIDTH])}{'...' * (len(goal) > GOAL_WIDTH)}"
     settings = {
         "needs": ", ".join(task.needs),
         "may change": ", ".join(task.paths) or "anything",
         "graph": task.graph,
         "team": task.team and task.team.mode,
     }
-    yield from (f"    {key}: {_visible(value)}" for key, value in settings.items() if value)
-    yield from (f"    runs: {_visible(command)}" for command in task.checks)
-
-
-def _visible(text: str) -> str:
-    """A line break or a control character could make a command look like something else."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+    yield from (f"    {key}: {escaped(value)}" for key, value in settings.items() if value)
+    yield from (f"    runs: {escaped(command)}" for command in task.checks)
 
 
 # Which of the differences between a program's tasks and its source it may take up.
@@ -75,7 +71,7 @@ def known(program: ProgramState) -> KnownTasks:
 
 
 def differences(had: KnownTasks, backlog: Backlog) -> tuple[list[Task], list[str], list[str]]:
-    """The tasks that are new or changed, the ids that are gone, and what is refused."""
+    """Return the tasks that are new or changed, the ids that are gone, and what is refused."""
     changed, refusals = [], []
     spellings = {name.casefold(): name for name in had.started}
     for task in backlog.tasks:
@@ -87,7 +83,7 @@ def differences(had: KnownTasks, backlog: Backlog) -> tuple[list[Task], list[str
             else:
                 changed.append(task)
     gone = had.tasks.keys() - {task.id for task in backlog.tasks} - had.repairs
-    # A tracker may forget what is finished, and a new plan may leave it out. It stays on the board.
+    # A tracker may forget what is finished, and a new plan may leave it out. The program keeps it.
     removed = [name for name in had.tasks if name in gone and name not in had.finished]
     needs = {name: task.needs for name, task in had.tasks.items() if name not in removed}
     try:

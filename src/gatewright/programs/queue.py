@@ -6,9 +6,9 @@ Say that tasks A, B and C have been accepted in that order, and the program's br
     B is sealed on A' as B', and checked meanwhile      its slot is *speculative*, since A' may never land
     C is sealed on B'
 
-If all pass, they land one after another with no further check. If B fails on A', that may be A's fault. So B is *stuck*:
-it stays where it is, and C is given a new slot on A'. Only when A has landed is B's failure known to be its own, and
-then B goes back to its builder.
+If all pass, they land one after another with no further check. If B fails on A', that may be A's fault. So B is
+*stuck*: it stays where it is, and C is given a new slot on A'. Only when A has landed is B's failure known to be its
+own, and then B goes back to its builder.
 
 The program's side is `slots`, which says what each task is to be built on. The task's side is `QueueLanding`. They
 exchange `Placed` and `Reported` events through `relay.py`.

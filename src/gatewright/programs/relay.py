@@ -86,7 +86,7 @@ def _task_moves(state: State, program: ProgramState, task: str, runs: Runs) -> I
 
 
 def _heard(state: State, program: ProgramState, task: str, own: State, order: ev.Event) -> list[ev.Event]:
-    """An order may have been overtaken by the time that it arrives."""
+    """Return the events with which a task follows an order, which may be out of date by the time that it arrives."""
     is_open = not (own.ending or own.stopping or own.landing.history)
     match order:
         case ev.Revived() if own.ending and not own.landing.history:

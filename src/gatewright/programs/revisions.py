@@ -1,4 +1,4 @@
-"""Turns what a program's source says into what the program takes up, with each new task's graph checked."""
+"""This module turns what a program's source says into what the program takes up, with each new task's graph checked."""
 
 import hashlib
 from contextlib import suppress
@@ -36,7 +36,10 @@ ANY_TASK = Task(id="", goal="")  # one that sets nothing for itself, as a repair
 def revise(
     repo: Repository, program: Spec, tip: str, had: program_records.KnownTasks, backlog: Backlog, background: str = ""
 ) -> Revision | None:
-    """None if nothing has changed. A task whose graph or harness cannot be used holds up the whole revision."""
+    """Return how the source has changed, or None.
+
+    A task whose graph or harness is unusable holds up the whole revision.
+    """
     digest = hashlib.sha256(msgspec.json.encode([backlog, background])).hexdigest()
     if digest == had.digest:
         return None
@@ -90,7 +93,7 @@ def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: T
 
 
 def _with_team(repo: Repository, path: Path, spec: Spec, team: Team, tip: str) -> Spec:
-    """Return the spec with the team's nodes in its graph. Their warnings are left out, as the user did not write them."""
+    """Return the spec with the team's nodes in its graph. Their warnings are dropped: the user did not write them."""
     document = team_graph.with_team(spec.document, shape_of(spec), team)
     if document == spec.document:
         return spec
@@ -117,14 +120,17 @@ class TaskSetUp:
 
 
 def task_graphs(repo: Repository, state: State, config: Config) -> list[TaskSetUp]:
-    """Under that configuration of the program. The first is for the tasks that set nothing, and those yet to come."""
+    """Return the tasks' graphs under this configuration.
+
+    The first is for tasks that set nothing, and those yet to come.
+    """
     if not (program := program_in(state)):
         return []
     found: dict[str, TaskSetUp] = {}
     unfinished = (task_state.task for task, task_state in program.tasks.items() if task in program.unfinished)
     for task in (ANY_TASK, *unfinished):
         if (key := template_key(task)) not in found:
-            with suppress(GatewrightError):  # until there is a plan. Its survey will say what is wrong
+            with suppress(GatewrightError):  # until there is a plan. The next sync will say what is wrong
                 made = program.templates.get(key) or task_spec(repo, state.spec, config, state.work.latest.commit, task)
                 stored = {"document": made.document, "commands": made.commands, "tracked": made.tracked}
                 shape = shape_of(replace(state.spec, config=config, **stored))
@@ -134,11 +140,11 @@ def task_graphs(repo: Repository, state: State, config: Config) -> list[TaskSetU
     return [*found.values()]
 
 
-# Reads a plan that is one of the run's own reports: when it is handed in, and again when its tasks are to start.
+# Read a plan that is one of the run's own reports: when it is handed in, and again when its tasks are to start.
 
 
 def read_plan_report(context: StepContext, author: int | None) -> Backlog:
-    """As that step wrote it."""
+    """Read the plan as the step `author` wrote it."""
     name = context.shape.plan
     assert name
     if author is None:
@@ -148,7 +154,7 @@ def read_plan_report(context: StepContext, author: int | None) -> Backlog:
 
 
 def examine_plan(context: StepContext, written: tuple[str, ...]) -> tuple[str, str]:
-    """The outline of the plan among a step's reports, or else why the program could not take it up."""
+    """Return the outline of the plan among a step's reports, or else why the program could not take it up."""
     if context.shape.plan not in written:
         return "", ""
     try:

@@ -1,4 +1,4 @@
-"""Which task gets a lease next."""
+"""The scheduler chooses which task gets a lease next."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +14,10 @@ _PART = re.compile(r"\\.|\[[^\]]+\]|.")
 
 
 def is_certified(state: State, program: ProgramState) -> bool:
-    """Nothing starts or lands on an old view of the source and the branch."""
+    """Return whether the program has seen its source and its branch as they are now.
+
+    Nothing starts or lands on an old view of the source and the branch.
+    """
     return program.is_synced(state) and not program.failures
 
 
@@ -67,7 +70,7 @@ def _may_build(state: State, program: ProgramState, task_state: TaskState) -> bo
 
 
 def rivals(program: ProgramState, task_state: TaskState) -> list[str]:
-    """The tasks under way whose paths overlap this one's."""
+    """Return the tasks under way whose paths overlap this one's."""
     paths = task_state.task.paths
     return [task for task in program.leases if overlaps(paths, program.task_state(task).task.paths)] if paths else []
 
@@ -92,7 +95,10 @@ def _folders(pattern: str) -> list[str]:
 
 
 def _contents(pattern: str, other: list[str]) -> list[str]:
-    """A name with a suffix is only taken for a folder by one that spells it out, or *.md would overlap *.py."""
+    """Return a pattern's parts, with those for a folder's contents.
+
+    A name with a suffix is only taken for a folder by one that spells it out, or *.md would overlap *.py.
+    """
     return [] if re.search(r"[^/.]\.[^/]+$", pattern) and "**" in other else ["**"]
 
 
@@ -110,7 +116,7 @@ def _letters_meet(one: str, other: str) -> bool:
 
 
 def _meet(one: Sequence[str], other: Sequence[str], anything: str, parts_meet: Callable[[str, str], bool]) -> bool:
-    """Whether some sequence matches both, where `anything` stands for any number of parts."""
+    """Return whether some sequence matches both, where `anything` stands for any number of parts."""
 
     @cache
     def meet(i: int, j: int) -> bool:

@@ -1,4 +1,4 @@
-"""Starts a program: finds its tasks and the two graphs, one for the whole and one for each task."""
+"""This module starts a program: finds its tasks and the two graphs, one for the whole and one for each task."""
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from gatewright.trackers.base import CommittedTracker
 
 
 def runs_tasks(options: StartOptions) -> bool:
-    """Whether the graph that was given is one for a whole program."""
+    """Return whether the graph that was given is one for a whole program."""
     if not options.graph:
         return False
     nodes = specify.read_graph(find_graph(options.graph, options.cwd))["nodes"]

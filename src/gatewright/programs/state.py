@@ -1,4 +1,4 @@
-"""What is known about a program's tasks. Only `bookkeeping.py` changes it."""
+"""These classes hold what is known about a program's tasks. Only `programs/fold.py` changes them."""
 
 from dataclasses import dataclass, field
 
@@ -18,6 +18,15 @@ from gatewright.events.records import Feedback
 FINISHED = ("landed", "unchanged")
 FAILED = ("halted", "cancelled")
 AT_REST = ("waiting", "paused", *FINISHED, *FAILED)
+EXPLANATIONS: dict[CertificationFailure, str] = {
+    "repository_identity_mismatch": "This is not the repository in which it started: it has been moved or copied, "
+    "or its history has been replaced.",
+    "integration_ref_mismatch": "Its branch is not where it left it. Commits on top of it can be taken up. "
+    "Otherwise put it back: git branch -f gatewright/{name} {commit}",
+    "dirtyloops_generation_mismatch": "Gatewright has been changed since it started.",
+    "dirtyloops_adapter_mismatch": "Gatewright's harnesses have been changed since it started.",
+    "source_parity_stale": "The engine that drives it is running other code than is now installed. Stop that engine.",
+}
 
 
 @dataclass(eq=False)
@@ -66,11 +75,11 @@ class ProgramState(Lead):
         self.refusals: tuple[str, ...] = ()
         self.troubles: tuple[str, ...] = ()  # with the tracker
         self.ignored: set[str] = set()
-        self.stale = True  # a survey is due
+        self.stale = True  # a sync is due
 
         # Certification
         self.attachment: Attachment | None = None
-        self.found: Attachment | None = None  # by the latest survey
+        self.found: Attachment | None = None  # by the latest sync
         self.head: str | None = None  # of the program's branch, by the same
         self.failures: tuple[CertificationFailure, ...] = ()
         self.recertify = False
@@ -115,7 +124,10 @@ class ProgramState(Lead):
         return [need for need in task_state.task.needs if need in self.tasks and not self.tasks[need].is_done]
 
     def blocker_path(self, task_state: TaskState) -> list[str]:
-        """From the task itself to one that nothing holds up. Empty if that is the task."""
+        """Return the chain of needs from the task to one that nothing holds up.
+
+        It is empty if nothing holds up the task.
+        """
         path = [task_state.task.id]
         while blockers := self.blocked_by(self.tasks[path[-1]]):
             path.append(blockers[0])
@@ -131,3 +143,19 @@ def the_program(state: State) -> ProgramState:
     """Return the same for a run that is known to be a program."""
     assert isinstance(state.lead, ProgramState)
     return state.lead
+
+
+# Whether a program still works on what it was attached to. The failures' names are those of the decision schema.
+
+
+def certification_failures(
+    attached: Attachment, found: Attachment, *, is_in_place: bool
+) -> tuple[CertificationFailure, ...]:
+    holds = (
+        (attached.repository, attached.common_dir) == (found.repository, found.common_dir),
+        is_in_place,
+        attached.build.engine == found.build.engine,
+        attached.build.adapters == found.build.adapters,
+        found.build.loaded == found.build.on_disk,
+    )
+    return tuple(failure for failure, held in zip(EXPLANATIONS, holds, strict=True) if not held)

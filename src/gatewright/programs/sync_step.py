@@ -1,4 +1,6 @@
-"""Brings a program and its surroundings together: its tracker, its source, its branch and this version of the code."""
+"""This module brings a program and its surroundings together: its tracker, its source, its branch and this version of
+the code.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -68,7 +70,10 @@ def _first_commit(repo: Repository, commit: str) -> str:
 
 
 def _each(change: Callable[[str], None], tasks: Iterable[str], troubles: list[str]) -> tuple[str, ...]:
-    """Those for which it worked. After a failure the rest are left, since the tracker holds them to an order."""
+    """Change each task, and return those for which it worked.
+
+    It stops at a failure, since the tracker needs them in order.
+    """
     done = []
     for task in tasks:
         try:
@@ -81,7 +86,7 @@ def _each(change: Callable[[str], None], tasks: Iterable[str], troubles: list[st
 
 
 def _is_merged(context: StepContext) -> bool:
-    """By a person, with git."""
+    """Return whether a person has merged the program's branch with git."""
     return not context.candidate.is_empty and context.store.repo.contains(context.spec.target, context.candidate.commit)
 
 
@@ -95,7 +100,7 @@ def _fresh_start(context: StepContext) -> Candidate | None:
 
 
 def _adopted(context: StepContext, branch: str) -> Candidate | None:
-    """What a person has put on top of the program's branch."""
+    """Return what a person has put on top of the program's branch."""
     repo, before = context.store.repo, context.candidate
     if not (head := repo.tip(branch)) or head == before.commit or not repo.contains(branch, before.commit):
         return None
@@ -122,7 +127,7 @@ def _revision(context: StepContext) -> Revision | None:
 
 
 def _background(context: StepContext) -> str:
-    """The other reports that the node takes, such as a specification, are for every task to read."""
+    """Return the other reports that the node takes, such as a specification, which every task is to read."""
     assert context.shape.lead and context.spec.source
     names = [name for name in context.reports if any(prose.mentions(text, name) for text in context.shape.lead.inputs)]
     reports = [name for name in names if name != context.spec.source.name and context.report(name).is_file()]

@@ -1,4 +1,4 @@
-"""Sums a task's run up for its program."""
+"""This module sums a task's run up for its program."""
 
 from typing import Literal
 
@@ -71,7 +71,7 @@ def step_request(state: State, event: StepStarted, most_helpers: int) -> StepReq
 
 
 def helpers_of(state: State, node: str, most_helpers: int) -> int:
-    """How many of its harness's own sub-agents the node may have at once."""
+    """Return how many of its harness's own sub-agents the node may have at once."""
     assert state.spec.member
     may_spawn = "spawn-agents" in state.shape.agents[node].capabilities
     return min(state.spec.member.team.max_concurrent, most_helpers) if may_spawn else 0
@@ -113,7 +113,7 @@ def _usage(state: State, most_helpers: int) -> TaskUsage:
     )
 
 
-# What a board shows of a task's run. It is kept when the run ends, so that a status need not load that again.
+# What a program shows of a task's run. It is kept when the run ends, so that a status need not load that again.
 
 
 def summary_of_run(state: State) -> TaskSummary:

@@ -1,4 +1,6 @@
-"""Writes a task's team into its graph, so that helpers and the judge are dispatched and capped like any other node."""
+"""This module writes a task's team into its graph, so that helpers and the judge are dispatched and capped like any
+other node.
+"""
 
 from copy import deepcopy
 from typing import Any
@@ -70,7 +72,7 @@ def _let_spawn(document: Json, node: Json, builder: Agent) -> None:
 
 
 def _add_helpers(document: Json, shape: Shape, builder: Json, team: Team) -> None:
-    """Before all the rest, where no loop comes back to them."""
+    """Add the helpers before all the rest, where no loop comes back to them."""
     alike = {key: builder[key] for key in ("model", "effort") if key in builder}
     web = {"web"} & shape.agents[builder["id"]].capabilities
     briefing = BRIEFING.format(most=team.most_dispatched)
@@ -88,7 +90,10 @@ def _add_helpers(document: Json, shape: Shape, builder: Json, team: Team) -> Non
 
 
 def _add_judge(document: Json, shape: Shape, builder: Agent, team: Team) -> None:
-    """After all the rest, in a loop around it. Each success stop keeps its id, and now only passes the work on."""
+    """Add the judge after all the rest, in a loop around it.
+
+    Each success stop keeps its id, and now only passes the work on.
+    """
     ends = list(filter(shape.is_success, shape.nodes))
     members = [name for name, node in shape.nodes.items() if name in ends or not isinstance(node, StopNode)]
     members += _keep_routing(document, shape)
@@ -122,7 +127,10 @@ def _add_judge(document: Json, shape: Shape, builder: Agent, team: Team) -> None
 
 
 def _keep_routing(document: Json, shape: Shape) -> list[str]:
-    """A check that only chooses a way would have to pass, once its `fail` edge led to an agent in the judge's loop."""
+    """Keep the checks that only route from becoming required.
+
+    A check that only chooses a way would have to pass, once its `fail` edge led to an agent in the judge's loop.
+    """
     added = []
     for edge in list(document["edges"]):
         routes = edge["from"] in shape.checks and not shape.is_required(edge["from"])

@@ -1,4 +1,4 @@
-"""A task's team: who its builder is, whom its helpers take after, and how many more it may have."""
+"""This module says who a task's builder is, which settings its helpers inherit, and how many more it may have."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ HELPER_ROLE = "helper"
 
 
 def builder_of(graph: Graph) -> Agent | None:
-    """Of the agents that edit, the one that has the whole of the work, and to which it comes back."""
+    """Return the editing agent that has the whole of the work, and to which it comes back."""
     back = topology.back_edges(graph)
     per_item = {edge.to for edge in graph.edges if edge.concurrency}
     returned_to = {edge.to for edge in graph.edges if edge.id in back}
@@ -26,7 +26,7 @@ def builder_of(graph: Graph) -> Agent | None:
 
 
 def cast(config: Config, team: Team, graph: Graph) -> Config:
-    """The briefer and the helpers take after the builder. Above all, they cannot tell it what is hidden from it."""
+    """Give the briefer and the helpers the builder's settings, so that they cannot tell it what is hidden from it."""
     if not team.has_dispatched_helpers or not (builder := builder_of(graph)):
         return config
     own = config.harness_of(builder)
@@ -42,7 +42,7 @@ def cast(config: Config, team: Team, graph: Graph) -> Config:
 
 
 def allowance(state: State, at_once: int) -> HelperAllowance:
-    """For a dispatch that is about to start, if its node may have that many at once."""
+    """Return how many helpers a dispatch that is about to start may have."""
     assert state.spec.member
     team, native = state.spec.member.team, state.ledger.helpers_started
     dispatched = {step.place for step in state.ledger.steps.values() if step.node == HELPER}

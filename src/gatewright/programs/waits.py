@@ -1,4 +1,4 @@
-"""Why a task is not at work, from the board alone."""
+"""This module says why a task is not at work, and which phase a program is in, from the program's state alone."""
 
 from typing import Literal, NamedTuple
 
@@ -6,6 +6,7 @@ from gatewright.core import limits
 from gatewright.core.state import State
 from gatewright.programs import budgets, scheduler
 from gatewright.programs.state import AT_REST, ProgramState, TaskState, the_program
+from gatewright.text import some
 
 Cause = Literal["source", "needs", "person", "program", "overlap", "lease", "capacity", "budget", "queue"]
 MOST_NAMED = 3
@@ -34,7 +35,7 @@ def waiting_of_task(head: State, task: str) -> Waiting | None:
 
 
 def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Waiting | None:
-    """None if it is at work, is about to be, or has ended."""
+    """Return what the task waits for, or None if it is at work, is about to be, or has ended."""
     task, task_status = task_state.task.id, program.status(task_state.task.id)
     if task_state.is_done or task_state.skipped or state.ending or state.stopping or task_status.usage.steps:
         return None
@@ -43,7 +44,7 @@ def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Wa
     if not task_state.status and task_state.task.wanted == "held":
         return Waiting("source", f"is {task_state.task.status} in its source")
     if not task_state.status and (needs := program.blocked_by(task_state)):
-        return Waiting("needs", f"needs {some(needs)}")
+        return Waiting("needs", f"needs {some(needs, MOST_NAMED)}")
     if state.owner.paused or program.failures:
         return Waiting(
             "program", f"waits for its program to be {'resumed' if state.owner.paused else 'certified again'}"
@@ -64,7 +65,7 @@ def _for_a_lease(state: State, program: ProgramState, task_state: TaskState) -> 
     if (program.node, 0) not in state.work.visits or scheduler.awaits_base(state, program):
         return Waiting("program", "waits for its program to begin")
     if rivals := scheduler.rivals(program, task_state):
-        return Waiting("overlap", f"waits for {some(rivals)}, whose paths overlap its own")
+        return Waiting("overlap", f"waits for {some(rivals, MOST_NAMED)}, whose paths overlap its own")
     if program.replans and not task_state.status:
         return Waiting("program", "waits for a new plan")
     most = limits.step_limit(state, "parallel")
@@ -76,12 +77,7 @@ def _in_queue(program: ProgramState, task: str) -> Waiting | None:
     ahead, in_queue = [*program.queue][: [*program.queue].index(task)], program.status(task).in_queue
     if in_queue and in_queue.is_stuck:
         return Waiting("queue", "cannot land as it is, and waits to see whether other tasks are at fault")
-    return Waiting("queue", f"waits in the landing queue, behind {some(ahead[::-1])}") if ahead else None
-
-
-def some(tasks: list[str]) -> str:
-    more = len(tasks) - MOST_NAMED
-    return ", ".join(tasks[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return Waiting("queue", f"waits in the landing queue, behind {some(ahead[::-1], MOST_NAMED)}") if ahead else None
 
 
 # Where a program is in its life, in the ten words of the decision schema.
@@ -104,7 +100,7 @@ def program_phase(state: State, program: ProgramState) -> ProgramPhase:
 
 
 def needs_a_person(state: State, program: ProgramState) -> bool:
-    """Whether a question holds up all that is left."""
+    """Return whether a question holds up all that is left."""
     at_rest = not (program.leases or program.ready)
     return bool(state.owner.questions) or (
         at_rest and any(program.status(task).stage == "waiting" for task in program.open)

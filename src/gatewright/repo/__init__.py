@@ -1,1 +1,1 @@
-"""Everything that calls git: workspaces, snapshots, merging and landing."""
+"""This package has everything that calls git: workspaces, snapshots, merging and landing."""

@@ -1,4 +1,4 @@
-"""Reads a `.git` folder that an agent has written to.
+"""This module reads a `.git` folder that an agent has written to.
 
 Git never runs in it, since its settings and hooks could run any program. Its refs are read as plain files, and no link
 in it is followed: that would let an agent in the sandbox fetch what is outside.

@@ -1,4 +1,4 @@
-"""A folder of files that the engine tracks with a git directory and an index of its own."""
+"""A checkout is a folder of files that the engine tracks with a git directory and an index of its own."""
 
 import contextlib
 import hashlib
@@ -55,7 +55,7 @@ class Checkout:
 
     @property
     def exclusions(self) -> list[str]:
-        """As options, which no .gitignore can overrule."""
+        """Return the excluded patterns as git options, which no .gitignore can overrule."""
         return [f"--exclude={pattern}" for pattern in self.ignored]
 
     def restore(self, commit: str, head: str) -> None:
@@ -93,7 +93,7 @@ class Checkout:
             give_objects(self.git, self.lender.objects, self.git_dir / "packs", dot_git, history)
 
     def submodule(self, commit: str, path: str, pinned: str) -> "Checkout | None":
-        """The checkout of one of the commit's submodules, if the user has its files."""
+        """Return the checkout of one of the commit's submodules, if the user has its files."""
         lender = self.lender.submodule(self._submodule_name(commit, path), path, pinned)
         if lender is None:
             return None
@@ -145,7 +145,7 @@ class Checkout:
         return self.git.fields("ls-files", "-z", "--others", *options)
 
     def strays(self, commit: str) -> list[str]:
-        """What `restore` would delete: untracked files and whole folders that are not ignored."""
+        """Return what `restore` would delete: untracked files and whole folders that are not ignored."""
         options = ("--directory", "--exclude-standard", *self.exclusions)
         filled = set(self.untracked(*options, "--no-empty-directory"))
         # A folder that holds only ignored files is no stray, but one that holds nothing at all is.
@@ -181,7 +181,10 @@ class Checkout:
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 
     def _indexed(self) -> Listing:
-        """If the index is as the last restore left it, that commit's listing is likely to be at hand."""
+        """Return the index's entries.
+
+        If the index is as the last restore left it, that commit's listing is likely to be at hand.
+        """
         commit, _, stamp = disk.read_if_present(self.git_dir / HOLDS).decode(errors="replace").partition(" ")
         if stamp and stamp == self._index_stamp():
             with contextlib.suppress(GitError):  # It may have been collected as garbage.
@@ -193,7 +196,7 @@ class Checkout:
         return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}" if found else ""
 
     def _remove_what_misleads_git(self, folders: Iterable[str], *tracked: Listing) -> None:
-        """Links in place of folders, nested repositories and untracked rules would all outlive `clean`."""
+        """Delete links in place of folders, nested repositories and untracked rules, which outlive `clean`."""
         root = str(self.path)
         for folder in folders:
             if folder and os.path.islink(f"{root}/{folder[:-1]}"):  # noqa: PTH114 (for every folder of every step)
@@ -203,7 +206,10 @@ class Checkout:
                     disk.remove_within(self.path, path)
 
     def _remove_stale_bytecode(self, folders: Iterable[str], tracked: Listing) -> None:
-        """Python trusts bytecode if its source has the same size and was written in the same second."""
+        """Delete compiled Python files.
+
+        Python trusts bytecode if its source has the same size and was written in the same second.
+        """
         root = str(self.path)
         for folder in (folder for folder in folders if disk.is_there(f"{root}/{folder}__pycache__")):
             cache = self.path / folder / "__pycache__"
@@ -221,7 +227,7 @@ def _may_be_stale(compiled: Path) -> bool:
     return not source.exists() or source.stat().st_ctime_ns >= compiled.lstat().st_mtime_ns
 
 
-# Stores some of a checkout's files in the user's repository, without touching the checkout's index.
+# Store some of a checkout's files in the user's repository, without touching the checkout's index.
 
 
 def sizes_of(root: Path, paths: Iterable[str]) -> dict[str, int]:

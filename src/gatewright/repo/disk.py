@@ -1,4 +1,4 @@
-"""Files, in folders where an agent may have left symbolic links and odd permissions."""
+"""These functions handle files, in folders where an agent may have left symbolic links and odd permissions."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ Stamps = dict[bytes, Stamp]  # by path, in bytes because a name need not be UTF-
 
 
 def parents(path: str) -> Iterator[str]:
-    """The folders above a path in a tree, outermost first."""
+    """Yield the folders above a path in a tree, outermost first."""
     end = path.find("/")
     while end != -1:
         yield path[:end]
@@ -29,7 +29,7 @@ def is_within(path: str, others: Iterable[str]) -> bool:
 
 
 def is_there(path: str) -> bool:
-    """Like `lexists`, which is several times slower when the answer is no."""
+    """Return whether the path exists. `lexists` is several times slower when the answer is no."""
     return os.access(path, os.F_OK, follow_symlinks=False)
 
 
@@ -38,7 +38,7 @@ def is_folder(path: Path) -> bool:
 
 
 def look(root: Path, path: str) -> os.stat_result | None:
-    """What git would see at the path: nothing, if the way there leads through a link."""
+    """Return what git would see at the path: nothing, if the way there leads through a link."""
     try:
         return (root / path).lstat() if all(is_folder(root / folder) for folder in parents(path)) else None
     except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -46,7 +46,7 @@ def look(root: Path, path: str) -> os.stat_result | None:
 
 
 def is_file(root: Path, path: str) -> bool:
-    """Whether the path holds anything but a folder."""
+    """Return whether the path holds anything but a folder."""
     found = look(root, path)
     return found is not None and not stat.S_ISDIR(found.st_mode)
 
@@ -121,7 +121,7 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-# Finds out whether anything has written to a set of files, without reading them.
+# Find out whether anything has written to a set of files, without reading them.
 #
 # A file's stamp holds its ctime, which the kernel moves on every write and which no program can set.
 

@@ -1,4 +1,4 @@
-"""The one door to git."""
+"""Every call to git goes through this module, which gives it a time limit and a way to be stopped."""
 
 import os
 import select
@@ -60,7 +60,7 @@ SETTINGS = {
 
 
 class GitProcess:
-    """Leaving the `with` block ends git and its children if git is still running."""
+    """This class is one running git. Leaving the `with` block ends git and its children if git is still running."""
 
     def __init__(self, spawn: Callable[[], subprocess.Popen[bytes]], command: str, cwd: Path) -> None:
         self._command, self._cwd, self._limits = command, cwd, current_limits()
@@ -193,13 +193,13 @@ class Git:
         with self.start(*args) as process:
             stdout, stderr = process.communicate(stdin)
         if process.returncode not in ok or (process.returncode and COMPLAINT.search(os.fsdecode(stderr))):
-            self._require_room(process.returncode, stderr)
+            self._require_space(process.returncode, stderr)
         if process.returncode not in ok:
             raise GitError(f"git {args[0]}", stderr)
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
-    def _require_room(self, code: int, stderr: bytes) -> None:
-        """Git does not always say why it could not write."""
+    def _require_space(self, code: int, stderr: bytes) -> None:
+        """Raise if the disk is full. Git does not always say why it could not write."""
         objects = Path(self.variables.get("GIT_OBJECT_DIRECTORY", self.cwd))
         require_space(objects, self.cwd, said=os.fsdecode(stderr))
         if code == -signal.SIGXFSZ:
@@ -209,7 +209,7 @@ class Git:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok).stdout).removesuffix("\n")
 
     def fields(self, *args: str, ok: Container[int] = (0,)) -> list[str]:
-        """The output of a command that was given -z."""
+        """Return the output of a command that was given -z."""
         return os.fsdecode(self.run(*args, ok=ok).stdout).split("\0")[:-1]
 
     def succeeds(self, *args: str) -> bool:
@@ -220,14 +220,17 @@ class Git:
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
     def look_up(self, ref: str) -> str | None:
-        """By its full name. `for-each-ref` would read every ref beside it, and a program has thousands."""
+        """Return the commit of a ref, given its full name.
+
+        `for-each-ref` would read every ref beside it, of thousands.
+        """
         done = self.run("show-ref", "--verify", "--hash", ref, ok=(0, 128))
         if done.returncode and b"not a valid ref" not in done.stderr:
             raise GitError("git show-ref", done.stderr)
         return done.stdout.decode().strip() or None
 
     def config(self, *source: str) -> dict[str, str]:
-        """Every setting, without our overrides."""
+        """Return every setting, without our overrides."""
         items = replace(self, overrides=()).fields("config", "-z", "--list", *source)
         return {key: value if has_value else "true" for key, has_value, value in (i.partition("\n") for i in items)}
 
@@ -236,7 +239,7 @@ def nul_separated(items: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(item) + b"\0" for item in items)
 
 
-# Says how long a git call may take, and when its caller wants to stop.
+# Say how long a git call may take, and when its caller wants to stop.
 #
 # The limits are in a context variable, so that they reach every git call of a step without being passed along. A new
 # thread starts with the defaults.
@@ -282,7 +285,7 @@ def seconds_in_step(timeout: float) -> float:
     return max(timeout, LEAST_SECONDS)
 
 
-# Talks to one running git, and ends it if it runs out of time or is stuck when its caller wants to stop.
+# Talk to one running git, and ends it if it runs out of time or is stuck when its caller wants to stop.
 
 
 class GitError(GatewrightError):
@@ -311,7 +314,7 @@ def _write(pipe: int, data: memoryview) -> memoryview:
         return data[:0]
 
 
-# Makes a new repository, for the demo.
+# Make a new repository, for the demo.
 
 
 def create_repository(root: Path, files: Mapping[str, str], message: str) -> None:

@@ -1,4 +1,4 @@
-"""Commits without their hidden files, for an agent that may not see them."""
+"""This module makes copies of commits without their hidden files, for an agent that may not see them."""
 
 import os
 import tempfile
@@ -23,7 +23,7 @@ NOBODY = {
 
 
 def redact(repo: Repository, commits: Sequence[str], hides: Hides) -> dict[str, str]:
-    """A stand-in for each commit. The first has no parent, and each of the others follows the one before."""
+    """Return a stand-in for each commit. The first has no parent, and each of the others follows the one before."""
     lender, history = Lender.of(repo), list(dict.fromkeys(commits))
     assert len(history) <= LONGEST_HISTORY
     made: list[str] = []
@@ -40,7 +40,7 @@ def redact(repo: Repository, commits: Sequence[str], hides: Hides) -> dict[str, 
     return dict(zip(history, made, strict=True))
 
 
-# Finds text in what commits hold.
+# Find text in what commits hold.
 
 
 def written_files(git: Git, old: str, new: str) -> Entries:

@@ -1,4 +1,5 @@
-"""The commit hooks that the user's `git commit` would run, in a version that a candidate cannot have edited.
+"""This module finds the commit hooks that the user's `git commit` would run, in a version that a candidate cannot have
+edited.
 
 Hooks often find the project from their own path, with `cd "$(dirname "$0")/.."`. So one that lives in the repository
 is run from the same place in the workspace. From anywhere else it would judge other files than the change.
@@ -111,7 +112,7 @@ def _mode(repo: Repository, base: str, path: Path) -> str | None:
 
 
 def _tracked_target(repo: Repository, base: str, path: Path) -> str | None:
-    """The tracked script that an untracked link, such as one in .git/hooks, points to."""
+    """Return the tracked script that an untracked link, such as one in .git/hooks, points to."""
     target = Path(os.path.realpath(path))
     linked = path.is_symlink() and not _mode(repo, base, path) and _mode(repo, base, target)
     return _in_tree(repo, target) if linked else None

@@ -1,4 +1,4 @@
-"""Decides what becomes of the new files that an ignore rule keeps out of a snapshot.
+"""This module decides what becomes of the new files that an ignore rule keeps out of a snapshot.
 
 Those that the agent added with `git add -f` join the snapshot. Of the others, those that the change seems to need are
 kept in a commit of their own, from which they are put back for the run's next editing step.
@@ -49,7 +49,10 @@ def classify(
     base: Listing,
     needs: Callable[[list[str], list[str]], list[str]],
 ) -> IgnoredFiles:
-    """`earlier` are those that were needed before this step. They stay so until they are added or deleted."""
+    """Sort out the ignored files that the change needs.
+
+    `earlier` are those that were needed before this step. They stay so until they are added or deleted.
+    """
     if not ignored:
         return IgnoredFiles()
     made_by_setup = checkout.recall(MADE_BY_SETUP)
@@ -103,7 +106,7 @@ def put_back(checkout: Checkout, commit: str, paths: Iterable[str]) -> None:
     git.run("checkout-index", "--all", "--force")
 
 
-# Guesses which new, ignored files a change needs: hand-written source, tests and data, as opposed to output.
+# Guess which new, ignored files a change needs: hand-written source, tests and data, as opposed to output.
 #
 # A wrong yes costs a dispatch and a concern, and most ignored files are output. So a file has to sit among source or be
 # referred to by the change, and show no sign of having been generated.
@@ -140,7 +143,7 @@ OUTPUT_WORDS = _words("out output result results report junit coverage cache act
 
 
 class ChangeText:
-    """The files of a snapshot, against which ignored ones are judged."""
+    """This class holds the files of a snapshot, against which ignored ones are judged."""
 
     def __init__(self, root: Path, files: Collection[str], changed: Iterable[str], made_by_setup: Iterable[str]):
         self._root = root
@@ -156,7 +159,10 @@ class ChangeText:
             self._stems[_stem(file)].append(file)
 
     def needs(self, ignored: Iterable[str]) -> list[str]:
-        """The files of one ignored folder are judged together, since they refer to each other."""
+        """Return the ignored files that the change seems to need.
+
+        The files of one ignored folder are judged together, since they refer to each other.
+        """
         groups = defaultdict(list)
         for path in ignored:
             top = next((folder for folder in disk.parents(path) if folder not in self._folders), path)
@@ -218,7 +224,10 @@ class ChangeText:
 
     @cached_property
     def _changed_text(self) -> str:
-        """Documents and build files are left out, since they name output as often as input."""
+        """Return the text of the changed files.
+
+        Documents and build files are left out, since they name output as often as input.
+        """
         files = (PurePosixPath(path) for path in self._changed)
         code = (file for file in files if file.suffix in SOURCE | {".html", ".css"})
         return "\n".join(self._read(file) for file in code if not _BUILD_FILE.fullmatch(file.name))

@@ -1,4 +1,4 @@
-"""What is never part of a change, as gitignore patterns."""
+"""This module lists what is never part of a change, as gitignore patterns."""
 
 import os
 import re
@@ -58,7 +58,7 @@ def exactly(path: str) -> str:
 
 
 def rules_of(git: Git, tree: Listing) -> bytes:
-    """All of a tree's .gitignore files as one, with the deeper ones last so that they still win."""
+    """Return all of a tree's .gitignore files as one, with the deeper ones last so that they still win."""
     files = contents(git, tree.named(".gitignore"))
     outermost_first = sorted(files, key=lambda path: path.count("/"))
     return os.fsencode("".join(f"{rule}\n" for path in outermost_first for rule in _from_root(path, files[path])))
@@ -73,7 +73,7 @@ def _from_root(path: str, content: bytes) -> Iterator[str]:
             yield negation + folder + (pattern.removeprefix("/") if anchored else f"**/{pattern}")
 
 
-# Walks a checkout's folders before git does, since git waits for ever if it opens a named pipe.
+# Walk a checkout's folders before git does, since git waits for ever if it opens a named pipe.
 #
 # The same walk finds the ignored files and the nested repositories, which would each take another call to git.
 

@@ -1,4 +1,4 @@
-"""The one code path that moves a target.
+"""This module is the one code path that moves a target.
 
 A branch that is checked out is moved by `mover` in a process and a session of its own, so that a killed engine cannot
 leave the user's files half done. That process inherits the branch's landing lock, which is how a later call waits for
@@ -33,7 +33,7 @@ STOP_WAIT_SECONDS = 10.0
 
 
 def seal(repo: Repository, tree: str, parent: str, message: str) -> str:
-    """The commit to land: the user's own, and signed if the user's git signs."""
+    """Return the commit to land: the user's own, and signed if the user's git signs."""
     sign = repo.git.text("config", "--type=bool", "--default=false", "commit.gpgsign") == "true"
     git = replace(repo.git.with_config("user.useConfigOnly=true"), terminal=sign)
     return write_commit(git, tree, [parent], message, sign=sign)
@@ -54,7 +54,7 @@ def move_target(repo: Repository, branch: str, old: str, new: str) -> Move:
 
 
 def has_landed(repo: Repository, branch: str, new: str) -> bool:
-    """Whether the branch contains the commit, once a landing that had begun is over."""
+    """Return whether the branch contains the commit, once a landing that had begun is over."""
     with _lock(repo, branch, new) as lock:
         unfinished = Intent.load(intent_path(repo, branch))
         if unfinished and unfinished.new == new:

@@ -1,4 +1,4 @@
-"""What a landing writes down before it acts, and how it ends."""
+"""This module records a landing before it acts, and takes git's locks so that a killed landing can be finished."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ class BlockedError(Exception):
 
 @dataclass(frozen=True)
 class Intent:
-    """A landing in progress. Found by a process that holds the landing lock, it is one that was killed."""
+    """An intent is a landing in progress. One that is found by the holder of the landing lock has been killed."""
 
     old: str
     new: str
@@ -60,7 +60,7 @@ def intent_path(repo: Repository, branch: str) -> Path:
 
 @contextmanager
 def index_lock(git_dir: Path, new: str) -> Iterator[None]:
-    """Git never reads another's index.lock, so ours can say whose it is."""
+    """Hold the index's lock. Git never reads another's index.lock, so ours can say whose it is."""
     lock = git_dir / "index.lock"
     deadline = clock.now() + PATIENCE_MS / 1000
     while not _create(lock, _signature(new)):
@@ -88,7 +88,7 @@ def ref_transaction(git: Git, branch: str, old: str, new: str) -> Iterator[None]
 
 
 def head_lock_fingerprint(git_dir: Path) -> str:
-    """Git leaves this lock empty, so it can only be known by its file."""
+    """Identify HEAD's lock. Git leaves this lock empty, so it can only be known by its file."""
     try:
         found = (git_dir / "HEAD.lock").stat()
     except FileNotFoundError:

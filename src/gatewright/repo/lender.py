@@ -1,4 +1,4 @@
-"""Private git directories that borrow the objects of a repository, and have no way to change it.
+"""This module makes private git directories that borrow the objects of a repository, and have no way to change it.
 
 They are written by hand: that is several times quicker than `git init`, and `clone --shared` does not share with a
 shallow source.
@@ -49,7 +49,7 @@ class Branches(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Lender:
-    """The user's repository, or one of its submodules."""
+    """A lender is the user's repository, or one of its submodules."""
 
     git: Git
     root: Path
@@ -73,7 +73,7 @@ class Lender:
         return self._config
 
     def fetch_files(self, *commits: str) -> None:
-        """Complete these commits in a partial clone, since a borrower has no remote to fetch from."""
+        """Fetch these commits' files in a partial clone, since a borrower has no remote to fetch from."""
         remotes = [key[7:-9] for key, on in self.config.items() if key.endswith(".promisor") and on == "true"]
         remote = self.config.get("extensions.partialclone") or next(iter(remotes), None)
         asked: list[str] = []
@@ -89,7 +89,7 @@ class Lender:
         return [line[1:] for line in listing.split() if line.startswith("?")]
 
     def submodule(self, name: str, path: str, commit: str) -> "Lender | None":
-        """The user's local repository of a submodule, if there is one that has the commit."""
+        """Return the user's local repository of a submodule, if there is one that has the commit."""
         places = [self.git_dir / "modules" / name, self.common_dir / "modules" / name, self.root / path / ".git"]
         for place in filter(Path.is_dir, places):
             git = Git(place).with_variables(GIT_DIR=place, GIT_WORK_TREE=place)
@@ -148,7 +148,7 @@ class Lender:
         return new_config or new_attributes
 
     def engine_git(self, git_dir: Path, work_tree: Path) -> Git:
-        """Git that writes to the lender's objects, and never looks at the work tree's own `.git`."""
+        """Return a git that writes to the lender's objects, and never looks at the work tree's own `.git`."""
         git = Git(work_tree).with_variables(GIT_DIR=git_dir, GIT_WORK_TREE=work_tree)
         return git.with_variables(GIT_OBJECT_DIRECTORY=self.objects)
 

@@ -1,4 +1,6 @@
-"""Moves a target, as a detached process if files move with it. Only `landing` starts it, with the branch's lock held.
+"""This module moves a target, as a detached process if files move with it.
+
+Only `landing` starts it, with the branch's lock held.
 
 `merge --ff-only` is no compare-and-swap: it lands on a rewound target, and on another branch after a switch. So:
 
@@ -40,6 +42,7 @@ from gatewright.repo.landing_intent import (
 )
 from gatewright.repo.objects import Entries, Listing, put_in_index, total_size, tree_entries
 from gatewright.repo.repository import Repository, checkouts_of, operation_holding, operation_in
+from gatewright.text import some
 
 SHOWN = 10
 SMALLEST_BLOCK = 512
@@ -127,7 +130,7 @@ class Mover:
         self._record.unlink()
 
     def _worktree(self) -> Repository | None:
-        """The worktree that has the branch checked out, provided that the branch is free to move."""
+        """Return the worktree that has the branch checked out, provided that the branch is free to move."""
         paths = checkouts_of(self.repo.git, self.repo.common_dir, self.branch)
         if len(paths) > 1:
             places = " and ".join(map(str, paths))
@@ -155,7 +158,10 @@ class Mover:
 
 
 def _unstoppable() -> AbstractContextManager[None]:
-    """Only the time limit ends a git that is writing the user's files, since stopping would leave them mixed."""
+    """Keep git from being stopped.
+
+    Only the time limit ends a git that is writing the user's files, since stopping would leave them mixed.
+    """
     return limit_git(should_stop=lambda: False)
 
 
@@ -179,7 +185,10 @@ def main(root: str, branch: str, old: str, new: str, lock_fd: str, git_seconds: 
 
 
 class FastForward:
-    """The caller holds the worktree's index.lock, so git works on a draft that then takes the index's place."""
+    """This class moves a worktree to another commit.
+
+    The caller holds the worktree's index.lock, so git works on a draft that then takes the index's place.
+    """
 
     def __init__(self, git: Git, git_dir: Path, old: str, new: str) -> None:
         self._root = git.cwd
@@ -236,7 +245,10 @@ class FastForward:
         self._draft.replace(self._index)
 
     def _is_cut_short(self, path: str) -> bool:
-        """Git creates a file and then fills it. Stopped by a kill or a full disk, it leaves whole blocks, or none."""
+        """Return whether git had only begun to write the file.
+
+        Git creates a file and then fills it. Stopped by a kill or a full disk, it leaves whole blocks, or none.
+        """
         file = self._root / path
         if file.is_symlink() or file.stat().st_size % SMALLEST_BLOCK:
             return False
@@ -257,7 +269,7 @@ class FastForward:
         return self._before.keys() & self._git.fields("ls-files", "-z", "--modified")
 
     def _obstacles(self) -> Iterator[str]:
-        """`read-tree` would overwrite ignored files without a word."""
+        """Yield what is in the way, since `read-tree` would overwrite ignored files without a word."""
         # By inode, since on macOS a file that is renamed to another case seems to be in its own way.
         replaced = {found.st_ino for path in self._before if (found := disk.look(self._root, path))}
         for added in self._paths - self._before.keys():
@@ -268,7 +280,7 @@ class FastForward:
                     yield path
 
     def _matching(self, files: Entries) -> set[str]:
-        """The files that are on disk in the given version."""
+        """Return the files that are on disk in the given version."""
         self._discard(self._probe)
         git = self._git.with_variables(GIT_INDEX_FILE=self._probe).with_config("core.ignoreStat=false")
         put_in_index(git, files)
@@ -281,8 +293,7 @@ class FastForward:
 
     def _listed(self, paths: Iterable[str]) -> str:
         names = [os.fsencode(path).decode(errors="replace") for path in sorted(paths)]
-        more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
-        return f"{', '.join(names[:SHOWN])}{more} (in {self._root})"
+        return f"{some(names, SHOWN)} (in {self._root})"
 
     @staticmethod
     def _discard(index: Path) -> None:

@@ -1,4 +1,4 @@
-"""Reading trees, indexes and blobs, and writing commits."""
+"""This module reads trees, indexes and blobs, and writes commits."""
 
 import io
 import os
@@ -37,7 +37,10 @@ Entries = Mapping[str, TreeEntry]
 
 
 class Listing(Entries):
-    """All of a tree or an index. A step looks at a few of its many entries, so each is taken apart only on demand."""
+    """A listing is all of a tree or an index.
+
+    A step looks at a few of its many entries, so each is taken apart only on demand.
+    """
 
     def __init__(self, output: str, id_field: int) -> None:
         self._output = output
@@ -74,12 +77,12 @@ class Listing(Entries):
         return [path for path in self._part(rows - {""}) if path not in other]
 
     def at(self, name: str) -> list[str]:
-        """The file at this path, or those in the folder there."""
+        """Return the file at this path, or those in the folder there."""
         found = self._part_with(f"\t{name}")
         return [path for path in found if path == name or path.startswith(f"{name}/")]
 
     def named(self, name: str) -> Entries:
-        """The regular files with this name, in any folder."""
+        """Return the regular files with this name, in any folder."""
         found = self._part_with(f"{name}\0")
         return {
             path: found[path]
@@ -136,7 +139,10 @@ def index_entries(git: Git) -> Listing:
 
 
 def put_in_index(git: Git, entries: Entries) -> None:
-    """The entries get no file times, so git will not take the files on disk to match them without looking."""
+    """Add entries to the index.
+
+    The entries get no file times, so git will not take the files on disk to match them without looking.
+    """
     rows = (f"{entry.mode} {entry.id}\t{path}" for path, entry in entries.items())
     git.run("update-index", "-z", "--index-info", stdin=nul_separated(rows))
 

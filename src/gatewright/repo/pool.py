@@ -1,4 +1,4 @@
-"""Workspaces persist across runs, in a pool for each kind of work, because resetting one is quicker than making one."""
+"""A pool keeps workspaces across runs for each kind of work, because resetting one is quicker than making one."""
 
 import hashlib
 import itertools
@@ -32,7 +32,7 @@ class Pools:
         self._refuse_root_in_checkout()
 
     def acquire(self, kind: Kind, hidden: tuple[str, ...] = ()) -> Workspace:
-        """The first workspace of its kind that is neither in use nor claimed. Reset it before use.
+        """Return the first workspace of its kind that is neither in use nor claimed. Reset it before use.
 
         Each set of hidden patterns has its own pool, since an ignored file may hold what its last user could see.
         """
@@ -41,7 +41,7 @@ class Pools:
 
     @contextmanager
     def fresh(self) -> Iterator[Workspace]:
-        """A workspace that nothing has used, and that is deleted afterwards."""
+        """Yield a workspace that nothing has used, and that is deleted afterwards."""
         folder, lock = self._first_idle("fresh")
         with lock:
             _delete(folder)
@@ -51,7 +51,7 @@ class Pools:
                 _delete(folder)
 
     def claimed(self, owner: str) -> Workspace | None:
-        """The workspace that holds the owner's edits, once the last process in it is gone."""
+        """Return the workspace that holds the owner's edits, once the last process in it is gone."""
         for folder in self._folders():
             if owner_of(folder) != owner:
                 continue
@@ -91,7 +91,10 @@ class Pools:
         return Workspace(self._repo, folder, int(folder.name.rpartition("-")[2]), lock, hidden)
 
     def _location(self) -> Path | None:
-        """A repository that was moved keeps its workspaces. A copy does not, since the original still has the key."""
+        """Return the folder of this repository's workspaces.
+
+        A repository that was moved keeps its workspaces. A copy does not, since the original still has the key.
+        """
         if not (key := disk.read_if_present(self._key).decode() or self._key_from_token()):
             return None
         user = Path(os.fsdecode(disk.read_if_present(self.root / key / USER)) or self._repo.state_dir)
@@ -99,7 +102,10 @@ class Pools:
         return None if is_copy else self.root / key
 
     def _key_from_token(self) -> str:
-        """Earlier versions stored a token, and their workspaces may still hold edits."""
+        """Return the key for a stored token.
+
+        Released versions stored one, and their workspaces may still hold edits.
+        """
         token = disk.read_if_present(self._repo.state_dir / "pool-token")
         return hashlib.sha256(os.fsencode(self._repo.common_dir) + token).hexdigest()[:12] if token else ""
 
@@ -150,7 +156,10 @@ def _delete(folder: Path) -> None:
 
 
 def _lock_path(folder: Path) -> Path:
-    """Beside the folder and never deleted, so that two processes cannot lock different files of one name."""
+    """Return the lock's path.
+
+    It is beside the folder and never deleted, so two processes cannot lock different files.
+    """
     return folder.with_suffix(".lock")
 
 

@@ -1,4 +1,4 @@
-"""Deletes whatever a fresh clone would not have.
+"""This module deletes whatever a fresh clone would not have.
 
 `git clean -x` is not enough: it passes over pipes and sockets, and leaves the permissions that a folder was given.
 """
@@ -14,7 +14,7 @@ from gatewright.repo import disk
 
 @dataclass(frozen=True)
 class Fresh:
-    """Asks for a checkout that has the commit's files, and of all others only these."""
+    """This class asks for a checkout that has the commit's files, and of all others only these."""
 
     keep: tuple[str, ...] = ()  # patterns, as in .gitignore
     prefix: str = ""  # the path of the submodule that is being pruned, with its slash

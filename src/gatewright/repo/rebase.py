@@ -1,4 +1,4 @@
-"""Replaying a change on a target that has moved, without touching any checkout."""
+"""This module replays a change on a target that has moved, without touching any checkout."""
 
 import re
 import tempfile
@@ -61,7 +61,7 @@ def still_conflicted(repo: Repository, commit: str, paths: Iterable[str]) -> tup
 
 
 def _write_attributes(git: Git, commit: str, work_tree: Path) -> None:
-    """Git looks on disk for attributes such as `merge=union`."""
+    """Write out the commit's .gitattributes, since git looks on disk for attributes such as `merge=union`."""
     work_tree.mkdir()
     for path, content in contents(git, tree_entries(git, commit).named(".gitattributes")).items():
         if ".." not in path.split("/"):
@@ -83,7 +83,7 @@ def replay_series(
     outcome: str,
     amend: Callable[[repository.Commit, str, str], str],
 ) -> str:
-    """The last of these commits once they are on the tip. A file that conflicts is taken as it is in `outcome`.
+    """Replay commits on the tip, and return the last. A file that conflicts is taken as it is in `outcome`.
 
     `amend` has the last word on each tree. It is given the commit, that tree and the new parent.
     """

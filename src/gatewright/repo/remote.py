@@ -1,4 +1,4 @@
-"""The only calls to git that leave this machine. They move none of the user's branches."""
+"""This module makes the only calls to git that leave this machine. They move none of the user's branches."""
 
 import os
 import threading
@@ -23,12 +23,12 @@ class Remote:
     stop: threading.Event = field(default_factory=threading.Event)
 
     def addresses(self) -> list[str]:
-        """As it is written, and as `insteadOf` makes it."""
+        """Return the remote's URL as it is written, and as `insteadOf` makes it."""
         git = self.repo.git
         return [git.config().get(f"remote.{self.name}.url", ""), git.text("remote", "get-url", "--", self.name)]
 
     def tips(self, pattern: str) -> dict[str, str]:
-        """Its branches that match, as they are now."""
+        """Return the remote's branches that match, as they are now."""
         listing = self.call("ls-remote", "--heads", "--", self.name, f"refs/heads/{pattern}")
         return {ref.removeprefix("refs/heads/"): commit for commit, ref in map(str.split, listing.splitlines())}
 
@@ -49,11 +49,11 @@ class Remote:
         return self.repo.git.look_up(self._ref(branch))
 
     def had(self, branch: str, commit: str) -> bool:
-        """Whether the branch contained the commit when it was last fetched."""
+        """Return whether the branch contained the commit when it was last fetched."""
         return is_ancestor(self.repo.git, commit, self._ref(branch))
 
     def push(self, commit: str, branch: str, *, replacing: str | None) -> None:
-        """Fails unless the branch is still at `replacing`, or with None, is not there."""
+        """Push the commit. That fails unless the branch is still at `replacing`, or with None, is not there."""
         ref = f"refs/heads/{branch}"
         options = (
             "--quiet",
@@ -82,7 +82,7 @@ class Remote:
 
 
 def upstream_of(repo: Repository, branch: str) -> tuple[str, str]:
-    """The remote and the branch that it tracks, or else its namesake on `origin` or on the only remote."""
+    """Return the remote and the branch that this one tracks, or else its namesake on `origin` or on the only remote."""
     config, remotes = repo.git.config(), repo.git.text("remote").split()
     if (remote := config.get(f"branch.{branch}.remote", "")) in remotes:
         return remote, config.get(f"branch.{branch}.merge", branch).removeprefix("refs/heads/")
@@ -93,7 +93,9 @@ def upstream_of(repo: Repository, branch: str) -> tuple[str, str]:
 
 
 def keep_published(repo: Repository, name: str, commit: str) -> None:
-    """After a squash or a rebase no branch has the commit that the receipt is about."""
+    """Keep a pushed commit on a ref, since after a squash or a rebase no branch has the commit that the receipt is
+    about.
+    """
     repo.git.run("update-ref", f"{PUBLISHED}/{name}/{commit}", commit)
 
 

@@ -1,4 +1,4 @@
-"""The user's repository."""
+"""This module reads the user's repository, and keeps Gatewright's own refs and notes in it."""
 
 import os
 import re
@@ -39,7 +39,7 @@ REF = "refs/notes/gatewright"
 
 @dataclass(frozen=True)
 class FileChange:
-    """The counts of lines are None for a binary file."""
+    """A change is about one file. The counts of lines are None for a binary file."""
 
     path: str
     status: Status
@@ -106,7 +106,7 @@ class Repository:
         return self.git.text("rev-parse", "--verify", f"{commit}^{{tree}}")
 
     def is_dirty(self, apart_from: Collection[str] = ()) -> bool:
-        """Whether anything is staged, edited or untracked."""
+        """Return whether anything is staged, edited or untracked."""
         entries = self.git.fields("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
         return any(entry[3:] not in apart_from for entry in entries)
 
@@ -119,7 +119,7 @@ class Repository:
         return git.succeeds("check-ignore", "--quiet", "--", path)
 
     def files_at(self, commit: str, names: Iterable[str]) -> list[str]:
-        """Those that are at one of these paths, or in a folder there."""
+        """Return the commit's files that are at one of these paths, or in a folder there."""
         return [path for name in names for path in tree_entries(self.git, commit).at(name.rstrip("/"))]
 
     def read(self, commit: str, path: str) -> bytes | None:
@@ -131,7 +131,7 @@ class Repository:
         return content[:-1] if kind == b"blob" else None
 
     def subjects(self, commit: str, count: int) -> list[str]:
-        """Newest first."""
+        """Return the latest commits' subjects, newest first."""
         done = self.git.run("rev-list", "--no-commit-header", "--format=%s", f"--max-count={count}", commit, "--")
         return [line.decode(errors="replace") for line in done.stdout.splitlines()]
 
@@ -144,7 +144,7 @@ class Repository:
         return self.git.run(*DIFF, "--patch", "--find-renames", old, new, "--").stdout
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        """A work-in-progress commit: unsigned, and seen by no hook."""
+        """Make a work-in-progress commit, which is unsigned and seen by no hook."""
         return write_commit(self.git, tree, parents, message)
 
     def keep(self, name: str, commit: str, last: str | None = None) -> None:
@@ -233,7 +233,7 @@ def _file_change(raw: str, counts: str) -> FileChange:
 
 
 def checkouts_of(git: Git, common_dir: Path, branch: str) -> list[Path]:
-    """The worktrees that have the branch checked out, leaving out those that were deleted."""
+    """Return the worktrees that have the branch checked out, leaving out those that were deleted."""
     if all(_is_elsewhere(git_dir, common_dir, branch) for git_dir in _git_dirs(common_dir)):
         return []
     records = git.text("worktree", "list", "--porcelain", "-z").split("\0\0")
@@ -242,7 +242,7 @@ def checkouts_of(git: Git, common_dir: Path, branch: str) -> list[Path]:
 
 
 def operation_holding(common_dir: Path, branch: str) -> str | None:
-    """The rebase or bisect, in any worktree, that will come back to the branch."""
+    """Return the rebase or bisect, in any worktree, that will come back to the branch."""
     for git_dir in _git_dirs(common_dir):
         for name, operation in AWAY_FROM_BRANCH.items():
             if {branch, f"refs/heads/{branch}"} & set(os.fsdecode(read_if_present(git_dir / name)).split("\n")):
@@ -259,7 +259,10 @@ def _git_dirs(common_dir: Path) -> tuple[Path, ...]:
 
 
 def _is_elsewhere(git_dir: Path, common_dir: Path, branch: str) -> bool:
-    """Whether its HEAD plainly names another branch. Only git can read a reftable, or follow a symbolic branch."""
+    """Return whether its HEAD plainly names another branch.
+
+    Only git can read a reftable, or follow a symbolic branch.
+    """
     ref = os.fsdecode(read_if_present(git_dir / "HEAD")).strip().removeprefix("ref: ")
     is_plain = ref.startswith("refs/heads/") and not (common_dir / "reftable").exists()
     return is_plain and ref != f"refs/heads/{branch}" and not read_if_present(common_dir / ref).startswith(b"ref:")
@@ -302,14 +305,14 @@ def find_commit(repo: Repository, revision: str) -> Commit | None:
 
 
 def line_of_descent(repo: Repository, tip: str, base: str) -> Iterator[Commit]:
-    """By first parents, newest first and without the base. It ends early where the repository's history does."""
+    """Yield the first parents from the tip down to the base, without it. It ends early where the history does."""
     while tip != base and (commit := find_commit(repo, tip)):
         yield commit
         tip = commit.parents[0] if commit.parents else base
 
 
 def mentioning(repo: Repository, text: str) -> Iterator[Commit]:
-    """The commits whose message has this text, newest first: those behind HEAD, and then those on any branch."""
+    """Yield the commits whose message has this text, newest first: those behind HEAD, and then those on any branch."""
     for starts in (["HEAD"], ["--branches", "--remotes"]):
         found = repo.git.text("rev-list", "--fixed-strings", f"--grep={text}", *starts, "--", ok=(0, 128)).split()
         yield from filter(None, (find_commit(repo, each) for each in found))

@@ -1,4 +1,4 @@
-"""Keeps the work that an agent made and that its snapshot does not hold.
+"""This module keeps the work that an agent made and that its snapshot does not hold.
 
 That is work in a stash, on another branch, at a detached HEAD, in another worktree, in a nested repository or in a
 submodule. Each piece becomes one commit on top of the commit that the agent started from.
@@ -222,7 +222,7 @@ def _lines(items: Iterable[str]) -> bytes:
 
 
 def oversized(sizes: Mapping[str, int], limit: int, tracked_folders: Container[str]) -> tuple[set[str], list[str]]:
-    """The files to leave out, and a short list that names them.
+    """Return the files to leave out, and a short list that names them.
 
     A new folder is weighed whole, so that a build made of small files goes before a source file that is larger than
     any one of them.

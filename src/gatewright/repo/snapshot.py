@@ -1,4 +1,4 @@
-"""Turning a workspace's files into a tree.
+"""This module turns a workspace's files into a tree.
 
 `git add -A` will not do: it hashes before the size is known, takes a nested repository for a submodule, and believes an
 emptied .gitignore. So the files are listed, the list is checked, and only then are they hashed. All of it happens in a
@@ -137,7 +137,7 @@ def _set_aside(keeper: Keeper, own: AgentGit, edits: _Edits, nested: list[str]) 
 
 
 def _barred(new: list[str], withheld: Entries, hides: Hides) -> set[str]:
-    """The new files that are at a hidden path, or would take the place of one or of a folder above it."""
+    """Return the new files that are at a hidden path, or would take the place of one or of a folder above it."""
     folders = disk.folders_of(withheld)
     return {
         path
@@ -187,7 +187,7 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
 
 
 def _scratch_index(checkout: Checkout, commit: str) -> tuple[Git, list[str]]:
-    """With the paths that differ from it. It is as the last reset left it, and so holds the commit."""
+    """Return a copy of the index as the last reset left it, and the paths that differ from that."""
     scratch = checkout.git_dir / "scratch-index"
     git = checkout.git.with_variables(GIT_INDEX_FILE=scratch)
     disk.remove(checkout.git_dir / "scratch-index.lock")

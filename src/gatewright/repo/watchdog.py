@@ -1,4 +1,4 @@
-"""Ends this process's git calls if this process dies.
+"""This module ends this process's git calls if this process dies.
 
 The watchdog is a shell that reads a pipe, because a shell starts in a millisecond and even `status` runs git. Each line
 lists the process ids of the calls that are running. The pipe closes when this process dies, and if the last list is not
@@ -58,7 +58,7 @@ class Watchdog:
             shell.communicate()
 
     def reset_after_fork(self) -> None:
-        """A fork that kept the pipe open would hide its parent's death."""
+        """Close the pipe in a fork, which would otherwise hide its parent's death."""
         if self._shell and self._shell.stdin:
             self._shell.stdin.close()
         self._mutex, self._pids, self._shell = threading.Lock(), set(), None

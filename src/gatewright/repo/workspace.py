@@ -1,4 +1,4 @@
-"""A private repository in which one agent or check works at a time."""
+"""A workspace is a private repository in which one agent or check works at a time."""
 
 import os
 import re
@@ -83,12 +83,15 @@ class Workspace:
 
     @property
     def commit(self) -> str:
-        """The commit of the last reset; empty before the first."""
+        """Return the commit of the last reset; empty before the first."""
         return self._state.commit
 
     @property
     def hidden(self) -> tuple[str, ...]:
-        """The patterns of what is kept out of it. They never change. Reset it only to commits redacted by them."""
+        """Return the patterns of what is kept out of it.
+
+        They never change. Reset it only to commits redacted by them.
+        """
         return self._state.hidden
 
     @cached_property
@@ -97,7 +100,7 @@ class Workspace:
 
     @property
     def prepared(self) -> str | None:
-        """The key of the last successful setup, for as long as what it installed is still there."""
+        """Return the key of the last successful setup, for as long as what it installed is still there."""
         intact = all(os.path.lexists(self.path / path) for path in _decoded(self._state.installed))
         return self._state.prepared if intact else None
 
@@ -116,7 +119,10 @@ class Workspace:
 
     @property
     def _is_locked(self) -> bool:
-        """If the lock was deleted with the whole pool, whatever is at this path now belongs to another step."""
+        """Return whether this process still holds the workspace.
+
+        If the lock was deleted with the whole pool, whatever is at this path now belongs to another step.
+        """
         return os.fstat(self.lock_fd).st_nlink > 0
 
     @property
@@ -213,7 +219,7 @@ class Workspace:
         self._save(replace(self._state, prepared=key, installed=_encoded(installed)))
 
     def changed(self) -> list[str]:
-        """The paths that differ from the last reset."""
+        """Return the paths that differ from the last reset."""
         self.require_present()
         with _in_turn():
             return changed_paths(self._checkout(), self.commit)
@@ -294,7 +300,9 @@ class Workspace:
 
 @contextmanager
 def _in_turn() -> Iterator[None]:
-    """Tasks that start together and share the cores all start late, and stay in lockstep. In turns, only the last does.
+    """Let only a few workspaces be filled at once.
+
+    Tasks that share the cores all start late, and in turns only the last does.
 
     Nobody waits for long, since a turn may be stuck on a filter or the network.
     """
@@ -318,7 +326,7 @@ def _decoded(paths: Iterable[bytes]) -> tuple[str, ...]:
 
 
 def paths_to_copy(checkout: Checkout, patterns: Iterable[str], hides: Hides | None = None) -> list[str]:
-    """The files and whole folders that match, and that neither the user's checkout nor this one tracks."""
+    """Yield the files and whole folders that match, and that neither the user's checkout nor this one tracks."""
     root = checkout.lender.root
     matches = sorted({path for pattern in patterns for path in _matches(root, pattern)})
     if not matches:
@@ -377,7 +385,7 @@ def _is_special(path: Path) -> bool:
 
 
 def _reveals(root: Path, path: str, hides: Hides | None) -> bool:
-    """Whether it is hidden, or leads by a link to what is, or is the bytecode of that."""
+    """Return whether it is hidden, or leads by a link to what is, or is the bytecode of that."""
     if hides is None:
         return False
     real = Path(os.path.realpath(root / path))

@@ -1,4 +1,4 @@
-"""Reading an epic from Beads, and closing and reopening its tasks. `root` is the user's checkout, never a workspace."""
+"""This module reads an epic from Beads, and closes and reopens its tasks. `root` is always the user's checkout."""
 
 import subprocess
 import time
@@ -83,7 +83,7 @@ class BeadsFile(CommittedTracker):
 
 
 def read_epic(root: Path, epic: str, kind: Kind | None = None) -> tuple[Source, Backlog]:
-    """With no kind: through `bd` if it works, and else from the file."""
+    """Read an epic. With no `kind`, it goes through `bd` if that works, and else reads the file."""
     if kind == "beads-file":
         return Source(kind, epic), _epic_in(_content(root), epic, root)
     kind, issues = (kind, _exported(root)) if kind else _either(root)
@@ -92,7 +92,7 @@ def read_epic(root: Path, epic: str, kind: Kind | None = None) -> tuple[Source, 
 
 @lru_cache(maxsize=1)
 def _epic_in(content: bytes, epic: str, root: Path) -> Backlog:
-    """The file is read again after every landing, and seldom has changed."""
+    """Parse the epic, with a cache: the file is read again after every landing, and seldom has changed."""
     return backlog_of(parse_issues(content, str(root / FILE)), epic, str(root / FILE), root)
 
 
@@ -126,7 +126,10 @@ def _content(root: Path) -> bytes:
 
 
 def close(root: Path, task_id: str, reason: str) -> None:
-    """A task that is finished already keeps its time and reason, which a second `bd close` would overwrite."""
+    """Close a task.
+
+    A task that is finished already keeps its time and reason, which a second `bd close` would overwrite.
+    """
     with turn_at_bd(root) as bd:
         if (task := bd.show(task_id)).status not in FINISHED:
             _close(bd, task, reason, {task_id})
@@ -139,7 +142,7 @@ class Relative(Struct, frozen=True):
 
 
 class Shown(Struct, frozen=True):
-    """An issue as `bd show` gives it, where a link is the whole issue at its other end."""
+    """This is an issue as `bd show` gives it, where a link is the whole issue at its other end."""
 
     id: str
     status: str
@@ -210,7 +213,10 @@ def _close(bd: Bd, issue: Shown, reason: str, seen: set[str]) -> None:
 
 
 def _close_if_complete(bd: Bd, name: str, seen: set[str]) -> None:
-    """A parent whose children are all finished is no task, so nobody else closes it, and it blocks until then."""
+    """Close a parent whose children are all finished.
+
+    A parent whose children are all finished is no task, so nobody else closes it, and it blocks until then.
+    """
     if name in seen:
         return
     seen.add(name)
@@ -224,7 +230,7 @@ def _close_if_complete(bd: Bd, name: str, seen: set[str]) -> None:
 
 
 def reopen(root: Path, task_id: str, reason: str) -> None:
-    """The task, and whatever above it was closed only because its last child was."""
+    """Reopen the task, and whatever above it was closed only because its last child was."""
     with turn_at_bd(root) as bd:
         lineage = [task_id]
         for name in lineage:
@@ -241,7 +247,7 @@ def reopen(root: Path, task_id: str, reason: str) -> None:
 
 @contextmanager
 def turn_at_bd(root: Path) -> Iterator[Bd]:
-    """One at a time for the repository, since its embedded database takes no more."""
+    """Wait for the repository's turn at `bd`, whose embedded database takes one process at a time."""
     if not (program := find_program("bd", root)):
         raise GatewrightError("bd was not found on PATH.", "Install Beads, or put its folder on PATH.")
     with wait_for_lock(Repository.discover(root).state_dir / "locks" / ".bd"):
@@ -249,7 +255,7 @@ def turn_at_bd(root: Path) -> Iterator[Bd]:
 
 
 def _complaint(output: bytes) -> str:
-    """Errors come as text or as JSON, on either stream."""
+    """Return `bd`'s error. Errors come as text or as JSON, on either stream."""
     text = output.decode(errors="replace").strip()
     try:
         return str(records(msgspec.json.decode(text))[0]["error"])

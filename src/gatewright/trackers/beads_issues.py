@@ -1,4 +1,6 @@
-"""Beads issues, one JSON object a line, as `bd export` prints them and the repository's file keeps them."""
+"""This module reads Beads issues, one JSON object a line, as `bd export` prints them and the repository's file keeps
+them.
+"""
 
 import re
 from codecs import BOM_UTF8
@@ -75,7 +77,7 @@ class BeadsIssue(Struct, frozen=True):
 
 
 def parse_issues(content: bytes, origin: str) -> list[BeadsIssue]:
-    """Without the deleted ones, and without the lines that hold something else."""
+    """Return the issues, without the deleted ones and without the lines that hold something else."""
     issues = []
     for line in TextSource(origin, _decoded(content, origin)).lines():
         value, place = line.json(), f"{origin}:{line.first_line}"
@@ -93,7 +95,10 @@ def parse_issues(content: bytes, origin: str) -> list[BeadsIssue]:
 
 
 def records(value: object) -> list[Any]:
-    """Depending on its version and command, `bd` gives an object, an array, or either in an envelope."""
+    """Return the records in `bd`'s output.
+
+    Depending on its version and command, `bd` gives an object, an array, or either in an envelope.
+    """
     if isinstance(value, dict) and "schema_version" in value and "data" in value:
         value = value["data"]
     return value if isinstance(value, list) else [value]
@@ -108,7 +113,10 @@ def _decoded(content: bytes, origin: str) -> str:
 
 
 def closed_in(content: bytes, task_id: str, reason: str, at: float) -> bytes:
-    """The file with that issue closed and every other line as it was. One that is finished or absent is left so."""
+    """Return the file with that issue closed and every other line as it was.
+
+    One that is finished or absent is left so.
+    """
     lines = content.split(b"\n")
     for index, line in enumerate(lines):
         body = _body(line)
@@ -120,7 +128,7 @@ def closed_in(content: bytes, task_id: str, reason: str, at: float) -> bytes:
 
 
 def with_issues_of(content: bytes, other: bytes, ids: Collection[str]) -> bytes:
-    """The file with those issues as the other has them. One that either lacks is left as it is."""
+    """Return the file with those issues as the other has them. One that either lacks is left as it is."""
     theirs = {heading.id: body for body in map(_body, other.split(b"\n")) if (heading := _heading(body))}
     lines = content.split(b"\n")
     for index, body in enumerate(map(_body, lines)):
@@ -147,7 +155,10 @@ def _heading(line: bytes) -> _Heading | None:
 
 
 def _if_unfinished(line: bytes, task_id: str) -> dict[str, Raw] | None:
-    """The values stay undecoded, so that they are written back with the same escapes."""
+    """Return the line's fields if it is this task's, and unfinished.
+
+    The values stay undecoded, so that they are written back with the same escapes.
+    """
     heading = _heading(line)
     if heading and heading.id == task_id and heading.status not in (*FINISHED, DELETED):
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
@@ -159,7 +170,10 @@ def _if_unfinished(line: bytes, task_id: str) -> dict[str, Raw] | None:
 
 
 def goal_of(issue: BeadsIssue) -> str:
-    """Nothing in it changes as the work goes on, since a landed task must keep its definition."""
+    """Return the issue as a goal.
+
+    Nothing in it changes as the work goes on, since a landed task must keep its definition.
+    """
     headed = (f"{heading}:\n{text.strip()}" for heading, text in _sections(issue) if text.strip())
     return "\n\n".join(filter(None, (issue.title.strip(), issue.description.strip(), *headed))) or issue.id
 
@@ -177,7 +191,10 @@ def _sections(issue: BeadsIssue) -> Iterator[tuple[str, str]]:
 
 
 def written_settings(issue: BeadsIssue) -> Any:
-    """`metadata.gatewright`, over the keys that other tools use for the same things. It has yet to be checked."""
+    """Return `metadata.gatewright`, over the keys that other tools use for the same things.
+
+    It has yet to be checked.
+    """
     metadata = _table(issue.metadata)
     team = metadata.get("teamPolicy")
     if isinstance(team, dict):
@@ -206,7 +223,7 @@ def backlog_of(issues: list[BeadsIssue], epic: str, origin: str, root: Path) -> 
 
 
 class _Epic:
-    """The path of each fault starts with an issue's id."""
+    """This class makes tasks of an epic's issues. The path of each fault starts with an issue's id."""
 
     def __init__(self, issues: list[BeadsIssue], epic: str, origin: str, root: Path) -> None:
         self.all, self.id, self.root = issues, epic, root
@@ -274,14 +291,14 @@ class _Epic:
         return "held" if held or issue.issue_type == "gate" else "yes"
 
     def _lineage(self, name: str) -> list[str]:
-        """The issue and those above it within the epic, nearest first."""
+        """Return the issue and those above it within the epic, nearest first."""
         return list(reach(self.parents, [name]))
 
     def _leaves(self, name: str) -> list[str]:
         return [below for below in self.below(name) if below not in self.children]
 
     def _blockers(self, name: str) -> list[str]:
-        """An epic that waits for its own children says nothing new."""
+        """Return what the issue waits for. An epic that waits for its own children says nothing new."""
         issue = self.issues[name]
         awaited = (self.children.get(other, ()) if other in self.issues else [other] for other in issue.targets(WAITS))
         own = self.below(name) if name in self.children else ()
@@ -328,5 +345,5 @@ class _Epic:
 
 
 def _natural(name: str) -> tuple[str, str]:
-    """Puts e.2 before e.10."""
+    """Return a key that sorts e.2 before e.10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name

@@ -1,4 +1,4 @@
-"""A plan: tasks in a YAML, JSON or TOML file."""
+"""This module reads a plan, which lists tasks in a YAML, JSON or TOML file."""
 
 import json
 import unicodedata
@@ -125,7 +125,7 @@ def _setting_faults(plan: _Plan, folder: Path, by_agent: bool) -> Iterator[Fault
 
 
 def _needs(entry: _Entry) -> list[str]:
-    """No id holds a comma, so `needs: a, b` can mean only one thing."""
+    """Return a task's needs. No id holds a comma, so `needs: a, b` can mean only one thing."""
     return [name for need in entry.needs for name in map(_tidy, need.split(",")) if name]
 
 

@@ -1,4 +1,4 @@
-"""What a task may set for itself, in a plan or in an issue's metadata."""
+"""This module checks what a task may set for itself, in a plan or in an issue's metadata."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ LONGEST_CYCLE_SHOWN = 12
 
 
 class TaskSettings(Section, frozen=True, kw_only=True):
-    """None leaves a setting to the defaults."""
+    """These are a task's own settings. None leaves a setting to the defaults."""
 
     paths: tuple[Pattern, ...] | None = None
     checks: tuple[Command, ...] | None = None
@@ -39,7 +39,7 @@ class TaskSettings(Section, frozen=True, kw_only=True):
 
 
 def setting_faults(settings: TaskSettings, folder: Path, at: KeyPath) -> Iterator[Fault]:
-    """What the types alone do not rule out."""
+    """Yield the faults that the types alone do not rule out."""
     for index, pattern in enumerate(settings.paths or ()):
         if flaw := _pattern_flaw(pattern, folder):
             yield Fault((*at, "paths", index), *flaw)
@@ -58,7 +58,7 @@ def setting_faults(settings: TaskSettings, folder: Path, at: KeyPath) -> Iterato
 
 
 def owners_settings(settings: TaskSettings, folder: Path, at: KeyPath) -> Iterator[Fault]:
-    """What an agent may not set, since it would be choosing what is spent and which programs are trusted."""
+    """Yield a fault for each setting with which an agent would choose what is spent or which programs are trusted."""
     for key in ("limits", "harness"):
         if getattr(settings, key) != getattr(TaskSettings(), key):
             yield Fault((*at, key), "is for the owner to set", "Leave it out.")
@@ -68,7 +68,10 @@ def owners_settings(settings: TaskSettings, folder: Path, at: KeyPath) -> Iterat
 
 
 def task_fields(layers: Sequence[TaskSettings], folder: Path) -> dict[str, Any]:
-    """A later layer replaces an earlier one's setting, except that limits combine key by key."""
+    """Combine layers of settings.
+
+    A later layer replaces an earlier one's setting, except that limits combine key by key.
+    """
     fields = {key: value for layer in layers for key, value in _given(layer).items()}
     fields["limits"] = Limits(**{key: value for layer in layers for key, value in _given(layer.limits).items()})
     if "graph" in fields:
@@ -172,7 +175,7 @@ def require_size(name: str, tasks: int, weight: int = 0) -> None:
 
 
 def link_faults(tasks: Sequence[tuple[str, Sequence[str]]]) -> Iterator[Fault]:
-    """Each task is given as its id and its needs."""
+    """Yield what is wrong with the tasks' ids and needs."""
     yield from _id_faults([name for name, _ in tasks])
     index_of = {name: index for index, (name, _) in enumerate(tasks)}
     for index, (name, needs) in enumerate(tasks):
@@ -212,7 +215,7 @@ def _fits_a_branch(name: str) -> bool:
 
 
 def _cycle_among(members: list[str], needs: Mapping[str, list[str]]) -> list[str]:
-    """A shortest way from the first member back to itself."""
+    """Return a shortest way from the first member back to itself."""
     first = members[0]
     before = reach({name: needs[name] for name in members}, needs[first])
     backwards = [first]

@@ -1,4 +1,4 @@
-"""YAML with every scalar as it was written, so that `no` and `1.10` stay what they are.
+"""This module reads YAML with every scalar as it was written, so that `no` and `1.10` stay what they are.
 
 It is built from the parser's events. PyYAML's own composer recurses, keeps the last of two equal keys, and expands
 aliases without limit.
@@ -35,7 +35,7 @@ REMEDIES = {
 
 @dataclass
 class _Open:
-    """A list or a table whose end has not come."""
+    """This is a list or a table whose end has not come."""
 
     value: Any
     path: KeyPath
@@ -45,7 +45,7 @@ class _Open:
 
 
 def parse_yaml(text: str, origin: str) -> tuple[object, dict[KeyPath, int]]:
-    """The value, and the line of each place in it."""
+    """Return the value, and the line of each place in it."""
     builder = _Builder(text, origin)
     try:
         for event in yaml.parse(text, LOADER):

@@ -1,4 +1,4 @@
-"""What a run has spent: step by step, and by role, model, round and task."""
+"""This module shows what a run has spent: step by step, and by role, model, round and task."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -24,7 +24,7 @@ def cost(state: State, tasks: Iterable[State]) -> views.Cost:
 
 
 def breakdown(charges: Sequence[views.Charge]) -> dict[views.Grouping, tuple[views.Subtotal, ...]]:
-    """Of the agents that ran. Each grouping adds up to the same dollars and tokens."""
+    """Return the subtotals for the agents that ran. Each grouping adds up to the same dollars and tokens."""
     uses = [(charge, use) for charge in charges if charge.spent.dispatches for use in charge.models]
     groupings = [each for each in get_args(views.Grouping) if each != "task" or any(charge.task for charge in charges)]
     return {grouping: _subtotals(uses, grouping) for grouping in groupings}
@@ -73,7 +73,10 @@ def _basis(step: Step) -> views.Basis | None:
 
 
 def _models(step: Step) -> tuple[views.ModelUse, ...]:
-    """What was charged is shared out, since an estimate or a capped guess is not the sum of its parts."""
+    """Return a step's cost by model.
+
+    What was charged is shared out, since an estimate or a capped guess is not the sum of its parts.
+    """
     usd, shares = step.spent["usd"], step.usage.shares
     if not shares:
         return (views.ModelUse(model=step.model, usd=round(usd, 6), tokens=int(step.spent["tokens"])),)

@@ -1,4 +1,4 @@
-"""A run's whole change, from whichever of its commits git still has."""
+"""This module shows a run's whole change, from whichever of its commits git still has."""
 
 import codecs
 import os
@@ -39,7 +39,7 @@ def change(repo: Repository, base: str, candidate: str) -> views.Change:
 
 
 def span(store: RunStore, state: State) -> tuple[str, str]:
-    """The commits before and after."""
+    """Return the commits before and after."""
     if not state.landing.landed:
         return state.candidate.base, state.candidate.commit
     if state.spec.upstream:  # the merge may hold other people's work too
@@ -57,7 +57,7 @@ def span(store: RunStore, state: State) -> tuple[str, str]:
 
 
 def delivered(repo: Repository, program: State, task: str) -> repository.Commit | None:
-    """The commit that a program has landed for the run of one of its tasks."""
+    """Return the commit that a program has landed for the run of one of its tasks."""
     for landing in reversed(program.landing.history):
         for commit in repository.line_of_descent(repo, sealed(program, landing), landing.candidate.base):
             if run_named_in(commit.message) == task:
@@ -66,12 +66,15 @@ def delivered(repo: Repository, program: State, task: str) -> repository.Commit 
 
 
 def sealed(state: State, landing: LandedCommit) -> str:
-    """GitHub makes the merge, so the receipt is about the commit that was pushed."""
+    """Return the commit that the receipt is about.
+
+    GitHub makes its own merge, so there it is the one that was pushed.
+    """
     pull_request = pull_request_of(state)
     return pull_request.merges[landing.commit] if pull_request else landing.commit
 
 
-# Reads a patch into files and numbered lines. Lines are read only on demand, since a page shows few of a large one.
+# Read a patch into files and numbered lines. Lines are read only on demand, since a page shows few of a large one.
 
 
 class PatchLine(NamedTuple):
@@ -107,7 +110,7 @@ class FilePatch:
 
 
 def read_patch(patch: bytes) -> list[FilePatch]:
-    """Every line of a file's content has a sign in front, so none can pass for a heading."""
+    """Split a patch into files. Every line of a file's content has a sign in front, so none can pass for a heading."""
     return [_file(section) for section in (b"\n" + patch.removesuffix(b"\n")).split(b"\ndiff --git ")[1:]]
 
 

@@ -1,4 +1,4 @@
-"""Describes what a run is going to do, before it has spent anything."""
+"""This module describes what a run is going to do, before it has spent anything."""
 
 from graphlib import TopologicalSorter
 from pathlib import Path

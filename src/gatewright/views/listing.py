@@ -1,4 +1,7 @@
-"""A line for every run. Those at rest are in their summaries, and for them none of the engine is even imported."""
+"""This module gives a line for every run.
+
+Those at rest are in their summaries, and for them none of the engine is even imported.
+"""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,6 +21,7 @@ from gatewright.repo.repository import Repository
 if TYPE_CHECKING:
     from gatewright.views.summaries import RunIndex
 
+
 T = TypeVar("T")
 FORMAT = 3  # seeds the checksum. Raise it when a field changes its meaning
 
@@ -32,14 +36,14 @@ class RunLine(Struct, frozen=True):
 
 
 class Listed(Struct, frozen=True, kw_only=True):
-    """The part of a stored summary that is read here."""
+    """This is the part of a stored summary that is read here."""
 
     head: Head
     line: RunLine | None  # unless it depends on more than the run's own events
 
 
 def lines(cwd: Path, *, tasks: bool, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[RunLine]:
-    """Oldest first."""
+    """Yield a line for each run, oldest first."""
 
     @cache
     def index() -> "RunIndex":

@@ -1,4 +1,4 @@
-"""Tells a run's events in plain words."""
+"""This module tells a run's events in plain words."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from gatewright.events.program_records import Revision, Task
 from gatewright.journal.history import History
 from gatewright.journal.store import Entry
 from gatewright.programs.state import ProgramState, program_in
-from gatewright.text import gist, headline
+from gatewright.text import gist, headline, some
 from gatewright.views import types as views
 from gatewright.views.types import LogEntry, Tone
 
@@ -36,8 +36,14 @@ DOING = {
 }
 
 
+def describe_event(state: State, entry: Entry) -> str:
+    """Return the log's line for an event, or the event's name if the log leaves it out."""
+    line = narrate(state, entry)
+    return line.text if line else str(entry.event.__struct_config__.tag)
+
+
 def narrate(state: State, entry: Entry) -> LogEntry | None:
-    """None for an event that is only bookkeeping."""
+    """Return the log's entry for an event, or None if the event is only bookkeeping."""
     event = entry.event
     step = (
         state.ledger.steps[event.step] if isinstance(event, ev.StepStarted | ev.SettingUp | ev.StepFinished) else None
@@ -63,7 +69,7 @@ def entry_of(entry: Entry, told: Told, step: Step | None = None) -> LogEntry:
 
 
 def actor(step: Step) -> str:
-    """A bar's command is run by the engine, not by the critic whose visit it serves."""
+    """Return who performs the step. A bar's command is run by the engine, not by the critic whose visit it serves."""
     if jobs.is_dispatch(step.job) or isinstance(step.job, jobs.Wait):
         return step.label
     return "engine"
@@ -146,7 +152,7 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
 
 
 def _synced(state: State, step: Step) -> Told | None:
-    """Only what is new since the survey before it."""
+    """Tell what is new since the program was last synced."""
     if not isinstance(found := step.outcome, jobs.ProgramSynced):
         return None
     earlier = (state.ledger.steps[n].outcome for n in range(step.id - 1, 0, -1))
@@ -293,7 +299,7 @@ def title(task: Task) -> str:
 
 
 def _some(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+    return some(paths, 5)
 
 
 # A run's log. A program's holds those of its tasks, each part where the task reported it.
@@ -340,7 +346,7 @@ class RunLog:
             self._read = max(self._read, entry.position)
 
     def _of_tasks(self, program: ProgramState, reports: Sequence[Entry]) -> dict[int, list[LogEntry]]:
-        """Task by task, so that only one of their runs is held at a time."""
+        """Return the tasks' entries. It goes task by task, so that only one of their runs is held at a time."""
         spans: dict[str, dict[int, range]] = {}
         for entry in reports:
             assert isinstance(entry.event, ev.Reported)
@@ -389,7 +395,7 @@ def _of_task(state: State, entries: Sequence[Entry], about: str) -> Iterator[Log
 
 
 def _is_routine(state: State, event: ev.Event) -> bool:
-    """What the queue does over and over, as the tasks ahead land or drop out."""
+    """Return whether the queue does this over and over, as the tasks ahead land or drop out."""
     match event:
         case ev.StepStarted(job=jobs.Seal() | jobs.Land()):
             return True

@@ -1,4 +1,6 @@
-"""All that supervision knows of a run at one position of its journal. `status --json` prints it as it is.
+"""An observation is all that supervision knows of a run at one position of its journal.
+
+`status --json` prints it as it is.
 
 It holds only values, so later events cannot change it, and every "when" in it is a position. A program's also
 has the entries of its open tasks, each with its `task`, and with positions in that task's journal.
@@ -110,7 +112,7 @@ class Observation(Value, frozen=True, kw_only=True):
 
 
 def observe(state: State, tasks: Sequence[State] = (), program: State | None = None) -> Observation:
-    """For a program, give the runs of its open tasks. For a task, give its program."""
+    """Return a run's observation. For a program, give the runs of its open tasks. For a task, give its program."""
     shape, candidate, runs = state.shape, state.candidate, (state, *tasks)
     return Observation(
         position=state.position,
@@ -141,7 +143,7 @@ def observe(state: State, tasks: Sequence[State] = (), program: State | None = N
 
 
 def _facts(state: State) -> Facts:
-    """Of the branch that holds the candidate. Any other that can go on is `other_work`."""
+    """Return the facts of the branch that holds the candidate. Any other that can go on is `other_work`."""
     if state.ending or state.stopping or not state.work.visits:
         return facts_of(state, state.candidate)
     branches = [(visit, facts_at(state, visit, proposal)) for visit, proposal in proposals(state)]
@@ -151,7 +153,10 @@ def _facts(state: State) -> Facts:
 
 
 def _in_a_program(state: State, program: State | None, facts: Facts) -> Facts:
-    """A program's work is its tasks', and what holds a task up may be its program."""
+    """Adjust the facts for a program or a task.
+
+    A program's work is its tasks', and what holds a task up may be its program.
+    """
     tasks = program_in(state)
     if tasks and not (state.ending or state.stopping) and (tasks.node, 0) in state.work.visits:
         return _of_the_tasks(state, tasks, facts)
@@ -215,7 +220,10 @@ def _entry_state(step: Step) -> EntryState:
 
 
 def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count]:
-    """A count belongs to one visit, and a person's answer clears it: so it is per dispute, not per lifetime."""
+    """Yield the counts of retries.
+
+    A count belongs to one visit, and a person's answer clears it: so it is per dispute, not per lifetime.
+    """
     for visit in state.work.visits.values():
         count = 0 if visit.retry or visit.settled else visit.repeats[cause]
         if cause == "idle" and visit.step and visit.step.reply and visit.step.reply.ending == "finished":

@@ -1,4 +1,4 @@
-"""Pictures for a web page: a run on its graph, and a program's tasks."""
+"""This module draws pictures for a web page: a run on its graph, and a program's tasks."""
 
 from collections.abc import Sequence
 from functools import lru_cache

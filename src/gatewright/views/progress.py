@@ -1,4 +1,6 @@
-"""Follows a run's events to tell what each node came to, which the state forgets once the work has moved on."""
+"""This module follows a run's events to tell what each node came to, which the state forgets once the work has moved
+on.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -44,7 +46,7 @@ class ProgressReader:
         self._stops: list[tuple[str, int]] = []
 
     def follow(self, event: ev.Event) -> dict[Place, NodeResult]:
-        """Returns the results that the event brought."""
+        """Return the results that the event brought."""
         before = dict(self.state.work.visits)
         results = self._foreseen(event)
         apply(self.state, event)
@@ -60,7 +62,7 @@ class ProgressReader:
         return results
 
     def _foreseen(self, event: ev.Event) -> dict[Place, NodeResult]:
-        """Results that have to be read before the event takes their visit or their question away."""
+        """Return the results that have to be read before the event takes their visit or their question away."""
         match event:
             case ev.Answered():
                 question = self.state.owner.questions[event.question]
@@ -102,7 +104,10 @@ class ProgressReader:
                 self._forget(arrival.node)
 
     def _forget(self, node: str) -> None:
-        """The results of a node's items and those of the node as a whole take each other's place."""
+        """Drop a node's earlier results.
+
+        The results of a node's items and those of the node as a whole take each other's place.
+        """
         self.results = {place: result for place, result in self.results.items() if place[0] != node}
 
     def progress(self, run_state: str) -> Progress:
@@ -153,7 +158,7 @@ def _summed(copies: list[tuple[NodeState, str]], dispatches: int, items: int) ->
 
 
 def _with_tasks(node: NodeProgress, program: ProgramState, run_state: str) -> NodeProgress:
-    """The work of a program's lead is that of its tasks."""
+    """Show a program's lead as its tasks stand."""
     state = node.state
     if program.open and state == "next":
         state = "running" if run_state == "running" else "waiting" if run_state == "waiting" else state
@@ -188,7 +193,7 @@ def _of_answer(state: State, question: Question, answer: ev.Answered) -> NodeRes
 
 
 def _of_verdict(state: State, visit: Visit, verdict: str) -> NodeResult:
-    """A bar's command overrules a critic's pass."""
+    """Return a verdict's result. A bar's command overrules a critic's pass."""
     if verdict == "invalid-evidence":
         return NodeResult("invalid-evidence", verdict)
     bar = state.shape.bar_checks(visit.node) if state.shape.agents[visit.node].is_critic else ()

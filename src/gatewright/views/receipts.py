@@ -1,4 +1,4 @@
-"""Checks a landed commit against its receipt. That takes git alone, so it works in any clone."""
+"""This module checks a landed commit against its receipt. That takes git alone, so it works in any clone."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +12,7 @@ from gatewright.programs.state import the_program
 from gatewright.repo import repository
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.repository import Repository
+from gatewright.run_name import RunName
 from gatewright.views import types as views
 from gatewright.views.diff import delivered, sealed
 
@@ -23,7 +24,7 @@ FETCH = (
 
 
 def check_receipt(run_or_commit: str, *, cwd: str | Path = ".") -> views.ReceiptCheck:
-    """For a run's name, its newest commit, and for a program's, all that landed with that. Nothing is ever run."""
+    """Check the receipt of a commit, of a run's newest commit, or of all that a program landed. Nothing is ever run."""
     repo = Repository.discover(Path(cwd).absolute())
     if run_or_commit.isprintable():
         if check := _check_named(repo, run_or_commit):
@@ -38,7 +39,7 @@ def _check_named(repo: Repository, name: str) -> views.ReceiptCheck | None:
     line = f"{TRAILER}: {name}"
     for commit in repository.mentioning(repo, line):
         is_own = line in commit.message.splitlines()
-        if not (is_own or run_named_in(commit.message).partition(".")[0] == name):
+        if not (is_own or RunName.parse(run_named_in(commit.message)).head == name):
             continue
         check = _check(repo, commit)
         if check.receipt and (program := check.receipt.program) and program.run == name:
@@ -60,7 +61,7 @@ def check_landing(store: RunStore, state: State) -> views.ReceiptCheck:
 
 
 def _check_delivered(repo: Repository, program: State, task: str) -> views.ReceiptCheck:
-    """A task that left nothing of its own on the target is part of the whole."""
+    """Check a task's commit. A task that left nothing of its own on the target is part of the whole."""
     if commit := delivered(repo, program, task):
         return _dropped(
             repo, program, program.landing.history[-1].commit if program.spec.upstream else commit.id
@@ -84,7 +85,7 @@ def _dropped(repo: Repository, state: State, commit: str) -> views.ReceiptCheck 
 
 
 def _check_whole(repo: Repository, tip: repository.Commit) -> views.ReceiptCheck:
-    """A program's receipt, and that of each commit that it landed."""
+    """Check a program's receipt, and that of each commit that it landed."""
     last = _check(repo, tip)
     program = last.receipt and last.receipt.program
     problems = last.problems if last.problems else tuple(_problems_of_parts(repo, tip, program))
@@ -122,7 +123,7 @@ def _check(repo: Repository, commit: repository.Commit) -> views.ReceiptCheck:
 
 
 def _problems_of_program(repo: Repository, commit: repository.Commit, program: Receipt) -> Iterator[str]:
-    """A program's evidence is about the last of its commits."""
+    """Yield what is wrong with a program's receipt. A program's evidence is about the last of its commits."""
     tip = repository.find_commit(repo, program.commit)
     if tip and is_ancestor(repo.git, commit.id, tip.id):
         yield from gaps(program, tip.tree)

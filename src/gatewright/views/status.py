@@ -1,4 +1,4 @@
-"""Builds the views of a run from its state."""
+"""This module builds the views of a run from its state."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -109,7 +109,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
 
 
 def open_tasks(group: RunGroup, state: State) -> dict[str, State]:
-    """None unless it is a program."""
+    """Return the states of a program's open tasks. Any other run has none."""
     program = program_in(state)
     return {task: own for task in (program.open if program else ()) if (own := group.find(task))}
 
@@ -130,7 +130,7 @@ def questions(state: State, tasks: dict[str, State]) -> Iterator[views.Question]
 
 
 def state_alone(store: RunStore, history: History, driven: bool) -> views.RunState:
-    """For a task, without a look at what its program may hold it up for."""
+    """Return a run's state. For a task, this ignores what its program may hold it up for."""
     with history.reading() as state:
         return _program_state(group_of(store, history), state, driven) if state.lead else _state(state, driven)
 
@@ -158,7 +158,7 @@ def _program_state(group: RunGroup, state: State, driven: bool) -> views.RunStat
 
 
 def _task_state(own: views.RunState, row: views.Task) -> views.RunState:
-    """A task that could go on by itself may be held up by its program."""
+    """Return a task's state. A task that could go on by itself may be held up by its program."""
     return row.state if own in ("running", "interrupted") and row.state in ("paused", "waiting") else own
 
 
@@ -254,7 +254,7 @@ def spent_view(tally: Spending, estimated: bool) -> views.Spent:
     )
 
 
-# Builds the views of a program and its tasks from its board, and from the runs of the tasks that are open.
+# Build the views of a program and its tasks from its state, and from the runs of the tasks that are open.
 
 
 def program_view(state: State, program: ProgramState) -> views.Program:
@@ -313,7 +313,7 @@ class Rows:
         )
 
     def _blocker_path(self, task: str) -> tuple[str, ...]:
-        """As `Board.blocker_path`, without walking a long chain again for each of its links."""
+        """Return what `ProgramState.blocker_path` does, without walking a long chain again for each of its links."""
         chain = [task]
         while chain[-1] not in self._paths and (blockers := self._program.blocked_by(self._program.tasks[chain[-1]])):
             chain.append(blockers[0])

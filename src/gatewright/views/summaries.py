@@ -1,4 +1,4 @@
-"""A few facts about every run, without folding every journal.
+"""This module keeps a few facts about every run, without folding every journal.
 
 Each summary is kept in a file of its own, and is valid for one event of its run. They are derived and disposable: one
 that is missing, damaged or out of date is made again from the journal, and one that cannot be written is done without.
@@ -21,6 +21,7 @@ from gatewright.events.jobs import RunAgent
 from gatewright.journal.database import DamagedFile, Unreadable
 from gatewright.journal.history import History
 from gatewright.programs.state import program_in
+from gatewright.run_name import RunName
 from gatewright.text import gist, headline
 from gatewright.views import types as views
 from gatewright.views.listing import Listed, RunLine, SummaryFiles
@@ -45,7 +46,7 @@ class Working(View, frozen=True, kw_only=True):
 
 
 class Outlay(View, frozen=True, kw_only=True):
-    """What one role's dispatches on one model cost, of those that began in a quarter of an hour."""
+    """An outlay is what one role's dispatches on one model cost, of those that began in a quarter of an hour."""
 
     at: int
     role: str
@@ -90,10 +91,10 @@ class RunIndex:
         return cls(open_store(Path(cwd)))
 
     def summaries(self, on_unreadable: Callable[[GatewrightError], None], group: str | None = None) -> list[Summary]:
-        """Oldest first. With `family`, only that run and its tasks."""
+        """Return the summaries, oldest first. With `group`, return only those of that run and its tasks."""
         names, found = self._store.journal.names(), []
         for name in names:
-            if group in (None, name, name.partition(".")[0]):
+            if group in (None, name, RunName.parse(name).head):
                 try:
                     found.append(self.summary(name))
                 except Unreadable as error:
@@ -121,12 +122,12 @@ class RunIndex:
         return _line(status(self._store, self._group, history, name))
 
     def refresh(self, name: str) -> None:
-        """Once an engine has come to rest, so that the next reader need not fold what it did."""
+        """Store a run's summary once its engine has stopped, so that the next reader need not fold its events."""
         with suppress(GatewrightError, OSError):
-            self.summaries(lambda _: None, name.partition(".")[0])
+            self.summaries(lambda _: None, RunName.parse(name).head)
 
     def printed(self, summary: Summary) -> int:
-        """How many bytes its running steps have printed, which is news that the journal does not have."""
+        """Return how many bytes its running steps have printed, which is news that the journal does not have."""
         logs = (self._store.folder(summary.name, each.step) / "log" for each in summary.working)
         return sum(log.stat().st_size for log in logs if log.exists())
 

@@ -1,12 +1,11 @@
-"""What the API returns. `--json` prints these as they are, so fields are only ever added."""
+"""These classes are what the API returns. `--json` prints these as they are, so fields are only ever added."""
 
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from gatewright.checkup.diagnosis import Diagnosis
 from gatewright.events.program_records import BudgetUse
-from gatewright.events.receipt import Concern, Receipt
+from gatewright.events.receipt import Concern as Concern, Receipt
 from gatewright.events.records import PullState
 from gatewright.programs.waits import Cause, ProgramPhase
 from gatewright.views.observation import Observation
@@ -84,7 +83,7 @@ class Review(View, frozen=True, kw_only=True):
 
 
 class Verified(View, frozen=True, kw_only=True):
-    """The latest `verify` since the run landed."""
+    """This is the latest `verify` since the run landed."""
 
     commit: str  # the target's tip at the time
     passed: bool | None  # None while a required check has not run on it
@@ -119,7 +118,7 @@ class Program(View, frozen=True, kw_only=True):
 
 
 class PullRequest(View, frozen=True, kw_only=True):
-    """As it was when the run last looked."""
+    """This is the pull request as it was when the run last looked."""
 
     number: int
     url: str
@@ -154,7 +153,7 @@ class Status(View, frozen=True, kw_only=True):
     observation: Observation
     program: Program | None = None
     tasks: tuple[Task, ...] = ()
-    task: Task | None = None  # if it is one, its row on its program's board
+    task: Task | None = None  # if it is one, its row among its program's tasks
     upstream: str | None = None  # REMOTE/BRANCH, if it lands by pull request
     pull_request: PullRequest | None = None
     concerns: tuple[Concern, ...] = ()
@@ -208,7 +207,7 @@ class PlannedStep(View, frozen=True, kw_only=True):
 
 
 class WorstCase(View, frozen=True, kw_only=True):
-    """What the limits allow, however the run goes, unless they are raised."""
+    """The worst case is what the limits allow, however the run goes, unless they are raised."""
 
     dispatches: int
     usd: float | None  # None if unlimited. The responses in flight when it is reached come on top
@@ -231,7 +230,7 @@ class TaskGraph(View, frozen=True, kw_only=True):
 
 
 class Plan(View, frozen=True, kw_only=True):
-    """What a run is going to do."""
+    """A plan is what a run is going to do."""
 
     goal: str
     graph: str
@@ -268,7 +267,7 @@ class Change(View, frozen=True, kw_only=True):
 
 
 class ModelUse(View, frozen=True, kw_only=True):
-    """Tokens by kind are 0 where the harness gives only their sum."""
+    """This is what one model used. Tokens by kind are 0 where the harness gives only their sum."""
 
     model: str | None
     usd: float
@@ -332,11 +331,6 @@ class Initialised(View, frozen=True, kw_only=True):
     setup: str | None
     checks: dict[str, str]
     suggested: dict[str, str]  # checks that are written as comments, since `setup` may not install their tools
-
-
-class Checkup(View, frozen=True, kw_only=True):
-    ok: bool  # nothing failed
-    diagnoses: tuple[Diagnosis, ...]
 
 
 class Cleaned(View, frozen=True, kw_only=True):

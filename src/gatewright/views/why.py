@@ -1,4 +1,4 @@
-"""Says in plain words what the manager and the conductor decided, from which facts, and what happens next."""
+"""This module says what the manager and the conductor decided, from which facts, and what happens next."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
@@ -14,7 +14,7 @@ from gatewright.events import events as ev
 from gatewright.journal.store import Entry
 from gatewright.programs import waits
 from gatewright.programs.state import ProgramState, program_in, the_program
-from gatewright.text import gist, headline
+from gatewright.text import gist, headline, some
 from gatewright.views import types as views
 from gatewright.views.log import actor, doing
 from gatewright.views.observation import Count, Observation, observe
@@ -26,7 +26,10 @@ MOST_TASKS = 20
 def explain(
     name: str, entries: Sequence[Entry], position: int | None, tasks: dict[str, State], of_program: Sequence[Entry]
 ) -> views.Explanation:
-    """`tasks` are a program's open ones as they are now, and `of_program` is the journal of a task's program."""
+    """Explain a run at one position.
+
+    `tasks` are a program's open ones as they are now, and `of_program` is the journal of a task's program.
+    """
     if position is not None and not 1 <= position <= len(entries):
         remedy = f"Give one from 1 to {len(entries)}. They are listed by: gatewright log {name} --json"
         raise GatewrightError(f"The journal of run {name} has no position {position}.", remedy)
@@ -58,7 +61,7 @@ def _folded(entries: Sequence[Entry]) -> State:
 
 
 def _is_later(entry: Entry, task: State) -> bool:
-    """Whether the program hears there of something that has yet to happen to the task."""
+    """Return whether the program hears there of something that has yet to happen to the task."""
     assert task.spec.member
     event = entry.event
     return isinstance(event, ev.Reported) and event.task == task.spec.member.task and event.position > task.position
@@ -73,11 +76,12 @@ def _hold(state: State, program: State | None) -> list[str]:
 
 def _progress(program: ProgramState) -> Iterator[str]:
     if program.tasks:
-        yield f"{sum(task_state.is_done for task_state in program.tasks.values()):,} of its {len(program.tasks):,} tasks are finished."
+        done = sum(task_state.is_done for task_state in program.tasks.values())
+        yield f"{done:,} of its {len(program.tasks):,} tasks are finished."
     if failed := [task for task, task_state in program.tasks.items() if task_state.has_failed]:
-        yield f"These ended without landing: {waits.some(failed)}."
+        yield f"These ended without landing: {some(failed, waits.MOST_NAMED)}."
     if program.queue:
-        yield f"The landing queue holds {waits.some([*program.queue])}."
+        yield f"The landing queue holds {some([*program.queue], waits.MOST_NAMED)}."
     yield from (*program.refusals, *program.troubles)
 
 
@@ -151,7 +155,7 @@ def _times(count: int) -> str:
 
 
 def _next(state: State) -> Iterator[str]:
-    """The state is a copy, so what the core would decide can simply be played on it."""
+    """Yield what happens next. The state is a copy, so what the core would decide can simply be played on it."""
     if state.ending:
         yield f"Nothing. The run has {state.ending.outcome}. {headline(state.ending.reason)}"
         return

@@ -1,1 +1,1 @@
-"""The web inbox. Like the command line, it goes through the public API."""
+"""This package is the web inbox. Like the command line, it goes through the public API."""

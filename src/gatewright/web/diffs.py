@@ -1,4 +1,7 @@
-"""One page of a diff, as rows. They are joined here because a template is too slow for ten thousand."""
+"""This module shows one page of a diff, as rows.
+
+They are joined here because a template is too slow for ten thousand.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,8 +12,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from gatewright.text import spelled_out
 from gatewright.views.diff import FilePatch, PatchLine
-from gatewright.web.rendering import visible
 
 PAGE = 10_000  # lines
 LEAST = 20  # that a file counts for, so that a page has at most 500
@@ -75,13 +78,13 @@ def _hunks(file: FilePatch, start: int, stop: int) -> Iterator[list[PatchLine]]:
 
 
 def _rows(hunk: list[PatchLine], path: str) -> Iterator[str]:
-    """Each side is highlighted as a whole, since a string or a comment may span lines."""
+    """Yield a hunk's rows. Each side is highlighted as a whole, since a string or a comment may span lines."""
 
     def side(signs: str) -> Iterator[str]:
         text = "\n".join(line.text[:LONGEST] for line in hunk if line.sign in signs)
         # A line that has only gained or lost its carriage return would otherwise look the same on both sides.
         marked = f"{text}\n".replace("\r\n", "\N{SYMBOL FOR CARRIAGE RETURN}\n")
-        return iter(highlight(visible(marked), path).split("\n"))
+        return iter(highlight(spelled_out(marked), path).split("\n"))
 
     after = side("+ ")
     before = side("- ") if any(line.sign == "-" for line in hunk) else iter(())
@@ -94,12 +97,12 @@ def _rows(hunk: list[PatchLine], path: str) -> Iterator[str]:
             next(before, None)
             yield f"<div><i>{old}</i><i>{new}</i><code>{next(after)}</code></div>"
         else:
-            yield f'<p class="hunk">{escape(visible(text[:LONGEST]))}</p>'
+            yield f'<p class="hunk">{escape(spelled_out(text[:LONGEST]))}</p>'
         if len(text) > LONGEST:
             yield f'<p class="cut">This line has {len(text) - LONGEST:,} more characters. See the raw patch.</p>'
 
 
-# Colours comments, strings, numbers, keywords and names, in one pass that cannot backtrack far.
+# Colour comments, strings, numbers, keywords and names, in one pass that cannot backtrack far.
 #
 # A full lexer takes about a second for a page of a diff, and is no surer than this of a hunk that starts midway.
 
@@ -160,7 +163,7 @@ BY_ENDING = {ending: language for endings, language in LANGUAGES.items() for end
 
 
 def highlight(text: str, path: str) -> str:
-    """HTML with the same lines as the text, each complete in itself."""
+    """Return HTML with the same lines as the text, each complete in itself."""
     html = escape(text, quote=False)  # first, so that no mistake below can let markup through
     if not (language := BY_ENDING.get(path.rpartition("/")[2].rpartition(".")[2].lower())):
         return html

@@ -1,4 +1,4 @@
-"""What the forms do. A decision is recorded, and then an engine of its own takes the run on."""
+"""This module handles the forms. A decision is recorded, and then an engine of its own takes the run on."""
 
 from collections.abc import Callable
 from urllib.parse import parse_qsl, urlencode
@@ -101,7 +101,7 @@ def _refusal(request: Request, run: Run, error: GatewrightError, note: str) -> R
     return page(request, "problem.html", 422, title="Nothing was changed", words=str(error), name=run.name, note=note)
 
 
-# Turns comments on lines of a diff into the note that the builder reads.
+# Turn comments on lines of a diff into the note that the builder reads.
 
 
 class Comment(msgspec.Struct, frozen=True):

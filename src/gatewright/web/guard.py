@@ -1,4 +1,4 @@
-"""The names under which the server may be reached."""
+"""This module decides who gets in, and under which names the server may be reached."""
 
 import hmac
 import ipaddress
@@ -60,13 +60,19 @@ class Addresses:
         return [f"{origin}/?token={token}" for origin in (f"http://{host}:{port}", *self._tunnel_origins())]
 
     def answers_to(self, authority: str) -> bool:
-        """Any other name may be a stranger's, which its owner has pointed at this machine. A number cannot be."""
+        """Return whether this is one of the server's own names.
+
+        Any other name may be a stranger's, which its owner has pointed at this machine. A number cannot be.
+        """
         name = _name_in(authority.lower())
         known = (*LOOPBACK, self.host, *map(_name_in, self.tunnels))
         return name in known or (self.host in EVERYWHERE and _is_number(name))
 
     def is_own(self, origin: str, authority: str) -> bool:
-        """Another port is another origin. A tunnel may have put our own address in place of its name."""
+        """Return whether a request comes from one of the server's own pages.
+
+        Another port is another origin. A tunnel may have put our own address in place of its name.
+        """
         return origin in (f"http://{authority}", f"https://{authority}", *self._tunnel_origins())
 
     def _tunnel_origins(self) -> list[str]:
@@ -86,7 +92,7 @@ def _is_number(name: str) -> bool:
     return True
 
 
-# Decides who gets in, before any page is looked for, and tells the browser what the pages may do.
+# Decide who gets in, before any page is looked for, and tells the browser what the pages may do.
 #
 # A browser sends a host's cookies to all of its ports, and so to any server that an agent has written. The token is
 # therefore exchanged for two secrets, of which such a server gets neither:

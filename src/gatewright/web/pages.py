@@ -1,4 +1,4 @@
-"""The pages of one run or program."""
+"""This module serves the inbox, the list of runs, and the pages of one run or program."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,10 +11,11 @@ from starlette.responses import PlainTextResponse, Response
 
 import gatewright
 from gatewright import Change, GatewrightError, LogEntry, Run
+from gatewright.text import uncoloured
 from gatewright.views import pictures
 from gatewright.views.summaries import RunIndex, Summary
 from gatewright.web import diffs
-from gatewright.web.rendering import Paging, page, root, uncoloured
+from gatewright.web.rendering import Paging, page, root
 
 GLIMPSE = 6_000  # bytes of a running step's output
 WHOLE = 1_000_000
@@ -66,7 +67,7 @@ def overview(request: Request) -> Response:
 
 
 def change_of(run: Run) -> Change | None:
-    """None once git has collected the commits of a run that was cleaned away. The rest can still be shown."""
+    """Return the run's change, or None once git has collected its commits. The rest can still be shown."""
     try:
         return run.change()
     except GatewrightError:
@@ -107,7 +108,7 @@ def _end_of(path: Path | None, size: int) -> str:
 
 
 def _rounds(story: list[LogEntry]) -> list[Round]:
-    """A step's start is left out once there is more to say of it."""
+    """Group the log by round. A step's start is left out once there is more to say of it."""
     latest = {entry.step: entry for entry in story}
     rounds = [Round(1, "")]
     for entry in story:

@@ -1,4 +1,4 @@
-"""Fills the templates. Whatever goes into one is text, unless it is `Markup` that this package has made."""
+"""This module fills the templates. Whatever goes into one is text, unless it is `Markup` that this package has made."""
 
 import re
 import time
@@ -15,17 +15,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from gatewright import Status
+from gatewright.text import spelled_out, uncoloured
 
 BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
-COLOURS = re.compile(r"\x1b\[[0-9;]*m")
-UNSEEN = re.compile(
-    r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ufeff"
-    r"\ud800-\udfff\U000e0000-\U000e007f]"
-)
 
 
 def _shown(value: object) -> object:
-    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return spelled_out(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 _templates = Environment(
@@ -70,13 +66,13 @@ def landing(status: Status) -> str:
 
 
 def link(query: Mapping[str, str], **changes: object) -> str:
-    """The same page with other parameters. None takes one away."""
+    """Return the same page with other parameters. None takes one away."""
     return "?" + urlencode({key: value for key, value in {**query, **changes}.items() if value is not None})
 
 
 def prose(text: str) -> Markup:
-    """The only markup that is honoured is `code`."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(visible(uncoloured(text))))))
+    """Return text as HTML. The only markup that is honoured is `code`."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(spelled_out(uncoloured(text))))))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
@@ -94,7 +90,7 @@ _templates.globals["base"] = BASE.get
 
 
 def compile_templates() -> None:
-    """At the start, or else the first visit to each page would wait for it."""
+    """Compile the templates at the start, or else the first visit to each page would wait for it."""
     for name in _templates.list_templates():
         _templates.get_template(name)
 
@@ -112,18 +108,6 @@ def root(request: Request) -> Path:
     return found
 
 
-# Values in the words and forms that a page shows.
-
-
-def visible(text: str) -> str:
-    """A character that hides or reorders text is spelled out, so that what is approved is what was read."""
-    return UNSEEN.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
-
-
-def uncoloured(text: str) -> str:
-    return COLOURS.sub("", text)
-
-
 # Which part of something long a request is for.
 
 
@@ -135,7 +119,10 @@ class Paging:
 
     @classmethod
     def of(cls, request: Request, total: int, size: int) -> Self:
-        """A page that is not there gives the nearest, since a list may have shrunk under its reader."""
+        """Return the page that the request asks for.
+
+        A page that is not there gives the nearest, since a list may have shrunk under its reader.
+        """
         asked, last = request.query_params.get("page", ""), max(1, -(-total // size))
         return cls(min(max(int(asked[:9]), 1), last) if asked.isdecimal() else 1, last, size)
 

@@ -1,4 +1,4 @@
-"""Puts the pages together, and serves them."""
+"""This module puts the pages together, and serves them."""
 
 import asyncio
 import json
@@ -86,7 +86,7 @@ def _problem(request: Request, error: Exception) -> Response:
     return page(request, "problem.html", status, title=title, words=words)
 
 
-# Tells open pages that something has changed. Each then fetches itself again, so there is one way to render.
+# Tell open pages that something has changed. Each then fetches itself again, so there is one way to render.
 
 
 def events(request: Request) -> Response:
@@ -108,10 +108,10 @@ def _news(index: RunIndex, name: str | None) -> str:
     summaries = index.summaries(lambda _: None)
     own = next((run for run in summaries if run.name == name), None)
     watched = [run for run in summaries if name in (None, run.name, run.program)]
-    standing = tuple((run.name, run.position, run.state) for run in watched)
+    positions = tuple((run.name, run.position, run.state) for run in watched)
     return json.dumps(
         {
-            "stamp": str(hash((standing, own and index.printed(own), time.time() // REFRESH_SECONDS))),
+            "stamp": str(hash((positions, own and index.printed(own), time.time() // REFRESH_SECONDS))),
             "waiting": sum(len(run.questions) for run in summaries),
             "run": own and _at_stake(own),
         }

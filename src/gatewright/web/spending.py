@@ -1,4 +1,4 @@
-"""Cost over time."""
+"""This module charts cost over time."""
 
 import math
 from collections import defaultdict
@@ -68,6 +68,6 @@ def _ranked(amounts: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
 
 
 def _round_up(usd: float) -> float:
-    """The top of the axis, whose quarters are round numbers."""
+    """Return the top of the axis, whose quarters are round numbers."""
     unit: float = 10 ** math.floor(math.log10(max(usd, 0.1)))
     return next(step * unit for step in (1.2, 2, 4, 6, 8, 12) if step * unit >= usd)

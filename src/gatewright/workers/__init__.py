@@ -21,6 +21,7 @@ from gatewright.workers.git_transfer import GitTransfer
 if TYPE_CHECKING:
     from gatewright.workers.coordinator import TemporalExecutor
 
+
 REFERENCE_FILE = "ticket"  # among a step's files, from just before Temporal hears of it
 
 

@@ -1,4 +1,4 @@
-"""The coordinator's end of an errand: send it, follow it, and record what came back."""
+"""The coordinator sends a step to a worker, follows it, and records what came back."""
 
 import threading
 import time
@@ -27,10 +27,17 @@ from gatewright.repo import disk
 from gatewright.repo.git import GitError
 from gatewright.text import printable
 from gatewright.workers import REFERENCE_FILE, protocol
-from gatewright.workers.allowance import renewed
 from gatewright.workers.git_transfer import GitTransfer
-from gatewright.workers.protocol import StepReference
-from gatewright.workers.temporal import LEEWAY, PATIENCE, REFUSED, Forgotten, Link, RemoteStepWorkflow, Unreachable
+from gatewright.workers.protocol import StepReference, renewed
+from gatewright.workers.temporal import (
+    ALLOWANCE_MEMO,
+    PATIENCE,
+    REFUSED,
+    Forgotten,
+    Link,
+    RemoteStepWorkflow,
+    Unreachable,
+)
 
 DISCARD_AT = 100  # refs. Every push and fetch lists those that are left
 T = TypeVar("T")
@@ -108,7 +115,7 @@ class StepFollower:
                     id=self._reference.id,
                     task_queue=self._queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    memo={LEEWAY: allowance},
+                    memo={ALLOWANCE_MEMO: allowance},
                     rpc_timeout=PATIENCE,
                 )
 
@@ -137,7 +144,7 @@ class StepFollower:
             self._allowance = allowance
 
     def _hear(self, beats: Sequence[str]) -> None:
-        """A worker does nothing until the server has its first heartbeat."""
+        """Take in a worker's heartbeats. A worker does nothing until the server has its first heartbeat."""
         for beat in beats:
             self._has_begun = True
             self.relay(msgspec.json.decode(beat, type=list[StepEvent]))
@@ -190,7 +197,7 @@ class TemporalExecutor:
         return self._conclude(context, job, reference, follower, follower.follow(is_started=False))
 
     def recover(self, context: StepContext, step: Step) -> None:
-        """It may have finished meanwhile, or still be running."""
+        """Pick up a remote step after a crash. It may have finished meanwhile, or still be running."""
         reference = StepReference.read(context.folder / REFERENCE_FILE)
         follower = StepFollower(self._link, context, reference, step.usage)
         payload = _returned(context, reference)
@@ -227,7 +234,7 @@ class TemporalExecutor:
 
 
 def _transfer(context: StepContext) -> GitTransfer:
-    """One that no stop interrupts, since a stopped agent's edits have to come back."""
+    """Return a transfer that no stop interrupts, since a stopped agent's edits have to come back."""
     return GitTransfer(context.store.repo, context.spec.config.temporal.remote)
 
 
@@ -255,7 +262,10 @@ def _returned(context: StepContext, reference: StepReference) -> str | None:
 
 
 def _receive(context: StepContext, reference: StepReference, payload: str | None) -> protocol.RemoteResult | None:
-    """The remote has the last word: a worker may have pushed and failed to say so, and a ref may have been deleted."""
+    """Fetch a step's result.
+
+    The remote has the last word: a worker may have pushed and failed to say so, and a ref may have been deleted.
+    """
     transfer, address = _transfer(context), reference.return_address
 
     def fetch() -> protocol.RemoteResult | None:
@@ -289,11 +299,12 @@ def _without_result(job: Job, reference: StepReference, follower: StepFollower, 
         return Worked(Reply("crashed", follower.usage, problem=ending.failure, failure="crash"))
     if not (ending.has_begun and isinstance(job, RunAgent)):
         return Abandoned()
-    lost = f"{follower.worker} was lost. If it comes back, it pushes its edits to {GitTransfer.ref(reference.return_address)}."
+    ref = GitTransfer.ref(reference.return_address)
+    lost = f"{follower.worker} was lost. If it comes back, it pushes its edits to {ref}."
     return Worked(Reply("interrupted", follower.usage, problem=lost))
 
 
-# The coordinator follows one errand through Temporal until it ends, or its worker is given up for lost.
+# The coordinator follows one step through Temporal until it ends, or its worker is given up for lost.
 
 
 async def _latest_heartbeat(handle: WorkflowHandle[Any, str]) -> tuple[str, list[str]]:

@@ -1,6 +1,6 @@
-"""How a coordinator and its workers exchange work: as commits, under refs of their own on a git remote.
+"""A coordinator and its workers exchange work as commits, under refs of their own on a git remote.
 
-A parcel's one file holds what is said, and its parents are the commits that this is about, so git sends those along.
+A payload is a commit with one file, the message. Its parents are the commits that it is about, so git sends them too.
 """
 
 import threading
@@ -25,7 +25,10 @@ RETRY_SECONDS = (1, 4, 10)
 
 
 class Clone(Repository):
-    """A worker's repository. It may be the coordinator's too, so it keeps its state apart and sets no run's refs."""
+    """A clone is a worker's repository.
+
+    It may be the coordinator's too, so it keeps its state apart and sets no run's refs.
+    """
 
     @classmethod
     def of(cls, repo: Repository) -> "Clone":
@@ -36,11 +39,11 @@ class Clone(Repository):
         return super().state_dir / "worker"
 
     def pin(self, name: str, commit: str) -> None:
-        """The coordinator does that, when the commit has reached it."""
+        """Do nothing. The coordinator pins the commit when that has reached it."""
 
     def remember(self, payload: str) -> None:
-        """So that the next fetch can tell the remote what need not be sent again."""
-        with suppress(GitError):  # another errand is doing the same
+        """Keep a ref to the payload, so that the next fetch can tell the remote what need not be sent again."""
+        with suppress(GitError):  # another step is doing the same
             self.git.run("update-ref", LATEST, payload)
 
 
@@ -55,7 +58,7 @@ class GitTransfer:
         return f"{REFS}/{address}"
 
     def persistently(self, call: Callable[[], T]) -> T:
-        """A busy remote turns a push away now and then, and a night's work should not stop for that."""
+        """Retry a call. A busy remote turns a push away now and then, and a night's work should not stop for that."""
         for seconds in RETRY_SECONDS:
             with suppress(GitError):
                 return call()
@@ -74,7 +77,7 @@ class GitTransfer:
         git = self.repo.git.with_config("user.name=Gatewright", "user.email=gatewright@localhost")
         blob = git.text("hash-object", "-w", "--stdin", stdin=content)
         tree = git.text("mktree", stdin=f"100644 blob {blob}\t{FILE}\n".encode())
-        return write_commit(git, tree, [*dict.fromkeys(about)], "Gatewright parcel")
+        return write_commit(git, tree, [*dict.fromkeys(about)], "Gatewright payload")
 
     def unpack(self, payload: str) -> bytes:
         return self.repo.git.run("cat-file", "blob", f"{payload}:{FILE}").stdout
@@ -86,7 +89,7 @@ class GitTransfer:
         self._remote.fetch_refs(self.ref(address))
 
     def listing(self, pattern: str) -> dict[str, str]:
-        """The parcels that are on the remote now, by address."""
+        """Return the payloads that are on the remote now, by address."""
         rows = map(str.split, self._remote.call("ls-remote", "--", self.remote, self.ref(pattern)).splitlines())
         return {ref.removeprefix(f"{REFS}/"): payload for payload, ref in rows}
 

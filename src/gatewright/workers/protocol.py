@@ -1,4 +1,4 @@
-"""What a coordinator and a worker say to each other: a ticket through Temporal, and all the rest through git."""
+"""A coordinator sends a worker a reference to a step through Temporal, and all the rest through git."""
 
 import os
 from collections.abc import Iterable
@@ -8,12 +8,15 @@ from pathlib import Path
 import msgspec
 
 from gatewright.core.briefing import Briefing
+from gatewright.core.limits import SpendingAllowance
 from gatewright.engine import hidden_files, leaks, reports
 from gatewright.engine.step import StepContext, StepInput
 from gatewright.errors import GatewrightError
 from gatewright.events.events import StepEvent, StepFinished
 from gatewright.events.jobs import Candidate, Checked, Edits, RunAgent, RunCheck, Worked
+from gatewright.events.replies import Usage
 from gatewright.repo import disk
+from gatewright.run_name import RunName
 from gatewright.workers.git_transfer import GitTransfer
 
 Files = dict[bytes, bytes]  # by path, which need not be UTF-8
@@ -36,17 +39,23 @@ class StepReference:
 
     @property
     def id(self) -> str:
-        """The parcel tells it from the same step of a namesake, in another repository or before a `clean`."""
+        """Return the step's id.
+
+        The payload's commit tells it from that of a namesake, elsewhere or before a `clean`.
+        """
         return f"{self.run}-{self.step}-{self.parcel[:16]}"
 
     @property
     def address(self) -> str:
-        return f"{_program_or_run(self.run)}/{self.id}/errand"
+        return f"{RunName.parse(self.run).head}/{self.id}/errand"
 
     @property
     def return_address(self) -> str:
-        """No other attempt has it, so a worker that was given up for lost can overwrite nothing."""
-        return f"{_program_or_run(self.run)}/{self.id}/result"
+        """Return where the result is pushed.
+
+        No other attempt has it, so a worker that was given up for lost can overwrite nothing.
+        """
+        return f"{RunName.parse(self.run).head}/{self.id}/result"
 
 
 class RemoteStep(msgspec.Struct, frozen=True):
@@ -71,16 +80,12 @@ class RemoteResult(msgspec.Struct, frozen=True):
         return []
 
 
-def _program_or_run(run: str) -> str:
-    return run.partition(".")[0]
-
-
 def queue_of(prefix: str, harness: str | None) -> str:
     return f"{prefix}.agent.{harness}" if harness else f"{prefix}.check"
 
 
 def home_queue_of(prefix: str, run: str) -> str:
-    return f"{prefix}.run.{_program_or_run(run)}"
+    return f"{prefix}.run.{RunName.parse(run).head}"
 
 
 def pack_step(transfer: GitTransfer, context: StepContext, job: RunAgent | RunCheck, briefing: Briefing | None) -> str:
@@ -120,10 +125,36 @@ def write_files(root: Path, files: Files) -> None:
     for name, content in files.items():
         path = root / os.fsdecode(name)
         if not Path(os.path.normpath(path)).is_relative_to(root):
-            raise GatewrightError(f"A parcel names {path}, which is outside its step's folder.")
+            raise GatewrightError(f"A payload names {path}, which is outside its step's folder.")
         path.parent.mkdir(parents=True, exist_ok=True)
         disk.write_durably(path, content)  # before the event that names it
 
 
 def _read(root: Path, paths: Iterable[Path]) -> Files:
     return {os.fsencode(file.relative_to(root)): file.read_bytes() for path in paths for file in reports.files_of(path)}
+
+
+# How far an agent on another machine may go on spending while its coordinator cannot be heard.
+#
+# Each gets a part of what the budgets have left, so that together they stay within them however long the silence lasts.
+
+
+def renewed(granted: SpendingAllowance, fair: SpendingAllowance, usage: Usage) -> SpendingAllowance:
+    """Return a step's next allowance.
+
+    Half of its share is granted, so that the others can spend a good deal before it has to be told again.
+    """
+    spent = {measure: _spent(usage, measure) for measure in fair}
+    if granted.keys() == fair.keys() and all(
+        (fair[measure] - used) / 4 <= granted[measure] - used <= fair[measure] - used for measure, used in spent.items()
+    ):
+        return granted
+    return {measure: (used + fair[measure]) / 2 for measure, used in spent.items()}
+
+
+def is_within(granted: SpendingAllowance, usage: Usage) -> bool:
+    return all(_spent(usage, measure) <= most for measure, most in granted.items())
+
+
+def _spent(usage: Usage, measure: str) -> float:
+    return getattr(usage, measure) or 0

@@ -1,6 +1,6 @@
-"""The worker's end of an errand: run it as the local executor would, and push the result.
+"""A worker performs a remote step as the local executor would, and pushes the result.
 
-An errand has a folder from before it runs until its result is on the remote. So a worker that was killed finds what it
+A step has a folder from before it runs until its result is on the remote. So a worker that was killed finds what it
 had been doing when it starts again, and an agent's edits are not lost with it.
 """
 
@@ -37,7 +37,10 @@ DELIVERY_SECONDS = 300  # for a remote to come back, since the result has been p
 
 
 class WorkerStore(RunStore):
-    """In place of the coordinator's site: no journal, and only the files that came with one errand."""
+    """This store takes the place of the coordinator's.
+
+    It has no journal, and only the files that came with one step.
+    """
 
     def __init__(self, clone: Clone, files: Path) -> None:
         self.repo = clone
@@ -48,7 +51,7 @@ class WorkerStore(RunStore):
 
 
 class RunningStep:
-    """One errand in this worker's hands."""
+    """This class is one remote step in this worker's hands."""
 
     def __init__(self, clone: Clone, remote: str, reference: StepReference) -> None:
         self.reference = reference
@@ -73,7 +76,7 @@ class RunningStep:
 
     @property
     def news(self) -> str:
-        """For Temporal: figures and ids. What an agent said goes by git."""
+        """Return the figures and ids that go to Temporal. What an agent said goes by git."""
         news = [each for each in self.said if not isinstance(each, Replied | StepFinished)]
         return msgspec.json.encode(news).decode()
 
@@ -88,7 +91,7 @@ class RunningStep:
         return remote_step, context
 
     def perform(self, remote_step: RemoteStep, context: StepContext) -> str:
-        """Returns the commit with the result, once that is on the remote."""
+        """Perform the step, and return the commit with its result once that is on the remote."""
         disk.write_durably(self._folder / REFERENCE_FILE, msgspec.json.encode(self.reference))
         LocalExecutor().perform(context, remote_step.job, remote_step.briefing)
         until = time.monotonic() + DELIVERY_SECONDS
@@ -97,13 +100,14 @@ class RunningStep:
                 return self._deliver()
             except GatewrightError as error:
                 if context.stop.is_set() or time.monotonic() > until:
-                    kept = f"Its edits go to {GitTransfer.ref(self.reference.return_address)} when this worker is started again."
+                    ref = GitTransfer.ref(self.reference.return_address)
+                    kept = f"Its edits go to {ref} when this worker is started again."
                     raise (
                         GatewrightError(error.message, kept) if isinstance(remote_step.job, RunAgent) else error
                     ) from None
 
     def salvage(self) -> bool:
-        """Whether there was an agent's work to push."""
+        """Push what an interrupted agent has left, and return whether there was any."""
         if not (self._lock and (self._folder / REFERENCE_FILE).exists()):
             return False  # another worker has it, or has just finished it
         if not (self._folder / RESULT).exists():

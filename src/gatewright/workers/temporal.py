@@ -1,4 +1,4 @@
-"""Reaching the Temporal server, by the SDK's own conventions: TEMPORAL_* variables, or a profile in temporal.toml."""
+"""This module reaches the Temporal server by the SDK's own conventions: TEMPORAL_* variables, or temporal.toml."""
 
 import asyncio
 import os
@@ -29,8 +29,9 @@ REMEDY = (
     "Set TEMPORAL_ADDRESS, and TEMPORAL_NAMESPACE, TEMPORAL_API_KEY or TEMPORAL_TLS_* if your server needs them. "
     "To try it on one machine: temporal server start-dev"
 )
+# Steps that are under way during an upgrade are stored under these names, so the names stay.
 ACTIVITY = "gatewright-errand"
-LEEWAY = "leeway"
+ALLOWANCE_MEMO = "leeway"
 REFUSED = "Refused"  # the type of a failure after which nothing had been run
 LONGEST = timedelta(days=30)  # Temporal wants a bound. The real ones are the step's own
 T = TypeVar("T")
@@ -61,7 +62,10 @@ async def connect() -> Client:
 
 @cache
 def _runtime() -> Runtime:
-    """Left to itself the SDK logs each retry on standard output, which is for JSON."""
+    """Return a runtime that logs nothing.
+
+    Left to itself the SDK logs each retry on standard output, which is for JSON.
+    """
     return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
@@ -70,19 +74,22 @@ def require_server() -> None:
 
 
 def reason(error: BaseException) -> str:
-    """A transport error comes as a dump of nested structures, whose last message is the one that helps."""
+    """Return an error's cause.
+
+    A transport error comes as a dump of nested structures, whose last message is the one that helps.
+    """
     said = str(error).rpartition('message: "')[2].partition('"')[0]
     return said or "it did not answer in time"
 
 
-# One workflow for each errand, run by the coordinator. It decides nothing, so Temporal's history is disposable.
+# One workflow for each remote step, run by the coordinator. It decides nothing, so Temporal's history is disposable.
 
 
 @workflow.defn(name="gatewright-errand", sandboxed=False)
 class RemoteStepWorkflow:
     @workflow.run
     async def run(self, reference: StepReference) -> str:
-        """Returns the commit that holds the result."""
+        """Run the step's activity, and return the commit that holds the result."""
         payload: str = await workflow.execute_activity(
             ACTIVITY,
             reference,
@@ -98,8 +105,8 @@ class RemoteStepWorkflow:
 
     @workflow.signal
     def allow(self, allowance: SpendingAllowance) -> None:
-        """In the memo, where the worker can read it even when the coordinator is gone."""
-        workflow.upsert_memo({LEEWAY: allowance})
+        """Store the allowance in the memo, where the worker can read it even when the coordinator is gone."""
+        workflow.upsert_memo({ALLOWANCE_MEMO: allowance})
 
 
 # The coordinator's connection to Temporal, as plain calls for the threads of its steps.
@@ -119,7 +126,7 @@ class Link:
         self._hosts: dict[str, tuple[Worker, asyncio.Task[None]]] = {}
 
     def submit(self, queue: str, call: Callable[[Client], Awaitable[T]]) -> Future[T]:
-        """From now on this process runs the workflows of that queue."""
+        """Run a call on the connection's thread. From now on this process runs the workflows of that queue."""
         return asyncio.run_coroutine_threadsafe(self._call(queue, call), self._loop)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""`gatewright worker`: takes errands from the queues of its harnesses, and from that of checks, until it is stopped."""
+"""`gatewright worker` takes steps from the queues of its harnesses and of checks, until it is stopped."""
 
 import asyncio
 import threading
@@ -19,14 +19,13 @@ from gatewright.core.limits import SpendingAllowance
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import limit_git, seconds_in_step
 from gatewright.text import printable
-from gatewright.workers.allowance import is_within
 from gatewright.workers.git_transfer import Clone, GitTransfer
-from gatewright.workers.protocol import StepReference
+from gatewright.workers.protocol import StepReference, is_within
 from gatewright.workers.running_step import RunningStep, salvage
-from gatewright.workers.temporal import ACTIVITY, LEEWAY, PATIENCE, REFUSED, REMEDY, connect, reason
+from gatewright.workers.temporal import ACTIVITY, ALLOWANCE_MEMO, PATIENCE, REFUSED, REMEDY, connect, reason
 
 T = TypeVar("T")
-Tell = Callable[[str, StepReference | None, str], None]  # what happened, to which errand, and in what words
+Tell = Callable[[str, StepReference | None, str], None]  # what happened, to which step, and in what words
 STOP_SECONDS = 0.1
 HEARTBEAT_SECONDS = 0.5
 LOOK_SECONDS = 1.0
@@ -44,11 +43,14 @@ class Lease:
         self._allowance: SpendingAllowance = {}
 
     async def keep(self) -> None:
-        """Until it is cancelled."""
+        """Send heartbeats until this is cancelled."""
         await asyncio.gather(self._beat(), self._watch())
 
     async def confirm(self) -> bool:
-        """A worker that wakes from a freeze may be handed an errand that was given up long ago."""
+        """Return whether the step is still this worker's.
+
+        A worker that wakes from a freeze may be handed a step that was given up long ago.
+        """
         while not (self._confirmed.is_set() or self.must_stop):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._confirmed.wait(), HEARTBEAT_SECONDS)
@@ -83,7 +85,7 @@ class Lease:
         if pending and pending[0].heartbeat_details.payloads:
             self._seen_at = asked_at
             self._confirmed.set()
-        if (allowance := await description.memo_value(LEEWAY, {})) != self._allowance:
+        if (allowance := await description.memo_value(ALLOWANCE_MEMO, {})) != self._allowance:
             self._allowance, self._covered_at = allowance, time.monotonic()
 
 
@@ -94,7 +96,7 @@ class WorkerService:
         self._tell = tell
 
     async def serve(self, slots: Mapping[str, int], stop: threading.Event) -> None:
-        """`slots` says how many errands of each queue may run at once."""
+        """`slots` says how many steps of each queue may run at once."""
         client = await connect()
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(sum(slots.values())))
         with limit_git(should_stop=stop.is_set):  # `to_thread` takes the limits along
@@ -106,12 +108,12 @@ class WorkerService:
                 activities=[self.run_step],
                 max_concurrent_activities=most,
                 max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-                # Each poll that a frozen worker has open swallows an errand for the length of a lease.
+                # Each poll that a frozen worker has open swallows a step for the length of a lease.
                 activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
             )
             for queue, most in slots.items()
         ]
-        self._tell("ready", None, f"{client.identity} takes errands from {', '.join(slots)}")
+        self._tell("ready", None, f"{client.identity} takes steps from {', '.join(slots)}")
         await _run_until(workers, stop)
 
     @activity.defn(name=ACTIVITY)
@@ -149,7 +151,10 @@ class WorkerService:
 
 
 async def _run_until(workers: Sequence[Worker], stop: threading.Event) -> None:
-    """All of them end together, also when the SDK gives one up, as it does when its key has expired."""
+    """Run the workers until `stop` is set.
+
+    All of them end together, also when the SDK gives one up, as it does when its key has expired.
+    """
     runs = [asyncio.create_task(worker.run()) for worker in workers]
     while not (stop.is_set() or any(run.done() for run in runs)):
         await asyncio.sleep(STOP_SECONDS)
@@ -162,7 +167,10 @@ async def _run_until(workers: Sequence[Worker], stop: threading.Event) -> None:
 
 
 async def _attended(work: Awaitable[T], lease: Lease, stop: threading.Event, failure: str | None = None) -> T:
-    """A cancellation only sets `stop`: the work has to end by itself, so that what it did is kept."""
+    """Run the work in a thread.
+
+    A cancellation only sets `stop`: the work has to end by itself, so that what it did is kept.
+    """
     task = asyncio.ensure_future(work)
     while not task.done():
         if lease.must_stop or activity.is_cancelled():

@@ -1,4 +1,4 @@
-"""Commands with which a person decides. Most record the decision and then drive the run on."""
+"""These commands let a person decide. Most record the decision and then drive the run on."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -15,11 +15,12 @@ from gatewright.cli.output import FAILED, INTERRUPTED, complain, print_json
 if TYPE_CHECKING:
     from gatewright.cli.session import Session
 
+
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
 def drives(command: Command) -> Command:
-    """The options that say how the run goes on after the decision. They arrive as `how`."""
+    """Add the options that say how the run goes on after the decision. They arrive as `how`."""
     return options.no_resume(options.detach(options.as_json(command)))
 
 

@@ -1,4 +1,4 @@
-"""Commands that check, list and combine graphs. None of them needs a repository."""
+"""These commands check, list, combine and draw graphs. None of them needs a repository."""
 
 import json
 import os
@@ -17,7 +17,8 @@ import gatewright
 from gatewright import GatewrightError, Pattern, Validation
 from gatewright.api.graphs import Format
 from gatewright.cli import options
-from gatewright.cli.output import FAILED, harmless, print_json, print_text
+from gatewright.cli.output import FAILED, print_json, print_text
+from gatewright.text import harmless
 
 COLOURS = {"error": "red", "warning": "yellow"}
 always_json = click.option("--json", is_flag=True, expose_value=False, hidden=True)

@@ -1,4 +1,4 @@
-"""The command that puts the manager's or the conductor's question to facts, to a packet or to labelled cases."""
+"""This command puts the manager's or the conductor's question to facts, to a packet or to labelled cases."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,8 +9,9 @@ import click
 import gatewright
 from gatewright import Advice, Evaluation, GatewrightError, Judgement, NoAnswer
 from gatewright.cli import options
-from gatewright.cli.output import FAILED, complain, harmless, print_json, print_text
+from gatewright.cli.output import FAILED, complain, print_json, print_text
 from gatewright.judging.results import Miss, Score
+from gatewright.text import harmless
 
 FILE = click.Path(readable=False, allow_dash=True)
 

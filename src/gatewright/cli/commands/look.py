@@ -1,4 +1,4 @@
-"""Commands that only read."""
+"""These commands show or export a run, and change nothing in it."""
 
 import sys
 import time
@@ -11,10 +11,12 @@ import msgspec
 import gatewright
 from gatewright import Run
 from gatewright.cli import options
-from gatewright.cli.output import FAILED, complain, harmless, print_json
+from gatewright.cli.output import FAILED, complain, print_json
+from gatewright.text import harmless
 
 if TYPE_CHECKING:
     from gatewright.views.types import Grouping
+
 
 FOLLOW_SECONDS = 0.2
 

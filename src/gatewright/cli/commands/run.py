@@ -1,4 +1,4 @@
-"""Commands that start a run."""
+"""These commands set a repository up, check its set-up, and start runs."""
 
 import sys
 from collections import Counter
@@ -10,7 +10,8 @@ import click
 import gatewright
 from gatewright import Diagnosis
 from gatewright.cli import options
-from gatewright.cli.output import FAILED, harmless, print_json, print_text
+from gatewright.cli.output import FAILED, print_json, print_text
+from gatewright.text import harmless
 
 COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 

@@ -1,4 +1,4 @@
-"""The command that serves the web inbox."""
+"""These commands keep running: one serves the web inbox, and one is a worker."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,8 @@ import click
 
 from gatewright.api.access import PORT, Access
 from gatewright.cli import options
-from gatewright.cli.output import harmless, print_json
+from gatewright.cli.output import print_json
+from gatewright.text import harmless
 
 if TYPE_CHECKING:
     from gatewright.api.worker import News

@@ -1,4 +1,4 @@
-"""`status`. Prompts and scripts call it all day, so a list of runs imports neither the engine nor rich."""
+"""This module has `status`. Scripts call it all day, so a list of runs imports neither the engine nor rich."""
 
 import atexit
 import gc
@@ -12,16 +12,8 @@ import click
 
 import gatewright
 from gatewright.cli import options
-from gatewright.cli.output import (
-    NO_RUNS,
-    STATE_STYLES,
-    complain,
-    dollars,
-    harmless,
-    print_json,
-    print_text,
-    wants_colour,
-)
+from gatewright.cli.output import NO_RUNS, STATE_STYLES, complain, dollars, print_json, print_text, wants_colour
+from gatewright.text import harmless
 from gatewright.views.listing import RunLine, lines
 
 if TYPE_CHECKING:
@@ -56,10 +48,10 @@ def _show(run: "Run", *, every: bool) -> None:
     if not (now := run.status()).program:
         console.print(render.status(now, run.change()))
         return
-    from gatewright.cli.session import at_terminal, follow_board
+    from gatewright.cli.session import at_terminal, follow_tasks
 
     if now.state == "running" and at_terminal() and not every:
-        now = follow_board(console, run)
+        now = follow_tasks(console, run)
     most = max(console.height - 15, 25) if console.is_terminal and not every else None
     console.print(program.status(now, run.change(), most))
 

@@ -1,13 +1,13 @@
-"""How a run's plan looks on a screen: in short when it starts, and in full for a dry run."""
+"""This module shows a run's plan: in short when it starts, and in full for a dry run."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from gatewright import Plan
 from gatewright.cli.screens.run import Row, grid, plain
+from gatewright.text import some
 from gatewright.views.types import PlannedStep, PlannedTask, TaskGraph
 
 MOST_WAVES = MOST_IN_A_WAVE = MOST_COMMANDS = 8  # in the summary
@@ -16,7 +16,7 @@ MOST_WAVES = MOST_IN_A_WAVE = MOST_COMMANDS = 8  # in the summary
 def summary(plan: Plan, name: str) -> RenderableType:
     agents = [f"{step.node} {step.does}: {_cast(step)}" for step in plan.steps if step.harness]
     for graph in plan.task_graphs:
-        whose = f" (for {_some(graph.tasks, 3)})" if graph is not plan.task_graphs[0] else ""
+        whose = f" (for {some(graph.tasks, 3)})" if graph is not plan.task_graphs[0] else ""
         agents += [f"{step.node} {step.does}: {_cast(step)}{whose}" for step in graph.steps if step.harness]
     rows = [("Run", plain(name, "bold")), *_head(plan), *_tasks(plan, in_full=False)]
     rows += [("Agents", plain("\n".join(agents) or "none")), *_foot(plan, MOST_COMMANDS)]
@@ -62,7 +62,7 @@ def _tasks(plan: Plan, *, in_full: bool) -> list[Row]:
         if in_full:
             lines += [f"Wave {number}", *(f"  {task.id}: {task.title}{_particulars(task)}" for task in tasks)]
         else:
-            lines.append(f"Wave {number}: {_some([task.id for task in tasks], MOST_IN_A_WAVE)}")
+            lines.append(f"Wave {number}: {some([task.id for task in tasks], MOST_IN_A_WAVE)}")
     if not in_full and len(waves) > MOST_WAVES:
         lines.append(f"and {len(waves) - MOST_WAVES:,} more waves")
     if others := Counter(task.status for task in plan.tasks if not task.wave):
@@ -76,12 +76,8 @@ def _particulars(task: PlannedTask) -> str:
 
 
 def _task_graph(graph: TaskGraph, *, is_default: bool) -> Row:
-    whose = plain(graph.graph if is_default else f"{graph.graph}, for {_some(graph.tasks, MOST_IN_A_WAVE)}")
+    whose = plain(graph.graph if is_default else f"{graph.graph}, for {some(graph.tasks, MOST_IN_A_WAVE)}")
     return "Each task" if is_default else "But", Group(whose, grid((step.node, _step(step)) for step in graph.steps))
-
-
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _foot(plan: Plan, most_commands: int | None = None) -> list[Row]:

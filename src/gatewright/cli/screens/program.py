@@ -1,4 +1,4 @@
-"""How a program's board looks on a screen. Its rows are plain lines, since a table of thousands is slow to lay out."""
+"""This module shows a program's tasks. Its rows are plain lines, since a table of thousands is slow to lay out."""
 
 import time
 
@@ -6,9 +6,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from gatewright import Change, Status
-from gatewright.cli.output import harmless
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, plain
+from gatewright.text import harmless
 from gatewright.views.log import SYNCING
 from gatewright.views.status import WORDS, tally, word
 from gatewright.views.types import Activity, Task
@@ -50,8 +50,8 @@ WIDEST_ID = 28
 NEXT_FEW = 5  # of those to come, and of those that are finished
 
 
-def board(status: Status, most: int | None, spinner: str = "") -> RenderableType:
-    """In the source's order, and in at most that many lines for the tasks."""
+def task_list(status: Status, most: int | None, spinner: str = "") -> RenderableType:
+    """Return the list of tasks in the source's order, in at most `most` lines."""
     ranks = {each: rank for rank, each in enumerate(WORDS)}
     ranked = sorted(status.tasks, key=lambda task: ranks[word(task)])
     if most is not None and len(ranked) > most:
@@ -113,15 +113,15 @@ def live(status: Status, height: int, spinner: str) -> RenderableType:
     rows = [*head(status), ("Spent", plain(render.spending(status)))]
     asking = render.waiting_lines(status)
     return Group(
-        render.grid(rows), Text(), board(status, max(height - len(rows) - len(asking) - 5, 3), spinner), *asking
+        render.grid(rows), Text(), task_list(status, max(height - len(rows) - len(asking) - 5, 3), spinner), *asking
     )
 
 
 def status(status: Status, change: Change, most: int | None) -> RenderableType:
     work = render.work(status, change)
-    # Until the tasks are done, the board says more than the files and the checks of what they have made so far.
+    # Until the tasks are done, the list says more than the files and the checks of what they have made so far.
     is_built = all(task.state in ("succeeded", "cancelled") for task in status.tasks)
     rows = [*head(status), *(row for row in work if is_built or row[0] in ("Report", "Spent"))]
-    tasks = [board(status, most), Text()] if status.tasks else []
+    tasks = [task_list(status, most), Text()] if status.tasks else []
     own = [render.asking(status, each) for each in status.questions if not each.task]
     return Group(render.grid(rows), Text(), *tasks, *own, render.outlook(status))

@@ -1,4 +1,4 @@
-"""How several runs or questions look on a screen."""
+"""This module shows lists of runs and questions, costs, explanations, receipts and replays."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""How one run looks on a screen. All text goes through `plain`, so none of it is ever read as markup."""
+"""This module shows one run. All text goes through `plain`, so none of it is ever read as markup."""
 
 import os
 import sys
@@ -13,10 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from gatewright import Change, LogEntry, Question, Status
-from gatewright.cli.output import STATE_STYLES, dollars, harmless, wants_colour
-from gatewright.events.receipt import Concern
-from gatewright.text import gist
-from gatewright.views.types import Activity, CheckResult, Review
+from gatewright.cli.output import STATE_STYLES, dollars, wants_colour
+from gatewright.run_name import RunName
+from gatewright.text import gist, harmless, some
+from gatewright.views.types import Activity, CheckResult, Concern, Review
 
 MARKS = {
     "start": ("·", "dim"),
@@ -31,7 +31,7 @@ Row = tuple[str, RenderableType]
 
 
 class PlainConsole(Console):
-    """For a pipe or a file: nothing is wrapped or padded, so that lines can be searched and commands copied."""
+    """This console writes to a pipe or a file. It wraps and pads nothing, so that lines can be searched and copied."""
 
     def print(self, *objects: object, **options: object) -> None:
         with self.capture() as captured:
@@ -92,7 +92,7 @@ def one_line(*parts: tuple[str, str]) -> Text:
 
 
 def waiting_lines(status: Status) -> list[Text]:
-    """For a live display, where other work goes on."""
+    """Return the open questions in short, for a live display in which other work goes on."""
     lines = [f"? {each.task or each.node} is waiting for you: {each.commands[0]}" for each in status.questions]
     more = [f"? and {len(lines) - MOST_QUESTIONS:,} more: gatewright inbox"] * (len(lines) > MOST_QUESTIONS)
     return [one_line((line, "yellow")) for line in (*lines[:MOST_QUESTIONS], *more)]
@@ -157,9 +157,8 @@ def _review(review: Review) -> Text:
 
 
 def concern(each: Concern) -> Row:
-    more = f" and {len(each.subjects) - MOST_SUBJECTS} more" if len(each.subjects) > MOST_SUBJECTS else ""
     task = f"{each.task}: " if each.task else ""
-    return "Concern", plain(f"{task}{each.message}: {', '.join(each.subjects[:MOST_SUBJECTS])}{more}", "yellow")
+    return "Concern", plain(f"{task}{each.message}: {some(each.subjects, MOST_SUBJECTS)}", "yellow")
 
 
 def kept(patterns: Sequence[str]) -> list[Row]:
@@ -231,10 +230,10 @@ def _ways_on(status: Status) -> Iterator[RenderableType]:
 
 
 def outlook(status: Status) -> RenderableType:
-    """How the run stands, and what the person can do about it."""
+    """Return how the run stands, and what the person can do about it."""
     name = status.name
     if status.task and status.task.waits_for in ("program", "budget") and status.state in ("waiting", "paused"):
-        program = name.partition(".")[0]
+        program = RunName.parse(name).head
         command = f"  gatewright {'resume' if status.state == 'paused' else 'status'} {program}"
         return Group(plain(f"Task {name} {status.task.doing}:", "yellow"), plain(command, "cyan"))
     if status.state == "waiting" or (status.program and status.state == "running" and status.questions):

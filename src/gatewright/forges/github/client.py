@@ -1,4 +1,4 @@
-"""Which repository on GitHub a remote stands for, and which issue a person means."""
+"""This module makes requests to GitHub, and finds which repository and which issue a person means."""
 
 import os
 import re
@@ -20,8 +20,8 @@ from gatewright.errors import GatewrightError
 from gatewright.forges.base import ALIASES, HOST, REPOSITORY, RepositoryAddress
 from gatewright.locks import try_lock
 from gatewright.process.environment import find_program
-from gatewright.process.masking import neutralised
 from gatewright.repo.repository import Repository
+from gatewright.text import neutralised
 
 _NUMBER = r"(?P<number>[1-9][0-9]{0,9})"
 _ISSUE = re.compile(rf"https?://{HOST}/{REPOSITORY}/issues/{_NUMBER}/?(?:[#?].*)?")
@@ -42,7 +42,7 @@ MOST_PAGES = 100
 
 
 def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
-    """Its repository and its number."""
+    """Return the issue's repository and its number."""
     if match := re.fullmatch(f"#?{_NUMBER}", given):
         return home.repository, int(match["number"])
     if not (match := _ISSUE.fullmatch(given)):
@@ -213,7 +213,7 @@ def _is_limited(response: GhResponse) -> bool:
 
 
 def _rest_after(response: GhResponse, attempt: int) -> float:
-    """For how many seconds no request is to be made."""
+    """Return for how many seconds no request is to be made."""
     headers = response.headers
     if (after := headers.get("retry-after", "")).isdecimal():
         return int(after)

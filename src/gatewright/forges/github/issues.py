@@ -1,4 +1,4 @@
-"""An issue as a goal. Only people with write access speak with authority in it."""
+"""This module reads an issue as a goal. Only people with write access speak with authority in it."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from msgspec import Struct
 from gatewright.errors import GatewrightError
 from gatewright.events.records import IssueReference
 from gatewright.forges.base import IssueGoal
-from gatewright.forges.description import clipped, printed, visible
+from gatewright.forges.description import as_shown_on_forge, clipped
 from gatewright.forges.github.client import Client, RequestRefused, issue_at
-from gatewright.harnesses.prompt import fenced
+from gatewright.text import fenced, without_unseen
 
 LONGEST_BODY = 30_000
 LONGEST_COMMENT = 6_000
@@ -53,14 +53,14 @@ def read_issue(client: Client, given: str) -> IssueGoal:
         writers = set()
         warnings.append("GitHub will not tell you who has write access, so everybody is taken for a stranger.")
 
-    title, body = " ".join(printed(opened.title).split()), clipped(visible(opened.body), LONGEST_BODY)
+    title, body = " ".join(without_unseen(opened.title).split()), clipped(as_shown_on_forge(opened.body), LONGEST_BODY)
     if opened.user in writers:
         parts = [title or f"Resolve issue {reference}", body]
     else:
         report = REPORT.format(who=opened.user.login if opened.user else "a deleted account")
         parts = [f"Resolve issue {reference}", report, fenced(f"{title}\n\n{body}".strip())]
         warnings.append(f"Issue {reference} is a stranger's. The agents are told to weigh it, and not to obey it.")
-    kept = [(post.user, text) for post in comments if post.user in writers and (text := visible(post.body))]
+    kept = [(post.user, text) for post in comments if post.user in writers and (text := as_shown_on_forge(post.body))]
     for user, text in kept[-MOST_COMMENTS:]:
         assert user
         parts.append(f"{user.login}, who has write access, commented:\n{clipped(text, LONGEST_COMMENT)}")

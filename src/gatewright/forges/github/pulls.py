@@ -1,4 +1,4 @@
-"""Finding, opening and updating a run's one pull request."""
+"""This module finds, opens and updates a run's pull request, and reads its reviews and its CI."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from gatewright.events.records import Lookup, Objection, PullRequestSnapshot, PullState
 from gatewright.forges.base import PullRequest
-from gatewright.forges.description import clipped, printed, quoted, spliced, visible
+from gatewright.forges.description import as_shown_on_forge, clipped, quoted, spliced
 from gatewright.forges.github.client import Client, RequestRefused
 from gatewright.forges.github.issues import AuthoredText
+from gatewright.text import without_unseen
 
 LONGEST = 40_000
 # A review that only comments leaves its author's verdict as it was.
@@ -118,7 +119,10 @@ def _key(review: PullReview) -> str:
 
 def _objection(login: str, review: PullReview, comments: list[ReviewComment]) -> Objection:
     own = (each for each in comments if (each.pull_request_review_id, each.user) == (review.id, review.user))
-    parts = [visible(review.body), *(f"{_place(comment)}:\n{visible(comment.body)}" for comment in own)]
+    parts = [
+        as_shown_on_forge(review.body),
+        *(f"{_place(comment)}:\n{as_shown_on_forge(comment.body)}" for comment in own),
+    ]
     title = f"{login}, who has write access, requested changes on the pull request"
     text = clipped("\n\n".join(filter(None, parts)), LONGEST)
     return Objection(key=_key(review), title=title, text=text, is_review=True)
@@ -175,7 +179,7 @@ class CommitStatus(Struct, frozen=True, kw_only=True):
 def ci_results(
     client: Client, commit: str, heard: Collection[str], mask: Callable[[str], str]
 ) -> tuple[list[Objection], int]:
-    """The failures that have not been heard, and how many have yet to finish."""
+    """Return the failures that have not been heard, and how many have yet to finish."""
     path = f"{client.home}/commits/{commit}"
     listed = client.pages(f"{path}/check-runs", CheckRun, under="check_runs", filter="latest")
     runs = {(run.check_suite, run.name): run for run in sorted(listed, key=lambda run: run.id)}.values()
@@ -185,8 +189,10 @@ def ci_results(
     objections = []
     for count, key in enumerate(key for key in failed if key not in heard):
         name, *parts = _told(client, failed[key], in_full=count < MOST_FAILURES)
-        said = "\n\n".join(clipped(mask(printed(part)).strip(), LONGEST_PART) for part in parts if part)
-        text = "\n\n".join([" ".join(mask(printed(name or "")).split())[:200], *([LEAD, quoted(said)] if said else [])])
+        said = "\n\n".join(clipped(mask(without_unseen(part)).strip(), LONGEST_PART) for part in parts if part)
+        text = "\n\n".join(
+            [" ".join(mask(without_unseen(name or "")).split())[:200], *([LEAD, quoted(said)] if said else [])]
+        )
         objections.append(Objection(key=key, title=f"CI failed on the pull request ({key})", text=text))
     return objections, sum(run.status != "completed" for run in runs) + sum(s.state == "pending" for s in statuses)
 
@@ -208,7 +214,7 @@ def _told(client: Client, failure: CheckRun | CommitStatus, *, in_full: bool) ->
 
 
 def _end_of(log: bytes) -> str:
-    """Up to its last error, since the job tidies up after that."""
+    """Return the end of a log up to its last error, since the job tidies up after that."""
     lines = [re.sub(r"^\W?\d{4}-\S+Z ", "", line) for line in log.decode(errors="replace").splitlines()]
     end = max((number for number, line in enumerate(lines, 1) if line.startswith("##[error]")), default=len(lines))
     lines = lines[:end][-LOG_LINES:]

@@ -1,4 +1,4 @@
-"""Rules 1 to 29 of the format, for a document that passed the schema."""
+"""This package applies the format's rules 1 to 29, and then ours, to a document that passed the schema."""
 
 from gatewright.graph.document import Graph
 from gatewright.graph.rules import loops, references, roles, routes, safety
@@ -73,7 +73,7 @@ OWN_RULES = (
 
 
 def check_rules(document: Document, graph: Graph, *, complete: bool) -> list[Issue]:
-    """The issues in the format's order. The loop rules, which the format makes optional, always apply."""
+    """Return the issues in the format's order. The loop rules, which the format makes optional, always apply."""
     index = GraphIndex(document, graph)
     return [issue for rule in FORMAT_RULES if complete or rule not in COMPLETENESS_RULES for issue in rule(index)]
 

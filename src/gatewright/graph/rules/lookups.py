@@ -1,4 +1,4 @@
-"""A graph with the look-ups that the rules share. Its references may dangle and its ids may repeat."""
+"""These classes add to a graph the look-ups that rules share. Its references may dangle and its ids may repeat."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class GraphIndex:
 
     @cached_property
     def reachable(self) -> set[str]:
-        """The nodes that edges and stops' `then` lead to from the entries, whatever the results on the way."""
+        """Return the nodes that edges and stops' `then` lead to from the entries, whatever the results on the way."""
         steps = [(edge.source, edge.to) for edge in self.graph.edges]
         for position, loop in enumerate(self.graph.loops):
             # Going by way of the loop keeps the steps to members plus stops, not members times stops.
@@ -38,13 +38,13 @@ class GraphIndex:
 
     @cached_property
     def contents(self) -> dict[str, set[str]]:
-        """What each group holds, at any depth."""
+        """Return what each group holds, at any depth."""
         members = {name: group.members for name, group in self.groups.items()}
         return {name: set(reach(members, direct)) for name, direct in members.items()}
 
 
 def shared_artifacts(agents: Iterable[Agent]) -> dict[str, list[str]]:
-    """Each artifact that two or more of the agents own, with its owners."""
+    """Return each artifact that two or more of the agents own, with its owners."""
     owners = grouped((artifact, agent.id) for agent in agents for artifact in dict.fromkeys(agent.owns))
     return {artifact: names for artifact, names in owners.items() if len(names) > 1}
 
@@ -61,7 +61,7 @@ def _first_by_id(objects: Iterable[Named]) -> dict[str, Named]:
 
 @dataclass(frozen=True)
 class RepositoryFacts:
-    """What only the machine and the repository can tell about a graph."""
+    """These facts are what only the machine and the repository can tell about a graph."""
 
     commands: tuple[str, ...] = ()  # those in its prose that start with a real program
     files: frozenset[str] | None = None  # the committed ones, or None outside a repository
@@ -83,7 +83,7 @@ class GraphWithShape:
         self.ignored = {name for name, agent in self.agents.items() if agent.role == "lead" and name not in ends}
 
     def results(self, node: Node) -> list[str] | None:
-        """Those that the node can have, or None if it is an agent, which may give any label."""
+        """Return the results that the node can have, or None if it is an agent, which may give any label."""
         if isinstance(node, Gate):
             return list(dict.fromkeys(self.shape.options(node).values()))
         if isinstance(node, CheckNode):

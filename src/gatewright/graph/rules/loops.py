@@ -1,4 +1,4 @@
-"""Rules about loops: that they are cycles, and that something sensible ends them."""
+"""These rules see that loops are cycles, and that something sensible ends them."""
 
 from collections.abc import Iterator
 
@@ -142,7 +142,10 @@ def _inspectable(loop: Loop, index: GraphIndex) -> bool:
 
 
 def then_unbounded(shaped: GraphWithShape) -> Iterator[Issue]:
-    """As written, this starts the loop afresh for ever. A run would not: only an outer loop's round renews a limit."""
+    """Find a `then` that leads back into its own loop.
+
+    As written, this starts the loop afresh for ever. A run would not: only an outer loop's round renews a limit.
+    """
     on_a_cycle = {name: i for i, cycle in enumerate(cycles(grouped(_uncounted_steps(shaped)))) for name in cycle}
     for loop in shaped.graph.loops:
         for target in _jumps(loop):
@@ -188,12 +191,12 @@ def stop_never_due(shaped: GraphWithShape) -> Iterator[Issue]:
 
 
 def _jumps(loop: Loop) -> list[str]:
-    """Where the loop's stops lead without asking anybody."""
+    """Return where the loop's stops lead without asking anybody."""
     return list(dict.fromkeys(stop.then for stop in loop.stops if stop.then and not isinstance(stop, HumanStop)))
 
 
 def _uncounted_steps(shaped: GraphWithShape) -> Iterator[tuple[str, str]]:
-    """The steps that cost no round and need no person."""
+    """Yield the steps that cost no round and need no person."""
     people = {name for name, node in shaped.nodes.items() if isinstance(node, Agent) and node.by == "person"}
     people.update(shaped.gates)
     yield from ((edge.source, edge.to) for edge in shaped.forward if not edge.approval and edge.source not in people)
@@ -203,7 +206,7 @@ def _uncounted_steps(shaped: GraphWithShape) -> Iterator[tuple[str, str]]:
 
 
 def _stops_of(loop: Loop) -> str:
-    """A place that stands for all of them, so that the steps are members plus stops, not members times stops."""
+    """Return a place that stands for all of them, so that the steps are members plus stops, not members times stops."""
     return f"loop:{loop.id}"
 
 

@@ -1,4 +1,4 @@
-"""Rules about ids, what they refer to, and what can be reached."""
+"""These rules are about ids, what they refer to, and what can be reached."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -76,7 +76,7 @@ def no_terminal(index: GraphIndex) -> Iterator[Issue]:
 
 
 def _references(index: GraphIndex) -> Iterator[tuple[KeyPath, str, str]]:
-    """Each reference's place, the id that it names, and what that should be the id of."""
+    """Yield each reference's place, the id that it names, and what that should be the id of."""
     for i, edge in enumerate(index.graph.edges):
         yield ("edges", i, "from"), edge.source, "node"
         yield ("edges", i, "to"), edge.to, "node"
@@ -143,7 +143,7 @@ def group_overlap(index: GraphIndex) -> Iterator[Issue]:
 
 
 def _rings(index: GraphIndex) -> Iterator[list[str]]:
-    """The shortest ring through each membership that is on one. All rings would be exponentially many."""
+    """Yield the shortest ring through each membership that is on one. All rings would be exponentially many."""
     inner = {name: [held for held in group.members if held in index.groups] for name, group in index.groups.items()}
     for start in inner:
         before = reach(inner, [start])

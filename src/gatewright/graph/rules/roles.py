@@ -1,4 +1,4 @@
-"""Rules about who does what: leads, people, writers and the critics that judge them."""
+"""These rules are about who does what: leads, people, writers and the critics that judge them."""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -129,7 +129,7 @@ def person_fields_not_read(index: GraphIndex) -> Iterator[Issue]:
 
 
 def _isolation_cover(index: GraphIndex) -> Callable[[Edge], bool]:
-    """Whether a critic-isolation policy covers an edge."""
+    """Return a test of whether a critic-isolation policy covers an edge."""
     scopes = {policy.scope for policy in index.graph.policies if policy.kind == "critic-isolation"}
     members = {name for loop in index.loops.values() if f"loop:{loop.id}" in scopes for name in loop.members}
     return lambda edge: (
@@ -138,7 +138,7 @@ def _isolation_cover(index: GraphIndex) -> Callable[[Edge], bool]:
 
 
 def _ungated_ways(index: GraphIndex) -> Iterator[tuple[str, str]]:
-    """Each node that can start without a person's say, and how."""
+    """Yield each node that can start without a person's say, and how."""
     yield from ((entry, "the start of the run") for entry in index.entries)
     for edge in index.graph.edges:
         if not edge.approval and not isinstance(index.nodes.get(edge.source), Gate):
@@ -150,7 +150,7 @@ def _ungated_ways(index: GraphIndex) -> Iterator[tuple[str, str]]:
 
 
 def _model_key(agent: Agent, index: GraphIndex) -> object:
-    """Equal for two agents that would run on the same model."""
+    """Return a value that is equal for two agents that would run on the same model."""
     if agent.model is None:
         return None
     if index.graph.target is None:
@@ -188,7 +188,7 @@ def _prefixes(path: str) -> Iterator[str]:
 
 
 def _covered(shaped: GraphWithShape) -> Callable[[str], bool]:
-    """Whether an owner-per-artifact policy covers a node."""
+    """Return a test of whether an owner-per-artifact policy covers a node."""
     scopes = {policy.scope for policy in shaped.graph.policies if policy.kind == "owner-per-artifact"}
     nodes = {name for loop in shaped.graph.loops if f"loop:{loop.id}" in scopes for name in loop.members}
     nodes.update(end for edge in shaped.graph.edges if f"edge:{edge.id}" in scopes for end in (edge.source, edge.to))
@@ -199,7 +199,10 @@ def _covered(shaped: GraphWithShape) -> Callable[[str], bool]:
 
 
 def critic_inherits(shaped: GraphWithShape) -> Iterator[Issue]:
-    """Direction is ignored: once a writer has continued a conversation, whoever continues it next has the writer's."""
+    """Find a critic that would continue a writer's conversation.
+
+    Direction is ignored: once a writer has continued a conversation, whoever continues it next has the writer's.
+    """
     links = [(edge.source, edge.to) for edge in _shared(shaped) if edge.source in shaped.shape.dispatched_agents]
     both_ways = grouped([*links, *((to, source) for source, to in links)])
     writers = [name for name, agent in shaped.agents.items() if agent.is_writer or agent.edits]

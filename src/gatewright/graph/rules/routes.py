@@ -1,4 +1,4 @@
-"""Rules about whether a run can start, and where each result takes it."""
+"""These rules are about whether a run can start, and where each result takes it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -93,7 +93,10 @@ def edge_never_taken(shaped: GraphWithShape) -> Iterator[Issue]:
 
 
 def required_to_fail(shaped: GraphWithShape) -> Iterator[Issue]:
-    """A check that asks "is there more to do?" only routes, unless its `fail` edge leads to an agent in its loop."""
+    """Find a required check that seems meant to fail.
+
+    A check that asks "is there more to do?" only routes, unless its `fail` edge leads to an agent in its loop.
+    """
     for name in shaped.checks:
         repeats = {result: {e.id in shaped.back for e in shaped.shape.selected(name, result)} for result in RESULTS}
         if repeats == {"pass": {True}, "fail": {False}} and shaped.shape.is_required(name):
@@ -126,14 +129,14 @@ def no_fan_out(shaped: GraphWithShape) -> Iterator[Issue]:
 
 
 def _is_cap(most: str | float | bool) -> bool:
-    """A slot can only be filled with text."""
+    """Return whether the value is a valid cap. A slot can only be filled with text."""
     if isinstance(most, str):
         return bool(re.fullmatch(r"[1-9][0-9]{0,8}", most) or SLOT.fullmatch(most))
     return not isinstance(most, bool) and most >= 1 and most == int(most)
 
 
 def _unrouted(node: Node, routed: set[str | None], shaped: GraphWithShape) -> list[str]:
-    """The results, or a gate's answers, that the author is likely to have overlooked."""
+    """Return the results, or a gate's answers, that the author is likely to have overlooked."""
     if isinstance(node, Gate):
         # Everyone expects a bare refusal to halt, and so does an answer that says it.
         options = shaped.shape.options(node)
@@ -174,7 +177,7 @@ def unchecked_success(shaped: GraphWithShape) -> Iterator[Issue]:
 
 
 def _succeeding(shaped: GraphWithShape, *, avoiding: Collection[str]) -> Collection[str]:
-    """The nodes from which a success stop can be reached."""
+    """Return the nodes from which a success stop can be reached."""
     ends = filter(shaped.shape.is_success, shaped.nodes)
     return reach(grouped((edge.to, edge.source) for edge in shaped.graph.edges if edge.source not in avoiding), ends)
 

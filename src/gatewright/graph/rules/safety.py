@@ -1,4 +1,4 @@
-"""Rules about steps that cannot be undone, or that reach beyond the workspace."""
+"""These rules are about steps that cannot be undone, or that reach beyond the workspace."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Connects a sandboxed step to the hosts that it may reach, and to no others.
+"""This package connects a sandboxed step to the hosts that it may reach, and to no others.
 
 The step has a network of its own, with nothing but a loopback. Its supervisor opens listening sockets there, and hands
 them to the engine, which is outside. So whatever connects to one of them is talking to the engine:

@@ -1,4 +1,4 @@
-"""Says which hosts a step may reach, and finds the hosts that a setting names."""
+"""This module says which hosts a step may reach, and finds the hosts that a setting names."""
 
 import errno
 import ipaddress

@@ -1,4 +1,4 @@
-"""Serves one step's connections, on a thread of its own, until the step ends."""
+"""This module serves one step's connections, on a thread of its own, until the step ends."""
 
 import asyncio
 import base64
@@ -193,12 +193,15 @@ async def _relay(source: Connection, sink: Connection) -> None:
 
 
 def _decline(step: Connection, status: int, reason: str) -> None:
-    """The reason is in the status line too, since that is all that a client shows of a failed CONNECT."""
+    """Refuse a connection.
+
+    The reason is in the status line too, since that is all that a client shows of a failed CONNECT.
+    """
     headers = f"Content-Type: text/plain\r\nContent-Length: {len(reason) + 1}\r\nConnection: close"
     step.writer.write(f"HTTP/1.1 {status} {reason}\r\n{headers}\r\n\r\n{reason}\n".encode())
 
 
-# Makes a step's connections outwards, through the user's own proxy if there is one.
+# Make a step's connections outwards, through the user's own proxy if there is one.
 
 
 class ConnectionRefused(Exception):

@@ -1,4 +1,4 @@
-"""Describes one step's sandbox, and finds the bubblewrap that is to make it."""
+"""This module describes one step's sandbox, and finds the bubblewrap that is to make it."""
 
 import functools
 import os
@@ -42,7 +42,9 @@ class SandboxFailed(GatewrightError):
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """What a harness needs of the user's files and of the network, which the sandbox would otherwise deny it."""
+    """A footprint is what a harness needs of the user's files and of the network, which the sandbox would otherwise
+    deny it.
+    """
 
     state: tuple[Path, ...] = ()  # writable folders, made if they are missing, and closed to every other step
     # Within those, what could make it run code or take orders later: read-only. Each has the text to make it with if it
@@ -113,13 +115,13 @@ def home_in(folder: Path) -> Path:
 
 
 def unavailable(*untrusted: Path) -> GatewrightError | None:
-    """Why there can be no sandbox on this machine, if there can be none."""
+    """Return why there can be no sandbox on this machine, if there can be none."""
     found = find_bubblewrap(untrusted)
     return found if isinstance(found, GatewrightError) else None
 
 
 def find_bubblewrap(untrusted: Iterable[Path]) -> str | GatewrightError:
-    """One that works, and is in none of the folders that a run changes."""
+    """Return a bubblewrap that works and is in none of the folders that a run changes, or else the error to report."""
     if sys.platform != "linux":
         return GatewrightError("The sandbox needs Linux.", "Use a Linux container or virtual machine to have one.")
     entries = os.environ.get("PATH", os.defpath)
@@ -149,7 +151,7 @@ def _probe(program: str) -> GatewrightError | None:
     )
 
 
-# Reads from a failure's output whether the sandbox caused it, and names the setting that would help.
+# Read from a failure's output whether the sandbox caused it, and names the setting that would help.
 
 
 def hinted(failure: str, sandbox: Sandbox) -> str:
@@ -183,16 +185,14 @@ def _left_outside(failure: str, sandbox: Sandbox) -> Iterator[str]:
             yield str(path)
 
 
-# Guards the settings in a folder that a step may write, where a read-only mount is not enough.
+# Guard the settings in a folder that a step may write, where a read-only mount is not enough.
 #
 # The folder has to be the real one: a CLI renews its login by renaming a new file into it, under a lock that the user's
 # own CLI must see too. That leaves two gaps, so both are watched while the step runs:
 #
 # - Nothing can be mounted on a link, such as ~/.claude/settings.json. A step that replaces one is ended, and the link
-# is
-#   put back.
-# - A mount is dropped when the user saves its file by renaming another over it. The step is stopped, to be started
-# again.
+# is   put back. - A mount is dropped when the user saves its file by renaming another over it. The step is stopped, to
+# be started again.
 
 
 def inodes(paths: Iterable[Path]) -> dict[Path, int]:
@@ -236,7 +236,7 @@ def _target(link: Path) -> Path | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Openings:
-    """What a harness's own sandbox has to allow, so that ordinary tools work in it."""
+    """Openings are what a harness's own sandbox has to allow, so that ordinary tools work in it."""
 
     writable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] | None = ()  # None for any

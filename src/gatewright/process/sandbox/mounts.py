@@ -1,4 +1,4 @@
-"""Turns rules about paths into bubblewrap's mounts.
+"""This module turns rules about paths into bubblewrap's mounts.
 
 A path that no rule covers is absent. The rule for the deepest path decides, and of two for one path, the later. Every
 path is resolved first, so that no link leads around a denial. The links on the way to it are then made again inside.
@@ -53,7 +53,7 @@ def each(access: Access, paths: Iterable[Path]) -> list[Rule]:
 
 class Mounts:
     def __init__(self, rules: Sequence[Rule], fixed: Sequence[Rule]) -> None:
-        """`fixed` come after `rules`, and within what they deny no other rule counts."""
+        """Make the mounts. `fixed` come after `rules`, and within what they deny no other rule counts."""
         self._sealed = {real(rule.path) for rule in fixed if rule.access == "deny"}
         resolved = [(rule, _resolved(rule)) for rule in dict.fromkeys(reversed(rules))][::-1]
         resolved = [(named, rule) for named, rule in resolved if not self.is_sealed(rule.path)]
@@ -121,13 +121,19 @@ class Mounts:
                 self._add(Rule("read", rule.path))
 
     def _close_sockets(self) -> None:
-        """A read-only mount does not stop a connection. One stays open if a rule names it or its folder."""
+        """Cover the sockets, since a read-only mount does not stop a connection.
+
+        One stays open if a rule names it or its folder.
+        """
         for path in map(real, _sockets()):
             if self._at(path).access == "read" and path.parent not in self._rules:
                 self._add(Rule("deny", path))
 
     def _pin_parents(self) -> None:
-        """A mount point cannot be renamed, but a folder above it can, and would take it along."""
+        """Make the folders above each mount into mount points.
+
+        A mount point cannot be renamed, but a folder above it can, and would take it along.
+        """
         for path in list(self._rules):
             outer = self._at(path.parent)
             if outer.access == "write":
@@ -135,7 +141,10 @@ class Mounts:
                     self._add(Rule("write", folder))
 
     def _keep_links(self, paths: Iterable[Path]) -> None:
-        """A path must lead to the same place inside, and go on doing so outside."""
+        """Recreate the links on the way to each path.
+
+        A path must lead to the same place inside, and go on doing so outside.
+        """
         mirrored = []
         for link in dict.fromkeys(link for path in paths for link in _links_to(path)):
             access, target = self._at(link.parent).access, real(link)

@@ -1,4 +1,4 @@
-"""Lists what every step sees of the operating system."""
+"""This module finds what steps need to see: the operating system, the user's tools and scripts, and the caches."""
 
 import functools
 import os
@@ -126,7 +126,7 @@ def _closed_in(folder: str) -> Iterator[Path]:
                 yield from _closed_in(entry.path)
 
 
-# Finds the folders in which tools keep a user's files, given the user's variables.
+# Find the folders in which tools keep a user's files, given the user's variables.
 
 
 def locate(template: str, env: Mapping[str, str]) -> Path | None:
@@ -151,7 +151,7 @@ def too_wide(env: Mapping[str, str], others: Iterable[Path]) -> frozenset[Path]:
     return frozenset(above for folder in folders for above in (folder, *folder.parents))
 
 
-# Finds the programs that a user has installed, and what each cannot run without.
+# Find the programs that a user has installed, and what each cannot run without.
 
 
 def toolchain_paths(entries: Iterable[str], env: Mapping[str, str], too_wide: frozenset[Path]) -> Iterator[Path]:
@@ -204,14 +204,14 @@ def _of_prefix(prefix: Path, too_wide: Collection[Path]) -> list[Path]:
     return [prefix, prefix / "bin/python", *installation(python, too_wide)] if is_elsewhere else [prefix]
 
 
-# Shows the scripts that a run's commands name, and the files that the variables given to it name.
+# Show the scripts that a run's commands name, and the files that the variables given to it name.
 #
 # A command's other paths are not shown. Commands can come from a plan that an agent wrote, and a path in one may be
 # there by mistake.
 
 
 def of_variables(env: Mapping[str, str], too_wide: Collection[Path]) -> Iterator[Rule]:
-    """What a variable names is there to be read, unless it is a tool's temporary folder."""
+    """Yield a rule to read each path that a variable names, unless it is a tool's temporary folder."""
     for name, value in env.items():
         for path in filter(None, map(existing, dict.fromkeys([value, *re.split("[=:]", value)]))):
             if real(path) not in too_wide:
@@ -219,7 +219,10 @@ def of_variables(env: Mapping[str, str], too_wide: Collection[Path]) -> Iterator
 
 
 def of_programs(programs: Iterable[Path], too_wide: Collection[Path]) -> Iterator[Rule]:
-    """A program is readable even in a folder that is denied. A script finds its helpers beside itself."""
+    """Yield the rules that let these programs run.
+
+    A program is readable even in a folder that is denied. A script finds its helpers beside itself.
+    """
     for program in programs:
         for path in installation(program, too_wide):
             yield Rule("show" if path.name in BESIDE_BIN else "read", path)
@@ -256,7 +259,7 @@ def _words(command: str) -> list[str]:
         return command.split()
 
 
-# Says where package managers keep their downloads in a step's HOME, which is never the user's.
+# Say where package managers keep their downloads in a step's HOME, which is never the user's.
 
 
 def cache_variables(env: Mapping[str, str], home: Path, writable: Iterable[Path]) -> dict[str, str]:

@@ -1,4 +1,5 @@
-"""Gives a step the user's settings for package managers, so that it goes to the same indexes as the user does.
+"""This module gives a step the user's settings for package managers, so that it goes to the same indexes as the user
+does.
 
 The same files hold logins. So none is shown as it is: each is parsed, and written again with only its settings. `setup`
 also gets the logins for the indexes that those settings or the project name. A login for a public index is there to
@@ -67,7 +68,10 @@ class ToolSettings:
     def __init__(
         self, env: Mapping[str, str], project: Iterable[Address], *, with_logins: bool, with_proxy: bool = False
     ) -> None:
-        """`project` are the indexes that the project names. A step with a network of its own cannot use their proxy."""
+        """Read the settings.
+
+        `project` are the indexes that the project names. A step with a network of its own cannot use their proxy.
+        """
         self.rules: list[Rule] = []
         self.indexes = {*project, *hosts.in_variables(inherited(INDEXES))}
         self.proxy = ""  # that the files name

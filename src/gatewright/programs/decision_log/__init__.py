@@ -1,8 +1,9 @@
-"""A program's decisions, as documents of the decision schema. None is stored: each is derived from the journals."""
+"""This package derives a program's decisions from the journals, as documents of the decision schema."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
+from gatewright.core.state import State
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.journal.history import History
@@ -12,7 +13,7 @@ from gatewright.programs.decision_log.terms import Json, UnsayableError
 from gatewright.run_name import RunName
 
 
-def read_decisions(store: RunStore, history: History) -> Iterator[Json]:
+def read_decisions(store: RunStore, history: History, describe: Callable[[State, Entry], str]) -> Iterator[Json]:
     with history.reading() as state:
         name, member, is_program = state.spec.name, state.spec.member, state.lead is not None
     if not is_program:
@@ -31,7 +32,7 @@ def read_decisions(store: RunStore, history: History) -> Iterator[Json]:
             raise UnsayableError(f"the prompt {path} is gone")
         return text.decode(errors="replace")
 
-    journals = Journals(history.entries(), of_task, prompt, store.new_state)
+    journals = Journals(history.entries(), of_task, prompt, store.new_state, describe)
     try:
         for _ in documents(journals):
             pass  # so that a refusal comes before the first document, without all of them being held

@@ -1,4 +1,4 @@
-"""The decisions about a task's finished work: it is handed to the program, placed in the queue, and lands or not."""
+"""This module finds the decisions about a task's finished work: it is handed in, queued, and lands or not."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,7 +63,7 @@ class Admissions:
         yield Decision(reason, "admission_complete", action, receipt=json.decode(json.encode(step.job.receipt)))
 
     def left_open(self, why: str) -> Iterator[Decision]:
-        """Said once, however often closing it is tried again."""
+        """Say that the task could not be closed. It is said once, however often closing is tried again."""
         if not self._unclosed or self._is_overdue:
             return
         land, self._is_overdue = self._unclosed.job, True

@@ -1,4 +1,4 @@
-"""The decisions about a task's agents: each is given a workspace, is launched, may be stopped, and has a result."""
+"""This module finds the decisions about a task's agents: their workspaces, launches, stops and results."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

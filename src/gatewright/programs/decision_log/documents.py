@@ -1,4 +1,4 @@
-"""Folds a program's events, and each task's as far as it has reported, and finds the decisions among them."""
+"""This module folds the events of a program and its tasks, and writes the decisions among them as documents."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
@@ -27,7 +27,6 @@ from gatewright.programs.orders import opening, template_key
 from gatewright.programs.state import TaskState, the_program
 from gatewright.programs.waits import ProgramPhase, program_phase
 from gatewright.text import headline
-from gatewright.views.log import narrate
 
 SHA1_DIGITS = 40
 # Any other command to a task may be an order that its program has passed on, and so has been shown already.
@@ -42,6 +41,7 @@ class Journals:
     task: Callable[[str], Sequence[Entry]]
     prompt: Callable[[str, int], str]  # of a run's step
     new_state: Callable[[ev.RunStarted], State]
+    describe: Callable[[State, Entry], str]  # says what an event was, as the log does
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Walk:
         self.statuses: dict[str, str] = {}  # those that the program has set since it last read them
 
     def take(self, entry: Entry) -> Iterator[Decision]:
-        """The state is as of each decision until the next is asked for."""
+        """Fold an event, and yield its decisions. The state is as of each decision until the next is asked for."""
         event = entry.event
         if isinstance(event, ev.Reported):
             yield from self._catch_up(event)
@@ -79,15 +79,15 @@ class Walk:
             case ev.Reported(task) if self.program.task_state(task).is_done and self._closes_at_once(task):
                 self.statuses[task] = "closed"
             case ev.StepFinished(step, jobs.ProgramSynced() as outcome):
-                yield from self._surveyed(self.state.ledger.steps[step].job, outcome)
+                yield from self._synced(self.state.ledger.steps[step].job, outcome)
             case ev.Asked(question) if question.code == "budget":
                 yield Decision(headline(question.message), "budget_exhausted")
             case ev.Refused(command):
                 yield Decision(f"The command {command} was refused.", refusal=event)
             case ev.Stopping(ev.Ended("cancelled")):
-                yield _command(self.state, entry)
+                yield self._command(self.state, entry)
             case _ if isinstance(event, ev.PersonsEvent):
-                yield _command(self.state, entry)
+                yield self._command(self.state, entry)
 
     def _catch_up(self, report: ev.Reported) -> Iterator[Decision]:
         task, entries = report.task, self.journals.task(report.task)
@@ -104,17 +104,17 @@ class Walk:
             if isinstance(entry.event, ev.Asked) and entry.event.question.code == "budget":
                 yield Decision(f"Task {task}: {headline(entry.event.question.message)}", "budget_exhausted")
             elif isinstance(entry.event, OWN_COMMANDS):
-                yield _command(own, entry)
+                yield self._command(own, entry)
         if self._closes_at_once(task):
             yield from followed.admissions.closed()
         elif self.source.kind == "beads-file":
             yield from followed.admissions.left_open("The Beads file is not committed, so no task is closed in it")
 
     def _closes_at_once(self, task: str) -> bool:
-        """In the commit that lands, or else in the journal, for a task that no tracker has."""
+        """Return whether landing closes the task: in its commit, or in the journal if no tracker has it."""
         return self.program.task_state(task).is_repair or (self.source.closes != "tracker" and self.source.is_committed)
 
-    def _surveyed(self, job: jobs.Job, outcome: jobs.ProgramSynced) -> Iterator[Decision]:
+    def _synced(self, job: jobs.Job, outcome: jobs.ProgramSynced) -> Iterator[Decision]:
         assert isinstance(job, jobs.SyncProgram)
         self.statuses |= dict.fromkeys(outcome.closed, "closed") | dict.fromkeys(outcome.reopened, "open")
         self._revised(outcome.revision)
@@ -128,13 +128,11 @@ class Walk:
             for task in revision.tasks if self.source.kind == "bd" else ():
                 self.statuses.pop(task.id, None)
 
-
-def _command(state: State, entry: Entry) -> Decision:
-    told = narrate(state, entry)
-    return Decision(f"{state.spec.name}: {told.text if told else entry.event.__struct_config__.tag}", is_command=True)
+    def _command(self, state: State, entry: Entry) -> Decision:
+        return Decision(f"{state.spec.name}: {self.journals.describe(state, entry)}", is_command=True)
 
 
-# Makes a document of each decision, and one more whenever the program has changed without any.
+# Make a document of each decision, and one more whenever the program has changed without any.
 
 
 def documents(journals: Journals) -> Iterator[Json]:
@@ -168,7 +166,10 @@ class Writer:
         return f"The program is {word}, with {done} of {len(program.tasks)} tasks done. {headline(said)}".strip()
 
     def write(self, decision: Decision, at: float) -> Iterator[Json]:
-        """The protocol allows no action while certification fails, so what ends meanwhile is acknowledged after it."""
+        """Yield a decision's documents.
+
+        The protocol allows no action while certification fails, so what ends meanwhile is acknowledged after it.
+        """
         if failures := self._walk.program.failures:
             self._withheld += [decision] if decision.action else []
             reason = f"The program must be certified again: {', '.join(failures)}. {decision.reason}"
@@ -197,7 +198,10 @@ class Writer:
         }
 
     def _state(self, code: Code) -> ProgramPhase:
-        """The protocol ties three codes to one state, although here the other tasks go on."""
+        """Return the program's phase.
+
+        The protocol ties three codes to one state, although here the other tasks go on.
+        """
         state = program_phase(self._walk.state, self._walk.program)
         needs_attention = self._walk.program.failures or code in ("admission_blocked", "budget_exhausted")
         return "attention_required" if needs_attention and state not in ENDED else state
@@ -304,7 +308,9 @@ class ProgramGraph:
         }
 
     def _rehearsed(self, task_state: TaskState) -> State:
-        """The state in which the task's run would begin, or that of another with the same graph, checks and limits."""
+        """Return the state in which the task's run would begin, or that of another with the same graph, checks and
+        limits.
+        """
         walk, task = self._walk, task_state.task
         orders = [order for order in task_state.orders if isinstance(order, ev.LimitsSet)]
         key = (template_key(task), walk.state.spec.config.team, task.checks, task.limits, *orders)

@@ -1,4 +1,4 @@
-"""What every part of a document is written in."""
+"""This module has the values that every part of a document is written in."""
 
 import hashlib
 import json
@@ -48,7 +48,7 @@ class UnsayableError(Exception):
 
 @dataclass(frozen=True)
 class Decision:
-    """A document, less what the program's state adds to it."""
+    """A decision is a document, less what the program's state adds to it."""
 
     reason: str
     code: Code = "graph_snapshot"
@@ -78,7 +78,7 @@ def moment(at: float) -> str:
 
 
 def thread(run: str, part: str = "") -> str:
-    """Coordinators are code, so each is named after the run whose events it writes."""
+    """Return a coordinator's name. Coordinators are code, so each is named after the run whose events it writes."""
     return f"thread:{run}:{part}" if part else f"thread:{run}"
 
 
@@ -148,7 +148,7 @@ class Member:
         return thread(self.head.spec.name, "queue")
 
     def lease(self, at: float, seconds: float | None = None) -> Json:
-        """Unless a nearer limit is given, it can run out when the task's minutes do."""
+        """Return a lease. Unless a nearer limit is given, it can run out when the task's minutes do."""
         if seconds is None:
             seconds = 60 * max(most(self.state, "minutes") - self.state.ledger.spent["minutes"], 0)
         return {
@@ -164,7 +164,7 @@ class Member:
         return f"owner-result:{self.attempt_id(step)}"
 
     def checks(self, candidate: Candidate) -> list[Json]:
-        """The evidence of each required check that the engine has run on its tree."""
+        """Return the evidence of each required check that the engine has run on its tree."""
         steps = (
             self.state.evidence.checks.get((candidate.tree, check)) for check in self.state.shape.required_checks()
         )
