@@ -3,8 +3,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
+# The core's rules for checks and for landing are tested together with the steps that they start.
+CORE_IN_ENGINE := $(patsubst %,tests/engine/test_%.py,base_check hooks landing named_checks reports)
 
-.PHONY: demo test lint test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
+.PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -17,6 +19,12 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+coverage: .venv/.installed
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest --numprocesses auto tests/core tests/simulation/test_simulation.py $(CORE_IN_ENGINE)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage json --quiet -o - | $(BIN)/python -m tests.core.branch_coverage
 
 test-crashes: .venv/.installed
 	$(PYTEST) -m crashes -raP
@@ -39,19 +47,19 @@ test-libraries: .venv/.installed .tools/.installed
 
 # It needs micromamba and bubblewrap, and git-crypt on PATH.
 test-envtools: .venv/.installed .tools/envtools/bin/mise
-	$(PYTEST) -m envtools tests/envtools
+	$(PYTEST) -m envtools tests/isolation
 
 # It needs npm, Linux and bubblewrap.
 test-setups: .venv/.installed .tools/uv/bin/uv
-	$(PYTEST) -m setups tests/setups
+	$(PYTEST) -m setups tests/installs
 
 # It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
 test-github: .venv/.installed .tools/gh/bin/gh
-	$(PYTEST) -m github tests/github
+	$(PYTEST) -m github tests/forges
 
 # It needs micromamba.
 test-temporal: .venv/.installed .tools/temporal/bin/temporal
-	$(PYTEST) -m temporal tests/temporal
+	$(PYTEST) -m temporal tests/workers
 
 # It needs Chromium on PATH, as does media.
 test-browser: .venv/.installed

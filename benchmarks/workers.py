@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import footprint, loop, programs, rig
 from tests.support.git import git
-from tests.temporal.fleet import Server, Worker
+from tests.workers.fleet import Server, Worker
 
 SAMPLES = 2
 TASKS, AT_ONCE = 40, 4

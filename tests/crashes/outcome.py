@@ -37,7 +37,7 @@ def assert_landed_cleanly(project):
     assert project.git("reflog", "--format=%gs", "main").count("gatewright") == 1
     assert project.git("status", "--porcelain", "--branch", "--ignored") == "## main"
     assert project.git("fsck", "--strict", "--no-dangling") == ""
-    assert replay(events_of(project)).differences == []
+    assert replay(events_of(project), store.new_state).differences == []
     with store.history("fix").reading() as state:
         assert not state.ledger.running
 

@@ -87,6 +87,8 @@ def test_an_engine_writes_nothing_in_answer_to_another_runs_events(project, monk
         if stop.is_set():
             return  # The step is being stopped now, which writes events of its own.
         project.held("step")
+        if len(run.status().active) > 1:
+            return  # The check of the base has yet to end.
         other.pause() if len(positions) % 2 == 0 else other.resume()
         positions.append(run.status().observation.position)
         if len(positions) == 5:

@@ -70,3 +70,11 @@ def test_an_unknown_event_with_a_good_checksum(project, event):
     complaints = []
     assert [run.name for run in gatewright.runs(cwd=project.root, on_unreadable=complaints.append)] == ["other"]
     assert "event 2 of run fix" in str(*complaints)
+
+
+def test_a_kind_of_question_that_this_version_lacks(project):
+    project.start()
+    question = {"id": "q1", "code": "unheard-of", "node": "builder", "candidate": "", "message": "", "options": ["go"]}
+    body = json.dumps({"type": "asked", "question": question})
+    alter(project, "INSERT INTO events VALUES (1, 2, 0.5, ?, ?)", body, checksum(1, 2, 0.5, body.encode()))
+    assert_refused_untouched(project)

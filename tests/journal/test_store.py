@@ -60,8 +60,8 @@ def test_a_reading_does_not_see_what_others_write_meanwhile_or_take_it_for_a_los
     with store.history("fix").reading():
         first.pause()
         second.pause()
-        assert [store.history(name).latest().paused for name in ("fix", "other")] == [False, False]
-    assert [store.history(name).latest().paused for name in ("fix", "other")] == [True, True]
+        assert [store.history(name).latest().owner.paused for name in ("fix", "other")] == [False, False]
+    assert [store.history(name).latest().owner.paused for name in ("fix", "other")] == [True, True]
 
 
 def test_a_write_inside_a_reading_starts_from_what_others_have_written(project):

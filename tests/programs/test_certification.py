@@ -73,7 +73,7 @@ def test_an_upgrade_under_a_running_engine_stops_it_and_one_resume_goes_on(proje
     epic.builds("a", f"hold a; {OWN_FILE}")
     engine = epic.spawn("run", "--plan", epic.plan("a", "b: a"), "--name", "p", "--land", "--json")
     epic.held("a")
-    for name in ("errors.py", "agents/harnesses/codex.py"):
+    for name in ("errors.py", "harnesses/codex.py"):
         (installed / name).write_text((installed / name).read_text() + "# newer\n")
     epic.release("a")
     status = json.loads(finished(engine, 3).stdout)

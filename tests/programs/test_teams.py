@@ -151,7 +151,7 @@ def test_every_pattern_takes_a_team_and_keeps_what_guards_it(tmp_path, path):
     after = shape_of(with_team(document, before, Team(mode="layered_hybrid", criteria=("Good",))), tmp_path)
     assert after.entries == ["team-briefer"] and after.required_checks() == before.required_checks()
     assert after.required_reviews() == [*before.required_reviews(), "team-judge"]
-    assert sum("spawn-agents" in node.capabilities for node in after.workers.values()) == 1
+    assert sum("spawn-agents" in node.capabilities for node in after.dispatched_agents.values()) == 1
 
 
 def test_only_the_team_says_who_may_spawn_and_a_routing_check_stays_one(tmp_path):

@@ -75,7 +75,8 @@ def driven(run):
 
 
 def active(project):
-    return sorted(each.node for each in project.status().active)
+    """Return who is at work, apart from the engine, whose check of the base may end at any time."""
+    return sorted(each.node for each in project.status().active if each.node != "engine")
 
 
 def most_at_once(run):
