@@ -3,8 +3,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
-# The core's rules for checks and for landing are tested together with the steps that they start.
-CORE_IN_ENGINE := $(patsubst %,tests/engine/test_%.py,base_check hooks landing named_checks reports)
+# Some of the core's rules are tested together with the steps that they start.
+CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
+	$(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
 
 .PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
 
@@ -22,7 +23,7 @@ lint: .venv/.installed
 
 coverage: .venv/.installed
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest --numprocesses auto tests/core tests/simulation/test_simulation.py $(CORE_IN_ENGINE)
+	$(BIN)/coverage run -m pytest --numprocesses auto $(CORE_TESTS)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage json --quiet -o - | $(BIN)/python -m tests.core.branch_coverage
 

@@ -31,6 +31,11 @@ def review(*headings, verdict="pass"):
         ("````\n```\n## Out of scope\n````", False),
         ("~~~\ncode\n~~~\n## Out of scope", True),
         ("    ## Out of scope", False),
+        ("intro\nOut of scope\n-----\n", True),
+        ("".join(f"{'  ' * depth}- item\n" for depth in range(30)) + "## Out of scope", True),
+        ("- a\n  ```\n  x\n```\n## Out of scope\n", True),
+        ("> ## Out of scope\n> quoted", False),
+        ("- # Out of scope", False),
     ],
 )
 def test_what_counts_as_a_section(text, found):

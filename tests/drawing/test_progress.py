@@ -1,9 +1,9 @@
 """A run's progress on its graph, and the `draw` command."""
 
 import pytest
-from tests.graph.test_drawing import FORMATS, words
 
 import gatewright
+from tests.drawing.test_drawing import FORMATS, words
 from tests.graph.documents import edge, node
 from tests.support import graphs
 from tests.support.graphs import builder, command, critic, gate, graph

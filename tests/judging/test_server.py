@@ -162,3 +162,11 @@ def test_a_malformed_reply_is_no_advice(server, words):
 def test_exit_codes(desk, server, reply, code):
     server.replies = [reply]
     assert server.url in desk.cli("--question", "manager", "--server", server.url, "packet.txt", code=code)
+
+
+@pytest.mark.parametrize("proxy", ["socks://me:secret@127.0.0.1:1", "http://me:secret@127.0.0.1:abc"])
+def test_a_proxy_that_cannot_be_used_is_named_and_not_shown(monkeypatch, proxy):
+    monkeypatch.setenv("https_proxy", proxy)
+    with pytest.raises(NoAnswer, match="the proxy in https_proxy cannot be used") as raised:
+        gatewright.judge({"packet": PACKET}, question="manager", server="https://judge.invalid")
+    assert "secret" not in str(raised.value)

@@ -6,7 +6,7 @@ from gatewright.assembly.engine import settle
 from gatewright.assembly.states import group_of
 from gatewright.core import commands
 from gatewright.engine import candidates, reports, step
-from gatewright.engine.step import StepContext, context_for, owner
+from gatewright.engine.step import StepContext, claim_name, context_for
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.jobs import PERSON
@@ -16,7 +16,7 @@ from gatewright.repo.workspace import Workspace
 
 
 def open_edit(store: RunStore, history: History, name: str) -> Path:
-    if workspace := store.pools.claimed(owner(name, PERSON)):
+    if workspace := store.pools.claimed(claim_name(name, PERSON)):
         with workspace:
             if not workspace.has_vanished:
                 return workspace.path
@@ -25,7 +25,7 @@ def open_edit(store: RunStore, history: History, name: str) -> Path:
     with store.pools.acquire("writer") as workspace:
         step.prepare(context, workspace, context.candidate)
         candidates.restore(context, workspace)
-        workspace.claim(context.owner)
+        workspace.claim(context.claim_name)
         return workspace.path
 
 
@@ -78,7 +78,7 @@ def discard_edit(store: RunStore, name: str) -> None:
 
 
 def _opened(store: RunStore, name: str) -> Workspace:
-    workspace = store.pools.claimed(owner(name, PERSON))
+    workspace = store.pools.claimed(claim_name(name, PERSON))
     if workspace is None:
         raise GatewrightError(f"Run {name} is not open for editing.", f"Open it with: gatewright edit {name}")
     return workspace

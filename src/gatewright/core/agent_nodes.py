@@ -7,7 +7,7 @@ from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Event, Repeated
 from gatewright.events.jobs import RunAgent, Wait, Worked
-from gatewright.events.records import AGENT_ASKS, Arrival, Feedback
+from gatewright.events.records import ABOUT_NODE, AGENT_ASKS, Arrival, Feedback
 from gatewright.events.replies import Reply
 from gatewright.graph.document import Agent
 
@@ -17,6 +17,7 @@ MALFORMED_RETRIES = 2
 IDLE_RETRIES = 1
 EVIDENCE_RETRIES = 1
 MOST_WAITS = 12  # for a provider
+UNAVAILABLE = ""  # in place of a conversation's id
 LONGEST_WAIT = 1800  # seconds, unless the provider names a later time
 
 SCOPE_ANSWERS = {"allow": "Those paths may now be changed.", "deny": "Those paths must stay as they are."}
@@ -76,7 +77,7 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     first_choice = config.harness_of(node)
     if config.is_banned(first_choice):
         return _ask_for_replacement(state, visit, first_choice)
-    able = [name for name in config.with_fallbacks(first_choice) if _conversation(state, visit, name) != ""]
+    able = [name for name in config.with_fallbacks(first_choice) if _conversation(state, visit, name) != UNAVAILABLE]
     if not able:
         return moves.halt(visit, f"{node.id} is to continue a conversation, and there is none on its harness.")
     limited = visit.limited if visit.step else {}
@@ -100,7 +101,7 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
 def _prerequisite(state: State, visit: Visit, node: Agent) -> Proposal:
     """Return what has to happen before the agent is paid for, if anything."""
     # Nobody is paid to review work that a hook or a named check turns down.
-    if node.id in state.shape.required_reviews() and (checking := checks.pass_extra_checks(state, visit)):
+    if node.id in state.shape.required_reviews() and (checking := checks.enforce_extra_checks(state, visit)):
         return checking
     if node.irreversible and not visit.authorised:
         return _ask_before_irreversible(state, visit, node)
@@ -115,7 +116,7 @@ def _prerequisite(state: State, visit: Visit, node: Agent) -> Proposal:
 def _conversation(state: State, visit: Visit, harness: str) -> str | None:
     """Return the conversation that a `shared` edge has the agent continue: the edge's source's, or else its own.
 
-    None means that it starts a new one. An empty string means that it needs one, and this harness has none.
+    None means that it starts a new one. `UNAVAILABLE` means that it needs one, and this harness has none.
     """
     edges = (state.shape.edges[edge] for edge in visit.edges)
     sources = [edge.source for edge in edges if edge.isolation == "shared"]
@@ -130,7 +131,7 @@ def _conversation(state: State, visit: Visit, harness: str) -> str | None:
             return step.reply.conversation
         if config.is_banned(step.job.harness):
             return None  # whoever approved the replacement knew that it has no memory
-    return ""
+    return UNAVAILABLE
 
 
 def _interrupted_conversation(visit: Visit, harness: str) -> str | None:
@@ -164,7 +165,7 @@ def _ask_before_irreversible(state: State, visit: Visit, node: Agent) -> Event:
 
 def _ask_person(state: State, visit: Visit, node: Agent) -> Proposal:
     """Ask the person to do a node that is theirs, and take their answer as its result."""
-    if answer := visit.answers.get(""):
+    if answer := visit.answers.get(ABOUT_NODE):
         said = Feedback(f"The person answered {answer.option!r} at {node.id}", answer.note)
         return _apply_bar(state, visit, node, "pass" if answer.option == "done" else answer.option, [said])
     if node.is_critic and (step := checks.start_missing(state, visit, state.shape.bar_checks(node.id))):
@@ -281,7 +282,7 @@ def _tell_of_work_left_out(state: State, visit: Visit, step: Step) -> Event | No
 def _return_with_new_message(state: State, visit: Visit) -> Event | None:
     """Take the work straight back to its landing, with its evidence and its approval, if only its message is new."""
     stop = state.evidence.of(visit.candidate).hook_refused_at
-    has_same_files = visit.returned and visit.candidate == visit.found
+    has_same_files = visit.returned and visit.candidate == visit.on_arrival
     if stop and has_same_files and evidence.has_new_message_for_hooks(state, visit):
         return routing.go(visit, "new-message", Arrival(stop))
     return None

@@ -172,6 +172,7 @@ def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]
     if any(map(prose.means_run_notes, material)):
         lines = (_line_about(state, step) for step in state.ledger.steps.values())
         told.append(Feedback("The run so far", "\n".join(filter(None, lines))))
+    # Of several items from one step, or with one title and no step, the last is kept.
     return list({item.step or item.title: item for item in told}.values())
 
 

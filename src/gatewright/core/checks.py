@@ -44,7 +44,7 @@ def at_check(state: State, visit: Visit) -> Proposal:
     if len(result.items) > evidence.MOST_ITEMS:
         return moves.blocked(state, visit, "failed", f"{visit.node} printed more than {evidence.MOST_ITEMS} items.")
     if result.passed:
-        sent_back = pass_extra_checks(state, visit) if extras else None
+        sent_back = enforce_extra_checks(state, visit) if extras else None
         return sent_back or routing.follow(state, visit, "pass", feedback, result.items)
 
     if is_required:
@@ -76,7 +76,7 @@ def _gave_no_answer(state: State, visit: Visit, result: Checked) -> bool:
     if result.code not in (0, 1):
         return True
     ends_the_run = any(state.shape.is_success(edge.to) for edge in state.shape.selected(visit.node, "fail"))
-    return result.code == 1 and result.complained and ends_the_run
+    return result.code == 1 and result.only_stderr and ends_the_run
 
 
 # Gathering evidence
@@ -114,8 +114,11 @@ def _take_edits(state: State, visit: Visit, check: Check) -> Event | None:
     return moves.start(state, visit, job)
 
 
-def pass_extra_checks(state: State, visit: Visit) -> Proposal:
-    """Run the checks that no node of the graph runs, and send the work back if one fails. None means that all pass."""
+def enforce_extra_checks(state: State, visit: Visit) -> Proposal:
+    """Return the next event for the checks that no node of the graph runs, or None once they have all passed.
+
+    That event starts a check, or sends the work back for one that has failed.
+    """
     candidate = visit.candidate
     extras = evidence.extra_checks(state, candidate)
     if step := gather(state, visit, extras):
@@ -124,7 +127,7 @@ def pass_extra_checks(state: State, visit: Visit) -> Proposal:
         return routing.send_back(state, visit, "failed", evidence.flaws(candidate))
     if not evidence.failures(state, candidate, extras):
         return None
-    with_tests = list(dict.fromkeys([*state.shape.given, *extras]))
+    with_tests = list(dict.fromkeys([*state.shape.checks_outside_graph, *extras]))
     if step := gather(state, visit, with_tests) or explain_failures(state, visit):
         return step
     return routing.send_back(state, visit, "failed", evidence.failures(state, candidate, with_tests))
@@ -144,7 +147,7 @@ def check_base_beside_writer(state: State, visit: Visit) -> Event | None:
     is_writing = any(isinstance(step.job, RunAgent) for step in here)
     if not is_writing or limits.out_of_time(state, visit.node):
         return None
-    for check in state.shape.names:
+    for check in state.shape.configured_checks:
         job = RunCheck(check, "base", may_recall=True)
         if state.evidence.base_check(check, candidate) is None and branches.has_room(state, visit, job):
             return moves.start(state, visit, job)
@@ -193,7 +196,7 @@ def _needs_base(state: State, candidate: Candidate, check: Check, result: Checke
     """Return whether the check has to run on the base, perhaps again, to explain this failure."""
     on_base = state.evidence.base_check(check, candidate)
     if on_base is None:
-        return check in state.shape.names or bool(result.obstacles)
+        return check in state.shape.configured_checks or bool(result.obstacles)
     if not isinstance(on_base.outcome, Checked) or _obstacle_on_base_too(state, candidate, check, result):
         return False
     if on_base.opened >= state.evidence.checks[candidate.tree, check].opened:

@@ -5,7 +5,7 @@ conflict. A *failure* is a required check that did not pass on its tree. A *fail
 verdict on its commit.
 
 A *concern* does not count against it. It is a fact that a person should see before the work lands. Honest work has
-concerns too, so they stop nothing and cost no round.
+concerns too, so they cost no round. They hold up a landing only until a person has seen them.
 """
 
 import re
@@ -43,11 +43,11 @@ def extra_checks(state: State, candidate: Candidate) -> list[Check]:
     They run before the tests, since they are the ones that tend to edit files.
     """
     hooks = [HOOKS] if state.spec.has_hooks and not candidate.is_empty else []
-    return [*hooks, *(check for check in state.shape.given if check != state.shape.test)]
+    return [*hooks, *(check for check in state.shape.checks_outside_graph if check != state.shape.test)]
 
 
 def name_of(state: State, check: Check) -> str | None:
-    return "hooks" if check == HOOKS else state.shape.names.get(check)
+    return "hooks" if check == HOOKS else state.shape.configured_checks.get(check)
 
 
 def missing_checks(state: State, candidate: Candidate) -> list[Check]:
@@ -65,7 +65,7 @@ def failed_required_checks(state: State, candidate: Candidate) -> dict[Check, Ch
 
 
 def fails_on_base(state: State, candidate: Candidate, check: Check) -> bool:
-    if state.landing.history or check not in state.shape.names:
+    if state.landing.history or check not in state.shape.configured_checks:
         return False  # once a run has landed, the base holds its work
     result = state.evidence.checked_on_base(check, candidate)
     return result is not None and not result.passed
@@ -166,17 +166,17 @@ def is_idle(state: State, visit: Visit) -> bool:
         return False
     if shape.edits(visit.node):
         is_an_old_failure = candidate.tree in state.evidence.faulted and not flaws(candidate)
-        return shape.can_fix(visit.node) and (candidate == visit.found or is_an_old_failure)
+        return shape.can_fix(visit.node) and (candidate == visit.on_arrival or is_an_old_failure)
     was_declined = any(isinstance(shape.nodes[shape.edges[edge].source], Gate) for edge in visit.edges)
-    has_same_reports = outcome.digest != "" and outcome.digest == visit.found_digest
+    has_same_reports = outcome.digest != "" and outcome.digest == visit.digest_on_arrival
     return was_declined and has_same_reports and not shape.agents[visit.node].is_critic
 
 
 def has_new_message_for_hooks(state: State, visit: Visit) -> bool:
     """Return whether the hooks refused the work, perhaps for its commit message alone, and that has changed since."""
-    if state.work.commit_message == visit.found_message:
+    if state.work.commit_message == visit.message_on_arrival:
         return False
-    if state.evidence.of(visit.found).hook_refused_at is not None:
+    if state.evidence.of(visit.on_arrival).hook_refused_at is not None:
         return True
     outcomes = (state.ledger.steps[item.step].outcome for item in visit.feedback if item.step)
     return any(isinstance(outcome, Checked) and outcome.refused_by for outcome in outcomes)
@@ -239,7 +239,7 @@ def edits_to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits
     result, known = state.evidence.checked(check, candidate.tree), state.evidence.of(candidate)
     if not (result and result.edits and _may_be_edited(state, candidate)):
         return None
-    if check in known.edits_as_on_base or known.edits_taken[check] >= MOST_EDIT_PASSES:
+    if check in known.checks_without_new_edits or known.edits_taken[check] >= MOST_EDIT_PASSES:
         return None
     barred = _barred_edits(state, candidate, check, result.edits)
     if not (result.passed or check in extra_checks(state, candidate)):
@@ -283,8 +283,8 @@ def _edits_left_out(state: State, candidate: Candidate, check: Check) -> list[st
     result = known.checked(check, candidate.tree)
     if candidate.is_empty or not (result and result.edits):
         return []
-    new = [path for path in result.edits.paths if (check, path) not in known.only_old_edits]
-    return [path for path in new if path in result.edits.of_the_change or (check, path) not in known.edited_on_base]
+    new = [path for path in result.edits.paths if (check, path) not in known.nothing_new_to_rewrite]
+    return [path for path in new if path in result.edits.of_the_change or (check, path) not in known.rewritten_on_base]
 
 
 # Evidence in words

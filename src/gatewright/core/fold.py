@@ -215,7 +215,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             results.edits_taken(state, visit, step, outcome)
         case jobs.Merged(candidate):
             visits.advance(state, visit, candidate, visit.heads[1])
-            visit.found, visit.merged = visit.candidate, True
+            visit.on_arrival, visit.merged = visit.candidate, True
             results.set_commit_message(state, "")  # each writer's describes only its own part
         case jobs.Rebased():
             _rebased(state, visit, step, outcome)

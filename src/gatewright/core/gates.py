@@ -10,13 +10,13 @@ from gatewright.core.state import State, Visit
 from gatewright.core.tables import facts_of, manager
 from gatewright.events.events import Event
 from gatewright.events.jobs import Worked
-from gatewright.events.records import Arrival, Feedback
+from gatewright.events.records import ABOUT_NODE, Arrival, Feedback
 from gatewright.graph.document import Gate
 
 
 def at_gate(state: State, visit: Visit, gate: Gate) -> Proposal:
     options, refusals = state.shape.options(gate), state.shape.refusals(gate)
-    if answer := visit.answers.get(""):
+    if answer := visit.answers.get(ABOUT_NODE):
         said = Feedback(f"The person answered {answer.option!r} at {gate.id}", answer.note)
         return routing.follow(state, visit, options[answer.option], [said], refused=answer.option in refusals)
     if gate.id in state.shape.last_gates and branches.holds_all_the_work(state, visit):

@@ -11,7 +11,7 @@ from gatewright.core import evidence, questions
 from gatewright.core.state import State, Visit
 from gatewright.events.events import Asked, Cause, Ended, Event, Repeated, StepStarted
 from gatewright.events.jobs import Job
-from gatewright.events.records import Feedback, Question
+from gatewright.events.records import ABOUT_NODE, Feedback, Question
 from gatewright.graph.document import Agent, Gate, StopNode
 
 TAIL_LINES = 12
@@ -84,7 +84,7 @@ def options_for_faults(state: State, visit: Visit) -> list[str]:
     """Return the options that could set aside what is wrong with the visit's work."""
     candidate = visit.candidate
     options = ["allow"] if candidate.out_of_scope else []
-    if "" in visit.answers or visit.objection:
+    if ABOUT_NODE in visit.answers or visit.objection:
         return options  # no check or critic changes what a person has said of the work
     if evidence.failed_required_checks(state, candidate):
         options.append("recheck")

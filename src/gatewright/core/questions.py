@@ -118,7 +118,7 @@ def _retry_afresh(state: State, answer: Answer) -> None:
     answer.visit.afresh = True
 
 
-def _clear_attempts(state: State, answer: Answer) -> None:
+def _grant_retry(state: State, answer: Answer) -> None:
     answer.visit.retry = True
 
 
@@ -311,7 +311,7 @@ def _hosts_meaning(state: State, question: Question, word: str) -> str:
 
 RETRY = Option("try again", _retry, "optional", "resume {run}")
 REWORK = Option("send the work back to its writer", _rework, "optional", ANSWER_WITH_CHANGES)
-REPLAN = Option("have a new plan made", _clear_attempts, "optional", ANSWER_WITH_CHANGES, cancels=True)
+REPLAN = Option("have a new plan made", _grant_retry, "optional", ANSWER_WITH_CHANGES, cancels=True)
 CANCEL = Option(_cancel_meaning, command="cancel {run}", cancels=True)
 ALLOW_PATHS = Option("let this run change those paths", _allow_changed_paths)
 ALLOW_HOSTS = Option(_hosts_meaning, _allow_hosts)

@@ -33,7 +33,7 @@ def base_checked(state: State, step: Step, outcome: Outcome) -> None:
         return
     state.evidence.base_checks[step.candidate.base_tree, step.job.check] = step
     if isinstance(outcome, Checked) and outcome.edits:
-        state.evidence.edited_on_base.update((step.job.check, path) for path in outcome.edits.paths)
+        state.evidence.rewritten_on_base.update((step.job.check, path) for path in outcome.edits.paths)
 
 
 def is_void(state: State, step: Step) -> bool:
@@ -46,8 +46,8 @@ def edits_taken(state: State, visit: Visit, step: Step, outcome: EditsTaken) -> 
     assert isinstance(step.job, TakeEdits)
     before = state.evidence.of(step.candidate)
     if outcome.candidate is None:
-        before.edits_as_on_base.add(step.job.check)
-        state.evidence.only_old_edits.update((step.job.check, path) for path in step.job.paths)
+        before.checks_without_new_edits.add(step.job.check)
+        state.evidence.nothing_new_to_rewrite.update((step.job.check, path) for path in step.job.paths)
         return
     after = visits.advance(state, visit, outcome.candidate)
     after.edits_taken = before.edits_taken + Counter([step.job.check])
@@ -91,7 +91,13 @@ def void_all(state: State) -> None:
     """Forget every result. Work that came back only for a failed check is checked again, with no builder paid."""
     known = state.evidence
     known.voided_at = state.position
-    for results in (known.checks, known.rechecked, known.base_checks, known.edited_on_base, known.only_old_edits):
+    for results in (
+        known.checks,
+        known.rechecked,
+        known.base_checks,
+        known.rewritten_on_base,
+        known.nothing_new_to_rewrite,
+    ):
         results.clear()
     for visit in state.work.visits.values():
         if visit.step and isinstance(visit.step.job, RunCheck):

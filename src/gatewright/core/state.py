@@ -13,7 +13,8 @@ A *step* is one thing that the engine does for a visit, such as running an agent
 started from, which is the only commit that its result says anything about.
 
 *Evidence* is filed under what it is about: a check's result under a tree, and a review or an approval under a commit.
-There is nowhere else to put it, so it cannot count for other work.
+There is nowhere else to put it, so it cannot count for other work. The one exception is explicit, in `fold._rebased`: a
+clean rebase inherits the approval, and the reviews too unless the target changed the same files. Its checks run again.
 
 For example, the default graph is builder -> tests -> critic -> gate. While the critic reviews commit C, with tree T:
 
@@ -114,9 +115,9 @@ class Visit:
     heads: list[Candidate]  # several, until what parallel writers made has been merged
 
     # The work as it arrived, by which a node that has changed nothing is recognised.
-    found: Candidate
-    found_message: str
-    found_digest: str  # of the node's reports
+    on_arrival: Candidate
+    message_on_arrival: str
+    digest_on_arrival: str  # of the node's reports
 
     opened: int = 0  # a position in the journal
     begun: bool = False  # a step has started or a question was asked, so no other branch can join it
@@ -207,7 +208,7 @@ class CommitEvidence:
     sealed: str | None = None  # the commit that would land: this tree, on the target's tip, with its message
     hook_refused_at: str | None = None  # the stop node to return to with a new commit message
     edits_taken: Counter[Check] = field(default_factory=Counter)  # how often from each, since a writer had the work
-    edits_as_on_base: set[Check] = field(default_factory=set)  # these checks edit nothing that the change gave rise to
+    checks_without_new_edits: set[Check] = field(default_factory=set)  # they edit only what they edit on the base too
 
 
 @dataclass
@@ -279,8 +280,9 @@ class Evidence:
     checks: dict[tuple[str, Check], Step] = field(default_factory=dict)  # by tree
     base_checks: dict[tuple[str, Check], Step] = field(default_factory=dict)  # they explain failures, and prove nothing
     voided_at: int = 0  # the position at which a change of settings last voided every check's result
-    edited_on_base: set[tuple[Check, str]] = field(default_factory=set)  # paths that a check rewrites on the base too
-    only_old_edits: set[tuple[Check, str]] = field(default_factory=set)  # those in which it edits nothing else
+    # A formatter may rewrite a file that was untidy before the run. Those old edits are not the change's to make.
+    rewritten_on_base: set[tuple[Check, str]] = field(default_factory=set)  # the paths that have old edits
+    nothing_new_to_rewrite: set[tuple[Check, str]] = field(default_factory=set)  # those that have no others
     faulted: set[str] = field(default_factory=set)  # trees that a critic has failed
     rechecked: set[tuple[str, Check]] = field(default_factory=set)  # failures that are run again. A pass is then flaky
     reports: dict[str, int] = field(default_factory=dict)  # the step that wrote the latest version of each

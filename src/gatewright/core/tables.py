@@ -1,10 +1,11 @@
 """The manager and the conductor are two tables over six facts. In each, the first row that matches wins.
 
-The conductor says whether the next step may happen, and so admits everything that a node's rules propose. The manager
+The conductor says whether the next step may happen, and so vets every event that a node's rules propose. The manager
 says whether the evidence is enough, and so guards the last gate, success and landing. The graph's edges route the work,
 and the tables never do.
 
-`facts_of` derives the facts from the state, and never from what an agent says.
+`facts_of` derives the facts from the state, and never from what an agent says. Their names are public: `status --json`
+prints them, and `judge` reads them.
 """
 
 from collections.abc import Callable
@@ -28,8 +29,8 @@ class Facts:
     work: Proof
     permit: Permit  # whether the next step has the human decision that it needs
     hold: bool  # the owner has paused it
-    collision: bool  # another actor occupies the workspace that it needs
-    other_work: bool  # some other authorised step can start now
+    collision: bool  # the next step has to wait: for a free place, another branch or a usage limit
+    other_work: bool  # the work is proven and nothing holds it up, so the rest of the graph can go on
 
 
 @dataclass(frozen=True)

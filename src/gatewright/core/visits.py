@@ -77,9 +77,9 @@ def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
             copy=arrival.copy,
             arrivals=[arrival],
             heads=[candidate],
-            found=candidate,
-            found_message=state.work.commit_message,
-            found_digest=state.evidence.digests.get(place, ""),
+            on_arrival=candidate,
+            message_on_arrival=state.work.commit_message,
+            digest_on_arrival=state.evidence.digests.get(place, ""),
             opened=state.position,
         )
     elif visit.begun or visit.copy:
@@ -98,7 +98,7 @@ def _join(state: State, visit: Visit, arrival: Arrival, candidate: Candidate) ->
     visit.arrivals = [*(earlier for earlier in visit.arrivals if not is_replaced(earlier)), arrival]
     if not any(state.includes(head, candidate) for head in visit.heads):
         visit.heads = [*(head for head in visit.heads if not state.includes(candidate, head)), candidate]
-    visit.found = visit.candidate
+    visit.on_arrival = visit.candidate
 
 
 def advance(state: State, visit: Visit, candidate: Candidate, *merged_in: Candidate) -> CommitEvidence:

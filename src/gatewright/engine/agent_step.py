@@ -71,7 +71,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
             context.record(
                 Prepared(context.step, path, f"refs/heads/gatewright/{spec.name}", seen.commit, context.timeout)
             )
-        workspace.claim(context.owner)
+        workspace.claim(context.claim_name)
         try:
             reply = _converse(context, job, harness, request, replace(launch, scratch=workspace.scratch), workspace)
             step.require_space_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
@@ -119,7 +119,7 @@ def _converse(
 
 def recover_agent(context: StepContext, reply: Reply) -> None:
     """Finish a dispatch whose engine died: with what is known of its reply, and with its edits in any case."""
-    if workspace := context.store.pools.claimed(context.owner):
+    if workspace := context.store.pools.claimed(context.claim_name):
         with workspace:
             _finish(context, workspace, reply)
     elif (context.folder / "log").exists():
@@ -134,7 +134,7 @@ def _prepare_request(
 ) -> Request:
     """Write the prompt, and return the request for the harness."""
     node = briefing.node
-    wanted = [*(report.name for report in briefing.own_reports), *reports.exhibited(context)]
+    wanted = [*(report.name for report in briefing.own_reports), *reports.outputs_for_others(context)]
     files = context.store.repo.files_at(context.candidate.commit, [*briefing.needed, *wanted])
     if missing := reports.untracked(briefing.needed, files):
         raise GatewrightError(f"{node.id} may not start without its evidence, and there is no {', '.join(missing)}.")
@@ -162,7 +162,7 @@ def _finish(context: StepContext, workspace: Workspace, reply: Reply) -> None:
             problem = f"Its files could not be saved, and are kept in {workspace.path}: {error}"
         outcome = Worked(Reply("crashed", reply.usage, problem=text.printable([problem])[0], failure="crash"))
         if is_kept:
-            workspace.claim(f"{context.owner}-unsaved")
+            workspace.claim(f"{context.claim_name}-unsaved")
     context.record(StepFinished(context.step, outcome))
     if not is_kept:
         workspace.release_claim()
@@ -171,7 +171,7 @@ def _finish(context: StepContext, workspace: Workspace, reply: Reply) -> None:
 def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked:
     written = reports.collect(context, workspace)
     if context.shape.edits(context.node):
-        candidate, discarded, set_aside = candidates.snapshot(context, workspace, reports.exhibited(context))
+        candidate, discarded, set_aside = candidates.snapshot(context, workspace, reports.outputs_for_others(context))
         written = tuple(dict.fromkeys(written + reports.collect_ignored(context, workspace, candidate.commit)))
     else:
         candidate, set_aside = None, ()
@@ -217,7 +217,7 @@ def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, pro
     )
 
 
-# Fetch what a briefing refers to, from git and the run's files, and puts it where the agent can read it.
+# Fetch what a briefing refers to, from git and the run's files, and put it where the agent can read it.
 
 
 def gather_exhibits(context: StepContext, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:
@@ -271,8 +271,8 @@ def _feedback(
     context: StepContext, item: Feedback, candidate: Candidate, evidence: Path, hidden: tuple[str, ...]
 ) -> Exhibit:
     folder, text = context.store.folder(context.spec.name, item.step), item.text
-    if (account := hidden_files.folder_for(folder, hidden) / hidden_files.ACCOUNT).exists():
-        folder, text = account.parent, account.read_text(encoding="utf-8")
+    if (redacted := hidden_files.folder_for(folder, hidden) / hidden_files.REDACTED_OUTPUT).exists():
+        folder, text = redacted.parent, redacted.read_text(encoding="utf-8")
     # A step with a prompt was an agent, and its log is a transcript.
     if item.step is None or (folder / "prompt.md").exists() or not (folder / "log").exists():
         clean = context.candidate.clean

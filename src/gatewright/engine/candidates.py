@@ -157,7 +157,7 @@ def _conflicts(context: StepContext, commit: str, touched: set[str]) -> tuple[st
     return tuple(path for path in existing if path in marked or (path not in touched and context.step != PERSON))
 
 
-# Save what a check does to tracked files, and makes a candidate of it.
+# Save what a check does to tracked files, and make a candidate of it.
 
 
 def save_edits(

@@ -47,7 +47,7 @@ def _run(context: StepContext, job: RunCheck) -> Checked | Blocked:
                 break
             result = _run_once(job, context, workspace, is_retry=True)
         if isinstance(result, Checked):
-            hidden_files.write_accounts(context, result, workspace.slot, partial(_run_once, job))
+            hidden_files.write_redacted_outputs(context, result, workspace.slot, partial(_run_once, job))
         return result
 
 
@@ -67,7 +67,7 @@ def _run_command(
     if failure := fresh_clone.ready(context, workspace, commit, _head(context, commit), branches):
         result = obstacles.setup_failure(context, workspace, failure)
         return result if is_required else Blocked(result.output, refused_hosts=failure.refused_hosts)
-    hidden_files.leave_blanks(workspace, command, context.unseen_files)
+    hidden_files.leave_blanks(workspace, command, context.all_files)
     input_reports = [name for name in context.reports if prose.mentions(command, name) and not workspace.hides(name)]
     outputs = context.shape.passed_on(context.node) if job.purpose == "node" else []
     files = context.store.repo.files_at(commit, [*outputs, *input_reports])
@@ -100,7 +100,7 @@ def _run_command(
         reports=tuple(written),
         digest=reports.digest(context),
         items=_items(context, context.scrubber.text(ended.stdout)) if job.purpose == "node" else (),
-        complained=bool(ended.output.strip()) and not ended.stdout.strip(),
+        only_stderr=bool(ended.output.strip()) and not ended.stdout.strip(),
         fresh=True,
         edits=candidates.save_edits(context, workspace, commit, [ended], apart_from=outputs) if is_required else None,
         obstacles=() if passed else obstacles.find(context, workspace, ended),
@@ -162,7 +162,7 @@ def recall(context: StepContext, job: RunCheck) -> Checked | None:
 
 
 def remember(context: StepContext, job: RunCheck, result: Checked) -> None:
-    if job.check not in context.shape.names or not (result.passed or job.purpose == "base"):
+    if job.check not in context.shape.configured_checks or not (result.passed or job.purpose == "base"):
         return
     file = _file(context, job)
     if result.edits or result.obstacles or result.code is None:

@@ -138,7 +138,7 @@ class Driver:
         """Give an outcome to each step that an earlier engine started and never finished."""
         group = self._group
         with group.head.reading():
-            members = (None, *group.take_over(is_settling=self._stop.is_set()))
+            members = (None, *group.take_over(only_recover=self._stop.is_set()))
             unfinished = [(task, step) for task in members for step in group.state(task).ledger.running.values()]
             contexts = [self._context(task, step, is_recovered=True) for task, step in unfinished]
         for (task, step), context in zip(unfinished, contexts, strict=True):
@@ -207,7 +207,8 @@ class Driver:
         if stamp == self._decided_at:
             return
         self._decided_at = stamp
-        # Deciding charges the time, which is an event. Two engines would otherwise answer each other for ever.
+        # Write only if a move is due. Each write adds an `Elapsed` event, which wakes every other engine on this
+        # journal, so two engines that always wrote would keep each other busy for ever.
         if self._group.next_move():
             self._decide()
 
@@ -217,7 +218,8 @@ class Driver:
         members: dict[TaskId, None] = {None: None}  # those for which something was decided
         decided: list[Move] = []
         with group.writing() as head:
-            self._charge_time(None)  # now, since starting over between a task's step and its report would lose that
+            # The head is charged first. Doing it later would restart `moves`, which could drop a task's report.
+            self._charge_time(None)
             moves = group.moves(head)
             while move := next(moves, None):
                 task, event = move
@@ -239,19 +241,19 @@ class Driver:
         for task, state in states.items():
             for step in state.ledger.running.values():
                 if (task, step.id) not in self._threads:
-                    self._start(task, step, group.lease_of(head, task))
+                    self._start(task, step, group.epoch_of(head, task))
             if task and state.ending:
                 group.forget(task)
 
     # Running steps
 
-    def _start(self, task: TaskId, step: Step, lease: int | None) -> None:
-        context = self._context(task, step, lease=lease)
+    def _start(self, task: TaskId, step: Step, epoch: int | None) -> None:
+        context = self._context(task, step, epoch=epoch)
         briefing = brief(self._group.state(task), step) if isinstance(step.job, RunAgent) else None
         self._add_thread(task, context, partial(self._perform, context, step.job, briefing))
 
     def _context(
-        self, task: TaskId, step: Step, *, lease: int | None = None, is_recovered: bool = False
+        self, task: TaskId, step: Step, *, epoch: int | None = None, is_recovered: bool = False
     ) -> StepContext:
         def record(event: StepEvent) -> None:
             if isinstance(event, Replied) and isinstance(step.job, RunAgent):
@@ -259,7 +261,7 @@ class Driver:
             if is_recovered and not self._executor.is_remote(context):
                 self._record_recovered(task, event)  # it is not running, so no time is charged
             else:
-                self._record(task, lease, event)
+                self._record(task, epoch, event)
 
         def allowance() -> SpendingAllowance:
             with self._group.head.reading() as head:
@@ -290,8 +292,8 @@ class Driver:
         self._threads[task, context.step] = StepThread(context, thread)
         self._put_off.append(thread.start)
 
-    def _record(self, task: TaskId, lease: int | None, event: StepEvent | None) -> None:
-        """Append a step's event from the step's own thread.
+    def _record(self, task: TaskId, epoch: int | None, event: StepEvent | None) -> None:
+        """Charge the time that has passed, and append a step's event, if any, from the step's own thread.
 
         Usage that breaks a budget thus stops the agent at once, before its next line is read.
         """
@@ -299,8 +301,8 @@ class Driver:
         if isinstance(event, StepFinished):
             self._store.require_in_place()  # A failure may be due to the move. The step stays open for `resume`.
         with group.writing() as head:
-            if lease:
-                group.require_current(head, task, lease)
+            if epoch:
+                group.require_current(head, task, epoch)
             for each in dict.fromkeys((None, task)):
                 self._charge_time(each)
             if event and is_awaited(group.state(task), event):
@@ -331,10 +333,10 @@ class Driver:
             state = self._group.state(task)
             uncharged = clock.now() - self._charged_until.get(task, 0)
             if state.is_busy and uncharged > min(TICK_SECONDS, limits.seconds_left(state)):
-                self._record(task, None, None)
+                self._record(task, epoch=None, event=None)
 
     def _charge_time(self, task: TaskId) -> bool:
-        """Record the time since the last charge if the run was busy, and return whether it was."""
+        """Record the time since the last charge if the run was busy, and return whether an event was added."""
         now, state = clock.now(), self._group.find(task)
         seconds = now - self._charged_until.setdefault(task, now)
         is_busy = state is not None and state.is_busy

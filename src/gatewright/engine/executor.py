@@ -32,12 +32,10 @@ from gatewright.text import printable
 
 
 class Executor(Protocol):
-    """An executor performs steps.
+    """An executor performs steps. `perform` and `recover` each end by recording the step's `StepFinished`."""
 
-    Each method is called in the step's own thread, and ends by recording `StepFinished`.
-    """
-
-    def perform(self, context: StepContext, job: Job, briefing: Briefing | None) -> None: ...
+    def perform(self, context: StepContext, job: Job, briefing: Briefing | None) -> None:
+        """Do the job. This is called in the step's own thread."""
 
     def recover(self, context: StepContext, step: Step) -> None:
         """Find out what became of a step whose engine died."""

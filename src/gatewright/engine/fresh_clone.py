@@ -26,7 +26,7 @@ UV_CACHE_KEYS = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 def ready(context: StepContext, workspace: Workspace, commit: str, head: str, branches: Branches) -> Exit | None:
-    """Check out the commit's files with HEAD at `head`, and run `setup`. Return how that ended, if it failed."""
+    """Check out the commit's files with HEAD at `head`, and run `setup`. Return None, or else how it failed."""
     setup, fresh = context.spec.config.setup, Fresh(context.spec.config.keep)
     tree, run = tree_entries(context.store.repo.git, commit), partial(step.set_up, context, workspace)
     earlier = reuse.set_aside(workspace)

@@ -89,16 +89,19 @@ class RunGroup:
 
     # Being driven
 
-    def take_over(self, *, is_settling: bool) -> list[str]:
-        """Make this process the group's engine, and return the tasks that may have unfinished steps."""
+    def take_over(self, *, only_recover: bool) -> list[str]:
+        """Make this process the group's engine, and return the tasks that may have unfinished steps.
+
+        With `only_recover`, the engine will finish those steps and start no others.
+        """
         return []
 
-    def lease_of(self, head: State, task: TaskId) -> int | None:
-        """Return the number of the lease under which a task's steps now start."""
+    def epoch_of(self, head: State, task: TaskId) -> int | None:
+        """Return the epoch of the task's lease. It goes up each time that its program lets the task work again."""
         return None
 
-    def require_current(self, head: State, task: TaskId = None, lease: int | None = None) -> None:
-        """Raise `Superseded` if another engine has taken the group over, or this lease is no longer held."""
+    def require_current(self, head: State, task: TaskId = None, epoch: int | None = None) -> None:
+        """Raise `Superseded` if another engine has taken the group over, or the task's epoch is a later one."""
 
     def notice_changes(self) -> None:
         """Record an event if something outside the journal has changed that the head depends on."""

@@ -29,7 +29,7 @@ LARGEST_FILE = 1_000_000
 _PIECE = re.compile(r"""\w+|[^\w\s"'`\\]""")
 _STRING = re.compile(r"""(["'`])(.*?)\1""")
 FOLDER = "without-hidden"  # in the step's folder
-ACCOUNT = "account"
+REDACTED_OUTPUT = "account"  # the file in that folder
 _FAILURES = re.compile(r"\b(\d+) fail(?:ed|ing)\b|^\S fail (\d+)$", re.MULTILINE)  # as runners sum up
 
 
@@ -126,10 +126,12 @@ class Quotations:
                 if not length:
                     continue
                 if piece.start() >= end:
-                    yield from [(start, end)] if end else []
+                    if end:
+                        yield start, end
                     start = piece.start()
                 end = max(end, pieces[at + length - 1].end())
-            yield from [(start, end)] if end else []
+            if end:
+                yield start, end
 
     @cached_property
     def _runs(self) -> set[tuple[str, ...]]:
@@ -160,7 +162,7 @@ class Quotations:
         )
 
 
-# Give an agent with hidden paths its own account of a required check.
+# Give an agent with hidden paths a required check's output without them.
 #
 # A test runner prints a failing test's source and the values that it expected, and the code under test can print any
 # file. No filter would catch all of that. So a check that fails is run once more without the hidden files, and the
@@ -171,14 +173,14 @@ def folder_for(step_folder: Path, hidden: Sequence[str]) -> Path:
     return step_folder / FOLDER / hashlib.sha256(ascii(tuple(hidden)).encode()).hexdigest()[:12]
 
 
-def write_accounts(
+def write_redacted_outputs(
     context: StepContext, whole: Checked, slot: int, run: Callable[[StepContext, Workspace], Checked | Blocked]
 ) -> None:
     """Run a failed check again for each set of hidden paths, and store what agents may be told of it."""
     for hidden in dict.fromkeys(
         filter(None, map(context.spec.config.hidden_from, context.shape.dispatched_agents.values()))
     ):
-        folder, account = folder_for(context.folder, hidden), ""
+        folder, output = folder_for(context.folder, hidden), ""
         folder.mkdir(parents=True, exist_ok=True)
         if not whole.passed:
             with context.store.pools.acquire(
@@ -188,10 +190,10 @@ def write_accounts(
                 seen = as_seen(context, workspace)
                 files = context.store.repo.files(context.candidate.commit)
                 apart = dataclasses.replace(
-                    context, candidate=seen, series=(), unseen=hidden, unseen_files=files, _folder=folder
+                    context, candidate=seen, series=(), unseen=hidden, all_files=files, _folder=folder
                 )
-                account = _account(whole, run(apart, workspace))
-        disk.write_durably(folder / ACCOUNT, account.encode(errors="replace"))
+                output = _redacted_output(whole, run(apart, workspace))
+        disk.write_durably(folder / REDACTED_OUTPUT, output.encode(errors="replace"))
 
 
 def leave_blanks(workspace: Workspace, command: str, files: Sequence[str]) -> None:
@@ -204,7 +206,7 @@ def leave_blanks(workspace: Workspace, command: str, files: Sequence[str]) -> No
                 (workspace.path / path).touch()
 
 
-def _account(whole: Checked, without: Checked | Blocked) -> str:
+def _redacted_output(whole: Checked, without: Checked | Blocked) -> str:
     if isinstance(without, Blocked):
         return "Its output is withheld, since it could quote hidden files, and it cannot be run without them."
     more = _failures(whole.output) - _failures(without.output)

@@ -39,7 +39,7 @@ def seal(context: StepContext, job: Seal) -> Rebased | Sealed | HooksFound | Res
     if tip is None:
         return Blocked(f"The branch {target} is gone. Bring it back with: git branch {target} {candidate.base[:10]}")
     closings = context.closings
-    if tip != candidate.base or closings.made_in(candidate.tree) != candidate.tree:
+    if tip != candidate.base or closings.with_tasks_closed(candidate.tree) != candidate.tree:
         return _rebase(context, tip)
     if not context.spec.has_hooks and has_commit_hooks(repo, candidate.base):
         return HooksFound()
@@ -118,8 +118,8 @@ def _receipt_for_part(program: Receipt, own: Receipt | None, run: str, commit: s
 
 def _rebase(context: StepContext, tip: str) -> Rebased:
     repo, before, spec, closings = context.store.repo, context.candidate, context.spec, context.closings
-    merged = rebase.rebase(repo, before.base, closings.left_out_of(before.commit, before.tree, before.base), tip)
-    tree = closings.made_in(merged.tree)
+    merged = rebase.rebase(repo, before.base, closings.without_closings(before.commit, before.tree, before.base), tip)
+    tree = closings.with_tasks_closed(merged.tree)
     # With the old candidate as a parent, every commit that evidence names stays reachable.
     commit = record_commit(context, tree, [*dict.fromkeys([before.commit, tip])], f"catch up with {spec.target}")
     candidate = Candidate(

@@ -108,7 +108,7 @@ def validate(context: StepContext, verdict: str | None, candidate: Candidate) ->
     return found
 
 
-def exhibited(context: StepContext) -> list[str]:
+def outputs_for_others(context: StepContext) -> list[str]:
     """Return an editing node's outputs that others are to look at.
 
     Where git ignores one, it has to travel as a report.
@@ -121,7 +121,7 @@ def exhibited(context: StepContext) -> list[str]:
 
 
 def collect_ignored(context: StepContext, workspace: Workspace, commit: str) -> tuple[str, ...]:
-    names = [name for name in exhibited(context) if not workspace.hides(name)]
+    names = [name for name in outputs_for_others(context) if not workspace.hides(name)]
     ignored = untracked(names, context.store.repo.files_at(commit, names))
     return tuple(report_name(name, context.copy) for name in ignored if keep(context, workspace.path, name))
 

@@ -173,7 +173,9 @@ def complete(
         # A template's own sentence may follow the task, which as typed has no full stop.
         document = {**document, "goal": re.sub(r"(\{\{\s*task\s*\}\}) (?=[A-Z])", "\\1\n\n", document["goal"])}
     filled = instantiate(fill_slots(document, values))
-    if not goal or (values.get(GOAL_SLOT) == goal and GOAL_SLOT in slots_in({"goal": document.get("goal", "")})):
+    has_slot_in_its_goal = GOAL_SLOT in slots_in({"goal": document.get("goal", "")})
+    graphs_goal_includes_ours = has_slot_in_its_goal and values.get(GOAL_SLOT) == goal
+    if not goal or graphs_goal_includes_ours:
         goal = filled.get("goal", "")
     unfilled = [key for key in used if key not in values]
     if not goal or not goal.strip() or GOAL_SLOT in unfilled:

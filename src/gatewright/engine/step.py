@@ -64,11 +64,11 @@ class StepInput:
 class Closings:
     """A commit may mark its task as done in a tracker's file. This class marks none, and programs extend it."""
 
-    def made_in(self, tree: str) -> str:
+    def with_tasks_closed(self, tree: str) -> str:
         """Return the tree with the run's tasks closed."""
         return tree
 
-    def left_out_of(self, commit: str, tree: str, base: str) -> str:
+    def without_closings(self, commit: str, tree: str, base: str) -> str:
         """Return a commit that has all else that has changed since the base."""
         return commit
 
@@ -86,11 +86,11 @@ class StepContext(StepInput):
     record: RecordEvent
     allowance: Callable[[], SpendingAllowance] = dict  # as things stand when it is called
     closings: Closings = field(default_factory=Closings)
-    lease: float | None = None  # seconds after which its commands are ended, if this process is frozen
+    lease_seconds: float | None = None  # seconds after which its commands are ended, if this process is frozen
     stop: threading.Event = field(default_factory=threading.Event)
     action: str = ""  # the latest thing it did, for people to watch
     unseen: tuple[str, ...] = ()  # the hidden paths, if this is a check that is run again without them
-    unseen_files: Sequence[str] = ()  # all files of the whole candidate then, the hidden ones included
+    all_files: Sequence[str] = ()  # in that case, the candidate's files with the hidden ones
     _folder: Path | None = None
 
     @property
@@ -119,8 +119,8 @@ class StepContext(StepInput):
         return steps.bubblewrap(self.spec.config, self.store.repo.root) is not None
 
     @property
-    def owner(self) -> str:
-        return owner(self.spec.name, self.step)
+    def claim_name(self) -> str:
+        return claim_name(self.spec.name, self.step)
 
     def branches(self, base: str) -> Branches:
         """Return the branches that the step's workspace is to have."""
@@ -170,7 +170,7 @@ def context_for(
     )
 
 
-def owner(run: str, step: int) -> str:
+def claim_name(run: str, step: int) -> str:
     """Return the name on the claim that protects a workspace's unsaved edits."""
     return f"{run}/{step}"
 
@@ -325,5 +325,5 @@ def launch(
         scrubber=context.scrubber,
         sandbox=sandbox,
         gauge=context.gauge,
-        lease=context.lease,
+        lease=context.lease_seconds,
     )

@@ -30,7 +30,7 @@ class Candidate(Record, frozen=True):
     base: str  # the target's commit that the change is measured against
     base_tree: str
     out_of_scope: tuple[str, ...] = ()
-    clean: str | None = None  # the last commit with nothing out of scope, if this is not it
+    clean: str | None = None  # the last commit that had nothing out of scope, or None if this has nothing
     conflicts: tuple[str, ...] = ()
     oversized: tuple[str, ...] = ()  # left out of the snapshot
     ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
@@ -93,7 +93,7 @@ class SyncProgram(Tagged, frozen=True, tag="survey"):
     reopen: tuple[str, ...] = ()
     recertify: bool = False  # accept what is found
     catch_up: bool = False  # start from where the target is now
-    winds_up: bool = False
+    winds_up: bool = False  # the program is ending, so its source is not read again
 
 
 class Land(Tagged, frozen=True, tag="land"):
@@ -194,7 +194,7 @@ class Checked(Tagged, frozen=True, tag="checked"):
     reports: tuple[str, ...] = ()
     digest: str = ""
     items: tuple[str, ...] = ()
-    complained: bool = False  # it printed on standard error alone
+    only_stderr: bool = field(default=False, name="complained")  # it printed on standard error alone
     fresh: bool = False  # it started with no file of an earlier step. Nothing lands on a pass that did not
     edits: Edits | None = None
     obstacles: tuple[Obstacle, ...] = ()
@@ -220,7 +220,7 @@ class Rebased(Tagged, frozen=True, tag="rebased"):
 
 
 class HookRefused(Tagged, frozen=True, tag="hook-refused"):
-    """A commit hook refused the work. Only journals of format 1 have this: a refusal is now a failed check."""
+    """A commit hook refused the work. Only earlier versions wrote this: a refusal is now a failed check."""
 
     hook: str
     output: str
@@ -231,7 +231,7 @@ class HooksFound(Tagged, frozen=True, tag="hooks-found"):
 
 
 class Restacked(Tagged, frozen=True, tag="restacked"):
-    """The run's target is another run's branch, which journals of format 1 allow. It takes that run's target."""
+    """The run's target is another run's branch, which earlier versions allowed. It takes that run's target."""
 
     target: str
     on: str

@@ -13,6 +13,7 @@ REPAIR = "repair-"  # starts the id of a task that mends a program's work
 # have such a name.
 AGENT_ASKS = "/petition"
 PROGRAM = "/program"
+ABOUT_NODE = ""  # the subject of a question that is about its node itself
 PullState = Literal["open", "closed", "merged"]
 
 
@@ -132,7 +133,7 @@ class Question(Record, frozen=True):
     refusals: tuple[str, ...] = ()  # the options that say no
     copy: int = 0
     loop: str | None = None
-    subject: str = ""  # an edge, or a stop as LOOP/INDEX, if it is not about the node itself
+    subject: str = ABOUT_NODE  # or else an edge, a stop as LOOP/INDEX, or what the rule that asked needs to remember
     raise_to: Limits | None = None  # what the option `raise` would set
     paths: tuple[str, ...] = ()  # what an agent asks to be allowed to change
     hosts: tuple[str, ...] = ()  # what the option `allow` would let steps reach

@@ -120,12 +120,15 @@ def lacking(contract: Contract, verdict: str | None, text: str) -> tuple[str, ..
     return tuple(section for section in required if _words(section) not in found)
 
 
-def _headings(text: str) -> list[str]:
+def _headings(text: str) -> Iterator[str]:
+    """Yield the text's own headings. One in a quotation, a list or a block of code is not its own."""
     from markdown_it import MarkdownIt  # few graphs have a contract, and it is slow to import
 
-    parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
-    tokens = parser.parse(text.removeprefix("\ufeff"))
-    return [inner.content for opening, inner in pairwise(tokens) if opening.type == "heading_open"]
+    # Lists and quotations are left unparsed, which is many times quicker. Their lines are then paragraphs.
+    parser = MarkdownIt("zero").enable(["heading", "lheading", "fence", "code", "hr"]).disable("inline")
+    for opening, inner in pairwise(parser.parse(text.removeprefix("\ufeff"))):
+        if opening.type == "heading_open":
+            yield inner.content.rpartition("\n")[2]  # only the line that is underlined
 
 
 def _words(heading: str) -> str:

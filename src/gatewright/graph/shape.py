@@ -49,10 +49,10 @@ class Shape:
         self.graph = graph
         self.test = Check(test) if test else None
         # The checks of gatewright.toml, each with its name.
-        self.names = {self.test: "test"} if self.test else {}
+        self.configured_checks = {self.test: "test"} if self.test else {}
         for name, command in (named or {}).items():
-            self.names.setdefault(Check(command), name)
-        self.given = list(dict.fromkeys([*self.names, *map(Check, checks)]))
+            self.configured_checks.setdefault(Check(command), name)
+        self.checks_outside_graph = list(dict.fromkeys([*self.configured_checks, *map(Check, checks)]))
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
         self.edges = {edge.id: edge for edge in graph.edges}
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}
@@ -83,7 +83,7 @@ class Shape:
         return node in self.agents and bool(self.agents[node].irreversible)
 
     def can_fix(self, node: str) -> bool:
-        """Return whether work may be sent back to it."""
+        """Return whether work may be sent back to the node: it edits files, and can safely run again."""
         return self.edits(node) and not self.is_irreversible(node)
 
     def is_success(self, node: str) -> bool:
@@ -303,7 +303,7 @@ class Shape:
     @cached_property
     def _required_checks(self) -> list[Check]:
         nodes = [check for node, check in self.checks.items() if self.is_required(node)]
-        return list(dict.fromkeys([*self.given, *self._bar_checks(self.graph.loops), *nodes]))
+        return list(dict.fromkeys([*self.checks_outside_graph, *self._bar_checks(self.graph.loops), *nodes]))
 
     @cached_property
     def _required_reviews(self) -> list[str]:

@@ -198,7 +198,7 @@ def breach(allowance: HelperAllowance | None, count: Helpers) -> str:
     return ""
 
 
-# Add up the model responses of one dispatch, and prices those that the harness does not.
+# Add up the model responses of one dispatch, and price those that the harness does not.
 
 
 class Meter:

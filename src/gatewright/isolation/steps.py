@@ -120,7 +120,7 @@ def _finished(
     return Confined(sandbox, {**env, **paths.cache_variables(env, home(env), writable)})
 
 
-# Say whether a run gets a sandbox, and tells the user what that means.
+# Say whether a run gets a sandbox, and tell the user what that means.
 
 
 def bubblewrap(config: Config, checkout: Path) -> str | None:

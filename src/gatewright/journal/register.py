@@ -15,7 +15,9 @@ HEADS = """
 SELECT name, position, checksum FROM runs CROSS JOIN events
 ON run = id AND position = (SELECT max(position) FROM events WHERE run = id)
 """
-Head = tuple[int, int]  # the position and checksum of a run's latest event. A mark may lag, and cannot tell namesakes
+# A head is the position and checksum of a run's latest event. A mark cannot stand in for that: it may lag, and it
+# cannot tell a deleted run from a new one with the same name.
+Head = tuple[int, int]
 
 
 class Register:

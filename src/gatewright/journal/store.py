@@ -53,9 +53,11 @@ class Journal(Register):
             raise DamagedRun(name, f"its events are on broken pages of {self.path}") from error
         entries = [self._entry(run, name, position, *row) for position, row in enumerate(rows, after + 1)]
         last = after + len(entries)
-        # A mark moves on while a reading stands still.
-        if last < mark and after + len(self._database.read_ahead(EVENTS, run, after)) >= mark:
-            return entries
+        if last < mark:
+            # An open reading does not see the events that were committed after it began, although the mark does.
+            last_committed = after + len(self._database.read_ahead(EVENTS, run, after))
+            if last_committed >= mark:
+                return entries
         if last < max(mark, 1):
             raise DamagedRun(name, f"the events after {last} are gone from {self.path}")
         return entries

@@ -242,7 +242,14 @@ def _attempt(endpoint: Endpoint, body: bytes, retries: int, timeout: float) -> R
     if retries:
         headers["X-TypeSafe-Retry-Count"] = str(retries)
     # Redirects are not followed, since they would take the key along.
-    client = httpx2.Client(proxy=_proxy(endpoint), verify=ssl.create_default_context(), trust_env=False)
+    try:
+        client = httpx2.Client(proxy=_proxy(endpoint), verify=ssl.create_default_context(), trust_env=False)
+    except (ImportError, ValueError, httpx2.InvalidURL):
+        variable = f"{urlsplit(endpoint.url).scheme}_proxy"  # its value is not shown, since it may hold a login
+        remedy = "Set it to an address such as http://HOST:PORT, or list the server in no_proxy."
+        raise NoAnswer(
+            f"{endpoint.url} could not be reached: the proxy in {variable} cannot be used.", remedy
+        ) from None
     with client, client.stream("POST", endpoint.url, content=body, headers=headers, timeout=timeout) as response:
         return Response(response.status_code, response.headers, _read(response, time.monotonic() + timeout))
 

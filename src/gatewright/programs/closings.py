@@ -29,7 +29,7 @@ class TrackerClosings(Closings):
         commits = filter(None, (repository.find_commit(self._repo, each) for each in self._context.series))
         return {_task_of(commit): run_named_in(commit.message) for commit in commits}
 
-    def made_in(self, tree: str) -> str:
+    def with_tasks_closed(self, tree: str) -> str:
         def close_all(content: bytes) -> bytes:
             for task, run in self._runs.items():
                 content = self._tracker.with_task_closed(content, task, f"Landed by the run {run}")
@@ -37,7 +37,7 @@ class TrackerClosings(Closings):
 
         return self._edited(tree, close_all)
 
-    def left_out_of(self, commit: str, tree: str, base: str) -> str:
+    def without_closings(self, commit: str, tree: str, base: str) -> str:
         without = self._edited(tree, lambda content: self._tracker.with_tasks_of(content, self._read(base), self._runs))
         return commit if without == tree else self._repo.commit(without, [base], "Without closing any task")
 

@@ -135,7 +135,7 @@ def _synced(
         _revise(state, program, outcome.revision)
     if outcome.candidate:
         visits.advance(state, visit, outcome.candidate)
-    for check in state.shape.names if job.catch_up else ():
+    for check in state.shape.configured_checks if job.catch_up else ():
         state.evidence.checks.pop((visit.candidate.tree, check), None)
     if job.recertify:
         program.attachment = outcome.found

@@ -89,11 +89,11 @@ class ProgramGroup(RunGroup):
     def must_stop(self, head: State, own: State, step: Step) -> bool:
         return relay.must_stop(head, own, step)
 
-    def take_over(self, *, is_settling: bool) -> list[str]:
+    def take_over(self, *, only_recover: bool) -> list[str]:
         """Void every lease, so that nothing which an earlier engine may still report counts."""
         head = self.state(None)
         self._engine, self._looked_at, self._fingerprint = 0, time.monotonic(), _fingerprint(head.spec)
-        if head.ending or (is_settling and not head.is_busy):
+        if head.ending or (only_recover and not head.is_busy):
             return []
         with self.writing() as head:
             program = the_program(head)
@@ -103,12 +103,12 @@ class ProgramGroup(RunGroup):
                 self.report(head, task)
             return [task for task in program.open if self.find(task)]
 
-    def lease_of(self, head: State, task: TaskId) -> int | None:
+    def epoch_of(self, head: State, task: TaskId) -> int | None:
         return the_program(head).leases.get(task) if task else None
 
-    def require_current(self, head: State, task: TaskId = None, lease: int | None = None) -> None:
-        if task and lease:
-            is_current = relay.holds_lease(head, task, lease)
+    def require_current(self, head: State, task: TaskId = None, epoch: int | None = None) -> None:
+        if task and epoch:
+            is_current = relay.holds_lease(head, task, epoch)
         else:
             is_current = self._engine in (0, the_program(head).engines)
         if not is_current:

@@ -199,9 +199,9 @@ def _ask_to_certify(state: State, program: ProgramState, visit: Visit) -> Event 
 
 def _check_base(state: State, visit: Visit) -> Proposal:
     """Run the checks of gatewright.toml before any task starts, and ask what to do if one fails."""
-    if step := checks.gather(state, visit, state.shape.names):
+    if step := checks.gather(state, visit, state.shape.configured_checks):
         return step
-    failed = evidence.failed_checks(state, visit.candidate, state.shape.names)
+    failed = evidence.failed_checks(state, visit.candidate, state.shape.configured_checks)
     for check, result in failed.items():
         if hosts := checks.refused_hosts(state, result):
             message = checks.describe_refusal(check.label, hosts, result.output)

@@ -25,7 +25,7 @@ def awaits_base(state: State, program: ProgramState) -> bool:
     """Return whether a check of gatewright.toml has yet to pass on what the program starts from."""
     if state.work.dispatched or program.accepts_red_base:
         return False
-    results = (state.evidence.checked(check, state.work.latest.tree) for check in state.shape.names)
+    results = (state.evidence.checked(check, state.work.latest.tree) for check in state.shape.configured_checks)
     return not all(result and result.passed for result in results)
 
 

@@ -285,7 +285,7 @@ def seconds_in_step(timeout: float) -> float:
     return max(timeout, LEAST_SECONDS)
 
 
-# Talk to one running git, and ends it if it runs out of time or is stuck when its caller wants to stop.
+# Talk to one running git, and end it if it runs out of time or is stuck when its caller wants to stop.
 
 
 class GitError(GatewrightError):

@@ -134,7 +134,7 @@ class WorkerService:
         stop = threading.Event()
         with limit_git(should_stop=stop.is_set):
             remote_step, context = await _attended(asyncio.to_thread(running.accept), lease, stop, failure=REFUSED)
-        context.stop, context.lease = stop, lease.seconds
+        context.stop, context.lease_seconds = stop, lease.seconds
         if not await _attended(lease.confirm(), lease, stop):
             stop.set()  # the step then says that it was abandoned
         self._tell("started", running.reference, context.node)

@@ -151,7 +151,7 @@ def _probe(program: str) -> GatewrightError | None:
     )
 
 
-# Read from a failure's output whether the sandbox caused it, and names the setting that would help.
+# Read from a failure's output whether the sandbox caused it, and name the setting that would help.
 
 
 def hinted(failure: str, sandbox: Sandbox) -> str:
