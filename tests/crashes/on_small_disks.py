@@ -6,7 +6,7 @@ import pytest
 
 from gatewright.events.events import Repeated
 from tests.crashes.disks import fill, fill_command, small_disk
-from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_room, events_of
+from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_space, events_of
 from tests.crashes.sweep import FILLERS, ONLY, assert_survived
 from tests.support.project import FIX
 
@@ -29,7 +29,7 @@ def project(disks, make_project):
 def stops(project, disk, *args):
     process = project.spawn(*args)
     _, stderr = process.communicate()
-    assert_stopped_for_room(process.returncode, stderr, disk)
+    assert_stopped_for_space(process.returncode, stderr, disk)
 
 
 def goes_on(project, calls):

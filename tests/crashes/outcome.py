@@ -24,7 +24,7 @@ def processes_in(folder):
     return found
 
 
-def assert_stopped_for_room(code, output, disk):
+def assert_stopped_for_space(code, output, disk):
     assert code == 1 and "Traceback" not in output, f"exit {code}\n{output}"
     complaints = [line for line in output.splitlines() if line.startswith("gatewright: ")]
     assert len(complaints) == 1 and f"There is no room on the disk at {disk}" in complaints[0], output

@@ -14,7 +14,7 @@ import gatewright
 from gatewright.events.events import Repeated, Replied, StepFinished, StepStarted
 from gatewright.events.jobs import Checked, RunAgent
 from tests.crashes.disks import small_disk
-from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_room, events_of
+from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_space, events_of
 from tests.support.git import commit
 from tests.support.project import Project
 
@@ -107,7 +107,7 @@ class Sweep:
             code, output = self._launch(args, CRASH_AT=at.point, CRASH_FILLS=str(filler))
             happened = any(point.startswith("after journal") for point in self._trace())
             if code != usual:  # it may have needed no more room
-                assert_stopped_for_room(code, output, self._live / disk)
+                assert_stopped_for_space(code, output, self._live / disk)
                 assert ("gatewright resume fix" if happened else "the command again") in output
                 assert self.project.git("--no-optional-locks", "status", "--porcelain") == ""
                 assert not (self.project.root / ".git/index.lock").exists()

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_room
+from tests.crashes.outcome import assert_landed_cleanly, assert_stopped_for_space
 from tests.crashes.points import ROOT
 from tests.crashes.sweep import ONLY
 from tests.support.project import FIX, asked
@@ -24,7 +24,7 @@ def stops_at(kilobytes, project, *args):
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would cache bytecode that is cut short
     process = project.spawn(*args, env=env, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit))
     _, stderr = process.communicate()
-    assert_stopped_for_room(process.returncode, stderr, project.root)
+    assert_stopped_for_space(process.returncode, stderr, project.root)
     return stderr
 
 

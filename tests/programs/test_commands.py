@@ -23,7 +23,7 @@ def rows(epic):
     return {task.id: task for task in epic.get().status().tasks}
 
 
-def test_the_board_says_what_each_task_waits_for(epic):
+def test_the_task_list_says_what_each_task_waits_for(epic):
     epic.builds(None, f"usage 0.25; hold build; {OWN_FILE}")
     tasks = {"id": "a", "paths": ["a*"]}, "b: a", "c: b", {"id": "ab", "paths": ["ab.txt"]}, "d", "e"
     epic.cli("run", "--plan", epic.plan(*tasks), "--name", "p", "--parallel", 2, "--land", "--detach")
@@ -153,7 +153,7 @@ def test_status_loads_only_open_tasks_and_works_from_another_worktree(epic, monk
     assert program.drive().questions[0].code == "gate"
 
 
-def test_a_terminal_shows_the_board_and_asks_a_tasks_question_in_place(epic):
+def test_a_terminal_shows_the_task_list_and_asks_a_tasks_question_in_place(epic):
     epic.builds("a", f"hold a; {ASKS}", OWN_FILE)
     command = ["-m", "gatewright", "run", "--plan", str(epic.plan("a", "b: a")), "--land"]
     with pexpect.spawn(sys.executable, command, cwd=epic.root, encoding="utf-8", dimensions=(30, 120)) as screen:
@@ -167,7 +167,7 @@ def test_a_terminal_shows_the_board_and_asks_a_tasks_question_in_place(epic):
 
 
 @pytest.mark.programs
-def test_the_board_tells_a_check_that_fails_from_one_that_has_not_run(epic):
+def test_the_task_list_tells_a_check_that_fails_from_one_that_has_not_run(epic):
     epic.builds("red", BROKEN)
     epic.builds("untested", f"{OWN_FILE}; {ASKS}")
     epic.run("red", "untested", limits={"rounds": 1})

@@ -200,7 +200,7 @@ class Promises:
 
     def _reopened(self):
         self.cleared.clear()
-        if self.world.state.landing.afterwards:
+        if self.world.state.landing.after_success:
             self.may_land_again, self.approved, self.requested = True, set(), set()
 
     def _succeeded(self):

@@ -106,7 +106,7 @@ class Worker:
         marks = {*self.repo.marks_of(before.commit), mark} - {SECRET}
         if self._chance(0.1):
             marks.add(SECRET)
-            flaws |= {"out_of_scope": (SECRET,), "clean": before.clean or before.commit}
+            flaws |= {"out_of_scope": (SECRET,), "last_in_scope": before.last_in_scope or before.commit}
         ignored = jobs.SetAside("ignored", "", before.commit, ("lib/new",)) if self._chance(0.05) else None
         return self.repo.candidate(marks, before.base, ignored=ignored, **flaws)
 
@@ -145,7 +145,10 @@ class Worker:
         marks = self.repo.marks_of(one.commit) | self.repo.marks_of(other.commit)
         conflicts = ("both",) if self._chance(0.2) else one.conflicts or other.conflicts
         merged = self.repo.candidate(marks, one.base, conflicts=conflicts)
-        scope = {"out_of_scope": one.out_of_scope + other.out_of_scope, "clean": one.clean or other.clean}
+        scope = {
+            "out_of_scope": one.out_of_scope + other.out_of_scope,
+            "last_in_scope": one.last_in_scope or other.last_in_scope,
+        }
         return jobs.Merged(replace(merged, **scope))
 
     def _seal(self, onto):

@@ -10,10 +10,10 @@ def ui(project):
     with Server(project.root, "--allow-host", "box.example.net") as server:
         yield server
     # The engines that it started are detached, and must be gone before their files are.
-    site = open_store(project.root)
+    store = open_store(project.root)
     for held in project.stage.glob("*.held"):
         project.release(held.stem)
-    eventually(lambda: not any(map(site.is_driven, site.journal.names())))
+    eventually(lambda: not any(map(store.is_driven, store.journal.names())))
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ MALFORMED_RETRIES = 2
 IDLE_RETRIES = 1
 EVIDENCE_RETRIES = 1
 MOST_WAITS = 12  # for a provider
-UNAVAILABLE = ""  # in place of a conversation's id
 LONGEST_WAIT = 1800  # seconds, unless the provider names a later time
 
 SCOPE_ANSWERS = {"allow": "Those paths may now be changed.", "deny": "Those paths must stay as they are."}
@@ -77,7 +76,9 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     first_choice = config.harness_of(node)
     if config.is_banned(first_choice):
         return _ask_for_replacement(state, visit, first_choice)
-    able = [name for name in config.with_fallbacks(first_choice) if _conversation(state, visit, name) != UNAVAILABLE]
+    able = [
+        name for name in config.with_fallbacks(first_choice) if _conversation(state, visit, name) != NO_CONVERSATION
+    ]
     if not able:
         return moves.halt(visit, f"{node.id} is to continue a conversation, and there is none on its harness.")
     limited = visit.limited if visit.step else {}
@@ -113,10 +114,13 @@ def _prerequisite(state: State, visit: Visit, node: Agent) -> Proposal:
     return checks.gather(state, visit, state.shape.bar_checks(node.id)) or checks.explain_failures(state, visit)
 
 
+NO_CONVERSATION = ""
+
+
 def _conversation(state: State, visit: Visit, harness: str) -> str | None:
     """Return the conversation that a `shared` edge has the agent continue: the edge's source's, or else its own.
 
-    None means that it starts a new one. `UNAVAILABLE` means that it needs one, and this harness has none.
+    None means that it starts a new one. `NO_CONVERSATION` means that it needs one, and this harness has none.
     """
     edges = (state.shape.edges[edge] for edge in visit.edges)
     sources = [edge.source for edge in edges if edge.isolation == "shared"]
@@ -131,12 +135,12 @@ def _conversation(state: State, visit: Visit, harness: str) -> str | None:
             return step.reply.conversation
         if config.is_banned(step.job.harness):
             return None  # whoever approved the replacement knew that it has no memory
-    return UNAVAILABLE
+    return NO_CONVERSATION
 
 
 def _interrupted_conversation(visit: Visit, harness: str) -> str | None:
     """Return the conversation of an attempt that was cut short. One that crashed is left, as it may be the cause."""
-    step = visit.attempt
+    step = visit.last_attempt
     if not (step and step.reply and isinstance(step.job, RunAgent)):
         return None
     if step.reply.ending in ("finished", "crashed") or step.job.harness != harness:
@@ -156,7 +160,7 @@ def _ask_for_replacement(state: State, visit: Visit, harness: str) -> Event:
 
 def _ask_before_irreversible(state: State, visit: Visit, node: Agent) -> Event:
     what = f"{node.id} does something that cannot be undone ({', '.join(node.irreversible)})."
-    if not visit.attempt:
+    if not visit.last_attempt:
         return moves.ask(state, visit, "irreversible", f"{what} Nobody has said yes to it on this candidate.", ["run"])
     problem = visit.correction.problem if visit.correction else "It was interrupted."
     message = f"{what} Its last attempt may or may not have done it, so find out before you answer.\n{problem}"
@@ -289,7 +293,7 @@ def _return_with_new_message(state: State, visit: Visit) -> Event | None:
 
 
 def _refuse_unchanged_work(state: State, visit: Visit, reply: Reply) -> Event | None:
-    if not evidence.is_idle(state, visit):
+    if not evidence.has_handed_in_same_work(state, visit):
         return None
     problem = "The files are as they were when the work came back."
     if again := moves.repeat(visit, "idle", moves.with_granted_repairs(state, IDLE_RETRIES), problem):

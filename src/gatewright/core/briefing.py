@@ -67,7 +67,7 @@ def brief(state: State, step: Step) -> Briefing:
     paths = (prose.path_in(text) or text for text in material)
     has_work = not visit.candidate.is_empty or state.evidence.of(visit.candidate).writer is not None
     in_feedback = {item.text for item in feedback}
-    last = visit.attempt.outcome if visit.attempt else None
+    last = visit.last_attempt.outcome if visit.last_attempt else None
     cut_short = last if isinstance(last, Worked) and last.reply.ending != "finished" else None
     goal = [] if state.spec.is_repair else [state.spec.goal]  # a repair's goal quotes a critic
     return Briefing(

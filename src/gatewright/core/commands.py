@@ -250,7 +250,9 @@ def verify(state: State, tip: Candidate) -> list[ev.Event]:
     if state.spec.member and landing.landed:
         return []  # the target's tip is its program's affair
     # A run that a failed verification has reopened, and that has made nothing since, may simply be verified again.
-    is_only_reopened = landing.afterwards is not None and not state.evidence.of(latest).refused and not state.stopping
+    is_only_reopened = (
+        landing.after_success is not None and not state.evidence.of(latest).refused and not state.stopping
+    )
     is_at_rest = (state.ending is not None or is_only_reopened) and not state.ledger.running
     has_nothing_new = bool(landing.history) and latest.is_empty and is_at_rest
     if not (landing.landed or has_nothing_new):
@@ -282,7 +284,7 @@ def _require_open(state: State) -> None:
         remedy = f"To take it up again: gatewright reopen {name} -m TEXT. {START_ANOTHER}"
         raise GatewrightError(f"Run {name} has ended: {ending.outcome}.", remedy)
     if state.landing.landed:
-        what, command = ("is being verified", "verify") if state.landing.afterwards else ("is finishing", "resume")
+        what, command = ("is being verified", "verify") if state.landing.after_success else ("is finishing", "resume")
         remedy = f"If that was cut short: gatewright {command} {name}"
         raise GatewrightError(f"Run {name} has landed, and {what}.", remedy)
 

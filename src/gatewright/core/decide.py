@@ -81,7 +81,7 @@ def decide(state: State) -> Event | None:
     """Return the run's next event, or None if it has ended or has to wait for a step or a person."""
     if state.ending:
         return None
-    landed = None if state.landing.afterwards else state.landing.landed
+    landed = None if state.landing.after_success else state.landing.landed
     if (landed or state.stopping) and state.ledger.running:
         return None
     if landed:
@@ -192,11 +192,11 @@ def _take_note_to_writer(state: State, visit: Visit) -> Event | None:
     writer = state.evidence.of(visit.candidate).writer
     if not (state.owner.has_unheard_note and writer):
         return None
-    if visit.step or visit.answers or visit.settled or visit.attempt:
+    if visit.step or visit.answers or visit.settled or visit.last_attempt:
         return None  # what has happened here is followed up first
     if state.shape.can_fix(visit.node) or visit.node in state.shape.planning:
         return None  # this writer will hear it, or the tasks of the new plan will
-    if state.landing.afterwards:
+    if state.landing.after_success:
         return None
     return routing.go(visit, "steered", Arrival(writer))
 

@@ -80,7 +80,7 @@ def failed_reviews(state: State, candidate: Candidate) -> list[Step]:
 
 def missing_reviews(state: State, candidate: Candidate, before: Gate | None = None) -> list[str]:
     """Return the required critics that have given no usable verdict on the candidate, or on one of their items."""
-    if state.landing.afterwards:
+    if state.landing.after_success:
         return []  # the target's tip is other people's work too, and only the checks are asked of it
 
     def is_complete(critic: str) -> bool:
@@ -107,7 +107,11 @@ def flaws(candidate: Candidate) -> list[Feedback]:
     """Return what git alone shows to be wrong."""
     found = [
         (candidate.conflicts, "These files conflict with other work that was merged in", "Resolve each conflict."),
-        (candidate.out_of_scope, "These paths may not be changed", f"Restore them as they are in {candidate.clean}."),
+        (
+            candidate.out_of_scope,
+            "These paths may not be changed",
+            f"Restore them as they are in {candidate.last_in_scope}.",
+        ),
         (
             candidate.oversized,
             "These paths are too large to be part of a change, and were left out",
@@ -158,7 +162,7 @@ def concerns(state: State, candidate: Candidate) -> Iterator[Concern]:
 # What is wrong with an agent's result
 
 
-def is_idle(state: State, visit: Visit) -> bool:
+def has_handed_in_same_work(state: State, visit: Visit) -> bool:
     """Return whether a node that had its work returned has handed in the same again."""
     shape, candidate = state.shape, visit.candidate
     outcome = visit.step.outcome if visit.step else None

@@ -188,7 +188,7 @@ def _ended(state: State, event: ev.Ended) -> None:
     if landing.history and event.outcome == "succeeded" and work.latest.is_empty:
         # It was verified, or reopened for nothing, so what had landed is still its work.
         landing.landed, work.latest = landing.history[-1].commit, landing.history[-1].candidate
-    state.ending, state.stopping, landing.afterwards = event, None, None
+    state.ending, state.stopping, landing.after_success = event, None, None
     work.left_off, work.visits = work.visits, {}
     state.owner.questions.clear()
     state.owner.paused = False
@@ -256,7 +256,7 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
     if _made_something(state, step, outcome):
         visits.mark_redone(state, step.candidate)
     if step.spent["dispatches"]:  # it really ran
-        visit.attempt, visit.authorised = step, False
+        visit.last_attempt, visit.authorised = step, False
     if reply.ending != "interrupted":
         visit.step = step
     if reply.failure == "usage-limit" and isinstance(step.job, jobs.RunAgent):
@@ -433,7 +433,7 @@ def edited(state: State, event: ev.Edited) -> None:
 
 def _granted(state: State, event: ev.Granted) -> None:
     if event.repairs is not None:
-        state.owner.repairs = event.repairs
+        state.owner.extra_attempts = event.repairs
     state.owner.replacements |= event.replacements
     _set_config(state, state.spec.config)
     visits.allow_paths(state, list(event.allow))
@@ -490,7 +490,7 @@ def _verify_requested(state: State, event: ev.VerifyRequested) -> None:
     state.work.visits, state.owner.questions, state.owner.paused = {}, {}, False
     landing.landed = landing.history[-1].commit
     _open_visit_at_tip(state, event.tip)
-    landing.afterwards, landing.verified, state.work.latest = "verifying", event.tip, event.tip
+    landing.after_success, landing.verified, state.work.latest = "verifying", event.tip, event.tip
     for check in state.shape.required_checks():
         results.forget(state, event.tip.tree, check)
 
@@ -516,7 +516,7 @@ def _reopen_at(state: State, visit: Visit) -> None:
     if landing.landed:
         results.set_commit_message(state, "")
     state.work.latest = visit.candidate
-    landing.afterwards, landing.landed = "reopened", None
+    landing.after_success, landing.landed = "reopened", None
     landing.is_wanted, landing.has_begun, landing.rebases = state.spec.land, False, 0
 
 

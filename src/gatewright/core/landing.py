@@ -48,7 +48,7 @@ class DirectLanding(Landing):
         if step := gates.run_required_checks(state, visit):
             return step
         match manager(facts_of(state, visit.candidate)).label:
-            case "ACCEPT" if self.afterwards:
+            case "ACCEPT" if self.after_success:
                 reason = f"{_landed(state)} It passes at {visit.candidate.commit[:10]}."
                 return Ended("succeeded", reason, visit.node)
             case "ACCEPT":
@@ -84,7 +84,7 @@ class DirectLanding(Landing):
             return seal(state, visit)
         for check in evidence.required_checks(state, candidate):
             result = state.evidence.checked(check, candidate.tree)
-            if result and not result.fresh:  # it ran beside the files of earlier steps
+            if result and not result.fresh:  # an earlier version ran it, beside the files of earlier steps
                 return moves.start(state, visit, RunCheck(check, "evidence"))
         return moves.start(state, visit, self.delivery(state, visit, _receipt(state, candidate, sealed)))
 
@@ -130,7 +130,7 @@ def _may_go_back(state: State, visit: Visit) -> bool:
 
 
 def _reopen(state: State, visit: Visit) -> Proposal:
-    if state.landing.afterwards == "verifying":
+    if state.landing.after_success == "verifying":
         return Reopened()
     since = f"as {state.landing.history[-1].commit[:10]}, and {state.spec.target} no longer passes"
     defects = evidence.defects(state, visit.candidate)

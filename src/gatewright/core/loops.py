@@ -69,7 +69,7 @@ def jump(
     if not then:
         return None
     has_jumped = index in state.work.loops[loop].jumped
-    if has_jumped and visit.follows.get(loop) != then:
+    if has_jumped and visit.passes_ended_by_others.get(loop) != then:
         return None
     arrival = Arrival(then, feedback=tuple(why), authorised=authorised)
     return Routed(visit.node, "stop", (arrival,), stop=(loop, index), copy=visit.copy)

@@ -48,7 +48,7 @@ def repeat_if_granted(visit: Visit, problem: str) -> Repeated | None:
 
 def with_granted_repairs(state: State, cap: int) -> float:
     """Return one of the engine's own caps, raised by the owner's grant. No grant raises a stop or a budget."""
-    repairs = state.owner.repairs
+    repairs = state.owner.extra_attempts
     return math.inf if repairs == "unlimited" else cap + repairs
 
 

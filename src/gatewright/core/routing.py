@@ -73,7 +73,10 @@ def follow(
 
 
 def send_back(state: State, visit: Visit, code: str, feedback: Sequence[Feedback]) -> Proposal:
-    """Return the work to its writer, which costs a round. `code` is the question to ask if that happens too often."""
+    """Return the work to its writer. In a loop that costs a round, and elsewhere it counts against `SEND_BACKS`.
+
+    `code` is the question to ask if it happens too often.
+    """
     if state.shape.can_fix(visit.node):
         edges, items = tuple(visit.edges), tuple(visit.items)
         arrival = Arrival(visit.node, edges, tuple(feedback), returned=True, items=items, copy=visit.copy)
@@ -96,9 +99,9 @@ def _end_pass(
 ) -> Proposal:
     """Return the event, or if it begins another round of the `turned` loops, whatever their stops make of that."""
     for loop in turned:
-        if then := visit.follows.get(loop.id):
+        if then := visit.passes_ended_by_others.get(loop.id):
             return go(visit, "stop", Arrival(then, feedback=tuple(feedback)))
-    turned = [loop for loop in turned if loop.id not in visit.follows]
+    turned = [loop for loop in turned if loop.id not in visit.passes_ended_by_others]
     if not turned:
         return event
     ids, this_pass = tuple(loop.id for loop in turned), loops.result_of_pass(visit, result, feedback)

@@ -123,8 +123,8 @@ class Visit:
     begun: bool = False  # a step has started or a question was asked, so no other branch can join it
     later: list[tuple[Arrival, Candidate]] = field(default_factory=list)  # what arrived after it had begun
     merged: bool = False
-    step: Step | None = None  # a finished step, whose consequence the core has yet to decide
-    attempt: Step | None = None  # the last step in which its agent really ran
+    step: Step | None = None  # never a running step, but a finished one whose consequence is yet to be decided
+    last_attempt: Step | None = None  # the last step in which its agent really ran
 
     # Attempts that the engine repeats by itself.
     repeats: Counter[Cause] = field(default_factory=Counter)
@@ -142,7 +142,7 @@ class Visit:
 
     # The loops whose pass another branch has already ended. The value is the node that a stop sent that branch to, or
     # None if it began the next round. This branch does the same, without using up another round.
-    follows: dict[str, str | None] = field(default_factory=dict)
+    passes_ended_by_others: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def place(self) -> Place:
@@ -324,7 +324,7 @@ class Owner:
     # What the owner has allowed.
     limits: Limits = field(default_factory=Limits)  # from the command line
     extra_rounds: Counter[str] = field(default_factory=Counter)  # by loop
-    repairs: int | Literal["unlimited"] = 0  # attempts beyond each of the engine's own caps
+    extra_attempts: int | Literal["unlimited"] = 0  # attempts beyond each of the engine's own caps
     granted: list[str] = field(default_factory=list)  # patterns of paths that may be changed
     granted_at: int = 0  # the position of the latest of those
     denied: set[str] = field(default_factory=set)  # paths that an agent asked for in vain
@@ -350,7 +350,8 @@ class Landing(ABC):
         self.landed: str | None = None  # the commit on the target, unless the run has been reopened since
         self.history: list[LandedCommit] = []  # more than one only if the run was reopened
         self.verified: Candidate | None = None  # the target's tip, at the latest `verify` since it landed
-        self.afterwards: Literal["verifying", "reopened"] | None = None  # until the work is accepted or sent back
+        # This is set while a run that had succeeded is being verified, or has been reopened and not yet sent back.
+        self.after_success: Literal["verifying", "reopened"] | None = None
 
     @abstractmethod
     def propose(self, state: "State", visit: Visit) -> "Proposal":
@@ -509,7 +510,7 @@ class State:
 
         A dispatch that goes on where another was cut short, or that follows an answer, counts as a first attempt.
         """
-        last = visit.attempt.reply if visit.attempt else None
+        last = visit.last_attempt.reply if visit.last_attempt else None
         if last is None:
             return "repair" if visit.returned and self.shape.can_fix(visit.node) else "first"
         ran_to_its_end = last.ending in ("finished", "crashed")

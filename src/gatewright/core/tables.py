@@ -30,7 +30,7 @@ class Facts:
     permit: Permit  # whether the next step has the human decision that it needs
     hold: bool  # the owner has paused it
     collision: bool  # the next step has to wait: for a free place, another branch or a usage limit
-    other_work: bool  # the work is proven and nothing holds it up, so the rest of the graph can go on
+    other_work: bool  # despite its name: this work is proven and nothing holds it up, so the graph can go on
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def facts_of(state: State, candidate: Candidate, *, asking: bool = False, collis
     work = _work(state, candidate)
     is_held_up = ending is not None or asking or collision or state.owner.paused
     return Facts(
-        closed=has_succeeded or state.landing.afterwards is not None,
+        closed=has_succeeded or state.landing.after_success is not None,
         work=work,
         permit="refused" if is_given_up else permit,
         hold=state.owner.paused,

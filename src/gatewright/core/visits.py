@@ -44,13 +44,13 @@ def _have_others_follow(state: State, loop: str, then: str | None) -> None:
     for visit in state.work.visits.values():
         is_in_loop = any(each.id == loop for each in state.shape.loops_of(visit.node))
         if is_in_loop and (then or visit.begun):
-            visit.follows[loop] = then
+            visit.passes_ended_by_others[loop] = then
 
 
 def leave(state: State, visit: Visit) -> None:
     """End the visit. Work that reached its node meanwhile gets a visit of its own."""
     del state.work.visits[visit.place]
-    state.landing.afterwards = None
+    state.landing.after_success = None
     drop_question(state, visit)
     for arrival, candidate in visit.later:
         arrive(state, arrival, candidate)
@@ -146,7 +146,7 @@ def _without_allowed_paths(state: State, candidate: Candidate) -> Candidate:
     if not (state.owner.granted and candidate.out_of_scope):
         return candidate
     breaches = scope.ungranted(state.spec, state.owner.granted, candidate.out_of_scope)
-    return replace(candidate, out_of_scope=breaches, clean=candidate.clean if breaches else None)
+    return replace(candidate, out_of_scope=breaches, clean=candidate.last_in_scope if breaches else None)
 
 
 def object_to(state: State, visit: Visit, objection: Feedback) -> None:

@@ -58,7 +58,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
             spec = structs.replace(spec, goal=quotations.mask(spec.goal))
         item = {"GATEWRIGHT_ITEM": briefing.item.replace("\0", "")} if briefing.item else {}
         variables = {"GATEWRIGHT_ROLE": node.role_name, **item}
-        launch = step.launch(context, workspace, spec.config.hidden_from(node), variables=variables)
+        launch = step.launch_settings(context, workspace, spec.config.hidden_from(node), variables=variables)
         if not launch.sandbox and spec.config.sandbox != "off":
             launch = replace(
                 launch, openings=steps.openings(spec.config, checkout, workspace, launch.env, context.hosts)
@@ -275,8 +275,10 @@ def _feedback(
         folder, text = redacted.parent, redacted.read_text(encoding="utf-8")
     # A step with a prompt was an agent, and its log is a transcript.
     if item.step is None or (folder / "prompt.md").exists() or not (folder / "log").exists():
-        clean = context.candidate.clean
-        return Exhibit(item.title, text.replace(clean, candidate.clean) if clean and candidate.clean else text)
+        clean = context.candidate.last_in_scope
+        return Exhibit(
+            item.title, text.replace(clean, candidate.last_in_scope) if clean and candidate.last_in_scope else text
+        )
     return Exhibit(item.title, text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
 
 

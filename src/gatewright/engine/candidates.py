@@ -65,7 +65,7 @@ def snapshot(context: StepContext, workspace: Workspace, reports: Collection[str
         before.base,
         before.base_tree,
         out_of_scope=breaches,
-        clean=(before.clean or before.commit) if breaches else None,
+        last_in_scope=(before.last_in_scope or before.commit) if breaches else None,
         conflicts=_conflicts(context, commit, touched),
         oversized=printable(map(context.scrubber.mask, taken.oversized)),
         ignored=_keep_ignored(context, {**unseen, **leaks.clean_files(context, taken.ignored)}),
@@ -88,7 +88,7 @@ def merge(context: StepContext, job: Merge) -> Merged:
         one.base,
         one.base_tree,
         out_of_scope=one.out_of_scope + other.out_of_scope,
-        clean=one.clean or other.clean,
+        last_in_scope=one.last_in_scope or other.last_in_scope,
         conflicts=tuple(sorted({*one.conflicts, *other.conflicts, *printable(merged.conflicts)})),
         ignored=_keep_ignored(context, ignored),
         secrets=other.secrets,  # so that its marks are looked for, even if this machine knows no secret
@@ -142,7 +142,9 @@ def _breaches(context: StepContext, commit: str, touched: set[str]) -> tuple[str
     if not suspects:
         return ()
     # What has been put back is no breach, and nor is clearing away what the run itself had added.
-    differing = _changed(context, before.clean or before.commit, commit) & _changed(context, before.base, commit)
+    differing = _changed(context, before.last_in_scope or before.commit, commit) & _changed(
+        context, before.base, commit
+    )
     return tuple(sorted(suspects & differing))
 
 

@@ -68,11 +68,13 @@ def as_seen(context: StepContext, workspace: Workspace) -> Candidate:
     if not workspace.hidden:
         return whole
     # Work that is out of scope is told to restore files from `clean`, so that has a stand-in too.
-    stand_ins = redact(repo, [whole.base, whole.clean or whole.base, whole.commit], workspace.hides)
+    stand_ins = redact(repo, [whole.base, whole.last_in_scope or whole.base, whole.commit], workspace.hides)
     commit, base = stand_ins[whole.commit], stand_ins[whole.base]
     repo.pin(context.spec.name, commit)  # the snapshot needs it, however long after a crash
-    clean = whole.clean and stand_ins[whole.clean]
-    return replace(whole, commit=commit, tree=repo.tree(commit), base=base, base_tree=repo.tree(base), clean=clean)
+    clean = whole.last_in_scope and stand_ins[whole.last_in_scope]
+    return replace(
+        whole, commit=commit, tree=repo.tree(commit), base=base, base_tree=repo.tree(base), last_in_scope=clean
+    )
 
 
 # Mask what a critic, a report or a command quotes from the files that are hidden from an agent.

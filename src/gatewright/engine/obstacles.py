@@ -178,7 +178,7 @@ def _variables(context: StepContext, workspace: Workspace, lines: list[str]) -> 
     names.update(FROM_OS_ENVIRON.findall("\n".join(lines)))
     if not names:
         return
-    for name in sorted(names - step.launch(context, workspace).env.keys()):
+    for name in sorted(names - step.launch_settings(context, workspace).env.keys()):
         yield Obstacle(
             "variable", name, f'Checks do not get {name}. Set it, and pass it on with: pass_env = ["{name}"]'
         )

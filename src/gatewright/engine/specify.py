@@ -47,7 +47,7 @@ class RunRequest:
     graph: str | Path
     slots: Mapping[str, str] = field(default_factory=dict)
     is_for_task: bool = False  # which starts from its program's branch, and not from the checkout
-    read: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
+    input_files: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
     has_issue: bool = False  # in its goal
 
 
@@ -86,7 +86,7 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
     secrecy.known(config, root)  # raises if a secret cannot be read
 
     warnings = [*preflight.warnings(repo, shape, config), *of_the_graph, *hidden_files.warnings(config, root, files)]
-    read = [path, *request.read]
+    read = [path, *request.input_files]
     if not request.is_for_task and _has_uncommitted_changes(repo, apart_from=[root / "gatewright.toml", *read]):
         warnings.insert(0, "Your uncommitted changes are left out: the run starts from the last commit.")
     guarded = preflight.guarded_files(shape, config, read, root, files)

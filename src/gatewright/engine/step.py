@@ -69,7 +69,7 @@ class Closings:
         return tree
 
     def without_closings(self, commit: str, tree: str, base: str) -> str:
-        """Return a commit that has all else that has changed since the base."""
+        """Return the commit without its edits that mark tasks as done."""
         return commit
 
     def replayed(self, commit: Commit, tree: str, parent: str) -> str:
@@ -229,7 +229,7 @@ def reset(
 
 def set_up(context: StepContext, workspace: Workspace, command: str, hidden: Sequence[str] = ()) -> Exit:
     context.action = f"setup: {command}"
-    ready = launch(context, workspace, hidden, command, is_setup=True)
+    ready = launch_settings(context, workspace, hidden, command, is_setup=True)
     result = _run(workspace, command, replace(ready, log=context.folder / "setup.log"))
     context.action = ""
     return result
@@ -251,7 +251,7 @@ def run_command_as_check(
     context: StepContext, workspace: Workspace, command: str | list[str], hook: Path | None = None, **variables: str
 ) -> Exit:
     text = command if isinstance(command, str) else ""
-    ready = launch(context, workspace, (), text, variables)
+    ready = launch_settings(context, workspace, (), text, variables)
     if ready.sandbox:
         sandbox = steps.for_check(ready.sandbox, context.spec.config, context.store.repo, text, hook)
         ready = replace(ready, sandbox=sandbox)
@@ -279,7 +279,7 @@ def require_space_was_left(workspace: Workspace, failure: str | None) -> None:
         require_space(workspace.path, Path(temporary), Path(home), said=failure)
 
 
-def launch(
+def launch_settings(
     context: StepContext,
     workspace: Workspace,
     hidden: Sequence[str] = (),

@@ -95,7 +95,7 @@ class Reopened(Tagged, frozen=True, tag="reopened"):
 
 
 class Stopping(Tagged, frozen=True, tag="stopping"):
-    """The run is to end, as soon as the steps that are under way have been stopped and their edits saved."""
+    """The run is to end once its running steps have been stopped and saved. A person's `cancel` writes this too."""
 
     ending: Ended
 

@@ -30,7 +30,7 @@ class Candidate(Record, frozen=True):
     base: str  # the target's commit that the change is measured against
     base_tree: str
     out_of_scope: tuple[str, ...] = ()
-    clean: str | None = None  # the last commit that had nothing out of scope, or None if this has nothing
+    last_in_scope: str | None = field(default=None, name="clean")  # a commit, if this one has paths out of scope
     conflicts: tuple[str, ...] = ()
     oversized: tuple[str, ...] = ()  # left out of the snapshot
     ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
@@ -58,7 +58,7 @@ class RunCheck(Tagged, frozen=True, tag="check"):
     check: Check
     # Only a node's own check is a dispatch. The others are the engine gathering evidence.
     purpose: Literal["node", "evidence", "base"]
-    may_recall: bool = False  # another run's result on the same base will do
+    may_recall: bool = False  # for a base check beside a writer: another run's result on that base will do
 
     def tree(self, candidate: Candidate) -> str:
         return candidate.base_tree if self.purpose == "base" else candidate.tree
@@ -195,7 +195,7 @@ class Checked(Tagged, frozen=True, tag="checked"):
     digest: str = ""
     items: tuple[str, ...] = ()
     only_stderr: bool = field(default=False, name="complained")  # it printed on standard error alone
-    fresh: bool = False  # it started with no file of an earlier step. Nothing lands on a pass that did not
+    fresh: bool = False  # False if it is recalled from another run, or is an earlier version's. Nothing lands on those
     edits: Edits | None = None
     obstacles: tuple[Obstacle, ...] = ()
     # For the commit hooks:

@@ -9,8 +9,8 @@ from gatewright.events.program_records import Source
 from gatewright.events.replies import Record
 
 REPAIR = "repair-"  # starts the id of a task that mends a program's work
-# The subject of what an agent asks for, and how that of a question about a program's tasks begins. No edge or stop can
-# have such a name.
+# These are reserved values of `Question.subject`: that of an agent's request, and the prefix for questions about a
+# program's tasks. No edge or stop can have such a name.
 AGENT_ASKS = "/petition"
 PROGRAM = "/program"
 ABOUT_NODE = ""  # the subject of a question that is about its node itself

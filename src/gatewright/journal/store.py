@@ -36,7 +36,10 @@ class Journal(Register):
         self._named: tuple[object, dict[int, str]] = (None, {})  # as of a version of the database
 
     def stamp(self, run: int | None = None) -> object:
-        """Return a value that stays the same until the run, or any run, has a new event. The caller holds the mutex."""
+        """Return a value that changes when `run` (any run if None) gets an event, or another process writes anything.
+
+        The caller holds the mutex.
+        """
         return self._database.version(), self._writes[run]
 
     def find(self, name: str) -> int | None:

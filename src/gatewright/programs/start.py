@@ -45,7 +45,7 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
         goal=_goal(options, backlog),
         graph=options.graph if is_whole and options.graph else PROGRAM_PATTERNS / f"{_pattern(options)}{SUFFIX}",
         slots=options.slots if is_whole else {},
-        read=read,
+        input_files=read,
         has_issue=options.issue is not None,
     )
     spec = specify.specify(repo, request, any_task.config, base)

@@ -138,7 +138,7 @@ def observe(state: State, tasks: Sequence[State] = (), program: State | None = N
         artifacts=tuple(_artifact(state, name) for name in state.evidence.reports | state.evidence.lacking),
         escalations=tuple(_escalation(state, asking) for asking in state.owner.asked.values()),
         in_flight=tuple(surface for run in runs for surface in _surfaces(run)),
-        grants=Grants(repairs=state.owner.repairs, allow=tuple(state.owner.granted)),
+        grants=Grants(repairs=state.owner.extra_attempts, allow=tuple(state.owner.granted)),
     )
 
 
@@ -227,7 +227,11 @@ def _counts(state: State, cause: Literal["idle", "malformed"]) -> Iterator[Count
     for visit in state.work.visits.values():
         count = 0 if visit.retry or visit.settled else visit.repeats[cause]
         if cause == "idle" and visit.step and visit.step.reply and visit.step.reply.ending == "finished":
-            count = count + 1 if evidence.is_idle(state, visit) and not (visit.retry or visit.settled) else 0
+            count = (
+                count + 1
+                if evidence.has_handed_in_same_work(state, visit) and not (visit.retry or visit.settled)
+                else 0
+            )
         if count:
             yield Count(role=state.shape.agents[visit.node].role_name, node=visit.node, task=_task(state), count=count)
 

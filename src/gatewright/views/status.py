@@ -324,8 +324,10 @@ class Rows:
 
     def _task_state(self, task_state: TaskState) -> views.TaskStateName:
         if task_state.status:
-            is_idle = self._state.owner.paused and not (self._going == "running" and task_state.status.usage.steps)
-            return STATES.get(task_state.status.stage) or ("paused" if is_idle else self._going)
+            has_handed_in_same_work = self._state.owner.paused and not (
+                self._going == "running" and task_state.status.usage.steps
+            )
+            return STATES.get(task_state.status.stage) or ("paused" if has_handed_in_same_work else self._going)
         if task_state.is_done:
             return "succeeded"
         if task_state.skipped or self._state.ending:

@@ -138,8 +138,8 @@ def _authority(state: State, seen: Observation) -> Iterator[str]:
         yield f"Question {question.id} is open: {headline(question.message)}"
     if state.owner.paused:
         yield "The run is paused."
-    if state.owner.repairs:
-        yield f"The owner has granted {state.owner.repairs} repairs beyond the engine's own caps."
+    if state.owner.extra_attempts:
+        yield f"The owner has granted {state.owner.extra_attempts} repairs beyond the engine's own caps."
     if state.owner.granted:
         yield f"The owner has allowed changes to {', '.join(state.owner.granted)}."
     spent = (limits.amount(measure, state.ledger.spent[measure]) for measure in ("usd", "dispatches"))

@@ -101,7 +101,7 @@ def pack_step(transfer: GitTransfer, context: StepContext, job: RunAgent | RunCh
     commits = (
         candidate.commit,
         candidate.base,
-        candidate.clean,
+        candidate.last_in_scope,
         candidate.ignored.commit if candidate.ignored else None,
     )
     return transfer.pack(msgspec.msgpack.encode(remote_step), [*filter(None, commits), *context.set_aside])

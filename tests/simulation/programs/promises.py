@@ -15,7 +15,7 @@ NEEDS = "a task lands after what it needs"
 TRACKED = "the tracker says what has landed"
 APART = "overlapping tasks never build together"
 FENCED = "a superseded result never counts"
-INDEXED = "the board is as if worked out afresh"
+INDEXED = "the program's state is as if worked out afresh"
 FAIR = "nobody is sent back for another's fault"
 ENDED = ("landed", "unchanged", "halted", "cancelled")
 
@@ -57,7 +57,7 @@ class ProgramPromises:
         self.sent_back = 0  # from the queue
 
     @property
-    def board(self):
+    def program_state(self):
         return program_in(self.program.state)
 
     def _accounts(self):
@@ -73,14 +73,16 @@ class ProgramPromises:
         marks = self.repo.change(candidate) - {SECRET}
         require(task not in self.landed, KEPT, f"{task} lands twice")
         require(all(mark.startswith(f"p.{task}/") for mark in marks), CHECKED, f"{task} lands others' work: {marks}")
-        require(task in self.board.tasks, KEPT, f"{task} lands after it was taken out of the plan")
+        require(task in self.program_state.tasks, KEPT, f"{task} lands after it was taken out of the plan")
         self._has_its_needs(task, candidate)
         self.landed[task] = marks
         self.program.runs[None].promises.marks |= marks
 
     def _has_its_needs(self, task, candidate):
         for need in (
-            self.board.tasks[name] for name in self.board.task_state(task).task.needs if name in self.board.tasks
+            self.program_state.tasks[name]
+            for name in self.program_state.task_state(task).task.needs
+            if name in self.program_state.tasks
         ):
             name = need.task.id
             if need.task.wanted == "done":
@@ -106,10 +108,10 @@ class ProgramPromises:
                 self._started(task, self.program.find(task).ledger.steps[step])
             case ev.Metered(step):
                 self._metered(task, step)
-            case ev.Routed(source, result="pass") if not task and source == self.board.node:
-                cards = self.board.tasks.items()
+            case ev.Routed(source, result="pass") if not task and source == self.program_state.node:
+                tasks = self.program_state.tasks.items()
                 due = [
-                    name for name, task_state in cards if task_state.task.wanted != "done" and not task_state.skipped
+                    name for name, task_state in tasks if task_state.task.wanted != "done" and not task_state.skipped
                 ]
                 require(all(map(self._is_finished, due)), KEPT, "it goes on with tasks left to do")
             case ev.Ended() if not task:
@@ -126,8 +128,8 @@ class ProgramPromises:
         return {mark.partition("/")[0][2:] for mark in marks if mark.startswith("p.")} - self.landed.keys()
 
     def _leased(self, task):
-        self.paths[task] = self.board.tasks[task].task.paths
-        queued = [each for each in self.board.leases if each in self.board.queue]
+        self.paths[task] = self.program_state.tasks[task].task.paths
+        queued = [each for each in self.program_state.leases if each in self.program_state.queue]
         most = self.limits["parallel"] + self.program.state.spec.config.check_parallel
         require(task in self.program.runs or len(queued) < most, LIMITS, f"{task} begins behind {queued}")
 
@@ -166,7 +168,7 @@ class ProgramPromises:
                 run.state.shape.edits(s.node) for s in run.state.ledger.running.values()
             ):
                 # Paths may be changed under two tasks that are building already.
-                now = [self.board.task_state(each).task.paths for each in (task, run.task)]
+                now = [self.program_state.task_state(each).task.paths for each in (task, run.task)]
                 clash = _overlap(self.paths[task], self.paths[run.task]) and _overlap(*now)
                 require(not clash, APART, f"{task} and {run.task}")
 
@@ -184,8 +186,8 @@ class ProgramPromises:
         busy = [run.task for run in program.runs.values() if run.state.ledger.running]
         require(not busy, LIVE, f"it has ended, and {busy} are at work")
         if ending.outcome == "succeeded":
-            cards = self.board.tasks.items()
-            to_close = {task for task, task_state in cards if self._is_finished(task) and not task_state.is_repair}
+            tasks = self.program_state.tasks.items()
+            to_close = {task for task, task_state in tasks if self._is_finished(task) and not task_state.is_repair}
             is_closed = program.source.kind != "bd" or self.bd_has_failed or to_close <= program.source.closed
             require(is_closed, TRACKED, f"{to_close - program.source.closed} are left open")
         elif "bd failed" not in ending.reason:
@@ -196,7 +198,7 @@ class ProgramPromises:
     # Between moves
 
     def after_deciding(self):
-        program, state = self.board, self.program.state
+        program, state = self.program_state, self.program.state
         begun = {
             task: task_state.status
             for task, task_state in (program.tasks | program.dropped).items()
@@ -240,7 +242,7 @@ class ProgramPromises:
         for task in filter(None, program.runs):
             news = relay.report(program.state, task, program.find(task))
             require(not news, INDEXED, f"the program has not heard of {news}")
-        state, program_state = program.state, self.board
+        state, program_state = program.state, self.program_state
         codes = {question.code for question in state.owner.questions.values()} - {"plan"}
         if (
             not (state.ending or state.owner.paused or codes or program_state.replans)
