@@ -52,7 +52,7 @@ def drive(root: Path, name: str, rounds: int) -> float:
         engine.drive(store, history, threading.Event(), lambda: None)
         took = time.perf_counter() - began
     with history.reading() as state:
-        assert len(state.ledger.steps) == 3 * rounds
+        assert state.ledger.spent["dispatches"] == 3 * rounds  # the check of the base is one more step
     return took
 
 

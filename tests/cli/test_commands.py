@@ -132,3 +132,10 @@ def test_the_api_gives_what_the_command_line_prints(waiting):
     (run,) = gatewright.runs(cwd=waiting.root)
     assert json.loads(msgspec.json.encode(run.status())) == waiting.json("status", "fix")
     assert all(getattr(gatewright, name) for name in gatewright.__all__)
+
+
+def test_reading_a_run_does_not_wait_for_the_engine_to_be_imported(project, monkeypatch):
+    project.run()
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    imported = project.cli("status", "fix", "--json").stderr
+    assert "gatewright.views.status" in imported and "gatewright.engine.step" not in imported

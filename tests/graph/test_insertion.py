@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.graph.templates import insert
 from gatewright.graph.topology import entries
+from gatewright.inputs.graph_file import GraphSurroundings, examine
 from tests.graph.documents import TEMPLATE, agent, chain, check, document, edge, node
 from tests.support.graphs import command, gate, graph
 

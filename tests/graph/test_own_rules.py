@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.graph import rules
+from gatewright.inputs.graph_file import GraphSurroundings, examine
 from tests.graph.documents import TEMPLATE, agent, chain, check, document, edge, loop, node
 from tests.support.graphs import bar, builder, cap, command, critic, gate, graph, grind, reviewed
 from tests.support.shared import PROJECT

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gatewright import GatewrightError
-from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.events.config import Team
 from gatewright.graph.shape import Shape
 from gatewright.graph.templates import fill_slots, instantiate, slots_in
+from gatewright.inputs.graph_file import GraphSurroundings, examine
 from gatewright.patterns import PROGRAM_PATTERNS
 from gatewright.programs.team_graph import with_team
 from tests.support.git import git, write

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.graph.topology import grouped, reach
+from gatewright.inputs.graph_file import GraphSurroundings, examine
 from tests.graph.documents import agent, document, node
 from tests.support.graphs import READS, bar, builder, command, critic, gate
 

@@ -5,23 +5,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
-from gatewright.api.run import slot_texts
-from gatewright.assembly.states import open_store
 from gatewright.drawing.scene import Progress
-from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.graph.document import Graph, Profile, Slot
 from gatewright.graph.schema import Issue, check_schema, issue, to_graph
 from gatewright.graph.schema_errors import Document
 from gatewright.graph.templates import fill_slots, instantiate
 from gatewright.inputs.json_file import NotJson, read_document
+from gatewright.inputs.text_files import slot_texts
 from gatewright.patterns import built_in, find_graph, find_pattern
 from gatewright.text import did_you_mean, listed, shown
-from gatewright.views.progress import read_record
 from gatewright.views.types import View
 
 if TYPE_CHECKING:
-    from gatewright.engine.preflight import GraphSurroundings
+    from gatewright.engine.store import RunStore
+    from gatewright.inputs.graph_file import GraphSurroundings
 
 
 Format = Literal["terminal", "svg", "mermaid"]
@@ -54,7 +52,7 @@ def validate(
 
     With `slots`, a template is checked as the graph that they make of it.
     """
-    from gatewright.engine.preflight import examine
+    from gatewright.inputs.graph_file import examine
 
     try:
         document = read_document(find_graph(graph, Path(cwd)))
@@ -105,8 +103,8 @@ def _filled(document: Document, slots: Mapping[str, str]) -> Document:
 
 
 def _checkout(cwd: Path) -> "GraphSurroundings":
-    from gatewright.engine.preflight import GraphSurroundings
     from gatewright.inputs.config_file import read_config
+    from gatewright.inputs.graph_file import GraphSurroundings
     from gatewright.repo.repository import Repository
 
     # A repository that is missing, empty or badly configured is no fault of the graph's.
@@ -162,7 +160,7 @@ def draw(
 
 def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
     from gatewright.engine.specify import read_graph
-    from gatewright.patterns import find_graph
+    from gatewright.views.progress import read_record
 
     store = None if isinstance(subject, Path) or (cwd / subject).is_file() else _store_at(cwd)
     runs = store.journal.names() if store else []
@@ -177,7 +175,9 @@ def _find(subject: str | Path, cwd: Path) -> tuple[Graph, Progress | None]:
     return to_graph(read_graph(path)), None
 
 
-def _store_at(cwd: Path) -> RunStore | None:
+def _store_at(cwd: Path) -> "RunStore | None":
+    from gatewright.assembly.states import open_store
+
     try:
         return open_store(cwd)
     except GatewrightError:

@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from gatewright.api.run import Run, slot_texts
-from gatewright.assembly.engine import FullStarter
+from gatewright.api.run import Run
 from gatewright.assembly.states import open_store
 from gatewright.checkup.diagnosis import Checkup, Diagnosis
 from gatewright.core.commands import has_closed_unlanded_tasks
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
+from gatewright.inputs.text_files import slot_texts
 from gatewright.isolation.person import require_outside_sandbox, require_person
 from gatewright.journal.database import Unreadable
 from gatewright.programs.state import the_program
@@ -56,6 +56,7 @@ def start(goal: str | None = None, **options: Unpack[Options]) -> Run:
 
 def dry_run(goal: str | None = None, **options: Unpack[Options]) -> views.Plan:
     """Return what `start` would do with the same arguments. It refuses what that would, and creates nothing."""
+    from gatewright.assembly.engine import FullStarter
     from gatewright.views.dry_run import plan
 
     store, chosen = _read(goal, options)
@@ -202,7 +203,10 @@ def doctor(
     watch: Callable[[Diagnosis], None] = lambda _: None,
     on_command: Callable[[str], None] = lambda _: None,
 ) -> Checkup:
-    """`watch` gets each diagnosis as it is made, and `on_command` gets `setup` and `test` before they run."""
+    """Check the set-up as a run would use it, without calling a model.
+
+    `watch` gets each diagnosis as it is made, and `on_command` gets `setup` and `test` before they run.
+    """
     from gatewright.assembly.engine import FullStarter
     from gatewright.checkup.doctor import Doctor
 

@@ -31,7 +31,7 @@ from gatewright.inputs.text_files import require_size
 from gatewright.isolation.person import require_person
 from gatewright.programs import commands as program_commands
 from gatewright.run_name import RunName
-from gatewright.text import encodable, printable, storable
+from gatewright.text import printable, storable
 from gatewright.views import cost, status, types as views
 from gatewright.views.log import RunLog
 from gatewright.views.summaries import RunIndex, Summary
@@ -446,11 +446,6 @@ def _store_at(checkout: Path, store: RunStore) -> RunStore:
                 origin.journal = store.journal  # a program and its tasks are written in one transaction
                 return origin
     return store
-
-
-def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
-    """Make slots' values storable. The spaces around one are its own, and are kept."""
-    return {key: encodable(value) for key, value in slots.items()}
 
 
 def _limits(given: Mapping[str, float | str]) -> Limits:

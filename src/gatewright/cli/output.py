@@ -79,8 +79,9 @@ def stopped_by_signals() -> Iterator[threading.Event]:
         signal.SIGINT,
         signal.SIGTERM,
         signal.SIGTSTP,
-        *([signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)),
     ]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+        numbers.append(signal.SIGHUP)
     previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield stop

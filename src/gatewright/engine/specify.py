@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from gatewright.core.state import shape_of
 from gatewright.engine import hidden_files, preflight
-from gatewright.engine.preflight import GraphSurroundings, examine
 from gatewright.engine.reports import is_tracked
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config
@@ -25,6 +24,7 @@ from gatewright.graph.shape import Shape
 from gatewright.graph.templates import fill_slots, instantiate, slots_in
 from gatewright.harnesses.registry import ALIASES, BUILT_IN, detect_harness, load_harness
 from gatewright.inputs.detect import detect_commands, has_manifest, projects_below
+from gatewright.inputs.graph_file import GraphSurroundings, examine
 from gatewright.inputs.json_file import read_document
 from gatewright.isolation import secrecy
 from gatewright.isolation.harness_versions import require_usable

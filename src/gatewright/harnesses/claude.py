@@ -99,8 +99,12 @@ class ClaudeCode(Harness):
     }
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
-        extra = ["Read"] * casting.reads_out + ["Skill"] * bool(casting.skills)
-        return tuple(sorted({*_granted(casting), *extra}))
+        tools = set(_granted(casting))
+        if casting.reads_out:
+            tools.add("Read")
+        if casting.skills:
+            tools.add("Skill")
+        return tuple(sorted(tools))
 
     def loads(self, casting: Casting) -> str:
         if casting.isolated:

@@ -85,8 +85,12 @@ class GeminiCli(Harness):
     }
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
-        extra = ["read_file"] * casting.reads_out + ["activate_skill"] * bool(casting.skills)
-        return tuple(sorted({*_granted(casting.capabilities), *extra}))
+        tools = set(_granted(casting.capabilities))
+        if casting.reads_out:
+            tools.add("read_file")
+        if casting.skills:
+            tools.add("activate_skill")
+        return tuple(sorted(tools))
 
     def loads(self, casting: Casting) -> str:
         if casting.isolated:

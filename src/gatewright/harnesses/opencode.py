@@ -99,8 +99,12 @@ class OpenCode(Harness):
     )
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
-        extra = ["read"] * casting.reads_out + ["skill"] * bool(casting.skills)
-        return tuple(sorted({*_granted(casting), *extra}))
+        tools = set(_granted(casting))
+        if casting.reads_out:
+            tools.add("read")
+        if casting.skills:
+            tools.add("skill")
+        return tuple(sorted(tools))
 
     def loads(self, casting: Casting) -> str:
         if casting.isolated:

@@ -4,11 +4,12 @@ import io
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
+from gatewright.text import encodable
 
 LARGEST_MB = 4
 # A line that was meant to set a variable. The value of one that runs a command, as in an .envrc, is not in the file.
@@ -55,6 +56,11 @@ def _read_bytes(path: Path) -> bytes:
     if len(data) > largest:
         raise TooLarge(f"{path} is larger than {LARGEST_MB} MB.", "Check that it is the file you meant.")
     return data
+
+
+def slot_texts(slots: Mapping[str, str]) -> dict[str, str]:
+    """Make slots' values storable. The spaces around one are its own, and are kept."""
+    return {key: encodable(value) for key, value in slots.items()}
 
 
 # Read the .env files that `copy` brings into a workspace.

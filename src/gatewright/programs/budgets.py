@@ -82,7 +82,10 @@ def used_up(state: State, program: ProgramState, request: StepRequest) -> Bound 
         keys += MACHINE
     if request.is_dispatch:
         keys += ["usd", "tokens", "turns", "dispatches"]
-    keys += ["repairs"] * request.is_repair + ["retries"] * request.is_retry
+    if request.is_repair:
+        keys.append("repairs")
+    if request.is_retry:
+        keys.append("retries")
     found = bounds(state, program)
     for bound in (found[key] for key in keys):
         # A harness that reports no cost could not be stopped at the limit.

@@ -32,7 +32,7 @@ def redact(repo: Repository, commits: Sequence[str], hides: Hides) -> dict[str, 
         git = lender.engine_git(Path(scratch, "git"), Path(scratch)).with_variables(**NOBODY)
         for commit in history:
             entries = tree_entries(repo.git, commit)
-            hidden = [path for path, entry in entries.items() if hides(path + "/" * (entry.mode == SUBMODULE))]
+            hidden = [path for path, entry in entries.items() if hides(f"{path}/" if entry.mode == SUBMODULE else path)]
             git.run("read-tree", commit)
             git.run("update-index", "-z", "--force-remove", "--stdin", stdin=nul_separated(hidden))
             tree = git.text("write-tree", "--missing-ok")  # A partial clone has yet to fetch its files.

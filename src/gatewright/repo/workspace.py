@@ -391,4 +391,4 @@ def _reveals(root: Path, path: str, hides: Hides | None) -> bool:
     real = Path(os.path.realpath(root / path))
     names = {path, str(real.relative_to(root))} if real.is_relative_to(root) else {path}
     sources = {re.sub(r"__pycache__/([^/.]+)\.[^/]*pyc$", r"\1.py", name) for name in names}
-    return any(hides(name + "/" * real.is_dir()) for name in names | sources)
+    return any(hides(f"{name}/" if real.is_dir() else name) for name in names | sources)

@@ -413,5 +413,7 @@ def _pull_request_news(outcome: jobs.Seen | jobs.Adopted) -> tuple[views.Tone, s
         return "note", "there is no pull request yet"
     if outcome.pushed:
         return "good", f"published {seen.head[:10]} as {seen.url}"
-    faults = [*dict.fromkeys(each.title for each in seen.objections), *["It conflicts with its base"] * seen.conflicts]
+    faults = list(dict.fromkeys(each.title for each in seen.objections))
+    if seen.conflicts:
+        faults.append("It conflicts with its base")
     return "bad" if faults else "note", "\n".join([f"pull request #{seen.number} is {seen.state}", *faults])

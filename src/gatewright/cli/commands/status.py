@@ -72,7 +72,8 @@ def _table(found: Sequence[RunLine]) -> Iterator[str]:
     in_colour = wants_colour(sys.stdout)
     for number, (name, state, at_round, spent, about) in enumerate(rows):
         cells = [name.ljust(widths[0]), state.ljust(widths[1]), at_round.rjust(widths[2]), spent.rjust(widths[3])]
-        cells += [about if len(about) <= room else f"{about[: room - 1]}…"] * bool(about)
+        if about:
+            cells.append(about if len(about) <= room else f"{about[: room - 1]}…")
         styles = ["bold", STATE_STYLES.get(state, "yellow"), "", "", "dim"] if number else ["dim"] * 4
         yield "  ".join(map(_styled, cells, styles) if in_colour else cells)
 

@@ -148,7 +148,10 @@ def _receipt(check: ReceiptCheck) -> list[Row]:
         ("Run", plain(f"{receipt.run}, for {(program or receipt).target}")),
         *([("Program", plain(f"{program.run}, checked as a whole at {program.commit[:10]}"))] if program else []),
         *([("Replayed", plain(replayed))] if replayed else []),
-        *(("Check", plain(each.command + " (flaky)" * each.flaky, "cyan")) for each in receipt.checks),
+        *(
+            ("Check", plain(f"{each.command} (flaky)" if each.flaky else each.command, "cyan"))
+            for each in receipt.checks
+        ),
         *kept(receipt.keep),
         *map(concern, receipt.concerns),
         *(("Review", plain(each.node)) for each in receipt.reviews),

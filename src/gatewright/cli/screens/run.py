@@ -94,8 +94,9 @@ def one_line(*parts: tuple[str, str]) -> Text:
 def waiting_lines(status: Status) -> list[Text]:
     """Return the open questions in short, for a live display in which other work goes on."""
     lines = [f"? {each.task or each.node} is waiting for you: {each.commands[0]}" for each in status.questions]
-    more = [f"? and {len(lines) - MOST_QUESTIONS:,} more: gatewright inbox"] * (len(lines) > MOST_QUESTIONS)
-    return [one_line((line, "yellow")) for line in (*lines[:MOST_QUESTIONS], *more)]
+    if len(lines) > MOST_QUESTIONS:
+        lines[MOST_QUESTIONS:] = [f"? and {len(lines) - MOST_QUESTIONS:,} more: gatewright inbox"]
+    return [one_line((line, "yellow")) for line in lines]
 
 
 def activity(each: Activity) -> str:

@@ -44,7 +44,7 @@ def read_issue(client: Client, given: str) -> IssueGoal:
     if opened.pull_request is not None:
         raise GatewrightError(f"{reference} is a pull request.", "Give the number of an issue.")
     comments = list(client.pages(f"{path}/comments", AuthoredText))
-    warnings = [f"Issue {reference} is closed."] * (opened.state != "open")
+    warnings = [] if opened.state == "open" else [f"Issue {reference} is closed."]
     try:
         writers = {post.user for post in (opened, *comments) if post.user and client.may_write(post.user.login)}
     except RequestRefused as refusal:

@@ -224,7 +224,8 @@ class Writer:
         if state in ("paused", "attention_required") and not walk.state.is_busy:
             return ["operator_intent"]
         is_watched = walk.source.kind in ("plan", "bd", "beads-file")
-        return ["effect_receipt", "operator_intent", *["beads_changed"] * is_watched]
+        causes = ["effect_receipt", "operator_intent"]
+        return [*causes, "beads_changed"] if is_watched else causes
 
 
 def _operator_decision(decision: Decision) -> Json:
