@@ -11,6 +11,7 @@ KEPT = ("PATH", "LANG", "PYENV_ROOT", "PYTEST_CURRENT_TEST")
 
 # A shell starts a background job with SIGINT ignored, which every process that a test interrupts would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and nohup does the same with SIGHUP
 
 
 @pytest.fixture(autouse=True)

@@ -14,12 +14,16 @@ from difflib import get_close_matches
 
 # These move a terminal's cursor, or change the order in which text is drawn. A tab and a line's end are left out.
 CONTROLS = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
+_LAST_CONTROL = 0x2069
 # Nothing is drawn for these, so they can make two different texts look alike.
 INVISIBLE = r"\u061c\u200b\u200e\u200f\u2028\u2029\u2060\ufeff\ud800-\udfff\U000e0000-\U000e007f"
 LONGEST_SHOWN = 60
 LONGEST_HEADLINE = 200
 
 _CONTROL = re.compile(rf"[\r{CONTROLS}]")
+# `translate` is many times quicker than a substitution for each character, and a command can print gigabytes of them.
+_ALL_CONTROLS = _CONTROL.findall("".join(map(chr, range(_LAST_CONTROL + 1))))
+_IN_A_LOG = {ord(each): "?" for each in _ALL_CONTROLS} | {ord("\r"): "\n"}
 _UNSAFE_ON_SCREEN = re.compile(rf"\r(?!\n)|[{CONTROLS}{INVISIBLE}]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
@@ -63,7 +67,7 @@ def neutralised(text: str) -> str:
     """Return the text for a log, where a question mark stands for each control character."""
     if not _CONTROL.search(text):
         return text
-    return _CONTROL.sub("?", without_sequences(text).replace("\r\n", "\n").replace("\r", "\n"))
+    return without_sequences(text).replace("\r\n", "\n").translate(_IN_A_LOG)
 
 
 def harmless(text: str) -> str:

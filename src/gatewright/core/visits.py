@@ -146,7 +146,7 @@ def _without_allowed_paths(state: State, candidate: Candidate) -> Candidate:
     if not (state.owner.granted and candidate.out_of_scope):
         return candidate
     breaches = scope.ungranted(state.spec, state.owner.granted, candidate.out_of_scope)
-    return replace(candidate, out_of_scope=breaches, clean=candidate.last_in_scope if breaches else None)
+    return replace(candidate, out_of_scope=breaches, last_in_scope=candidate.last_in_scope if breaches else None)
 
 
 def object_to(state: State, visit: Visit, objection: Feedback) -> None:
