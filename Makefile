@@ -5,7 +5,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto
 # Some of the core's rules are tested together with the steps that they start.
 CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
-	$(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
+	tests/patterns/test_built_in.py $(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
 
 .PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
 

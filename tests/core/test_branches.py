@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.graph.documents import edge, loop
+from tests.graph.documents import edge, loop, node
 from tests.support.git import write
 from tests.support.graphs import bar, builder, cap, command, critic, gate, graph
 from tests.support.playing import (
@@ -183,3 +183,13 @@ def test_a_gate_that_sees_only_one_branch_does_not_say_that_approving_lands(proj
     run = play(project, graph([builder(), builder("other"), gate()], edges))
     assert not run.status().lands_on_approval
     assert (answered(run, "gate").state, project.untouched) == ("succeeded", True)
+
+
+def test_two_success_stops_end_in_one_landing(project):
+    project.script("left", FIX)
+    project.script("right", "echo more > other.txt")
+    document = graph(
+        [builder("left"), builder("right"), node("also", "stop", outcome="success")], ["left done", "right also"]
+    )
+    assert play(project, document, land=True).status().landed == project.tip()
+    assert project.files() == {"value.txt", "other.txt"} and project.tip("main~1") == project.base

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support import graphs
+from tests.support.graphs import budget, grind
+from tests.support.playing import play
 from tests.support.project import FIX, asked
 
 SPEND = 'usage 0.25 1000; echo "no $N" > value.txt'
@@ -74,3 +76,9 @@ def test_a_harness_that_cannot_start_costs_nothing(project):
 def test_a_configured_number_of_rounds_that_changes_nothing_is_pointed_out(project):
     project.configure(tables="[limits]\nrounds = 9")
     assert any("own cap of 5" in warning for warning in project.start().plan().warnings)
+
+
+def test_rounds_cap_a_loop_that_has_no_cap_of_its_own(project):
+    project.script("builder", 'echo "no $N" > value.txt')
+    run = play(project, grind(project.test_command, budget("dispatches", 30)), limits={"rounds": 2})
+    assert (asked(run), project.calls) == ("max-iterations", ["builder"] * 2)

@@ -4,9 +4,15 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from gatewright import GatewrightError
+from gatewright.assembly.states import new_state, open_store
 from gatewright.core import agent_nodes
+from gatewright.core.decide import replay
+from gatewright.core.fold import apply
+from gatewright.core.questions import UnknownQuestion, option_of
+from gatewright.events.events import Asked
 from gatewright.journal import store
 from tests.support.playing import answered, question
 from tests.support.project import FIX, REWORK, approved, asked
@@ -61,3 +67,27 @@ def test_replay_reports_a_decision_that_another_version_made(project, monkeypatc
     assert (difference["position"], difference["recorded"]["type"]) == (position, "asked")
     assert difference["derived"]["type"] == "repeated"
     assert f"At position {position}" in project.cli("log", "fix", "--replay", code=1).stdout
+
+
+def test_replay_compares_what_was_decided_and_not_its_wording(project):
+    project.run()
+    events = [entry.event for entry in open_store(project.root).history("fix").entries()]
+
+    def differences(**changes):
+        altered = [Asked(replace(each.question, **changes)) if isinstance(each, Asked) else each for each in events]
+        return replay(altered, new_state).differences
+
+    assert differences(message="In other words") == []
+    assert len(differences(candidate="another")) == 1
+
+
+def test_what_cannot_follow_is_refused(project):
+    project.script("builder", "exit 1")
+    project.run()
+    history = open_store(project.root).history("fix")
+    with history.reading() as state:
+        (question,) = state.owner.questions.values()
+        with pytest.raises(UnknownQuestion, match="failed, with the option shrug"):
+            option_of(state, question, "shrug")
+        with pytest.raises(ValueError, match="a run starts once"):
+            apply(state, history.entries()[0].event)
