@@ -103,7 +103,7 @@ class _Project:
             began = time.perf_counter()
             git(self.root, "clone", "--quiet", self.root, workspace.path)
             if self.setup:
-                result = run_command(self.setup, step.launch(self.checks.context, workspace, is_setup=True))
+                result = run_command(self.setup, step.launch_settings(self.checks.context, workspace, is_setup=True))
                 assert result.code == 0, result.output
             return time.perf_counter() - began
 
