@@ -13,8 +13,8 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 # These move a terminal's cursor, or change the order in which text is drawn. A tab and a line's end are left out.
-CONTROLS = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069"
-_LAST_CONTROL = 0x2069
+_RANGES = ((0x00, 0x08), (0x0B, 0x0C), (0x0E, 0x1F), (0x7F, 0x9F), (0x202A, 0x202E), (0x2066, 0x2069))
+CONTROLS = "".join(chr(code) for first, last in _RANGES for code in range(first, last + 1))
 # Nothing is drawn for these, so they can make two different texts look alike.
 INVISIBLE = r"\u061c\u200b\u200e\u200f\u2028\u2029\u2060\ufeff\ud800-\udfff\U000e0000-\U000e007f"
 LONGEST_SHOWN = 60
@@ -22,8 +22,7 @@ LONGEST_HEADLINE = 200
 
 _CONTROL = re.compile(rf"[\r{CONTROLS}]")
 # `translate` is many times quicker than a substitution for each character, and a command can print gigabytes of them.
-_ALL_CONTROLS = _CONTROL.findall("".join(map(chr, range(_LAST_CONTROL + 1))))
-_IN_A_LOG = {ord(each): "?" for each in _ALL_CONTROLS} | {ord("\r"): "\n"}
+_IN_A_LOG = {ord(each): "?" for each in CONTROLS} | {ord("\r"): "\n"}
 _UNSAFE_ON_SCREEN = re.compile(rf"\r(?!\n)|[{CONTROLS}{INVISIBLE}]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-~])")
@@ -135,6 +134,10 @@ def headline(text: str) -> str:
 def gist(text: str) -> str:
     """Return the start of the text as one line, for a question whose first line may say only who asks."""
     return headline(" ".join(text.split()))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Sequence[str], most: int) -> str:

@@ -38,7 +38,7 @@ def _listing() -> Listing:
     found = []
     for folder, folders, names in os.walk(PACKAGE):
         folders[:] = [name for name in folders if name != "__pycache__"]
-        for path in (f"{folder}/{name}" for name in names if name.endswith((".py", ".json"))):
+        for path in (f"{folder}/{name}" for name in names if name.endswith((".py", ".json", ".cjs", ".mjs", ".sh"))):
             try:
                 facts = os.stat(path)  # noqa: PTH116 (this runs before every landing)
             except OSError:

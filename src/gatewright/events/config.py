@@ -25,7 +25,7 @@ Host = Annotated[
         description="a host with no https:// or path, such as api.stripe.com, *.example.com or localhost:5432",
     ),
 ]
-ConcernCode = Literal["left-out"]
+ConcernCode = Literal["tests-changed", "fewer-tests", "flaky", "left-out", "unreadable-change"]
 Variable = Annotated[str, Meta(pattern=r"^[^= ]+$", description="the name of an environment variable")]
 
 
@@ -136,6 +136,7 @@ class Config(Section, frozen=True):
     test: Command | None = None
     checks: dict[Word, Command] = {}  # by name. They are required, beside `test`
     test_retries: Count = 0
+    junit: Pattern | None = None  # where a runner that is not read by other means writes its results
     setup: Command | None = None
     copy: tuple[str, ...] = ()
     keep: tuple[Pattern, ...] = ()  # ignored paths that one check may leave for the next
@@ -165,7 +166,7 @@ class Config(Section, frozen=True):
     @property
     def of_checks(self) -> tuple[object, ...]:
         """Return the settings that a check runs with. Its result under others says nothing about the work."""
-        files = self.setup, self.copy, self.keep
+        files = self.setup, self.copy, self.keep, self.junit
         network = self.check_network, self.network, self.hosts
         return *files, self.pass_env, self.sandbox, self.readable, self.writable, *network
 

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import field
 
 from gatewright.events.program_records import Attachment, Revision
-from gatewright.events.receipt import Receipt
+from gatewright.events.receipt import Concern, Receipt, SuiteSummary
 from gatewright.events.records import Lookup, PullRequestSnapshot
 from gatewright.events.replies import Record, Reply
 from gatewright.graph.shape import Check
@@ -36,6 +36,7 @@ class Candidate(Record, frozen=True):
     ignored: SetAside | None = None  # new files that it seems to need, and that an ignore rule keeps out of it
     undone: tuple[str, ...] = ()  # files that its writer changed, and that a check has put back as the base has them
     secrets: tuple[str, ...] = ()  # a line for each place where it adds one, with the variable's name
+    unreadable: tuple[Concern, ...] = ()  # what a reviewer could not see in its diff
 
     @property
     def is_empty(self) -> bool:
@@ -59,6 +60,7 @@ class RunCheck(Tagged, frozen=True, tag="check"):
     # Only a node's own check is a dispatch. The others are the engine gathering evidence.
     purpose: Literal["node", "evidence", "base"]
     may_recall: bool = False  # for a base check beside a writer: another run's result on that base will do
+    width: int = 1  # how many of the places under `check_parallel` it may use, for runs side by side
 
     def tree(self, candidate: Candidate) -> str:
         return candidate.base_tree if self.purpose == "base" else candidate.tree
@@ -198,6 +200,11 @@ class Checked(Tagged, frozen=True, tag="checked"):
     fresh: bool = False  # False if it is recalled from another run, or is an earlier version's. Nothing lands on those
     edits: Edits | None = None
     obstacles: tuple[Obstacle, ...] = ()
+    # For a check that runs tests:
+    tests: SuiteSummary | None = None  # None if no results by test could be read
+    proof: str = ""  # what its runs show about the change, in words
+    concerns: tuple[Concern, ...] = ()
+    has_only_old_failures: bool = False  # each test that keeps it from passing fails on the base too
     # For the commit hooks:
     refused_by: str = ""  # the first that failed
     message: str | None = None  # the commit message, as they left it

@@ -5,7 +5,7 @@ cost.
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import DecodeError, Struct, json
+from msgspec import UNSET, DecodeError, Struct, UnsetType, json
 
 TRAILER = "Gatewright-Run"
 
@@ -14,11 +14,26 @@ class ReceiptPart(Struct, frozen=True, kw_only=True):
     """A part of a receipt writes out every field, since people and other versions read it."""
 
 
+class SuiteSummary(ReceiptPart, frozen=True, kw_only=True):
+    """This sums up a check's results by test. Each list has at most the first hundred names."""
+
+    passed: int
+    failed: int
+    skipped: int
+    failing: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()  # those of them whose failure the owner has accepted
+    added: tuple[str, ...] = ()
+    proven: tuple[str, ...] = ()  # new or changed tests that fail without the change, and pass with it
+    fixed: tuple[str, ...] = ()  # tests of the base that do
+
+
 class PassedCheck(ReceiptPart, frozen=True, kw_only=True):
     command: str
     tree: str
     flaky: bool
     name: str | None = None
+    tests: SuiteSummary | None = None
+    proof: str = ""
 
 
 class Concern(ReceiptPart, frozen=True, kw_only=True):
@@ -28,6 +43,7 @@ class Concern(ReceiptPart, frozen=True, kw_only=True):
     message: str
     subjects: tuple[str, ...]
     task: str | None = None
+    reason: str | UnsetType = UNSET  # the writer's, if it gave one for changing tests
 
 
 class PassedReview(ReceiptPart, frozen=True, kw_only=True):

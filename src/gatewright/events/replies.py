@@ -119,6 +119,8 @@ class Reply(Record, frozen=True):
     failure: Failure | None = None  # which, among those with its ending
     refused_hosts: tuple[str, ...] = ()  # that the sandbox kept it from
     refused_calls: tuple[str, ...] = ()  # tool calls that its own CLI would not make
+    test_changes: str = ""  # why it has changed or removed tests of the base
+    leaves_old_failures: bool = False  # it says that the tests which fail on the base are not its job
 
 
 def failed(failure: Failure, problem: str, *, summary: str = "", resets_at: float | None = None) -> Reply:

@@ -2,7 +2,8 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,10 +114,24 @@ def with_content(repo: Repository, tree: str, path: str, content: bytes) -> str:
 
 
 def with_entries(repo: Repository, tree: str, removed: Sequence[str], added: Mapping[str, TreeEntry]) -> str:
+    with index_of(repo, tree) as git:
+        git.run("update-index", "-z", "--force-remove", "--stdin", stdin=nul_separated(removed))
+        put_in_index(git, added)
+        return git.text("write-tree")
+
+
+def with_patch(repo: Repository, tree: str, patch: bytes) -> str:
+    """Return the tree with the patch applied. Raise GitError if it does not apply."""
+    with index_of(repo, tree) as git:
+        git.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+        return git.text("write-tree")
+
+
+@contextmanager
+def index_of(repo: Repository, tree: str) -> Iterator[Git]:
+    """Yield a git that has an index of its own, which holds the tree."""
     with tempfile.TemporaryDirectory(prefix="gatewright-") as scratch:
         git = repo.git.with_variables(GIT_INDEX_FILE=Path(scratch, "index"))
         git = git.with_config("core.splitIndex=false", "core.sparseCheckout=false")
         git.run("read-tree", tree)
-        git.run("update-index", "-z", "--force-remove", "--stdin", stdin=nul_separated(removed))
-        put_in_index(git, added)
-        return git.text("write-tree")
+        yield git

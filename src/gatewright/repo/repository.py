@@ -13,7 +13,8 @@ from gatewright.errors import GatewrightError
 from gatewright.locks import wait_for_lock
 from gatewright.repo.disk import read_if_present
 from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.objects import is_ancestor, is_id, tree_entries, write_commit
+from gatewright.repo.objects import SYMLINK, is_ancestor, is_id, tree_entries, write_commit
+from gatewright.repo.text_diffs import with_text
 
 Status = Literal["added", "modified", "deleted"]
 OLDEST_GIT = (2, 38)
@@ -45,6 +46,7 @@ class FileChange:
     status: Status
     added: int | None
     removed: int | None
+    is_link: bool = False  # afterwards
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ class Repository:
         return [_file_change(*pair) for pair in zip(fields[:end_of_raw:2], fields[end_of_raw:], strict=True)]
 
     def diff(self, old: str, new: str) -> bytes:
-        return self.git.run(*DIFF, "--patch", "--find-renames", old, new, "--").stdout
+        return with_text(self.git, self.git.run(*DIFF, "--patch", "--find-renames", old, new, "--").stdout)
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """Make a work-in-progress commit, which is unsigned and seen by no hook."""
@@ -224,9 +226,10 @@ def identity_in(folder: Path) -> str:
 
 def _file_change(raw: str, counts: str) -> FileChange:
     added, removed, path = counts.split("\t", 2)
+    status, is_link = STATUSES[raw[-1]], raw.split()[1] == SYMLINK
     if added == "-":
-        return FileChange(path, STATUSES[raw[-1]], None, None)
-    return FileChange(path, STATUSES[raw[-1]], int(added), int(removed))
+        return FileChange(path, status, None, None, is_link)
+    return FileChange(path, status, int(added), int(removed), is_link)
 
 
 # Who is using a branch.

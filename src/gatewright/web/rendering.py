@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from gatewright import Status
-from gatewright.text import spelled_out, uncoloured
+from gatewright.text import counted, spelled_out, uncoloured
 
 BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
 
@@ -49,10 +49,6 @@ def amount(value: float, measure: str = "") -> str:
 
 def clock(at: float, form: str = "%a %d %b %Y, %H:%M") -> str:
     return time.strftime(form, time.localtime(at))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def dollars(usd: float, estimated: bool = False) -> str:

@@ -1,0 +1,68 @@
+"""This module keeps what outlasts a run: the results on each tree, and the names of accepted and of flaky tests.
+
+It is all in the repository's state, where no step can reach it.
+"""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from gatewright.locks import wait_for_lock
+from gatewright.repo import disk
+from gatewright.repo.repository import Repository
+from gatewright.suite.results import SuiteRun
+
+FOLDER = "suite-runs"
+LONGEST_SECONDS = 24 * 3600  # since the machine changes too
+List = Literal["accepted-failures", "flaky-tests"]
+
+
+def file_for(repo: Repository, key: str) -> Path:
+    return repo.state_dir / FOLDER / key
+
+
+def recall(file: Path) -> SuiteRun | None:
+    with suppress(FileNotFoundError, msgspec.DecodeError):  # another run may be writing it
+        if time.time() - file.stat().st_mtime < LONGEST_SECONDS:
+            return msgspec.msgpack.decode(file.read_bytes(), type=SuiteRun)
+    return None
+
+
+def remember(file: Path, run: SuiteRun) -> None:
+    file.parent.mkdir(exist_ok=True)
+    file.write_bytes(msgspec.msgpack.encode(run))
+    for other in file.parent.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - other.stat().st_mtime > LONGEST_SECONDS:
+                other.unlink()
+
+
+def forget_runs(repo: Repository) -> None:
+    disk.remove(repo.state_dir / FOLDER)
+
+
+# A list has one name to a line, so that a person can take one off it.
+
+
+def read_names(file: Path) -> set[str]:
+    lines = disk.read_if_present(file).decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
+    return set(filter(None, lines))
+
+
+def write_names(file: Path, names: Collection[str]) -> None:
+    disk.write_durably(file, "".join(f"{name}\n" for name in sorted(names)).encode())
+
+
+def listed(repo: Repository, which: List, add: Collection[str] = (), remove: Collection[str] = ()) -> frozenset[str]:
+    """Return the names on one of the repository's lists, after adding and removing these."""
+    file = repo.state_dir / which
+    names = read_names(file)
+    if not (names.issuperset(add) and names.isdisjoint(remove)):
+        with wait_for_lock(repo.state_dir / "locks" / f".{which}"):
+            names = read_names(file).union(add).difference(remove)
+            write_names(file, names)
+    return frozenset(names)
