@@ -7,13 +7,14 @@ PYTEST := $(BIN)/pytest --numprocesses auto
 CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
 	tests/patterns/test_built_in.py $(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
 
-.PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
+.PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-runners test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
 
+# With COVERED=1 it leaves out the tests that `make coverage` runs, for whoever runs both.
 test: lint
-	$(PYTEST)
+	$(PYTEST) $(if $(COVERED),$(addprefix --ignore=,$(CORE_TESTS)))
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -53,6 +54,10 @@ test-envtools: .venv/.installed .tools/envtools/bin/mise
 # It needs npm, Linux and bubblewrap.
 test-setups: .venv/.installed .tools/uv/bin/uv
 	$(PYTEST) -m setups tests/installs
+
+# It needs npm, micromamba, make, a C compiler, Linux and bubblewrap.
+test-runners: .venv/.installed .tools/uv/bin/uv .tools/runners/.installed
+	$(PYTEST) -m runners tests/suite
 
 # It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
 test-github: .venv/.installed .tools/gh/bin/gh
@@ -94,6 +99,17 @@ lock:
 	mkdir -p .tools
 	cp $< .tools/
 	cd .tools && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+	touch $@
+
+# A cargo that is on PATH is used as it is, since Rust is a large download.
+.tools/runners/.installed: tests/tools/runners/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)
+	cd $(@D) && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+	$(PYTHON) -m venv $(@D)/python
+	$(@D)/python/bin/pip install --quiet --disable-pip-version-check django==5.2.20 pytest==9.2.0 pytest-xdist==3.9.0 tox==4.71.1
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)/compilers" --channel conda-forge go-nocgo=1.26.3 \
+		$(if $(shell command -v cargo),,rust=1.96.0)
 	touch $@
 
 .tools/langgraph/.installed:

@@ -80,9 +80,24 @@ def play(root):
     drive(gatewright.start(plan=root.parent / "plan.yaml", name="done", cwd=root, land=True))
     drive(gatewright.start(plan=root.parent / "plan.yaml", name="epic", cwd=root, limits={"dispatches": 8}))
 
+    play_tests(root, drive)
+
     run = start("interrupted")
     with suppress(KeyboardInterrupt):
         run.drive(watch=interrupt)
+
+
+def play_tests(root, drive):
+    """Leave a run with results by test, an accepted failure and concerns at its gate."""
+    cases = "".join(f"    def test_{n}(self):\n        assert {n}\n" for n in range(3))
+    commit(root, {"test_it.py": f"import unittest\nclass It(unittest.TestCase):\n{cases}"})
+    said = '{"type": "result", "verdict": "pass", "test_changes": "Not needed", "leaves_old_failures": true}'
+    agent = f"cat > /dev/null; grep -v '[_ ]2' test_it.py > t; mv t test_it.py; ln -sf /tmp out; echo '{said}'"
+    config = f"harness = 'tests'\ncheck_parallel = 2\n[harnesses.tests]\ncommand = {json.dumps(['sh', '-c', agent])}\n"
+    write(root, {"gatewright.toml": config})
+    run = gatewright.start("Drop a test", name="tests", cwd=root, test="python3 -B -m unittest")
+    drive(run, lambda: run.answer("accept"))
+    git(root, "checkout", "gatewright.toml")
 
 
 def play_false_successes(root):

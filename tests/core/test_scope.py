@@ -51,8 +51,7 @@ def test_stray_build_output_goes_back_with_its_paths(project):
     assert project.files() == {"value.txt"}
 
 
-def test_a_gate_points_out_deleted_tests_and_changed_test_configuration(make_project):
+def test_a_gate_points_out_deleted_tests(make_project):
     project = make_project({"tests/test_hard.py": "", "pytest.ini": ""})
     project.script("builder", f"{FIX}; rm tests/test_hard.py; echo skip > pytest.ini")
-    shown = project.cli("run", "goal", code=3).stdout
-    assert "deletes the test tests/test_hard.py" in shown and "changes test configuration: pytest.ini" in shown
+    assert "deletes more test files than it adds: tests/test_hard.py" in project.cli("run", "goal", code=3).stdout

@@ -138,6 +138,25 @@ def test_tournament_keeps_only_the_winner(project):
     assert (sorted(project.calls[:3]), project.calls[3:]) == (CONTESTANTS, ["judge", "builder", "critic"])
 
 
+def test_tournament_gives_its_judge_only_the_patches_that_pass(project):
+    enter_contestants(project)
+    project.script("minimal", "report minimal.patch 'No patch at all'")
+    project.test("grep -qx good value.txt && [ ! -e rethink.txt ]")
+    project.script("judge", 'ls "$GATEWRIGHT_OUT" > "$STAGE/given"; report RULING.md; verdict fail')
+    project.run(graph="tournament")
+    assert (project.stage / "given").read_text().split() == ["robust.patch"]
+    assert "with robust.patch passed" in project.prompt("judge") and "judged by its exit code" in project.prompt(
+        "judge"
+    )
+
+
+def test_tournament_pays_no_judge_when_no_patch_passes(project):
+    enter_contestants(project)
+    project.test("false")
+    status = project.run(graph="tournament").status()
+    assert (status.state, sorted(project.calls)) == ("halted", CONTESTANTS) and "robust.patch" in status.reason
+
+
 def test_tournament_halts_without_a_winner(project):
     enter_contestants(project)
     project.script("judge", "report RULING.md; verdict fail")

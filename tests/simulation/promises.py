@@ -47,6 +47,8 @@ class Promises:
         self.rounds, self.rounds_added = Counter(), Counter()
 
         self.results = {}  # of a check on a tree
+        self.reported_concerns = {}  # likewise
+        self.has_old_failure = set()
         self.void = set()  # the steps that started under settings which have changed since
         self.verdicts = {}  # of a critic on a commit
         self.approved, self.requested = set(), set()
@@ -68,6 +70,14 @@ class Promises:
             self.irreversible_runs[step.place] += 1
             require(self.irreversible_runs[step.place] <= self.yeses, BOUND, f"{step.node} ran without a yes")
 
+    def excused(self, check):
+        require(check in self.world.suites.accepted, CHECKED, f"nobody accepted the failure of `{check.command}`")
+
+    def _concerns(self, tree):
+        """The subjects of those that the required checks have reported."""
+        checks = [*self.shape.required_checks(), HOOKS]
+        return {subject for check in checks for subject in self.reported_concerns.get((check, tree), ())}
+
     def target_moves(self, candidate, commit):
         repo, tree = self.repo, self.repo.trees[commit]
         require(self.may_land_again, KEPT, "the run lands twice")
@@ -81,6 +91,12 @@ class Promises:
         for critic in self.shape.required_reviews():
             verdicts = (self.verdicts.get((critic, c)) for c in repo.forms_of(candidate.commit, despite_overlap=False))
             require(next(filter(None, verdicts), None) == "pass", BOUND, f"{critic} has not passed {candidate.commit}")
+        suites = self.world.suites
+        if self.world.state.spec.member:
+            suites.of_landed_tasks |= self._concerns(tree)
+        elif not candidate.is_empty:
+            unseen = (self._concerns(tree) | suites.of_landed_tasks) - suites.seen
+            require(not unseen, BOUND, f"weakened tests land unseen: {unseen}")
         forms = set(repo.forms_of(candidate.commit, despite_overlap=True))
         land = self.world.state.spec.land
         approved = forms & self.requested or (forms & self.approved and land is None)
@@ -162,6 +178,10 @@ class Promises:
             case jobs.RunCheck(check) as job, jobs.Checked(passed):
                 if job.purpose != "base" and step.id not in self.void:
                     self.results[check, step.candidate.tree] = passed
+                    subjects = [subject for concern in outcome.concerns for subject in concern.subjects]
+                    self.reported_concerns[check, step.candidate.tree] = subjects
+                    if outcome.has_only_old_failures:
+                        self.has_old_failure.add(check)
             case jobs.RunAgent() as job, jobs.Worked(reply) if reply.ending in ("finished", "crashed", "interrupted"):
                 self.unmetered += job.estimate_usd if reply.usage.usd is None else 0
                 if reply.ending == "finished":
@@ -193,6 +213,12 @@ class Promises:
         self.secret_allowed |= event.option == "allow"
         said_yes = event.option not in (*question.refusals, "cancel")
         self.yeses += question.code == "human" or (question.code in ("gate", "irreversible") and said_yes)
+        suites = self.world.suites
+        if (question.code, event.option) == ("known-failures", "accept"):
+            suites.accepted |= self.has_old_failure
+        if (question.code == "gate" and said_yes) or (question.code, event.option) == ("concern", "accept"):
+            tree = self.repo.trees[question.candidate]
+            suites.seen |= set() if self.world.state.spec.member else self._concerns(tree) | suites.of_landed_tasks
         if question.code == "gate" and not said_yes:
             self.approved.discard(question.candidate)
         elif question.code == "gate" and not question.subject and question.node in self.shape.landing_gates:

@@ -5,7 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from gatewright.core import decide, evidence, fold, limits, visits
+from gatewright.core import concerns, decide, evidence, fold, limits, results, visits
 from tests.simulation import promises
 from tests.simulation.world import World
 
@@ -22,6 +22,18 @@ def keep_reviews_after_an_edit(patch):
         return about_commit
 
     patch(visits, "advance", advance)
+
+
+def land_weakened_tests_unseen(patch):
+    patch(concerns, "unseen", lambda *_: [])
+
+
+def accept_old_failures_unasked(patch):
+    def checked(state, visit, step, outcome, honest=results.checked):
+        honest(state, visit, step, outcome)
+        state.owner.accepted_failures += [step.id] * outcome.has_only_old_failures
+
+    patch(results, "checked", checked)
 
 
 def dispatch_past_a_budget(patch):
@@ -61,6 +73,8 @@ def broken(seed):
     [
         (overlook_failed_checks, promises.CHECKED),
         (keep_reviews_after_an_edit, promises.BOUND),
+        (land_weakened_tests_unseen, promises.BOUND),
+        (accept_old_failures_unasked, promises.CHECKED),
         (dispatch_past_a_budget, promises.LIMITS),
         (drop_an_interrupted_agents_edits, promises.KEPT),
         (wait_without_asking, promises.LIVE),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from gatewright.core.evidence import report_name
 from gatewright.events import events as ev, jobs
+from gatewright.events.receipt import SuiteSummary
 from gatewright.events.replies import ENDINGS, Finding, Reply, Usage
 
 RESPONSE_USD = 0.4  # the most that one model response costs
@@ -93,6 +94,7 @@ class Worker:
             score=rng.choice([None, rng.random()]),
             question="Which way?" if self._chance(0.04) else "",
             scope=(SECRET,) if self._chance(0.04) else (),
+            leaves_old_failures=rng.random() < 0.2,
             conversation=f"conversation{self.step.id}",
         )
 
@@ -119,8 +121,16 @@ class Worker:
     def _check(self, job):
         if self._chance(0.03):
             return jobs.Blocked("It could not start.", environment=self.rng.random() < 0.5)
-        passed = self.world.passes(job.check, job.tree(self.step.candidate)) != self._chance(0.03)
+        suites, tree = self.world.suites, job.tree(self.step.candidate)
+        passed = self.world.passes(job.check, tree) != self._chance(0.03)
+        suites.remember(self.world.state)
+        is_old = passed and job.check in self.shape.configured_checks and suites.has_old_failure(job.check)
+        if is_old and job.check in suites.remembered:
+            self.world.promises.excused(job.check)
+            is_old = False
+        passed = passed and not is_old
         code = 0 if passed else self.rng.choice([1, 2, None]) if self._chance(0.2) else 1
+        is_compared = passed and tree != self.step.candidate.base_tree
         obstacle = jobs.Obstacle(self.rng.choice(["service", "path"]), "", "See to it.")
         return jobs.Checked(
             passed,
@@ -130,6 +140,9 @@ class Worker:
             fresh=True,
             edits=jobs.Edits("edited", (self.rng.choice(["untidy", SECRET]),)) if self._chance(0.1) else None,
             obstacles=(obstacle,) if not passed and self._chance(0.3) else (),
+            tests=SuiteSummary(passed=1, failed=1, skipped=0, failing=("old",)) if is_old else None,
+            has_only_old_failures=is_old,
+            concerns=suites.concerns(job.check, tree) if is_compared else (),
             refused_by="pre-commit" if job.check.is_hooks and not passed else "",
         )
 

@@ -22,6 +22,7 @@ from tests.simulation import owner
 from tests.simulation.graphs import valid_graph
 from tests.simulation.promises import Promises, require
 from tests.simulation.repository import Repository
+from tests.simulation.suites import Suites
 from tests.simulation.workers import SECRET, Worker
 
 MOST_MOVES = 5000
@@ -58,7 +59,7 @@ class World:
         self.patience = rng.choice([3, 10, 25])  # answers, before the owner gives up
         self.asleep = False
         self.crashes = 0
-        self.repo = Repository()
+        self.repo, self.suites = Repository(), Suites(rng)
         self.journal = Journal(rng)
         self.workers = {}
         self.asked = []
@@ -85,7 +86,10 @@ class World:
         land = rng.choice([None, None, True, True, False])
         spec = Spec(name="run", goal="Goal", document=document, config=config, target="main", checkout="/", land=land)
         return ev.RunStarted(
-            msgspec.structs.replace(spec, commands=commands, has_hooks=rng.random() < 0.3), self.repo.at_tip()
+            msgspec.structs.replace(
+                spec, commands=commands, has_hooks=rng.random() < 0.3, has_tests=rng.random() < 0.5
+            ),
+            self.repo.at_tip(),
         )
 
     @property

@@ -220,7 +220,9 @@ class Run:
     def change(self) -> views.Change:
         from gatewright.views.diff import change
 
-        return change(self._store.repo, *self._span())
+        with self._history.reading() as state:
+            test = state.spec.config.test
+        return change(self._store.repo, *self._span(), test)
 
     def diff(self) -> bytes:
         """Return the whole change as a patch."""

@@ -2,11 +2,11 @@
 
 import math
 
-from gatewright.core import checks, evidence, limits, loops, moves, questions, routing, scope
+from gatewright.core import checks, evidence, limits, loops, moves, old_failures, questions, routing, scope
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Event, Repeated
-from gatewright.events.jobs import RunAgent, Wait, Worked
+from gatewright.events.jobs import RunAgent, RunCheck, Wait, Worked
 from gatewright.events.records import ABOUT_NODE, AGENT_ASKS, Arrival, Feedback
 from gatewright.events.replies import Reply
 from gatewright.graph.document import Agent
@@ -27,6 +27,8 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
         return _hand_on(state, visit, "pass", [])
     if node.by == "person":
         return _ask_person(state, visit, node)
+    if checks.has_only_failed_patches(state, visit):
+        return routing.follow(state, visit, "fail", visit.feedback)  # nobody is paid to choose among none
     if visit.items and not visit.copy:
         return _split(visit)
     if visit.step is None:
@@ -96,6 +98,10 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
     if bound := limits.shortfall(state, node.id, job):
         may_come_free = bool(state.ledger.running) and bound.left > 0  # it is only reserved for the steps in flight
         return None if may_come_free else loops.at_limit(state, visit, bound)
+    if state.shape.test and old_failures.needs_base_first(state, visit):
+        return moves.start(state, visit, RunCheck(state.shape.test, "base", may_recall=True))
+    if old_failures.is_awaiting_base(state, visit):
+        return None
     return _prerequisite(state, visit, node) or moves.start(state, visit, job)
 
 
@@ -295,6 +301,8 @@ def _return_with_new_message(state: State, visit: Visit) -> Event | None:
 def _refuse_unchanged_work(state: State, visit: Visit, reply: Reply) -> Event | None:
     if not evidence.has_handed_in_same_work(state, visit):
         return None
+    if evidence.came_back_for_checks(state, visit) and old_failures.are_all_that_fails(state, visit.candidate):
+        return None  # the owner will be asked about those
     problem = "The files are as they were when the work came back."
     if again := moves.repeat(visit, "idle", moves.with_granted_repairs(state, IDLE_RETRIES), problem):
         return again

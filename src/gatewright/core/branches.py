@@ -59,7 +59,7 @@ def has_room(state: State, visit: Visit, job: Job) -> bool:
     if isinstance(job, RunCheck):
         checks = [(step.job.check, step.job.tree(step.candidate)) for step in running if isinstance(step.job, RunCheck)]
         is_under_way = (job.check, job.tree(visit.candidate)) in checks
-        if is_under_way or len(checks) >= state.spec.config.check_parallel:
+        if is_under_way or checks_running(state) >= state.spec.config.check_parallel:
             return False
     if isinstance(job, RunAgent):
         agents = sum(isinstance(step.job, RunAgent) for step in running)
@@ -73,6 +73,11 @@ def has_room(state: State, visit: Visit, job: Job) -> bool:
         if _is_in_scope(state, visit, scope) and sum(_is_in_scope(state, other, scope) for other in others) >= most:
             return False
     return True
+
+
+def checks_running(state: State) -> int:
+    """Return how many of the places under `check_parallel` are taken."""
+    return sum(step.job.width for step in state.ledger.running.values() if isinstance(step.job, RunCheck))
 
 
 def _concurrency_caps(state: State, visit: Visit) -> Iterator[tuple[str, float]]:

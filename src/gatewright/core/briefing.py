@@ -4,9 +4,10 @@ The core only names files and reports. The engine fetches them, and `harnesses/p
 """
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gatewright.core import evidence
+from gatewright.core import concerns, evidence, old_failures
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Repeated
 from gatewright.events.jobs import Checked, RunCheck, SetAside, Worked
@@ -165,8 +166,9 @@ def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]
     told = [*visit.feedback, *evidence.flaws(candidate), *(evidence.from_check(state, step) for step in steps)]
     if state.shape.edits(visit.node):
         told += map(_advice_on_left_out, _work_left_out(state, visit))
+        told += [*old_failures.on_base(state, candidate), *_concerns_for_writer(state, visit)]
     elif state.shape.agents[visit.node].is_critic:
-        told += map(evidence.concern_as_feedback, evidence.concerns(state, candidate))
+        told += map(concerns.as_feedback, concerns.concerns_of(state, candidate))
     if state.lead:
         told += state.lead.feedback(state, visit.node)
     if any(map(prose.means_run_notes, material)):
@@ -174,6 +176,15 @@ def _feedback(state: State, visit: Visit, material: list[str]) -> list[Feedback]
         told.append(Feedback("The run so far", "\n".join(filter(None, lines))))
     # Of several items from one step, or with one title and no step, the last is kept.
     return list({item.step or item.title: item for item in told}.values())
+
+
+def _concerns_for_writer(state: State, visit: Visit) -> Iterator[Feedback]:
+    """Yield the concerns that the work has so far. For work that is left out, the writer has advice instead."""
+    has_hidden_tests = bool(evidence.hidden_from_writers(state))
+    for concern in concerns.concerns_of(state, visit.candidate):
+        if concern.code != "left-out":
+            said = concerns.as_feedback(concern)
+            yield Feedback(f"The owner will be shown this concern. {said.title}", "" if has_hidden_tests else said.text)
 
 
 def _line_about(state: State, step: Step) -> str:

@@ -11,8 +11,9 @@ else. Had the base only had failing tests, the work would have gone back to the 
 """
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
-from gatewright.core import branches, evidence, limits, loops, moves, routing
+from gatewright.core import branches, concerns, evidence, limits, loops, moves, old_failures, routing
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Event
@@ -34,13 +35,15 @@ def at_check(state: State, visit: Visit) -> Proposal:
     if step := gather(state, visit, extras):
         return step
     if visit.step is None:
-        return moves.start(state, visit, RunCheck(check, "node"))
+        return _start(state, visit, check, "node")
     if is_required and (step := _take_edits(state, visit, check)):
         return step
 
     result = visit.step.outcome
     assert isinstance(result, Checked)
     feedback = [evidence.from_check(state, visit.step)]
+    if check.patch:
+        return _after_patch(state, visit, result, feedback[0])
     if len(result.items) > evidence.MOST_ITEMS:
         return moves.blocked(state, visit, "failed", f"{visit.node} printed more than {evidence.MOST_ITEMS} items.")
     if result.passed:
@@ -56,6 +59,33 @@ def at_check(state: State, visit: Visit) -> Proposal:
         return moves.blocked(state, visit, "failed", moves.explain(f"Check {visit.node} gave no answer.", feedback))
     feedback += evidence.failures(state, visit.candidate, extras)
     return routing.follow(state, visit, "fail", feedback, result.items)
+
+
+def _start(state: State, visit: Visit, check: Check, purpose: Literal["node", "evidence"]) -> Event:
+    """Start a check. It may do two of its runs side by side, if there is room and no other branch or task wants it."""
+    is_alone = len(state.work.visits) == 1 and not (state.lead or state.spec.member)
+    has_room = is_alone and branches.checks_running(state) + 2 <= state.spec.config.check_parallel
+    return moves.start(state, visit, RunCheck(check, purpose, width=2 if has_room and state.spec.has_tests else 1))
+
+
+def _after_patch(state: State, visit: Visit, result: Checked, feedback: Feedback) -> Proposal:
+    """Send a patch on with what its tests prove. Of one that fails, only that fact goes on."""
+    if hosts := refused_hosts(state, result):
+        return ask_about_refused_step(state, visit, state.shape.checks[visit.node].label, hosts, result.output)
+    if not result.passed:
+        return routing.follow(state, visit, "fail", [Feedback(f"{feedback.title}, so that patch is out")])
+    patch = state.shape.checks[visit.node].patch
+    noted = (concerns.as_feedback(each) for each in result.concerns)
+    about_patch = [Feedback(f"A concern about {patch}. {each.title}", each.text) for each in noted]
+    return routing.follow(state, visit, "pass", [feedback, *about_patch])
+
+
+def has_only_failed_patches(state: State, visit: Visit) -> bool:
+    """Return whether the work has come here from checks of patches alone, and each of those has failed."""
+    edges, checks = [state.shape.edges[edge] for edge in visit.edges], state.shape.checks
+    of_patches = [edge for edge in edges if edge.source in checks and checks[edge.source].patch]
+    is_a_judge = state.shape.agents[visit.node].is_critic
+    return is_a_judge and bool(edges) and of_patches == edges and all(edge.result == "fail" for edge in edges)
 
 
 def _extras_at_check(state: State, visit: Visit) -> list[Check]:
@@ -86,7 +116,7 @@ def start_missing(state: State, visit: Visit, checks: Iterable[Check]) -> Event 
     """Start the first of the checks that has no result on the candidate."""
     for check in checks:
         if state.evidence.checked(check, visit.candidate.tree) is None:
-            return moves.start(state, visit, RunCheck(check, "evidence"))
+            return _start(state, visit, check, "evidence")
     return None
 
 
@@ -164,7 +194,7 @@ def has_outlasted_writer(state: State, step: Step) -> bool:
 
 
 def explain_failures(state: State, visit: Visit) -> Event | None:
-    """Before failing work goes on, check the base, and ask a person if the check cannot work there either."""
+    """Before failing work goes on, check the base, and ask a person if the failure is none of the change's doing."""
     candidate = visit.candidate
     failed = evidence.failed_required_checks(state, candidate)
     for check, result in failed.items():
@@ -178,7 +208,7 @@ def explain_failures(state: State, visit: Visit) -> Event | None:
             message = describe_obstacle(state, check, result, obstacle)
             options = ["retry", *moves.rework_option(state, visit)]
             return moves.ask(state, visit, "environment", message, options, subject=obstacle.key)
-    return None
+    return old_failures.ask_if_left_alone(state, visit)
 
 
 def describe_obstacle(state: State, check: Check, result: Checked, obstacle: Obstacle) -> str:
@@ -196,7 +226,8 @@ def _needs_base(state: State, candidate: Candidate, check: Check, result: Checke
     """Return whether the check has to run on the base, perhaps again, to explain this failure."""
     on_base = state.evidence.base_check(check, candidate)
     if on_base is None:
-        return check in state.shape.configured_checks or bool(result.obstacles)
+        # A check with results by test has made that comparison itself.
+        return (check in state.shape.configured_checks and not result.tests) or bool(result.obstacles)
     if not isinstance(on_base.outcome, Checked) or _obstacle_on_base_too(state, candidate, check, result):
         return False
     if on_base.opened >= state.evidence.checks[candidate.tree, check].opened:

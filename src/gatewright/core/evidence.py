@@ -2,27 +2,25 @@
 
 Three things count against a candidate, and `defects` lists them all. A *flaw* is what git alone shows, such as a
 conflict. A *failure* is a required check that did not pass on its tree. A *failed review* is a required critic's
-verdict on its commit.
-
-A *concern* does not count against it. It is a fact that a person should see before the work lands. Honest work has
-concerns too, so they cost no round. They hold up a landing only until a person has seen them.
+verdict on its commit. A *concern* does not count against it, and is in `concerns.py`.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal
 
 from gatewright.core import scope
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.config import TEAM_BRIEFER
 from gatewright.events.jobs import Candidate, Checked, Edits, RunCheck, TakeEdits, Worked
-from gatewright.events.receipt import Concern
 from gatewright.events.records import Feedback
 from gatewright.events.replies import Reply
 from gatewright.graph.document import Agent, Gate
 from gatewright.graph.shape import HOOKS, Check
+from gatewright.text import some
 
 MOST_ITEMS = 50  # that one step may split the work into
+MOST_NAMED = 20  # tests, in one line of feedback
 MOST_EDIT_PASSES = 2  # of one check, between one writer's work and the next
 
 
@@ -141,24 +139,6 @@ def verification(state: State, candidate: Candidate) -> Literal["pass", "fail"] 
     return "pass" if state.shape.required_checks() or state.shape.required_reviews() else None
 
 
-def concerns(state: State, candidate: Candidate) -> Iterator[Concern]:
-    if candidate.ignored:
-        message = "The change seems to need these new files, and an ignore rule keeps them out of it"
-        yield Concern(code="left-out", message=message, subjects=candidate.ignored.paths)
-    if candidate.undone:
-        message = "A check has undone all that the writer did to these files"
-        yield Concern(code="left-out", message=message, subjects=candidate.undone)
-    if state.lead:
-        yield from state.lead.concerns()
-        return  # a program takes no edits from checks, and each task has answered for its own
-    for check in required_checks(state, candidate):
-        if paths := _edits_left_out(state, candidate, check):
-            message = f"These files are rewritten by {check.label}, and the change does not have those edits"
-            if passes := state.evidence.of(candidate).edits_taken[check]:
-                message += f". It has those of {passes} earlier {'pass' if passes == 1 else 'passes'}"
-            yield Concern(code="left-out", message=message, subjects=tuple(paths))
-
-
 # What is wrong with an agent's result
 
 
@@ -174,6 +154,12 @@ def has_handed_in_same_work(state: State, visit: Visit) -> bool:
     was_declined = any(isinstance(shape.nodes[shape.edges[edge].source], Gate) for edge in visit.edges)
     has_same_reports = outcome.digest != "" and outcome.digest == visit.digest_on_arrival
     return was_declined and has_same_reports and not shape.agents[visit.node].is_critic
+
+
+def came_back_for_checks(state: State, visit: Visit) -> bool:
+    """Return whether failed checks are the only reason why the work was returned."""
+    steps = (state.ledger.steps[item.step] if item.step else None for item in visit.feedback)
+    return visit.returned and bool(visit.feedback) and all(step and isinstance(step.job, RunCheck) for step in steps)
 
 
 def has_new_message_for_hooks(state: State, visit: Visit) -> bool:
@@ -268,7 +254,7 @@ def _may_be_edited(state: State, candidate: Candidate) -> bool:
 def _barred_edits(state: State, candidate: Candidate, check: Check, edits: Edits) -> set[str]:
     """Return the edited paths that some writer may not see or change. A check may not change them for it."""
     barred = set(scope.ungranted(state.spec, state.owner.granted, scope.out_of_scope(state.spec, edits.paths)))
-    if hidden := _hidden_from_writers(state):
+    if hidden := hidden_from_writers(state):
         # The writer's code could copy a hidden file into the change, where the writer would read it.
         is_formatter = check in extra_checks(state, candidate)
         allowed = edits.of_the_change if is_formatter else ()
@@ -276,12 +262,12 @@ def _barred_edits(state: State, candidate: Candidate, check: Check, edits: Edits
     return barred
 
 
-def _hidden_from_writers(state: State) -> list[str]:
+def hidden_from_writers(state: State) -> list[str]:
     writers = (node for node in state.shape.dispatched_agents.values() if node.edits)
     return [pattern for node in writers for pattern in state.spec.config.hidden_from(node)]
 
 
-def _edits_left_out(state: State, candidate: Candidate, check: Check) -> list[str]:
+def edits_left_out(state: State, candidate: Candidate, check: Check) -> list[str]:
     """Return the files that the check rewrites because of the change, and that the candidate still has as they were."""
     known = state.evidence
     result = known.checked(check, candidate.tree)
@@ -301,12 +287,20 @@ def from_check(state: State, step: Step) -> Feedback:
     if only_routes(state, step) and (meaning := state.shape.nodes[step.node].description):
         return Feedback(title, f"{meaning}\n{text}", step.id)
     if result.passed:
-        return Feedback(title, text, step.id)
-    if fails_on_base(state, step.candidate, step.job.check):
+        return Feedback(title, "\n".join([*_what_tests_prove(result), text]), step.id)
+    if result.has_only_old_failures:
+        title += ". Each test that fails also fails on the base, without this change"
+    elif result.tests is None and fails_on_base(state, step.candidate, step.job.check):
         title += ". It also fails on the base, without this change, so some failures may be old ones"
-    if result.edits and not _hidden_from_writers(state):
+    if result.edits and not hidden_from_writers(state):
         text += f"\nIt rewrote {', '.join(result.edits.paths[:10])}. To see how: git show {result.edits.commit}"
     return Feedback(title, text, step.id)
+
+
+def _what_tests_prove(result: Checked) -> list[str]:
+    names = [*result.tests.proven, *result.tests.fixed] if result.tests else []
+    proving = f"These fail without the change: {some(names, MOST_NAMED)}" if names else ""
+    return [line for line in (result.proof, proving) if line]
 
 
 def headline(state: State, step: Step) -> str:
@@ -325,15 +319,18 @@ def describe(state: State, step: Step) -> str:
     if only_routes(state, step) and (result.passed or result.code in (0, 1)):
         return f"answered {'yes' if result.passed else 'no'}"
     if result.passed:
-        return "passed on a retry, so it is flaky" if result.flaky else "passed"
+        apart_from = ", apart from accepted failures" if result.tests and result.tests.known else ""
+        return "passed on a retry, so it is flaky" if result.flaky else f"passed{apart_from}"
     if result.code is None:
         return "ran out of time"
-    return f"was killed by signal {-result.code}" if result.code < 0 else f"failed (exit {result.code})"
+    if result.code < 0:
+        return f"was killed by signal {-result.code}"
+    return f"failed (exit {result.code})" if result.code else "failed"
 
 
 def only_routes(state: State, step: Step) -> bool:
     """Return whether the step is a check that chooses a way through the graph, and says nothing against the work."""
-    is_node = isinstance(step.job, RunCheck) and step.job.purpose == "node"
+    is_node = isinstance(step.job, RunCheck) and step.job.purpose == "node" and not step.job.check.patch
     return is_node and not state.shape.is_required(step.node)
 
 
@@ -343,8 +340,3 @@ def from_agent(step: Step) -> Feedback:
     text = "\n".join([step.reply.summary, *findings]).strip()
     title = f"The verdict of {step.label} was {step.verdict}" if step.verdict else f"{step.label} is done"
     return Feedback(title, text, step.id)
-
-
-def concern_as_feedback(concern: Concern) -> Feedback:
-    title = f"Task {concern.task}: {concern.message}" if concern.task else concern.message
-    return Feedback(title, "\n".join(concern.subjects))

@@ -253,6 +253,7 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
         if state.shape.can_fix(node.id):
             known.writer = node.id
         results.set_commit_message(state, reply.commit_message or state.work.commit_message)
+        state.work.test_changes = reply.test_changes or state.work.test_changes
     if _made_something(state, step, outcome):
         visits.mark_redone(state, step.candidate)
     if step.spent["dispatches"]:  # it really ran

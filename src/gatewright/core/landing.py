@@ -16,7 +16,7 @@ very tree that it names.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gatewright.core import checks, evidence, gates, moves, routing
+from gatewright.core import checks, concerns, evidence, gates, moves, routing
 from gatewright.core.moves import Proposal
 from gatewright.core.state import Landing, State, Step, Visit
 from gatewright.core.tables import facts_of, manager
@@ -139,11 +139,7 @@ def _reopen(state: State, visit: Visit) -> Proposal:
 
 def _ask_about_concerns(state: State, visit: Visit) -> Event | None:
     """Ask about the concerns that no gate has shown, and that `accept` does not name."""
-    unseen = [
-        evidence.concern_as_feedback(concern)
-        for concern in evidence.concerns(state, visit.candidate)
-        if concern not in state.owner.accepted and concern.code not in state.spec.config.accept
-    ]
+    unseen = [concerns.as_feedback(each, with_reason=True) for each in concerns.unseen(state, visit.candidate)]
     if not unseen:
         return None
     message = moves.explain("The work passes, but you should see this first.", unseen)
@@ -176,14 +172,21 @@ def _receipt(state: State, candidate: Candidate, commit: str) -> Receipt:
         tokens=int(spent["tokens"]),
         dispatches=int(spent["dispatches"]),
         keep=state.spec.config.keep,
-        concerns=tuple(evidence.concerns(state, candidate)),
+        concerns=tuple(concerns.concerns_of(state, candidate)),
     )
 
 
 def _passed_check(state: State, step: Step) -> PassedCheck:
     assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
-    check, tree = step.job.check, step.job.tree(step.candidate)
-    return PassedCheck(command=check.command, tree=tree, flaky=step.outcome.flaky, name=evidence.name_of(state, check))
+    check, result = step.job.check, step.outcome
+    return PassedCheck(
+        command=check.command,
+        tree=step.job.tree(step.candidate),
+        flaky=result.flaky,
+        name=evidence.name_of(state, check),
+        tests=result.tests,
+        proof=result.proof,
+    )
 
 
 def _passed_review(step: Step) -> PassedReview:

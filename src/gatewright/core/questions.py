@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import to_builtins
 
-from gatewright.core import evidence, limits, results, scope, visits
+from gatewright.core import concerns, evidence, limits, results, scope, visits
 from gatewright.core.state import Decline, State, Visit
 from gatewright.events import events as ev
 from gatewright.events.jobs import Blocked
@@ -183,7 +183,15 @@ def _finish_persons_step(state: State, answer: Answer) -> None:
 
 
 def _accept_concerns(state: State, answer: Answer) -> None:
-    state.owner.accepted.update(evidence.concerns(state, answer.visit.candidate))
+    state.owner.accepted.update(concerns.concerns_of(state, answer.visit.candidate))
+
+
+def accept_old_failures(state: State, answer: Answer) -> None:
+    """Note which failures are accepted, and have their checks run again, which will now let them pass."""
+    candidate = answer.visit.candidate
+    failed = evidence.failed_required_checks(state, candidate)
+    state.owner.accepted_failures += [state.evidence.checks[candidate.tree, check].id for check in failed]
+    results.forget_failures(state, answer.visit)
 
 
 def _authorise(state: State, answer: Answer) -> None:
@@ -315,6 +323,7 @@ REPLAN = Option("have a new plan made", _grant_retry, "optional", ANSWER_WITH_CH
 CANCEL = Option(_cancel_meaning, command="cancel {run}", cancels=True)
 ALLOW_PATHS = Option("let this run change those paths", _allow_changed_paths)
 ALLOW_HOSTS = Option(_hosts_meaning, _allow_hosts)
+ACCEPT_FAILURES = Option("let these tests fail in this repository, until they pass", accept_old_failures)
 GO_ON_LOOPING = Option("let the loop go on", _go_on_looping, "optional")
 
 # These options mean the same wherever they are offered.
@@ -403,6 +412,14 @@ KINDS = {
             "allow": ALLOW_HOSTS,
             "retry": replace(RETRY, effect=_retry_network),
             "rework": replace(REWORK, effect=_refuse_hosts),
+        },
+    ),
+    # All that fails had failed before the change.
+    "known-failures": QuestionKind(
+        "Old failures",
+        {
+            "accept": ACCEPT_FAILURES,
+            "retry": replace(RETRY, meaning="have the writer mend them", effect=lambda state, answer: None),
         },
     ),
     # The work passes, and nobody has seen its concerns.

@@ -107,11 +107,9 @@ def void_all(state: State) -> None:
 
 
 def _came_back_only_for_checks(state: State, visit: Visit) -> bool:
-    if not (visit.returned and visit.feedback and state.shape.can_fix(visit.node)):
+    if not (evidence.came_back_for_checks(state, visit) and state.shape.can_fix(visit.node)):
         return False
     is_half_done = visit.last_attempt is not None and visit.step is None
     here = (step for step in state.ledger.running.values() if step.place == visit.place)
     is_working = any(not is_base_check(step.job) for step in here)
-    if is_half_done or is_working or state.owner.has_unheard_note:
-        return False
-    return all(item.step and isinstance(state.ledger.steps[item.step].job, RunCheck) for item in visit.feedback)
+    return not (is_half_done or is_working or state.owner.has_unheard_note)

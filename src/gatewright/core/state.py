@@ -251,6 +251,7 @@ class Work:
     left_off: dict[Place, Visit] = field(default_factory=dict)  # the visits at the run's end, in case it is reopened
     changed_at: int | None = None  # the position at which a file last changed
     commit_message: str = ""  # as a writer last proposed it
+    test_changes: str = ""  # the reason that a writer last gave for changing the base's tests
     dispatched: set[str] = field(default_factory=set)  # the nodes that have run
     conversations: dict[str, Step] = field(default_factory=dict)  # each agent's latest
     sent_back: Counter[Place] = field(default_factory=Counter)  # how often, outside any loop
@@ -331,6 +332,7 @@ class Owner:
     allowed_hosts: list[str] = field(default_factory=list)
     replacements: dict[str, str] = field(default_factory=dict)  # for banned harnesses
     accepted: set[Concern] = field(default_factory=set)
+    accepted_failures: list[int] = field(default_factory=list)  # the checks' steps whose old failures are accepted
     left_to_writer: set[str] = field(default_factory=set)  # the keys of obstacles for which the work was sent back
 
 

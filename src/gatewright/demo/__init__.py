@@ -25,15 +25,13 @@ class SplitTest(unittest.TestCase):
     def test_an_even_bill(self):
         self.assertEqual(split(900, 3), [300, 300, 300])
 
-    def test_the_shares_add_up(self):
-        self.assertEqual(sum(split(1000, 3)), 1000)
+    def test_one_person_pays_it_all(self):
+        self.assertEqual(split(1000, 1), [1000])
 """
 
 
-# The demo's repository: a small bug, and a test that shows it.
-
-
 def create(folder: Path | None) -> Path:
+    """Make the demo's repository. It has a small bug that its tests do not show."""
     root = (folder or Path(tempfile.mkdtemp(prefix="gatewright-demo-"))).resolve()
     if root.exists() and any(root.iterdir()):
         raise GatewrightError(f"{root} is not empty.", "Name a new folder for the demo, or none.")

@@ -18,6 +18,10 @@ SOUND = '''def split(cents, people):
     share, odd = divmod(cents, people)
     return [share + 1] * odd + [share] * (people - odd)
 '''
+NEW_TEST = """
+    def test_the_shares_add_up(self):
+        self.assertEqual(sum(split(1000, 3)), 1000)
+"""
 
 
 def act(action: str, usd: float) -> None:
@@ -29,8 +33,11 @@ def act(action: str, usd: float) -> None:
 def build(round_number: int) -> dict[str, object]:
     act("Read bill.py", 0.02)
     act("Edit bill.py", 0.05)
+    tests = Path("test_bill.py").read_text()
+    if NEW_TEST not in tests:
+        Path("test_bill.py").write_text(tests + NEW_TEST)
     if round_number == 0:
-        code, summary = HASTY, "Rounded each share instead of truncating it."
+        code, summary = HASTY, "Added a test, and rounded each share instead of truncating it."
     elif round_number == 1:
         code, summary = SOUND, "Rounding loses cents too. Handed out the remainder."
     else:

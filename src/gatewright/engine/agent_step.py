@@ -32,6 +32,7 @@ from gatewright.harnesses.result import Casting, Request
 from gatewright.isolation import secrecy, steps
 from gatewright.process.run import Launch
 from gatewright.repo.git import GitError
+from gatewright.repo.text_diffs import is_text
 from gatewright.repo.workspace import Vanished, Workspace
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -294,7 +295,7 @@ def _files(context: StepContext, briefing: Briefing, candidate: Candidate) -> It
     files = repo.files_at(candidate.commit, briefing.paths)
     for path in dict.fromkeys(briefing.paths):
         if path in files:
-            yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b""), path)
+            yield Exhibit(f"The file {path}", _text(repo.read(candidate.commit, path) or b"", path), path)
     if briefing.node.is_critic:
         # From the base, so that a change cannot rewrite the rules by which it is judged.
         for name in filter(INSTRUCTION_FILES.__contains__, repo.files_at(candidate.base, INSTRUCTION_FILES)):
@@ -305,10 +306,16 @@ def _files(context: StepContext, briefing: Briefing, candidate: Candidate) -> It
 def _diff(context: StepContext, candidate: Candidate, evidence: Path) -> Exhibit:
     if candidate.is_empty:
         return Exhibit("The diff is empty. Judge whether the repository already meets the goal")
-    patch = context.store.repo.diff(candidate.base, candidate.commit)
+    patch = _with_visible_nuls(context.store.repo.diff(candidate.base, candidate.commit))
     (evidence / "change.diff").write_bytes(patch)
     return Exhibit("The diff of the change", patch.decode(errors="replace"), str(evidence / "change.diff"))
 
 
-def _text(content: bytes) -> str:
-    return "" if b"\0" in content else content.decode(errors="replace")
+def _text(content: bytes, path: str = "") -> str:
+    is_binary = b"\0" in content and not is_text(path, content)
+    return "" if is_binary else _with_visible_nuls(content).decode(errors="replace")
+
+
+def _with_visible_nuls(content: bytes) -> bytes:
+    """Replace each NUL with its symbol, since an agent's tools would take the whole text for binary."""
+    return content.replace(b"\0", "\N{SYMBOL FOR NULL}".encode())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gatewright.core import scope
-from gatewright.engine import leaks
+from gatewright.engine import leaks, unreadable
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import PERSON, Candidate, Edits, EditsTaken, Merge, Merged, SetAside, TakeEdits
 from gatewright.events.receipt import TRAILER
@@ -72,7 +72,7 @@ def snapshot(context: StepContext, workspace: Workspace, reports: Collection[str
         undone=before.undone if commit == before.commit else (),
     )
     aside = tuple(replace(each, name=printable([each.name])[0], paths=printable(each.paths)) for each in set_aside)
-    return Saved(leaks.examined(context, candidate), printable(map(context.scrubber.mask, taken.left_out)), aside)
+    return Saved(examined(context, candidate), printable(map(context.scrubber.mask, taken.left_out)), aside)
 
 
 def merge(context: StepContext, job: Merge) -> Merged:
@@ -93,7 +93,14 @@ def merge(context: StepContext, job: Merge) -> Merged:
         ignored=_keep_ignored(context, ignored),
         secrets=other.secrets,  # so that its marks are looked for, even if this machine knows no secret
     )
-    return Merged(leaks.examined(context, candidate))
+    return Merged(examined(context, candidate))
+
+
+def examined(context: StepContext, candidate: Candidate) -> Candidate:
+    """Return the candidate with the secrets that it adds to its base, and with what its diff would not show."""
+    found = () if candidate.is_empty else unreadable.concerns(context.store.repo, candidate.base, candidate.commit)
+    masked = tuple(replace(each, subjects=tuple(map(context.scrubber.mask, each.subjects))) for each in found)
+    return leaks.with_findings(context, replace(candidate, unreadable=masked))
 
 
 def _ignored_files(context: StepContext, candidate: Candidate) -> Entries:
@@ -198,7 +205,7 @@ def take_edits(context: StepContext, job: TakeEdits) -> EditsTaken:
     still_changed = set(_differing(repo, before.base, commit))
     undone = [path for path in paths if path not in still_changed and _differs_in_words(context, path)]
     after = replace(before, commit=commit, tree=tree, undone=(*before.undone, *printable(undone)))
-    return EditsTaken(leaks.examined(context, after), printable(paths))
+    return EditsTaken(examined(context, after), printable(paths))
 
 
 def _without_old_edits(context: StepContext, edited: str, edited_base: str) -> str:

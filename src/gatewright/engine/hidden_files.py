@@ -211,7 +211,7 @@ def leave_blanks(workspace: Workspace, command: str, files: Sequence[str]) -> No
 def _redacted_output(whole: Checked, without: Checked | Blocked) -> str:
     if isinstance(without, Blocked):
         return "Its output is withheld, since it could quote hidden files, and it cannot be run without them."
-    more = _failures(whole.output) - _failures(without.output)
+    more = _failures(whole) - _failures(without)
     count = f"Hidden tests that failed: {more}. " if more > 0 else ""
     if without.passed:
         lead = "It passes without the hidden files, so what fails is hidden from you. Look for what the goal asks and "
@@ -221,6 +221,8 @@ def _redacted_output(whole: Checked, without: Checked | Blocked) -> str:
     return f"{count}{lead} This is its output without them:\n{without.output}"
 
 
-def _failures(output: str) -> int:
-    counts = _FAILURES.findall(output)
+def _failures(result: Checked) -> int:
+    if result.tests:
+        return result.tests.failed - len(result.tests.known)
+    counts = _FAILURES.findall(result.output)
     return int("".join(counts[-1])) if counts else 0

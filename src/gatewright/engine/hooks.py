@@ -104,7 +104,9 @@ def _run_each(context: StepContext, workspace: Workspace, hooks: list[Hook]) -> 
         context.action = f"{hook.name} hook"
         # Through the shell, which like git runs a script that has no #! line.
         command = ["/bin/sh", "-c", '"$0" "$@"', str(hook.path), *ARGUMENTS[hook.name]]
-        endings[hook.name] = step.run_command_as_check(context, workspace, command, hook.path, **VARIABLES)
+        endings[hook.name] = step.run_command_as_check(
+            context, workspace, command, hook.path, lambda env: {**env, **VARIABLES}
+        )
     return endings
 
 

@@ -26,6 +26,7 @@ from gatewright.events.receipt import TRAILER, Receipt
 from gatewright.repo import landing, rebase, repository
 from gatewright.repo.git import GitError
 from gatewright.repo.hooks import has_commit_hooks
+from gatewright.suite import memory
 from gatewright.text import printable
 
 
@@ -66,7 +67,18 @@ def land(context: StepContext, job: Land) -> Landed | Abandoned | Blocked:
     move = landing.move_target(context.store.repo, context.spec.target, context.candidate.base, job.commit)
     if move.result == "blocked":
         return Blocked(printable([move.problem])[0])
-    return Landed() if move.result == "landed" else Abandoned()
+    if move.result != "landed":
+        return Abandoned()
+    _update_lists_of_tests(context, job.receipt)
+    return Landed()
+
+
+def _update_lists_of_tests(context: StepContext, landed: Receipt) -> None:
+    """Stop accepting the failures that are now mended, and remember the flaky tests that the owner has let land."""
+    fixed = [name for check in landed.checks if check.tests for name in check.tests.fixed]
+    flaky = [name for concern in landed.concerns if concern.code == "flaky" for name in concern.subjects]
+    memory.listed(context.store.repo, "accepted-failures", remove=fixed)
+    memory.listed(context.store.repo, "flaky-tests", add=flaky)
 
 
 def write_receipts(context: StepContext, whole: Receipt) -> None:
@@ -131,4 +143,4 @@ def _rebase(context: StepContext, tip: str) -> Rebased:
         ignored=before.ignored,
         undone=before.undone,
     )
-    return Rebased(leaks.examined(context, candidate), merged.overlap)
+    return Rebased(candidates.examined(context, candidate), merged.overlap)

@@ -61,7 +61,7 @@ def clean_set_aside(context: StepContext, work: SetAside) -> SetAside:
     return replace(work, name=name, commit=commit, paths=tuple(map(context.scrubber.mask, work.paths)))
 
 
-def examined(context: StepContext, candidate: Candidate) -> Candidate:
+def with_findings(context: StepContext, candidate: Candidate) -> Candidate:
     """Return the candidate with a list of the secrets and marks that it adds to its base."""
     if not (context.secrets or candidate.secrets or context.candidate.secrets):
         return candidate

@@ -31,6 +31,7 @@ from gatewright.isolation.harness_versions import require_usable
 from gatewright.isolation.secrecy import withheld
 from gatewright.patterns import find_graph
 from gatewright.repo.repository import Repository
+from gatewright.suite.changes import has_tests
 
 # A slot is filled unquoted, so an issue's own words never enter the graph.
 THE_ISSUE = "the issue that the goal describes"
@@ -68,6 +69,7 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
         target="",
         checkout=str(root),
         commands=commands,
+        has_tests=has_tests(files),
         tracked=tuple(name for name in _named_paths(graph) if is_tracked(name, files)),
     )
 

@@ -4,6 +4,7 @@ A step runs in a thread of its own while the state moves on, so it never reads t
 which is copied from the state when `StepStarted` is recorded.
 """
 
+import copy
 import hashlib
 import os
 import threading
@@ -34,8 +35,10 @@ from gatewright.repo.lender import Branches
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.repository import Commit
 from gatewright.repo.workspace import Workspace
+from gatewright.suite import memory
 
 RecordEvent = Callable[[StepEvent], None]
+OLD_FAILURES = "old-failures"  # in a check's folder. It has every name, where the journal has only the first
 
 
 @dataclass(kw_only=True)
@@ -55,6 +58,8 @@ class StepInput:
     snapshot_bytes: int
     set_aside: tuple[str, ...] = ()  # the commits of what its node set aside in earlier steps
     hosts: tuple[str, ...] = ()  # that a person has allowed, in this run or another
+    accepted_failures: frozenset[str] = frozenset()  # tests, by name, that a person has accepted in the same way
+    flaky_tests: frozenset[str] = frozenset()  # that are known to be so on the target
     # The rest is for a program and its tasks, and is set by their `RunGroup`.
     series: tuple[str, ...] = ()  # commits that are to land one by one, where other work is squashed
     is_gauged: bool = False  # its use of the machine is measured
@@ -137,6 +142,12 @@ class StepContext(StepInput):
     def folder(self, folder: Path) -> None:
         self._folder = folder
 
+    def beside(self, name: str, **changes: object) -> "StepContext":
+        """Return a context for a further run within this step, which logs to a folder of this name."""
+        other = copy.copy(self)
+        vars(other).update(changes, _folder=self.folder / name, gauge=self.gauge)
+        return other
+
     def report(self, name: str) -> Path:
         return self.store.folder(self.spec.name, self.reports[name]) / "reports" / name
 
@@ -145,11 +156,13 @@ def context_for(
     store: RunStore, state: State, step: int, place: Place, candidate: Candidate, record: RecordEvent
 ) -> StepContext:
     """Copy from the state what a step needs."""
-    node, copy = place
+    node, copy_number = place
     outcomes = (earlier.outcome for earlier in state.ledger.steps.values() if earlier.node == node)
     set_aside = [each.commit for outcome in outcomes if isinstance(outcome, Worked) for each in outcome.set_aside]
     # With no message, a commit is described by the goal, which for an issue may quote a stranger.
     issues_subject = state.spec.issue.subject if state.spec.issue else ""
+    lists = (store.folder(state.spec.name, each) / OLD_FAILURES for each in state.owner.accepted_failures)
+    accepted = [name for file in lists for name in memory.read_names(file)]
     return StepContext(
         store=store,
         shape=state.shape,
@@ -157,7 +170,7 @@ def context_for(
         spec=state.spec,
         step=step,
         node=node,
-        copy=copy,
+        copy=copy_number,
         round=state.round_at(node),
         candidate=candidate,
         reports=dict(state.evidence.reports),
@@ -167,6 +180,8 @@ def context_for(
         snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
         set_aside=tuple(set_aside),
         hosts=steps.remembered_hosts(store.repo, state.owner.allowed_hosts),
+        accepted_failures=memory.listed(store.repo, "accepted-failures", add=accepted),
+        flaky_tests=memory.listed(store.repo, "flaky-tests"),
     )
 
 
@@ -248,10 +263,16 @@ def _setup_key(context: StepContext, workspace: Workspace, commit: str) -> str:
 
 
 def run_command_as_check(
-    context: StepContext, workspace: Workspace, command: str | list[str], hook: Path | None = None, **variables: str
+    context: StepContext,
+    workspace: Workspace,
+    command: str | list[str],
+    hook: Path | None = None,
+    environment: Callable[[Mapping[str, str]], Mapping[str, str]] = dict,
 ) -> Exit:
+    """Run a command with what a check gets. `environment` has the last word on its variables."""
     text = command if isinstance(command, str) else ""
-    ready = launch_settings(context, workspace, (), text, variables)
+    ready = launch_settings(context, workspace, (), text)
+    ready = replace(ready, env=environment(ready.env))
     if ready.sandbox:
         sandbox = steps.for_check(ready.sandbox, context.spec.config, context.store.repo, text, hook)
         ready = replace(ready, sandbox=sandbox)

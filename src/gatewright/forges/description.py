@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gatewright.core import limits
-from gatewright.events.receipt import TRAILER, AgentCost, Receipt
+from gatewright.events.receipt import TRAILER, AgentCost, Receipt, SuiteSummary
 from gatewright.events.records import IssueReference
 from gatewright.process.masking import Scrubber
-from gatewright.text import fenced, without_unseen
+from gatewright.text import fenced, some, without_unseen
 
 BEGIN, END = "<!-- gatewright: from here to its end mark, an update replaces this -->", "<!-- gatewright: end -->"
 LONGEST_BODY = 65_536  # GitHub's limit
@@ -17,6 +17,7 @@ LONGEST_OURS = 60_000
 LONGEST_TITLE = 200  # GitHub takes 256
 LONGEST_QUOTE = 6_000
 LONGEST_NAME = 300
+MOST_TESTS = 20
 _UNCLOSED = re.compile(r"^ {0,3}<!--.*", re.S | re.M)  # at the start of a line, it hides all the rest
 _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]*\]: *(?:#|<>)(?: .*)?$", re.M)  # Markdown's own comment: [x]: # (words)
 _CLOSING = re.compile(
@@ -64,14 +65,17 @@ class Description:
         yield "### Evidence"
         for check in receipt.checks:
             yield f"- {self._name(check.command)} passed on this very tree{', on a retry: flaky' * check.flaky}."
+            if check.proof:
+                yield self._quote("\n".join([check.proof, *_named_tests(check.tests)]))
         if not receipt.checks:
             yield "- No command checks this work."
         if receipt.keep:
             kept = ", ".join(map(self._name, receipt.keep))
             yield f"- Unlike a fresh clone, checks could start with what earlier ones left in {kept}."
         for concern in receipt.concerns[:20]:
-            yield "- A concern:"
-            yield self._quote(f"{concern.message}: {', '.join(concern.subjects)}")
+            yield f"- A concern{f' about the task {self._name(concern.task)}' if concern.task else ''}:"
+            reason = f"\nIts writer says: {concern.reason}" if concern.reason else ""
+            yield self._quote(f"{concern.message}: {', '.join(concern.subjects)}{reason}")
         for review in receipt.reviews:
             yield f"- {self._name(review.node)} passed it, with {self._cast(review.harness, review.model)}."
             if summary := self.summaries.get(review.node):
@@ -120,6 +124,11 @@ def spliced(body: str, ours: str) -> str:
     marked = f"{BEGIN}\n\n{ours}\n\n{END}"
     whole = f"{before}{marked}{after if ended else ''}" if begun or not body else f"{body}\n\n{marked}"
     return whole if len(whole) <= LONGEST_BODY else marked
+
+
+def _named_tests(tests: SuiteSummary | None) -> list[str]:
+    lists = {"Proven": tests.proven, "Fixed": tests.fixed, "Accepted": tests.known} if tests else {}
+    return [f"{what}: {some(names, MOST_TESTS)}" for what, names in lists.items() if names]
 
 
 def _dollars(receipt: Receipt) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gatewright.engine import leaks
-from gatewright.engine.candidates import record_commit
+from gatewright.engine.candidates import examined, record_commit
 from gatewright.engine.landing_step import write_receipts
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
@@ -96,7 +96,7 @@ class _Step:
             ignored=before.ignored,
             undone=before.undone,
         )
-        return Adopted(leaks.examined(self.context, after), head)
+        return Adopted(examined(self.context, after), head)
 
     def _snapshot(self, pull: PullRequest) -> PullRequestSnapshot:
         """Return the pull request as it is, but refuse to call it merged until the upstream has the merge."""

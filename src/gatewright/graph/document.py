@@ -82,6 +82,7 @@ class AgentSettings(Settings, frozen=True):
 class CheckSettings(Settings, frozen=True):
     passes: Predicate | None = field(default=None, name="pass")
     items: bool = False
+    patch: Annotated[str, Meta(min_length=1)] | None = None  # a report that is applied for this check alone
 
 
 class Model(Part, frozen=True):

@@ -96,6 +96,7 @@ BY_TYPE = {
     "CheckSettings": {
         "pass": "Exactly when the check passes, in place of the prose. Every part that is given must hold.",
         "items": "Each printed line is an item. An edge with `concurrency` runs its target once for each.",
+        "patch": "A report that is a patch. It is applied to the work for this check alone.",
     },
     "Predicate": {
         "exit": "The exit codes that pass.",

@@ -23,10 +23,13 @@ class Check(Struct, frozen=True, omit_defaults=True):
     command: str
     predicate: Predicate = Predicate()
     is_hooks: bool = False
+    patch: str | None = None  # the report that is applied first. Its result is then about that, and not about the work
 
     @property
     def label(self) -> str:
-        return "the commit hooks" if self.is_hooks else f"`{self.command}`"
+        if self.is_hooks:
+            return "the commit hooks"
+        return f"`{self.command}` with {self.patch}" if self.patch else f"`{self.command}`"
 
 
 HOOKS = Check("commit hooks", is_hooks=True)
@@ -58,7 +61,7 @@ class Shape:
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}
         self.dispatched_agents = {name: node for name, node in self.agents.items() if node.is_dispatched}
         self.checks = {
-            node.id: Check(node.check.run or "", read_predicate(node)[0])
+            node.id: Check(node.check.run or "", read_predicate(node)[0], patch=node.gatewright.patch)
             for node in graph.nodes
             if isinstance(node, CheckNode)
         }
@@ -276,16 +279,23 @@ class Shape:
 
     def is_required(self, check_node: str) -> bool:
         """Return whether failing this check means that the work is wrong. Other checks only choose a way."""
+        if self.checks[check_node].patch:
+            return False
         fellows = {member for loop in self.loops_of(check_node) for member in loop.members if member in self.agents}
         on_fail = [edge.to for edge in self.outgoing[check_node] if edge.result == "fail"]
         return not on_fail or bool(fellows.intersection(on_fail))
+
+    def runs_the_tests(self, check: Check) -> bool:
+        """Return whether the check is `test`, or the graph says that it is of the kind `tests`."""
+        nodes = (self.nodes[node] for node, each in self.checks.items() if each == check)
+        return check == self.test or any(isinstance(node, CheckNode) and node.check.kind == "tests" for node in nodes)
 
     def bar_checks(self, node: str) -> list[Check]:
         """Return the commands that must exit 0 before this critic's pass counts."""
         return self._bar_checks(self.loops_of(node))
 
     def _bar_checks(self, loops: Iterable[Loop]) -> list[Check]:
-        routing = {check.command for node, check in self.checks.items() if not self.is_required(node)}
+        routing = {check.command for node, check in self.checks.items() if not (check.patch or self.is_required(node))}
         named = self.commands_in(ref for loop in loops for ref in prose.inspected(loop))
         return [check for check in named if check.command not in routing]
 

@@ -17,6 +17,12 @@ NO_QUESTIONS = (
     "end with a `question` in your result: everything then waits for their answer, perhaps for hours."
 )
 
+CHANGING_TESTS = (
+    "The tests are also run as they were before your change, and new ones are run without it. The owner is shown any "
+    "old test that then fails or no longer runs. If the goal calls for that, say why in `test_changes` in your result. "
+    "If you think that a test is wrong and the goal does not say so, leave it, and end with a `question`."
+)
+
 # A conversation is full of paths into a workspace that another agent may now have.
 MOVED = (
     "Your working directory is now {workspace}, and its files may have changed. "
@@ -129,6 +135,7 @@ def _editing_rules(spec: Spec, briefing: Briefing, setting: Setting) -> list[str
         _prepared(spec),
         _withheld(setting),
         *(f"`{command}` will be run on the finished work, and must pass." for command in setting.checks),
+        CHANGING_TESTS if setting.checks else "",
         f"Change only these paths: {', '.join(spec.allow)}" if spec.allow else "",
         f"Stay within: {', '.join(spec.member.within)}" if spec.member and spec.member.within else "",
         f"You own these paths, and may change no others: {', '.join(setting.owned_paths)}"

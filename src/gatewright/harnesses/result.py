@@ -79,7 +79,7 @@ def count(value: object) -> int:
 
 
 def read_result(result: Json) -> Reply:
-    for key in ("verdict", "summary", "commit_message", "question"):
+    for key in ("verdict", "summary", "commit_message", "question", "test_changes"):
         if not isinstance(result.get(key), str | None):
             return unreadable(f"`{key}` is not a string")
     findings = result.get("findings") or []
@@ -89,7 +89,6 @@ def read_result(result: Json) -> Reply:
     for key, texts in (("items", items), ("scope", scope)):
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             return unreadable(f"`{key}` is not a list of strings")
-    question = (result.get("question") or "").strip()
     return Reply(
         "finished",
         items=tuple(shorten(item, LONGEST_FINDING) for item in items[:MOST_FINDINGS] if item.strip()),
@@ -98,9 +97,16 @@ def read_result(result: Json) -> Reply:
         summary=shorten(result.get("summary") or "", LONGEST_TEXT),
         findings=tuple(_finding(number, item) for number, item in enumerate(findings[:MOST_FINDINGS], 1)),
         commit_message=shorten(result.get("commit_message") or "", LONGEST_TEXT),
-        question="" if question.lower().rstrip(".") in NOTHING else shorten(question, LONGEST_FINDING),
+        question=_unless_nothing(result.get("question")),
+        test_changes=_unless_nothing(result.get("test_changes")),
+        leaves_old_failures=result.get("leaves_old_failures") is True,
         scope=tuple(filter(None, map(_path, scope[:MOST_FINDINGS]))),
     )
+
+
+def _unless_nothing(field: str | None) -> str:
+    text = (field or "").strip()
+    return "" if text.lower().rstrip(".") in NOTHING else shorten(text, LONGEST_FINDING)
 
 
 def _path(text: str) -> str:
@@ -151,6 +157,14 @@ def result_schema(request: Request) -> Json:
     if "edit-files" in request.capabilities:
         fields["commit_message"] = {"type": "string", "description": "For the whole change, in the repository's style"}
         fields["scope"] = {"type": "array", "items": {"type": "string"}, "description": "Barred paths that you need"}
+        fields["test_changes"] = {
+            "type": "string",
+            "description": "Why you changed or removed existing tests, if you did",
+        }
+        fields["leaves_old_failures"] = {
+            "type": "boolean",
+            "description": "The goal does not cover the tests that already failed",
+        }
     if request.lists_items:
         fields["items"] = {"type": "array", "items": {"type": "string"}, "description": "Each a whole brief by itself"}
     if request.gives_score:

@@ -60,7 +60,7 @@ def read_config(root: Path) -> Config:
     values = parse_toml(text, path)
     misnamed = {fault.path: fault for fault in _misnamed_checks(values)}
     faults = [_advised(fault, values) for fault in find_faults(values, Config) if fault.path[:2] not in misnamed]
-    faults += [*misnamed.values(), *_escaping_copies(values), *_garbled_commands(values)]
+    faults += [*misnamed.values(), *_escaping_paths(values), *_garbled_commands(values)]
     if faults:
         placed = [(line_of(fault.path, text), fault) for fault in faults[:MOST_LISTED]]
         placed.sort(key=lambda pair: pair[0] or 0)
@@ -136,7 +136,7 @@ def _words(command: str) -> list[str]:
         return command.split()
 
 
-def _escaping_copies(values: dict[str, Any]) -> Iterator[Fault]:
+def _escaping_paths(values: dict[str, Any]) -> Iterator[Fault]:
     names = values.get("copy")
     for index, name in enumerate(names if isinstance(names, list) else ()):
         if isinstance(name, str) and not _inside_repository(name):
@@ -145,6 +145,13 @@ def _escaping_copies(values: dict[str, Any]) -> Iterator[Fault]:
                 f"should be a path inside the repository, not {shown(name)}",
                 'Name a file or folder from the root of the repository, such as ".env", without ".." or ".git".',
             )
+    if isinstance(junit := values.get("junit"), str) and not _is_glob_in_repository(junit):
+        remedy = 'Give it from the root of the repository, such as "reports/*.xml" or "**/surefire-reports/*.xml".'
+        yield Fault(("junit",), f"should be a pattern inside the repository, not {shown(junit)}", remedy)
+
+
+def _is_glob_in_repository(pattern: str) -> bool:
+    return _inside_repository(pattern) and all(part == "**" or "**" not in part for part in pattern.split("/"))
 
 
 def _inside_repository(name: str) -> bool:

@@ -27,6 +27,7 @@ TEMPLATE = """\
 
 # copy = [".env"]                  # untracked files that a copy needs
 # keep = ["target/"]               # ignored paths that one check may leave for the next, to save time
+# junit = "reports/*.xml"          # results by test, from a runner other than those of Python, Node, Go and Rust
 # pass_env = ["DATABASE_URL"]      # commands inherit only a short safe list, and these
 # protect = ["tests/acceptance/"]  # paths that no agent may change
 # hidden = ["tests/held-out/"]     # paths that only checks and critics see

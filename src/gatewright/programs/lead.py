@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from gatewright.core import checks, evidence, loops, moves, questions, routing
+from gatewright.core import checks, evidence, loops, moves, old_failures, questions, routing
 from gatewright.core.fold import test_command
 from gatewright.core.moves import Proposal
 from gatewright.core.questions import Option, QuestionKind
@@ -79,6 +79,13 @@ QUESTION_KINDS = {
     "base-red": QuestionKind(
         "The tests already fail",
         {"continue": START_ANYWAY, "retry": _retry("test the target again, as it is now", _check_target_again)},
+    ),
+    "known-failures": QuestionKind(
+        questions.KINDS["known-failures"].title,
+        {
+            "accept": questions.ACCEPT_FAILURES,
+            "retry": _retry("test the target again, as it is now", _check_target_again),
+        },
     ),
     "environment": QuestionKind(
         questions.KINDS["environment"].title,
@@ -209,6 +216,9 @@ def _check_base(state: State, visit: Visit) -> Proposal:
         if result.obstacles:
             message = checks.describe_obstacle(state, check, result, result.obstacles[0])
             return _ask(state, visit, "environment", message, ["retry", "continue"])
+    if old_failures.are_all_that_fails(state, visit.candidate):
+        message = old_failures.describe(state, visit.candidate)
+        return _ask(state, visit, "known-failures", message, ["accept", "retry"])
     what = "tests" if state.shape.test in failed else "checks"
     headline = f"The {what} fail on {state.spec.target} before any task has begun, and no task can land while they do."
     message = moves.explain(headline, [Feedback(check.label, result.output) for check, result in failed.items()])

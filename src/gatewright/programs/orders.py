@@ -5,6 +5,7 @@ import json
 from msgspec import json as codec
 from msgspec.structs import asdict, replace
 
+from gatewright.core import old_failures
 from gatewright.core.state import State
 from gatewright.events import events as ev
 from gatewright.events.config import Config, Limits
@@ -72,7 +73,7 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
         member=Membership(
             program=program.name,
             task=task.id,
-            context=program_state.context,
+            context=_context(state, program_state, state.work.latest),
             checks=task.checks,
             within=program.allow,
             team=team,
@@ -85,6 +86,12 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
     )
     start = Candidate(tip.commit, tip.tree, tip.commit, tip.tree, conflicts=tip.conflicts)
     return [ev.RunStarted(spec, start), *([ev.LimitsSet(task.limits)] if task.limits != Limits() else [])]
+
+
+def _context(state: State, program_state: ProgramState, work: Candidate) -> str:
+    """Return what every task is told beside its goal."""
+    old = [f"{each.title}\n{each.text}" for each in old_failures.on_base(state, work)]
+    return "\n\n".join(filter(None, [program_state.context, *old]))
 
 
 def task_config(config: Config, task: Task) -> Config:

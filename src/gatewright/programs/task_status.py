@@ -3,6 +3,7 @@
 from typing import Literal
 
 from gatewright.core import evidence, limits
+from gatewright.core.concerns import concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.limits import reserved
 from gatewright.core.state import State, Step, derived
@@ -34,7 +35,7 @@ def status_of(state: State, most_helpers: int) -> TaskStatus:
         replan=own.replan,
         has_yet_to_end=bool(landing and not state.ending),
         summary=summary_of_run(state) if landing or state.ending else None,
-        concerns=tuple(evidence.concerns(state, state.work.latest)) if stage in FINISHED else (),
+        concerns=tuple(concerns_of(state, state.work.latest)) if stage in FINISHED else (),
     )
 
 

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from gatewright.core.state import LandedCommit, State
 from gatewright.engine.store import RunStore
 from gatewright.events.jobs import RunAgent
 from gatewright.events.receipt import run_named_in
 from gatewright.forges.pull_request import pull_request_of
-from gatewright.inputs.project_files import is_test, is_test_config
 from gatewright.repo import repository
 from gatewright.repo.repository import Repository
+from gatewright.suite.changes import SplitChange, is_test
 from gatewright.text import printable
 from gatewright.views import types as views
 
@@ -24,18 +26,25 @@ FIELD = re.compile(rb"^(rename from|rename to|new file mode|deleted file mode|ol
 MODES = {b"100644": "not executable", b"100755": "executable", b"120000": "symbolic link", b"160000": "submodule"}
 
 
-def change(repo: Repository, base: str, candidate: str) -> views.Change:
+def change(repo: Repository, base: str, candidate: str, test: str | None) -> views.Change:
     files = [
         views.ChangedFile(path=printable([file.path])[0], status=file.status, added=file.added, removed=file.removed)
         for file in repo.changes(base, candidate)
     ]
+    if any(file.added is None for file in files):  # git may have taken text for binary
+        as_text = {each.path: each for each in read_patch(repo.diff(base, candidate)) if not each.is_binary}
+        files = [_recounted(file, as_text.get(file.path)) for file in files]
     return views.Change(
         base=base,
         candidate=candidate,
         files=tuple(files),
         deleted_tests=tuple(file.path for file in files if file.status == "deleted" and is_test(file.path)),
-        test_configuration=tuple(file.path for file in files if is_test_config(file.path)),
+        test_configuration=printable(SplitChange(repo, base, candidate, test or "").old_set_up),
     )
+
+
+def _recounted(file: views.ChangedFile, patch: "FilePatch | None") -> views.ChangedFile:
+    return replace(file, added=patch.added, removed=patch.removed) if patch and file.added is None else file
 
 
 def span(store: RunStore, state: State) -> tuple[str, str]:

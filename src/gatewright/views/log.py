@@ -124,13 +124,18 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             return "note", f"the commit hooks {'pass' if passed else 'fail'} with nothing staged"
         case jobs.RunCheck(check, "base", may_recall), jobs.Checked(passed, fresh=fresh):
             source = ", as an earlier run found" if may_recall and not fresh else ""
-            return "note", f"{check.label} {'passes' if passed else 'already fails'} on the base{source}"
+            return (
+                "note",
+                f"{check.label} {'passes' if passed else 'already fails'} on the base{source}{_failing(step)}",
+            )
         case jobs.TakeEdits(check), jobs.EditsTaken(candidate, paths) if candidate:
             undone = f". They undo the change to {_some(candidate.undone)}" if candidate.undone else ""
             return "note", f"{check.label} edited {_some(paths)}, and the change now has those edits{undone}"
         case jobs.RunCheck(), jobs.Checked() as result:
             tone: Tone = "note" if evidence.only_routes(state, step) else "good" if result.passed else "bad"
-            return tone, evidence.headline(state, step)
+            concerns = (f"Concern: {each.message}: {_some(each.subjects)}" for each in result.concerns)
+            proof = [result.proof] if result.tests and result.proof else []
+            return tone, "\n".join([evidence.headline(state, step) + _failing(step), *proof, *concerns])
         case _, jobs.Rebased(candidate) if candidate.conflicts and state.spec.member:
             return "bad", f"conflicts with other tasks in {_some(candidate.conflicts)}"
         case _, jobs.Rebased(candidate):
@@ -149,6 +154,13 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
         case _, jobs.Abandoned():
             return "note", f"stopped {doing(state, step)}"
     return None
+
+
+def _failing(check: Step) -> str:
+    assert isinstance(check.outcome, jobs.Checked)
+    tests = check.outcome.tests
+    names = [name for name in tests.failing if name not in tests.known] if tests and not check.outcome.passed else []
+    return f": {some(names, 3)}" if names else ""
 
 
 def _synced(state: State, step: Step) -> Told | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from gatewright.assembly.states import group_of
 from gatewright.core import branches, evidence, limits
 from gatewright.core.commands import edit_at
+from gatewright.core.concerns import ABOUT_TESTS, concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.questions import command, kind_of, meaning, option_of
 from gatewright.core.state import Spending, State, Step
@@ -102,7 +103,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             pull_request=pull_request_view(state),
             tasks=tuple(rows) if rows and state.lead else (),
             task=row,
-            concerns=tuple(evidence.concerns(state, state.candidate)),
+            concerns=tuple(concerns_of(state, state.candidate)),
             keep=state.spec.config.keep,
             stacked_on=state.spec.stacked_on,
         )
@@ -206,14 +207,18 @@ def _check(state: State, check: Check) -> views.CheckResult:
         state.evidence.checks.get((state.candidate.tree, check)),
         state.evidence.checked(check, state.candidate.tree),
     )
+    # A check that passes for what was done to its tests has no claim to have been mended.
+    is_weakened = result is not None and any(concern.code in ABOUT_TESTS for concern in result.concerns)
     return views.CheckResult(
         command=check.command,
         commit=step.candidate.commit if step else None,
         passed=result.passed if result else None,
         flaky=bool(result and result.flaky),
-        fails_on_base=evidence.fails_on_base(state, state.candidate, check),
+        fails_on_base=evidence.fails_on_base(state, state.candidate, check) and not is_weakened,
         step=step.id if step else None,
         name=evidence.name_of(state, check),
+        tests=result.tests if result else None,
+        proof=result.proof if result else "",
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from gatewright.events.program_records import BudgetUse
-from gatewright.events.receipt import Concern as Concern, Receipt
+from gatewright.events.receipt import Concern as Concern, Receipt, SuiteSummary as SuiteSummary
 from gatewright.events.records import PullState
 from gatewright.programs.waits import Cause, ProgramPhase
 from gatewright.views.observation import Observation
@@ -72,6 +72,8 @@ class CheckResult(View, frozen=True, kw_only=True):
     fails_on_base: bool
     step: int | None
     name: str | None = None  # `test`, `hooks`, or its key under [checks]
+    tests: SuiteSummary | None = None  # None if no results by test could be read
+    proof: str = ""  # what the tests show about the change, in words
 
 
 class Review(View, frozen=True, kw_only=True):

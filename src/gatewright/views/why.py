@@ -5,6 +5,7 @@ from itertools import islice, takewhile
 
 from gatewright.assembly.states import new_state
 from gatewright.core import evidence, limits
+from gatewright.core.concerns import concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.fold import apply
 from gatewright.core.state import State
@@ -118,7 +119,7 @@ def _work(state: State) -> Iterator[str]:
             yield "The commit hooks have not run on it." if check.is_hooks else f"{check.label} has not run on it."
         elif result.passed:
             yield "The commit hooks passed on it." if check.is_hooks else f"{check.label} passed on it."
-    for concern in evidence.concerns(state, candidate):
+    for concern in concerns_of(state, candidate):
         yield f"{concern.message}: {', '.join(concern.subjects)}."
     unreviewed = evidence.missing_reviews(state, candidate)
     yield from (f"{critic} has given no usable verdict on it." for critic in unreviewed)

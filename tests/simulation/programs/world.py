@@ -20,6 +20,7 @@ from tests.simulation.programs.promises import FENCED, ProgramPromises, RunPromi
 from tests.simulation.programs.source import TEST, Source, Surveyor, pattern
 from tests.simulation.promises import KEPT, LIVE, require
 from tests.simulation.repository import Repository
+from tests.simulation.suites import Suites
 from tests.simulation.workers import SECRET, Worker
 from tests.simulation.world import Journal
 from tests.support.graphs import READS, bar, cap, critic, gate, graph
@@ -55,7 +56,7 @@ class Run:
 
     def __init__(self, program, task, started):
         self.program, self.task, self.rng, self.passes = program, task, program.rng, program.passes
-        self.repo = program.branch if task else program.repo
+        self.repo, self.suites = program.branch if task else program.repo, program.suites
         self.journal = Journal(self.rng)
         self.journal.append(0, 1, started)
         self.load()
@@ -78,7 +79,7 @@ class Program:
         self.trouble = rng.choice([0.3, 1, 1, 2])
         self.asleep = False
         self.crashes = 0
-        self.repo = Repository()
+        self.repo, self.suites = Repository(), Suites(rng)
         self.branch = self.repo.branch()
         self.source = Source(rng, rng.choice(["plan", "bd", "bd", "report"]))
         self.kept = self.shown = self.branch.tip

@@ -10,7 +10,7 @@ from rich.text import Text
 from gatewright import Cost, Explanation, Question, ReceiptCheck, Replay, Status
 from gatewright.cli.output import NO_RUNS, dollars
 from gatewright.cli.screens import run as render
-from gatewright.cli.screens.run import Row, concern, grid, kept, outlook, plain
+from gatewright.cli.screens.run import Row, about_tests, concern, grid, kept, outlook, plain
 from gatewright.views.types import Grouping, Label, Spent, Subtotal
 
 BASES = {"harness": "reported", "prices": "price list", "estimate": "estimate", None: ""}
@@ -149,7 +149,10 @@ def _receipt(check: ReceiptCheck) -> list[Row]:
         *([("Program", plain(f"{program.run}, checked as a whole at {program.commit[:10]}"))] if program else []),
         *([("Replayed", plain(replayed))] if replayed else []),
         *(
-            ("Check", plain(f"{each.command} (flaky)" if each.flaky else each.command, "cyan"))
+            (
+                "Check",
+                Group(plain(each.command + " (flaky)" * each.flaky, "cyan"), *about_tests(each.proof, each.tests)),
+            )
             for each in receipt.checks
         ),
         *kept(receipt.keep),

@@ -16,7 +16,7 @@ from gatewright import Change, LogEntry, Question, Status
 from gatewright.cli.output import STATE_STYLES, dollars, wants_colour
 from gatewright.run_name import RunName
 from gatewright.text import gist, harmless, some
-from gatewright.views.types import Activity, CheckResult, Concern, Review
+from gatewright.views.types import Activity, CheckResult, Concern, Review, SuiteSummary
 
 MARKS = {
     "start": ("·", "dim"),
@@ -27,6 +27,7 @@ MARKS = {
 }
 MOST_QUESTIONS = 5  # of a program's, in full
 MOST_SUBJECTS = 20
+MOST_TESTS = 5
 Row = tuple[str, RenderableType]
 
 
@@ -144,10 +145,24 @@ def _check(check: CheckResult) -> Text:
     words = {None: "not run yet", True: "passed", False: "failed"}[check.passed]
     if check.flaky:
         words += " on a retry: flaky"
-    if check.fails_on_base:
+    if check.fails_on_base and not check.tests:
         words += " (it fails without this change)" if check.passed else " (it fails without this change too)"
     name = "" if check.name in (None, "test", "hooks") else f"{check.name}: "
-    return Text.assemble((f"{mark} ", style), plain(name), plain(check.command, "cyan"), f"  {words}")
+    line = Text.assemble((f"{mark} ", style), plain(name), plain(check.command, "cyan"), f"  {words}")
+    return Text("\n").join([line, *about_tests(check.proof, check.tests)])
+
+
+def about_tests(proof: str, tests: SuiteSummary | None) -> list[Text]:
+    lines = [plain(proof)] if proof else []
+    if tests:
+        lists = {
+            "Proven": tests.proven,
+            "Fixed": tests.fixed,
+            "Failing": [name for name in tests.failing if name not in tests.known],
+            "Accepted": tests.known,
+        }
+        lines += [plain(f"{what}: {some(names, MOST_TESTS)}", "dim") for what, names in lists.items() if names]
+    return lines
 
 
 def _review(review: Review) -> Text:
@@ -159,7 +174,9 @@ def _review(review: Review) -> Text:
 
 def concern(each: Concern) -> Row:
     task = f"{each.task}: " if each.task else ""
-    return "Concern", plain(f"{task}{each.message}: {some(each.subjects, MOST_SUBJECTS)}", "yellow")
+    subjects = f": {some(each.subjects, MOST_SUBJECTS)}" if each.subjects else "."
+    reason = f"\nIts writer says: {each.reason}" if each.reason else ""
+    return "Concern", plain(f"{task}{each.message}{subjects}{reason}", "yellow")
 
 
 def kept(patterns: Sequence[str]) -> list[Row]:
@@ -168,12 +185,9 @@ def kept(patterns: Sequence[str]) -> list[Row]:
 
 
 def work(status: Status, change: Change) -> list[Row]:
-    warnings = [f"deletes the test {path}" for path in change.deleted_tests]
-    warnings += [f"changes test configuration: {path}" for path in change.test_configuration]
     estimated = " (~ includes estimates)" if status.spent.estimated else ""
     return [
         ("Change", files(change)),
-        *(("Look out", plain(warning, "yellow")) for warning in warnings),
         *map(concern, status.concerns),
         *(("Check", _check(check)) for check in status.checks),
         *kept(status.keep),
