@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, readying, rig, sandbox, status, steps, validate, web, workers
+from benchmarks import footprint, loop, programs, readying, rig, sandbox, status, steps, suite, validate, web, workers
 
 BENCHMARKS = {
     "step": steps.durable_step,
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "workers": workers.workers,
     "readying": readying.readying,
     "sandbox": sandbox.sandbox,
+    "suite": suite.suite,
     "validate": validate.validate,
     "web": web.web,
 }
