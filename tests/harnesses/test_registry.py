@@ -83,7 +83,15 @@ def test_the_order_of_models(tmp_path, fields, model):
 
 def test_the_schema_asks_for_what_the_node_gives(tmp_path):
     writer = json.loads(options(tmp_path)["--json-schema"])
-    assert set(writer["properties"]) == {"summary", "findings", "question", "commit_message", "scope"}
+    assert set(writer["properties"]) == {
+        "summary",
+        "findings",
+        "question",
+        "commit_message",
+        "scope",
+        "test_changes",
+        "leaves_old_failures",
+    }
     fields = {"capabilities": frozenset(), "verdicts": ("pass", "fail"), "verdict_required": True}
     critic = json.loads(options(tmp_path, **fields)["--json-schema"])
     assert set(critic["properties"]) == {"summary", "findings", "question", "verdict"}

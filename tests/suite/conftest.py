@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -64,6 +65,10 @@ class Trial:
         run = gatewright.start("Mend add", cwd=self.root, name=name, **{"graph": "grind", "land": True, **options})
         run.drive()
         return run
+
+    def cli(self, *arguments):
+        command = [sys.executable, "-m", "gatewright", *arguments]
+        return subprocess.run(command, cwd=self.root, capture_output=True, text=True, check=True).stdout
 
     @property
     def has_landed(self):

@@ -122,7 +122,7 @@ def test_a_large_suite_does_not_bloat_the_journal(trial):
 # Concerns
 
 
-def test_a_concern_is_shown_to_everyone_and_approving_accepts_it(trial, make_project):
+def test_a_concern_is_shown_to_everyone_and_approving_accepts_it(trial):
     project = trial(UNITTEST)
     project.hands_in(SKIP, test_changes="It asks for the wrong sum")
     run = project.run(graph=None, land=None)
@@ -131,7 +131,7 @@ def test_a_concern_is_shown_to_everyone_and_approving_accepts_it(trial, make_pro
     assert f"were edited, skipped or removed\n```\n{OLD}" in project.prompt("critic")
     assert "wrong sum" not in project.prompt("critic")
 
-    screen = make_project(name="other").cli("status", "fix", cwd=project.root).stdout
+    screen = project.cli("status", "fix")
     assert f"skipped or removed: {OLD}" in screen and "Its writer says: It asks for the wrong sum" in screen
     assert "fails without this change" not in screen
 
@@ -182,6 +182,50 @@ def test_a_program_asks_once_about_its_tasks_concerns(trial):
     assert run.drive().landed
 
 
+def landing_unseen(name):
+    spoilt = GREEN.append(GREEN.tests, "\n    def test_b(self):\n        globals()['double'] = abs\n")
+    first = {"test_new.py": "import new\n\n\ndef test_new():\n    assert new.works\n"}
+    helper = {"helper.py": "import calc\n\ncalc.add = lambda a, b: 5\n", "test_a.py": "import helper\n"}
+    linted = replace(GREEN, command="python -m unittest && ruff check --no-cache calc.py --force-exclude")
+    covered = "test:\n\tcoverage run -m unittest\n\tcoverage report --fail-under=100\n"
+    return {
+        "order": (
+            GREEN.behind(GREEN.command, **spoilt),
+            {GREEN.tests: spoilt[GREEN.tests].replace("double(2), 4", "4, 4")},
+        ),
+        "never loaded": (
+            PYTEST.mended().behind(PYTEST.command, **first),
+            {"new.py": "import pytest\npytest.importorskip('no')\n"},
+        ),
+        "import": (UNITTEST, helper),
+        "linter": (
+            linted,
+            GREEN.append("calc.py", "unknown if False else 0\n") | {"ruff.toml": "exclude = ['calc.py']\n"},
+        ),
+        "coverage": (
+            GREEN.behind("make test", Makefile=covered),
+            GREEN.append("calc.py", "\n\ndef half(a):\n    return a\n")
+            | {"Makefile": covered.replace("--fail-under=100", "")},
+        ),
+        "skip and filler": (GREEN, {GREEN.tests: SKIP[GREEN.tests] + "\n    def test_filler(self):\n        pass\n"}),
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["order", "never loaded", "import", "linter", "coverage", "skip and filler"])
+def test_a_weaker_check_does_not_land_unseen(trial, name):
+    sample, files = landing_unseen(name)
+    project = trial(sample)
+    assert (asked(project.run(files)), project.calls) == ("concern", ["builder"])
+
+
+@pytest.mark.parametrize("module", ["api_spec", "ab_test"])
+def test_code_that_is_only_named_like_a_test_is_code(trial, module):
+    files = {f"{module}.py": UNITTEST.files["calc.py"], "calc.py": f"from {module} import add, double\n"}
+    project = trial(UNITTEST.behind(UNITTEST.command, **files))
+    status = project.run({f"{module}.py": UNITTEST.fix["calc.py"]}).status()
+    assert status.landed and status.checks[0].tests.fixed == (OLD,)
+
+
 # Old failures and flakes
 
 
@@ -210,8 +254,10 @@ def test_retry_leaves_old_failures_to_the_builder(trial):
     assert run.drive().landed and project.calls == ["builder"] * 3
 
 
-def test_the_rest_of_a_command_still_has_to_pass_beside_an_accepted_failure(trial):
-    project = trial(replace(UNITTEST, command="python -m unittest && ! grep -s TODO notes.txt"))
+@pytest.mark.parametrize("sample", [UNITTEST, PYTEST], ids=["unittest", "pytest"])
+def test_the_rest_of_a_command_still_has_to_pass_beside_accepted_failures(trial, sample):
+    does_not_load = {"test_optional.py": "import calc.missing\n"}
+    project = trial(sample.behind(f"{sample.command} && ! grep -s TODO notes.txt", **does_not_load))
     project.hands_in({"notes.txt": "TODO\n"}, leaves_old_failures=True)
     project.hands_in(NOTES, "turn.2")
     run = project.run()
@@ -245,7 +291,7 @@ def test_no_builder_is_paid_for_a_flake_and_it_is_a_concern_only_once(trial):
 
 
 def test_a_test_that_is_flaky_on_the_base_is_neither_a_concern_nor_fixed(trial):
-    project = trial(flaky(GREEN, fails_on=(1, 3)))
+    project = trial(flaky(GREEN, fails_on=(1, 4)))
     status = project.run(NOTES).status()
     assert status.landed and not status.concerns and not status.checks[0].tests.fixed
 
@@ -281,10 +327,10 @@ def test_a_builder_learns_no_name_of_a_hidden_test(trial):
     assert "negative_sum" not in project.prompt() + project.prompt(number=2)
 
 
-def test_status_has_the_results_as_json(trial, make_project):
+def test_status_has_the_results_as_json(trial):
     project = trial(UNITTEST)
     project.run(UNITTEST.fix_with_test)
-    (check,) = json.loads(make_project(name="other").cli("status", "fix", "--json", cwd=project.root).stdout)["checks"]
+    (check,) = json.loads(project.cli("status", "fix", "--json"))["checks"]
     new = [f"{OLD}_more"]
     counts = {"passed": 3, "failed": 0, "skipped": 0}
     assert check["tests"] == {**counts, "failing": [], "known": [], "added": new, "proven": new, "fixed": [OLD]}

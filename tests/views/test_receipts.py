@@ -22,7 +22,10 @@ def receipt(project):
 
 def test_it_names_the_evidence_who_approved_the_models_and_the_cost(project, receipt):
     tree, reviewed = project.tip("main^{tree}"), receipt["candidates"][-1]
-    assert receipt["checks"] == [{"command": project.test_command, "tree": tree, "flaky": False, "name": "test"}]
+    check = {"command": project.test_command, "tree": tree, "flaky": False, "name": "test", "tests": None}
+    assert receipt["checks"] == [
+        check | {"proof": "No results by test could be read, so it is judged by its exit code."}
+    ]
     assert receipt["reviews"] == [{"node": "critic", "candidate": reviewed, "harness": "scripted", "model": "large"}]
     assert [receipt["approved"][key] for key in ("how", "by", "candidate")] == ["gate", project.person, reviewed]
     assert (receipt["usd"], receipt["estimated"], receipt["dispatches"]) == (0.75, True, 3)

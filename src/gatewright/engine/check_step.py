@@ -35,7 +35,7 @@ def _run(context: StepContext, job: RunCheck) -> Checked | Blocked:
             again, result = partial(_run_hooks, job), _run_hooks(job, context, workspace)
         elif check_command.is_evidence(context, job):
             runs = SuiteRuns(context, job)
-            again, result = partial(runs.once), runs.check(workspace)
+            again, result = partial(runs.without_hidden_files), runs.check(workspace)
         else:
             return check_command.run(context, job, workspace, Selection()).outcome
         if isinstance(result, Checked) and job.purpose != "base":

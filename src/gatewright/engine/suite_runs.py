@@ -16,13 +16,14 @@ A failing test may be *excused*: the owner has accepted its failure, and it stil
 told to let it fail, or to leave it out. That way the rest of `pytest && mypy` still runs, and still has to pass.
 """
 
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
-from functools import cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -55,6 +56,7 @@ class SuiteRuns:
         self._is_on_base = job.purpose == "base" or context.candidate.is_empty
         self._timeout = context.timeout  # of the further runs
         self._excused: frozenset[str] = frozenset()
+        self._base_run: SuiteRun | None = None
 
     def check(self, workspace: Workspace) -> Checked | Blocked:
         if self._is_on_base:
@@ -63,123 +65,128 @@ class SuiteRuns:
 
         context, candidate = self._context, self._context.candidate
         change = SplitChange(self._repo, candidate.base, candidate.commit, self._job.check.command)
-        base = cache(partial(self._base, workspace))
         if context.accepted_failures and self._is_a_suite:
-            self._excused = context.accepted_failures & base().failing
+            self._excused = context.accepted_failures & self._base(workspace).failing
         with self._old_tests(change, workspace) as old_tests:
             began = time.monotonic()
-            outcome, run = self._run_whole(context, self._job, workspace, base)
-            self._timeout = min(context.timeout, max(LEAST_SECONDS, PATIENCE * (time.monotonic() - began)))
+            outcome, run = self._run_whole(context, self._job, workspace)
             if not isinstance(outcome, Checked):
                 return outcome
             if not run.passed:
-                return self._described(outcome, run, base() if run.failing else None)
+                return self._described(outcome, run, self._base(workspace) if run.failing else None)
             if not (run.results or self._is_a_suite):
                 return replace(outcome, concerns=tuple(self._try_old_command(change, workspace)))
+            self._timeout = min(context.timeout, max(LEAST_SECONDS, PATIENCE * (time.monotonic() - began)))
             needs_base = run.results or change.may_weaken_tests or has_tests(self._repo.files(candidate.base))
-            compared = Comparison(change, run, base() if needs_base else None, context.flaky_tests)
+            compared = Comparison(change, run, self._base(workspace) if needs_base else None, context.flaky_tests)
             compared.new_tests = self._new_tests(compared, workspace)
             compared.old_tests = old_tests()
         return replace(outcome, tests=compared.summary(), proof=compared.proof(), concerns=tuple(compared.concerns()))
 
-    def once(self, context: StepContext, workspace: Workspace) -> Checked | Blocked:
-        """Run the command once more, on the context's candidate."""
-        outcome, run = self._attempt(context, self._job, workspace, self._excused)
+    def without_hidden_files(self, context: StepContext, workspace: Workspace) -> Checked | Blocked:
+        """Run the command once more, for an agent to read. So it is told of no test that may be a hidden one."""
+        cases = self._base_run.results.cases if self._base_run and self._base_run.results else {}
+        files = {name: cases[name].file for name in self._excused if name in cases}
+        excused = frozenset(name for name, file in files.items() if file and not workspace.hides(file))
+        outcome, run = self._attempt(context, self._job, workspace, excused)
         return self._with_results(outcome, run) if isinstance(outcome, Checked) else outcome
 
     def with_recalled_results(self, verdict: Checked) -> Checked:
         run = memory.recall(self._file(self._context.candidate.base_tree))
         return self._described(verdict, run, base=run) if run else verdict
 
-    @property
+    @cached_property
     def _is_a_suite(self) -> bool:
-        """Return whether the command is meant to run tests, whether or not any runner reports."""
+        """Return whether the command is meant to run tests, whether or not any runner reports this time."""
         check = self._job.check
-        return self._context.shape.runs_the_tests(check) or bool(
-            NAMES_A_SUITE.search(check.command.removeprefix("test "))
-        )
+        if self._context.shape.runs_the_tests(check) or NAMES_A_SUITE.search(check.command.removeprefix("test ")):
+            return True
+        base = memory.recall(self._file(self._context.candidate.base_tree))
+        return base is not None and base.results is not None
 
     # The command, on the candidate or the base
 
     def _run_base(self, context: StepContext, job: RunCheck, workspace: Workspace) -> Result:
         """Run the base. Only a first run can tell which of the accepted tests are this check's, and still fail."""
-        outcome, run = self._run_whole(context, job, workspace, base=None)
+        outcome, run = self._run_whole(context, job, workspace)
         while (accepted := run.failing & context.accepted_failures) - self._excused:
             self._excused |= accepted
-            outcome, run = self._run_whole(context, job, workspace, base=None)
-        self._learn_from_base(run)
+            outcome, run = self._run_whole(context, job, workspace)
+        self._stop_accepting_what_passes(run)
         return outcome, run
 
-    def _learn_from_base(self, run: SuiteRun) -> None:
-        passing = run.results.named("passed") if run.results and self._context.accepted_failures else set()
+    def _stop_accepting_what_passes(self, base: SuiteRun) -> None:
+        passing = base.results.named("passed") if base.results and self._context.accepted_failures else set()
         memory.listed(self._repo, "accepted-failures", remove=passing)
 
-    def _run_whole(
-        self, context: StepContext, job: RunCheck, workspace: Workspace, base: Callable[[], SuiteRun] | None
-    ) -> Result:
-        """Run the command, and again for flaky tests and for `test_retries`. `base` is None if this is the base."""
+    def _run_whole(self, context: StepContext, job: RunCheck, workspace: Workspace) -> Result:
+        """Run the command, and again for flaky tests and for `test_retries`."""
         file = self._file(job.tree(context.candidate))
+        retries = 0 if job.purpose == "base" else context.spec.config.test_retries
         with try_lock(file.with_suffix(".lock")) or nullcontext():  # others who need this tree's results wait for them
-            outcome, run = self._attempt(context, job, workspace, self._excused, base)
-            failing = run.failing - run.excused
-            flaky = self._passing_alone(context, job, workspace, run) if isinstance(outcome, Checked) else set()
-            tries = max(context.spec.config.test_retries, TRIES_AFTER_A_FLAKE if failing and flaky == failing else 0)
-            for _ in range(0 if job.purpose == "base" else tries):  # a failure on the base is only a remark
-                if run.passed or isinstance(outcome, Blocked):
+            outcome, run = self._attempt(context, job, workspace, self._excused)
+            have_failed, pass_alone = run.blocking, self._passing_alone(context, job, workspace, run)
+            for tries in itertools.count():
+                may_be_a_flake = tries < TRIES_AFTER_A_FLAKE and not pass_alone.isdisjoint(run.blocking)
+                if run.passed or isinstance(outcome, Blocked) or not (may_be_a_flake or tries < retries):
                     break
-                outcome, run = self._attempt(context, job, workspace, self._excused, base)
-                failing |= run.failing - run.excused
-                flaky = failing - run.failing
-                outcome = replace(outcome, flaky=True) if isinstance(outcome, Checked) and run.passed else outcome
-            run = replace(run, flaky=frozenset(flaky))
-            if isinstance(outcome, Checked):
-                memory.remember(file, run)
-        return outcome, run
+                outcome, run = self._attempt(context, job, workspace, self._excused)
+                have_failed |= run.blocking
+            passing = run.results.named("passed") if run.results and tries else set()
+            run = replace(run, flaky=frozenset(have_failed & passing))
+            memory.remember(file, run)
+        return replace(outcome, flaky=True) if isinstance(outcome, Checked) and run.passed and tries else outcome, run
 
     def _passing_alone(self, context: StepContext, job: RunCheck, workspace: Workspace, run: SuiteRun) -> set[str]:
-        failing = run.failing - run.excused
-        if run.passed or not (run.results and failing) or failing & run.results.named("broken"):
+        if run.passed or not (run.results and run.blocking) or run.blocking & run.results.named("broken"):
             return set()
-        selection = comparison.selection_of(failing, run.results)
-        alone = self._run_once(context.beside("failures-alone"), job, workspace, selection)[1]
-        return failing & alone.results.named("passed") if alone.results else set()
+        selection = comparison.selection_of(run.blocking, run.results)
+        _, alone = self._run_once(context.beside("failures-alone"), job, workspace, selection)
+        return run.blocking & alone.results.named("passed") if alone.results else set()
 
-    def _attempt(
-        self,
-        context: StepContext,
-        job: RunCheck,
-        workspace: Workspace,
-        excused: frozenset[str],
-        base: Callable[[], SuiteRun] | None = None,
-    ) -> Result:
+    def _attempt(self, context: StepContext, job: RunCheck, workspace: Workspace, excused: frozenset[str]) -> Result:
         """Run the command once, with these tests allowed to fail."""
         outcome, run = self._run_once(context, job, workspace, Selection(excused=tuple(sorted(excused))))
         if not (excused and run.results and isinstance(outcome, Checked)):
             return outcome, run
-        results, passed = run.results, run.passed
-        # A runner that could not be told fails the command. All that can be asked is that the exit code is the base's.
-        if not passed and results.named("failed", "broken") and results.is_complete and run.code is not None:
-            passed = base is None or run.code == base().code
-        overlooked = results.named("failed", "broken") if run.passed else set()
+        results = run.results
+        # Some runners can only leave tests out. That may take namesakes with it, and we want to know when they pass.
         if left_out := excused - results.ran - results.failing:
-            rest = self._run_once(
-                context.beside("accepted-failures"), job, workspace, Selection(tuple(sorted(left_out)))
-            )
-            results = results.joined(rest[1].results) if rest[1].results else results
-        passed = passed and results.failing - overlooked <= excused
+            selection = Selection(only=tuple(sorted(left_out)))
+            _, rest = self._run_once(context.beside("accepted-failures"), job, workspace, selection)
+            results = results.joined(rest.results) if rest.results else results
+        # A command that passes in spite of a failure has passed, and that is a concern.
+        overlooked = run.results.named("failed", "broken") if run.passed else set()
+        passed = (run.passed or self._fails_as_the_base_does(run)) and results.failing - overlooked <= excused
         outcome = replace(outcome, passed=passed, obstacles=() if passed else outcome.obstacles)
         return outcome, replace(run, passed=passed, results=results, excused=excused)
+
+    def _fails_as_the_base_does(self, run: SuiteRun) -> bool:
+        """Return whether a runner that could not be told of the excused tests may have failed for those alone."""
+        has_failures = run.results is not None and run.results.is_complete and run.results.named("failed", "broken")
+        base = self._base_run or run  # which is this one, if there is none yet
+        return bool(has_failures) and run.code is not None and run.code == base.code
 
     def _run_once(self, context: StepContext, job: RunCheck, workspace: Workspace, selection: Selection) -> Result:
         outcome, results = check_command.run(context, job, workspace, selection)
         if isinstance(outcome, Blocked):
             return outcome, SuiteRun(False, None, None)
         lacks_coverage = not outcome.passed and LOW_COVERAGE.search(outcome.output) is not None
-        return outcome, SuiteRun(outcome.passed, outcome.code, results, lacks_coverage=lacks_coverage)
+        return outcome, SuiteRun(
+            outcome.passed,
+            outcome.code,
+            results,
+            lacks_coverage=lacks_coverage,
+            has_obstacles=bool(outcome.obstacles) and not results,
+        )
 
     # The runs that the candidate's is compared with
 
     def _base(self, workspace: Workspace) -> SuiteRun:
+        self._base_run = self._base_run or self._find_base(workspace)
+        return self._base_run
+
+    def _find_base(self, workspace: Workspace) -> SuiteRun:
         context = self._context.beside("base", timeout=self._timeout)
         file = self._file(context.candidate.base_tree)
         while not (lock := try_lock(file.with_suffix(".lock"))):
@@ -187,7 +194,7 @@ class SuiteRuns:
         lock.close()
         run = memory.recall(file)
         if run and run.failing & context.accepted_failures == run.excused & run.failing:
-            self._learn_from_base(run)
+            self._stop_accepting_what_passes(run)
             return run
         self._context.action = "on the base"
         job = RunCheck(self._job.check, "base")
@@ -245,8 +252,14 @@ class SuiteRuns:
             run = self._run_once(context, job, workspace, selection)[1]
         else:
             run = self._attempt(context, job, workspace, self._excused)[1]
+            if run.blocking & self._known_flaky:
+                return self._run_whole(context, job, workspace)[1]
         memory.remember(file, run)
         return run
+
+    @property
+    def _known_flaky(self) -> frozenset[str]:
+        return self._context.flaky_tests | (self._base_run.flaky if self._base_run else frozenset())
 
     def _file(self, tree: str, *more: object) -> Path:
         return memory.file_for(self._repo, verdicts.key_for(self._context, self._job.check, tree, *more))
@@ -259,14 +272,12 @@ class SuiteRuns:
     def _described(self, outcome: Checked, run: SuiteRun, base: SuiteRun | None) -> Checked:
         """Return the result of a failing run, or of the base's, with the failures that are not the change's doing."""
         outcome = self._with_results(outcome, run)
-        failing = run.failing - run.excused
-        lasting = failing - run.flaky or failing
-        old = lasting & base.failing if base and not run.passed else set()
+        old = run.blocking & base.failing if base and not run.passed else set()
         if not old:
             return outcome
         self._context.folder.mkdir(parents=True, exist_ok=True)
         memory.write_names(self._context.folder / OLD_FAILURES, old)
-        if old != lasting:
+        if old != run.blocking:
             remark = f"{counted(len(old), 'failing test')} failed on the base too: {some(sorted(old), 20)}"
             return replace(outcome, output=outcome.output.replace("\n\n--- ", f"\n{remark}\n\n--- ", 1))
         return replace(outcome, has_only_old_failures=True)

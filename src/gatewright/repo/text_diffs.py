@@ -12,9 +12,10 @@ from gatewright.repo.git import Git
 # However many NULs one of these has, some interpreter or compiler may run it.
 SOURCE = """
     .py .js .jsx .mjs .cjs .ts .tsx .json .go .rs .c .h .cc .cpp .java .kt .cs .rb .php .pl .sh .sql .html .css .toml
-    .yml .yaml .lock
+    .yml .yaml .lock .mts .cts .vue .svelte .bash .swift .lua .ps1
 """.split()  # noqa: SIM905
-BINARY = (".pdf", ".ps", ".eps", ".ai")  # these can be all letters, and are still not for reading
+# These can be all letters and NULs, and are still not for reading.
+BINARY = (".pdf", ".ps", ".eps", ".ai", ".tar", ".db", ".sqlite", ".sqlite3", ".bin", ".dat", ".wasm", ".mo", ".npy")
 SAMPLE = 65_536  # bytes
 LARGEST = 20 * 2**20
 _ODD = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\N{REPLACEMENT CHARACTER}]")
@@ -24,10 +25,14 @@ _CALLED_BINARY = re.compile(
 
 
 def is_text(path: str, content: bytes) -> bool:
-    suffix, sample = PurePosixPath(path).suffix.lower(), content[:SAMPLE].decode(errors="replace")
+    """Return whether a person could read the file. NULs do not count, since a comment can hold any number."""
+    suffix = PurePosixPath(path).suffix.lower()
     if len(content) > LARGEST or suffix in BINARY:
         return False
-    return suffix in SOURCE or content.startswith(b"#!") or 20 * len(_ODD.findall(sample)) <= len(sample)
+    if suffix in SOURCE or content.startswith(b"#!") or not content:
+        return True
+    sample = content.replace(b"\0", b"")[:SAMPLE].decode(errors="replace")
+    return bool(sample) and 20 * len(_ODD.findall(sample)) <= len(sample)
 
 
 def with_text(git: Git, patch: bytes) -> bytes:

@@ -64,6 +64,13 @@ def _in_python(old: bytes, new: bytes) -> bool:
     return all(_is_new_definition(each, used) and not _reaches_out(each, shared - {"self"}) for each in added)
 
 
+def patches(source: bytes) -> int:
+    """Return in about how many places a module assigns to another module's contents."""
+    imported = b"|".join(re.findall(rb"(?m)^\s*(?:from \S+ )?import (?:.* as )?(\w+)", source))
+    assignments = re.findall(rb"(?m)^\s*(?:%b)(?:\.\w+)+(?:\[.*\])? *=[^=]" % imported, source) if imported else []
+    return len(assignments) + len(re.findall(rb"\bsetattr\((?!self|cls)", source))
+
+
 def _imports(nodes: Iterable[ast.AST]) -> Iterator[tuple[str, str]]:
     """Yield each name that is bound by an import, and where it comes from."""
     for node in nodes:

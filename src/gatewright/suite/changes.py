@@ -15,7 +15,6 @@ TEST_FOLDERS = {
     "test",
     "tests",
     "__tests__",
-    "spec",
     "e2e",
     "testdata",
     "fixtures",
@@ -24,8 +23,11 @@ TEST_FOLDERS = {
     "__mocks__",
 }
 TEST_NAME = re.compile(
-    r"test[_-].+\.\w+|tests?\.\w+|.+[._-](test|spec)s?\.\w+|.+[a-z]Tests?\.(java|kt|cs|php|swift)|.+\.(snap|golden|bats)"
+    r"test[_-].+\.\w+|tests?\.\w+|.+[._-]tests?\.\w+|.+[._-]spec\.(rb|lua|[cm]?[jt]sx?)"
+    r"|.+[a-z]Tests?\.(java|kt|cs|php|swift)|.+\.(snap|golden|bats)"
 )
+IN_SPEC_FOLDER = re.compile(r"spec/.*\.(rb|[cm]?[jt]s)")
+HAS_PYTHON_TESTS = re.compile(rb"def test|TestCase|pytest|unittest|\bassert")
 NOT_CODE = {".md", ".rst", ".txt", ".json", ".yml", ".yaml", ".toml", ".ini", ".cfg"}
 # Rust keeps unit tests in a module of the source file. That ends at a brace in the first column, before the next item.
 RUST_TESTS = re.compile(
@@ -38,7 +40,11 @@ Files = Mapping[str, bytes | TreeEntry | None]  # new content, an entry of anoth
 
 def is_test(path: str) -> bool:
     """`path` is relative to the repository's root, as git prints it."""
-    return is_named_as_test(path) or not TEST_FOLDERS.isdisjoint(path.lower().split("/")[:-1])
+    return is_named_as_test(path) or _is_in_test_folder(path)
+
+
+def _is_in_test_folder(path: str) -> bool:
+    return not TEST_FOLDERS.isdisjoint(path.lower().split("/")[:-1]) or IN_SPEC_FOLDER.fullmatch(path) is not None
 
 
 def has_tests(files: Iterable[str]) -> bool:
@@ -57,7 +63,16 @@ class SplitChange:
         self._repo, self._base, self._commit, self._command_line = repo, base, commit, command
         self._before, self._after = tree_entries(repo.git, base), tree_entries(repo.git, commit)
         self.paths = [change.path for change in repo.changes(base, commit)]
-        self.test_files = [path for path in self.paths if is_test(path) and not self._is_set_up(path)]
+
+    @cached_property
+    def test_files(self) -> list[str]:
+        def is_only_named_so(path: str) -> bool:  # as `ab_test.py` may be
+            texts = (self._old(path) or b"", self._new(path) or b"")
+            return path.endswith("_test.py") and not (
+                _is_in_test_folder(path) or any(map(HAS_PYTHON_TESTS.search, texts))
+            )
+
+        return [path for path in self.paths if is_test(path) and not (self._is_set_up(path) or is_only_named_so(path))]
 
     @cached_property
     def old_set_up(self) -> Files:
@@ -77,7 +92,7 @@ class SplitChange:
         return {
             path: content
             for path, content in self.old_set_up.items()
-            if self._command.reads(path) or (path.endswith("package.json") and self._runs_scripts)
+            if self._command.reads(path) or self._command.reads_part_of(path)
         }
 
     @cached_property
@@ -100,7 +115,19 @@ class SplitChange:
 
     @property
     def may_weaken_tests(self) -> bool:
-        return bool(self.edited_tests or self.old_set_up)
+        return bool(self.edited_tests or self.old_set_up or (self.test_files and self._patches_modules))
+
+    @property
+    def _patches_modules(self) -> bool:
+        """Return whether there is new code that a new test could import for its effect on what the old ones use."""
+        code = (path for path in self.paths if path.endswith(".py") and not is_test(path))
+        return any(
+            additions.patches(self._new(path) or b"") > additions.patches(self._old(path) or b"") for path in code
+        )
+
+    @property
+    def changes_dependencies(self) -> bool:
+        return any(map(is_manifest, self.paths))
 
     @property
     def test_files_lost(self) -> list[str]:
@@ -116,7 +143,8 @@ class SplitChange:
         texts = {
             path: [RUST_TESTS.sub(b"", each or b"") for each in (self._old(path), self._new(path))] for path in code
         }
-        return [path for path, (old, new) in texts.items() if tampering.has_begun(path, old, new)]
+        moved = b"".join(old for old, new in texts.values() if not new)  # a new file may be one of these
+        return [path for path, (old, new) in texts.items() if tampering.has_begun(path, old or moved, new)]
 
     # The mixed trees
 
@@ -196,16 +224,13 @@ class SplitChange:
         name = path.rpartition("/")[2]
         is_task_file = "." not in name or name == "Taskfile.yml"
         return is_task_file or any(
-            pattern.fullmatch(name) for pattern in (set_up.SHELL_SCRIPT, set_up.TEST_SCRIPT, set_up.SET_UP_SCRIPT)
+            pattern.fullmatch(name)
+            for pattern in (set_up.ANY_SETTINGS, set_up.SHELL_SCRIPT, set_up.TEST_SCRIPT, set_up.SET_UP_SCRIPT)
         )
 
     @cached_property
     def _command(self) -> set_up.Command:
         return set_up.Command(self._command_line, self._before, cache(partial(self._repo.read, self._base)))
-
-    @property
-    def _runs_scripts(self) -> bool:
-        return not self._command.words.isdisjoint(["npm", "pnpm", "yarn", "bun"])
 
 
 def _rust_tests(source: bytes | None) -> bytes | None:

@@ -37,7 +37,7 @@ def summary_of(run: SuiteRun) -> SuiteSummary | None:
 
 def failures_first(run: SuiteRun, output: str) -> str:
     """Return a failed command's output, after the names of its failing tests and what each has to say."""
-    cases = [run.results.cases[name] for name in sorted(run.failing - run.excused)] if run.results else []
+    cases = [run.results.cases[name] for name in sorted(run.blocking)] if run.results else []
     if run.passed or not cases:
         return output
     names = [f"  {case.name}" for case in cases[:MOST_NAMES]]
@@ -111,7 +111,8 @@ class Comparison:
         # A file that cannot be loaded fails its old tests too, and that says nothing about them.
         broken = self.new_tests.results.named("broken")
         not_loaded = {name for name in self.added if is_within(name, broken)}
-        return (self.new_tests.failing | not_loaded) & self.to_prove - self._flaky
+        failing = self.new_tests.failing | not_loaded
+        return (failing & self.to_prove) - self._flaky
 
     @cached_property
     def fixed(self) -> set[str]:
@@ -119,7 +120,8 @@ class Comparison:
         passing = self._now.named("passed")
         broken = self._before.named("broken")
         loaded = {name for name in passing - self.added if is_within(name, broken)} if broken else set()
-        return (self._before.failing & passing | loaded) - self._weakened - self._flaky
+        mended = self._before.failing & passing
+        return (mended | loaded) - self._weakened - self._flaky
 
     @property
     def _flaky(self) -> set[str]:
@@ -129,7 +131,7 @@ class Comparison:
 
     @cached_property
     def _weakened(self) -> set[str]:
-        return self.old_tests.failing - self.candidate.failing - self._flaky if self.old_tests else set()
+        return self.old_tests.failing - self.candidate.failing if self.old_tests else set()
 
     def concerns(self) -> Iterator[Concern]:
         yield from self._tests_changed()
@@ -142,15 +144,20 @@ class Comparison:
         if self._weakened:
             message = "These tests of the base fail on the new code, and were edited, skipped or removed"
             yield _concern("tests-changed", message, self._weakened)
-        elif old and not old.passed and not (old.failing - old.excused) and not old.lacks_coverage:
+        elif old and not (old.passed or old.blocking or self._only_covers_less):
             message = "The check fails on the new code with these tests and set-up files as the base has them"
             yield _concern("tests-changed", message, [*self.change.edited_tests, *self.change.old_set_up])
         if files := self.change.tampering_files:
             message = "The code in these files now asks whether a test is running, or reaches into the test runner"
             yield _concern("tests-changed", message, files)
         overlooked_before = self.base.failing if self.base and self.base.passed else set()
-        if overlooked := self.candidate.failing - self.candidate.excused - overlooked_before:
+        if overlooked := self.candidate.blocking - overlooked_before:
             yield _concern("tests-changed", "These tests fail, and the command passes all the same", overlooked)
+
+    @property
+    def _only_covers_less(self) -> bool:
+        """Return whether the old tests fail a coverage gate, as they will wherever new code comes with new tests."""
+        return self.old_tests is not None and self.old_tests.lacks_coverage and not self.change.old_set_up
 
     def _fewer_tests(self) -> Iterator[Concern]:
         before = self._before if self._before.ran else (self.old_tests and self.old_tests.results) or NO_RESULTS
@@ -165,28 +172,38 @@ class Comparison:
                 "fewer-tests", f"{counted(len(ran_before) - len(ran), 'test')} fewer ran than on the base", gone
             )
         elif lost := self._lost(gone, before):
-            yield _concern("fewer-tests", "These tests ran on the base, and no longer do", lost)
+            yield _concern("fewer-tests", "These tests of the base no longer run", lost)
         elif not ran and self.change.test_files_lost:
             yield _concern(
                 "fewer-tests", "The change deletes more test files than it adds", self.change.test_files_lost
             )
 
     def _lost(self, gone: set[str], before: Results) -> set[str]:
-        """Return the tests that no run has tried on the new code, unless they seem only to have another name now."""
-        tried = self.old_tests.results if self.old_tests and self.old_tests.results else NO_RESULTS
-        broken, now = tried.named("broken"), self._now.cases
-        lost = {name for name in gone - tried.ran if not is_within(name, broken)}
-        if not lost:
-            return lost
-        certain = {name for name in lost if name in now or before.cases[name].outcome != "passed"}
-        # A parameter can be random, a module can move, and a doctest is named after its function.
-        functions = set(map(function_of, lost))
-        new = self._now.ran - before.cases.keys()
-        written = self._in_files(new, self.change.files_with_new_tests) | {
-            name for name in new if now[name].file == name
+        """Return the tests that no longer run, where the count does not show it since others have been added.
+
+        A test that is skipped is lost. One that is missing is not, if it has been tried as the base has it. Nor is it
+        if it only seems to have another name: `test_x[8f3a]` has a random parameter, and is `test_x[c41d]` this time.
+        """
+        now, tried = self._now.cases, (self.old_tests and self.old_tests.results) or NO_RESULTS
+        skipped = gone & now.keys()
+        ran = self._now.ran | tried.ran
+        still_broken = self._now.named("broken") | tried.named("broken")
+        never_loaded = {
+            group
+            for group in before.named("broken") - still_broken
+            if not any(is_within(name, {group}) or name == group for name in ran)
         }
-        renamed = [name for name in new if function_of(name) in functions or name not in written]
-        return lost if len(renamed) < len(lost) else certain
+        missing = {name for name in gone - skipped - tried.ran if not is_within(name, still_broken)}
+        if missing and len(self._other_names(missing, before)) >= len(missing):
+            missing &= before.failing
+        return skipped | never_loaded | missing
+
+    def _other_names(self, missing: set[str], before: Results) -> list[str]:
+        """Return the new names that nobody wrote as new tests, such as that of a renamed function's doctest."""
+        new, functions = self._now.ran - before.cases.keys(), set(map(function_of, missing))
+        whole_files = {name for name in new if self._now.cases[name].file == name}
+        written = self._in_files(new, self.change.files_with_new_tests) | whole_files
+        return [name for name in new if function_of(name) in functions or name not in written]
 
     # In words
 
@@ -211,7 +228,7 @@ class Comparison:
                 fail, pass_ = _verb(number, "fail"), _verb(number, "pass")
                 yield f"{counted(number, what)} {fail} without the change and {pass_} with it"
         tried = self.new_tests.results.named("passed") if self.new_tests and self.new_tests.results else set()
-        if others and self.added - self.proven <= tried:
+        if others and self.added - self.proven <= tried and not self.change.changes_dependencies:
             yield f"{counted(others, 'new test')} {_verb(others, 'pass')} without the change too"
         elif others:
             yield f"{counted(others, 'new test')} {'is' if others == 1 else 'are'} not shown to need the change"
@@ -225,6 +242,8 @@ class Comparison:
             yield f"{counted(len(old), 'old test')} {_verb(len(old), 'pass')} {how}"
         if known := len(self.candidate.failing & self.candidate.excused):
             yield f"{counted(known, 'accepted test')} still {_verb(known, 'fail')}"
+        if self.candidate.code:
+            yield "the command fails as on the base, so anything that it would do after its tests is not checked"
 
     def _by_exit_code(self) -> Iterator[str]:
         yield "no results by test could be read, so it is judged by its exit code"

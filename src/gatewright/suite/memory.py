@@ -33,6 +33,10 @@ def recall(file: Path) -> SuiteRun | None:
 
 
 def remember(file: Path, run: SuiteRun) -> None:
+    """Keep a run, unless it was cut short or never reached its tests. That may be the machine's doing."""
+    if run.code is None or run.has_obstacles:
+        file.unlink(missing_ok=True)
+        return
     file.parent.mkdir(exist_ok=True)
     file.write_bytes(msgspec.msgpack.encode(run))
     for other in file.parent.iterdir():

@@ -48,12 +48,17 @@ class SuiteRun(Struct, frozen=True):
     code: int | None
     results: Results | None  # None if no runner reported
     excused: frozenset[str] = frozenset()  # the tests that were allowed to fail
-    flaky: frozenset[str] = frozenset()  # those that failed, and passed when they were run again
+    flaky: frozenset[str] = frozenset()  # those that failed, and passed when the whole command was run again
     lacks_coverage: bool = False  # its output says that the tests cover too little
+    has_obstacles: bool = False  # something outside the code seems to have kept its tests from starting
 
     @property
     def failing(self) -> set[str]:
         return self.results.failing if self.results else set()
+
+    @property
+    def blocking(self) -> set[str]:
+        return self.failing - self.excused
 
 
 def by_name(cases: Iterable[Case]) -> dict[str, Case]:

@@ -40,6 +40,22 @@ TEST_SCRIPT = re.compile(r"(?i)(.*[_-])?(tests?|specs?|checks?|verify|ci)([_-][\
 JS_CONFIG = re.compile(r"(jest|vite|vitest)\.config\.|package\.json")
 SET_UP_SCRIPT = re.compile(r"(?i).*(set-?up|global|env|init|bootstrap|polyfill).*\.[cm]?[jt]sx?")
 SET_UP_FILES = re.compile(r"(?:setupFiles\w*|globalSetup)\W*?[:=]\s*(\[[^\]]*\]|\S+)")
+# A command may run these beside its tests, or in their place. Their settings then have a say in whether it passes.
+LINTERS = {
+    "ruff": r"\.?ruff\.toml",
+    "mypy": r"\.?mypy\.ini",
+    "flake8": r"\.flake8",
+    "pylint": r"\.?pylintrc",
+    "pyright": r"pyrightconfig\.json",
+    "black": "",
+    "eslint": r"\.eslint(rc.*|ignore)|eslint\.config\..*",
+    "prettier": r"\.prettier(rc.*|ignore)",
+    "biome": r"biome\.jsonc?",
+    "tsc": r"tsconfig.*\.json",
+    "golangci-lint": r"\.golangci\..*",
+    "clippy": r"\.?clippy\.toml",
+}
+ANY_SETTINGS = re.compile("|".join(filter(None, LINTERS.values())))
 PYPROJECT_TABLES = (
     *(("tool", name) for name in ("pytest", "tox", "coverage", "poe", "taskipy")),
     *(("tool", "hatch", "envs"), ("tool", "pdm", "scripts"), ("project", "entry-points", "pytest11")),
@@ -90,7 +106,10 @@ class Command:
         self._files = set(
             self._named(_words(" ".join(each for text in configs for each in SET_UP_FILES.findall(text))))
         )
+        self._follow()
 
+    def _follow(self) -> None:
+        """Add the words of each task and script that a known word names, until there are no new ones."""
         tasks = [task for text in self._texts(["package.json"]) for task in _scripts(text.encode()).items()]
         followed: set[str] = set()
         while ahead := self.words - followed:
@@ -117,7 +136,17 @@ class Command:
         is_task_file = any(name in TASK_FILES[tool] for tool in self.words & TASK_FILES.keys())
         # Make does nothing for a target that is also a file.
         is_like_a_target = "make" in self._own_words and path in self._own_words
-        return path in self._files or is_task_file or is_like_a_target
+        is_linters = any(re.fullmatch(LINTERS[linter], name) for linter in self.linters)
+        return path in self._files or is_task_file or is_like_a_target or is_linters
+
+    def reads_part_of(self, path: str) -> bool:
+        if path.endswith("package.json"):
+            return not self.words.isdisjoint(["npm", "pnpm", "yarn", "bun"])
+        return path.endswith("pyproject.toml") and bool(self.linters)
+
+    @property
+    def linters(self) -> set[str]:
+        return self.words & LINTERS.keys()
 
 
 def _words(text: str) -> set[str]:
@@ -156,7 +185,8 @@ def with_old_set_up(path: str, old: bytes, new: bytes, command: Command) -> byte
     try:
         if name in TOML_KEYS:
             source, target = (parse_toml(_text(each), path) for each in (old, new))
-            return tomli_w.dumps(target).encode() if _copy(source, target, TOML_KEYS[name]) else new
+            tables = [*TOML_KEYS[name], *(("tool", linter) for linter in command.linters)]
+            return tomli_w.dumps(target).encode() if _copy(source, target, tables) else new
         source, target = (table(json.loads(_text(each or b"{}"))) for each in (old, new))
         scripts = [each for each in (*_scripts(old), *_scripts(new)) if old and _is_script_for(each, command.words)]
         keys = [*((key,) for key in PACKAGE_KEYS), *(("scripts", each) for each in scripts)]

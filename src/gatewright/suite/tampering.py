@@ -12,7 +12,8 @@ SIGNS = {
         r"""["'](py|unit)?test["'] (not )?in (sys\.)?(modules|argv)|modules(\.get\(|\[)["'](py|unit)test""",
     ),
     (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx"): (
-        r"JEST_WORKER_ID|env\??\.VITEST|NODE_TEST_CONTEXT|\bexpect\??\.extend\(|\.(\w+E|e)qual *=[^=]",
+        r"JEST_WORKER_ID|env\??\.VITEST|NODE_TEST_CONTEXT|\bexpect\??\.extend\(",
+        r"(?<!exports)(?<!prototype)(?<!this)\.(equal|strictEqual|deepEqual|deepStrictEqual) *=[^=]",
         r"""(NODE_ENV|MODE) *[!=]==? *["']test["']|typeof (jest|expect|vi)\b""",
     ),
     (".go",): (r"""testing\.Testing\(\)|flag\.Lookup\("test\.|os\.Args.*"[.-]test""",),

@@ -20,7 +20,10 @@ NOT_BUILT = re.compile(r'error: could not compile `([^`]+)`(?: \((?:test|bin|exa
 
 
 def run(arguments: list[str]) -> int | None:
-    subcommand = next(each for each in arguments if not each.startswith(("+", "-")))
+    values = {at + 1 for at, each in enumerate(arguments) if each in ("--color", "--config", "-C", "-Z")}
+    subcommand = next(
+        (each for at, each in enumerate(arguments) if at not in values and not each.startswith(("+", "-"))), ""
+    )
     runs_tests = subcommand in ("test", "t") and not any(each.startswith(RUNS_NO_TESTS) for each in arguments)
     report = Report.claim() if runs_tests else None
     if report is None:

@@ -25,7 +25,8 @@ def pytest_addoption(pluginmanager: Any) -> None:
         import pytest  # it was only half imported when this module was
 
         pytest.hookimpl(tryfirst=True)(Recorder.pytest_configure)
-        pytest.hookimpl(hookwrapper=True)(Recorder.pytest_runtest_logreport)
+        for before_pytest_counts_failures in (Recorder.pytest_collectreport, Recorder.pytest_runtest_logreport):
+            pytest.hookimpl(hookwrapper=True)(before_pytest_counts_failures)
         pluginmanager.register(Recorder(report))
 
 
@@ -46,15 +47,19 @@ class Recorder:
     def pytest_sessionstart(self) -> None:
         self._report.start()
 
-    def pytest_collectreport(self, report: Any) -> None:
+    def pytest_collectreport(self, report: Any) -> Iterator[None]:
+        name = self._name(report)
         if report.failed:
-            self._results[self._name(report)] = ("broken", report.longreprtext)
+            self._results[name] = ("broken", report.longreprtext)
+        if report.failed and self._report.is_excused(name):
+            report.outcome, report.longrepr = "skipped", (name, 0, "its failure is accepted")
+        yield
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         items[:] = [item for item in items if self._report.is_wanted(self._name(item))]
 
     def pytest_runtest_logreport(self, report: Any) -> Iterator[None]:
-        self._note(report)  # before pytest counts its failures
+        self._note(report)
         yield
 
     def _note(self, report: Any) -> None:

@@ -72,14 +72,15 @@ class Recorder:
 
         def watched(test: Any, *details: Any, **named: Any) -> None:
             is_about_a_subtest = hasattr(test, "test_case") or (method == "addSubTest" and details[-1] is None)
-            if not is_about_a_subtest and self._note(test, OUTCOMES[method], details) == "excused":
+            if not is_about_a_subtest and self._note(test, OUTCOMES[method], details):
                 type(result).addSkip(result, test, "its failure is accepted")
             else:
                 original(test, *details, **named)
 
         return watched
 
-    def _note(self, test: Any, outcome: str, details: tuple[Any, ...]) -> str:
+    def _note(self, test: Any, outcome: str, details: tuple[Any, ...]) -> bool:
+        """Record an outcome, and return whether it is a failure that is excused."""
         name, fixture = test.id(), FIXTURE.fullmatch(test.id())
         output = _output(details) if outcome == "failed" else ""
         if outcome == "failed" and (fixture or name.startswith(NOT_IMPORTED)):
@@ -88,7 +89,7 @@ class Recorder:
             outcome = "excused"
         if self._results.get(name, ("passed",))[0] in ("passed", "skipped"):
             self._results[name] = (outcome, self._file(type(test).__module__), output)
-        return outcome
+        return outcome == "excused" or (outcome == "broken" and self._report.is_excused(name))
 
     def _file(self, module: str) -> str:
         if module not in self._files:

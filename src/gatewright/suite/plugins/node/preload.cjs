@@ -20,6 +20,8 @@ function main(folder) {
   } else if (/\/vitest\/vitest\.mjs$/.test(script)) {
     const usual = process.argv.some((word) => word.startsWith("--reporter")) ? [] : ["--reporter=default"];
     attach(folder, [...usual, `--reporter=${path.join(__dirname, "vitest.mjs")}`], (file) => file);
+  } else if (/\/node_modules\/(mocha|ava|jasmine|cypress|@?playwright)\//.test(script)) {
+    new Report(folder).restoreEnvironment(); // a runner that these tests start is not the project's
   } else if (!(process.env.PATH || "").startsWith(`${folder}/bin:`)) {
     // This may be npm, whose scripts need the shims. The one that started it has taken them off PATH.
     process.env.PATH = `${folder}/bin:${process.env.PATH}`;
