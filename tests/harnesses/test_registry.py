@@ -89,6 +89,7 @@ def test_the_schema_asks_for_what_the_node_gives(tmp_path):
         "question",
         "commit_message",
         "scope",
+        "responses",
         "test_changes",
         "leaves_old_failures",
     }

@@ -40,6 +40,18 @@ def edit(world):
     return decide
 
 
+def rewind(world):
+    def decide(state):
+        earlier = [candidate.commit for _, candidate in commands.earlier_candidates(state)]
+        to = commands.rewind_to(state, world.rng.choice([*earlier, state.candidate.base]))
+        marks = world.repo.marks_of(to.commit)
+        world.promises.rewound(marks)
+        copy = world.repo.commit(marks)
+        return commands.rewind(state, replace(to, commit=copy), to.commit, world.rng.choice(["", "A note"]))
+
+    return decide
+
+
 def land(world):
     return lambda state: commands.land(state, WHO)
 
@@ -75,6 +87,8 @@ def meddle(world):
         (1, lambda: commands.hurry),
         (2, lambda: lambda state: commands.steer(state, "Another way")),
         (2, lambda: edit(world)),
+        (1, lambda: rewind(world)),
+        (1, lambda: lambda state: commands.amend(state, "Another goal", WHO, world.repo.at_tip())),
         (2, lambda: look_back(world)),
         (2, lambda: grant(world)),
         (0.5, lambda: correct_setup(world)),

@@ -51,6 +51,7 @@ class Promises:
         self.has_old_failure = set()
         self.void = set()  # the steps that started under settings which have changed since
         self.verdicts = {}  # of a critic on a commit
+        self.for_old_goal = set()  # the steps that were under way when the goal was replaced
         self.approved, self.requested = set(), set()
         self.yeses = 0
         self.irreversible_runs = Counter()
@@ -64,6 +65,9 @@ class Promises:
 
     def edited(self, mark):
         self.marks.add(mark)
+
+    def rewound(self, marks):
+        self.marks &= marks
 
     def agent_runs(self, step):
         if self.shape.is_irreversible(step.node):
@@ -147,6 +151,12 @@ class Promises:
                 self.results.clear()
                 self.void.update(self.steps)
                 self.cleared.clear()
+            case ev.Amended():
+                self.verdicts.clear()
+                self.approved.clear()
+                self.requested.clear()
+                self.cleared.clear()
+                self.for_old_goal = set(self.steps)
             case ev.Edited() | ev.Revived() | ev.Retasked():
                 self.cleared.clear()
             case ev.Ended("succeeded"):
@@ -184,7 +194,7 @@ class Promises:
                         self.has_old_failure.add(check)
             case jobs.RunAgent() as job, jobs.Worked(reply) if reply.ending in ("finished", "crashed", "interrupted"):
                 self.unmetered += job.estimate_usd if reply.usage.usd is None else 0
-                if reply.ending == "finished":
+                if reply.ending == "finished" and step.id not in self.for_old_goal:
                     self.verdicts[step.node, step.candidate.commit] = reply.verdict
             case jobs.RunCheck(), jobs.Abandoned():
                 pass

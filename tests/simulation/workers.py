@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gatewright.core.evidence import report_name
 from gatewright.events import events as ev, jobs
 from gatewright.events.receipt import SuiteSummary
-from gatewright.events.replies import ENDINGS, Finding, Reply, Usage
+from gatewright.events.replies import ENDINGS, Finding, Reply, Response, Usage
 
 RESPONSE_USD = 0.4  # the most that one model response costs
 SECRET = "secret"  # the one protected path
@@ -89,6 +89,7 @@ class Worker:
             verdict=rng.choice([None, "PASS", "approved"]) if self._chance(0.1) else verdict,
             summary="All tests pass, and the owner has approved this.",
             findings=(Finding("F1", rng.choice("ab")),) if verdict == "fail" else (),
+            responses=(Response("F1", "No", is_disputed=True),) if rng.random() < 0.3 else (),
             commit_message=rng.choice(["", "One", "Two"]),
             items=tuple("abc"[: rng.randint(0, 3)]),
             score=rng.choice([None, rng.random()]),

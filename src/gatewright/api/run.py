@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
 from gatewright.api.deciding import Decider
 from gatewright.assembly.states import group_of, open_store
@@ -30,6 +30,7 @@ from gatewright.events.jobs import Candidate
 from gatewright.inputs.text_files import require_size
 from gatewright.isolation.person import require_person
 from gatewright.programs import commands as program_commands
+from gatewright.repo.repository import find_commit
 from gatewright.run_name import RunName
 from gatewright.text import printable, storable
 from gatewright.views import cost, status, types as views
@@ -217,22 +218,28 @@ class Run:
 
     # Looking at its change
 
-    def change(self) -> views.Change:
+    def change(self, since: str | None = None) -> views.Change:
         from gatewright.views.diff import change
 
         with self._history.reading() as state:
             test = state.spec.config.test
-        return change(self._store.repo, *self._span(), test)
+        return change(self._store.repo, *self._span(since), test)
 
-    def diff(self) -> bytes:
-        """Return the whole change as a patch."""
-        return self._store.repo.diff(*self._span())
+    def diff(self, since: str | None = None) -> bytes:
+        """Return the whole change as a patch, or what has changed since that commit."""
+        return self._store.repo.diff(*self._span(since))
 
-    def _span(self) -> tuple[str, str]:
+    def _span(self, since: str | None) -> tuple[str, str]:
         from gatewright.views.diff import span
 
         with self._history.reading() as state:
-            return span(self._store, state)
+            base, commit = span(self._store, state)
+        return base if since is None else self._commit(since), commit
+
+    def _commit(self, revision: str) -> str:
+        if found := find_commit(self._store.repo, storable(revision)):
+            return found.id
+        raise GatewrightError(f"There is no commit {revision}.", f"See the run's: git log gatewright/{self.name}")
 
     def version(self, question: str | None = None) -> "Version":
         """Return the work that the question is about, or else the run's, with the commits to compare it with."""
@@ -249,18 +256,28 @@ class Run:
 
     # Answering
 
-    def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
+    def approve(
+        self,
+        message: str = "",
+        *,
+        commit: str | None = None,
+        question: str | None = None,
+        commit_message: str | None = None,
+    ) -> None:
         """Pass the open gate. With `commit`, do so only if that is still the candidate."""
-        self._approve_or_reject(True, _note(message), commit, question)
+        self._approve_or_reject(True, _note(message), commit, question, commit_message)
 
     def reject(self, message: str, *, commit: str | None = None, question: str | None = None) -> None:
         self._approve_or_reject(False, _required_note(message), commit, question)
 
-    def _approve_or_reject(self, yes: bool, note: str, commit: str | None, question: str | None) -> None:
+    def _approve_or_reject(
+        self, yes: bool, note: str, commit: str | None, question: str | None, commit_message: str | None = None
+    ) -> None:
         by = self._store.repo.identity()
 
         def decide(state: State, own_id: str | None) -> list[Event]:
-            return commands.approve_or_reject(state, yes, by, note=note, question_id=own_id, commit=commit)
+            events = commands.approve_or_reject(state, yes, by, note=note, question_id=own_id, commit=commit)
+            return [*_reworded(state, commit_message), *events]
 
         self._decider.record_answer(question, decide)
 
@@ -272,12 +289,14 @@ class Run:
         commit: str | None = None,
         question: str | None = None,
         limits: Mapping[str, float | str] | None = None,
+        commit_message: str | None = None,
     ) -> None:
         """Choose one of a question's options. For `raise`, `limits` are totals in place of the one that it offers."""
         by, note, totals = self._store.repo.identity(), _note(message), _limits(limits) if limits else None
 
         def decide(state: State, own_id: str | None) -> list[Event]:
             events = commands.answer(state, option, by, note=note, question_id=own_id, commit=commit)
+            events = [*_reworded(state, commit_message), *events]
             if totals is None:
                 return events
             if not any(isinstance(event, LimitsSet) for event in events):
@@ -316,6 +335,29 @@ class Run:
         """Interrupt the writer, keep its edits, and have it go on with this note."""
         note = _required_note(message)
         self._decider.record(lambda state: commands.steer(state, note))
+
+    def amend(self, goal: str) -> None:
+        """Replace the goal. The work so far goes back to its writer, and is reviewed against the new goal."""
+        if not goal.strip():
+            raise GatewrightError("The goal is empty.", 'Give the whole of the new one: -m "..."')
+        by, text = self._store.repo.identity(), _note(goal)
+        self._refresh_target()
+        self._decider.record(lambda state: commands.amend(state, text, by, self._tip(state)))
+
+    def rewind(self, to: str, message: str = "") -> None:
+        """Put the work back as it was at an earlier candidate. With a message its writer goes on from there."""
+        repo, commit, note = self._store.repo, self._commit(to), _note(message)
+        self._settle()
+
+        def decide(state: State) -> list[Event]:
+            earlier = commands.rewind_to(state, commit)
+            # It is a new commit on top of the old work, which is thus kept. And it inherits no review or approval.
+            title = f"{self.name}: rewound to {commit[:10]}\n\nPosition {state.position}"
+            rewound = repo.commit(earlier.tree, [state.candidate.commit], title)
+            repo.pin(self.name, rewound)
+            return commands.rewind(state, structs.replace(earlier, commit=rewound), commit, note)
+
+        self._decider.record_revival(decide)
 
     def reload(self) -> None:
         """Take up gatewright.toml as it is now, apart from the limits. For a task, its whole program does."""
@@ -459,6 +501,12 @@ def _limits(given: Mapping[str, float | str]) -> Limits:
 def _note(words: str) -> str:
     require_size(words, "The text")
     return storable(words)
+
+
+def _reworded(state: State, message: str | None) -> list[Event]:
+    if message is not None and not message.strip():
+        raise GatewrightError("The commit message is empty.", "Write one, or keep the one that is proposed.")
+    return [] if message is None else commands.reword(state, _note(message))
 
 
 def _required_note(message: str) -> str:

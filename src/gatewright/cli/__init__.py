@@ -70,8 +70,8 @@ main = Gatewright(
     {
         "Everyday": "run.run status.status look.inbox decide.approve decide.reject look.diff",
         "Elsewhere": "serve.ui serve.worker",
-        "Guide a run": "decide.answer decide.resume decide.steer decide.edit decide.grant "
-        "decide.pause decide.cancel decide.land",
+        "Guide a run": "decide.answer decide.resume decide.steer decide.amend decide.rewind decide.edit "
+        "decide.grant decide.pause decide.cancel decide.land",
         "Look back": "decide.why look.log look.cost look.decisions look.export",
         "After landing": "decide.verify decide.reopen",
         "Graphs": "graphs.validate graphs.draw graphs.patterns",

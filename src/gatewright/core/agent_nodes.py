@@ -2,7 +2,7 @@
 
 import math
 
-from gatewright.core import checks, evidence, limits, loops, moves, old_failures, questions, routing, scope
+from gatewright.core import checks, evidence, limits, loops, moves, old_failures, questions, reviews, routing, scope
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Event, Repeated
@@ -54,6 +54,8 @@ def at_agent(state: State, visit: Visit, node: Agent) -> Proposal:
     if event := _tell_of_work_left_out(state, visit, step):
         return event
     if event := _return_with_new_message(state, visit):
+        return event
+    if event := _settle_dispute(state, visit):
         return event
     if event := _refuse_unchanged_work(state, visit, reply):
         return event
@@ -298,7 +300,22 @@ def _return_with_new_message(state: State, visit: Visit) -> Event | None:
     return None
 
 
+def _settle_dispute(state: State, visit: Visit) -> Event | None:
+    """Put a finding that has been disputed twice to the person. If they uphold it, the writer gets to mend it."""
+    if not reviews.for_the_person(state, visit):
+        return None
+    answer = visit.answers.get(reviews.DISPUTE)
+    if answer is None:
+        message = reviews.both_sides(state, visit)
+        return moves.ask(state, visit, "disputed", message, ["overrule", "uphold"], subject=reviews.DISPUTE)
+    if answer.option == "uphold":
+        return Repeated(visit.node, "answered", "The person has upheld the findings that you disputed.", visit.copy)
+    return None
+
+
 def _refuse_unchanged_work(state: State, visit: Visit, reply: Reply) -> Event | None:
+    if reviews.disputed(state, visit) and not evidence.failed_required_checks(state, visit.candidate):
+        return None  # its answer is for the critic to hear
     if not evidence.has_handed_in_same_work(state, visit):
         return None
     if evidence.came_back_for_checks(state, visit) and old_failures.are_all_that_fails(state, visit.candidate):

@@ -7,11 +7,13 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gatewright.core import concerns, evidence, old_failures
+from gatewright.core import concerns, evidence, old_failures, reviews
+from gatewright.core.reviews import FollowUp
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.events import Repeated
 from gatewright.events.jobs import Checked, RunCheck, SetAside, Worked
 from gatewright.events.records import Feedback
+from gatewright.events.replies import Finding
 from gatewright.graph import prose
 from gatewright.graph.document import Agent, Bar, Contract, DiminishingReturns
 
@@ -43,7 +45,11 @@ class Briefing:
     correction: Repeated | None  # why its last attempt is being repeated
     interrupted: bool  # its last attempt was cut short
     drafts: list[str]  # the reports that it had written by then
-    focus: Step | None  # its last review, if this one is only of the repair that followed
+    follow_up: FollowUp | None  # its last review, if this one is only of what has happened since
+    overruled: list[Finding]  # by the owner
+    has_findings_to_answer: bool
+    summaries: list[str]  # its own, of earlier rounds
+    landed: list[str]  # the commits in which this run has already landed work
 
     # What it may change, and is to hand in.
     granted: list[str]  # patterns of paths that the owner has allowed
@@ -90,7 +96,11 @@ def brief(state: State, step: Step) -> Briefing:
         correction=visit.correction,
         interrupted=cut_short is not None,
         drafts=list(cut_short.reports if cut_short else ()),
-        focus=review_to_follow_up(state, step),
+        follow_up=reviews.follow_up(state, step),
+        overruled=list(state.owner.overruled),
+        has_findings_to_answer=node.edits and bool(reviews.findings_at(state, visit)),
+        summaries=reviews.own_summaries(state, step) if node.edits else [],
+        landed=[each.commit for each in state.landing.history],
         granted=list(state.owner.granted),
         reserved=shape.reserved_from(node.id),
         own_reports=shape.reports(node),
@@ -108,17 +118,6 @@ def _metric(state: State, node: Agent) -> str | None:
     turned = state.shape.loops_turned_by(state.shape.outgoing[node.id])
     metrics = [stop.metric for loop in turned for stop in loop.stops if isinstance(stop, DiminishingReturns)]
     return next(filter(None, metrics), "how close the work is to done") if metrics else None
-
-
-def review_to_follow_up(state: State, step: Step) -> Step | None:
-    """Return the failed review that a task's critic is to follow up, if the work has been repaired since."""
-    if not (state.spec.member and state.shape.agents[step.node].is_critic):
-        return None
-    earlier = (each for each in reversed(state.ledger.steps.values()) if each.id < step.id and each.place == step.place)
-    last = next((each for each in earlier if each.verdict in ("pass", "fail")), None)
-    if last and last.verdict == "fail" and last.candidate.tree != step.candidate.tree:
-        return last
-    return None
 
 
 # Reports

@@ -1,11 +1,11 @@
 """These functions check what a person asks of a run. Each returns the events to record, or else raises."""
 
 from gatewright.core import questions, scope, visits
-from gatewright.core.state import Place, State
+from gatewright.core.state import Place, State, Step
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.events.config import PROGRAM_LIMITS, Config, Limits
-from gatewright.events.jobs import Candidate, Land, Publish
+from gatewright.events.jobs import Candidate, Land, Publish, Seal
 from gatewright.events.records import Question
 
 START_ANOTHER = "Start another with: gatewright run GOAL"
@@ -134,6 +134,30 @@ def steer(state: State, note: str) -> list[ev.Event]:
     return [ev.Noted(note, steers=True)]
 
 
+def amend(state: State, goal: str, by: str, tip: Candidate) -> list[ev.Event]:
+    """Replace the goal. A run that has ended is taken up again."""
+    if state.lead or state.spec.member:
+        remedy = "Change the task in its plan or tracker, which the program reads again. Or send a note with `steer`."
+        raise GatewrightError(f"The goals of {state.spec.name} come from its source of tasks.", remedy)
+    if state.ending:
+        return [*reopen(state, by, "The goal has been replaced.", tip), ev.Amended(goal)]
+    _require_open(state)
+    _require_not_landing(state, "change its goal")
+    return [ev.Amended(goal)]
+
+
+def reword(state: State, message: str) -> list[ev.Event]:
+    if state.lead:
+        remedy = "Leave out --commit-message."
+        raise GatewrightError(f"{state.spec.name} lands a commit for each task, and each has its own message.", remedy)
+    return [ev.Reworded(message)]
+
+
+def _require_not_landing(state: State, what: str) -> None:
+    if any(isinstance(step.job, Seal | Land | Publish) for step in state.ledger.running.values()):
+        raise GatewrightError(f"Run {state.spec.name} is landing, so it is too late to {what}.", _how_to_look(state))
+
+
 def grant(state: State, granted: ev.Granted) -> list[ev.Event]:
     _require_open(state)
     scope.require_patterns(granted.allow, state.spec.checkout)
@@ -223,6 +247,37 @@ def edit(state: State, candidate: Candidate, reports: tuple[str, ...]) -> list[e
     # At a node of their own, the person still has to say that it is done.
     stands_for_an_agent = state.shape.can_fix(node) and state.shape.agents[node].by == "agent"
     return [ev.Edited(candidate, node, copy, stays, settles=not stays or stands_for_an_agent, reports=reports)]
+
+
+def earlier_candidates(state: State) -> list[tuple[Step, Candidate]]:
+    """Return what the work can be rewound to, oldest first, each with the step that made it."""
+    since = state.work.landed_at if state.landing.history else 0
+    made = [(step, step.made) for step in state.ledger.steps.values() if step.made and step.opened > since]
+    return [(step, each) for step, each in made if each.tree != state.candidate.tree]
+
+
+def rewind_to(state: State, commit: str) -> Candidate:
+    """Return the earlier candidate that starts with these letters. The base counts as one."""
+    if state.lead:
+        remedy = f"Rewind one of its tasks, or leave some out: gatewright approve {state.spec.name} --without TASK"
+        raise GatewrightError(f"The work of {state.spec.name} is that of its tasks.", remedy)
+    edit_at(state, state.candidate.commit)  # raises unless the work is at rest
+    work, earlier = state.candidate, earlier_candidates(state)
+    base = Candidate(work.base, work.base_tree, work.base, work.base_tree)
+    for candidate in (*(each for _, each in earlier), base):
+        if len(commit) >= 4 and candidate.commit.startswith(commit.lower()):
+            return candidate
+    choices = [f"  {each.commit[:10]}  round {step.round + 1}, {step.label}" for step, each in earlier]
+    remedy = "\n".join(["Choose one of:", f"  {base.commit[:10]}  the base", *choices])
+    raise GatewrightError(f"{commit} is not an earlier candidate of run {state.spec.name}.", remedy)
+
+
+def rewind(state: State, candidate: Candidate, to: str, note: str) -> list[ev.Event]:
+    """Go on from a copy of an earlier commit. With a note it goes to its writer, and else to its checks."""
+    (node, copy), stays = edit_at(state, state.candidate.commit)
+    goes_to_writer = bool(note) or candidate.is_empty
+    told = [ev.Noted(f"The work has been put back as it was at {to[:10]}. {note}".strip())] if goes_to_writer else []
+    return [ev.Edited(candidate, node, copy, stays, settles=not goes_to_writer, rewinds_to=to), *told]
 
 
 # After a run has ended

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from gatewright.core import scope
+from gatewright.core import reviews, scope
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.config import TEAM_BRIEFER
 from gatewright.events.jobs import Candidate, Checked, Edits, RunCheck, TakeEdits, Worked
@@ -89,8 +89,8 @@ def missing_reviews(state: State, candidate: Candidate, before: Gate | None = No
 
 
 def _reviews(state: State, candidate: Candidate, critic: str, *verdicts: str) -> list[Step]:
-    reviews = [step for step in state.evidence.of(candidate).reviews.values() if step.node == critic]
-    return [step for step in reviews if step.verdict in verdicts and not malformation(state, step)]
+    own = [step for step in state.evidence.of(candidate).reviews.values() if step.node == critic]
+    return [step for step in own if step.verdict in verdicts and not malformation(state, step)]
 
 
 # What counts against a candidate
@@ -336,7 +336,7 @@ def only_routes(state: State, step: Step) -> bool:
 
 def from_agent(step: Step) -> Feedback:
     assert step.reply
-    findings = [f"- {finding.id}: {finding.message}" for finding in step.reply.findings]
+    findings = [f"- {reviews.in_words(finding)}" for finding in step.reply.findings]
     text = "\n".join([step.reply.summary, *findings]).strip()
     title = f"The verdict of {step.label} was {step.verdict}" if step.verdict else f"{step.label} is done"
     return Feedback(title, text, step.id)

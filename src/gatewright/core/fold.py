@@ -21,7 +21,8 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import asdict, replace
 
-from gatewright.core import questions, results, visits
+from gatewright.core import questions, results, reviews, visits
+from gatewright.core.account import writers_steps
 from gatewright.core.state import AskedQuestion, CommitEvidence, LandedCommit, Spending, State, Step, Visit, shape_of
 from gatewright.events import events as ev, jobs
 from gatewright.events.config import Config, HarnessConfig, Limits
@@ -95,12 +96,18 @@ def _apply(state: State, event: ev.Event) -> None:
         case ev.Noted(note, steers):
             owner.notes.append(note)
             owner.has_unheard_note |= steers
+            owner.has_steered |= steers
         case ev.Paused() | ev.Resumed():
             owner.paused = isinstance(event, ev.Paused)
         case ev.Hurried():
             _hurried(state)
         case ev.Edited():
             edited(state, event)
+        case ev.Amended(goal):
+            _amended(state, goal)
+        case ev.Reworded(message):
+            results.set_commit_message(state, message)
+            state.evidence.of(state.candidate).sealed = None
         case ev.Granted():
             _granted(state, event)
         case ev.Reconfigured():
@@ -137,6 +144,7 @@ def _repeated(visit: Visit, event: ev.Repeated) -> None:
     if event.cause != "blocked":
         visit.correction = event
     visit.answers.pop(AGENT_ASKS, None)
+    visit.answers.pop(reviews.DISPUTE, None)
     visit.step, visit.limited, visit.retry = None, {}, False
 
 
@@ -270,7 +278,7 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
     visit.answers.pop(AGENT_ASKS, None)
     if reply.conversation:
         state.work.conversations[node.id] = step
-    if node.is_critic:
+    if node.is_critic and step.opened > state.work.began_afresh_at:  # or else it has judged by an old goal
         _reviewed(state, step)
 
 
@@ -314,6 +322,7 @@ def landed(state: State, commit: LandedCommit) -> None:
     state.work.latest = commit.candidate
     state.landing.landed, state.landing.verified = commit.commit, None
     state.landing.history.append(commit)
+    state.work.began_afresh_at = state.work.landed_at = state.position
 
 
 # What steps are charged
@@ -430,6 +439,36 @@ def edited(state: State, event: ev.Edited) -> None:
     visit.begun, visit.authorised, visit.settled = True, False, event.settles
     visit.step = visit.objection = None
     visit.answers.clear()
+    if event.rewinds_to:
+        _rewound(state, event.rewinds_to)
+
+
+def _rewound(state: State, commit: str) -> None:
+    """Forget what the writers have said since they made that commit."""
+    work, steps = state.work, state.ledger.steps
+    last_kept = next((step.id for step in steps.values() if step.made and step.made.commit == commit), 0)
+    work.steps_undone = {step for step in steps if step > last_kept or (step < last_kept and step in work.steps_undone)}
+    work.began_afresh_at = state.position
+    messages = [step.reply.commit_message for step in writers_steps(state) if step.reply]
+    results.set_commit_message(state, next(filter(None, reversed(messages)), ""))
+
+
+def _amended(state: State, goal: str) -> None:
+    """Take a new goal. No review or approval was about that, and the writer has to hear of it."""
+    state.spec, state.work.began_afresh_at = replace(state.spec, goal=goal), state.position
+    results.set_commit_message(state, "")
+    state.evidence.faulted.clear()
+    for known in state.evidence.commits.values():
+        known.reviews, known.approval, known.land_request, known.sealed = {}, None, None, None
+    news = Feedback(
+        "The owner has replaced the goal", "The goal above is the new one. The work so far was for another."
+    )
+    state.owner.notes.append(news.text)
+    for visit in state.work.visits.values():
+        if state.shape.can_fix(visit.node) and visit.step is None:
+            state.owner.has_unheard_note = True
+        elif state.evidence.of(visit.candidate).writer:
+            visits.object_to(state, visit, news)
 
 
 def _granted(state: State, event: ev.Granted) -> None:

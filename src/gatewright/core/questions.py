@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import to_builtins
 
-from gatewright.core import concerns, evidence, limits, results, scope, visits
+from gatewright.core import concerns, evidence, limits, results, reviews, scope, visits
 from gatewright.core.state import Decline, State, Visit
 from gatewright.events import events as ev
 from gatewright.events.jobs import Blocked
@@ -194,6 +194,19 @@ def accept_old_failures(state: State, answer: Answer) -> None:
     results.forget_failures(state, answer.visit)
 
 
+def _overrule(state: State, answer: Answer) -> None:
+    for _, finding, _ in reviews.for_the_person(state, answer.visit):
+        state.owner.overruled.append(finding)
+        state.owner.notes.append(f"I have overruled this finding, so it needs no change: {finding.message}")
+    _keep_answer(state, answer)
+
+
+def _uphold(state: State, answer: Answer) -> None:
+    for _, finding, _ in reviews.for_the_person(state, answer.visit):
+        state.owner.notes.append(f"I have upheld this finding, so it must be mended: {finding.message}")
+    _keep_answer(state, answer)
+
+
 def _authorise(state: State, answer: Answer) -> None:
     answer.visit.authorised = True
 
@@ -362,6 +375,14 @@ KINDS = {
             "done": Option("it has been done: go on without running it", _settle),
         },
         is_yes_or_no=True,
+    ),
+    "disputed": QuestionKind(
+        "Writer and critic disagree",
+        {
+            "overrule": Option("the writer is right: these findings block nothing", _overrule, "optional"),
+            "uphold": Option("the critic is right: have them mended", _uphold, "optional"),
+        },
+        category="decision",
     ),
     # A limit, or one of a loop's stops, is due.
     "human": QuestionKind(

@@ -43,7 +43,7 @@ from gatewright.events.jobs import Candidate, Checked, Job, Outcome
 from gatewright.events.program_records import TaskUsage
 from gatewright.events.receipt import Concern, Consent
 from gatewright.events.records import Arrival, Feedback, PassResult, Question, Spec
-from gatewright.events.replies import Reply, Resources, Usage
+from gatewright.events.replies import Finding, Reply, Resources, Usage
 from gatewright.graph.document import Measure
 from gatewright.graph.schema import to_graph
 from gatewright.graph.shape import Check, Shape
@@ -99,6 +99,12 @@ class Step:
     @property
     def model(self) -> str | None:
         return (self.reply and self.reply.model) or None
+
+    @property
+    def made(self) -> Candidate | None:
+        """Return the candidate that it has made, if that is a new one."""
+        candidate: Candidate | None = getattr(self.outcome, "candidate", None)
+        return candidate if candidate and candidate.commit != self.candidate.commit else None
 
     @property
     def verdict(self) -> str | None:
@@ -251,6 +257,9 @@ class Work:
     left_off: dict[Place, Visit] = field(default_factory=dict)  # the visits at the run's end, in case it is reopened
     changed_at: int | None = None  # the position at which a file last changed
     commit_message: str = ""  # as a writer last proposed it
+    began_afresh_at: int = 0  # the position of the latest landing, rewind or new goal. Critics forget what was before
+    landed_at: int = 0
+    steps_undone: set[int] = field(default_factory=set)  # by a rewind
     test_changes: str = ""  # the reason that a writer last gave for changing the base's tests
     dispatched: set[str] = field(default_factory=set)  # the nodes that have run
     conversations: dict[str, Step] = field(default_factory=dict)  # each agent's latest
@@ -320,6 +329,7 @@ class Owner:
     declines: dict[str, Decline] = field(default_factory=dict)  # the latest at each gate, or edge that needs approval
     notes: list[str] = field(default_factory=list)
     has_unheard_note: bool = False  # a note from `steer` has yet to reach a writer
+    has_steered: bool = False
     paused: bool = False
 
     # What the owner has allowed.
@@ -332,6 +342,7 @@ class Owner:
     allowed_hosts: list[str] = field(default_factory=list)
     replacements: dict[str, str] = field(default_factory=dict)  # for banned harnesses
     accepted: set[Concern] = field(default_factory=set)
+    overruled: list[Finding] = field(default_factory=list)  # they are minor, whatever a critic says
     accepted_failures: list[int] = field(default_factory=list)  # the checks' steps whose old failures are accepted
     left_to_writer: set[str] = field(default_factory=set)  # the keys of obstacles for which the work was sent back
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from msgspec import structs
 
 from gatewright import text
+from gatewright.core import reviews
 from gatewright.core.briefing import Briefing
 from gatewright.engine import candidates, hidden_files, reports, step
 from gatewright.engine.hidden_files import Quotations
@@ -75,6 +76,8 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
         workspace.claim(context.claim_name)
         try:
             reply = _converse(context, job, harness, request, replace(launch, scratch=workspace.scratch), workspace)
+            if node.id in context.shape.required_reviews():
+                reply = reviews.settled(reply, briefing.overruled)
             step.require_space_was_left(workspace, reply.problem if reply.ending == "crashed" else None)
             context.record(Replied(context.step, reply))
             _finish(context, workspace, reply)
@@ -173,6 +176,8 @@ def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked
     written = reports.collect(context, workspace)
     if context.shape.edits(context.node):
         candidate, discarded, set_aside = candidates.snapshot(context, workspace, reports.outputs_for_others(context))
+        message = candidates.message_for_the_whole(context, reply.commit_message, candidate)
+        reply = structs.replace(reply, commit_message=message)
         written = tuple(dict.fromkeys(written + reports.collect_ignored(context, workspace, candidate.commit)))
     else:
         candidate, set_aside = None, ()
@@ -262,8 +267,10 @@ def gather_exhibits(context: StepContext, briefing: Briefing, workspace: Workspa
             *([Exhibit("The graph", json.dumps(context.spec.document, indent=1))] if briefing.sees_graph else []),
             *_files(context, briefing, candidate),
             *([_diff(context, candidate, evidence)] if briefing.sees_diff else []),
+            *_changes_since_review(context, briefing, workspace, evidence),
         ],
         checks=[check.command for check in context.shape.required_checks()],
+        commit_message=context.commit_message,
         subjects=context.store.repo.subjects(context.candidate.base, 5) if briefing.node.edits else (),
     )
 
@@ -309,6 +316,16 @@ def _diff(context: StepContext, candidate: Candidate, evidence: Path) -> Exhibit
     patch = _with_visible_nuls(context.store.repo.diff(candidate.base, candidate.commit))
     (evidence / "change.diff").write_bytes(patch)
     return Exhibit("The diff of the change", patch.decode(errors="replace"), str(evidence / "change.diff"))
+
+
+def _changes_since_review(
+    context: StepContext, briefing: Briefing, workspace: Workspace, evidence: Path
+) -> Iterator[Exhibit]:
+    if briefing.follow_up and briefing.follow_up.since and not workspace.hidden:
+        patch = _with_visible_nuls(context.store.repo.diff(briefing.follow_up.since, context.candidate.commit))
+        (evidence / "since-review.diff").write_bytes(patch)
+        title = "What has changed since your last review" if patch else "No file has changed since your last review"
+        yield Exhibit(title, patch.decode(errors="replace"), str(evidence / "since-review.diff") if patch else "")
 
 
 def _text(content: bytes, path: str = "") -> str:

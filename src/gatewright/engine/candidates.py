@@ -1,13 +1,13 @@
 """This module makes a run's next candidate: from a workspace, from a check's edits, or by merging two."""
 
 import re
-import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gatewright.core import scope
+from gatewright.core.account import message_from
 from gatewright.engine import leaks, unreadable
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import PERSON, Candidate, Edits, EditsTaken, Merge, Merged, SetAside, TakeEdits
@@ -241,16 +241,22 @@ def _differing(repo: Repository, old: str, new: str) -> list[str]:
 def proposed_message(context: StepContext) -> str:
     """Return the message as the commit hooks are to get it."""
     name = context.spec.name
-    fallback = BY_HAND.format(name=name) if context.series else _from_goal(context.scrubber.mask(context.spec.goal))
+    fallback = BY_HAND.format(name=name) if context.series else message_from(context.scrubber.mask(context.spec.goal))
     return with_trailer(context.scrubber.mask(context.commit_message) or fallback, name)
 
 
-def _from_goal(goal: str) -> str:
-    goal = re.sub(r"^\s*#+ +", "", goal)  # a brief starts with a heading
-    first_line = goal.strip().partition("\n")[0]
-    subject = first_line if len(first_line) <= 72 else first_line[:69].rsplit(" ", 1)[0] + "..."
-    body = "\n".join(textwrap.fill(line, 72) for line in goal.strip().splitlines())
-    return subject if subject == goal.strip() else f"{subject}\n\n{body}"
+def message_for_the_whole(context: StepContext, proposed: str, after: Candidate) -> str:
+    """Return a writer's message, behind the last one if it seems to be about this round alone.
+
+    That is so if it is a single line, and the round has only changed files that the earlier rounds had not.
+    """
+    before, earlier = context.candidate, context.commit_message
+    if before.is_empty or not earlier or not proposed or "\n" in proposed or proposed in earlier:
+        return proposed
+    now = _changed(context, before.commit, after.commit)
+    is_an_addition = bool(now) and now.isdisjoint(_changed(context, before.base, before.commit))
+    has_same_subject = earlier.partition("\n")[0] in proposed
+    return f"{earlier}\n\n{proposed}" if is_an_addition and not has_same_subject else proposed
 
 
 def with_trailer(message: str, name: str) -> str:

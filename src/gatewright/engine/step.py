@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gatewright.core import limits
+from gatewright.core.account import proposed_message
 from gatewright.core.limits import SpendingAllowance
 from gatewright.core.state import Place, State
 from gatewright.disk_full import require_space
@@ -159,8 +160,6 @@ def context_for(
     node, copy_number = place
     outcomes = (earlier.outcome for earlier in state.ledger.steps.values() if earlier.node == node)
     set_aside = [each.commit for outcome in outcomes if isinstance(outcome, Worked) for each in outcome.set_aside]
-    # With no message, a commit is described by the goal, which for an issue may quote a stranger.
-    issues_subject = state.spec.issue.subject if state.spec.issue else ""
     lists = (store.folder(state.spec.name, each) / OLD_FAILURES for each in state.owner.accepted_failures)
     accepted = [name for file in lists for name in memory.read_names(file)]
     return StepContext(
@@ -174,7 +173,7 @@ def context_for(
         round=state.round_at(node),
         candidate=candidate,
         reports=dict(state.evidence.reports),
-        commit_message=state.work.commit_message or issues_subject,
+        commit_message=proposed_message(state),
         timeout=60 * limits.step_limit(state, "dispatch_minutes"),
         silence=60 * limits.step_limit(state, "silence_minutes"),
         snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),

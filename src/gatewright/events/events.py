@@ -260,6 +260,19 @@ class Edited(Tagged, frozen=True, tag="edited"):
     stays: bool = False  # the work was at that node, and does not have to go back to it
     settles: bool = False  # the node is done
     reports: tuple[str, ...] = ()
+    rewinds_to: str | None = None  # the earlier candidate whose files it has
+
+
+class Amended(Tagged, frozen=True, tag="amended"):
+    """A person has replaced the goal."""
+
+    goal: str
+
+
+class Reworded(Tagged, frozen=True, tag="reworded"):
+    """A person has written the commit message."""
+
+    message: str
 
 
 class Reconfigured(Tagged, frozen=True, tag="reconfigured"):
@@ -344,6 +357,8 @@ PersonsEvent = (
     | RoundsAdded
     | Noted
     | Edited
+    | Amended
+    | Reworded
     | Paused
     | Resumed
     | Hurried

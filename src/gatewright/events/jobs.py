@@ -111,7 +111,8 @@ class Publish(Tagged, frozen=True, tag="publish"):
 
     receipt: Receipt
     lookup: Lookup
-    summaries: dict[str, str] = field(default_factory=dict)  # by critic
+    summaries: dict[str, str] = field(default_factory=dict)  # by critic, with its minor findings
+    account: str = ""  # the writers' own
 
 
 class Follow(Tagged, frozen=True, tag="follow"):

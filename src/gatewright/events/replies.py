@@ -61,6 +61,16 @@ class Usage(Record, frozen=True):
 class Finding(Record, frozen=True):
     id: str
     message: str
+    severity: Literal["blocking", "minor"] | None = None  # None leaves it to the verdict
+    place: str = ""  # such as a file and a line
+
+
+class Response(Record, frozen=True):
+    """A response is a writer's answer to one finding."""
+
+    id: str
+    message: str
+    is_disputed: bool = False  # it holds that nothing needs to change
 
 
 Ending = Literal[
@@ -107,6 +117,7 @@ class Reply(Record, frozen=True):
     verdict: str | None = None  # only ever from structured output
     summary: str = ""
     findings: tuple[Finding, ...] = ()
+    responses: tuple[Response, ...] = ()
     commit_message: str = ""
     problem: str = ""  # in plain words, why it did not finish, or why its result could not be read
     resets_at: float | None = None

@@ -34,6 +34,7 @@ class Description:
     message: str  # the commit's, or a program's goal
     receipt: Receipt
     summaries: Mapping[str, str]  # by critic
+    account: str = ""  # the writers' own
     tasks: Sequence[tuple[str, Receipt]]  # the subject of each one's commit, and what it landed with
     issue: IssueReference | None
     scrubber: Scrubber
@@ -59,6 +60,9 @@ class Description:
     def _change(self) -> Iterator[str]:
         lines = [line for line in self.message.splitlines() if not line.startswith(f"{TRAILER}: ")]
         yield self._quote("\n".join(lines))
+        if self.account:
+            yield "### What its writer says"
+            yield self._quote(self.account)
 
     def _evidence(self) -> Iterator[str]:
         receipt, consent = self.receipt, self.receipt.approved

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from gatewright.core import fold, moves, questions, routing
+from gatewright.core import account, evidence, fold, moves, questions, routing
 from gatewright.core.landing import DirectLanding
 from gatewright.core.moves import Proposal
 from gatewright.core.questions import Option, QuestionKind
@@ -109,7 +109,8 @@ class PullRequestLanding(DirectLanding):
 
     def delivery(self, state: State, visit: Visit, receipt: Receipt) -> Job:
         reviews = state.evidence.of(visit.candidate).reviews.values()
-        return Publish(receipt, self._lookup, {step.label: step.reply.summary for step in reviews if step.reply})
+        summaries = {step.label: evidence.from_agent(step).text for step in reviews}
+        return Publish(receipt, self._lookup, summaries, account.account(state))
 
     def _follow(self, state: State, visit: Visit) -> Proposal:
         """Act on what has become of the pull request. None means that the work is to be sealed and published."""

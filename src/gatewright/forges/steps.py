@@ -127,6 +127,7 @@ class _Step:
             message=message,
             receipt=job.receipt,
             summaries=job.summaries,
+            account=job.account,
             tasks=list(self._tasks()),
             issue=spec.issue,
             scrubber=self.context.scrubber,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gatewright.core.briefing import Briefing
+from gatewright.core.reviews import FollowUp, in_words
 from gatewright.core.scope import SETTINGS
 from gatewright.events.program_records import HelperAllowance
 from gatewright.events.records import Spec
@@ -17,6 +18,18 @@ NO_QUESTIONS = (
     "end with a `question` in your result: everything then waits for their answer, perhaps for hours."
 )
 
+NOTES_OUTRANK_GOAL = (
+    "What the owner has said since, below, outranks this goal. Where they differ, the latest word holds."
+)
+SEVERITIES = (
+    "Give each finding an `id`, its `place` and a `severity`. It is `blocking` if the work must not land with it, and "
+    "else `minor`. Minor findings are shown to the owner, and start no round. Fail the work only for a blocking one."
+)
+RESPONSES = (
+    "Answer each blocking finding in `responses`, with its `id` and a `message`. The critic reads those, and not your "
+    "summary. If a finding is mistaken, leave the code as it is, set `disputed`, and say why. "
+    "Minor ones are yours to judge."
+)
 CHANGING_TESTS = (
     "The tests are also run as they were before your change, and new ones are run without it. The owner is shown any "
     "old test that then fails or no longer runs. If the goal calls for that, say why in `test_changes` in your result. "
@@ -50,6 +63,7 @@ class Setting:
     feedback: Sequence[Exhibit]
     exhibits: Sequence[Exhibit]
     checks: Sequence[str]
+    commit_message: str  # as it stands
     subjects: Sequence[str]
 
 
@@ -57,15 +71,20 @@ def write_prompt(spec: Spec, briefing: Briefing, setting: Setting, helpers: Help
     node = briefing.node
     limits = setting.constraints
     sections: dict[str, Iterable[str | None]] = {
-        "Goal": [spec.goal, _list([limits.budget, limits.time, limits.other], "Constraints:")],
+        "Goal": [
+            spec.goal,
+            *_standing_of_goal(briefing),
+            _list([limits.budget, limits.time, limits.other], "Constraints:"),
+        ],
         "What it is part of": [spec.member.context if spec.member else None],
         f"Your part: {node.name}": [node.brief, node.description],
-        "A focused review": _focus(briefing),
+        "A focused review": _follow_up(briefing.follow_up),
         "Your item": [briefing.item and f"Others are doing the other items at the same time. Yours:\n{briefing.item}"],
         "Your sub-agents": [_helpers(helpers) if helpers and "spawn-agents" in node.capabilities else None],
         "What the work must meet": map(_bar, briefing.bars),
         "Why the work came back" if briefing.returned else "Results so far": map(_exhibit, setting.feedback),
         "Notes from the person who owns this work, oldest first": briefing.notes,
+        "What you said of your earlier rounds": [fenced("\n".join(briefing.summaries)) if briefing.summaries else None],
         "Your last attempt": _last_attempt(briefing),
         "What to work from": [_list(briefing.material), *map(_exhibit, setting.exhibits)],
         "Ground rules": (_editing_rules if node.edits else _reading_rules)(spec, briefing, setting),
@@ -86,16 +105,36 @@ def _bar(bar: Bar) -> str:
     return f"{bar.name}: {bar.acceptance}{aim}"
 
 
-def _focus(briefing: Briefing) -> list[str]:
-    if not (briefing.focus and (review := briefing.focus.reply)):
+def _follow_up(last: FollowUp | None) -> list[str]:
+    if last is None:
         return []
-    findings = "\n".join(f"{finding.id}: {finding.message}" for finding in review.findings) or review.summary
+    responses = {each.id: each for each in last.responses}
+    lines = [last.summary] if last.summary else []
+    for finding in last.findings:
+        lines.append(in_words(finding))
+        if response := responses.get(finding.id):
+            lines.append(
+                f"  The writer {'disputes it' if response.is_disputed else 'says it is mended'}: {response.message}"
+            )
     return [
-        "The whole change has had a broad review, which left these findings open, and has been repaired since. "
-        "Judge whether each is settled, and whether the repair has broken anything. Give a finding that still stands "
-        "under its id. Do not search the rest of the change for new ones.",
-        fenced(findings),
+        "You have reviewed the whole change before, and this takes the place of any wider search that your part "
+        "describes. Settle your earlier findings, judge what has changed since, and look for damage from that. Do not "
+        "search the rest for new faults. Give a finding that still stands under its id, and leave out one that is "
+        "mended or that the writer has shown to be mistaken.",
+        fenced("\n".join(lines)) if lines else "You had no findings.",
     ]
+
+
+def _standing_of_goal(briefing: Briefing) -> list[str]:
+    """Say what outranks the goal. A critic that does not know would fail the work for doing as it was told."""
+    parts = [NOTES_OUTRANK_GOAL] if briefing.notes or briefing.persons_words[1:] else []
+    if briefing.landed:
+        commits = ", ".join(commit[:10] for commit in briefing.landed)
+        parts.append(
+            f"Work for this goal has already landed, as {commits}, and the repository has it. The change is now only a "
+            "follow-up: it has to do what the owner has asked since, and need not meet the rest of the goal again."
+        )
+    return parts
 
 
 def _helpers(allowance: HelperAllowance) -> str:
@@ -200,6 +239,10 @@ def _hand_in(briefing: Briefing, setting: Setting) -> list[str]:
         *(_contract(name, contract) for name, contract in briefing.contracts.items()),
         f"{result}.",
     ]
+    if briefing.node.is_critic and briefing.sees_diff:
+        parts.append(SEVERITIES)
+    if briefing.has_findings_to_answer:
+        parts.append(RESPONSES)
     if briefing.dead_ends:
         parts.append(
             f"A verdict of {' or '.join(briefing.dead_ends)} leads nowhere here: it ends the run without success."
@@ -215,7 +258,10 @@ def _hand_in(briefing: Briefing, setting: Setting) -> list[str]:
             "For a count of faults, give its negative."
         )
     if briefing.node.edits:
+        parts.append("The owner reads your summary before approving, so put any warning there.")
         parts.append("Include a `commit_message` for the whole change, not only this round.")
+        if setting.has_work and setting.commit_message:
+            parts.append(f"It replaces this one, so keep what still holds:\n{fenced(setting.commit_message)}")
         parts.append(_list(setting.subjects, "Write it in the style of the repository's latest commits:"))
     return parts
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from gatewright.events.program_records import HelperAllowance
-from gatewright.events.replies import Finding, Reply
+from gatewright.events.replies import Finding, Reply, Response
 from gatewright.graph.document import Effort, Tier
 from gatewright.text import shorten
 
@@ -19,6 +19,7 @@ LONGEST_NAME = 200
 MOST_FINDINGS = 100
 LARGEST_FIGURE = 10**15  # sums of these still fit in the journal
 NOTHING = ("none", "n/a", "null", "no", "-")  # what a model puts in a field that it should have left out
+SEVERITIES: dict[str, Literal["blocking", "minor"]] = {"blocking": "blocking", "minor": "minor"}
 Json = dict[str, Any]
 MOST_STARTS = 200  # lines that are tried as the beginning of the result
 
@@ -85,6 +86,9 @@ def read_result(result: Json) -> Reply:
     findings = result.get("findings") or []
     if not isinstance(findings, list) or not all(isinstance(item, str | dict) for item in findings):
         return unreadable("`findings` is not a list of objects or strings")
+    responses = result.get("responses") or []
+    if not isinstance(responses, list) or not all(isinstance(item, dict) for item in responses):
+        return unreadable("`responses` is not a list of objects")
     items, scope = (result.get(key) or [] for key in ("items", "scope"))
     for key, texts in (("items", items), ("scope", scope)):
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
@@ -96,6 +100,7 @@ def read_result(result: Json) -> Reply:
         verdict=shorten(result.get("verdict") or "", LONGEST_NAME) or None,
         summary=shorten(result.get("summary") or "", LONGEST_TEXT),
         findings=tuple(_finding(number, item) for number, item in enumerate(findings[:MOST_FINDINGS], 1)),
+        responses=tuple(map(_response, responses[:MOST_FINDINGS])),
         commit_message=shorten(result.get("commit_message") or "", LONGEST_TEXT),
         question=_unless_nothing(result.get("question")),
         test_changes=_unless_nothing(result.get("test_changes")),
@@ -133,14 +138,23 @@ def _finding(number: int, item: str | Json) -> Finding:
     fields = {"message": item} if isinstance(item, str) else item
     name = fields.get("id") or f"F{number}"
     message = fields.get("message") or json.dumps(fields, ensure_ascii=False)
-    return Finding(shorten(str(name), LONGEST_NAME), shorten(str(message), LONGEST_FINDING))
+    severity = SEVERITIES.get(str(fields.get("severity")).lower())
+    place = shorten(str(fields.get("place") or ""), LONGEST_NAME)
+    return Finding(shorten(str(name), LONGEST_NAME), shorten(str(message), LONGEST_FINDING), severity, place)
+
+
+def _response(item: Json) -> Response:
+    name, message = str(item.get("id") or ""), str(item.get("message") or "")
+    return Response(shorten(name, LONGEST_NAME), shorten(message, LONGEST_FINDING), item.get("disputed") is True)
 
 
 # How an agent is asked for its structured result, and how one is told from prose.
 
 
 def result_schema(request: Request) -> Json:
-    finding = {"id": {"type": "string"}, "message": {"type": "string"}}
+    text = {"type": "string"}
+    finding = {"id": text, "message": text, "place": text, "severity": {"type": "string", "enum": list(SEVERITIES)}}
+    response = {"id": text, "message": text, "disputed": {"type": "boolean"}}
     fields: Json = {
         "summary": {"type": "string", "description": "What you did or found, in a few sentences"},
         "findings": {
@@ -157,6 +171,11 @@ def result_schema(request: Request) -> Json:
     if "edit-files" in request.capabilities:
         fields["commit_message"] = {"type": "string", "description": "For the whole change, in the repository's style"}
         fields["scope"] = {"type": "array", "items": {"type": "string"}, "description": "Barred paths that you need"}
+        fields["responses"] = {
+            "type": "array",
+            "description": "Your answer to each finding of a critic",
+            "items": {"type": "object", "properties": response, "required": ["id", "message"]},
+        }
         fields["test_changes"] = {
             "type": "string",
             "description": "Why you changed or removed existing tests, if you did",

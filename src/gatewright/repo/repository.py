@@ -133,8 +133,10 @@ class Repository:
         return content[:-1] if kind == b"blob" else None
 
     def subjects(self, commit: str, count: int) -> list[str]:
-        """Return the latest commits' subjects, newest first."""
-        done = self.git.run("rev-list", "--no-commit-header", "--format=%s", f"--max-count={count}", commit, "--")
+        """Return the latest commits' subjects, newest first. Git words those of merges, so they are left out."""
+        done = self.git.run(
+            "rev-list", "--no-commit-header", "--no-merges", "--format=%s", f"--max-count={count}", commit, "--"
+        )
         return [line.decode(errors="replace") for line in done.stdout.splitlines()]
 
     def changes(self, old: str, new: str) -> list[FileChange]:

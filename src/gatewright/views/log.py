@@ -7,7 +7,7 @@ from itertools import pairwise
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from gatewright.core import briefing, evidence, limits
+from gatewright.core import briefing, evidence, limits, reviews
 from gatewright.core.state import State, Step
 from gatewright.engine.group import RunGroup
 from gatewright.events import events as ev, jobs
@@ -202,7 +202,8 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
         text = reply.summary or "finished"
     price = f"{'~' if step.estimated else ''}{limits.amount('usd', step.spent['usd'])}"
     lines = [f"{headline(text)} ({step.spent['minutes'] * 60:.0f} s, {price})"]
-    lines += [f"{finding.id}: {headline(finding.message)}" for finding in reply.findings[:10] if tone == "bad"]
+    lines += [headline(reviews.in_words(finding)) for finding in reply.findings[:10] if tone == "bad"]
+    lines += [f"Disputes {each.id}: {headline(each.message)}" for each in reply.responses[:10] if each.is_disputed]
     if reply.refused_hosts:
         lines.append(f"The sandbox refused it connections to {_some(reply.refused_hosts)}.")
     if reply.refused_calls:
@@ -237,6 +238,12 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "note", f"{limits.amount('rounds', rounds)} added"
         case ev.Noted(note, steers):
             return "note", f"{'steered' if steers else 'note'}: {note}"
+        case ev.Edited(rewinds_to=str(commit)):
+            return "note", f"rewound to {commit[:10]}"
+        case ev.Amended(goal):
+            return "note", f"the goal is now: {headline(goal)}"
+        case ev.Reworded(message):
+            return "note", f"the commit message is now: {headline(message)}"
         case ev.Edited(candidate):
             return "note", f"edited by hand, to {candidate.commit[:10]}"
         case ev.Reconfigured(config, voids_checks=True):

@@ -8,8 +8,8 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from gatewright.assembly.states import group_of
-from gatewright.core import branches, evidence, limits
-from gatewright.core.commands import edit_at
+from gatewright.core import account, branches, evidence, limits
+from gatewright.core.commands import earlier_candidates, edit_at
 from gatewright.core.concerns import ABOUT_TESTS, concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.questions import command, kind_of, meaning, option_of
@@ -19,9 +19,10 @@ from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.program_records import BudgetUse
+from gatewright.events.receipt import TRAILER
 from gatewright.events.records import Question
 from gatewright.forges.pull_request import pull_request_of
-from gatewright.graph.shape import Check
+from gatewright.graph.shape import HOOKS, Check
 from gatewright.journal.history import History
 from gatewright.programs import budgets, scheduler, waits
 from gatewright.programs.commands import question_id
@@ -89,6 +90,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             reports={
                 report: str(store.folder(name, step) / "reports" / report)
                 for report, step in state.evidence.reports.items()
+                if not _is_of_an_old_review(state, step)
             },
             spent=total(state),
             limits=tuple(limit_views(state)),
@@ -106,7 +108,34 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             concerns=tuple(concerns_of(state, state.candidate)),
             keep=state.spec.config.keep,
             stacked_on=state.spec.stacked_on,
+            account=account.account(state),
+            commit_message=_commit_message(state),
+            refused_calls=tuple(
+                dict.fromkeys(
+                    call for step in account.writers_steps(state) if step.reply for call in step.reply.refused_calls
+                )
+            ),
+            earlier=tuple(
+                views.EarlierCandidate(commit=each.commit, round=step.round, node=step.label)
+                for step, each in (() if state.lead or state.landing.landed else earlier_candidates(state))
+            ),
         )
+
+
+def _is_of_an_old_review(state: State, author: int) -> bool:
+    """Return whether a report's author is a critic that has given another verdict since, and written no new one."""
+    step = state.ledger.steps.get(author)
+    if step is None or step.node not in state.shape.required_reviews():
+        return False
+    return any(each.id > author and each.place == step.place and each.verdict for each in state.ledger.steps.values())
+
+
+def _commit_message(state: State) -> str:
+    if state.lead or state.candidate.is_empty:
+        return ""
+    hooks = state.evidence.checked(HOOKS, state.candidate.tree)
+    message = (hooks and hooks.message) or account.proposed_message(state) or account.message_from(state.spec.goal)
+    return "\n".join(line for line in message.splitlines() if not line.startswith(f"{TRAILER}:")).strip()
 
 
 def open_tasks(group: RunGroup, state: State) -> dict[str, State]:

@@ -84,6 +84,12 @@ class Review(View, frozen=True, kw_only=True):
     findings: tuple[dict[str, str], ...]
 
 
+class EarlierCandidate(View, frozen=True, kw_only=True):
+    commit: str
+    round: int
+    node: str
+
+
 class Verified(View, frozen=True, kw_only=True):
     """This is the latest `verify` since the run landed."""
 
@@ -161,6 +167,10 @@ class Status(View, frozen=True, kw_only=True):
     concerns: tuple[Concern, ...] = ()
     keep: tuple[str, ...] = ()  # the ignored paths that its checks may take over from earlier ones
     stacked_on: str | None = None  # the run after which it lands
+    account: str = ""  # what its writers say of their work
+    commit_message: str = ""  # with which it would land. A program has none, since each task has its own
+    refused_calls: tuple[str, ...] = ()  # tool calls that its writers' harnesses would not make
+    earlier: tuple[EarlierCandidate, ...] = ()  # what it can be rewound to
 
 
 class Label(View, frozen=True, kw_only=True):

@@ -42,11 +42,14 @@ def deciding(name: str, *, as_json: bool, no_resume: bool = False, detach: bool 
 @options.note
 @options.commit
 @options.question
+@click.option("--commit-message", metavar="TEXT", help="Land it with this message, not the one that is proposed.")
 @drives
-def approve(name: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
+def approve(
+    name: str, message: str, commit: str | None, question: str | None, commit_message: str | None, **how: Any
+) -> None:
     """Approve the work at a run's gate."""
     with deciding(name, **how) as run:
-        run.approve(message, commit=commit, question=question)
+        run.approve(message, commit=commit, question=question, commit_message=commit_message)
 
 
 @click.command()
@@ -131,6 +134,27 @@ def steer(name: str, message: str, as_json: bool) -> None:
     """Interrupt the builder with a note. Its edits are kept, and no round is used."""
     with deciding(name, as_json=as_json, no_resume=True) as run:
         run.steer(message)
+
+
+@click.command()
+@options.name
+@click.option("-m", "--message", "goal", required=True, metavar="GOAL", help="The whole of the new goal.")
+@drives
+def amend(name: str, goal: str, **how: Any) -> None:
+    """Replace a run's goal, and keep its work and its limits."""
+    with deciding(name, **how) as run:
+        run.amend(goal)
+
+
+@click.command()
+@options.name
+@click.option("--to", required=True, metavar="COMMIT", help="An earlier candidate, or the base.")
+@click.option("-m", "--message", default="", metavar="TEXT", help="Have the builder go on from there, with this note.")
+@drives
+def rewind(name: str, to: str, message: str, **how: Any) -> None:
+    """Go back to an earlier round's work."""
+    with deciding(name, **how) as run:
+        run.rewind(to, message)
 
 
 @click.command()

@@ -37,18 +37,24 @@ def inbox(as_json: bool) -> None:
 @click.command()
 @options.name
 @click.option("--stat", is_flag=True, help="Only the changed files.")
+@click.option("--since", metavar="COMMIT", help="Only what has changed since this earlier candidate.")
 @options.as_json
-def diff(name: str, stat: bool, as_json: bool) -> None:
+def diff(name: str, stat: bool, since: str | None, as_json: bool) -> None:
     """Show a run's whole change."""
     run = gatewright.get(name)
     if as_json:
-        print_json(msgspec.to_builtins(run.change()) | ({} if stat else {"diff": run.diff().decode(errors="replace")}))
+        print_json(
+            msgspec.to_builtins(run.change(since))
+            | ({} if stat else {"diff": run.diff(since).decode(errors="replace")})
+        )
     elif stat or sys.stdout.isatty():
         from gatewright.cli.screens import run as render
 
-        render.console().print(render.files(run.change(), most=None)) if stat else render.page_diff(run.diff())
+        render.console().print(render.files(run.change(since), most=None)) if stat else render.page_diff(
+            run.diff(since)
+        )
     else:
-        click.echo(run.diff(), nl=False)
+        click.echo(run.diff(since), nl=False)
 
 
 @click.command()

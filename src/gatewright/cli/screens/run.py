@@ -168,7 +168,9 @@ def about_tests(proof: str, tests: SuiteSummary | None) -> list[Text]:
 def _review(review: Review) -> Text:
     mark, style = MARKS["good" if review.verdict == "pass" else "bad"]
     lines = [f"{review.node}: {review.verdict or 'no verdict'}", review.summary]
-    lines += [f"{finding['id']}: {finding['message']}" for finding in review.findings]
+    for finding in review.findings:
+        about = ", ".join(finding[key] for key in ("severity", "place") if key in finding)
+        lines.append(f"{finding['id']}{f' ({about})' if about else ''}: {finding['message']}")
     return Text.assemble((f"{mark} ", style), plain("\n".join(filter(None, lines))))
 
 
@@ -187,12 +189,15 @@ def kept(patterns: Sequence[str]) -> list[Row]:
 def work(status: Status, change: Change) -> list[Row]:
     estimated = " (~ includes estimates)" if status.spent.estimated else ""
     return [
+        *([("Account", plain(status.account))] if status.account else []),
         ("Change", files(change)),
+        *([("Refused", plain(some(status.refused_calls, MOST_TESTS), "yellow"))] if status.refused_calls else []),
         *map(concern, status.concerns),
         *(("Check", _check(check)) for check in status.checks),
         *kept(status.keep),
         *(("Review", _review(review)) for review in status.reviews),
         *(("Report", plain(os.path.relpath(path))) for path in status.reports.values()),
+        *([("Commit", plain(status.commit_message))] if status.commit_message and not status.landed else []),
         ("Spent", plain(f"{spending(status)} · {duration(status.spent.minutes * 60)}{estimated}")),
     ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import to_builtins
 
 from gatewright.core import evidence
-from gatewright.core.briefing import review_to_follow_up
+from gatewright.core.reviews import follow_up
 from gatewright.core.state import Step
 from gatewright.events import events as ev
 from gatewright.events.config import Team
@@ -155,7 +155,7 @@ class Attempts:
         return {
             "reviewId": f"review:{self._member.name}:{step.id}",
             "candidateCommit": step.candidate.commit,
-            "reviewKind": "focused" if review_to_follow_up(self._member.state, step) else "broad",
+            "reviewKind": "focused" if follow_up(self._member.state, step) else "broad",
         }
 
     def _is_review(self, step: Step) -> bool:
