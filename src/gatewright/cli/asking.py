@@ -1,7 +1,6 @@
 """This module takes the answer to a question at the terminal. The question stays open to other terminals meanwhile."""
 
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -27,8 +26,12 @@ def ask(console: Console, run: Run, question: Question) -> bool:
     """Ask the question, and return False if the person leaves it for later. `run` is the one that has the question."""
 
     def read(prompt: str) -> str:
-        console.print(Text(prompt, "bold"), end="")
-        return _read_line(lambda: any(each.id == question.id for each in run.status().questions))
+        from gatewright.cli.line_editor import read_line  # it is slow to import, and many commands ask nothing
+
+        typed = read_line(prompt, lambda: any(each.id == question.id for each in run.status().questions))
+        if typed is None:
+            raise Overtaken
+        return typed
 
     termios.tcflush(0, termios.TCIFLUSH)  # a key pressed an hour ago is not an answer
     console.print(_menu(question))
@@ -40,10 +43,9 @@ def ask(console: Console, run: Run, question: Question) -> bool:
             except GatewrightError as error:
                 complain(error)
     except Overtaken:
-        console.print(Text("\nThat was answered elsewhere.", "dim"))
+        console.print(Text("That was answered elsewhere.", "dim"))
         return True
     except (EOFError, KeyboardInterrupt):
-        console.print()
         return False
 
 
@@ -101,20 +103,6 @@ def _menu(question: Question) -> Text:
     answers = [item(number, *option) for number, option in enumerate(question.options.items(), 1)]
     extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in _extras(question).items())
     return Text(" " if question.category == "gate" else "\n").join([*answers, extras])
-
-
-def _read_line(still_open: Callable[[], bool]) -> str:
-    line = b""
-    # What arrives together is one answer, so that pasted lines stay one note.
-    while not line.endswith(b"\n") or select.select([0], [], [], 0.02)[0]:
-        if not select.select([0], [], [], 0.5)[0]:
-            if not still_open():
-                raise Overtaken
-        elif chunk := os.read(0, 4096):
-            line += chunk
-        else:
-            raise EOFError
-    return line.decode(errors="replace").strip()
 
 
 # Open a run's candidate in the person's own shell or command.
