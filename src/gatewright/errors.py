@@ -1,4 +1,4 @@
-"""This module has the one error that Gatewright raises on purpose."""
+"""This module has the error that Gatewright raises on purpose."""
 
 
 class GatewrightError(Exception):
@@ -8,3 +8,7 @@ class GatewrightError(Exception):
         super().__init__(f"{message}\n{remedy}" if remedy else message)
         self.message = message
         self.remedy = remedy
+
+
+class NoGoal(GatewrightError):
+    """Nothing gives the run a goal. At a terminal, the command line then has the person write one."""

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from pathlib import Path
 
 import pexpect
 import pytest
@@ -91,6 +92,58 @@ def test_editing_is_offered_only_where_there_is_work_to_edit(project, terminal):
     assert "by hand" not in screen.after
     screen.sendline("skip")
     screen.expect("Approving lands it on main.*change it by hand.*decide later")
+
+
+def test_a_note_is_edited_with_the_arrow_keys_and_pasted_lines_stay_one_note(project, terminal):
+    project.script("builder", REWORK)
+    left, home = "\x1b[D", "\x1b[H"
+    screen = terminal()
+    for keys in (f"it beter{left * 2}t{home}Name ", "One\rTwo", "\x1b[200~Three\rFour\r\x1b[201~and five"):
+        answer(screen, "decide later", "2")
+        answer(screen, "Why?", keys)
+    screen.expect("decide later.*>")
+    screen.sendintr()
+    assert exit_code(screen) == 3 and "Traceback" not in screen.before
+    told = project.prompt("builder", 4)
+    assert "Name it better\n" in told and "One\nTwo\n" in told and "Three\nFour\nand five\n" in told
+    assert "[D" not in told
+
+
+def test_an_answer_from_elsewhere_ends_a_half_typed_note_and_restores_the_terminal(project, terminal):
+    project.script("builder", FIX, f"hold again; {REWORK}")
+    screen = terminal()
+    answer(screen, "decide later", "2")
+    screen.expect_exact("Why?")
+    screen.send("Half")
+    assert not screen.getecho()
+    project.cli("reject", "fix", "-m", "From elsewhere", "--no-resume")
+    screen.expect("answered elsewhere")
+    project.held("again")
+    assert screen.getecho() and "Half" not in project.prompt("builder", 2)
+
+
+def test_a_goal_from_the_editor_survives_a_refused_start(project, terminal, tmp_path):
+    (tmp_path / "typed").write_text("# Mend\n\nthe value")
+    editor = {"VISUAL": f"cp {tmp_path}/typed", "EDITOR": "false", "TMPDIR": str(tmp_path)}
+    screen = terminal("run", "--from", "nowhere", **editor)
+    screen.expect(r"--goal-file (\S+).*There is no commit")
+    kept = Path(screen.match[1])
+    assert exit_code(screen) == 2 and kept.read_text() == "# Mend\n\nthe value"
+
+    terminal("run", **editor).expect("decide later")
+    assert "# Mend\n\nthe value" in project.prompt("builder")
+    assert list(tmp_path.glob("gatewright-goal-*")) == [kept]
+
+
+def test_an_editor_that_saves_nothing_starts_nothing(terminal, tmp_path):
+    screen = terminal("run", EDITOR="true", TMPDIR=str(tmp_path))
+    screen.expect("No goal was written")
+    assert exit_code(screen) == 2 and not list(tmp_path.glob("gatewright-goal-*"))
+
+
+def test_no_editor_opens_where_a_plan_gives_the_goal(project, terminal):
+    screen = terminal("run", "--plan", str(Programs(project).plan("a")), "--dry-run", EDITOR="false")
+    assert exit_code(screen) == 0 and "The epic" in screen.before
 
 
 def test_ctrl_c(project, terminal):

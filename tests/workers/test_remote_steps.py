@@ -55,6 +55,16 @@ def test_a_loop_runs_on_workers_by_harness_and_lands_at_home(project, fleet):
     assert not run.replay().differences
 
 
+def test_an_attachment_travels_to_the_worker_of_a_task(project, fleet):
+    fleet.configure()
+    write(project.stage, {"notes.txt": "Attached"})
+    epic = Programs(project)
+    epic.builds("a", 'cp "$GATEWRIGHT_OUT/attached-files/notes.txt" copy.txt')
+    fleet.hire("one")
+    assert approved(epic.run("a", attach=[project.stage / "notes.txt"])).state == "succeeded"
+    assert project.show("copy.txt") == "Attached"
+
+
 def test_what_is_left_out_of_a_candidate_goes_home_and_on_to_another_worker(project, fleet):
     fleet.configure()
     left_out = "echo idea > idea.txt; git stash -qu; echo lib/ > .gitignore; mkdir -p src/lib; echo 1 > src/lib/a.js"

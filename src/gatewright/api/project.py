@@ -12,7 +12,8 @@ from gatewright.checkup.diagnosis import Checkup, Diagnosis
 from gatewright.core.commands import has_closed_unlanded_tasks
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.inputs.text_files import slot_texts
+from gatewright.graph.document import Effort
+from gatewright.inputs.text_files import read_goal, slot_texts
 from gatewright.isolation.person import require_outside_sandbox, require_person
 from gatewright.journal.database import Unreadable
 from gatewright.programs.state import the_program
@@ -28,6 +29,11 @@ class Options(TypedDict, total=False):
     """These are the options of `gatewright run`."""
 
     cwd: str | Path
+    goal_file: str | Path | None
+    attach: Sequence[str | Path]
+    from_ref: str | None
+    model: str | None
+    effort: Effort | None
     graph: str | Path | None
     slots: Mapping[str, str] | None
     name: str | None
@@ -70,9 +76,18 @@ def _read(goal: str | None, options: Options) -> tuple[RunStore, "StartOptions"]
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     cwd, test, allow = Path(options.get("cwd", ".")), options.get("test"), options.get("allow", ())
-    return open_store(cwd), StartOptions(
+    store, attach = open_store(cwd), options.get("attach", ())
+    if (goal_file := options.get("goal_file")) is not None:
+        if goal is not None:
+            raise GatewrightError("There is a goal and a --goal-file.", "Give one of them, or --attach the file.")
+        goal = read_goal(goal_file, cwd)
+    return store, StartOptions(
         cwd=cwd,
         goal=goal and storable(goal),
+        attach=tuple(cwd / file for file in ([attach] if isinstance(attach, str | Path) else attach)),
+        from_ref=(ref := options.get("from_ref")) and storable(ref),
+        model=(model := options.get("model")) and storable(model),
+        effort=options.get("effort"),
         graph=options.get("graph"),
         slots=slot_texts(options.get("slots") or {}),
         name=options.get("name"),

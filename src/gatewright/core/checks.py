@@ -171,7 +171,7 @@ def check_base_beside_writer(state: State, visit: Visit) -> Event | None:
     candidate = visit.candidate
     if state.spec.member:
         return None  # its program has checked the first base, and the queue has checked each later one
-    if state.landing.history or not (candidate.is_empty and state.shape.can_fix(visit.node)):
+    if state.landing.history or not (state.is_untouched(candidate) and state.shape.can_fix(visit.node)):
         return None
     here = (step for step in state.ledger.running.values() if step.place == visit.place)
     is_writing = any(isinstance(step.job, RunAgent) for step in here)

@@ -46,7 +46,7 @@ def is_awaiting_base(state: State, visit: Visit) -> bool:
 
 
 def _is_first_writer(state: State, visit: Visit) -> bool:
-    if not (state.spec.has_tests and visit.candidate.is_empty and state.shape.can_fix(visit.node)):
+    if not (state.spec.has_tests and state.is_untouched(visit.candidate) and state.shape.can_fix(visit.node)):
         return False
     return not (state.spec.member or state.landing.history or _writers_steps(state))
 

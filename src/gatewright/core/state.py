@@ -476,6 +476,10 @@ class State:
         question = next(iter(self.owner.questions.values()), None)
         return self.visit_of(question).candidate if question else self.work.latest
 
+    def is_untouched(self, candidate: Candidate) -> bool:
+        """Return whether the candidate has none of the run's work: it is empty, or is the one that the run began with."""
+        return candidate.is_empty or not self.evidence.of(candidate).parents
+
     def visit_of(self, question: Question) -> Visit:
         return self.work.visits[question.node, question.copy]
 

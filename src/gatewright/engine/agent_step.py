@@ -14,11 +14,11 @@ from msgspec import structs
 
 from gatewright import text
 from gatewright.core.briefing import Briefing
-from gatewright.engine import candidates, hidden_files, reports, step
+from gatewright.engine import attachments, candidates, hidden_files, reports, step
 from gatewright.engine.hidden_files import Quotations
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
-from gatewright.events.config import Config
+from gatewright.events.config import Config, Role
 from gatewright.events.events import Conversing, Metered, Prepared, Replied, StepFinished
 from gatewright.events.jobs import Abandoned, Candidate, RunAgent, Worked
 from gatewright.events.records import Feedback, Spec
@@ -184,22 +184,23 @@ def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked
 # Turn a node of the graph into what a harness is asked for.
 
 
-def casting(config: Config, node: Agent, harness: str) -> Casting:
-    """Return the model, effort and capabilities with which this node's agent runs."""
+def casting(config: Config, node: Agent, harness: str, writers: Role | None = None) -> Casting:
+    """Return the model, effort and capabilities with which this node's agent runs. `writers` is as in `Spec`."""
+    given = writers if writers and node.edits else Role()
     return Casting(
         capabilities=node.capabilities,
         isolated=node.is_critic,
         tier=node.model.tier if node.model else None,
         pins=node.model.pin if node.model else {},
-        model=config.model_of(node, harness),
-        effort=config.effort_of(node),
+        model=config.model_of(node, harness, given.model),
+        effort=given.effort or config.effort_of(node),
         skills=node.skills,
     )
 
 
 def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, prompt: str, out: Path) -> Request:
     shared = [edge for edge in context.shape.graph.edges if edge.isolation == "shared"]
-    cast = casting(context.spec.config, briefing.node, job.harness)
+    cast = casting(context.spec.config, briefing.node, job.harness, context.spec.writers)
     if context.program.helpers and not context.program.helpers.total:
         cast = replace(cast, capabilities=cast.capabilities - {"spawn-agents"})
     return Request(
@@ -258,6 +259,7 @@ def gather_exhibits(context: StepContext, briefing: Briefing, workspace: Workspa
         constraints=context.shape.graph.constraints,
         feedback=[replace(item, text=quotations.mask(item.text)) for item in feedback],
         exhibits=[
+            *_attachments(context, out),
             *_reports(briefing, current, out),
             *([Exhibit("The graph", json.dumps(context.spec.document, indent=1))] if briefing.sees_graph else []),
             *_files(context, briefing, candidate),
@@ -281,6 +283,11 @@ def _feedback(
             item.title, text.replace(clean, candidate.last_in_scope) if clean and candidate.last_in_scope else text
         )
     return Exhibit(item.title, text, str(shutil.copyfile(folder / "log", evidence / f"step-{item.step}.log")))
+
+
+def _attachments(context: StepContext, out: Path) -> Iterator[Exhibit]:
+    for file in attachments.hand_over(context.store, context.spec, out):
+        yield Exhibit(f"The file {file.name}, which the owner attached to the goal", path=str(file))
 
 
 def _reports(briefing: Briefing, names: list[str], out: Path) -> Iterator[Exhibit]:

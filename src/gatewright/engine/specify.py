@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gatewright.core.state import shape_of
 from gatewright.engine import hidden_files, preflight
 from gatewright.engine.reports import is_tracked
-from gatewright.errors import GatewrightError
+from gatewright.errors import GatewrightError, NoGoal
 from gatewright.events.config import Config
 from gatewright.events.program_records import Source
 from gatewright.events.records import Spec
@@ -181,7 +181,7 @@ def complete(
         goal = filled.get("goal", "")
     unfilled = [key for key in used if key not in values]
     if not goal or not goal.strip() or GOAL_SLOT in unfilled:
-        raise GatewrightError("There is no goal.", 'Say what is to be done: gatewright run "fix the flaky test"')
+        raise NoGoal("There is no goal.", 'Say what is to be done: gatewright run "fix the flaky test"')
     if unfilled:
         options = " ".join(f"--set {key}=..." for key in unfilled)
         raise GatewrightError(f"{path} has slots with no value: {', '.join(unfilled)}.", f"Fill them with: {options}")

@@ -7,20 +7,21 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from gatewright.core import commands, scope
 from gatewright.core.fold import apply
 from gatewright.core.state import State, shape_of
-from gatewright.engine import hidden_files, preflight, stacking
+from gatewright.engine import attachments, first_candidate, hidden_files, preflight, stacking
 from gatewright.engine.specify import RunRequest, specify
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.events.config import Config, Limits
+from gatewright.events.config import Config, Limits, Role
 from gatewright.events.events import Event, LimitsSet, RunStarted
-from gatewright.events.jobs import Candidate
 from gatewright.events.records import IssueReference, Spec, Upstream
+from gatewright.graph.document import Effort
 from gatewright.inputs.config_file import garbled, read_config, refusal
 from gatewright.inputs.detect import detect_commands, folder_for_test
 from gatewright.inputs.shell_commands import in_folder
@@ -54,6 +55,10 @@ class StartOptions:
     beads: str | None = None
     brief: str | Path | None = None
     profile: str | None = None
+    attach: tuple[Path, ...] = ()
+    from_ref: str | None = None
+    model: str | None = None
+    effort: Effort | None = None
 
     def __post_init__(self) -> None:
         texts = {**vars(self), "set": "".join(chain(*self.slots.items())), "allow": "".join(self.allow)}
@@ -62,6 +67,10 @@ class StartOptions:
                 require_size(value, "The goal" if name == "goal" else f"--{name}")
         if faults := list(garbled(self.test, ("test",))):
             raise refusal([("--", fault) for fault in faults])
+        if self.model is not None and not (self.model and self.model.isprintable()):
+            raise GatewrightError(f"--model {self.model!r} names no model.", "Name one as your harness spells it.")
+        if self.effort not in (None, *get_args(Effort)):
+            raise GatewrightError(f"There is no effort {self.effort!r}.", f"Give one of: {', '.join(get_args(Effort))}")
         given = [name for name in ("plan", "beads", "brief") if getattr(self, name) is not None]
         if len(given) > 1:
             raise GatewrightError(f"--{given[0]} and --{given[1]} are two sources of tasks.", "Give one of them.")
@@ -88,6 +97,13 @@ class Origin:
     warnings: tuple[str, ...] = ()
 
 
+class _Prepared(NamedTuple):
+    started: RunStarted
+    following: list[Event]  # the events that follow the first at once
+    taken_names: frozenset[str]  # on the remote
+    attached: dict[str, bytes]
+
+
 class Starter:
     """This starts a single run on a local branch. The features override its last three methods."""
 
@@ -96,7 +112,7 @@ class Starter:
 
     def start(self, options: StartOptions) -> str:
         """Record the run, and return its name."""
-        started, following, taken = self._prepare(options)
+        started, following, taken, attached = self._prepare(options)
         store = self.store
         with store.journal.transaction():
             if options.name:
@@ -104,6 +120,9 @@ class Starter:
             else:
                 name = _invent_name(store, options.goal or _subject(started.spec), taken)
             named = replace(started, spec=replace(started.spec, name=name))
+            attachments.keep(store, name, attached)
+            if not started.candidate.is_empty:
+                store.repo.pin(name, started.candidate.commit)
             run = store.journal.add_run(name)
             for position, event in enumerate([named, *following], 1):
                 store.journal.append(run, position, event)
@@ -111,14 +130,13 @@ class Starter:
 
     def rehearse(self, options: StartOptions) -> State:
         """Return the state in which the run would begin, and record nothing."""
-        started, following, _ = self._prepare(options)
+        started, following, *_ = self._prepare(options)
         state = self.store.new_state(started)
         for event in following:
             apply(state, event)
         return state
 
-    def _prepare(self, options: StartOptions) -> tuple[RunStarted, list[Event], frozenset[str]]:
-        """Return the first event, those that follow it at once, and the names that the remote has taken."""
+    def _prepare(self, options: StartOptions) -> _Prepared:
         store, repo = self.store, self.store.repo
         repo.require_git_version()
         preflight.require_no_git_crypt(repo)
@@ -126,6 +144,7 @@ class Starter:
         unread = preflight.unread_settings(repo.root, options.cwd)
         in_file = read_settings(repo.root)
         config = _overridden(repo.root, in_file, options)
+        attached, own_goal = attachments.read(options.attach), options.goal or ""
         origin = self.find_origin(options, config, target)
         options, base = origin.options, origin.base or _tip(repo, target, options.onto)
         repo.identity()  # raises if git has none
@@ -141,11 +160,16 @@ class Starter:
         outside = preflight.path_dependencies(spec.config, repo.root, repo.files(base))
         store.pools.claims()  # refuses a home for workspaces that lies inside the checkout
         warnings = [*origin.warnings, *spec.warnings, *unread, *outside, *self.examine_services(config)]
+        # An issue may be a stranger's, who must not get to suggest which of the user's files to attach.
+        warnings += attachments.warnings(own_goal if origin.issue else spec.goal, options.cwd, spec, options.attach)
         spec = replace(
             spec,
             target=target,
             owner=repo.identity(),
             harness=options.harness,
+            writers=Role(model=options.model, effort=options.effort),
+            attachments=tuple(attached),
+            from_ref=options.from_ref,
             land=_wants_landing(spec, options),
             allow=options.allow,
             upstream=origin.upstream,
@@ -156,8 +180,9 @@ class Starter:
         )
         if below := stacking.run_below(store, spec):
             spec = replace(spec, target=below.target, stacked_on=below.name)
-        tree = repo.tree(base)
-        return RunStarted(spec, Candidate(base, tree, base, tree)), following, origin.taken_names
+        first = first_candidate.first_candidate(store, spec, base, options.from_ref)
+        spec = replace(spec, warnings=(*spec.warnings, *first_candidate.warnings(repo, spec, first)))
+        return _Prepared(RunStarted(spec, first), following, origin.taken_names, attached)
 
     def find_origin(self, options: StartOptions, config: Config, target: str) -> Origin:
         return Origin(options)
@@ -228,6 +253,9 @@ def _warnings_about_options(repo: Repository, spec: Spec, options: StartOptions,
     if options.cwd.resolve() != root.resolve():
         unmatched = [pattern for pattern in options.allow if not scope.matches_any(pattern, repo.files(base))]
         warnings += [f"--allow {pattern} matches no file. Patterns start at {root}." for pattern in unmatched]
+    shape = shape_of(spec)
+    if (options.model or options.effort) and not (shape.lead or any(map(shape.edits, shape.dispatched_agents))):
+        warnings.append("--model and --effort are for agents that edit files, and this graph has none.")
     return warnings
 
 

@@ -180,13 +180,13 @@ class Config(Section, frozen=True):
     def named_harness(self, node: Agent) -> str | None:
         return next((table.harness for table in self.tables(node) if table.harness), None)
 
-    def model_of(self, node: Agent, harness: str) -> str | None:
-        """Return the node's model under this harness.
+    def model_of(self, node: Agent, harness: str, given: str | None = None) -> str | None:
+        """Return the node's model under this harness. One that is `given` as an option comes before the tables.
 
         A model's name means nothing to a harness that it was not chosen for, such as a replacement.
         """
-        chosen = self.named_harness(node) or self.harness
-        return next((t.model for t in self.tables(node) if t.model and (t.harness or chosen) == harness), None)
+        chosen, tables = self.named_harness(node) or self.harness, [Role(model=given), *self.tables(node)]
+        return next((t.model for t in tables if t.model and (t.harness or chosen) == harness), None)
 
     def effort_of(self, node: Agent) -> Effort | None:
         tables = (self.nodes.get(node.id), self.roles.get(node.role_name), Role(effort=node.effort), *self.tables(node))

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from gatewright.events.config import Config, Limits, Team
+from gatewright.events.config import Config, Limits, Role, Team
 from gatewright.events.program_records import Source
 from gatewright.events.replies import Record
 
@@ -61,6 +61,9 @@ class Spec(Record, frozen=True, kw_only=True):
     checkout: str
     owner: str = ""  # who started it
     harness: str | None = None  # as given with --harness, which outlasts a reload
+    writers: Role = field(default_factory=Role)  # the --model and --effort of agents that edit. These outlast it too
+    attachments: tuple[str, ...] = ()  # the names of the files that were attached to the goal
+    from_ref: str | None = None  # as given with --from. Its work is in the first candidate
     land: bool | None = None  # None lands on approval at a landing gate
     allow: tuple[str, ...] = ()
     guarded: tuple[str, ...] = ()  # files that judge the work: the graph, checklists, the checks' scripts

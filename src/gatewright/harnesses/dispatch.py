@@ -89,7 +89,7 @@ def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watch
     if reply.failure == "no-model":
         remedy = (
             'Name one that you have in gatewright.toml, with model = "NAME" under [roles.ROLE] or in `models` under '
-            f"[harnesses.{harness.name}]. Then resume with --reload."
+            f"[harnesses.{harness.name}]. Then resume with --reload. If --model named it, start a new run instead."
         )
         reply = replace(reply, problem=f"{reply.problem}\nIt was asked for {model or 'its default model'}. {remedy}")
     return replace(reply, model=reply.model or model or "")

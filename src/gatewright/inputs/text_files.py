@@ -12,6 +12,7 @@ from gatewright.errors import GatewrightError
 from gatewright.text import encodable
 
 LARGEST_MB = 4
+STDIN = "Standard input"  # in place of a path, as messages name it
 # A line that was meant to set a variable. The value of one that runs a command, as in an .envrc, is not in the file.
 _ASSIGNMENT = re.compile(r"(\s*)(?:\w+ +|\$env:)?([\w.-]+) *[=:](?!.*\$\()(.*)")
 
@@ -22,7 +23,21 @@ class TooLarge(GatewrightError):
 
 def read_text(path: Path) -> str:
     """Read UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Every line ends in a plain newline."""
-    data = _read_bytes(path)
+    return _decoded(read_bytes(path), path)
+
+
+def read_goal(file: str | Path, cwd: Path) -> str:
+    """Read a goal from a file, or from standard input if the file is `-`."""
+    source = STDIN if file == "-" else cwd / file
+    text = _decoded(read_bytes(source), source)
+    if not text.strip():
+        raise GatewrightError(f"{source} has no goal: it is empty.", "Say in it what is to be done.")
+    if "\0" in text:
+        raise GatewrightError(f"{source} is not text.", "Give the goal in words, and add the file with --attach.")
+    return text
+
+
+def _decoded(data: bytes, path: Path | str) -> str:
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -40,10 +55,11 @@ def require_size(text: str, what: str) -> None:
         raise TooLarge(f"{what} is larger than {LARGEST_MB} MB.", "Shorten it, or commit it as a file and name that.")
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path | str) -> bytes:
+    """Read a file that is within the size limit. `STDIN` stands for standard input."""
     largest = LARGEST_MB * 2**20
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if isinstance(path, Path) else open(0, "rb", closefd=False) as file:
             data = file.read(largest + 1)
     except FileNotFoundError:
         raise GatewrightError(

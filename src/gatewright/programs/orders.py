@@ -64,6 +64,8 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
         target=f"gatewright/{program.name}",
         checkout=program.checkout,
         owner=program.owner,
+        writers=program.writers,
+        attachments=program.attachments,
         land=True,
         allow=task.paths,
         guarded=(*program.guarded, *template.guarded, *task_state.guarded),

@@ -28,6 +28,9 @@ def runs_tasks(options: StartOptions) -> bool:
 
 
 def prepare(repo: Repository, options: StartOptions, config: Config, base: str) -> tuple[Spec, Attached]:
+    if options.from_ref is not None:
+        remedy = "Put that work on a branch, and have the tasks build on it with --onto BRANCH."
+        raise GatewrightError("--from is for a single run, and this is a program.", remedy)
     source, backlog = _outside_source(repo, options)
     is_whole = runs_tasks(options)
     if is_whole and options.profile:

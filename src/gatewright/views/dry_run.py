@@ -6,7 +6,7 @@ from pathlib import Path
 from gatewright.core import limits
 from gatewright.core.state import State
 from gatewright.engine.agent_step import casting
-from gatewright.events.config import Config
+from gatewright.events.config import Config, Role
 from gatewright.graph import prose
 from gatewright.graph.document import Agent, CheckNode, Gate, Merge, Node, StopNode
 from gatewright.graph.shape import Shape
@@ -32,7 +32,7 @@ def plan(repo: Repository, state: State) -> views.Plan:
         graph=shape.graph.name,
         target=spec.target,
         base=state.candidate.base,
-        steps=_steps(shape, spec.config, root),
+        steps=_steps(shape, spec.config, spec.writers, root),
         setup=spec.config.setup,
         commands=tuple(dict.fromkeys(commands)),
         landing="on approval" if gated else "on success" if state.landing.is_wanted else "on request",
@@ -42,12 +42,16 @@ def plan(repo: Repository, state: State) -> views.Plan:
         ),
         sandbox=steps.describe_sandbox(spec.config, root),
         warnings=spec.warnings,
+        attachments=spec.attachments,
+        from_ref=spec.from_ref,
         upstream=spec.upstream.name if spec.upstream else None,
         parallel=int(limits.step_limit(state, "parallel")) if state.lead else None,
         tasks=tasks,
         task_graphs=tuple(
             views.TaskGraph(
-                graph=each.shape.graph.name, tasks=tuple(each.tasks), steps=_steps(each.shape, each.config, root)
+                graph=each.shape.graph.name,
+                tasks=tuple(each.tasks),
+                steps=_steps(each.shape, each.config, spec.writers, root),
             )
             for each in graphs
         ),
@@ -81,18 +85,18 @@ def _tasks(program: ProgramState) -> tuple[views.PlannedTask, ...]:
     )
 
 
-def _steps(shape: Shape, config: Config, root: Path) -> tuple[views.PlannedStep, ...]:
-    return tuple(_step(shape, config, root, node) for node in shape.graph.nodes)
+def _steps(shape: Shape, config: Config, writers: Role, root: Path) -> tuple[views.PlannedStep, ...]:
+    return tuple(_step(shape, config, writers, root, node) for node in shape.graph.nodes)
 
 
-def _step(shape: Shape, config: Config, root: Path, node: Node) -> views.PlannedStep:
+def _step(shape: Shape, config: Config, writers: Role, root: Path, node: Node) -> views.PlannedStep:
     then = tuple(f"{edge.to}{f' on {edge.result}' if edge.result else ''}" for edge in shape.outgoing[node.id])
     kind = str(node.__struct_config__.tag)
     if not (agent := shape.dispatched_agents.get(node.id)):
         return views.PlannedStep(node=node.id, kind=kind, does=_does(node), then=then)
     name = config.harness_of(agent)
     harness = load_harness(name, config.harnesses.get(name), root)
-    cast = casting(config, agent, name)
+    cast = casting(config, agent, name, writers)
     model, tools = harness.model(cast), harness.tools(cast)
     return views.PlannedStep(
         node=node.id, kind=kind, does=_does(node), then=then, harness=name, model=model, effort=cast.effort, tools=tools

@@ -219,7 +219,8 @@ def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
 def _other(state: State, event: ev.Event) -> Told | None:
     match event:
         case ev.RunStarted(spec, candidate):
-            return "start", f"started from {spec.destination} at {candidate.base[:10]}: {headline(spec.goal)}"
+            work = f", with the work of {spec.from_ref}" if spec.from_ref else ""
+            return "start", f"started from {spec.destination} at {candidate.base[:10]}{work}: {headline(spec.goal)}"
         case ev.Routed():
             return _routed(event)
         case ev.Repeated(_, cause, problem):

@@ -247,6 +247,8 @@ class Plan(View, frozen=True, kw_only=True):
     sandbox: str  # a line that says what is confined
     warnings: tuple[str, ...]
     upstream: str | None = None  # REMOTE/BRANCH, if it lands by pull request
+    attachments: tuple[str, ...] = ()
+    from_ref: str | None = None  # whose work it starts with
     # For a program:
     parallel: int | None = None
     tasks: tuple[PlannedTask, ...] = ()

@@ -9,7 +9,7 @@ import msgspec
 
 from gatewright.core.briefing import Briefing
 from gatewright.core.limits import SpendingAllowance
-from gatewright.engine import hidden_files, leaks, reports
+from gatewright.engine import attachments, hidden_files, leaks, reports
 from gatewright.engine.step import StepContext, StepInput
 from gatewright.errors import GatewrightError
 from gatewright.events.events import StepEvent, StepFinished
@@ -62,7 +62,7 @@ class RemoteStep(msgspec.Struct, frozen=True):
     input: StepInput = msgspec.field(name="terms")
     job: RunAgent | RunCheck
     briefing: Briefing | None
-    files: Files  # of the run's earlier steps
+    files: Files  # of the run's earlier steps, and its attachments
 
 
 class RemoteResult(msgspec.Struct, frozen=True):
@@ -97,7 +97,11 @@ def pack_step(transfer: GitTransfer, context: StepContext, job: RunAgent | RunCh
             wanted += [root / str(item.step) / name for name in ("log", hidden_files.FOLDER)]
     written = msgspec.json.encode([context.spec, briefing.notes if briefing else ()])
     leaks.require_none_in(context, "The goal, a note or a command", written)
-    remote_step = RemoteStep(context.input, job, briefing, _read(root, wanted))
+    files = _read(root, wanted)
+    for file in attachments.stored(context.store, context.spec) if briefing else ():
+        files[os.fsencode(f"{attachments.FOLDER}/{file.name}")] = content = file.read_bytes()
+        leaks.require_none_in(context, f"The attached file {file.name}", content)
+    remote_step = RemoteStep(context.input, job, briefing, files)
     commits = (
         candidate.commit,
         candidate.base,

@@ -1,5 +1,6 @@
 """These commands set a repository up, check its set-up, and start runs."""
 
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -10,14 +11,21 @@ import click
 import gatewright
 from gatewright import Diagnosis
 from gatewright.cli import options
+from gatewright.cli.goal_editor import written_goal
 from gatewright.cli.output import FAILED, print_json, print_text
+from gatewright.errors import NoGoal
 from gatewright.text import harmless
 
 COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
 
 @click.command()
-@click.argument("goal", required=False)
+@click.argument("goal", metavar="[GOAL|-]", required=False)
+@click.option("--goal-file", type=click.Path(), metavar="FILE", help="Read the goal from a file.")
+@click.option("--attach", multiple=True, type=click.Path(), metavar="FILE", help="Give every agent a copy of a file.")
+@click.option("--from", "from_ref", metavar="REF", help="Start with the work of this branch or commit.")
+@click.option("--model", metavar="M", help="The model of the agents that edit files.")
+@click.option("--effort", type=click.Choice(["low", "medium", "high", "max"]), help="The effort of those agents.")
 @click.option("--graph", type=click.Path(), metavar="FILE|PATTERN", help="By default: build, test, review, approve.")
 @click.option("--set", "slots", multiple=True, metavar="KEY=VALUE", help="Fill a {{slot}} of the graph.")
 @click.option("--name", metavar="NAME", help="By default, the goal's first words.")
@@ -40,6 +48,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @options.as_json
 def run(
     goal: str | None,
+    goal_file: str | None,
     graph: str | None,
     slots: tuple[str, ...],
     name: str | None,
@@ -55,16 +64,21 @@ def run(
     dry_run: bool,
     detach: bool,
     as_json: bool,
-    **source: str | None,
+    **as_given: object,
 ) -> None:
     """Have a goal built, tested and reviewed, and land it when you approve.
 
     The work happens in private copies of the repository, starting from your last commit.
+    With -, the goal is read from standard input. With no goal, your editor opens.
     """
     from gatewright.cli.screens import run as render
     from gatewright.cli.screens.plan import in_full
-    from gatewright.cli.session import Session
+    from gatewright.cli.session import Session, at_terminal
 
+    if goal == "-" and goal_file is None:
+        goal, goal_file = None, "-"
+    if goal_file == "-" and os.isatty(0):
+        click.echo("Type the goal, and end it with Ctrl-D on a line of its own.", err=True)
     settings: dict[str, Any] = {
         "graph": graph,
         "slots": options.pairs("--set", slots),
@@ -76,13 +90,20 @@ def run(
         "onto": onto,
         "land": land,
         "pr": pr,
-        **source,
+        **as_given,
     }
-    if dry_run:
-        plan = gatewright.dry_run(goal, **settings)
-        print_json(plan) if as_json else render.console().print(in_full(plan))
+    begin = gatewright.dry_run if dry_run else gatewright.start
+    try:
+        begun = begin(goal, goal_file=goal_file, **settings)
+    except NoGoal:  # only now is it known that the graph, a plan or an issue does not give one
+        if goal is not None or as_json or not at_terminal():
+            raise
+        with written_goal(keep=dry_run) as file:
+            begun = begin(goal_file=file, **settings)
+    if not isinstance(begun, gatewright.Run):
+        print_json(begun) if as_json else render.console().print(in_full(begun))
         return
-    session = Session(gatewright.start(goal, **settings), as_json=as_json)
+    session = Session(begun, as_json=as_json)
     session.show_plan()
     sys.exit(session.go_on(detach=detach))
 

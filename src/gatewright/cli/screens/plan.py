@@ -43,6 +43,8 @@ def _head(plan: Plan) -> list[Row]:
     lands = "A pull request is opened" if plan.upstream else "The work lands"
     return [
         ("Goal", plain(plan.goal if len(plan.goal) <= 600 else f"{plan.goal[:600]}...")),
+        *([("Attached", plain(", ".join(plan.attachments)))] if plan.attachments else []),
+        *([("From", plain(f"the work of {plan.from_ref}"))] if plan.from_ref else []),
         ("Graph", plain(plan.graph)),
         ("Target", plain(f"{plan.upstream or plan.target}, now at {plan.base[:10]}. {lands} {plan.landing}.")),
     ]
