@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         validate,
     )
     from gatewright.api.project import clean, doctor, dry_run, get, inbox, init, runs, start
+    from gatewright.api.reviewing import review
     from gatewright.api.run import Run
     from gatewright.checkup.diagnosis import Checkup, Diagnosis
     from gatewright.exporting.folder import Exported, export
@@ -42,6 +43,7 @@ else:
     _MODULES = {
         "api.graphs": "Drawing Pattern Validation draw graph_schema insert_graph list_patterns show_pattern validate",
         "api.project": "clean doctor dry_run get inbox init runs start",
+        "api.reviewing": "review",
         "api.run": "Run",
         "checkup.diagnosis": "Checkup Diagnosis",
         "exporting.folder": "Exported export",
@@ -97,6 +99,7 @@ __all__ = [
     "insert_graph",
     "judge",
     "list_patterns",
+    "review",
     "runs",
     "show_pattern",
     "start",

@@ -68,7 +68,7 @@ class Gatewright(click.Group):
 # Each command, with the module that has it.
 main = Gatewright(
     {
-        "Everyday": "run.run status.status look.inbox decide.approve decide.reject look.diff",
+        "Everyday": "run.run review.review status.status look.inbox decide.approve decide.reject look.diff",
         "Elsewhere": "serve.ui serve.worker",
         "Guide a run": "decide.answer decide.resume decide.steer decide.amend decide.rewind decide.edit "
         "decide.grant decide.pause decide.cancel decide.land",

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import termios
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import click
 from rich.console import Console
@@ -15,11 +16,35 @@ from gatewright import GatewrightError, Question, Run
 from gatewright.cli.output import complain
 from gatewright.cli.screens import run as render
 
-EXTRAS = {"diff": "see the change", "edit": "change it by hand", "quit": "decide later"}
+EXTRAS = {
+    "diff": "see the change",
+    "edit": "change it by hand",
+    "message": "edit the commit message",
+    "quit": "decide later",
+}
 
 
 class Overtaken(Exception):
     """The question was answered from somewhere else."""
+
+
+@dataclass
+class Draft:
+    """A draft is the commit message while a person is deciding."""
+
+    proposed: str
+    edited: str | None = None
+
+    @property
+    def message(self) -> str:
+        return self.edited or self.proposed
+
+    def edit(self) -> None:
+        try:
+            written = click.edit(f"{self.message}\n", require_save=False)
+        except click.ClickException as error:
+            raise GatewrightError(error.message, "Set VISUAL or EDITOR to an editor that works.") from error
+        self.edited = (written or "").strip() or self.edited
 
 
 def ask(console: Console, run: Run, question: Question) -> bool:
@@ -33,12 +58,15 @@ def ask(console: Console, run: Run, question: Question) -> bool:
             raise Overtaken
         return typed
 
+    status = run.status()
+    # An edited message is recorded with the answer, since the hooks have to see it and the gate would close meanwhile.
+    draft = Draft(status.commit_message if question.category == "gate" and status.lands_on_approval else "")
     termios.tcflush(0, termios.TCIFLUSH)  # a key pressed an hour ago is not an answer
-    console.print(_menu(question))
+    console.print(_menu(question, draft))
     try:
         while True:
             try:
-                if (settled := _act(console, run, question, read)) is not None:
+                if (settled := _act(console, run, question, draft, read)) is not None:
                     return settled
             except GatewrightError as error:
                 complain(error)
@@ -49,13 +77,18 @@ def ask(console: Console, run: Run, question: Question) -> bool:
         return False
 
 
-def _act(console: Console, run: Run, question: Question, read: Callable[[str], str]) -> bool | None:
+def _act(console: Console, run: Run, question: Question, draft: Draft, read: Callable[[str], str]) -> bool | None:
     """Carry out one choice. Return whether the question was answered, or None to ask again."""
     typed = read("> ").lower()
-    extras = (extra for extra in _extras(question) if typed in (extra, extra[0]) and typed not in question.options)
+    extras = (
+        extra for extra in _extras(question, draft) if typed in (extra, extra[0]) and typed not in question.options
+    )
     if extra := next(extras, None):
         if extra == "diff":
             render.page_diff(run.diff())
+        elif extra == "message":
+            draft.edit()
+            console.print(render.plain(draft.message))
         elif extra == "edit":
             edit_with(run)
             return True
@@ -63,14 +96,15 @@ def _act(console: Console, run: Run, question: Question, read: Callable[[str], s
             return False
     elif option := _option(question, typed):
         note = _note(question, option, read)
-        run.answer(option, note, question=question.id, commit=question.candidate)
+        run.answer(option, note, question=question.id, commit=question.candidate, commit_message=draft.edited)
         return True
-    console.print(_menu(question))
+    console.print(_menu(question, draft))
     return None
 
 
-def _extras(question: Question) -> dict[str, str]:
-    return {extra: meaning for extra, meaning in EXTRAS.items() if extra != "edit" or question.can_edit}
+def _extras(question: Question, draft: Draft) -> dict[str, str]:
+    is_offered = {"edit": question.can_edit, "message": bool(draft.message)}
+    return {extra: meaning for extra, meaning in EXTRAS.items() if is_offered.get(extra, True)}
 
 
 def _note(question: Question, option: str, read: Callable[[str], str]) -> str:
@@ -94,14 +128,14 @@ def _option(question: Question, typed: str) -> str | None:
     return shortcuts.get(typed) or (starting[0] if len(starting) == 1 else None)
 
 
-def _menu(question: Question) -> Text:
+def _menu(question: Question, draft: Draft) -> Text:
     def item(key: object, label: str, meaning: str = "") -> Text:
         return Text.assemble(
             (f"  {key} ", "bold cyan"), render.plain(label), (f": {meaning}" if meaning else "", "dim")
         )
 
     answers = [item(number, *option) for number, option in enumerate(question.options.items(), 1)]
-    extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in _extras(question).items())
+    extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in _extras(question, draft).items())
     return Text(" " if question.category == "gate" else "\n").join([*answers, extras])
 
 

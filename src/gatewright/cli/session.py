@@ -53,6 +53,9 @@ class Session:
     def say(self, words: str, style: str = "") -> None:
         self._console.print(render.plain(words, style))
 
+    def show(self, screen: RenderableType) -> None:
+        self._console.print(screen)
+
     def show_plan(self) -> None:
         self._console.print(plan.summary(self._plan, self.run.name))
 

@@ -109,6 +109,8 @@ def _dispatch(state: State, visit: Visit, node: Agent) -> Proposal:
 
 def _prerequisite(state: State, visit: Visit, node: Agent) -> Proposal:
     """Return what has to happen before the agent is paid for, if anything."""
+    if state.spec.is_review:  # there is no next round, so the person hears of everything in this one
+        return checks.gather(state, visit, evidence.required_checks(state, visit.candidate))
     # Nobody is paid to review work that a hook or a named check turns down.
     if node.id in state.shape.required_reviews() and (checking := checks.enforce_extra_checks(state, visit)):
         return checking

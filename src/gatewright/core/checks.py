@@ -196,6 +196,8 @@ def has_outlasted_writer(state: State, step: Step) -> bool:
 def explain_failures(state: State, visit: Visit) -> Event | None:
     """Before failing work goes on, check the base, and ask a person if the failure is none of the change's doing."""
     candidate = visit.candidate
+    if state.spec.is_review:
+        return None  # it may be running in CI, where there is nobody to ask
     failed = evidence.failed_required_checks(state, candidate)
     for check, result in failed.items():
         if hosts := refused_hosts(state, result):

@@ -285,6 +285,9 @@ def rewind(state: State, candidate: Candidate, to: str, note: str) -> list[ev.Ev
 
 def land(state: State, by: str) -> list[ev.Event]:
     name = state.spec.name
+    if state.spec.is_review:
+        remedy = f"To have it landed: gatewright run GOAL --from gatewright/{name}"
+        raise GatewrightError(f"Run {name} is a review, which lands nothing.", remedy)
     if state.landing.landed or _is_finished_task(state):
         return []
     if state.ending and state.ending.outcome == "succeeded":

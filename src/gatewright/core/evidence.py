@@ -246,7 +246,7 @@ def edits_to_take(state: State, candidate: Candidate, check: Check) -> TakeEdits
 def _may_be_edited(state: State, candidate: Candidate) -> bool:
     """Return whether a check may edit the candidate. It runs the writer's code, so not once that is accepted."""
     known = state.evidence.of(candidate)
-    if known.approval or known.land_request or state.landing.is_queued or state.lead:
+    if known.approval or known.land_request or state.landing.is_queued or state.lead or state.spec.is_review:
         return False
     return not (candidate.is_empty or flaws(candidate))
 

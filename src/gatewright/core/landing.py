@@ -67,6 +67,8 @@ class DirectLanding(Landing):
 
     def land(self, state: State, visit: Visit) -> Proposal:
         """Return the next event for work that the manager has accepted."""
+        if state.spec.is_review:
+            return Ended("succeeded", "The checks and the review have passed.", visit.node)
         if visit.candidate.is_empty:
             # There may be a concern all the same, if all of the work was left out.
             return _ask_about_concerns(state, visit) or end_with_nothing_to_land(state, visit)
@@ -123,6 +125,8 @@ def _may_go_back(state: State, visit: Visit) -> bool:
     A graph that leads failing work to success has given it up. So the work goes back only if the graph could not have
     known of the failure.
     """
+    if state.spec.is_review:
+        return False
     is_in_a_program = state.spec.member is not None or state.lead is not None
     if is_in_a_program or state.landing.has_begun or state.evidence.voided_at:
         return True

@@ -50,6 +50,7 @@ class RunRequest:
     is_for_task: bool = False  # which starts from its program's branch, and not from the checkout
     input_files: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
     has_issue: bool = False  # in its goal
+    is_review: bool = False
 
 
 def specify(repo: Repository, request: RunRequest, config: Config, base: str) -> Spec:
@@ -69,6 +70,7 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
         target="",
         checkout=str(root),
         commands=commands,
+        is_review=request.is_review,
         has_tests=has_tests(files),
         tracked=tuple(name for name in _named_paths(graph) if is_tracked(name, files)),
     )
@@ -76,7 +78,7 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
     shape = shape_of(spec)
     if request.has_issue:
         _require_plan_to_be_read(shape)
-    if not shape.required_checks() and any(map(shape.edits, shape.agents)):
+    if not shape.required_checks() and (request.is_review or any(map(shape.edits, shape.agents))):
         config = with_test(config, root, request.cwd)
         shape = shape_of(replace(spec, config=config))
         if not (config.test or shape.required_reviews() or shape.landing_gates or shape.lead):
@@ -89,7 +91,9 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
 
     warnings = [*preflight.warnings(repo, shape, config), *of_the_graph, *hidden_files.warnings(config, root, files)]
     read = [path, *request.input_files]
-    if not request.is_for_task and _has_uncommitted_changes(repo, apart_from=[root / "gatewright.toml", *read]):
+    if not (request.is_for_task or request.is_review) and _has_uncommitted_changes(
+        repo, apart_from=[root / "gatewright.toml", *read]
+    ):
         warnings.insert(0, "Your uncommitted changes are left out: the run starts from the last commit.")
     guarded = preflight.guarded_files(shape, config, read, root, files)
     return replace(spec, config=config, guarded=guarded, warnings=tuple(warnings), source=_source(shape))

@@ -59,6 +59,7 @@ class StartOptions:
     from_ref: str | None = None
     model: str | None = None
     effort: Effort | None = None
+    is_review: bool = False
 
     def __post_init__(self) -> None:
         texts = {**vars(self), "set": "".join(chain(*self.slots.items())), "allow": "".join(self.allow)}
@@ -146,7 +147,7 @@ class Starter:
         config = _overridden(repo.root, in_file, options)
         attached, own_goal = attachments.read(options.attach), options.goal or ""
         origin = self.find_origin(options, config, target)
-        options, base = origin.options, origin.base or _tip(repo, target, options.onto)
+        options, base = origin.options, origin.base or _tip(repo, target, options)
         repo.identity()  # raises if git has none
         if options.name is not None:
             _require_free_name(store, options.name, origin.taken_names)
@@ -174,7 +175,7 @@ class Starter:
             allow=options.allow,
             upstream=origin.upstream,
             issue=origin.issue,
-            has_hooks=has_commit_hooks(repo, base),
+            has_hooks=not options.is_review and has_commit_hooks(repo, base),  # a review makes no commit
             test_in_file=in_file.test,
             warnings=(*warnings, *_warnings_about_options(repo, spec, options, base)),
         )
@@ -196,6 +197,7 @@ class Starter:
             graph=options.graph or "default",
             slots=options.slots,
             has_issue=options.issue is not None,
+            is_review=options.is_review,
         )
         return specify(self.store.repo, request, config, base), []
 
@@ -229,8 +231,11 @@ def _target(repo: Repository, onto: str | None) -> str:
     return target
 
 
-def _tip(repo: Repository, target: str, onto: str | None) -> str:
-    tip = repo.tip(target)
+def _tip(repo: Repository, target: str, options: StartOptions) -> str:
+    tip, onto = repo.tip(target), options.onto
+    # A review moves no branch, and a clone that was made for CI may have the target only as the remote's.
+    if options.is_review and not tip and (remote := repo.git.look_up(f"refs/remotes/origin/{target}")):
+        return remote
     # On a disk that ignores case, git would find `Main` too, and then not know that it is checked out.
     if tip and (not onto or onto in repo.branches()):
         return tip

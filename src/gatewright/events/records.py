@@ -77,6 +77,7 @@ class Spec(Record, frozen=True, kw_only=True):
     upstream: Upstream | None = None  # if it lands by pull request
     issue: IssueReference | None = None
     has_hooks: bool = False  # the repository has commit hooks, which are then a required check
+    is_review: bool = False  # it only judges a person's own work
     has_tests: bool = False  # the base has files that look like tests
     stacked_on: str | None = None  # the run from whose work it started, and after which it lands
     test_in_file: str | None = None  # as gatewright.toml last had it, so that a reload can tell a correction

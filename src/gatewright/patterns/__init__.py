@@ -9,6 +9,7 @@ from gatewright.text import did_you_mean, listed, shown
 
 SUFFIX = ".grooph.json"
 PROGRAM_PATTERNS = Path(__file__).with_name("programs")  # those that `run` chooses for a program and its tasks
+REVIEW_PATTERN = Path(__file__).with_name("commands") / f"review{SUFFIX}"
 
 
 @cache

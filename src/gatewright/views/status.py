@@ -108,6 +108,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             concerns=tuple(concerns_of(state, state.candidate)),
             keep=state.spec.config.keep,
             stacked_on=state.spec.stacked_on,
+            is_review=state.spec.is_review,
             account=account.account(state),
             commit_message=_commit_message(state),
             refused_calls=tuple(
@@ -131,7 +132,7 @@ def _is_of_an_old_review(state: State, author: int) -> bool:
 
 
 def _commit_message(state: State) -> str:
-    if state.lead or state.candidate.is_empty:
+    if state.lead or state.spec.is_review or state.candidate.is_empty:
         return ""
     hooks = state.evidence.checked(HOOKS, state.candidate.tree)
     message = (hooks and hooks.message) or account.proposed_message(state) or account.message_from(state.spec.goal)

@@ -167,6 +167,7 @@ class Status(View, frozen=True, kw_only=True):
     concerns: tuple[Concern, ...] = ()
     keep: tuple[str, ...] = ()  # the ignored paths that its checks may take over from earlier ones
     stacked_on: str | None = None  # the run after which it lands
+    is_review: bool = False
     account: str = ""  # what its writers say of their work
     commit_message: str = ""  # with which it would land. A program has none, since each task has its own
     refused_calls: tuple[str, ...] = ()  # tool calls that its writers' harnesses would not make

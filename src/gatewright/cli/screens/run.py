@@ -261,7 +261,7 @@ def outlook(status: Status) -> RenderableType:
         return Group(
             plain(f"Run {name} {going}is waiting for you{':' if status.questions else '.'}"), *_ways_on(status)
         )
-    unlanded = status.landed is None and status.candidate != status.base
+    unlanded = status.landed is None and status.candidate != status.base and not status.is_review
     regressed = status.verified and status.verified.passed is False and status.candidate == status.verified.commit
     target = status.upstream or status.target
     paused = f"is reopened and paused, since {target} fails. To mend it" if regressed else "is paused. To go on"

@@ -1,0 +1,48 @@
+"""This command reviews a person's own work."""
+
+import os
+import shlex
+import sys
+
+import click
+
+import gatewright
+from gatewright.cli import options
+from gatewright.cli.output import exit_code, print_json
+
+
+@click.command()
+@click.argument("ref", required=False)
+@click.option("--onto", metavar="BRANCH", help="The branch that the work is for. By default, the main one.")
+@click.option(
+    "-m", "--message", "goal", metavar="GOAL", help="What the work is meant to do. By default, its commits say."
+)
+@click.option("--name", metavar="NAME", help="By default, the goal's first words.")
+@click.option("--harness", metavar="H", help="claude, codex, gemini, opencode, or a name from [harnesses].")
+@click.option("--test", metavar="CMD", help="The command that must pass.")
+@options.as_json
+def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
+    """Have your own branch, or your working tree, checked and reviewed.
+
+    Nothing is edited and nothing lands. It exits 1 if a check fails or a finding is blocking.
+    """
+    from gatewright.api.reviewing import write_findings
+    from gatewright.cli.screens import run as render
+    from gatewright.cli.session import Session
+
+    run = gatewright.review(ref, cwd=".", **settings)
+    session = Session(run, as_json=as_json)
+    status = session.drive()
+    if status.state not in ("succeeded", "halted"):
+        sys.exit(session.go_on() if status.state == "waiting" else session.leave() or exit_code(status))
+    session.show(render.grid([("", render.plain("")), *render.work(status, run.change())]))
+    if status.state == "succeeded":
+        session.say(f"\n{status.reason}", "green")
+    else:
+        goal, findings = f"Mend what the review {run.name} has found", os.path.relpath(write_findings(run.name))
+        command = ["gatewright", "run", goal, "--from", status.branch, "--onto", status.target, "--attach", findings]
+        session.say("\nThe work does not pass. To hand the findings to a builder:", "red")
+        session.say(f"  {shlex.join(command)}", "cyan")
+    if as_json:
+        print_json(status)
+    sys.exit(exit_code(status))
