@@ -124,7 +124,7 @@ class Doctor:
     def _start(self, store: RunStore, config: Config, cwd: Path) -> None:
         """Report whatever else `run` would refuse or warn of."""
         unset = dict.fromkeys(("graph", "name", "harness", "test", "onto", "land"))
-        options = StartOptions(cwd=cwd, goal=GOAL, slots={}, limits=Limits(), allow=(), **unset)
+        options = StartOptions(cwd=cwd, goal=GOAL, slots={}, limits=Limits(), allow=(), attach=(), **unset)
         try:
             warnings = self._starter(store).rehearse(options).spec.warnings
         except GatewrightError as error:

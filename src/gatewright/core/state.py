@@ -477,7 +477,7 @@ class State:
         return self.visit_of(question).candidate if question else self.work.latest
 
     def is_untouched(self, candidate: Candidate) -> bool:
-        """Return whether the candidate has none of the run's work: it is empty, or is the one that the run began with."""
+        """Return whether the candidate has none of the run's work: it is empty, or the run began with it."""
         return candidate.is_empty or not self.evidence.of(candidate).parents
 
     def visit_of(self, question: Question) -> Visit:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
+from gatewright.events.config import Config, HarnessConfig
 from gatewright.events.records import Spec
 from gatewright.inputs.text_files import read_bytes
 from gatewright.process.environment import real
@@ -71,7 +72,7 @@ def hand_over(store: RunStore, spec: Spec, out: Path) -> list[Path]:
 
 def warnings(goal: str, cwd: Path, spec: Spec, attached: Collection[Path]) -> list[str]:
     """Warn of the files that the goal names and that agents have no way to read."""
-    settings = [spec.config, *spec.config.harnesses.values()]
+    settings: list[Config | HarnessConfig] = [spec.config, *spec.config.harnesses.values()]
     opened = [Path(place).expanduser() for each in settings for place in (*each.readable, *each.writable)]
     system = [rule.path for rule in paths.system_rules() if rule.access == "read"]
     within_reach = [*map(real, [Path(spec.checkout), *attached, *opened, *system])]

@@ -17,7 +17,7 @@ from gatewright.text import printable, some
 def first_candidate(store: RunStore, spec: Spec, tip: str, ref: str | None = None) -> Candidate:
     """Return the candidate that a run starts with: the target's tip, with the work of `ref` if one is given.
 
-    That work is the change from their merge base to `ref`. It becomes one new commit on the tip, which has any conflicts
+    That work is the change from their merge base to `ref`. It becomes one new commit on the tip, with any conflicts
     marked for a writer. Like an edit by hand, it may change any path. The caller pins it, once the run has a name.
     """
     repo, tree = store.repo, store.repo.tree(tip)

@@ -59,7 +59,7 @@ def read_bytes(path: Path | str) -> bytes:
     """Read a file that is within the size limit. `STDIN` stands for standard input."""
     largest = LARGEST_MB * 2**20
     try:
-        with path.open("rb") if isinstance(path, Path) else open(0, "rb", closefd=False) as file:
+        with open(0, "rb", closefd=False) if path == STDIN else Path(path).open("rb") as file:
             data = file.read(largest + 1)
     except FileNotFoundError:
         raise GatewrightError(
