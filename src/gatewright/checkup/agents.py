@@ -169,6 +169,7 @@ def _role(config: Config, agent: Agent, harness: Harness, files: list[str], lead
     lines = [
         f"{lead}{harness.name}, model {model or 'its default'}, effort {part.effort or 'its default'}",
         f"tools: {', '.join(harness.tools(part)) if agent.allow else 'as its graph allows'}",
+        *([f"also: {', '.join(part.extras)}"] if part.extras else []),
         f"loads: {loads}",
         *([f"the repository has: {', '.join(found)}"] if found else []),
         *([f"hidden: {', '.join(hidden)}"] if hidden else []),

@@ -194,7 +194,8 @@ def casting(config: Config, node: Agent, harness: str, writers: Role | None = No
         pins=node.model.pin if node.model else {},
         model=config.model_of(node, harness, given.model),
         effort=given.effort or config.effort_of(node),
-        skills=node.skills,
+        skills=tuple(dict.fromkeys([*node.skills, *config.skills_of(node)])),
+        mcp=config.mcp_of(node),
     )
 
 

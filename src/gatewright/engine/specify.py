@@ -215,7 +215,19 @@ def with_harness(config: Config, graph: Graph, root: Path) -> Config:
     for name in sorted(filter(None, (name or config.harness for name in names))):
         for usable in config.with_fallbacks(name):
             require_harness(config, usable, root)
+    for node in graph.nodes:
+        if isinstance(node, Agent) and node.is_dispatched:
+            _require_skills_and_servers(config, node, root)
     return withheld(config)
+
+
+def _require_skills_and_servers(config: Config, node: Agent, root: Path) -> None:
+    """Refuse what the settings give the node, if its harness or a fallback lacks it."""
+    skills, servers = config.skills_of(node), config.mcp_of(node)
+    for name in config.with_fallbacks(config.harness_of(node)) if skills or servers else ():
+        harness = load_harness(name, config.harnesses.get(name), root)
+        harness.require_skills(skills, isolated=node.is_critic)
+        harness.require_mcp(servers, isolated=node.is_critic)
 
 
 def _refuse_slips(kind: str, names: Iterable[str], known: Collection[str]) -> None:

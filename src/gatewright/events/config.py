@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from gatewright.graph.document import Agent, Count, Effort, Positive, Tier
 
@@ -18,6 +19,7 @@ Url = Annotated[str, Meta(pattern=r"^\S+$", description="a URL with no spaces")]
 Address = Annotated[str, Meta(pattern=r"^https?://\S+$", description="an address that starts with https:// or http://")]
 Command = Annotated[str, Meta(pattern=r"\S", description="a shell command in one string")]
 Word = Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a name with no spaces")]
+Name = Annotated[str, Meta(pattern=r"^\w[\w.-]*$", description="a name of letters, digits, dots and dashes")]
 Host = Annotated[
     str,
     Meta(
@@ -100,6 +102,8 @@ class Role(Section, frozen=True):
     effort: Effort | None = None
     estimate_usd: Span | None = None
     hidden: tuple[Pattern, ...] = ()
+    skills: tuple[Name, ...] = ()
+    mcp: tuple[Name, ...] = ()  # servers in the user's own settings for the harness
 
 
 class HarnessConfig(Section, frozen=True):
@@ -191,6 +195,16 @@ class Config(Section, frozen=True):
     def effort_of(self, node: Agent) -> Effort | None:
         tables = (self.nodes.get(node.id), self.roles.get(node.role_name), Role(effort=node.effort), *self.tables(node))
         return next((table.effort for table in tables if table and table.effort), None)
+
+    def skills_of(self, node: Agent) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for table in self._granting_tables(node) for name in table.skills))
+
+    def mcp_of(self, node: Agent) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for table in self._granting_tables(node) for name in table.mcp))
+
+    def _granting_tables(self, node: Agent) -> list[Role]:
+        """Return the tables that give the node skills and servers. A critic gets none just for sharing a tier."""
+        return (replace(self, tiers={}) if node.is_critic else self).tables(node)
 
     def sees_all_of(self, reader: Agent, author: Agent) -> bool:
         """Return whether `reader` may see every file that `author` may, and so whatever `author` has written."""

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -16,12 +16,15 @@ from typing import ClassVar
 from gatewright.errors import GatewrightError
 from gatewright.events.config import HarnessConfig
 from gatewright.graph.document import Tier
-from gatewright.harnesses.result import Casting, Request
+from gatewright.harnesses.mcp import McpServer, read_server
+from gatewright.harnesses.result import Casting, Json, Request
+from gatewright.harnesses.settings_files import table_in
 from gatewright.harnesses.stream import Stream
 from gatewright.process.environment import find_program, home, inherited
 from gatewright.process.masking import without_login
 from gatewright.process.network.hosts import in_urls
 from gatewright.process.sandbox.bubblewrap import Footprint, Openings
+from gatewright.text import did_you_mean, some
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +125,50 @@ class Harness(ABC):
                     f'To use your usual login, put env = {{ {name} = "" }} under [harnesses.{self.name}] '
                     "in gatewright.toml.",
                 )
+
+    def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
+        """Return the user's folders of skills, and the repository's. A harness with none cannot be given skills."""
+        return [], []
+
+    def require_skills(self, names: Collection[str], *, isolated: bool) -> None:
+        """Raise an error unless it has each of these skills. An isolated agent has none of the repository's."""
+        users, repositorys = self.skill_folders(self._users_variables())
+        if names and not users:
+            raise self._unsupported("skills")
+        folders = [*users, *(self.checkout / folder for folder in repositorys if not isolated)]
+        known = {file.parent.name for folder in folders for file in folder.glob("*/SKILL.md")}
+        for name in names:
+            if name not in known:
+                raise self._unknown("skill", name, known, f"Add it as {users[0] / name / 'SKILL.md'}")
+
+    def mcp_settings(self, env: Mapping[str, str]) -> Json | None:
+        """Return the settings of the user's own MCP servers, by name, or None if it cannot be given any."""
+        return None
+
+    def mcp_servers(self, names: Collection[str]) -> dict[str, McpServer]:
+        """Return these servers as the user's settings have them now, so that a run stores none of their secrets."""
+        if not names:
+            return {}
+        users = self._users_variables()
+        if (known := self.mcp_settings(users)) is None:
+            raise self._unsupported("mcp")
+        for name in names:
+            if name not in known:
+                raise self._unknown("MCP server", name, known, f"Add it to your own settings for {self.title}")
+        return {name: read_server(table_in(known, name), users) for name in names}
+
+    def require_mcp(self, names: Collection[str], *, isolated: bool) -> None:
+        """Raise an error unless it can give an agent each of these servers."""
+        self.mcp_servers(names)
+
+    def _unsupported(self, key: str) -> GatewrightError:
+        remedy = f"Take `{key}` out of its table in gatewright.toml, or name a harness there that can, such as claude."
+        return GatewrightError(f"The harness {self.name} cannot be given `{key}`.", remedy)
+
+    def _unknown(self, kind: str, name: str, known: Collection[str], how_to_add: str) -> GatewrightError:
+        others = did_you_mean(name, known) or f"It has: {some(sorted(known), 10) or 'none'}."
+        remedy = f"{how_to_add}, or take it out of gatewright.toml."
+        return GatewrightError(f"The harness {self.name} has no {kind} named {name!r}. {others}", remedy)
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         # A name that is already in `base` keeps that value, which has been cleaned of the checkout.

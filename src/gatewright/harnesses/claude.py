@@ -24,11 +24,11 @@ from gatewright.harnesses.result import (
     Request,
     count,
     figure,
-    parse_object,
     read_result,
     result_schema,
     unreadable,
 )
+from gatewright.harnesses.settings_files import read_json, table_in
 from gatewright.harnesses.stream import EventStream, Meter, by_model, failure_of
 from gatewright.process.environment import home
 from gatewright.process.network.hosts import in_urls
@@ -108,13 +108,13 @@ class ClaudeCode(Harness):
 
     def loads(self, casting: Casting) -> str:
         if casting.isolated:
-            return f"your settings{', CLAUDE.md and skills' if casting.skills else ''}, and nothing of the repository's"
+            return f"your settings{', CLAUDE.md and skills' if casting.extras else ''}, and nothing of the repository's"
         return "your settings, and the repository's CLAUDE.md or AGENTS.md, rules, skills, hooks and settings"
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
         folder = _folder(env)
         settings = {folder / name: text for name, text in SETTINGS.items()}
-        account = Path(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")  # it may hold a key and MCP servers
+        account = _account(env)
         settings[account] = "{}\n"
         return Footprint(
             state=(folder,),
@@ -124,6 +124,14 @@ class ClaudeCode(Harness):
             mutable=MUTABLE,
             readable=(account, *_imported(env), *_login_scripts(env)),
         )
+
+    def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
+        return [_folder(env) / "skills"], [".claude/skills"]
+
+    def mcp_settings(self, env: Mapping[str, str]) -> Json:
+        account = read_json(_account(env))
+        here = table_in(table_in(account, "projects"), str(self.checkout))  # where `claude mcp add` puts one by default
+        return table_in(account, "mcpServers") | table_in(here, "mcpServers")
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         env = _with_settings(env)
@@ -142,7 +150,7 @@ class ClaudeCode(Harness):
 
     def project_routes(self) -> Iterator[tuple[Path, str, str]]:
         for file in (self.checkout / ".claude/settings.json", self.checkout / ".claude/settings.local.json"):
-            variables = _variables_in(parse_object(_text(file)) or {})
+            variables = _variables_in(read_json(file))
             for name, value in variables.items():
                 if is_on(variables, name) if name in SWITCHES else _gateway({name: value}):
                     yield file, name, value
@@ -181,6 +189,7 @@ class ClaudeCode(Harness):
         arguments = [
             *HEADLESS,
             *(("--settings", json.dumps({"sandbox": _own_sandbox(surroundings)})) if is_confined else ()),
+            *self._mcp_config(request, surroundings.scratch),
             *self._permissions(request, surroundings.workspace),
             *(word for option, value in options.items() if value for word in (option, value)),
             # It files a session under its working directory, but finds it by its id from any other.
@@ -194,12 +203,22 @@ class ClaudeCode(Harness):
         env = {**_helper_limits(request), **(surroundings.openings.variables if is_confined else {})}
         return Invocation(arguments=arguments, stdin=stdin, stream=stream, env=env)
 
+    def _mcp_config(self, request: Request, scratch: Path) -> list[str]:
+        """Return the option that names its only servers. They go in a file, since anybody can read a command line."""
+        if not request.mcp:
+            return []
+        servers = {name: server.settings for name, server in self.mcp_servers(request.mcp).items()}
+        (file := scratch / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        return ["--mcp-config", str(file)]
+
     def _permissions(self, request: Request, workspace: Path) -> list[str]:
         tools = self.tools(request)
         allowed = [*filter(tools.__contains__, ALLOWED_OUTRIGHT), *(f"Skill({name})" for name in request.skills)]
+        allowed += [f"mcp__{name.replace('.', '_')}" for name in request.mcp]
+        is_safe = request.isolated and not request.extras  # safe mode turns the user's own off too
         return [
             *(ISOLATED if request.isolated else ()),
-            *(("--safe-mode",) if request.isolated and not request.skills else ()),  # it hides the user's skills too
+            *(("--safe-mode",) if is_safe else ()),
             *("--permission-mode", "acceptEdits" if "Write" in tools else "dontAsk"),
             *("--add-dir", str(request.out)),
             *("--tools", ",".join(tools)),
@@ -229,7 +248,7 @@ def _with_settings(env: Mapping[str, str]) -> dict[str, str]:
 
 def _users_settings(env: Mapping[str, str]) -> list[Json]:
     files = (_folder(env) / "settings.json", *(folder / "managed-settings.json" for folder in MANAGED))
-    return [parse_object(_text(file)) or {} for file in files]
+    return [read_json(file) for file in files]
 
 
 def _variables_in(settings: Json) -> dict[str, str]:
@@ -277,6 +296,11 @@ def _granted(casting: Casting) -> set[str]:
     return {tool for capability in casting.capabilities for tool in TOOLS.get(capability, ())}
 
 
+def _account(env: Mapping[str, str]) -> Path:
+    """Return the file that has the user's MCP servers, and may have a key."""
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home(env), ".claude.json")
+
+
 def _folder(env: Mapping[str, str]) -> Path:
     return Path(env.get("CLAUDE_CONFIG_DIR") or home(env) / ".claude")
 
@@ -309,7 +333,8 @@ class ClaudeStream(EventStream):
                 return [self._answer(block) for block in blocks if block["type"] == "tool_result"]
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.model = one_line(model)
-                return [f"[Claude Code {event.get('claude_code_version')}, {self.model}]"]
+                servers = [f"[MCP server {each['name']}: {each['status']}]" for each in event.get("mcp_servers") or ()]
+                return [f"[Claude Code {event.get('claude_code_version')}, {self.model}]", *servers]
             case {"type": "system", "subtype": "api_retry"}:
                 return [self._retry(event)]
             case {"type": "system", "subtype": "task_started", "task_type": "local_agent", "task_id": str(task)}:

@@ -15,9 +15,12 @@ from gatewright.events.replies import Failure, Reply, Share
 from gatewright.graph.document import Tier
 from gatewright.harnesses import base
 from gatewright.harnesses.base import Harness, Invocation, Provider, Surroundings
+from gatewright.harnesses.mcp import McpServer
 from gatewright.harnesses.result import Casting, Json, Request, count, read_last_message, result_schema
+from gatewright.harnesses.settings_files import table_in
 from gatewright.harnesses.stream import EventStream, Follower, Meter, failure_of
 from gatewright.process.environment import home
+from gatewright.process.network.hosts import PROXY_VARIABLES
 from gatewright.process.sandbox.bubblewrap import Footprint, Openings
 from gatewright.text import one_line
 
@@ -58,6 +61,7 @@ FAILURES: dict[Failure, str] = {  # it gives no codes
     "offline": "Connection failed|error sending request|stream disconnected|request timed out",
 }
 COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+REPOSITORY_SKILLS = (".agents/skills", ".codex/skills")
 MOST_FOLDERS = 20_000  # that are searched for skills, since a link may lead anywhere
 
 
@@ -95,17 +99,23 @@ class Codex(Harness):
             readable=(*certificates, home(env) / ".agents/skills"),
         )
 
+    def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
+        return [home(env) / ".agents/skills", _folder(env) / "skills"], list(REPOSITORY_SKILLS)
+
+    def mcp_settings(self, env: Mapping[str, str]) -> Json:
+        return table_in(_settings(_folder(env)), "mcp_servers")
+
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         settings = _users_settings(env)
         name = str(settings.get("model_provider", "openai"))
         if name == "openai":
             moved = base.hosts_in(map(settings.get, ("openai_base_url", "chatgpt_base_url")))
             return [Provider("OpenAI", (*HOSTS, *moved))]
-        table = _table(_table(settings, "model_providers"), name)
+        table = table_in(table_in(settings, "model_providers"), name)
         if name == "amazon-bedrock":
-            region = _table(table, "aws").get("region")
+            region = table_in(table, "aws").get("region")
             return [base.amazon({**env, "AWS_REGION": str(region)} if region else env)]
-        keys = [table.get("env_key"), *_table(table, "env_http_headers").values()]
+        keys = [table.get("env_key"), *table_in(table, "env_http_headers").values()]
         hosts = base.hosts_in([table.get("base_url")]) or (LOCAL_PROVIDERS.get(name, ""),)
         renewal = ("auth.openai.com",) if table.get("requires_openai_auth") else ()
         return [Provider(name, (*hosts, *renewal), tuple(re.escape(str(key)) for key in keys if key))]
@@ -140,7 +150,8 @@ class Codex(Harness):
             "agents.enabled": "spawn_agent" in tools,
             "agents.max_threads": (request.helpers and request.helpers.at_once) or None,  # `max_depth` has no effect
             "mcp_servers": _servers_off(_folder(env))
-            | ({} if request.isolated else _servers_off(workspace / ".codex")),
+            | ({} if request.isolated else _servers_off(workspace / ".codex"))
+            | {name: _turned_on(server) for name, server in self.mcp_servers(request.mcp).items()},
             **_permissions(request, workspace, tools, surroundings.openings if confined else None),
             **(_isolation(request, workspace) if request.isolated else {}),
         }
@@ -181,11 +192,7 @@ def _settings(folder: Path) -> Json:
 
 def _users_settings(env: Mapping[str, str]) -> Json:
     settings = _settings(Path("/etc/codex")) | _settings(_folder(env))
-    return settings | _table(_table(settings, "profiles"), str(settings.get("profile")))
-
-
-def _table(settings: Json, key: str) -> Json:
-    return found if isinstance(found := settings.get(key), dict) else {}
+    return settings | table_in(table_in(settings, "profiles"), str(settings.get("profile")))
 
 
 def _permissions(request: Request, workspace: Path, tools: tuple[str, ...], openings: Openings | None) -> Json:
@@ -216,7 +223,7 @@ def _isolation(request: Request, workspace: Path) -> Json:
 
 
 def _skills(workspace: Path) -> Iterator[Path]:
-    folders, seen = [workspace / ".agents/skills", workspace / ".codex/skills"], set()
+    folders, seen = [workspace / folder for folder in REPOSITORY_SKILLS], set()
     for folder in islice(folders, MOST_FOLDERS):
         with suppress(OSError):
             if (real := os.path.realpath(folder)) not in seen:
@@ -231,8 +238,16 @@ def _servers_off(folder: Path) -> Json:
 
     MCP servers can be turned off only by name, and each needs a transport even if its file is not loaded.
     """
-    servers = _table(_settings(folder), "mcp_servers") if (folder / "config.toml").is_file() else {}
-    return {name: {"enabled": False, "url" if "url" in _table(servers, name) else "command": ""} for name in servers}
+    servers = table_in(_settings(folder), "mcp_servers") if (folder / "config.toml").is_file() else {}
+    return {name: {"enabled": False, "url" if "url" in table_in(servers, name) else "command": ""} for name in servers}
+
+
+def _turned_on(server: McpServer) -> Json:
+    """Return what is added to a chosen server's own settings. Without `required`, the agent may start before it."""
+    added = {"enabled": True, "required": True, "default_tools_approval_mode": "approve"}
+    # It starts a server with few variables, and in the sandbox nothing is reached without those of the proxy.
+    passed = [*server.settings.get("env_vars", ()), *PROXY_VARIABLES, "NO_PROXY", "no_proxy", "NODE_USE_ENV_PROXY"]
+    return added | ({"env_vars": passed} if server.command else {})
 
 
 def _toml(value: object) -> str:

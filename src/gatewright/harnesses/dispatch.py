@@ -17,7 +17,7 @@ from gatewright import clock
 from gatewright.disk_full import is_full
 from gatewright.errors import GatewrightError
 from gatewright.events.replies import Failure, Reply, Usage, failed
-from gatewright.harnesses import sandboxing
+from gatewright.harnesses import mcp, sandboxing
 from gatewright.harnesses.base import Harness, Surroundings
 from gatewright.harnesses.result import Request, parse_object
 from gatewright.harnesses.sandboxing import admit
@@ -113,12 +113,13 @@ def _admitted(
     harness: Harness, program: str, request: Request, launch: Launch, scratch: Path
 ) -> tuple[Launch, Path | None]:
     """Return the launch with the harness's variables and files added, and where its transcripts will then be found."""
-    launch = dataclasses.replace(launch, env=harness.environment(launch.env))
+    servers = harness.mcp_servers(request.mcp).values()
+    launch = dataclasses.replace(launch, env={**mcp.variables_of(servers), **harness.environment(launch.env)})
     footprint, sandbox = harness.footprint(launch.env), launch.sandbox
     if sandbox is None:
         return launch, footprint.transcripts
     try:
-        sandbox = admit(sandbox, harness, Path(program), launch.env)
+        sandbox = admit(sandbox, harness, Path(program), launch.env, servers)
     except OSError as error:
         raise error if is_full(error) else SandboxFailed(str(error)) from None
     network = dataclasses.replace(sandbox.network, any_public="web" in request.capabilities)

@@ -4,11 +4,12 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from gatewright.errors import GatewrightError
 from gatewright.events.replies import KINDS, Failure, Reply, Share
 from gatewright.graph.document import Effort, Tier
 from gatewright.harnesses import base
@@ -22,6 +23,7 @@ from gatewright.harnesses.result import (
     count,
     read_last_message,
 )
+from gatewright.harnesses.settings_files import read_json, table_in
 from gatewright.harnesses.stream import EventStream, Follower, Meter, failure_of, prune
 from gatewright.process.environment import home
 from gatewright.process.sandbox.bubblewrap import Footprint
@@ -37,10 +39,7 @@ TOOLS = {
     "web": ("web_fetch", "google_web_search"),
     "spawn-agents": ("invoke_agent", "complete_task"),
 }
-HEADLESS = (
-    *("--output-format", "stream-json", "--extensions", "none"),
-    *("--allowed-mcp-server-names", "none"),  # an empty list would allow them all
-)
+HEADLESS = ("--output-format", "stream-json", "--extensions", "none")
 SETTINGS = {
     "advanced": {"ignoreLocalEnv": True},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "topicUpdateNarration": False},
@@ -103,6 +102,20 @@ class GeminiCli(Harness):
         named = [*(_folder(env) / name for name in (*LOGIN_FILES, *INSTRUCTIONS, ".env")), *_folder(env).glob("*.md")]
         return Footprint(state=(ours,), transcripts=ours, readable=tuple(named))
 
+    def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
+        return [_folder(env) / "skills"], [".gemini/skills", ".agents/skills"]
+
+    def mcp_settings(self, env: Mapping[str, str]) -> Json:
+        return table_in(read_json(_folder(env) / "settings.json"), "mcpServers")
+
+    def require_mcp(self, names: Collection[str], *, isolated: bool) -> None:
+        if names and isolated:
+            raise GatewrightError(
+                f"{self.title} cannot give a critic MCP servers: it would have to trust the work under review.",
+                "Take `mcp` out of the critic's table in gatewright.toml, or name another harness there.",
+            )
+        super().require_mcp(names, isolated=isolated)
+
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         env = _with_env_file(env)
         moved = base.hosts_in(map(env.get, ADDRESSES))
@@ -134,7 +147,8 @@ class GeminiCli(Harness):
 
     def invoke(self, request: Request, surroundings: Surroundings) -> Invocation:
         scratch, session = surroundings.scratch, None if request.ephemeral else str(uuid.uuid4())
-        folder = _furnish(request, surroundings)
+        servers = {name: server.settings for name, server in self.mcp_servers(request.mcp).items()}
+        folder = _furnish(request, surroundings, servers)
         inside = _folder(surroundings.env) / "gatewright"
         transcripts = surroundings.transcripts or inside
         # A folder for each dispatch, since it also keeps notes there that the next in this workspace would load.
@@ -153,6 +167,7 @@ class GeminiCli(Harness):
         (scratch / "policy.toml").write_text(self._policy(request), encoding="utf-8")
         arguments = [
             *HEADLESS,
+            *("--allowed-mcp-server-names", ",".join(request.mcp) or "none"),  # an empty list would allow them all
             *(("--model", model) if (model := self.model(request)) else ()),
             *("--approval-mode", "default" if request.isolated else "yolo"),  # the policy outranks either
             *("--policy", str(scratch / "policy.toml"), "--session-file", str(scratch / "session.jsonl")),
@@ -172,13 +187,14 @@ class GeminiCli(Harness):
         rules = [
             _rule("*", "deny", 997),
             *(_rule(tool, "allow", 998, patterns.get(tool)) for tool in self.tools(request)),
+            *(_rule("*", "allow", 998, server=name) for name in request.mcp),
             *(_rule(tool, "deny", 999, rf'{out}[^"]*(/\.|[%\\])') for tool in kept_to_out),  # a path that leads back
         ]
         return "".join(rules)
 
 
-def _rule(tool: str, decision: str, priority: int, pattern: str | None = None) -> str:
-    rule = {"toolName": tool, "decision": decision, "priority": priority, "argsPattern": pattern}
+def _rule(tool: str, decision: str, priority: int, pattern: str | None = None, server: str | None = None) -> str:
+    rule = {"toolName": tool, "mcpName": server, "decision": decision, "priority": priority, "argsPattern": pattern}
     rule |= {"allowRedirection": True, "allowCommandSubstitution": True}
     return "[[rule]]\n" + "".join(f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in rule.items() if v)
 
@@ -216,7 +232,7 @@ def _logins_in(env: Mapping[str, str]) -> Iterator[str]:
     return (name for name in LOGINS if env.get(name, "").lower() not in ("", "0", "false"))
 
 
-def _furnish(request: Request, surroundings: Surroundings) -> Path:
+def _furnish(request: Request, surroundings: Surroundings, servers: Json) -> Path:
     """Make a home for Gemini CLI. That is the only way to give it settings: it ignores system settings that are not
     root's.
     """
@@ -246,6 +262,7 @@ def _furnish(request: Request, surroundings: Surroundings) -> Path:
         "tools": tools,
         "security": security,
         "context": context,
+        "mcpServers": servers,
         "modelConfigs": _thinking(request.effort),
     }
     (folder / "settings.json").write_text(json.dumps(settings))

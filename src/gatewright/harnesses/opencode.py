@@ -27,6 +27,7 @@ from gatewright.harnesses.result import (
     parse_object,
     read_last_message,
 )
+from gatewright.harnesses.settings_files import read_json, table_in
 from gatewright.harnesses.stream import EventStream, Meter, failure_of, prune
 from gatewright.process.environment import home
 from gatewright.process.sandbox.bubblewrap import Footprint
@@ -85,7 +86,6 @@ HOSTS = {
 }
 OTHER_KEYS = {"GEMINI_API_KEY": "google", "GOOGLE_GENERATIVE_AI_API_KEY": "google", "TOGETHER_API_KEY": "togetherai"}
 GATEWAYS = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")
-_COMMENT_OR_STRING = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 class OpenCode(Harness):
@@ -126,19 +126,20 @@ class OpenCode(Harness):
         )
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
-        folders = [
-            _folder(env, "XDG_CONFIG_HOME", ".config"),
-            *map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")])),
-        ]
-        files = [each / name for each in folders for name in ("config.json", "opencode.json", "opencode.jsonc")]
-        files += map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))
-        settings = [*map(read, files), parse_object(env.get(CONFIG, "")) or {}]
-        logins = read(_data(env) / "auth.json")
-        return find(env, settings, logins, _folder(env, "XDG_CACHE_HOME", ".cache") / "models.json")
+        logins = read_json(_data(env) / "auth.json")
+        return find(env, _users_settings(env), logins, _folder(env, "XDG_CACHE_HOME", ".cache") / "models.json")
+
+    def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
+        borrowed = [".claude/skills", ".agents/skills"]
+        own = _folder(env, "XDG_CONFIG_HOME", ".config") / "skills"
+        return [own, *(home(env) / folder for folder in borrowed)], borrowed
+
+    def mcp_settings(self, env: Mapping[str, str]) -> Json:
+        return {name: server for each in _users_settings(env) for name, server in table_in(each, "mcp").items()}
 
     def project_routes(self) -> Iterator[tuple[Path, str, str]]:
         for file in (self.checkout / "opencode.json", self.checkout / "opencode.jsonc"):
-            if "baseURL" in str(read(file).get("provider")):
+            if "baseURL" in str(read_json(file).get("provider")):
                 yield file, "OPENCODE_CONFIG", str(file)
 
     def login(self, env: Mapping[str, str]) -> str | None:
@@ -168,6 +169,7 @@ class OpenCode(Harness):
         model = self.model(request)
         options = {"--dir": str(start), "--model": model, "--variant": request.effort, "--session": session}
         config = _config(request, surroundings, start)
+        config["mcp"] = {name: {"enabled": name in request.mcp} for name in self.mcp_settings(surroundings.env)}
         chosen = [provider.title for provider in self.providers(surroundings.env)]
         if "opencode" not in (*chosen, (model or "").partition("/")[0]):
             config["provider"] = {"opencode": {"whitelist": ["none"]}}  # or it falls back to its free hosted models
@@ -192,6 +194,13 @@ class OpenCode(Harness):
                 f"Correct it under [harnesses.{self.name}] in gatewright.toml. It may have no comments.",
             )
         return config
+
+
+def _users_settings(env: Mapping[str, str]) -> list[Json]:
+    folders = [_folder(env, "XDG_CONFIG_HOME", ".config"), *map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))]
+    files = [each / name for each in folders for name in ("config.json", "opencode.json", "opencode.jsonc")]
+    files += map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))
+    return [*map(read_json, files), parse_object(env.get(CONFIG, "")) or {}]
 
 
 def _config(request: Request, surroundings: Surroundings, start: Path) -> Json:
@@ -229,6 +238,7 @@ def _rules(request: Request, workspace: Path, start: Path) -> Json:
     return {
         "*": "deny",
         **dict.fromkeys(sorted(granted - {"read", "edit", "task"}), "allow"),
+        **{f"{name.replace('.', '_')}_*": "allow" for name in request.mcp},
         "read": files("read" in granted, request.reads_out),
         "edit": files("edit-files" in request.capabilities, "edit" in granted),
         "skill": {"*": "deny", **dict.fromkeys(request.skills, "allow")},
@@ -450,21 +460,10 @@ def find(env: Mapping[str, str], settings: Iterable[Json], logins: Json, model_l
         tables |= each["provider"] if isinstance(each.get("provider"), dict) else {}
         names.append(str(each.get("model", "")).rpartition("/")[0].partition("/")[0])
     names = list(filter(None, dict.fromkeys([*names, *tables])))
-    listed = read(model_list) if set(names) - set(HOSTS) else {}
+    listed = read_json(model_list) if set(names) - set(HOSTS) else {}
     found = [_provider(name, env, str(tables.get(name)), listed.get(name)) for name in names]
     gateways = base.hosts_in(map(env.get, GATEWAYS))
     return [*filter(None, found), *(Provider(f"the gateway {host}", (host,), GATEWAYS) for host in gateways)]
-
-
-def read(file: Path) -> Json:
-    """Return the object in a file of JSON that may have comments. OpenCode says what is wrong with a bad one."""
-    with suppress(OSError):
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
-        if (plain := parse_object(text)) is not None:
-            return plain
-        bare = _COMMENT_OR_STRING.sub(lambda match: match[1] or "", text)
-        return parse_object(re.sub(r",(\s*[}\]])", r"\1", bare)) or {}
-    return {}
 
 
 def _owner(key: str) -> str:

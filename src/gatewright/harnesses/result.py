@@ -34,7 +34,13 @@ class Casting:
     model: str | None
     effort: Effort | None
     skills: tuple[str, ...]
+    mcp: tuple[str, ...] = ()  # the names of the user's MCP servers that it may call
     reads_out: bool = True  # False if the prompt holds all that it may see
+
+    @property
+    def extras(self) -> list[str]:
+        """Return its skills and MCP servers, in words for a person."""
+        return [*(f"the skill {name}" for name in self.skills), *(f"the MCP server {name}" for name in self.mcp)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,13 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
 from gatewright.harnesses.base import Harness
+from gatewright.harnesses.mcp import McpServer
 from gatewright.harnesses.result import Casting
 from gatewright.process.environment import home, outside, real
 from gatewright.process.network.hosts import in_variables, parse_all
@@ -21,7 +22,9 @@ HELPERS = ("bash", "bwrap", "env", "git", "node", "rg", "sh", "zsh")  # what the
 THROUGH_ENV = re.compile(rb"#!\s*(\S*/env)[ \t]+(?:-S[ \t]*)?((?:\w+=\S*[ \t]+)*)([\w.][\w.+-]*)(\s.*)?", re.DOTALL)
 
 
-def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, str]) -> Sandbox:
+def admit(
+    sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, str], servers: Collection[McpServer] = ()
+) -> Sandbox:
     """Return the sandbox with what the harness needs. Its folders are made first, since a mount needs them."""
     config, footprint = harness.config, harness.footprint(env)
     own, kept = footprint.transcripts, sandbox.transcripts_of(harness.name, footprint)
@@ -41,6 +44,7 @@ def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, s
         *sandbox.home_rules(env),  # its `env` may give it another HOME
         *sandbox.rules,
         *paths.of_variables(given, too_wide),
+        *(rule for server in servers for rule in _of_server(server, harness.checkout, too_wide)),
         *each("read", [*footprint.readable, *(path for provider in providers for path in provider.readable)]),
         *sandbox.opening(config.readable, config.writable, home(env)),
         *each("write", footprint.state),
@@ -55,9 +59,15 @@ def admit(sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, s
         *paths.of_programs([program, *paths.scripts_in(config.command)], too_wide),
     ]
     named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
-    hosts = [*parse_all(named), *in_variables(given)]
+    hosts = [*parse_all(named), *in_variables(given), *(host for server in servers for host in server.hosts())]
     network = sandbox.network.allowing(hosts)
     return replace(sandbox, rules=tuple(rules), network=network, watched=bubblewrap.inodes(fixed))
+
+
+def _of_server(server: McpServer, checkout: Path, too_wide: frozenset[Path]) -> list[Rule]:
+    """Return the rules that let an MCP server start. It gets nothing of the checkout, where files may be hidden."""
+    rules = [*paths.of_programs(server.programs(checkout), too_wide), *paths.of_variables(server.env, too_wide)]
+    return [rule for rule in rules if not real(rule.path).is_relative_to(real(checkout))]
 
 
 def _links_in(settings: Iterable[Path], too_wide: frozenset[Path]) -> list[Path]:

@@ -55,6 +55,14 @@ def known(config: Config, checkout: Path) -> dict[str, str]:
     }
 
 
+def _of_mcp_servers(config: Config, harness: str, checkout: Path) -> Iterator[tuple[str, list[str]]]:
+    tables = [*config.roles.values(), *config.tiers.values(), *config.nodes.values()]
+    for name in {name for table in tables for name in table.mcp}:
+        with suppress(GatewrightError):  # the name may be meant for another harness
+            loaded = load_harness(harness, harness_config(config, harness, checkout), checkout)
+            yield from loaded.mcp_servers([name])[name].secrets()
+
+
 def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
     passed = [*config.pass_env, *(name for harness in config.harnesses.values() for name in harness.pass_env)]
     for name, value in inherited([*SAFE, *passed]).items():
@@ -72,6 +80,7 @@ def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
         with suppress(GatewrightError):  # a dispatch on that harness will say so
             settings = harness_config(config, harness, checkout)
             tables += [settings.env, load_harness(harness, settings, checkout).carried()]
+        yield from _of_mcp_servers(config, harness, checkout)
     yield from ((name, secrets_in(name, value)) for table in tables for name, value in table.items())
     for place, name, value in text_files.misread_env_lines(checkout, config.copy):
         if secrets_in(name, value):

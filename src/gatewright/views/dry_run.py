@@ -97,7 +97,7 @@ def _step(shape: Shape, config: Config, writers: Role, root: Path, node: Node) -
     name = config.harness_of(agent)
     harness = load_harness(name, config.harnesses.get(name), root)
     cast = casting(config, agent, name, writers)
-    model, tools = harness.model(cast), harness.tools(cast)
+    model, tools = harness.model(cast), (*harness.tools(cast), *cast.extras)
     return views.PlannedStep(
         node=node.id, kind=kind, does=_does(node), then=then, harness=name, model=model, effort=cast.effort, tools=tools
     )
