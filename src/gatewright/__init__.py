@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         show_pattern,
         validate,
     )
-    from gatewright.api.project import clean, doctor, dry_run, get, inbox, init, runs, start
+    from gatewright.api.project import bill, clean, doctor, dry_run, get, inbox, init, runs, start
     from gatewright.api.run import Run
     from gatewright.checkup.diagnosis import Checkup, Diagnosis
     from gatewright.exporting.folder import Exported, export
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from gatewright.views.receipts import check_receipt
     from gatewright.views.summaries import RunIndex, Summary
     from gatewright.views.types import (
+        Bill,
         Change,
         Cost,
         Explanation,
@@ -41,14 +42,14 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "api.graphs": "Drawing Pattern Validation draw graph_schema insert_graph list_patterns show_pattern validate",
-        "api.project": "clean doctor dry_run get inbox init runs start",
+        "api.project": "bill clean doctor dry_run get inbox init runs start",
         "api.run": "Run",
         "checkup.diagnosis": "Checkup Diagnosis",
         "exporting.folder": "Exported export",
         "judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
         "views.receipts": "check_receipt",
         "views.summaries": "RunIndex Summary",
-        "views.types": "Change Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
+        "views.types": "Bill Change Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
     }
 
     def __getattr__(name: str) -> object:
@@ -61,6 +62,7 @@ else:
 
 __all__ = [
     "Advice",
+    "Bill",
     "Change",
     "Checkup",
     "Cost",
@@ -83,6 +85,7 @@ __all__ = [
     "Status",
     "Summary",
     "Validation",
+    "bill",
     "check_receipt",
     "clean",
     "doctor",

@@ -162,6 +162,7 @@ def test_cost_says_where_each_figure_is_from_and_adds_up_every_way(acme):
         "role": {"builder": 1.00465, "critic": 0.5},
         "model": {"gpt-5": 0.003875, "gpt-5-mini": 0.000775, "scripted": 0.5, "unheard-of": 1},
         "round": {"1": 0.25465, "2": 1.25},
+        "day": {cost.charges[0].date: 1.50465},
     }
     assert "builder ~$1.00, critic $0.50" in acme.cli("cost", "fix").stdout
     assert "15,000" in acme.cli("cost", "--by", "role").stdout

@@ -16,6 +16,7 @@ from gatewright.programs.state import program_in
 from gatewright.repo.pool import Pools
 from gatewright.repo.remote import forget_published
 from gatewright.run_name import RunName
+from gatewright.views.bill import keep_cost
 from gatewright.workers import REFERENCE_FILE
 from gatewright.workers.git_transfer import Clone, GitTransfer
 from gatewright.workers.protocol import StepReference
@@ -101,6 +102,7 @@ def remove_run(store: RunStore, name: str) -> None:
     if lock is None:
         raise GatewrightError(f"Run {name} has started running.", f"Stop it first: gatewright cancel {name}")
     with lock:
+        keep_cost(store, name)
         for owner in store.claims(name):
             if workspace := store.pools.claimed(owner):
                 with workspace:

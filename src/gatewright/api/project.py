@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -131,6 +132,20 @@ def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], N
         except Unreadable as error:  # one of its tasks
             on_unreadable(error)
     return questions
+
+
+def bill(
+    *,
+    since: date | str | None = None,
+    until: date | str | None = None,
+    cwd: str | Path = ".",
+    on_unreadable: Callable[[GatewrightError], None] = _warn,
+) -> views.Bill:
+    """Return what all runs have spent, cleaned ones included, or only the dispatches that began on those days."""
+    from gatewright.views.bill import bill
+    from gatewright.views.period import Period
+
+    return bill(open_store(Path(cwd)), Period.read(since, until), on_unreadable)
 
 
 def init(*, cwd: str | Path = ".", force: bool = False) -> views.Initialised:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,7 @@ from gatewright.run_name import RunName
 from gatewright.text import printable, storable
 from gatewright.views import cost, status, types as views
 from gatewright.views.log import RunLog
+from gatewright.views.period import Period
 from gatewright.views.summaries import RunIndex, Summary
 
 if TYPE_CHECKING:
@@ -145,9 +147,12 @@ class Run:
         with self._history.reading() as state:
             return plan(self._store.repo, state)
 
-    def cost(self) -> views.Cost:
+    def cost(self, *, since: date | str | None = None, until: date | str | None = None) -> views.Cost:
+        """Return what the run and its tasks have spent, or only the dispatches that began on those days."""
+        period = Period.read(since, until)
         with self._history.reading() as state:
-            return cost.cost(state, status.started_tasks(self._group, state))
+            tasks = [cost.own_cost(history, own) for history, own in status.started_tasks(self._group, state)]
+            return cost.complete(cost.own_cost(self._history, state), tasks, period)
 
     def log(self, after: int = 0) -> list[views.LogEntry]:
         """Return what has happened since that position, in a program's tasks too."""

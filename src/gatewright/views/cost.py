@@ -1,25 +1,50 @@
-"""This module shows what a run has spent: step by step, and by role, model, round and task."""
+"""This module shows what a run has spent: step by step, and by role, model, round, task and day."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from datetime import date
 from typing import get_args
+
+from msgspec.structs import replace
 
 from gatewright.core import limits
 from gatewright.core.state import State, Step
 from gatewright.events.jobs import RunAgent, is_dispatch
 from gatewright.events.replies import KINDS
+from gatewright.journal.history import History
 from gatewright.views import types as views
+from gatewright.views.period import Period
 from gatewright.views.status import spent_view, total
 
 NO_TASK = "(no task)"
 
 
-def cost(state: State, tasks: Iterable[State]) -> views.Cost:
-    runs = chain([state], tasks)
-    charges = tuple(_charge(run, step) for run in runs for step in run.ledger.steps.values() if is_dispatch(step.job))
-    flat_rate = limits.is_flat_rate(state)
-    return views.Cost(
-        name=state.spec.name, spent=total(state), flat_rate=flat_rate, charges=charges, by=breakdown(charges)
+def own_cost(history: History, state: State) -> views.Cost:
+    """Return a run's cost as it is stored: without its tasks' charges, dates or subtotals. `complete` adds those."""
+    steps = (step for step in state.ledger.steps.values() if is_dispatch(step.job))
+    charges = tuple(_charge(state, step, history.step_started_at[step.id]) for step in steps)
+    return views.Cost(name=state.spec.name, spent=total(state), flat_rate=limits.is_flat_rate(state), charges=charges)
+
+
+def complete(own: views.Cost, tasks: Iterable[views.Cost], period: Period) -> views.Cost:
+    """Return the cost of a run and its tasks, counting the dispatches that began within the period."""
+    dated = (
+        replace(charge, date=date.fromtimestamp(charge.started_at).isoformat())
+        for run in (own, *tasks)
+        for charge in run.charges
+    )
+    charges = tuple(charge for charge in dated if period.includes(charge.date))
+    spent = own.spent if period.is_all_time else _sum([charge.spent for charge in charges])
+    return replace(own, spent=spent, charges=charges, by=breakdown(charges))
+
+
+def _sum(amounts: Sequence[views.Spent]) -> views.Spent:
+    return views.Spent(
+        usd=round(sum((each.usd for each in amounts), 0.0), 6),
+        tokens=sum(each.tokens for each in amounts),
+        dispatches=sum(each.dispatches for each in amounts),
+        turns=sum(each.turns for each in amounts),
+        minutes=round(sum((each.minutes for each in amounts), 0.0), 4),
+        estimated=any(each.estimated for each in amounts),
     )
 
 
@@ -36,7 +61,7 @@ def _subtotals(
     groups: dict[str, list[tuple[views.Charge, views.ModelUse]]] = {}
     for charge, use in uses:
         names = {"role": charge.role, "model": use.model or charge.harness, "round": charge.round + 1}
-        names["task"] = charge.task or NO_TASK
+        names |= {"task": charge.task or NO_TASK, "day": charge.date}
         groups.setdefault(str(names[grouping]), []).append((charge, use))
     return tuple(
         views.Subtotal(
@@ -46,11 +71,11 @@ def _subtotals(
             estimated=any(charge.spent.estimated for charge, _ in group),
             **{kind: sum(getattr(use, kind) for _, use in group) for kind in ("tokens", *KINDS)},
         )
-        for name, group in groups.items()
+        for name, group in (sorted(groups.items()) if grouping == "day" else groups.items())
     )
 
 
-def _charge(state: State, step: Step) -> views.Charge:
+def _charge(state: State, step: Step, started_at: float) -> views.Charge:
     job = step.job if isinstance(step.job, RunAgent) else None
     return views.Charge(
         step=step.id,
@@ -63,6 +88,7 @@ def _charge(state: State, step: Step) -> views.Charge:
         basis=_basis(step) if job else None,
         models=_models(step) if job else (),
         task=state.spec.name if state.spec.member else None,
+        started_at=started_at,
     )
 
 

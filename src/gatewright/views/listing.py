@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
-FORMAT = 3  # seeds the checksum. Raise it when a field changes its meaning
+FORMAT = 4  # seeds the checksum. Raise it when a field changes its meaning
 
 
 class RunLine(Struct, frozen=True):

@@ -115,12 +115,12 @@ def open_tasks(group: RunGroup, state: State) -> dict[str, State]:
     return {task: own for task in (program.open if program else ()) if (own := group.find(task))}
 
 
-def started_tasks(group: RunGroup, state: State) -> Iterator[State]:
-    """Yield the state of each task that has a run. They come one at a time, since there may be thousands."""
+def started_tasks(group: RunGroup, state: State) -> Iterator[tuple[History, State]]:
+    """Yield the history and state of each task that has a run, one at a time, since there may be thousands."""
     program = program_in(state)
     for task, each in (program.tasks | program.dropped).items() if program else ():
-        if each.status and (own := group.find(task)):
-            yield own
+        if each.status and (own := group.find(task)) and (history := group.history(task)):
+            yield history, own
             group.forget(task)
 
 

@@ -17,13 +17,13 @@ from gatewright.core.state import State
 from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.events.jobs import RunAgent
 from gatewright.journal.database import DamagedFile, Unreadable
 from gatewright.journal.history import History
 from gatewright.programs.state import program_in
 from gatewright.run_name import RunName
 from gatewright.text import gist, headline
 from gatewright.views import types as views
+from gatewright.views.cost import own_cost
 from gatewright.views.listing import Listed, RunLine, SummaryFiles
 from gatewright.views.log import actor, doing
 from gatewright.views.status import question_view, state_alone, status, tally, total
@@ -75,6 +75,7 @@ class Summary(View, frozen=True, kw_only=True):
 class Stored(Listed, frozen=True, kw_only=True):
     summary: Summary  # as if an engine were driving it
     at_rest: views.RunState
+    cost: msgspec.Raw  # decoded on demand, since lists of runs do not need it
 
 
 class RunIndex:
@@ -113,6 +114,9 @@ class RunIndex:
             state = whole  # it could go on, and its program holds it up
         return replace(stored.summary, state=state, working=())
 
+    def own_cost(self, name: str) -> views.Cost:
+        return msgspec.json.decode(self._stored(name).cost, type=views.Cost)
+
     def line(self, name: str) -> RunLine:
         if "." not in name and (line := self._stored(name).line):
             return line
@@ -146,7 +150,7 @@ class RunIndex:
 
 def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stored:
     with history.reading() as state:
-        spec, program = state.spec, program_in(state)
+        spec, program, cost = state.spec, program_in(state), own_cost(history, state)
         summary = Summary(
             name=spec.name,
             position=state.position,
@@ -174,13 +178,14 @@ def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stor
                 )
                 for step in state.ledger.running.values()
             ),
-            outlays=_outlays(history, state),
+            outlays=_outlays(cost),
             spent=total(state),
         )
         at_rest = state_alone(store, history, False)
         is_settled = at_rest == summary.state and not spec.member
         line = _line(status(store, group_of(store, history), history, spec.name)) if is_settled else None
-        return Stored(head=head, line=line, summary=summary, at_rest=at_rest)
+        encoded_cost = msgspec.Raw(msgspec.json.encode(cost))
+        return Stored(head=head, line=line, summary=summary, at_rest=at_rest, cost=encoded_cost)
 
 
 def _line(now: views.Status) -> RunLine:
@@ -194,14 +199,14 @@ def _time_of(history: History, position: int) -> float:
     return history.entries(position - 1)[0].at
 
 
-def _outlays(history: History, state: State) -> tuple[Outlay, ...]:
+def _outlays(cost: views.Cost) -> tuple[Outlay, ...]:
     sums: dict[tuple[int, str, str], tuple[float, float, bool]] = {}
-    for step in state.ledger.steps.values():
-        if isinstance(step.job, RunAgent):
-            at = int(history.step_started_at[step.id] // QUARTER_HOUR * QUARTER_HOUR)
-            key = at, state.shape.agents[step.node].role_name, step.model or step.job.harness
+    for charge in cost.charges:
+        for use in charge.models:
+            at = int(charge.started_at // QUARTER_HOUR * QUARTER_HOUR)
+            key = at, charge.role or "", use.model or charge.harness or ""
             usd, tokens, estimated = sums.get(key, (0, 0, False))
-            sums[key] = usd + step.spent["usd"], tokens + step.spent["tokens"], estimated or step.estimated
+            sums[key] = usd + use.usd, tokens + use.tokens, estimated or charge.spent.estimated
     return tuple(
         Outlay(at=at, role=role, model=model, usd=round(usd, 6), tokens=int(tokens), estimated=estimated)
         for (at, role, model), (usd, tokens, estimated) in sums.items()

@@ -13,7 +13,7 @@ from gatewright.views.observation import Observation
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
 TaskStateName = Literal[RunState, "blocked", "ready"]
 Basis = Literal["harness", "prices", "estimate"]
-Grouping = Literal["role", "model", "round", "task"]
+Grouping = Literal["role", "model", "round", "task", "day"]
 Tone = Literal["start", "good", "bad", "note", "round"]
 
 
@@ -292,6 +292,8 @@ class Charge(View, frozen=True, kw_only=True):
     basis: Basis | None = None
     models: tuple[ModelUse, ...] = ()  # sub-agents' included
     task: str | None = None  # by its run's name
+    started_at: float = 0
+    date: str = ""  # on which it began, as YYYY-MM-DD in the reader's time zone
 
 
 class Subtotal(View, frozen=True, kw_only=True):
@@ -312,6 +314,19 @@ class Cost(View, frozen=True, kw_only=True):
     flat_rate: bool  # the dollars are what an API would have charged
     charges: tuple[Charge, ...]
     by: dict[Grouping, tuple[Subtotal, ...]] = {}
+    cleaned: bool = False  # `clean` has deleted the run
+
+
+class Bill(View, frozen=True, kw_only=True):
+    """A bill is what all of a repository's runs have spent, from the day `since` to the end of the day `until`."""
+
+    usd: float
+    tokens: int
+    estimated: bool
+    since: str | None
+    until: str | None
+    runs: tuple[Cost, ...]  # a program's includes its tasks'
+    by: dict[Grouping, tuple[Subtotal, ...]]
 
 
 class LogEntry(View, frozen=True, kw_only=True):

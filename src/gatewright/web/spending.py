@@ -1,70 +1,54 @@
-"""This module charts cost over time."""
+"""This module charts cost over time. Its figures are those of `gatewright.bill`, which `cost --json` prints."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gatewright.web.pages import read_all
-from gatewright.web.rendering import page
+import gatewright
+from gatewright import Bill, GatewrightError
+from gatewright.web.rendering import page, root
 
 SPANS = {"7": 7, "30": 30, "90": 90}
-ROWS = 8
 SERIES = 4  # roles with a colour of their own
 
 
-@dataclass(frozen=True)
+@dataclass
 class Day:
     date: date
-    usd: float
     parts: list[float]  # one for each series
+    usd: float = 0
+    estimated: bool = False
 
 
 def cost(request: Request) -> Response:
     span, today = SPANS.get(request.query_params.get("days", ""), 30), date.today()
     dates = [today - timedelta(days=back) for back in reversed(range(span))]
-    summaries, unreadable = read_all(request)
-    outlays = [
-        (day, run.program or run.name, outlay)
-        for run in summaries
-        for outlay in run.outlays
-        if dates[0] <= (day := date.fromtimestamp(outlay.at)) <= today
-    ]
-    roles = _ranked((outlay.role, outlay.usd) for _, _, outlay in outlays)
-    series = [role for role, _ in roles[:SERIES]]
-    parts = {day: [0.0] * (SERIES + 1) for day in dates}
-    for day, _, outlay in outlays:
-        parts[day][series.index(outlay.role) if outlay.role in series else SERIES] += outlay.usd
-    days = [Day(day, sum(each), each) for day, each in parts.items()]
-    runs = _ranked((name, outlay.usd) for _, name, outlay in outlays)
+    unreadable: list[GatewrightError] = []
+    bill = gatewright.bill(since=dates[0], until=today, cwd=root(request), on_unreadable=unreadable.append)
+    roles = [each.name for each in sorted(bill.by["role"], key=lambda each: -each.usd)]
+    days = _days(bill, dates, roles[:SERIES])
     return page(
         request,
         "cost.html",
         spans=SPANS.values(),
+        bill=bill,
         days=days,
         top=_round_up(max(day.usd for day in days)),
-        series=[*series, *(["others"] if roles[SERIES:] else [])],
-        usd=sum(day.usd for day in days),
-        tokens=sum(outlay.tokens for _, _, outlay in outlays),
-        estimated=any(outlay.estimated for _, _, outlay in outlays),
-        is_today_estimated=any(outlay.estimated for day, _, outlay in outlays if day == today),
-        run_count=len(runs),
-        runs=runs[:ROWS],
-        roles=roles[:ROWS],
-        models=_ranked((outlay.model, outlay.usd) for _, _, outlay in outlays)[:ROWS],
+        series=[*roles[:SERIES], *(["others"] if roles[SERIES:] else [])],
         unreadable=unreadable,
     )
 
 
-def _ranked(amounts: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
-    sums: defaultdict[str, float] = defaultdict(float)
-    for name, usd in amounts:
-        sums[name] += usd
-    return sorted(sums.items(), key=lambda pair: -pair[1])
+def _days(bill: Bill, dates: list[date], series: list[str]) -> list[Day]:
+    days = {each.isoformat(): Day(each, [0.0] * (SERIES + 1)) for each in dates}
+    for subtotal in bill.by["day"]:
+        days[subtotal.name].usd, days[subtotal.name].estimated = subtotal.usd, subtotal.estimated
+    for charge in (charge for run in bill.runs for charge in run.charges):
+        days[charge.date].parts[series.index(charge.role) if charge.role in series else SERIES] += charge.spent.usd
+    return [*days.values()]
 
 
 def _round_up(usd: float) -> float:

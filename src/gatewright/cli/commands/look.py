@@ -9,7 +9,7 @@ import click
 import msgspec
 
 import gatewright
-from gatewright import Run
+from gatewright import Bill, Cost, Run
 from gatewright.cli import options
 from gatewright.cli.output import FAILED, complain, print_json
 from gatewright.text import harmless
@@ -111,23 +111,26 @@ def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
 @click.command()
 @options.any_name
 @click.option(
-    "--by", type=click.Choice(["role", "model", "round", "task"]), help="Only this breakdown, with tokens by kind."
+    "--by",
+    type=click.Choice(["role", "model", "round", "task", "day"]),
+    help="Only this breakdown, with tokens by kind.",
 )
+@click.option("--since", metavar="YYYY-MM-DD", help="Only dispatches that began on this day or later.")
+@click.option("--until", metavar="YYYY-MM-DD", help="Only dispatches that began on this day or earlier.")
 @options.as_json
-def cost(name: str | None, by: "Grouping | None", as_json: bool) -> None:
-    """Show what a run has spent, or all runs, by role, model, round and task."""
-    from gatewright.views.cost import breakdown
-
-    runs = [gatewright.get(name)] if name else gatewright.runs(on_unreadable=complain, tasks=False)
-    costs = [run.cost() for run in runs]
-    subtotals = breakdown([charge for each in costs for charge in each.charges])
+def cost(name: str | None, by: "Grouping | None", since: str | None, until: str | None, as_json: bool) -> None:
+    """Show what a run has spent, or all runs, by role, model, round, task and day."""
+    found: Cost | Bill
+    if name:
+        found = gatewright.get(name).cost(since=since, until=until)
+    else:
+        found = gatewright.bill(since=since, until=until, on_unreadable=complain)
     if as_json:
-        usd = round(sum(each.spent.usd for each in costs), 6)
-        print_json(costs[0] if name else {"usd": usd, "runs": costs, "by": subtotals})
+        print_json(found)
         return
     from gatewright.cli.screens import reports, run as render
 
-    render.console().print(reports.bill(costs, subtotals, by, of_one=bool(name)))
+    render.console().print(reports.bill(found, by))
 
 
 # The command that prints a program's decisions.

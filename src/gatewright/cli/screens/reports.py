@@ -1,13 +1,13 @@
 """This module shows lists of runs and questions, costs, explanations, receipts and replays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from gatewright import Cost, Explanation, Question, ReceiptCheck, Replay, Status
+from gatewright import Bill, Cost, Explanation, Question, ReceiptCheck, Replay, Status
 from gatewright.cli.output import NO_RUNS, dollars
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, about_tests, concern, grid, kept, outlook, plain
@@ -35,11 +35,10 @@ def inbox(questions: Sequence[Question]) -> RenderableType:
 # How what has been spent looks on a screen.
 
 
-def bill(
-    costs: Sequence[Cost], subtotals: Mapping[Grouping, Sequence[Subtotal]], by: Grouping | None, *, of_one: bool
-) -> RenderableType:
-    if not costs:
-        return plain(NO_RUNS)
+def bill(found: Cost | Bill, by: Grouping | None) -> RenderableType:
+    costs, subtotals, of_one = found.runs if isinstance(found, Bill) else [found], found.by, isinstance(found, Cost)
+    if isinstance(found, Bill) and not costs:
+        return plain("Nothing was spent in that period." if found.since or found.until else NO_RUNS)
     if by:
         return Group(_by_kind(by, subtotals.get(by, ())), *_footnotes(costs))
     groupings: list[Grouping] = ["role", "model", "round"] if of_one else ["role", "model"]
@@ -82,7 +81,8 @@ def _tasks(cost: Cost, subtotals: Sequence[Subtotal]) -> RenderableType:
 def _runs(costs: Sequence[Cost]) -> RenderableType:
     table = table_of("Run", *numbers("Dispatches", "Time", "Tokens", "Cost"))
     for cost in costs:
-        table.add_row(plain(cost.name), str(cost.spent.dispatches), *_spent(cost.spent))
+        name = plain(f"{cost.name} (cleaned)" if cost.cleaned else cost.name)
+        table.add_row(name, str(cost.spent.dispatches), *_spent(cost.spent))
     total = _dollars(sum(cost.spent.usd for cost in costs), any(cost.spent.estimated for cost in costs))
     table.add_row("Total", "", "", "", total, style="bold")
     return table

@@ -1,0 +1,91 @@
+"""This module adds up what all runs have spent, and keeps the figures of a run that `clean` deletes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from gatewright.engine.store import RunStore
+from gatewright.errors import GatewrightError
+from gatewright.journal.database import Unreadable
+from gatewright.repo.disk import write_durably
+from gatewright.run_name import RunName
+from gatewright.views import cost, types as views
+from gatewright.views.period import Period
+from gatewright.views.summaries import RunIndex
+
+FOLDER = "cleaned-costs"  # in the repository's state
+
+# A name can be used again after `clean`, so a run is told from its namesakes by the time at which it started.
+Identity = tuple[str, float]
+
+
+class Account(views.View, frozen=True, kw_only=True):
+    """An account is one run's own cost. These are stored for good, so a new field needs a default."""
+
+    head: Identity  # of the run itself, or of a task's program
+    cost: views.Cost
+
+
+def bill(store: RunStore, period: Period, on_unreadable: Callable[[GatewrightError], None]) -> views.Bill:
+    # The runs are read first, so that one which is cleaned meanwhile is found among the kept.
+    current = [*_current(store, on_unreadable)]
+    groups: dict[Identity, dict[str, views.Cost]] = {}
+    for account in (*_kept(store, on_unreadable), *current):
+        # If `clean` was cut short, the run is in both, and its journal counts.
+        groups.setdefault(account.head, {})[account.cost.name] = account.cost
+    costs = []
+    for (name, _), group in sorted(groups.items(), key=lambda pair: pair[0][1]):
+        # Tasks whose program could not be read have no total but their own.
+        wholes = [(group.pop(name), group.values())] if name in group else [(task, ()) for task in group.values()]
+        costs += [cost.complete(own, tasks, period) for own, tasks in wholes]
+    runs = tuple(each for each in costs if each.charges or period.is_all_time)
+    return views.Bill(
+        usd=round(sum((each.spent.usd for each in runs), 0.0), 6),
+        tokens=sum(each.spent.tokens for each in runs),
+        estimated=any(each.spent.estimated for each in runs),
+        since=period.since,
+        until=period.until,
+        runs=runs,
+        by=cost.breakdown([charge for each in runs for charge in each.charges]),
+    )
+
+
+def keep_cost(store: RunStore, name: str) -> None:
+    """Store the cost of a run that is about to be deleted. A damaged run has no figures to store."""
+    with suppress(Unreadable):
+        account = _account(RunIndex(store), name)
+        path = _folder(store) / f"{name}@{account.head[1]}.json"
+        path.parent.mkdir(exist_ok=True)
+        write_durably(path, msgspec.json.encode(replace(account, cost=replace(account.cost, cleaned=True))))
+
+
+def _account(index: RunIndex, name: str) -> Account:
+    head, started_at = RunName.parse(name).head, 0.0
+    with suppress(GatewrightError):  # a task's figures do not depend on its program's journal
+        started_at = index.summary(head).started_at
+    return Account(head=(head, started_at), cost=index.own_cost(name))
+
+
+def _current(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[Account]:
+    index = RunIndex(store)
+    for name in store.journal.names():
+        try:
+            yield _account(index, name)
+        except Unreadable as error:
+            on_unreadable(error)
+
+
+def _kept(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[Account]:
+    for path in sorted(_folder(store).glob("*.json")):
+        try:
+            yield msgspec.json.decode(path.read_bytes(), type=Account)
+        except msgspec.DecodeError as error:
+            message = f"The cost of a cleaned run cannot be read, and is left out: {error}."
+            on_unreadable(GatewrightError(message, f"Restore or delete {path}"))
+
+
+def _folder(store: RunStore) -> Path:
+    return store.repo.state_dir / FOLDER
