@@ -14,6 +14,9 @@ def test_raising_a_budget_to_a_total_of_ones_own(project):
     assert asked(run) == "budget"
     with pytest.raises(GatewrightError, match="sets no limit"):
         run.answer("cancel", limits={"usd": 7})
+    for total in (0.5, 1):
+        with pytest.raises(GatewrightError, match="leaves no more room"):
+            run.answer("raise", limits={"usd": total})
     assert asked(run) == "budget"
     run.answer("raise", limits={"usd": 7})
     assert [entry.event["limits"] for entry in run.log() if entry.type == "limits-set"][-1]["usd"] == 7

@@ -15,8 +15,8 @@ def test_a_period_counts_the_dispatches_that_began_in_it(project, monkeypatch):
     project.script("critic", "usage 0; verdict pass")
     now, earlier = time.time, date.today() - timedelta(days=3)
     with monkeypatch.context() as patched:
-        noon = datetime(earlier.year, earlier.month, earlier.day, 12).timestamp()
-        patched.setattr(time, "time", lambda back=now() - noon: now() - back)
+        back = now() - datetime(earlier.year, earlier.month, earlier.day, 12).timestamp()
+        patched.setattr(time, "time", lambda: now() - back)
         run = project.run()
     run.reject("More")
     run.drive()

@@ -28,7 +28,7 @@ def test_only_the_token_from_our_own_pages_gets_in(project, ui, home):
     assert ui.get("/", origin="https://elsewhere.example").status == 403
     for host in ("elsewhere.example", "box.example.net.elsewhere.example", "localhost@elsewhere.example"):
         assert ui.get("/", host=host).status == 403
-    assert ui.get("/runs/fix/answer").status == 405
+    assert ui.get("/runs/fix/answer").headers["location"] == f"{ui.base}/runs/fix"
     assert asked(run) == "gate"
 
     # The link is exchanged for a cookie, and leads nowhere but here.

@@ -13,49 +13,9 @@ from tests.support.playing import kill_at, result
 from tests.support.programs import Programs
 from tests.support.project import FIX, REWORK, asked
 from tests.support.servers import Server
-from tests.web.serving import chromium
+from tests.web.browsing import MARKUP, fits, press
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=30_000)
-
-MARKUP = "<img src=x onerror=alert(1)><u>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser, ui):
-    contexts, problems = [], []
-
-    def open_page(path="/", *, width=1280, refused=(), **options):
-        def heard(message):
-            if not any(f"status of {status}" in message.text for status in refused):
-                problems.append(message.text)
-
-        contexts.append(browser.new_context(viewport={"width": width, "height": 844}, **options))
-        page = contexts[-1].new_page()
-        page.on("console", heard)
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: "//127.0.0.1:" in request.url or problems.append(request.url))
-        page.goto(f"{ui.origin}{path}?token={ui.token}")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert problems == []
-
-
-def press(page, label):
-    page.get_by_role("button", name=label).click()
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 @pytest.mark.parametrize("width", [1280, 390])
@@ -159,8 +119,6 @@ def test_the_keyboard_alone_reviews_and_comments_outlast_their_commit(project, v
     expect(page.get_by_label("Comment on value.txt:1")).to_be_focused()
     page.get_by_role("link", name="Show it").click()
     expect(page.locator("#elsewhere .comment")).to_have_count(2)
-    page.keyboard.press("a")
-    page.keyboard.press("Enter")  # it asks about the comments, and Playwright says no
     page.keyboard.press("r")
     page.keyboard.press("Control+Enter")
 

@@ -3,7 +3,10 @@
 import hashlib
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from gatewright.assembly.states import open_store
 from gatewright.events.config import UI_PORT
@@ -12,6 +15,14 @@ from gatewright.locks import wait_for_lock
 from gatewright.repo.disk import read_if_present
 
 PORT = UI_PORT  # where notifications lead unless they are told otherwise
+
+
+class Location(msgspec.Struct, frozen=True):
+    """A location says where the inbox is served."""
+
+    host: str = "127.0.0.1"
+    port: int = PORT
+    tunnels: tuple[str, ...] = ()
 
 
 class Access:
@@ -32,6 +43,16 @@ class Access:
 
     def rotate(self) -> str:
         return self._make(replace=True)
+
+    def remember(self, location: Location) -> None:
+        """Note where a server listens, so that the link with a new token can lead there."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.with_name("location.json").write_bytes(msgspec.json.encode(location))
+
+    def last_location(self) -> Location:
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(read_if_present(self.path.with_name("location.json")), type=Location)
+        return Location()
 
     def _stored(self) -> str:
         return read_if_present(self.path).decode(errors="replace").strip()

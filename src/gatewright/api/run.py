@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import to_builtins
 
 from gatewright.api.deciding import Decider
+from gatewright.api.raising import with_totals
 from gatewright.assembly.states import group_of, open_store
 from gatewright.core import commands
 from gatewright.core.decide import replay
@@ -26,20 +27,21 @@ from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore, forget_usage_limits, refresh_target, target_tip
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Limits
-from gatewright.events.events import Event, LimitsSet, Resumed
+from gatewright.events.events import Event, Resumed
 from gatewright.events.jobs import Candidate
 from gatewright.inputs.text_files import require_size
 from gatewright.isolation.person import require_person
 from gatewright.programs import commands as program_commands
 from gatewright.run_name import RunName
-from gatewright.text import printable, storable
+from gatewright.text import storable
 from gatewright.views import cost, status, types as views
 from gatewright.views.log import RunLog
 from gatewright.views.period import Period
 from gatewright.views.summaries import RunIndex, Summary
 
 if TYPE_CHECKING:
-    from gatewright.views.diff import Comparison, Version
+    from gatewright.views.diff import Comparison, FilePatch, Version
+    from gatewright.views.documents import Document
 
 
 CANCEL_SECONDS = 10  # for which `cancel` waits for another process to stop the run
@@ -210,15 +212,21 @@ class Run:
 
     def report_files(self) -> dict[str, Path]:
         """Return the latest reports by name, with a folder's files one by one."""
-        from gatewright.engine.reports import files_of
+        return {each.name: each.path for each in self.documents()}
+
+    def documents(self, question: views.Question | None = None) -> list["Document"]:
+        """Return the files of the latest reports, or only those that the question asks a person to read."""
+        from gatewright.views.documents import asked_about, documents
 
         with self._history.reading() as state:
-            authors = dict(state.evidence.reports)
-        found: dict[str, Path] = {}
-        for name, step in authors.items():
-            folder = self._store.folder(self.name, step) / "reports"
-            found |= {printable([str(file.relative_to(folder))])[0]: file for file in files_of(folder / name)}
-        return found
+            found, has_change = [*documents(self._store, state)], not state.candidate.is_empty
+        return asked_about(found, question.message, has_change=has_change) if question else found
+
+    def revision(self, document: "Document") -> "FilePatch | None":
+        """Return what has changed in the document since its earlier version, or None if this is the first."""
+        from gatewright.views.documents import revision
+
+        return revision(self._store.repo, document)
 
     # Looking at its change
 
@@ -283,11 +291,7 @@ class Run:
 
         def decide(state: State, own_id: str | None) -> list[Event]:
             events = commands.answer(state, option, by, note=note, question_id=own_id, commit=commit)
-            if totals is None:
-                return events
-            if not any(isinstance(event, LimitsSet) for event in events):
-                raise GatewrightError(f"The answer {option} sets no limit.", "Give the limits to `resume` instead.")
-            return [LimitsSet(totals) if isinstance(event, LimitsSet) else event for event in events]
+            return events if totals is None else with_totals(state, events, totals)
 
         self._decider.record_answer(question, decide)
 

@@ -7,7 +7,7 @@ that is missing, damaged or out of date is made again from the journal, and one 
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -70,6 +70,9 @@ class Summary(View, frozen=True, kw_only=True):
     working: tuple[Working, ...]  # likewise
     outlays: tuple[Outlay, ...]  # likewise, so that those of all runs add up
     spent: views.Spent
+    goal: str
+    is_paused: bool  # a person has paused it, although a step may still be running
+    landing: Literal["landed", "not landed"] | None  # once it has succeeded with a change, unless it is a task
 
 
 class Stored(Listed, frozen=True, kw_only=True):
@@ -180,12 +183,21 @@ def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stor
             ),
             outlays=_outlays(cost),
             spent=total(state),
+            goal=spec.goal,
+            is_paused=state.owner.paused,
+            landing=_landing(state),
         )
         at_rest = state_alone(store, history, False)
         is_settled = at_rest == summary.state and not spec.member
         line = _line(status(store, group_of(store, history), history, spec.name)) if is_settled else None
         encoded_cost = msgspec.Raw(msgspec.json.encode(cost))
         return Stored(head=head, line=line, summary=summary, at_rest=at_rest, cost=encoded_cost)
+
+
+def _landing(state: State) -> Literal["landed", "not landed"] | None:
+    if state.spec.member or not (state.ending and state.ending.outcome == "succeeded"):
+        return None
+    return "landed" if state.landing.landed else None if state.candidate.is_empty else "not landed"
 
 
 def _line(now: views.Status) -> RunLine:

@@ -12,7 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from gatewright import GatewrightError, Run
 from gatewright.views.summaries import OpenQuestion
 from gatewright.web.pages import run_of
-from gatewright.web.rendering import BASE, page
+from gatewright.web.rendering import BASE, for_a_page, page
 
 LARGEST = 1_000_000  # bytes of a form
 Form = dict[str, str]
@@ -20,14 +20,19 @@ QUOTED = 300  # characters of a line
 
 
 async def answer(request: Request) -> Response:
-    return await run_in_threadpool(_answer, request, await _form(request))
+    return await run_in_threadpool(_answer, request, await read_form(request))
 
 
 async def control(request: Request) -> Response:
-    return await run_in_threadpool(_control, request, await _form(request))
+    return await run_in_threadpool(_control, request, await read_form(request))
 
 
-async def _form(request: Request) -> Form:
+def back_to_run(request: Request) -> Response:
+    """Lead on from a form's address, where a browser is left by a refusal or by signing in after one."""
+    return RedirectResponse(f"{BASE.get()}/runs/{run_of(request).name}", 303)
+
+
+async def read_form(request: Request) -> Form:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -49,7 +54,7 @@ def _answer(request: Request, form: Form) -> Response:
     try:
         if asked := still_open():
             _record(run, asked, form, note)
-            return _go_on(run, "answer")
+            return go_on(run, "answer")
     except GatewrightError as error:
         if still_open():
             return _refusal(request, run, error, note)
@@ -88,17 +93,18 @@ def _control(request: Request, form: Form) -> Response:
         actions[action]()
     except GatewrightError as error:
         return _refusal(request, run, error, note)
-    return _go_on(run, action)
+    return go_on(run, action)
 
 
-def _go_on(run: Run, done: str) -> Response:
+def go_on(run: Run, done: str) -> Response:
     if done != "pause":
         run.detach()
     return RedirectResponse(f"{BASE.get()}/runs/{run.name}?{urlencode({'done': done})}", 303)
 
 
 def _refusal(request: Request, run: Run, error: GatewrightError, note: str) -> Response:
-    return page(request, "problem.html", 422, title="Nothing was changed", words=str(error), name=run.name, note=note)
+    values = {"words": for_a_page(error), "name": run.name, "is_asking": bool(run.summary().questions), "note": note}
+    return page(request, "problem.html", 422, title="Nothing was changed", **values)
 
 
 # Turn comments on lines of a diff into the note that the builder reads.

@@ -141,11 +141,14 @@ class Guard:
         is_right = offered is not None and _is_same(offered.rpartition("token=")[2].strip(), self._access.token())
         base, path = _base(self._access), request.scope["path"]
         is_under_base = _is_same(path[: len(base) + 1], f"{base}/")
+        query = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
         if not (is_right or (is_under_base and is_signed_in(request, self._access))):
-            return render("locked.html", 401, was_wrong=offered is not None)
+            return render(
+                "locked.html", 401, was_wrong=offered is not None, was_sent=request.method == "POST", query=query
+            )
         if offered is None:
             return None
-        rest = urlencode([pair for pair in request.query_params.multi_items() if pair[0] != "token"])
+        rest = urlencode(query)
         path = f"{base}/{quote(_without_base(path).lstrip('/'))}"
         response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
         # Lax, since a link in a notification is followed from another site. No GET changes anything.

@@ -14,8 +14,8 @@ from gatewright import Change, GatewrightError, LogEntry, Run
 from gatewright.text import uncoloured
 from gatewright.views import pictures
 from gatewright.views.summaries import RunIndex, Summary
-from gatewright.web import diffs
-from gatewright.web.rendering import Paging, page, root
+from gatewright.web import diffs, documents
+from gatewright.web.rendering import Paging, for_a_page, page, root
 
 GLIMPSE = 6_000  # bytes of a running step's output
 WHOLE = 1_000_000
@@ -36,7 +36,7 @@ def run_of(request: Request) -> Run:
     try:
         return gatewright.get(request.path_params["name"], cwd=root(request))
     except GatewrightError as error:
-        raise HTTPException(404, str(error)) from error
+        raise HTTPException(404, for_a_page(error)) from error
 
 
 def overview(request: Request) -> Response:
@@ -50,7 +50,7 @@ def overview(request: Request) -> Response:
         "run.html",
         run=summary,
         status=status,
-        is_held=summary.program and is_at_rest and not (summary.questions or run.is_paused()),
+        is_held=summary.program and is_at_rest and not (summary.questions or summary.is_paused),
         change=change,
         files=run.compare(run.version()).files if change else [],
         rounds=_rounds(run.own_log()),
@@ -58,6 +58,8 @@ def overview(request: Request) -> Response:
         outputs=outputs,
         glimpses={each.step: _end_of(outputs.get(each.step), GLIMPSE) for each in summary.working},
         last_words=_end_of(run.engine_output(), GLIMPSE) if summary.state == "interrupted" else "",
+        documents={each.question.id: documents.for_question(run, each.question) for each in summary.questions},
+        plan=run.plan() if request.query_params.get("done") == "start" else None,
         reports=run.report_files(),
         picture=Markup(run.picture()),
         task_picture=task_picture and Markup(task_picture),
@@ -79,23 +81,21 @@ def output(request: Request) -> Response:
     if not (told := [entry for entry in run.own_log() if entry.step == step]):
         raise HTTPException(404, f"Run {run.name} has no step {step}.")
     printed = _end_of(run.outputs().get(step), WHOLE)
-    return _text(request, run, f"{told[-1].node} #{step}", told[-1].text, printed, is_output=True)
+    title, about = f"{told[-1].node} #{step}", told[-1].text
+    return page(request, "text.html", run=run.summary(), title=title, about=about, text=printed)
 
 
 def report(request: Request) -> Response:
     run, name = run_of(request), request.path_params["report"]
-    if not (path := run.report_files().get(name)):
+    if not (document := next((each for each in run.documents() if each.name == name), None)):
         raise HTTPException(404, f"Run {run.name} has no report named {name}.")
-    with path.open("rb") as file:
-        start, rest = file.read(WHOLE), path.stat().st_size - WHOLE
-    text = start.decode(errors="replace") + (f"\n[... {rest:,} more bytes are in {path} ...]" if rest > 0 else "")
-    text = f"[This is not text. It is kept at {path}]" if b"\0" in start else text
-    return _text(request, run, name, "The latest version of this report.", text, is_output=False)
+    shown = documents.prepare(run, document, as_written=request.query_params.get("as") == "text")
+    return page(request, "report.html", run=run.summary(), title=name, shown=shown)
 
 
-def _text(request: Request, run: Run, title: str, about: str, text: str, *, is_output: bool) -> Response:
-    values = {"title": title, "about": about, "text": text, "is_output": is_output}
-    return page(request, "text.html", run=run.summary(), **values)
+def heading(request: Request) -> Response:
+    """Serve a run's heading alone, which keeps the Change tab's up to date without making its diff again."""
+    return page(request, "of_run.html", run=run_of(request).summary(), tab="change")
 
 
 def _end_of(path: Path | None, size: int) -> str:
@@ -144,6 +144,7 @@ def review(request: Request) -> Response:
         has_evidence=version.commit in (status.candidate, status.landed),
         change=change_of(run),
         reports=run.report_files(),
+        documents=documents.for_question(run, asked.question) if asked else [],
         since=since,
         comparison=comparison,
         paging=paging,
@@ -187,8 +188,14 @@ def inbox(request: Request) -> Response:
 def runs(request: Request) -> Response:
     summaries, unreadable = read_all(request)
     words, state = request.query_params.get("q", "").casefold().split(), request.query_params.get("state")
-    found = [run for run in reversed(summaries) if all(word in f"{run.name} {run.title}".casefold() for word in words)]
-    shown = [run for run in found if not state or run.state == state]
+    found = [run for run in reversed(summaries) if _matches(run, words)]
+    shown = [run for run in found if not state or state in (run.state, run.landing)]
     paging = Paging.of(request, len(shown), ROWS)
-    states = Counter(run.state for run in found)
-    return page(request, "runs.html", runs=shown[paging.part], states=states, paging=paging, unreadable=unreadable)
+    states = Counter(each for run in found for each in (run.state, run.landing))
+    values = {"runs": shown[paging.part], "total": len(found), "states": states}
+    return page(request, "runs.html", paging=paging, unreadable=unreadable, **values)
+
+
+def _matches(run: Summary, words: list[str]) -> bool:
+    text = f"{run.name} {run.title} {run.goal}".casefold() if words else ""
+    return all(word in text for word in words)

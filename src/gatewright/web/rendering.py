@@ -14,10 +14,13 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from gatewright import Status
+from gatewright import GatewrightError, Status
 from gatewright.text import counted, spelled_out, uncoloured
 
 BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
+
+# A remedy that says how to do, in a terminal, what the pages have a link or a button for.
+FOR_A_TERMINAL = re.compile(r"gatewright (status|answer|approve|reject|resume|steer|pause|cancel|land|reopen)\b| -m ")
 
 
 def _shown(value: object) -> object:
@@ -66,6 +69,14 @@ def link(query: Mapping[str, str], **changes: object) -> str:
     return "?" + urlencode({key: value for key, value in {**query, **changes}.items() if value is not None})
 
 
+def noun(status: Status) -> str:
+    return "task" if status.task else "program" if status.program else "run"
+
+
+def for_a_page(error: GatewrightError) -> str:
+    return error.message if FOR_A_TERMINAL.search(error.remedy) else str(error)
+
+
 def prose(text: str) -> Markup:
     """Return text as HTML. The only markup that is honoured is `code`."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(spelled_out(uncoloured(text))))))
@@ -79,6 +90,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "dollars": dollars,
     "landing": landing,
     "link": link,
+    "noun": noun,
     "prose": prose,
 }
 _templates.filters.update(FILTERS)

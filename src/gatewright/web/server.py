@@ -22,7 +22,7 @@ from starlette.types import ASGIApp
 from gatewright import GatewrightError
 from gatewright.api.access import Access
 from gatewright.views.summaries import RunIndex, Summary
-from gatewright.web import forms, pages, spending
+from gatewright.web import forms, pages, spending, starting
 from gatewright.web.guard import Addresses, Guard, is_signed_in
 from gatewright.web.rendering import compile_templates, page, root
 
@@ -60,14 +60,19 @@ def _application(access: Access, addresses: Addresses, is_closing: Callable[[], 
         Route("/", pages.inbox),
         Route("/runs", pages.runs),
         Route("/cost", spending.cost),
+        Route("/new", starting.form),
+        Route("/new", starting.start, methods=["POST"]),
         Route("/events", events),
         Route("/runs/{name}", pages.overview),
         Route("/runs/{name}/change", pages.review),
         Route("/runs/{name}/change.patch", pages.patch),
+        Route("/runs/{name}/heading", pages.heading),
         Route("/runs/{name}/steps/{step:int}", pages.output),
         Route("/runs/{name}/reports/{report:path}", pages.report),
         Route("/runs/{name}/answer", forms.answer, methods=["POST"]),
         Route("/runs/{name}/control", forms.control, methods=["POST"]),
+        Route("/runs/{name}/answer", forms.back_to_run),
+        Route("/runs/{name}/control", forms.back_to_run),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
     app = Starlette(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gatewright.api.access import PORT, Access
+from gatewright.api.access import PORT, Access, Location
 from gatewright.cli import options
 from gatewright.cli.output import print_json
 from gatewright.text import harmless
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=PORT, metavar="N", help=f"By default {PORT}; 0 for any.")
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Listen here, and not only on loopback.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help=f"By default {PORT}; 0 for any.")
+@click.option("--host", metavar="ADDRESS", help="Listen here, and not only on loopback.")
 @click.option("--allow-host", "tunnels", multiple=True, metavar="NAME", help="Also answer to this name of a tunnel.")
 @click.option("--rotate-token", is_flag=True, help="Replace the token, sign every browser out, and serve nothing.")
 @options.as_json
-def ui(port: int, host: str, tunnels: tuple[str, ...], rotate_token: bool, as_json: bool) -> None:
+def ui(port: int | None, host: str | None, tunnels: tuple[str, ...], rotate_token: bool, as_json: bool) -> None:
     """Watch runs, review changes and answer questions in a browser."""
     from gatewright.web.guard import Addresses
     from gatewright.web.server import listen, serve
@@ -32,14 +32,19 @@ def ui(port: int, host: str, tunnels: tuple[str, ...], rotate_token: bool, as_js
             click.echo("\n".join([words, "", *(f"  {each}" for each in (link, *others)), ""]))
             click.echo("Whoever has a link can decide in your name.")
 
-    access, addresses = Access(), Addresses.read(host, tunnels)
+    access = Access()
+    usual = access.last_location() if rotate_token else Location()
+    host, port = usual.host if host is None else host, usual.port if port is None else port
+    addresses = Addresses.read(host, tunnels or usual.tunnels)
     if rotate_token:
         announce("The old token no longer works. The new one is in this link:", port, access.rotate())
         return
     with listen(host, port) as listener:
         if not addresses.is_loopback:
             click.echo("Warning: this is plain HTTP, so others on the network can read the token.", err=True)
-        announce(f"The inbox of {access.root}, until Ctrl-C:", listener.getsockname()[1], access.token())
+        port = listener.getsockname()[1]
+        access.remember(Location(host, port, tunnels))
+        announce(f"The inbox of {access.root}, until Ctrl-C:", port, access.token())
         serve(listener, access, addresses)
 
 

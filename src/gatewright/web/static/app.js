@@ -11,9 +11,28 @@ function element(tag, properties, ...children) {
 }
 
 // Drafts. What has been written about a run outlasts a reload, a change of page and a refusal.
+//
+// Tabs share their comments. Each tab keeps its own notes, and a tab that has none starts with the latest of any tab.
 
 const DRAFTS = `gatewright:${run}:${started}`;
 let drafts = stored();
+
+const ofThisTab = {
+  get(key) {
+    try {
+      return JSON.parse(sessionStorage.getItem(`${DRAFTS}:${key}`));
+    } catch {
+      return null;
+    }
+  },
+  set(key, value) {
+    try {
+      sessionStorage.setItem(`${DRAFTS}:${key}`, JSON.stringify(value));
+    } catch {
+      // Without storage, it lasts as long as the page.
+    }
+  },
+};
 
 function stored() {
   try {
@@ -44,17 +63,31 @@ function showPending() {
 }
 
 function restoreDrafts(within) {
-  for (const field of $$("[data-draft]", within)) field.value ||= drafts[field.dataset.draft] ?? "";
+  for (const field of $$("[data-draft]", within)) {
+    field.value ||= ofThisTab.get(field.dataset.draft) ?? drafts[field.dataset.draft] ?? "";
+  }
   showPending();
+}
+
+function noteWhatIsSent(form) {
+  const field = $("[data-draft]", form);
+  const comments = "answer" in form.dataset ? written().map((comment) => JSON.stringify(comment)) : [];
+  ofThisTab.set("sent", field && { key: field.dataset.draft, note: field.value, comments });
 }
 
 function forgetWhatWasSent() {
   const address = new URL(location);
   const done = address.searchParams.get("done");
   if (!done) return;
-  for (const key of done === "answer" ? ["note", "comments"] : [done]) delete drafts[key];
-  drafts.comments ??= [];
-  save();
+  const sent = ofThisTab.get("sent");
+  if (sent) {
+    // Whatever another tab has written is not among what this one sent, and stays.
+    if (drafts[sent.key] === sent.note) delete drafts[sent.key];
+    drafts.comments = drafts.comments.filter((comment) => !sent.comments.includes(JSON.stringify(comment)));
+    ofThisTab.set(sent.key, null);
+    ofThisTab.set("sent", null);
+    save();
+  }
   address.searchParams.delete("done");
   history.replaceState(null, "", address);
 }
@@ -62,6 +95,7 @@ function forgetWhatWasSent() {
 document.addEventListener("input", ({ target }) => {
   if (target.name === "note") target.setCustomValidity("");
   if (!target.dataset.draft) return;
+  ofThisTab.set(target.dataset.draft, target.value);
   drafts[target.dataset.draft] = target.value;
   save();
 });
@@ -101,7 +135,7 @@ function editor(comment, row) {
   const earlier = comment.commit === diff.dataset.shown ? "" : `, as of ${comment.commit.slice(0, 10)}`;
   const field = element("textarea", { rows: 2, value: comment.body, ariaLabel: `Comment on ${where}` });
   const remove = element("button", { type: "button" }, "Remove");
-  const about = row ? "The builder reads this if you reject." : where + earlier;
+  const about = row ? "This is sent with your answer." : where + earlier;
   const box = element("section", { className: "comment" }, field, element("footer", {}, about, remove));
   if (!row) box.prepend(element("code", {}, comment.text));
   field.placeholder = "What should change here?";
@@ -144,6 +178,39 @@ diff?.addEventListener("click", ({ target }) => {
   if (target.matches(".lines i")) commentOn(target.parentElement);
 });
 
+// The place in a diff. A file that is off screen has only a guessed height, so the browser's own memory of how far the
+// page was scrolled leads somewhere else. This remembers a line instead.
+
+const PLACE = `place:${$("#diff")?.dataset.shown}:${location.search}`;
+
+function rememberPlace() {
+  const isInView = (each) => each.getBoundingClientRect().bottom > 0;
+  const files = $$("#diff .file");
+  const file = files.find(isInView);
+  const rows = file?.open ? $$(".lines > div", file) : [];
+  const row = rows.findIndex(isInView);
+  const top = (rows[row] ?? file)?.getBoundingClientRect().top;
+  ofThisTab.set(PLACE, file && { file: files.indexOf(file), row, top, open: files.map((each) => each.open) });
+}
+
+function returnToPlace() {
+  const place = performance.getEntriesByType("navigation")[0]?.type !== "navigate" && ofThisTab.get(PLACE);
+  const files = $$("#diff .file");
+  if (!place || files.length !== place.open.length) return;
+  files.forEach((file, index) => {
+    file.open = place.open[index];
+    if (index <= place.file) file.classList.add("measured");
+  });
+  const anchor = $$(".lines > div", files[place.file])[place.row] ?? files[place.file];
+  scrollBy(0, anchor.getBoundingClientRect().top - place.top);
+}
+
+if ($("#diff .file")) {
+  history.scrollRestoration = "manual";
+  addEventListener("pagehide", rememberPlace);
+  addEventListener("pageshow", returnToPlace);
+}
+
 // Answering
 
 document.addEventListener("submit", (event) => {
@@ -151,6 +218,7 @@ document.addEventListener("submit", (event) => {
   if (form.method !== "post") return;
   if (form.ariaBusy || !mayBeSent(form, submitter.dataset)) return event.preventDefault();
   form.ariaBusy = "true";
+  noteWhatIsSent(form);
 });
 
 function mayBeSent(form, button) {
@@ -168,7 +236,17 @@ function mayBeSent(form, button) {
   return !unread || confirm("This passes the work as it is, without acting on your line comments. Go on?");
 }
 
-addEventListener("pageshow", () => $$("form").forEach((form) => (form.ariaBusy = null)));
+// Back can bring a page out of the browser's memory, with a note that has been sent since.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+// The form that starts a run
+
+function showPattern() {
+  for (const part of $$("[data-pattern]")) part.hidden = part.dataset.pattern !== $("[name=pattern]").value;
+}
+
+$("[name=pattern]")?.addEventListener("change", showPattern);
+addEventListener("pageshow", showPattern); // by then, Back has put the earlier choice in the list
 
 // Live updates. The server says only that something has changed, and the page fetches itself again.
 
@@ -193,7 +271,7 @@ function hear(news) {
   Object.assign($("#waiting"), { textContent: news.waiting, hidden: !news.waiting });
   document.title = news.waiting ? `(${news.waiting}) ${title}` : title;
   if (news.run) sayIfMoved(news.run);
-  if (news.stamp !== stamp && served.size && !$("#diff")) refresh();
+  if (news.stamp !== stamp && served.size) refresh();
   stamp = news.stamp;
 }
 
@@ -215,7 +293,7 @@ async function refresh() {
   if (fetching) return;
   fetching = true;
   try {
-    const response = await fetch(location.href);
+    const response = await fetch($("[data-source]")?.dataset.source ?? location.href);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const region of response.ok ? $$("[data-live]", page) : []) update(region);
   } catch {
@@ -260,8 +338,11 @@ function prepare(within) {
 function fitPictures(within) {
   for (const box of $$(".graph", within)) {
     box.classList.toggle("wide", $("svg", box).width.baseVal.value * 0.6 > box.clientWidth);
-    const lit = $(".box.active, .box.person", box)?.getBoundingClientRect();
-    if (lit) box.scrollLeft += lit.left - box.getBoundingClientRect().left - (box.clientWidth - lit.width) / 2;
+    const subject = $(".box.active, .box.person", box) ?? $(".box.bad", box) ?? $(".box", box);
+    if (!subject) continue;
+    const [inner, outer] = [subject, box].map((each) => each.getBoundingClientRect());
+    box.scrollLeft += inner.left - outer.left - (box.clientWidth - inner.width) / 2;
+    box.scrollTop += inner.top - outer.top - (box.clientHeight - inner.height) / 2;
   }
 }
 
@@ -291,13 +372,13 @@ function focusOn(item) {
 }
 
 const ITEMS = "[data-item], .lines > .add, .lines > .del";
-const PLACES = { i: "/", r: "/runs", c: "/cost" };
+const PLACES = { i: "/", r: "/runs", c: "/cost", n: "/new" };
 const KEYS = {
   j: () => step(ITEMS, 1),
   k: () => step(ITEMS, -1),
   n: () => step(".file > summary", 1)?.parentElement.scrollIntoView(),
   p: () => step(".file > summary", -1)?.parentElement.scrollIntoView(),
-  c: () => diff && document.activeElement.matches(".lines > div") && commentOn(document.activeElement),
+  c: () => diff && document.activeElement.matches("#diff .lines > div") && commentOn(document.activeElement),
   s: () => ($("#since [aria-current] + a") ?? $("#since a"))?.click(),
   d: () => $("[data-key=d]")?.click(),
   o: () => $("[data-key=o]")?.click(),
