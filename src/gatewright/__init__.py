@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         show_pattern,
         validate,
     )
-    from gatewright.api.project import clean, doctor, dry_run, get, inbox, init, runs, start
+    from gatewright.api.project import bill, clean, doctor, dry_run, get, inbox, init, runs, start
     from gatewright.api.reviewing import review
     from gatewright.api.run import Run
     from gatewright.checkup.diagnosis import Checkup, Diagnosis
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from gatewright.views.receipts import check_receipt
     from gatewright.views.summaries import RunIndex, Summary
     from gatewright.views.types import (
+        Bill,
         Change,
         Cost,
         Explanation,
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "api.graphs": "Drawing Pattern Validation draw graph_schema insert_graph list_patterns show_pattern validate",
-        "api.project": "clean doctor dry_run get inbox init runs start",
+        "api.project": "bill clean doctor dry_run get inbox init runs start",
         "api.reviewing": "review",
         "api.run": "Run",
         "checkup.diagnosis": "Checkup Diagnosis",
@@ -50,7 +51,7 @@ else:
         "judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
         "views.receipts": "check_receipt",
         "views.summaries": "RunIndex Summary",
-        "views.types": "Change Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
+        "views.types": "Bill Change Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
     }
 
     def __getattr__(name: str) -> object:
@@ -63,6 +64,7 @@ else:
 
 __all__ = [
     "Advice",
+    "Bill",
     "Change",
     "Checkup",
     "Cost",
@@ -85,6 +87,7 @@ __all__ = [
     "Status",
     "Summary",
     "Validation",
+    "bill",
     "check_receipt",
     "clean",
     "doctor",
