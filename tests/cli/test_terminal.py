@@ -158,7 +158,7 @@ def test_ctrl_c(project, terminal):
 def test_the_commit_message_is_edited_at_the_gate(project, terminal):
     project.script("builder", FIX)
     screen = terminal(VISUAL="sed -i '1s/.*/Make the value good/'")
-    answer(screen, "edit the commit message", "m")
+    answer(screen, "edit the message", "m")
     screen.expect_exact("Make the value good")
     answer(screen, "decide later", "1")
     assert exit_code(screen) == 0

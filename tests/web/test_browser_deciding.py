@@ -194,3 +194,35 @@ def test_a_run_is_started_from_the_form(project, visit, reaches):
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Make the value good {MARKUP}")
     expect(page.locator("#spend")).to_contain_text("of $7.00")
     assert reaches("succeeded").landed == project.tip() and project.calls == ["builder"]
+
+
+@pytest.mark.parametrize("path", ["", "/change"])
+def test_the_gate_has_the_builders_warning_and_a_commit_message_to_edit(project, visit, reaches, path):
+    project.script("builder", f"{FIX}; {result(summary='Old tokens will stop working', commit_message='Add a line')}")
+    project.run()
+    page = visit(f"/runs/fix{path}", width=390)
+    expect(page.locator(".question")).to_contain_text("Old tokens will stop working")
+    expect(page.get_by_label("Commit message")).to_have_value("Add a line")
+    page.get_by_label("Commit message").fill(f"Make the value good\n\n{MARKUP}")
+    assert fits(page)
+
+    press(page, "Approve and land")
+
+    reaches("succeeded")
+    assert project.git("log", "-1", "--format=%B", "main").startswith(f"Make the value good\n\n{MARKUP}\n")
+
+
+def test_a_run_is_rewound_to_an_earlier_round(project, visit, reaches):
+    project.script("builder", REWORK)
+    run = project.run()
+    run.reject("Try another way")
+    run.drive()
+    page = visit("/runs/fix")
+    page.locator("#rewind summary").click()
+    expect(page.get_by_label("Go back to").locator("option")).to_contain_text(["Round 1, builder", "The base"])
+
+    press(page, "Rewind")
+
+    assert reaches("waiting").questions[0].code == "gate"
+    page.keyboard.press("d")
+    expect(page.locator("[data-path='attempt.txt'] .add code")).to_have_text("1")

@@ -11,7 +11,6 @@ from gatewright.core import evidence
 from gatewright.engine.hidden_files import configured_patterns
 from gatewright.engine.start import StartOptions
 from gatewright.errors import GatewrightError
-from gatewright.events.config import Limits
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.isolation.person import require_person
 from gatewright.patterns import REVIEW_PATTERN
@@ -43,12 +42,9 @@ def review(
         cwd=Path(cwd),
         goal=storable(goal or _goal_from_commits(repo, ref or "HEAD", target)),
         graph=REVIEW_PATTERN,
-        slots={},
         name=name,
         harness=harness,
         test=test and storable(test),
-        limits=Limits(),
-        allow=(),
         onto=target,
         land=False,
         pr=False,

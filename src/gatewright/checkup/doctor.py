@@ -14,7 +14,7 @@ from gatewright.engine.start import Starter, StartOptions
 from gatewright.engine.step import StepContext, context_for
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.events.config import Config, Limits
+from gatewright.events.config import Config
 from gatewright.events.events import RunStarted
 from gatewright.events.jobs import Candidate
 from gatewright.events.records import Spec
@@ -123,10 +123,8 @@ class Doctor:
 
     def _start(self, store: RunStore, config: Config, cwd: Path) -> None:
         """Report whatever else `run` would refuse or warn of."""
-        unset = dict.fromkeys(("graph", "name", "harness", "test", "onto", "land"))
-        options = StartOptions(cwd=cwd, goal=GOAL, slots={}, limits=Limits(), allow=(), attach=(), **unset)
         try:
-            warnings = self._starter(store).rehearse(options).spec.warnings
+            warnings = self._starter(store).rehearse(StartOptions(cwd=cwd, goal=GOAL)).spec.warnings
         except GatewrightError as error:
             self._add([from_error("run", error)])
             return

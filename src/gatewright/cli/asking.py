@@ -19,7 +19,7 @@ from gatewright.cli.screens import run as render
 EXTRAS = {
     "diff": "see the change",
     "edit": "change it by hand",
-    "message": "edit the commit message",
+    "message": "edit the message",
     "quit": "decide later",
 }
 
@@ -136,7 +136,7 @@ def _menu(question: Question, draft: Draft) -> Text:
 
     answers = [item(number, *option) for number, option in enumerate(question.options.items(), 1)]
     extras = Text(" ").join(item(extra[0], meaning) for extra, meaning in _extras(question, draft).items())
-    return Text(" " if question.category == "gate" else "\n").join([*answers, extras])
+    return Text("\n").join([Text(" " if question.category == "gate" else "\n").join(answers), extras])
 
 
 # Open a run's candidate in the person's own shell or command.

@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -40,15 +40,15 @@ class StartOptions:
 
     cwd: Path
     goal: str | None
-    graph: str | Path | None
-    slots: Mapping[str, str]
-    name: str | None
-    harness: str | None
-    test: str | None
-    limits: Limits
-    allow: tuple[str, ...]
-    onto: str | None
-    land: bool | None
+    graph: str | Path | None = None
+    slots: Mapping[str, str] = field(default_factory=dict)
+    name: str | None = None
+    harness: str | None = None
+    test: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    allow: tuple[str, ...] = ()
+    onto: str | None = None
+    land: bool | None = None
     pr: bool | None = None  # None leaves it to gatewright.toml
     issue: str | None = None
     plan: str | Path | None = None

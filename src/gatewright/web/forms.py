@@ -72,7 +72,14 @@ def _record(run: Run, asked: OpenQuestion, form: Form, note: str) -> None:
         raise GatewrightError("The reply is empty.", "Write your answer in the note.")
     has_own_total = option == "raise" and "total" in form
     totals = dict.fromkeys(asked.raises, form["total"]) if has_own_total else None
-    run.answer(option, note, commit=question.candidate, question=question.id, limits=totals)
+    message = _edited_message(run, form)
+    run.answer(option, note, commit=question.candidate, question=question.id, limits=totals, commit_message=message)
+
+
+def _edited_message(run: Run, form: Form) -> str | None:
+    """Return the commit message if the person has changed it. A new one has to pass the commit hooks again."""
+    written = form.get("commit_message", "").strip()
+    return written if written and written != run.status().commit_message.strip() else None
 
 
 def _control(request: Request, form: Form) -> Response:
@@ -85,6 +92,7 @@ def _control(request: Request, form: Form) -> Response:
         "cancel": lambda: run.cancel(wait=False),
         "steer": lambda: run.steer(note),
         "reopen": lambda: run.reopen(note, commit=commit),
+        "rewind": lambda: run.rewind(commit, note),
         "land": lambda: run.land(commit=commit),
     }
     if action not in actions:

@@ -397,7 +397,7 @@ function inField({ key, target, ctrlKey, metaKey }) {
     focusOn(row);
   } else if (key === "Escape") {
     target.blur();
-  } else if (sends && target.form) {
+  } else if (sends && target.name === "note") {
     $("[data-no], [name=action]", target.form)?.click();
   }
 }
