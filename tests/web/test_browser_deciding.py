@@ -224,5 +224,5 @@ def test_a_run_is_rewound_to_an_earlier_round(project, visit, reaches):
     press(page, "Rewind")
 
     assert reaches("waiting").questions[0].code == "gate"
-    page.keyboard.press("d")
+    page.get_by_role("link", name="Change", exact=True).click()
     expect(page.locator("[data-path='attempt.txt'] .add code")).to_have_text("1")
