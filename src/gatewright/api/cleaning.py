@@ -102,7 +102,6 @@ def remove_run(store: RunStore, name: str) -> None:
     if lock is None:
         raise GatewrightError(f"Run {name} has started running.", f"Stop it first: gatewright cancel {name}")
     with lock:
-        keep_cost(store, name)
         for owner in store.claims(name):
             if workspace := store.pools.claimed(owner):
                 with workspace:
@@ -110,6 +109,7 @@ def remove_run(store: RunStore, name: str) -> None:
         store.repo.forget(name)
         forget_published(store.repo, name)
         shutil.rmtree(store.folder(name), ignore_errors=True)
+        keep_cost(store, name)  # only now, since a full disk has had no room for it
         store.journal.remove_run(name)
 
 

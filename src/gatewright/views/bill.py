@@ -56,24 +56,28 @@ def bill(store: RunStore, period: Period, on_unreadable: Callable[[GatewrightErr
 def keep_cost(store: RunStore, name: str) -> None:
     """Store the cost of a run that is about to be deleted. A damaged run has no figures to store."""
     with suppress(Unreadable):
-        account = _account(RunIndex(store), name)
-        path = _folder(store) / f"{name}@{account.head[1]}.json"
+        # A summary would not do, since making a program's needs its tasks, which are deleted before it.
+        history = store.history(name)
+        with history.reading() as state:
+            own = replace(cost.own_cost(history, state), cleaned=True)
+        head = _head(RunIndex(store), name) if RunName.parse(name).task else (name, history.started_at)
+        path = _folder(store) / f"{name}@{history.started_at}.json"
         path.parent.mkdir(exist_ok=True)
-        write_durably(path, msgspec.json.encode(replace(account, cost=replace(account.cost, cleaned=True))))
+        write_durably(path, msgspec.json.encode(Account(head=head, cost=own)))
 
 
-def _account(index: RunIndex, name: str) -> Account:
-    head, started_at = RunName.parse(name).head, 0.0
+def _head(index: RunIndex, name: str) -> Identity:
+    head = RunName.parse(name).head
     with suppress(GatewrightError):  # a task's figures do not depend on its program's journal
-        started_at = index.summary(head).started_at
-    return Account(head=(head, started_at), cost=index.own_cost(name))
+        return head, index.summary(head).started_at
+    return head, 0
 
 
 def _current(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[Account]:
     index = RunIndex(store)
     for name in store.journal.names():
         try:
-            yield _account(index, name)
+            yield Account(head=_head(index, name), cost=index.own_cost(name))
         except Unreadable as error:
             on_unreadable(error)
 
