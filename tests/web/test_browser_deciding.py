@@ -48,8 +48,9 @@ def test_approving_warns_of_unsent_comments_and_a_key_leads_to_it(project, visit
 def test_a_spec_is_read_and_revised_on_the_page_that_asks_about_it(project, visit, ui):
     write(project.stage, {"spec.1": SPEC.replace("FORMAT", "XML"), "spec.2": SPEC.replace("FORMAT", "CSV")})
     project.script("specifier", 'cp "$STAGE/spec.$N" "$GATEWRIGHT_OUT/SPEC.md"')
-    project.run(graph="spec-first")
+    project.run("# Export orders\n\nAs a file.", graph="spec-first")
     page = visit(width=390)
+    expect(page.locator("#questions strong")).to_have_text("Export orders")
     page.locator("#questions a").click()
 
     spec = page.get_by_role("article", name="SPEC.md")

@@ -89,7 +89,7 @@ def test_a_phone_shows_whole_names_has_room_for_a_finger_and_keeps_its_place(pro
 def test_a_wide_graph_of_tasks_opens_on_a_task(project, visit):
     programs = Programs(project)
     programs.builds("root", "hold root")
-    program = programs.start("root", *(f"task{n}: root" for n in range(11)))
+    program = programs.start("root", "second: root", "third: second", *(f"task{n}: third" for n in range(9)))
     program.detach()
     project.held("root")
     program.cancel()  # so that no task is at work, for the picture to open on
