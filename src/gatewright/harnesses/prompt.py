@@ -118,9 +118,9 @@ def _follow_up(last: FollowUp | None) -> list[str]:
             )
     return [
         "You have reviewed the whole change before, and this takes the place of any wider search that your part "
-        "describes. Settle your earlier findings, judge what has changed since, and look for damage from that. Do not "
-        "search the rest for new faults. Give a finding that still stands under its id, and leave out one that is "
-        "mended or that the writer has shown to be mistaken.",
+        "describes. Settle your earlier findings, judge what has changed since and whether it meets any note of the "
+        "owner's, and look for damage from that. Do not search the rest for new faults. Give a finding that still "
+        "stands under its id, and leave out one that is mended or that the writer has shown to be mistaken.",
         fenced("\n".join(lines)) if lines else "You had no findings.",
     ]
 
