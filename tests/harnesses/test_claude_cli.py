@@ -226,6 +226,19 @@ def test_its_budget_stop_is_an_interruption_with_the_true_usage(claude):
     assert (reply.ending, totals(reply.usage)) == ("interrupted", Usage(0.0315, 3 * RESPONSE, 3))
 
 
+def test_a_dispatch_that_used_two_models_is_costed_to_both(claude):
+    reply = claude.run(
+        call("Agent", description="Look", prompt="Look around", subagent_type="general-purpose", model="haiku"),
+        say("SUB-AGENT-REPORT"),
+        answer(summary="Done", when="SUB-AGENT-REPORT"),
+        capabilities=frozenset({"read-files", "spawn-agents"}),
+    )
+    main, helper = sorted(reply.usage.shares, key=lambda share: "haiku" in share.model)
+    assert ("haiku" in main.model, main.tokens) == (False, 2 * RESPONSE)
+    assert ("haiku" in helper.model, helper.tokens) == (True, RESPONSE)
+    assert main.usd > helper.usd > 0 and main.usd + helper.usd == pytest.approx(reply.usage.usd)
+
+
 def test_a_sub_agent_runs_in_the_foreground_and_is_paid_for(claude):
     reply = claude.run(
         call("Agent", description="Look", prompt="Look around", subagent_type="general-purpose"),

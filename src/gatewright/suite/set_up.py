@@ -60,7 +60,8 @@ PYPROJECT_TABLES = (
     *(("tool", name) for name in ("pytest", "tox", "coverage", "poe", "taskipy")),
     *(("tool", "hatch", "envs"), ("tool", "pdm", "scripts"), ("project", "entry-points", "pytest11")),
 )
-CARGO_KEYS = (("test",), ("lib", "test"), ("lib", "harness"), ("package", "autotests"))
+# A library has its tests in its own files, so its path chooses which tests run.
+CARGO_KEYS = (("test",), ("lib", "test"), ("lib", "harness"), ("lib", "path"), ("package", "autotests"))
 TOML_KEYS = {"pyproject.toml": PYPROJECT_TABLES, "Cargo.toml": CARGO_KEYS}
 PACKAGE_KEYS = ("jest", "vitest", "mocha", "ava", "tap", "c8", "nyc", "config")
 INI_SECTION = re.compile(
