@@ -27,6 +27,8 @@ case $GATEWRIGHT_RUN/$GATEWRIGHT_ROLE/$GATEWRIGHT_ROUND in
   asking/builder/*) [ -e asking.txt ] || result '"question": "Which way?"' ;;
   crashed/builder/*) [ -e crashed.txt.3 ] || { echo >> crashed.txt.$(ls crashed.txt.* | wc -l); exit 1; } ;;
   limited/builder/*) [ -e limited.txt ] || echo '{"type": "limit", "resets_at": 1}' ;;
+  disputed/critic/*) result '"verdict": "fail", "findings": [{"message": "Thin", "severity": "blocking"}]'; exit ;;
+  disputed/builder/*) result '"responses": [{"id": "F1", "message": "It is enough", "disputed": true}]' ;;
   */critic/0) echo 'Say more' > "$GATEWRIGHT_OUT/REVIEW.md"; result '"verdict": "fail", "findings": ["Thin"]'; exit ;;
   */critic/*) result '"verdict": "pass"'; exit ;;
 esac
@@ -60,6 +62,11 @@ def play(root):
     run.grant(repairs=1, allow=["docs/"])
     drive(run, lambda: run.reject("Again"), lambda: write(run.edit(), {"by-hand.txt": "mine\n"}), run.finish_edit)
 
+    write(root.parent, {"sketch.txt": "Like this\n"})
+    run = start("rewound", attach=[root.parent / "sketch.txt"], effort="low", limits={"rounds": 9})
+    drive(run, lambda: run.amend("Write more"), lambda: run.rewind(run.status().earlier[0].commit))
+    drive(run, lambda: run.approve(commit_message="Say it better"))
+
     run = start("capped", limits={"rounds": 1})
     drive(run, lambda: write(root, {"gatewright.toml": f"test_retries = 1\n{CONFIG}"}), run.reload)
     git(root, "checkout", "gatewright.toml")
@@ -71,7 +78,7 @@ def play(root):
     run = start("parallel", graph=root.parent / "two.json")
     drive(run, lambda: commit(root, {"other.txt": "moved\n"}), run.land)
 
-    for name in ("asking", "crashed", "limited", "cancelled"):
+    for name in ("asking", "crashed", "limited", "disputed", "cancelled"):
         drive(run := start(name))
     run.cancel()
     start("paused").pause()
