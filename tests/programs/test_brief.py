@@ -245,3 +245,13 @@ def test_what_validate_says_of_the_setting(tmp_path, graph, codes):
     write(tmp_path, {"graph.json": json.dumps(graph)})
     issues = gatewright.validate(tmp_path / "graph.json", cwd=tmp_path).issues
     assert {issue.code for issue in issues if issue.severity == "error" or not codes} == codes
+
+
+def test_a_part_of_a_brief_is_verified_again_and_only_then_lands(line):
+    plans(line, PLAN)
+    run = line.run(brief=line.brief)
+    with pytest.raises(GatewrightError, match=r"no task|yet to build"):
+        on_to(run, "plan-gate").approve(without=["b"])
+    on_to(run, "merge-gate").approve(without=["b"])
+    assert run.drive().landed and line.landed() == ["a"]
+    assert "left these tasks for later" in line.prompt("verifier", 2)

@@ -118,7 +118,10 @@ def test_a_task_that_its_program_holds_up_is_not_taken_for_dead(project, ui, rea
     assert "nterrupted" not in ui.get("/runs").text
     assert ui.post("/runs/p/control", {"action": "resume"}).status == 303
     reaches("waiting", "p")
-    assert re.findall(r"\ba (started|landed)", ui.get("/runs/p").text.partition("Timeline")[2]) == ["landed", "started"]
+    assert re.findall(r"\ba (started|integrated)", ui.get("/runs/p").text.partition("Timeline")[2]) == [
+        "integrated",
+        "started",
+    ]
 
 
 def test_a_program_shows_its_tasks_its_queue_and_each_question_once(project, ui, reaches):

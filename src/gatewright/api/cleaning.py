@@ -48,6 +48,8 @@ class Deliveries:
             return state.ending is not None and len(state.evidence.commits) == 1
         if member := state.spec.member:
             return member.task in self._of_program(member.program)
+        if (program := program_in(state)) and any(each.skipped and each.has_passed for each in program.tasks.values()):
+            return False  # only its refs have the commits of the tasks that were left out
         return store.target_has(self._store.repo, state.spec, state.landing.landed)
 
     def _tasks_delivered(self, name: str) -> set[str]:
@@ -60,8 +62,7 @@ class Deliveries:
                 and all(store.target_has(repo, program.spec, each.commit) for each in program.landing.history)
             ):
                 return set()
-            waiting = {None, *program_state.series}
-            return {task for task in program_state.tasks if program_state.status(task).landed not in waiting}
+            return {task for task, each in program_state.tasks.items() if each.on_target}
 
 
 def removable(store: RunStore, names: Iterable[str], *, force: bool) -> tuple[str, ...]:

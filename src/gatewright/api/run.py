@@ -29,7 +29,7 @@ from gatewright.events.events import Event, LimitsSet, Resumed
 from gatewright.events.jobs import Candidate
 from gatewright.inputs.text_files import require_size
 from gatewright.isolation.person import require_person
-from gatewright.programs import commands as program_commands
+from gatewright.programs import commands as program_commands, parts
 from gatewright.run_name import RunName
 from gatewright.text import printable, storable
 from gatewright.views import cost, status, types as views
@@ -249,9 +249,27 @@ class Run:
 
     # Answering
 
-    def approve(self, message: str = "", *, commit: str | None = None, question: str | None = None) -> None:
-        """Pass the open gate. With `commit`, do so only if that is still the candidate."""
-        self._approve_or_reject(True, _note(message), commit, question)
+    def approve(
+        self, message: str = "", *, commit: str | None = None, question: str | None = None, without: Sequence[str] = ()
+    ) -> None:
+        """Pass the open gate. With `commit`, do so only if that is still the candidate.
+
+        A program can be approved `without` some tasks and those that need them, also before it has reached its gate.
+        """
+        if without or (question is None and self._is_held_up()):
+            self._approve_without(_names(without), _note(message), commit, question)
+        else:
+            self._approve_or_reject(True, _note(message), commit, question)
+
+    def _is_held_up(self) -> bool:
+        with self._history.reading() as state:
+            return parts.is_held_up(state, status.open_tasks(self._group, state).values())
+
+    def _approve_without(self, tasks: Sequence[str], note: str, commit: str | None, question: str | None) -> None:
+        from gatewright.api.parts import approve_without
+
+        repo = self._store.repo
+        self._decider.record(partial(approve_without, repo, named=tasks, note=note, commit=commit, question=question))
 
     def reject(self, message: str, *, commit: str | None = None, question: str | None = None) -> None:
         self._approve_or_reject(False, _required_note(message), commit, question)
@@ -295,6 +313,17 @@ class Run:
         by, note, totals = self._store.repo.identity(), _note(message), _limits(limits or {})
         decide = partial(program_commands.resume, by=by, limits=totals, rounds=rounds, note=note)
         self._decider.record_command("resume", decide)
+
+    def take_up(self, tasks: Sequence[str]) -> None:
+        """Go on with tasks that were skipped or left out, and those that they need, even if the rest has landed."""
+        from gatewright.api.parts import take_up
+
+        if not tasks:
+            raise GatewrightError("No task was named.", f"See which were left out: gatewright status {self.name}")
+        self._refresh_target()
+        self._decider.record_for_several(
+            lambda head, runs: take_up(self._group, runs[self._task], _names(tasks), self._tip(head))
+        )
 
     def pause(self) -> None:
         """Start nothing more. What is running finishes."""
@@ -372,6 +401,8 @@ class Run:
         def decide(state: State) -> list[Event]:
             if commit is not None:
                 commands.require_commit(state, state.candidate.commit, commit)
+            if self._task:
+                program_commands.require_on_target(self._group.state(None), self._task)
             return commands.land(state, by)
 
         self._decider.record_revival(decide)
@@ -454,6 +485,10 @@ def _limits(given: Mapping[str, float | str]) -> Limits:
     from gatewright.inputs.config_file import check_limits
 
     return check_limits(given)
+
+
+def _names(tasks: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(storable, [tasks] if isinstance(tasks, str) else tasks)))
 
 
 def _note(words: str) -> str:

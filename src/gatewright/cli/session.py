@@ -14,8 +14,8 @@ from gatewright import GatewrightError, Question, Run, Status, disk_full
 from gatewright.cli.asking import ask
 from gatewright.cli.output import FAILED, complain, exit_code, print_json, stopped_by_signals
 from gatewright.cli.screens import plan, program, run as render
+from gatewright.views.board import tally
 from gatewright.views.log import SYNCING
-from gatewright.views.status import tally
 
 SHARE_OF_TIME = 0.1  # that drawing may take, however many tasks there are
 LIVELY_SECONDS, CALM_SECONDS = 3, 1  # so long after the last news, only the clock has to be kept right
@@ -120,7 +120,7 @@ class Session:
 
     def _finish(self, status: Status) -> None:
         tasks = [render.plain(f"Tasks: {tally(status.tasks)}")] if status.tasks else []
-        self._console.print(Group(Text(), *tasks, render.outlook(status)))
+        self._console.print(Group(Text(), *tasks, render.outlook(status), *program.ways_with_parts(status)))
         if status.reason:
             self.say(render.spending(status), "dim")
         for follower in self._stacked if status.landed else ():

@@ -85,7 +85,8 @@ def decide(state: State) -> Event | None:
     if (landed or state.stopping) and state.ledger.running:
         return None
     if landed:
-        return Ended("succeeded", f"Landed on {state.spec.destination} as {landed[:10]}.")
+        verb = "Integrated" if state.spec.member else "Landed"  # a task reaches the target only with its program
+        return Ended("succeeded", f"{verb} on {state.spec.destination} as {landed[:10]}.")
     if state.stopping:
         return state.lead.decide(state) if state.lead else state.stopping
     if not state.work.visits:

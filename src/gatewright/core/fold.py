@@ -121,6 +121,8 @@ def _apply(state: State, event: ev.Event) -> None:
             assert state.spec.upstream
         case ev.Attached() | ev.Nudged() | ev.RepairAdded() | ev.Leased() | ev.Reported() | ev.Recertified():
             assert state.lead
+        case ev.TasksLeftOut() | ev.TasksTakenUp():
+            assert state.lead
         case _:
             assert_never(event)
 

@@ -301,6 +301,24 @@ class ReopenRequested(Tagged, frozen=True, tag="reopen-requested"):
     tip: Candidate | None = None  # if the run has landed
 
 
+class TasksLeftOut(Tagged, frozen=True, tag="tasks-left-out"):
+    """A person has approved a program without these tasks."""
+
+    tasks: tuple[str, ...]
+    by: str
+    candidate: Candidate  # what they saw, less the tasks. The approval is for this commit alone
+    gate: str | None = None  # at which they were asked. With none, it is for the gate that lands the work
+    note: str = ""
+
+
+class TasksTakenUp(Tagged, frozen=True, tag="tasks-taken-up"):
+    """A person wants these tasks after all, which were skipped or left out."""
+
+    tasks: tuple[str, ...]
+    by: str
+    candidate: Candidate  # with the work of those that had passed
+
+
 class Granted(Tagged, frozen=True, tag="granted"):
     """A person has answered some kinds of question in advance."""
 
@@ -348,6 +366,8 @@ PersonsEvent = (
     | Resumed
     | Hurried
     | Recertified
+    | TasksLeftOut
+    | TasksTakenUp
     | LandRequested
     | Reconfigured
     | VerifyRequested

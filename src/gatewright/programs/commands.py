@@ -8,6 +8,7 @@ from gatewright.core.state import State
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.events.config import Limits
+from gatewright.programs import parts
 from gatewright.programs.state import program_in
 
 Runs = Mapping[str | None, State]  # the run that was named, first, and then its open tasks if it has any
@@ -53,6 +54,20 @@ def resume(head: State, runs: Runs, by: str, *, limits: Limits, rounds: int, not
         yield None, [ev.Recertified(installed)]
 
 
+def require_on_target(head: State, task: str) -> None:
+    """Refuse to land a task that has passed. Only its program can take it further."""
+    program, name = program_in(head), head.spec.name
+    task_state = program.tasks.get(task) if program else None
+    if not (program and task_state and program.status(task).landed) or task_state.on_target:
+        return
+    if task_state.skipped:
+        remedy = f"Take it up with: {parts.command_to_take_up(name, [task])}"
+        raise GatewrightError(f"Task {task} was left out of {name}.", remedy)
+    command = f"gatewright land {name}" if head.ending else parts.command_to_land(name, parts.holding_up(program))
+    message = f"Task {task} is on gatewright/{name}, and lands on {head.spec.destination} with its program."
+    raise GatewrightError(message, f"To land all that is done: {command}")
+
+
 def require_running_tasks(head: State, task: str | None) -> None:
     """Refuse to revive a task unless its program would still run it."""
     if not (task and (program := program_in(head)) and (source := head.spec.source)):
@@ -61,7 +76,12 @@ def require_running_tasks(head: State, task: str | None) -> None:
     if task not in program.tasks:
         raise GatewrightError(f"Task {task} has been taken out of the plan of {name}.", "Put it back to have it go on.")
     is_past = (program.node, 0) not in head.work.visits and not source.is_outside
-    if head.ending or head.stopping or head.landing.landed or is_past:
+    is_over = bool(head.ending or head.stopping or head.landing.landed or is_past)
+    task_state = program.tasks[task]
+    if task_state.skipped and (is_over or program.skipped_needs(task_state)):
+        remedy = f"Take it up with: {parts.command_to_take_up(name, [task])}"
+        raise GatewrightError(f"The program {name} has gone on without task {task}.", remedy)
+    if is_over:
         how = "reopen" if head.ending or head.stopping or head.landing.landed else "reject"
         remedy = f"Send the whole back: gatewright {how} {name} -m TEXT"
         raise GatewrightError(f"The program {name} is no longer running its tasks.", remedy)

@@ -7,12 +7,12 @@ from graphlib import TopologicalSorter
 
 from msgspec.structs import astuple, replace
 
-from gatewright.core import visits
+from gatewright.core import concerns, evidence, visits
 from gatewright.core.fold import test_command, with_test
 from gatewright.core.state import State, Visit
 from gatewright.events import events as ev, jobs
 from gatewright.events.program_records import Revision, Task, TaskStatus, TaskUsage
-from gatewright.events.records import Feedback
+from gatewright.events.records import Arrival, Feedback
 from gatewright.graph.document import Measure
 from gatewright.programs import orders
 from gatewright.programs.state import AT_REST, FAILED, FINISHED, ProgramState, TaskState, certification_failures
@@ -44,11 +44,17 @@ def apply(state: State, program: ProgramState, event: ev.Event) -> None:
         case ev.Routed():
             _routed(state, program, event)
         case ev.Stopping() | ev.Ended():
-            program.wound_up = False
+            program.wound_up, program.approval = False, None
             _dismiss(state, program, program.open)
         case ev.ReopenRequested():
             program.stale = True
             revive(program)
+        case ev.TasksLeftOut():
+            _left_out(state, program, event)
+        case ev.TasksTakenUp():
+            _taken_up(state, program, event)
+        case ev.Answered(question) if state.owner.asked[question].question.code == "gate":
+            program.approval = None
         case ev.Recertified(build) if program.attachment:
             program.attachment, program.stale = replace(program.attachment, build=build), True
         case ev.Reconfigured():
@@ -84,6 +90,56 @@ def _landed(program: ProgramState) -> None:
     program.series.clear()
     for task_state in program.tasks.values():
         task_state.closed = False  # it has reached the target, and is never reopened
+        task_state.on_target = task_state.has_passed and not task_state.skipped
+
+
+def _left_out(state: State, program: ProgramState, event: ev.TasksLeftOut) -> None:
+    if event.gate:  # only a gate is sure to have shown them
+        state.owner.accepted.update(concerns.concerns_of(state, state.candidate))
+    for task in event.tasks:
+        task_state = program.tasks[task]
+        task_state.skipped = True
+        if task_state.closed or task in program.unclosed:  # an engine may have died just after closing it
+            program.to_reopen.append(task)
+    commits = {program.status(task).landed for task in event.tasks}
+    program.series = [commit for commit in program.series if commit not in commits]
+    program.unclosed = [task for task in program.unclosed if task not in event.tasks]
+    stop = ev.Stopping(ev.Ended("cancelled", "It was left out, and its work is kept."))
+    _tell(program, stop, [task for task in event.tasks if task in program.open])
+    program.approval = event
+    _go_on_from(state, program, event.candidate)
+
+
+def _taken_up(state: State, program: ProgramState, event: ev.TasksTakenUp) -> None:
+    for task in event.tasks:
+        program.tasks[task].skipped = False
+    commits = {program.status(task).landed for task in event.tasks}
+    program.series += [commit for commit in program.built if commit in commits]
+    program.to_reopen = [task for task in program.to_reopen if task not in event.tasks]
+    program.unclosed += [task for task in event.tasks if _is_to_be_closed(state, program.tasks[task])]
+    program.approval = None
+    has_new_conflicts = event.candidate.conflicts != state.candidate.conflicts
+    _go_on_from(state, program, event.candidate, tuple(evidence.flaws(event.candidate)) if has_new_conflicts else ())
+
+
+def _go_on_from(
+    state: State, program: ProgramState, candidate: jobs.Candidate, faults: tuple[Feedback, ...] = ()
+) -> None:
+    """Bring the work back to the lead, so that all that follows the tasks judges the new candidate."""
+    (visit,) = state.work.visits.values()
+    visits.drop_question(state, visit)
+    known = visits.advance(state, visit, candidate)
+    known.writer, known.refused = program.node, False
+    if visit.node != program.node or faults:
+        visits.leave(state, visit)
+        visits.arrive(state, Arrival(program.node, feedback=faults, returned=bool(faults)), visit.candidate)
+    program.stale = True
+    index(program)
+
+
+def _is_to_be_closed(state: State, task_state: TaskState) -> bool:
+    has_tracker = state.spec.source is not None and state.spec.source.closes == "tracker"
+    return has_tracker and task_state.has_passed and not task_state.is_repair
 
 
 def _routed(state: State, program: ProgramState, event: ev.Routed) -> None:
@@ -128,7 +184,9 @@ def _synced(
 ) -> None:
     for task in (*outcome.closed, *outcome.reopened):
         program.task_state(task).closed = task in outcome.closed
-    program.unclosed = [*outcome.reopened, *(task for task in program.unclosed if task not in outcome.closed)]
+    given_up = [task for task in outcome.reopened if not program.task_state(task).skipped]
+    program.to_reopen = [task for task in program.to_reopen if task not in outcome.reopened]
+    program.unclosed = [*given_up, *(task for task in program.unclosed if task not in outcome.closed)]
     program.troubles, program.found, program.head = outcome.troubles, outcome.found, outcome.head
     program.wound_up = job.winds_up
     if outcome.revision:
@@ -164,8 +222,8 @@ def _revise(state: State, program: ProgramState, revision: Revision) -> None:
             revision.guarded.get(task.id, task_state.guarded),
         )
         program.tasks[task.id] = task_state
-        if task_state.status and not task_state.is_done and (before.goal, before.paths) != (task.goal, task.paths):
-            task_state.skipped = False
+        if task_state.status and not task_state.has_passed and (before.goal, before.paths) != (task.goal, task.paths):
+            task_state.skipped = task_state.skipped and bool(program.skipped_needs(task_state))
             revive(program, [task.id])
             _tell(program, ev.Retasked(task.goal, task.paths), [task.id])
     for name in revision.removed:
@@ -264,7 +322,7 @@ def _reported(state: State, program: ProgramState, task_state: TaskState, task_s
 def _finished(state: State, program: ProgramState, task_state: TaskState, task_status: TaskStatus) -> None:
     program.unfinished.discard(task_state.task.id)
     program.stale = True
-    if state.spec.source and state.spec.source.closes == "tracker" and not task_state.is_repair:
+    if _is_to_be_closed(state, task_state):
         program.unclosed.append(task_state.task.id)
     if task_status.landed and task_status.tree:
         visit = state.work.visits[program.node, 0]
@@ -274,6 +332,7 @@ def _finished(state: State, program: ProgramState, task_state: TaskState, task_s
         visits.advance(state, visit, tip).writer = program.node
         visits.mark_redone(state, before)
         program.series.append(task_status.landed)
+        program.built.append(task_status.landed)
 
 
 def _mark(members: dict[str, None], task: str, is_member: bool) -> None:

@@ -17,7 +17,7 @@ from gatewright.events.program_records import Task
 from gatewright.events.receipt import Concern
 from gatewright.events.records import PROGRAM, REPAIR, Arrival, Feedback
 from gatewright.graph.document import Gate, Measure
-from gatewright.programs import budgets, fold, planning, scheduler
+from gatewright.programs import budgets, fold, parts, planning, scheduler
 from gatewright.programs.state import EXPLANATIONS, ProgramState, the_program
 from gatewright.run_name import RunName
 
@@ -135,7 +135,9 @@ class ProgramLead(ProgramState):
         fold.apply(state, self, event)
 
     def decide(self, state: State) -> Event | None:
-        return wind_up(state, self) if state.stopping else scheduler.next_lease(state, self)
+        if state.stopping:
+            return wind_up(state, self)
+        return parts.answer_in_advance(state, self) or scheduler.next_lease(state, self)
 
     def decides_for(self, state: State, visit: Visit) -> bool:
         """Return whether the program, rather than the node, chooses the next event.
@@ -153,7 +155,9 @@ class ProgramLead(ProgramState):
         if not self.is_synced(state):
             if self.usage.landing or state.ledger.running:
                 return None  # while the branch is being moved, it could be found in either place
-            job = SyncProgram(close=tuple(self.unclosed), recertify=self.recertify, catch_up=self.catch_up)
+            job = SyncProgram(
+                tuple(self.unclosed), tuple(self.to_reopen), recertify=self.recertify, catch_up=self.catch_up
+            )
             return moves.start(state, visit, job)
         if scheduler.awaits_base(state, self):
             return _ask_to_certify(state, self, visit) or _check_base(state, visit)
@@ -169,11 +173,13 @@ class ProgramLead(ProgramState):
         return budgets.total_limit(state, self, measure)
 
     def concerns(self) -> Iterator[Concern]:
-        for task in self.tasks:
+        for task in (task for task, each in self.tasks.items() if not each.skipped):
             yield from (replace(concern, task=task) for concern in self.status(task).concerns)
 
     def feedback(self, state: State, node: str) -> list[Feedback]:
-        return planning.progress(self) if self.begun and node in state.shape.planners else []
+        if self.begun and node in state.shape.planners:
+            return planning.progress(self)
+        return planning.left_out(self)
 
 
 def wind_up(state: State, program: ProgramState) -> Event | None:
@@ -181,7 +187,8 @@ def wind_up(state: State, program: ProgramState) -> Event | None:
     assert state.stopping
     if program.open:
         return None
-    closed = tuple(task for task, each in program.tasks.items() if each.closed or task in program.unclosed)
+    in_doubt = {*program.unclosed, *program.to_reopen}
+    closed = tuple(task for task, each in program.tasks.items() if each.closed or task in in_doubt)
     if closed and not program.wound_up:
         return moves.start(state, next(iter(state.work.visits.values())), SyncProgram(reopen=closed, winds_up=True))
     troubles = program.troubles if program.wound_up else ()
@@ -230,8 +237,9 @@ def _repair(state: State, program: ProgramState, visit: Visit) -> Task:
     taken = {task.casefold() for task in (*program.tasks, *program.dropped)}
     names = (f"{REPAIR}{n}" for n in range(1, len(taken) + 2))
     reasons = [f"{item.title}:\n{_for_a_task(state, item)}".strip() for item in visit.feedback]
-    parts = [f"Mend the work on: {program.title}", "Its tasks are done, and it has come back."]
-    goal = "\n\n".join([*parts, *(reasons or state.owner.notes[-1:])])
+    opening = [f"Mend the work on: {program.title}", "Its tasks are done, and it has come back."]
+    absent = [f"{item.title}:\n{item.text}" for item in planning.left_out(program)]
+    goal = "\n\n".join([*opening, *(reasons or state.owner.notes[-1:]), *absent])
     return Task(id=next(name for name in names if name not in taken), goal=goal, title="Mend what came back")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gatewright.events.program_records import Backlog, KnownTasks, Task
 from gatewright.events.records import Feedback
 from gatewright.programs.state import ProgramState, TaskState
-from gatewright.text import escaped
+from gatewright.text import escaped, headline
 
 GOAL_WIDTH = 100
 ON_REPLANNING = (
@@ -27,7 +27,17 @@ def progress(program: ProgramState) -> list[Feedback]:
     return [Feedback("How the tasks stand", "\n".join([*lines, "", ON_REPLANNING]))]
 
 
+def left_out(program: ProgramState) -> list[Feedback]:
+    """Return what keeps a verifier from asking for the tasks that are left out, and a repair from doing them."""
+    tasks = (each.task for each in program.tasks.values() if each.skipped and not each.is_done)
+    lines = [f"{task.id}: {headline(task.title or task.goal)}" for task in tasks]
+    title = "The person has left these tasks for later, so the work is right to lack them"
+    return [Feedback(title, "\n".join(lines))] if lines else []
+
+
 def _stage(task_state: TaskState) -> str:
+    if task_state.skipped and task_state.has_passed:
+        return "built, and left out by the person. It cannot be changed"
     stage = "landed" if task_state.is_done else "started, and has not landed" if task_state.status else "not started"
     return f"{stage} (a repair, which no plan may list)" if task_state.is_repair else stage
 
@@ -63,7 +73,7 @@ def known(program: ProgramState) -> KnownTasks:
         digest=program.digest,
         tasks={name: each.task for name, each in program.tasks.items()},
         started=frozenset(started),
-        finished=frozenset(name for name, each in started.items() if each.is_done),
+        finished=frozenset(name for name, each in started.items() if each.has_passed),
         repairs=frozenset(name for name, each in program.tasks.items() if each.is_repair),
         templates=frozenset(program.templates),
         landed={name: program.status(name).landed for name in program.unclosed},

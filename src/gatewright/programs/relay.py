@@ -89,15 +89,8 @@ def _heard(state: State, program: ProgramState, task: str, own: State, order: ev
     """Return the events with which a task follows an order, which may be out of date by the time that it arrives."""
     is_open = not (own.ending or own.stopping or own.landing.history)
     match order:
-        case ev.Revived() if own.ending and not own.landing.history:
-            if own.ending.outcome == "cancelled":
-                return [order]
-            with suppress(GatewrightError):
-                nowhere = Candidate("", "", "", "")
-                return commands.reopen(own, state.spec.owner, "Try again.", nowhere)
-            return []
         case ev.Revived():
-            return []
+            return revival(state, own)
         case ev.Reconfigured():
             config = orders.task_config(state.spec.config, program.task_state(task).task)
             return [commands.reconfiguration(own, config, order.guarded, None)]
@@ -106,6 +99,18 @@ def _heard(state: State, program: ProgramState, task: str, own: State, order: ev
         case ev.Stopping() | ev.Retasked() | ev.Noted(steers=True) | ev.Hurried():
             return [order] if is_open else []
     return [order]
+
+
+def revival(state: State, own: State) -> list[ev.Event]:
+    """Return the events with which a task goes on, if it has ended without passing."""
+    if not own.ending or own.landing.history:
+        return []
+    if own.ending.outcome == "cancelled":
+        return [ev.Revived()]
+    with suppress(GatewrightError):
+        nowhere = Candidate("", "", "", "")
+        return commands.reopen(own, state.spec.owner, "Try again.", nowhere)
+    return []
 
 
 def _placed(own: State, slot: QueueSlot | None) -> ev.Placed | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gatewright.core.state import Lead, State
-from gatewright.events.events import Event
+from gatewright.events.events import Event, TasksLeftOut
 from gatewright.events.jobs import SyncProgram
 from gatewright.events.program_records import (
     Attachment,
@@ -41,11 +41,20 @@ class TaskState:
     status: TaskStatus | None = None  # from its first lease on
     orders: list[Event] = field(default_factory=list)  # what its run is to be told
     closed: bool = False  # in the tracker, by this program
-    skipped: bool = False
+    skipped: bool = False  # the program goes on without it, even if it had passed
+    on_target: bool = False  # the program has landed since it finished
+
+    @property
+    def has_passed(self) -> bool:
+        return self.status is not None and self.status.stage in FINISHED
 
     @property
     def is_done(self) -> bool:
-        return self.status.stage in FINISHED if self.status else self.task.wanted == "done"
+        return self.has_passed and not self.skipped if self.status else self.task.wanted == "done"
+
+    @property
+    def is_past_leaving_out(self) -> bool:
+        return self.on_target or (self.is_done and not self.status)
 
     @property
     def has_failed(self) -> bool:
@@ -96,6 +105,9 @@ class ProgramState(Lead):
         self.untold: dict[str, None] = {}
         self.queue: dict[str, None] = {}
         self.series: list[str] = []  # the tasks' commits that have yet to reach the target
+        self.built: list[str] = []  # all of the tasks' commits, oldest first
+        self.approval: TasksLeftOut | None = None  # until a gate has been answered
+        self.to_reopen: list[str] = []  # left out, and not known to be open in the tracker
         self.unclosed: list[str] = []  # finished, and not known to be closed in the tracker
         self.orders: list[Event] = []  # those that a task added later must hear too
         self.replans: list[Feedback] = []
@@ -122,6 +134,9 @@ class ProgramState(Lead):
 
     def blocked_by(self, task_state: TaskState) -> list[str]:
         return [need for need in task_state.task.needs if need in self.tasks and not self.tasks[need].is_done]
+
+    def skipped_needs(self, task_state: TaskState) -> list[str]:
+        return [need for need in self.blocked_by(task_state) if self.tasks[need].skipped]
 
     def blocker_path(self, task_state: TaskState) -> list[str]:
         """Return the chain of needs from the task to one that nothing holds up.

@@ -31,10 +31,11 @@ def sync(context: StepContext, job: SyncProgram) -> ProgramSynced:
         _tracker(context).close(task, f"Landed on {branch} as {commit}" if commit else "Nothing needed to change")
 
     def reopen(task: str) -> None:
-        _tracker(context).reopen(task, f"{context.spec.name} ended before this reached {context.spec.target}")
+        why = "ended" if job.winds_up else "left it out"
+        _tracker(context).reopen(task, f"{context.spec.name} {why} before this reached {context.spec.target}")
 
     closed = _each(close, job.close, troubles)
-    reopened = _each(reopen, reversed(job.reopen), troubles) if job.reopen and not _is_merged(context) else ()
+    reopened = () if job.winds_up and _is_merged(context) else _each(reopen, reversed(job.reopen), troubles)
     candidate = None
     if job.catch_up:
         candidate = _fresh_start(context)

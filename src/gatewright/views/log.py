@@ -23,7 +23,7 @@ Told = tuple[Tone, str]
 MILESTONES: dict[str, Told] = {
     "waiting": ("note", "waits for you"),
     "paused": ("note", "paused"),
-    "landed": ("good", "landed"),
+    "landed": ("good", "integrated"),
     "unchanged": ("good", "needed no change"),
     "halted": ("bad", "halted"),
     "cancelled": ("bad", "cancelled"),
@@ -97,7 +97,7 @@ def doing(state: State, step: Step) -> str:
         case jobs.Seal():
             return "preparing the commit"
         case jobs.Land():
-            return f"landing on {state.spec.destination}"
+            return f"{'integrating' if state.spec.member else 'landing'} on {state.spec.destination}"
         case jobs.Publish() | jobs.Follow() | jobs.Adopt():
             return DOING[type(step.job)]
         case jobs.Wait(seconds, until):
@@ -258,6 +258,10 @@ def _other(state: State, event: ev.Event) -> Told | None:
             return "note", f"{_person(by)} reopened it: {note}"
         case ev.RepairAdded(task):
             return "round", f"the work has come back, as the task {task.id}"
+        case ev.TasksLeftOut(tasks, by, candidate):
+            return "note", f"{_person(by)} approved it without {_some(tasks)}, as {candidate.commit[:10]}"
+        case ev.TasksTakenUp(tasks, by):
+            return "note", f"{_person(by)} took up {_some(tasks)}"
         case ev.Recertified():
             return "note", "goes on under the version of Gatewright that is now installed"
         case ev.Queued():
@@ -399,7 +403,7 @@ def _of_task(state: State, entries: Sequence[Entry], about: str) -> Iterator[Log
             case ev.RunStarted():
                 yield entry_of(entry, ("note", f"started: {about}"))
             case ev.StepFinished(step, jobs.Landed()) if isinstance(job := state.ledger.steps[step].job, jobs.Land):
-                yield entry_of(entry, ("good", f"landed as {job.commit[:10]}"))
+                yield entry_of(entry, ("good", f"integrated as {job.commit[:10]}"))
             case _ if entry.position in relayed and not isinstance(event, ev.Revived | ev.Retasked):
                 pass
             case _ if not _is_routine(state, event) and (told := narrate(state, entry)):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from gatewright.drawing.describe import describe
 from gatewright.drawing.scene import Arrow, Box, Line, Scene, Tone, clipped, readable
 from gatewright.drawing.svg import to_inline_svg
+from gatewright.views.board import label
 from gatewright.views.progress import RunRecord
 from gatewright.views.types import Task
 
@@ -42,10 +43,9 @@ def of_tasks(tasks: Sequence[Task]) -> str | None:
 
 def _box(task: Task) -> Box:
     mark, tone = MARKS.get(task.state, ("○", "muted"))
-    state = "landed" if task.landed else "in the queue" if task.is_queued and task.state == "running" else task.state
     lines = (
         Line(readable(task.id), "plain", bold=True),
         Line(clipped(readable(task.title), TITLE_WIDTH)),
-        Line(f"{mark} {state}", tone),
+        Line(f"{mark} {label(task)}", tone),
     )
     return Box(task.id, "agent", tone, lines)

@@ -8,6 +8,7 @@ from gatewright.engine import store
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.receipt import TRAILER, Receipt, decode, discrepancies, gaps, run_named_in
+from gatewright.programs.parts import command_to_take_up
 from gatewright.programs.state import the_program
 from gatewright.repo import repository
 from gatewright.repo.objects import is_ancestor
@@ -55,6 +56,9 @@ def check_landing(store: RunStore, state: State) -> views.ReceiptCheck:
         raise GatewrightError(f"Run {name} has not landed.", f"See where it stands: gatewright status {name}")
     if member:
         with store.history(member.program).reading() as program:
+            if the_program(program).task_state(member.task).skipped:
+                remedy = f"Take it up with: {command_to_take_up(member.program, [member.task])}"
+                raise GatewrightError(f"Run {name} was left out, and has not landed.", remedy)
             if state.landing.history[-1].commit not in the_program(program).series:
                 return _check_delivered(store.repo, program, name)
     return _check_on_target(store.repo, state, state.landing.history[-1])

@@ -1,7 +1,6 @@
 """This module builds the views of a run from its state."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from msgspec import to_builtins
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from gatewright.assembly.states import group_of
 from gatewright.core import branches, evidence, limits
-from gatewright.core.commands import edit_at
+from gatewright.core.commands import edit_at, reopen
 from gatewright.core.concerns import ABOUT_TESTS, concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.questions import command, kind_of, meaning, option_of
@@ -23,14 +22,13 @@ from gatewright.events.records import Question
 from gatewright.forges.pull_request import pull_request_of
 from gatewright.graph.shape import Check
 from gatewright.journal.history import History
-from gatewright.programs import budgets, scheduler, waits
-from gatewright.programs.commands import question_id
+from gatewright.programs import budgets, parts, scheduler, waits
+from gatewright.programs.commands import question_id, require_running_tasks
 from gatewright.programs.state import ProgramState, TaskState, program_in, the_program
 from gatewright.programs.task_status import summary_before_start, summary_of_run
 from gatewright.programs.waits import program_phase
 from gatewright.run_name import RunName
-from gatewright.text import gist
-from gatewright.views import types as views
+from gatewright.views import board, types as views
 from gatewright.views.log import actor, doing, title
 from gatewright.views.observation import observe
 
@@ -42,11 +40,6 @@ STATES: dict[str, views.TaskStateName] = {
     "halted": "halted",
     "cancelled": "cancelled",
 }
-# The most pressing first.
-WORDS = (
-    *("waiting", "running", "queued", "interrupted", "paused", "halted", "cancelled"),
-    *("ready", "blocked", "landed", "done"),
-)
 
 
 def status(store: RunStore, group: RunGroup, history: History, name: str) -> views.Status:
@@ -62,13 +55,14 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             whole = now if state.ending else _program_state(group, head, driven)
             going: views.RunState = "running" if driven else whole if whole == "waiting" else "interrupted"
             member = state.spec.member
-            rows = Rows(head, program, {member.task: state} if member else tasks, going)
+            runs = {member.task: state} if member else tasks | _failed_tasks(group, program)
+            rows = Rows(head, program, runs, going, board.commits_on_target(store.repo, head))
             row = rows.row(program.task_state(member.task)) if member else None
             now = _task_state(now, row) if row else whole
         return views.Status(
             name=name,
             state=now,
-            reason=state.ending.reason if state.ending else "",
+            reason=_reason(state, head, row),
             goal=state.spec.goal,
             target=state.spec.target,
             branch=f"gatewright/{name}",
@@ -84,7 +78,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
                 if each and driven
                 for activity in _activities(store, each)
             ),
-            checks=tuple(_check(state, check) for check in _checks(state)),
+            checks=tuple(_check_results(group, state)),
             reviews=tuple(map(_review, state.evidence.of(state.candidate).reviews.values())),
             reports={
                 report: str(store.folder(name, step) / "reports" / report)
@@ -113,6 +107,22 @@ def open_tasks(group: RunGroup, state: State) -> dict[str, State]:
     """Return the states of a program's open tasks. Any other run has none."""
     program = program_in(state)
     return {task: own for task in (program.open if program else ()) if (own := group.find(task))}
+
+
+def _failed_tasks(group: RunGroup, program: ProgramState) -> dict[str, State]:
+    return {task: own for task, each in program.tasks.items() if each.has_failed and (own := group.find(task))}
+
+
+def _reason(state: State, head: State, row: views.Task | None) -> str:
+    """Return why the run has ended. A task's own ending cannot know what its program has done with it since."""
+    if not (state.ending and row and state.landing.landed):
+        return state.ending.reason if state.ending else ""
+    name, target = head.spec.name, head.spec.destination
+    if row.on_target:
+        return f"Landed on {target} with {name}{f', as {row.commit[:10]}' if row.commit else ''}."
+    if row.left_out:
+        return f"It was left out of {name}, and its work is kept as {state.landing.landed[:10]}."
+    return f"It is on gatewright/{name} as {state.landing.landed[:10]}, and is not on {target} yet."
 
 
 def started_tasks(group: RunGroup, state: State) -> Iterator[State]:
@@ -197,6 +207,19 @@ def _activity(store: RunStore, history: History, state: State, step: Step) -> vi
     )
 
 
+def _check_results(group: RunGroup, state: State) -> Iterator[views.CheckResult]:
+    """Yield how each required check stands. Until a program runs one itself, its queue's result stands in."""
+    program, tree = program_in(state), state.candidate.tree
+    last = next((task for task in program.tasks if program.status(task).tree == tree), None) if program else None
+    for check in _checks(state):
+        task = group.find(last) if last and not state.evidence.checked(check, tree) else None
+        if task and task.evidence.checked(check, tree):
+            # The step and what its tests prove are the task's, and not the whole's.
+            yield replace(_check(task, check), step=None, tests=None, proof="", fails_on_base=False)
+        else:
+            yield _check(state, check)
+
+
 def _checks(state: State) -> list[Check]:
     """Return the required checks with the tests first, which is not the order in which they run."""
     return list(dict.fromkeys([*state.shape.required_checks(), *evidence.required_checks(state, state.candidate)]))
@@ -268,6 +291,7 @@ def program_view(state: State, program: ProgramState) -> views.Program:
     unlimited: dict[str, BudgetUse] = {
         key: BudgetUse(None, round(spent, 6)) for key, spent in state.ledger.spent.items()
     }
+    left_out = tuple(task for task, each in program.tasks.items() if each.skipped and not each.is_done)
     return views.Program(
         state=program_phase(state, program),
         title=program.title,
@@ -275,13 +299,24 @@ def program_view(state: State, program: ProgramState) -> views.Program:
         certification_failures=program.failures,
         budgets={**unlimited, **bounds},
         problems=(*program.refusals, *program.troubles),
+        can_leave_out=bool(program.series) and not parts.why_none_can_be_left_out(state, program),
+        held_up_by=tuple(parts.holding_up(program)),
+        can_take_up=() if parts.why_none_can_be_taken_up(state, program) else left_out,
     )
 
 
 class Rows:
-    """`going` is the state of a task that has work to do, which is its program's."""
+    """`going` is the state of a task that has work to do, which is its program's. `commits` are on the target."""
 
-    def __init__(self, state: State, program: ProgramState, runs: Mapping[str, State], going: views.RunState) -> None:
+    def __init__(
+        self,
+        state: State,
+        program: ProgramState,
+        runs: Mapping[str, State],
+        going: views.RunState,
+        commits: Mapping[str, str],
+    ) -> None:
+        self._commits = commits
         self._state, self._program, self._runs, self._going = state, program, runs, going
         self._places = {task: place for place, task in enumerate(program.queue, 1)}
         self._paths: dict[str, tuple[str, ...]] = {}
@@ -297,15 +332,16 @@ class Rows:
             waits.waiting_of(state, program, task_state),
         )
         summed = summary_of_run(own) if own else task_status.summary or summary_before_start(state, task_state.task)
-        cause = hold.cause if hold else None
+        cause, run = hold.cause if hold else None, str(RunName(state.spec.name, name))
+        reason = board.why_it_stopped(own) if own and not task_state.has_passed else ""
         return views.Task(
             id=name,
             title=title(task_state.task),
-            run=str(RunName(state.spec.name, name)) if task_state.status else None,
+            run=run if task_state.status else None,
             state=self._task_state(task_state),
-            doing=self._doing(task_state, own, hold),
+            doing=self._doing(task_state, own, hold, reason),
             waits_for=cause,
-            landed=task_status.landed,
+            landed=None if task_state.skipped else task_status.landed,
             is_queued=name in program.queue,
             place=self._places.get(name),
             needs=task_state.task.needs,
@@ -315,7 +351,20 @@ class Rows:
             estimated=bool(task_status.usage.estimated),
             ci_state=summed.ci,
             budgets=summed.budgets,
+            on_target=task_state.on_target,
+            left_out=task_state.skipped and not task_state.is_done,
+            commit=self._commits.get(run) if task_state.on_target else task_status.landed,
+            reason=reason,
+            can_reopen=own is not None and self._can_reopen(name, own),
         )
+
+    def _can_reopen(self, task: str, own: State) -> bool:
+        try:
+            reopen(own, "", "", own.candidate)
+            require_running_tasks(self._state, task)
+        except GatewrightError:
+            return False
+        return True
 
     def _blocker_path(self, task: str) -> tuple[str, ...]:
         """Return what `ProgramState.blocker_path` does, without walking a long chain again for each of its links."""
@@ -328,6 +377,8 @@ class Rows:
         return path
 
     def _task_state(self, task_state: TaskState) -> views.TaskStateName:
+        if task_state.skipped and task_state.has_passed:
+            return "cancelled"
         if task_state.status:
             has_handed_in_same_work = self._state.owner.paused and not (
                 self._going == "running" and task_state.status.usage.steps
@@ -339,25 +390,16 @@ class Rows:
             return "cancelled"
         return "blocked" if task_state.task.wanted == "held" or self._program.blocked_by(task_state) else "ready"
 
-    def _doing(self, task_state: TaskState, own: State | None, hold: waits.Waiting | None) -> str:
+    def _doing(self, task_state: TaskState, own: State | None, hold: waits.Waiting | None, reason: str) -> str:
         if own and own.ledger.running and self._going == "running":
             return ", and ".join(f"{actor(step)} is {doing(own, step)}" for step in own.ledger.running.values())
         if own and own.owner.questions:
-            return f"asks: {gist(next(iter(own.owner.questions.values())).message)}"
+            return f"asks: {reason}"
         if task_state.is_done and not self._program.status(task_state.task.id).landed:
             return "needed no change" if task_state.status else "was done already"
-        return "was skipped" if task_state.skipped else hold.words if hold else ""
-
-
-def word(task: views.Task) -> str:
-    if task.state == "succeeded":
-        return "landed" if task.landed else "done"
-    return "queued" if task.is_queued and task.state == "running" else task.state
-
-
-def tally(tasks: Sequence[views.Task]) -> str:
-    counts = Counter(map(word, tasks))
-    return " · ".join(f"{counts[each]:,} {each}" for each in WORDS if counts[each])
+        if task_state.skipped:
+            return "passed, and was left out" if task_state.has_passed else "was skipped"
+        return hold.words if hold else ""
 
 
 # Its pull request and its questions

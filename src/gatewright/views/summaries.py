@@ -24,9 +24,10 @@ from gatewright.programs.state import program_in
 from gatewright.run_name import RunName
 from gatewright.text import gist, headline
 from gatewright.views import types as views
+from gatewright.views.board import tally
 from gatewright.views.listing import Listed, RunLine, SummaryFiles
 from gatewright.views.log import actor, doing
-from gatewright.views.status import question_view, state_alone, status, tally, total
+from gatewright.views.status import question_view, state_alone, status, total
 from gatewright.views.types import View
 
 QUARTER_HOUR = 900  # every time zone's midnight falls on one

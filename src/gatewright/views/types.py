@@ -108,6 +108,11 @@ class Task(View, frozen=True, kw_only=True):
     estimated: bool
     ci_state: str | None = field(name="ciState")  # None until a check has run
     budgets: dict[str, BudgetUse]
+    on_target: bool = False  # its program has landed it
+    left_out: bool = False  # a person has skipped it, or approved the program without it
+    commit: str | None = None  # that has its change: on the target once it is there. None if that is not known
+    reason: str = ""  # what it asks, or why it has ended without passing
+    can_reopen: bool = False  # `reopen` of its run would be taken
 
 
 class Program(View, frozen=True, kw_only=True):
@@ -117,6 +122,9 @@ class Program(View, frozen=True, kw_only=True):
     certification_failures: tuple[str, ...]
     budgets: dict[str, BudgetUse]  # by the limits' keys
     problems: tuple[str, ...]  # with its source or its tracker
+    can_leave_out: bool = False  # `approve` would take `without` now
+    held_up_by: tuple[str, ...] = ()  # the unfinished tasks that it would have to name
+    can_take_up: tuple[str, ...] = ()  # the tasks that `take_up` would take now
 
 
 class PullRequest(View, frozen=True, kw_only=True):

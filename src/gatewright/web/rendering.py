@@ -16,6 +16,7 @@ from starlette.responses import HTMLResponse
 
 from gatewright import Status
 from gatewright.text import counted, spelled_out, uncoloured
+from gatewright.views.board import label, tally
 
 BASE = ContextVar("base", default="")  # what each link starts with, once the guard has let the request in
 
@@ -77,9 +78,11 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "clock": clock,
     "counted": counted,
     "dollars": dollars,
+    "label": label,
     "landing": landing,
     "link": link,
     "prose": prose,
+    "tally": tally,
 }
 _templates.filters.update(FILTERS)
 _templates.globals["base"] = BASE.get

@@ -42,11 +42,14 @@ def deciding(name: str, *, as_json: bool, no_resume: bool = False, detach: bool 
 @options.note
 @options.commit
 @options.question
+@click.option("--without", multiple=True, metavar="TASK", help="Leave out a program's task, and those that need it.")
 @drives
-def approve(name: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
+def approve(
+    name: str, message: str, commit: str | None, question: str | None, without: tuple[str, ...], **how: Any
+) -> None:
     """Approve the work at a run's gate."""
     with deciding(name, **how) as run:
-        run.approve(message, commit=commit, question=question)
+        run.approve(message, commit=commit, question=question, without=without)
 
 
 @click.command()
@@ -91,6 +94,7 @@ def answer(name: str, option: str, message: str, commit: str | None, question: s
 @click.option("--reload", is_flag=True, help="Take up gatewright.toml as it is now, apart from its limits.")
 @click.option("--test", metavar="CMD", help="Correct the command that must pass. The old one's results are void.")
 @click.option("--now", is_flag=True, help="Try again at once, instead of waiting for a usage limit to reset.")
+@click.option("--with", "tasks", multiple=True, metavar="TASK", help="Take up a task that was skipped or left out.")
 @drives
 def resume(
     name: str,
@@ -101,10 +105,13 @@ def resume(
     reload: bool,
     test: str | None,
     now: bool,
+    tasks: tuple[str, ...],
     **how: Any,
 ) -> None:
     """Go on after an interruption, a pause, a failure or a limit."""
     with deciding(name, **how) as run:
+        if tasks:
+            run.take_up(tasks)
         if reload:
             run.reload()
         if test is not None:

@@ -8,9 +8,10 @@ from rich.text import Text
 from gatewright import Change, Status
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, plain
+from gatewright.programs.parts import command_to_land, command_to_take_up
 from gatewright.text import harmless
+from gatewright.views.board import WORDS, tally, word
 from gatewright.views.log import SYNCING
-from gatewright.views.status import WORDS, tally, word
 from gatewright.views.types import Activity, Task
 
 PROGRAM_STATES = {
@@ -36,6 +37,9 @@ LOOKS = {
     "cancelled": ("✗", "dim"),
     "ready": ("·", ""),
     "blocked": ("·", "dim"),
+    "skipped": ("-", "yellow"),
+    "left out": ("-", "yellow"),
+    "integrated": ("✓", "cyan"),
     "landed": ("✓", "green"),
     "done": ("✓", "dim"),
 }
@@ -47,6 +51,7 @@ CHECKS = {
     None: ("", ""),
 }
 WIDEST_ID = 28
+MOST_REASONS = 10
 NEXT_FEW = 5  # of those to come, and of those that are finished
 
 
@@ -77,7 +82,9 @@ def _row(task: Task, label: str, widths: tuple[int, int], activity: Activity | N
     mark, style = LOOKS[word(task)]
     checks, checks_style = CHECKS[task.ci_state]
     cost = f"{'~' * task.estimated}${task.usd:,.2f}" if task.run else ""
-    about = [f"{task.landed[:10]} " if task.landed else _doing(task), f"{'  ' * bool(task.doing)}{task.title}"]
+    # A reason is too long for a row, and is given in full below the list.
+    news = task.commit[:10] if task.commit else "" if task.reason else _doing(task)
+    about = [news, f"{'  ' * bool(news)}{task.title}"]
     if activity:
         about[1] = f" {render.duration(time.time() - activity.started_at)}  {activity.action}"
     return Text.assemble(
@@ -121,7 +128,31 @@ def status(status: Status, change: Change, most: int | None) -> RenderableType:
     work = render.work(status, change)
     # Until the tasks are done, the list says more than the files and the checks of what they have made so far.
     is_built = all(task.state in ("succeeded", "cancelled") for task in status.tasks)
-    rows = [*head(status), *(row for row in work if is_built or row[0] in ("Report", "Spent"))]
-    tasks = [task_list(status, most), Text()] if status.tasks else []
+    rows = [*head(status), *(row for row in work if is_built or row[0] in ("Concern", "Report", "Spent"))]
+    tasks = [task_list(status, most), Text(), *_reasons(status, most)] if status.tasks else []
     own = [render.asking(status, each) for each in status.questions if not each.task]
-    return Group(render.grid(rows), Text(), *tasks, *own, render.outlook(status))
+    return Group(render.grid(rows), Text(), *tasks, *own, render.outlook(status), *ways_with_parts(status))
+
+
+def _reasons(status: Status, most: int | None) -> list[RenderableType]:
+    """Return why tasks have ended. Those that still ask are listed with their answers."""
+    ended = [task for task in status.tasks if task.reason and task.state != "waiting"]
+    rows: list[Row] = [(task.id, plain(task.reason)) for task in ended[: MOST_REASONS if most else None]]
+    if hidden := len(ended) - len(rows):
+        rows.append(("", plain(f"and {hidden:,} more: gatewright status {status.name} --all", "dim")))
+    return [render.grid(rows), Text()] if rows else []
+
+
+def ways_with_parts(status: Status) -> list[Text]:
+    """Return the commands that land the tasks that are done, and take up those that are left out."""
+    program, ways = status.program, {}
+    if program and program.can_leave_out and status.state in ("waiting", "paused"):
+        if program.held_up_by:
+            ways["To approve the tasks that are done, and leave the rest for later:"] = command_to_land(
+                status.name, program.held_up_by
+            )
+        elif any(each.category == "gate" for each in status.questions):
+            ways["To leave out a task, and those that need it:"] = command_to_land(status.name, ["TASK"])
+    if program and program.can_take_up:
+        ways["To take up what was left out:"] = command_to_take_up(status.name, program.can_take_up)
+    return [line for words, command in ways.items() for line in (plain(words), plain(f"  {command}", "cyan"))]

@@ -28,6 +28,7 @@ MARKS = {
 MOST_QUESTIONS = 5  # of a program's, in full
 MOST_SUBJECTS = 20
 MOST_TESTS = 5
+WIDEST_COMMAND = 60  # that stays on one line, to be copied, and leaves room for its meaning in 80 columns
 Row = tuple[str, RenderableType]
 
 
@@ -227,6 +228,7 @@ def question(status: Status, change: Change, question: Question, *, framed: bool
 
 def commands(question: Question) -> Table:
     table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=all(len(each) <= WIDEST_COMMAND for each in question.commands))
     for command, meaning in zip_longest(question.commands, question.options.values(), fillvalue="do it by hand"):
         table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
     return table
@@ -236,9 +238,8 @@ def _ways_on(status: Status) -> Iterator[RenderableType]:
     shown = status.questions[:MOST_QUESTIONS] if status.program else status.questions
     for each in shown:
         if status.program and (each.task or len(shown) > 1):
-            yield Text.assemble(
-                plain(each.run, "bold"), plain(f"  {each.title}. ", "yellow"), plain(gist(each.message))
-            )
+            reason = next((task.reason for task in status.tasks if task.id == each.task), "") or gist(each.message)
+            yield Text.assemble(plain(each.run, "bold"), plain(f"  {each.title}. ", "yellow"), plain(reason))
         yield commands(each)
     if hidden := len(status.questions) - len(shown):
         yield plain(f"And {hidden:,} more: gatewright inbox", "dim")

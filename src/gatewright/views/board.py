@@ -1,0 +1,83 @@
+"""This module has the words for how a program's tasks stand, which the terminal and the browser share."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+
+from gatewright.core import evidence
+from gatewright.core.questions import kind_of
+from gatewright.core.state import State
+from gatewright.errors import GatewrightError
+from gatewright.events.receipt import run_named_in
+from gatewright.repo.repository import Repository, line_of_descent
+from gatewright.text import gist, headline, some
+from gatewright.views import types as views
+
+# The most pressing first.
+WORDS = (
+    *("waiting", "running", "queued", "interrupted", "paused", "halted", "cancelled", "skipped", "left out"),
+    *("ready", "blocked", "integrated", "landed", "done"),
+)
+MOST_TESTS = 3
+RULE = re.compile(r"\s*[-=_*#~!]{3}")  # a line that only divides a runner's output
+
+
+def word(task: views.Task) -> str:
+    """Return how the task stands. It has landed only once it is on the target."""
+    if task.left_out:
+        return "left out" if task.commit else "skipped"
+    if task.state == "succeeded":
+        return "done" if not task.landed else "landed" if task.on_target else "integrated"
+    return "queued" if task.is_queued and task.state == "running" else task.state
+
+
+def label(task: views.Task) -> str:
+    """Return the same for a page or a picture, which has room for more than a word."""
+    return "in the queue" if word(task) == "queued" else word(task)
+
+
+def tally(tasks: Sequence[views.Task]) -> str:
+    counts = Counter(map(word, tasks))
+    return " · ".join(f"{counts[each]:,} {each}" for each in WORDS if counts[each])
+
+
+def why_it_stopped(task: State) -> str:
+    """Return in a line what a task asks, or why it has ended without passing."""
+    question = next(iter(task.owner.questions.values()), None)
+    if task.ending and task.ending.outcome != "cancelled":
+        return _with_cause(task, task.ending.reason)
+    if task.ending and task.owner.asked:
+        last = [*task.owner.asked.values()][-1]
+        question = last.question if last.answer is None or last.answer.option in ("cancel", "replan") else None
+    if question is None:
+        return "It was cancelled." if task.ending else ""
+    is_a_fault = kind_of(task, question).category == "problem" and not question.is_from_agent
+    return _with_cause(task, question.message) if is_a_fault else gist(question.message)
+
+
+def _with_cause(task: State, message: str) -> str:
+    """Return the message's first line, and then the failing tests or else the most telling of its other lines."""
+    first, *rest = message.strip().splitlines() or [""]
+    for check, result in evidence.failed_required_checks(task, task.candidate).items():
+        tests = [name for name in result.tests.failing if name not in result.tests.known] if result.tests else []
+        said = [line.strip() for line in result.output.splitlines() if line.strip() and not RULE.match(line)]
+        what = f"`{evidence.name_of(task, check) or check.command}` fails"
+        return headline(f"{first} {what}: {some(tests, MOST_TESTS) if tests else ''.join(said[-1:])}".rstrip())
+    return gist(" ".join([first, *(line for line in rest if not RULE.match(line))]))
+
+
+def commits_on_target(repo: Repository, program: State) -> dict[str, str]:
+    """Return, by its run's name, the commit that each task has on the target. A replay gave it a new one."""
+    found: dict[str, str] = {}
+    for landing in () if program.spec.upstream else program.landing.history:  # a forge makes commits of its own
+        found |= _runs_between(repo, landing.candidate.base, landing.commit)
+    return found
+
+
+@lru_cache(maxsize=32)
+def _runs_between(repo: Repository, base: str, tip: str) -> dict[str, str]:
+    try:
+        return {run_named_in(commit.message): commit.id for commit in line_of_descent(repo, tip, base)}
+    except GatewrightError:  # the target was rewound, and git has collected them
+        return {}
