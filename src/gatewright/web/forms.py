@@ -65,6 +65,9 @@ def _record(run: Run, asked: OpenQuestion, form: Form, note: str) -> None:
         raise GatewrightError("No reason was given.", "Say what should change, in a note or on a line of the diff.")
     if not note and question.notes.get(option) == "required":
         raise GatewrightError("The reply is empty.", "Write your answer in the note.")
+    if (without := _ticked(form, "without")) and option == next(iter(question.options)):
+        run.approve(note, commit=question.candidate, question=question.id, without=without)
+        return
     has_own_total = option == "raise" and "total" in form
     totals = dict.fromkeys(asked.raises, form["total"]) if has_own_total else None
     run.answer(option, note, commit=question.candidate, question=question.id, limits=totals)
@@ -81,6 +84,8 @@ def _control(request: Request, form: Form) -> Response:
         "steer": lambda: run.steer(note),
         "reopen": lambda: run.reopen(note, commit=commit),
         "land": lambda: run.land(commit=commit),
+        "approve-part": lambda: run.approve(commit=commit, without=_ticked(form, "without")),
+        "take-up": lambda: run.take_up(_ticked(form, "with")),
     }
     if action not in actions:
         raise HTTPException(400, "That is not something that can be done to a run.")
@@ -89,6 +94,11 @@ def _control(request: Request, form: Form) -> Response:
     except GatewrightError as error:
         return _refusal(request, run, error, note)
     return _go_on(run, action)
+
+
+def _ticked(form: Form, group: str) -> list[str]:
+    """Return the tasks that are named by fields such as `without:TASK`."""
+    return [key.partition(":")[2] for key in form if key.startswith(f"{group}:")]
 
 
 def _go_on(run: Run, done: str) -> Response:

@@ -14,7 +14,7 @@ from gatewright import Change, GatewrightError, LogEntry, Run
 from gatewright.text import uncoloured
 from gatewright.views import pictures
 from gatewright.views.summaries import RunIndex, Summary
-from gatewright.web import diffs
+from gatewright.web import diffs, task_review
 from gatewright.web.rendering import Paging, page, root
 
 GLIMPSE = 6_000  # bytes of a running step's output
@@ -140,6 +140,7 @@ def review(request: Request) -> Response:
         run=summary,
         status=status,
         asked=asked,
+        place=task_review.place_of(run, status),
         version=version,
         has_evidence=version.commit in (status.candidate, status.landed),
         change=change_of(run),

@@ -12,7 +12,8 @@ function element(tag, properties, ...children) {
 
 // Drafts. What has been written about a run outlasts a reload, a change of page and a refusal.
 
-const DRAFTS = `gatewright:${run}:${started}`;
+// Comments on a finished task are its program's, since it is the program that is answered.
+const DRAFTS = $("[data-drafts]")?.dataset.drafts ?? `gatewright:${run}:${started}`;
 let drafts = stored();
 
 function stored() {
