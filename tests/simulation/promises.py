@@ -73,7 +73,7 @@ class Promises:
     def excused(self, check):
         require(check in self.world.suites.accepted, CHECKED, f"nobody accepted the failure of `{check.command}`")
 
-    def _concerns(self, tree):
+    def concerns(self, tree):
         """The subjects of those that the required checks have reported."""
         checks = [*self.shape.required_checks(), HOOKS]
         return {subject for check in checks for subject in self.reported_concerns.get((check, tree), ())}
@@ -93,9 +93,9 @@ class Promises:
             require(next(filter(None, verdicts), None) == "pass", BOUND, f"{critic} has not passed {candidate.commit}")
         suites = self.world.suites
         if self.world.state.spec.member:
-            suites.of_landed_tasks |= self._concerns(tree)
+            suites.of_landed_tasks |= self.concerns(tree)
         elif not candidate.is_empty:
-            unseen = (self._concerns(tree) | suites.of_landed_tasks) - suites.seen
+            unseen = (self.concerns(tree) | suites.of_landed_tasks) - suites.seen
             require(not unseen, BOUND, f"weakened tests land unseen: {unseen}")
         forms = set(repo.forms_of(candidate.commit, despite_overlap=True))
         land = self.world.state.spec.land
@@ -147,7 +147,7 @@ class Promises:
                 self.results.clear()
                 self.void.update(self.steps)
                 self.cleared.clear()
-            case ev.Edited() | ev.Revived() | ev.Retasked():
+            case ev.Edited() | ev.Revived() | ev.Retasked() | ev.TasksLeftOut() | ev.TasksTakenUp():
                 self.cleared.clear()
             case ev.Ended("succeeded"):
                 self._succeeded()
@@ -218,7 +218,7 @@ class Promises:
             suites.accepted |= self.has_old_failure
         if (question.code == "gate" and said_yes) or (question.code, event.option) == ("concern", "accept"):
             tree = self.repo.trees[question.candidate]
-            suites.seen |= set() if self.world.state.spec.member else self._concerns(tree) | suites.of_landed_tasks
+            suites.seen |= set() if self.world.state.spec.member else self.concerns(tree) | suites.of_landed_tasks
         if question.code == "gate" and not said_yes:
             self.approved.discard(question.candidate)
         elif question.code == "gate" and not question.subject and question.node in self.shape.landing_gates:

@@ -8,7 +8,7 @@ from gatewright.events.program_records import TaskUsage
 from gatewright.programs import relay
 from gatewright.programs.state import program_in
 from gatewright.programs.waits import program_phase
-from tests.simulation.promises import CHECKED, KEPT, LIMITS, LIVE, Promises, audit, require
+from tests.simulation.promises import BOUND, CHECKED, KEPT, LIMITS, LIVE, Promises, audit, require
 from tests.simulation.workers import SECRET
 
 NEEDS = "a task lands after what it needs"
@@ -42,6 +42,8 @@ class RunPromises(Promises):
         super().target_moves(candidate, commit)
         if self.world.task:
             self.world.program.promises.task_lands(self.world.task, candidate)
+        else:
+            self.world.program.promises.program_lands(commit)
 
 
 class ProgramPromises:
@@ -49,6 +51,7 @@ class ProgramPromises:
         self.program, self.repo = program, program.repo
         self.limits = {}  # as the owner has set them
         self.landed = {}  # each task's marks
+        self.left_out = set()  # after they had passed
         self.done_elsewhere = set()
         self.paths = {}  # of each task, when it was last leased
         self.responses_too_many = Counter()
@@ -90,7 +93,17 @@ class ProgramPromises:
             require(self._is_finished(name) or name in self.done_elsewhere, NEEDS, f"{task} goes before {name}")
             require(self.landed.get(name, set()) <= self.repo.marks_of(candidate.commit), NEEDS, f"{task} lacks {name}")
 
+    def program_lands(self, commit):
+        marks, is_tracked = self.repo.marks_of(commit), not self.bd_has_failed
+        for task in self.left_out:
+            require(marks.isdisjoint(self.landed.get(task, ())), BOUND, f"{task} lands, though it was left out")
+            require(not (is_tracked and task in self.program.source.closed), TRACKED, f"{task} is left out, and closed")
+        for task in self.landed.keys() - self.left_out:
+            needs = self.program_state.task_state(task).task.needs
+            require(self.left_out.isdisjoint(needs), NEEDS, f"{task} lands without one of {needs}")
+
     def closes(self, task):
+        require(task not in self.left_out, TRACKED, f"{task} is closed, though it was left out")
         require(self._is_finished(task), TRACKED, f"{task} is closed before it has landed")
 
     # What the journals record
@@ -100,6 +113,11 @@ class ProgramPromises:
             case ev.LimitsSet(limits) if not task:
                 keys = limits.__struct_fields__
                 self.limits |= {key: value for key in keys if (value := getattr(limits, key)) is not None}
+            case ev.TasksLeftOut(tasks, gate=gate):
+                self.program.suites.seen |= self.program.suites.of_landed_tasks if gate else set()
+                self._set_left_out(self.left_out | set(filter(self._is_finished, tasks)))
+            case ev.TasksTakenUp(tasks):
+                self._set_left_out(self.left_out - set(tasks))
             case ev.Leased(leased):
                 self._leased(leased)
             case ev.RunStarted(_, candidate) if task:
@@ -116,6 +134,15 @@ class ProgramPromises:
                 require(all(map(self._is_finished, due)), KEPT, "it goes on with tasks left to do")
             case ev.Ended() if not task:
                 self._ended(event)
+
+    def _set_left_out(self, tasks):
+        whole = self.program.runs[None].promises
+        for task in tasks ^ self.left_out:
+            whole.marks ^= self.landed.get(task, set())
+        self.left_out = tasks
+        kept = (self.program.runs[task] for task in self.landed.keys() - tasks)
+        trees = ((run.promises, self.repo.trees[run.promises.landings[-1]]) for run in kept)
+        self.program.suites.of_landed_tasks = {subject for own, tree in trees for subject in own.concerns(tree)}
 
     def leaves_the_queue(self, task):
         (visit,) = self.program.find(task).work.visits.values()
@@ -188,6 +215,7 @@ class ProgramPromises:
         if ending.outcome == "succeeded":
             tasks = self.program_state.tasks.items()
             to_close = {task for task, task_state in tasks if self._is_finished(task) and not task_state.is_repair}
+            to_close -= self.left_out
             is_closed = program.source.kind != "bd" or self.bd_has_failed or to_close <= program.source.closed
             require(is_closed, TRACKED, f"{to_close - program.source.closed} are left open")
         elif "bd failed" not in ending.reason:

@@ -16,6 +16,7 @@ from gatewright.programs import relay
 from gatewright.programs.state import program_in
 from tests.graph.documents import agent, loop
 from tests.simulation.programs.owner import Owner
+from tests.simulation.programs.parts import Parts
 from tests.simulation.programs.promises import FENCED, ProgramPromises, RunPromises
 from tests.simulation.programs.source import TEST, Source, Surveyor, pattern
 from tests.simulation.promises import KEPT, LIVE, require
@@ -90,7 +91,7 @@ class Program:
         self._passes = {}
         self._speeds = defaultdict(lambda: rng.choice([0.2, 1, 1]), done=rng.choice([0.02, 0.1, 1]))  # by node
         self.runs = {}
-        self.owner = Owner(self)
+        self.owner, self.parts = Owner(self), Parts(self, seed)
         self.promises = ProgramPromises(self)
         chances = {
             self._crash: 0.005,
@@ -155,6 +156,8 @@ class Program:
             "tasks landed": len(self.promises.landed),
             "tasks sent back from the queue": self.promises.sent_back,
             "checks on top of unlanded tasks": self.promises.speculations,
+            "times tasks were left out": sum(isinstance(event, ev.TasksLeftOut) for event in self.events),
+            "times tasks were taken up": sum(isinstance(event, ev.TasksTakenUp) for event in self.events),
             "workers superseded": len(self.superseded),
         }
 
@@ -175,7 +178,7 @@ class Program:
                 self._work()
             elif not self._drive() and not self._tell_program():
                 self.promises.at_rest()
-                if not self.owner.attend():
+                if not (self.parts.attend() or self.owner.attend()):
                     self.promises.at_the_end()
                     return self
                 if self.rng.random() < 0.8:  # or else the engine had not quite gone
