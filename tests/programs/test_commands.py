@@ -41,8 +41,12 @@ def test_the_task_list_says_what_each_task_waits_for(epic):
         epic.get("p.c")
     epic.release("build")
     story = epic.cli("log", "p", "-f").stdout
-    assert story.index("[a] joined the landing queue") < story.index("[a] landed as") < story.index("[b] started: Do b")
-    assert "reading its source" not in story and story.count("] landed as") == 6
+    assert (
+        story.index("[a] joined the landing queue")
+        < story.index("[a] integrated as")
+        < story.index("[b] started: Do b")
+    )
+    assert "reading its source" not in story and story.count("] integrated as") == 6
     assert {(task.ci_state, task.budgets["attempts"].spent) for task in rows(epic).values()} == {("ci-green", 2)}
     assert {epic.status(f"p.{task}").state for task in rows(epic)} == {"succeeded"}
     cost = epic.json("cost")
@@ -113,7 +117,7 @@ def test_cancelling_a_task_ends_it_and_drives_no_other(epic):
     program.answer("skip")
     assert program.drive().state == "succeeded" and epic.landed() == ["b"]
     assert epic.get("p.a").replay().differences == ()
-    with pytest.raises(GatewrightError, match="no longer running its tasks"):
+    with pytest.raises(GatewrightError, match="resume p --with a"):
         epic.get("p.a").reopen("Again")
 
 

@@ -10,6 +10,7 @@ from gatewright.core.questions import kind_of
 from gatewright.core.state import State
 from gatewright.errors import GatewrightError
 from gatewright.events.receipt import run_named_in
+from gatewright.programs.parts import command_to_land, command_to_take_up
 from gatewright.repo.repository import Repository, line_of_descent
 from gatewright.text import gist, headline, some
 from gatewright.views import types as views
@@ -40,6 +41,20 @@ def label(task: views.Task) -> str:
 def tally(tasks: Sequence[views.Task]) -> str:
     counts = Counter(map(word, tasks))
     return " · ".join(f"{counts[each]:,} {each}" for each in WORDS if counts[each])
+
+
+def commands_for_parts(status: views.Status) -> dict[str, str]:
+    """Return the commands that land the tasks that are done and take up those that are left out, by their purpose."""
+    program, name, ways = status.program, status.name, {}
+    if program and program.can_leave_out and status.state in ("waiting", "paused"):
+        if program.held_up_by:
+            purpose = "To approve the tasks that are done, and leave the rest for later:"
+            ways[purpose] = command_to_land(name, program.held_up_by)
+        elif any(each.category == "gate" for each in status.questions):
+            ways["To leave out a task, and those that need it:"] = command_to_land(name, ["TASK"])
+    if program and program.can_take_up:
+        ways["To take up what was left out:"] = command_to_take_up(name, program.can_take_up)
+    return ways
 
 
 def why_it_stopped(task: State) -> str:

@@ -78,7 +78,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
                 if each and driven
                 for activity in _activities(store, each)
             ),
-            checks=tuple(_check_results(group, state)),
+            checks=tuple(_check_results(state)),
             reviews=tuple(map(_review, state.evidence.of(state.candidate).reviews.values())),
             reports={
                 report: str(store.folder(name, step) / "reports" / report)
@@ -207,17 +207,20 @@ def _activity(store: RunStore, history: History, state: State, step: Step) -> vi
     )
 
 
-def _check_results(group: RunGroup, state: State) -> Iterator[views.CheckResult]:
-    """Yield how each required check stands. Until a program runs one itself, its queue's result stands in."""
-    program, tree = program_in(state), state.candidate.tree
-    last = next((task for task in program.tasks if program.status(task).tree == tree), None) if program else None
+def _check_results(state: State) -> Iterator[views.CheckResult]:
+    """Yield how each required check stands. A program need not have run one itself for it to have passed."""
+    in_queue = _passed_in_queue(state)
     for check in _checks(state):
-        task = group.find(last) if last and not state.evidence.checked(check, tree) else None
-        if task and task.evidence.checked(check, tree):
-            # The step and what its tests prove are the task's, and not the whole's.
-            yield replace(_check(task, check), step=None, tests=None, proof="", fails_on_base=False)
-        else:
-            yield _check(state, check)
+        result = _check(state, check)
+        is_vouched_for = result.passed is None and (check in state.shape.configured_checks or check.is_hooks)
+        yield replace(result, passed=True, commit=in_queue) if in_queue and is_vouched_for else result
+
+
+def _passed_in_queue(state: State) -> str | None:
+    """Return a program's candidate if it is a task's own commit, which the queue takes only once it has passed."""
+    program, commit = program_in(state), state.candidate.commit
+    has_same_checks = not state.evidence.voided_at
+    return commit if program and has_same_checks and program.series[-1:] == [commit] else None
 
 
 def _checks(state: State) -> list[Check]:

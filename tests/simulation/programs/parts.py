@@ -14,7 +14,7 @@ class Parts:
     def __init__(self, program, seed):
         self.program = program
         self.rng = random.Random(f"parts {seed}")  # its own, so that the other programs stay as their seeds had them
-        self.turns = self.rng.choice([0, 0, 0, 4])
+        self.turns = 4 if seed % 4 == 2 else 0
 
     def attend(self):
         """The program is at rest. Returns whether they have left tasks out or taken some up."""

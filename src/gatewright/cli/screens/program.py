@@ -8,9 +8,8 @@ from rich.text import Text
 from gatewright import Change, Status
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, plain
-from gatewright.programs.parts import command_to_land, command_to_take_up
 from gatewright.text import harmless
-from gatewright.views.board import WORDS, tally, word
+from gatewright.views.board import WORDS, commands_for_parts, tally, word
 from gatewright.views.log import SYNCING
 from gatewright.views.types import Activity, Task
 
@@ -144,15 +143,5 @@ def _reasons(status: Status, most: int | None) -> list[RenderableType]:
 
 
 def ways_with_parts(status: Status) -> list[Text]:
-    """Return the commands that land the tasks that are done, and take up those that are left out."""
-    program, ways = status.program, {}
-    if program and program.can_leave_out and status.state in ("waiting", "paused"):
-        if program.held_up_by:
-            ways["To approve the tasks that are done, and leave the rest for later:"] = command_to_land(
-                status.name, program.held_up_by
-            )
-        elif any(each.category == "gate" for each in status.questions):
-            ways["To leave out a task, and those that need it:"] = command_to_land(status.name, ["TASK"])
-    if program and program.can_take_up:
-        ways["To take up what was left out:"] = command_to_take_up(status.name, program.can_take_up)
+    ways = commands_for_parts(status)
     return [line for words, command in ways.items() for line in (plain(words), plain(f"  {command}", "cyan"))]
