@@ -14,7 +14,8 @@ function element(tag, properties, ...children) {
 //
 // Tabs share their comments. Each tab keeps its own notes, and a tab that has none starts with the latest of any tab.
 
-const DRAFTS = `gatewright:${run}:${started}`;
+// Comments on a finished task are its program's, since it is the program that is answered.
+const DRAFTS = $("[data-drafts]")?.dataset.drafts ?? `gatewright:${run}:${started}`;
 let drafts = stored();
 
 const ofThisTab = {
