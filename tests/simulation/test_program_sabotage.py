@@ -96,7 +96,7 @@ def broken(seed):
         (forget_to_index, of_programs.INDEXED, 0),
         (judge_before_those_ahead_have_landed, of_programs.FAIR, 7),
         (dismiss_a_task_only_once, promises.LIVE, 115),
-        (lease_a_queued_task_beside_its_rival, of_programs.APART, 28),
+        (lease_a_queued_task_beside_its_rival, of_programs.APART, 835),
         (never_ask_about_the_budget, promises.LIVE, 0),
     ],
 )
