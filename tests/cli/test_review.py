@@ -60,5 +60,30 @@ def test_it_works_in_a_detached_clone_that_has_the_target_only_as_the_remotes(fe
     assert (status.state, status.target, status.base) == ("succeeded", "main", feature.base)
 
 
+@pytest.mark.parametrize("command", ["sparse-checkout set near", "update-index --skip-worktree far/settings.ini"])
+def test_it_takes_from_the_checkout_only_what_would_be_committed(feature, command):
+    config = feature.toml('copy = ["local.json"]')
+    commit(feature.root, {".gitignore": "*.gen\n", "far/settings.ini": "none\n", "gatewright.toml": config})
+    feature.git(*command.split())
+    local = ["far/settings.ini"] if "--skip-worktree" in command else []
+    write(feature.root, dict.fromkeys([*local, "local.json", "node_modules/a.js", "a.gen", "new.txt"], "mine\n"))
+    feature.git("add", "--force", "a.gen")
+    feature.git("init", "--quiet", "nested")
+
+    run = gatewright.review(cwd=feature.root, onto="feature")
+    assert (run.name, [file.path for file in run.change().files]) == ("review", ["a.gen", "new.txt"])
+
+
+def test_it_says_so_if_no_check_ran_or_the_work_conflicts(feature):
+    config = (feature.root / "gatewright.toml").read_text().splitlines()
+    commit(feature.root, {"gatewright.toml": "\n".join(line for line in config if not line.startswith("test"))})
+    shown = feature.cli("review").stdout
+    assert "No check ran." in shown and "changes what agents may not: gatewright.toml" in shown
+
+    feature.git("checkout", "--quiet", "main")
+    commit(feature.root, {"value.txt": "other\n"})
+    assert "conflicts with main in value.txt" in feature.cli("review", "feature", code=1).stdout
+
+
 def test_with_no_change_there_is_nothing_to_review(project):
     assert "no change that main lacks" in project.cli("review", code=2).stderr

@@ -163,3 +163,11 @@ def test_the_commit_message_is_edited_at_the_gate(project, terminal):
     answer(screen, "decide later", "1")
     assert exit_code(screen) == 0
     assert project.git("log", "-1", "--format=%s", "main") == "Make the value good"
+
+
+def test_a_command_that_is_wider_than_the_terminal_gets_no_line_break(project, terminal):
+    name = "a-long-name-" * 4 + "indeed"
+    project.run(name=name)
+    screen = terminal("inbox")
+    screen.expect_exact(f"gatewright approve {name} --question q1")
+    assert exit_code(screen) == 0

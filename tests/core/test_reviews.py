@@ -74,7 +74,16 @@ def test_a_finding_that_the_person_upholds_goes_back_to_the_builder_in_the_same_
     status = answered(run, "disputed", "uphold")
 
     assert (asked(run), project.calls[5:], status.round) == ("gate", ["builder", "critic"], 2)
-    assert "upheld" in project.prompt("builder", 4)
+    notes = project.prompt("builder", 4).partition("# Notes from")[2].partition("\n# ")[0]
+    assert "upheld the finding F1" in notes and LOCK["message"] not in notes  # it might quote a hidden test
+
+
+def test_another_finding_in_the_place_of_an_overruled_one_still_blocks(project):
+    run = disputed_twice(project)
+    other = result(verdict="fail", findings=[LOCK | {"message": "This deletes the database"}])
+    project.script("critic", FAILS, FAILS, other, "verdict pass")
+    answered(run, "disputed", "overrule")
+    assert "(blocking, value.txt:1): This deletes the database" in project.prompt("builder", 4)
 
 
 def test_a_note_outranks_the_goal_for_the_critic_and_for_the_commits_title(project):

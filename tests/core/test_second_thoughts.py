@@ -3,7 +3,7 @@
 import pytest
 
 from gatewright import GatewrightError
-from tests.support.git import commit
+from tests.support.git import commit, write
 from tests.support.playing import driven, result
 from tests.support.project import FIX, REWORK, approved, asked
 
@@ -64,6 +64,16 @@ def test_amend_takes_up_a_run_that_has_landed(project):
     run.amend("Count the attempts")
     run.drive()
     assert len(approved(run).landings) == 2 and "Count the attempts" in project.prompt("builder", 2)
+    review = project.prompt("critic", 2)
+    assert "outranks all that I said before" in review and "already landed" not in review
+
+
+def test_amend_is_refused_where_a_spec_for_the_old_goal_would_stay(project):
+    project.script("specifier", "report SPEC.md")
+    run = project.run(graph="spec-first")
+    with pytest.raises(GatewrightError, match="has not begun to build") as refusal:
+        run.amend("A wholly new goal")
+    assert "gatewright reject fix" in refusal.value.remedy
 
 
 def test_rewind_goes_back_a_round_and_has_that_reviewed_and_approved_anew(project):
@@ -90,7 +100,34 @@ def test_rewind_with_a_note_has_the_builder_go_on_from_there(project):
     run.drive()
 
     assert asked(run) == "gate" and (project.stage / "found").read_text() == "1\n"
-    assert "Try another way" in project.prompt("builder", 3)
+    prompt = project.prompt("builder", 3)
+    assert "Try another way" in prompt and "Round 1: One" in prompt and "Round 2: Two" not in prompt
+    assert run.status().round == 2
+
+
+def test_rewind_is_no_way_around_a_cap(project):
+    run = project.run(limits={"rounds": 1})
+    for _ in range(2):
+        run.rewind(project.base, "Again")
+        run.drive()
+        assert (asked(run), project.calls) == ("max-iterations", ["builder", "critic"])
+
+
+def test_rewind_takes_the_persons_own_work(project):
+    project.git("checkout", "--quiet", "-b", "mine")
+    commit(project.root, {"value.txt": "good\n"})
+    project.git("checkout", "--quiet", "main")
+    project.script("builder", REWORK)
+    run = project.run(from_ref="mine")
+    write(run.edit(), {"notes.txt": "By hand\n"})
+    run.finish_edit()
+    run.drive()
+    run.reject("Again")
+
+    earlier = run.drive().earlier
+    assert [each.node for each in earlier] == ["by hand", "builder", "by hand"]
+    run.rewind(earlier[0].commit)
+    assert [file.path for file in run.change().files] == ["value.txt"]
 
 
 def test_rewind_names_the_commits_that_it_takes(project):

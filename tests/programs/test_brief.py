@@ -86,7 +86,7 @@ def test_the_standard_line_survives_a_kill_and_lands_a_commit_for_each_task(line
     receipt = line.get().check_receipt().receipt
     assert [(review.node, review.model) for review in receipt.reviews] == [("verifier", "keen")]
     assert {agent.role: agent.usd for agent in receipt.agents}["verifier"] == 0.125
-    assert line.get().replay().differences == ()
+    assert line.get().replay().differences == () and line.status("p").program.title == "Export orders"
 
 
 @pytest.mark.programs

@@ -11,7 +11,8 @@ WARNING = f"{'It now signs with the new key. ' * 10}Old tokens will stop working
 
 def test_it_has_the_builders_whole_account_and_the_commit_message(project):
     first = result(summary=WARNING, commit_message="Rotate the key")
-    second = result(summary="Added the entry", commit_message="Add changelog entry")
+    second = result(summary="Added the entry", commit_message="Add changelog entry\n\nIt says so.")
+    second = second.replace("echo ", "printf '%s\\n' ")
     project.script("builder", f"{FIX}; {first}", f"echo Rotated > CHANGELOG.md; {second}")
     project.script("critic", "report REVIEW.md; finding 'No changelog'", "verdict pass")
 
@@ -33,6 +34,17 @@ def test_the_person_can_write_the_commit_message_and_the_hooks_see_it(project):
     project.cli("approve", "fix", "--commit-message", "My own words")
     assert project.git("log", "-1", "--format=%s") == "My own words"
     assert (project.stage / "seen").read_text().startswith("My own words") and project.calls == ["builder", "critic"]
+
+
+def test_a_message_that_replaces_the_persons_own_is_not_landed_unseen(project):
+    project.hook("commit-msg", 'grep -q ^fix: "$1"')
+    project.script("builder", *(f"{FIX}; {result(commit_message=f'fix: try {n}')}" for n in (1, 2)))
+    run = project.run()
+    run.approve(commit_message="My own words")
+
+    status = run.drive()
+    assert (asked(run), status.commit_message) == ("gate", "fix: try 2") and project.untouched
+    assert approved(run).landed
 
 
 def test_merges_are_not_offered_as_the_repositorys_style(project):

@@ -1,5 +1,6 @@
 """A review has the checks and a critic judge a person's own work: a branch, or what is in their checkout."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,12 +12,12 @@ from gatewright.core import evidence
 from gatewright.engine.hidden_files import configured_patterns
 from gatewright.engine.start import StartOptions
 from gatewright.errors import GatewrightError
-from gatewright.inputs.config_file import CONFIG_NAME
+from gatewright.inputs.config_file import CONFIG_NAME, read_config
 from gatewright.isolation.person import require_person
 from gatewright.patterns import REVIEW_PATTERN
 from gatewright.repo.lender import USUAL_DEFAULTS
-from gatewright.repo.rebase import index_of
 from gatewright.repo.repository import Repository, find_commit
+from gatewright.repo.working_tree import tree_of_checkout
 from gatewright.text import fenced, storable
 
 MOST_COMMITS = 30  # whose messages stand for the goal
@@ -66,15 +67,12 @@ def _usual_target(repo: Repository) -> str:
 
 
 def _working_tree(repo: Repository) -> str:
-    """Return a commit with the checkout's files. It is made with another index, so the checkout stays as it is."""
+    """Return a commit with the checkout's files."""
     head = repo.head()
     if head is None:
         raise GatewrightError(f"{repo.root} has no commits yet.", "Make a first commit, then try again.")
-    with index_of(repo, head) as git:
-        git.run("add", "--all")
-        if not repo.files_at(head, [CONFIG_NAME]):
-            git.run("update-index", "--force-remove", CONFIG_NAME)
-        tree = git.text("write-tree")
+    copied = (path for pattern in read_config(repo.root).copy for path in repo.root.glob(pattern))
+    tree = tree_of_checkout(repo, private=[CONFIG_NAME, *(os.path.relpath(path, repo.root) for path in copied)])
     return "HEAD" if tree == repo.tree(head) else repo.commit(tree, [head], "The working tree")
 
 
@@ -93,7 +91,7 @@ def write_findings(name: str, cwd: str | Path = ".") -> Path:
     store = open_store(Path(cwd))
     with store.history(name).reading() as state:
         defects = evidence.defects(state, state.candidate)
-        if configured_patterns(state.spec.config, store.repo.root) or state.spec.config.hidden:
+        if configured_patterns(state.spec.config, store.repo.root):
             defects = [replace(each, text="This is withheld, since it could quote hidden files.") for each in defects]
     file = store.folder(name) / "findings.md"
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,13 @@ def account(state: State) -> str:
     return "\n".join(f"{label}: {step.reply.summary}" for label, step in zip(labels, steps, strict=True) if step.reply)
 
 
+def refused_calls(state: State) -> tuple[str, ...]:
+    """Return the tool calls that the writers' harnesses would not make. The work may lack something for that."""
+    return tuple(
+        dict.fromkeys(call for step in writers_steps(state) if step.reply for call in step.reply.refused_calls)
+    )
+
+
 def writers_steps(state: State) -> list[Step]:
     """Return the writers' finished steps whose work is in the candidate."""
     steps = (step for step in state.ledger.steps.values() if step.id not in state.work.steps_undone)

@@ -297,7 +297,7 @@ def _return_with_new_message(state: State, visit: Visit) -> Event | None:
     """Take the work straight back to its landing, with its evidence and its approval, if only its message is new."""
     stop = state.evidence.of(visit.candidate).hook_refused_at
     has_same_files = visit.returned and visit.candidate == visit.on_arrival
-    if stop and has_same_files and evidence.has_new_message_for_hooks(state, visit):
+    if stop and has_same_files and not state.owner.has_reworded and evidence.has_new_message_for_hooks(state, visit):
         return routing.go(visit, "new-message", Arrival(stop))
     return None
 

@@ -49,7 +49,7 @@ class Briefing:
     overruled: list[Finding]  # by the owner
     has_findings_to_answer: bool
     summaries: list[str]  # its own, of earlier rounds
-    landed: list[str]  # the commits in which this run has already landed work
+    landed: list[str]  # the commits in which this run has already landed work for its present goal
 
     # What it may change, and is to hand in.
     granted: list[str]  # patterns of paths that the owner has allowed
@@ -100,7 +100,7 @@ def brief(state: State, step: Step) -> Briefing:
         overruled=list(state.owner.overruled),
         has_findings_to_answer=node.edits and bool(reviews.findings_at(state, visit)),
         summaries=reviews.own_summaries(state, step) if node.edits else [],
-        landed=[each.commit for each in state.landing.history],
+        landed=[each.commit for each in state.landing.history[state.work.landings_before_goal :]],
         granted=list(state.owner.granted),
         reserved=shape.reserved_from(node.id),
         own_reports=shape.reports(node),

@@ -1,7 +1,7 @@
 """These functions check what a person asks of a run. Each returns the events to record, or else raises."""
 
 from gatewright.core import questions, scope, visits
-from gatewright.core.state import Place, State, Step
+from gatewright.core.state import Place, State, Version, Visit
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.events.config import PROGRAM_LIMITS, Config, Limits
@@ -143,7 +143,14 @@ def amend(state: State, goal: str, by: str, tip: Candidate) -> list[ev.Event]:
         return [*reopen(state, by, "The goal has been replaced.", tip), ev.Amended(goal)]
     _require_open(state)
     _require_not_landing(state, "change its goal")
+    if state.work.dispatched and not all(_reaches_a_writer(state, visit) for visit in state.work.visits.values()):
+        message = f"Run {state.spec.name} has not begun to build, and what it has so far would stay as it is."
+        raise GatewrightError(message, f"{_how_to_send_a_note(state)}\nOr cancel it, and start another.")
     return [ev.Amended(goal)]
+
+
+def _reaches_a_writer(state: State, visit: Visit) -> bool:
+    return state.shape.can_fix(visit.node) or state.evidence.of(visit.candidate).writer is not None
 
 
 def reword(state: State, message: str) -> list[ev.Event]:
@@ -249,11 +256,10 @@ def edit(state: State, candidate: Candidate, reports: tuple[str, ...]) -> list[e
     return [ev.Edited(candidate, node, copy, stays, settles=not stays or stands_for_an_agent, reports=reports)]
 
 
-def earlier_candidates(state: State) -> list[tuple[Step, Candidate]]:
-    """Return what the work can be rewound to, oldest first, each with the step that made it."""
+def earlier_versions(state: State) -> list[Version]:
+    """Return what the work can be rewound to, oldest first."""
     since = state.work.landed_at if state.landing.history else 0
-    made = [(step, step.made) for step in state.ledger.steps.values() if step.made and step.opened > since]
-    return [(step, each) for step, each in made if each.tree != state.candidate.tree]
+    return [each for each in state.versions() if each.position > since and each.candidate.tree != state.candidate.tree]
 
 
 def rewind_to(state: State, commit: str) -> Candidate:
@@ -262,12 +268,12 @@ def rewind_to(state: State, commit: str) -> Candidate:
         remedy = f"Rewind one of its tasks, or leave some out: gatewright approve {state.spec.name} --without TASK"
         raise GatewrightError(f"The work of {state.spec.name} is that of its tasks.", remedy)
     edit_at(state, state.candidate.commit)  # raises unless the work is at rest
-    work, earlier = state.candidate, earlier_candidates(state)
+    work, earlier = state.candidate, earlier_versions(state)
     base = Candidate(work.base, work.base_tree, work.base, work.base_tree)
-    for candidate in (*(each for _, each in earlier), base):
+    for candidate in (*(each.candidate for each in earlier), base):
         if len(commit) >= 4 and candidate.commit.startswith(commit.lower()):
             return candidate
-    choices = [f"  {each.commit[:10]}  round {step.round + 1}, {step.label}" for step, each in earlier]
+    choices = [f"  {each.candidate.commit[:10]}  round {each.round + 1}, {each.author}" for each in earlier]
     remedy = "\n".join(["Choose one of:", f"  {base.commit[:10]}  the base", *choices])
     raise GatewrightError(f"{commit} is not an earlier candidate of run {state.spec.name}.", remedy)
 
@@ -276,7 +282,7 @@ def rewind(state: State, candidate: Candidate, to: str, note: str) -> list[ev.Ev
     """Go on from a copy of an earlier commit. With a note it goes to its writer, and else to its checks."""
     (node, copy), stays = edit_at(state, state.candidate.commit)
     goes_to_writer = bool(note) or candidate.is_empty
-    told = [ev.Noted(f"The work has been put back as it was at {to[:10]}. {note}".strip())] if goes_to_writer else []
+    told = [ev.Noted(note)] if note else []
     return [ev.Edited(candidate, node, copy, stays, settles=not goes_to_writer, rewinds_to=to), *told]
 
 

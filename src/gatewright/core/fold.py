@@ -23,7 +23,18 @@ from msgspec.structs import asdict, replace
 
 from gatewright.core import questions, results, reviews, visits
 from gatewright.core.account import writers_steps
-from gatewright.core.state import AskedQuestion, CommitEvidence, LandedCommit, Spending, State, Step, Visit, shape_of
+from gatewright.core.state import (
+    BY_HAND,
+    AskedQuestion,
+    CommitEvidence,
+    LandedCommit,
+    Spending,
+    State,
+    Step,
+    Version,
+    Visit,
+    shape_of,
+)
 from gatewright.events import events as ev, jobs
 from gatewright.events.config import Config, HarnessConfig, Limits
 from gatewright.events.program_records import TaskTemplate
@@ -107,6 +118,7 @@ def _apply(state: State, event: ev.Event) -> None:
             _amended(state, goal)
         case ev.Reworded(message):
             results.set_commit_message(state, message)
+            owner.has_reworded = True
             state.evidence.of(state.candidate).sealed = None
         case ev.Granted():
             _granted(state, event)
@@ -238,7 +250,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             visit.step, visit.limited = None, {}
             visit.outages += 1
         case jobs.HookRefused():
-            known.hook_refused_at = step.node
+            results.hooks_refused(state, step)
         case jobs.HooksFound():
             state.spec = replace(state.spec, has_hooks=True)
         case jobs.Restacked(target, on):
@@ -443,12 +455,18 @@ def edited(state: State, event: ev.Edited) -> None:
     visit.answers.clear()
     if event.rewinds_to:
         _rewound(state, event.rewinds_to)
+        if not event.settles:  # It goes back as rejected work does, and so uses a round.
+            words = f"It has been put back as it was at {event.rewinds_to[:10]}. Go on from there."
+            visits.object_to(state, visit, Feedback("The owner has rewound the work", words))
+    else:
+        made = Version(event.candidate, BY_HAND, state.round_at(event.node), state.position, len(state.ledger.steps))
+        state.work.by_hand.append(made)
 
 
 def _rewound(state: State, commit: str) -> None:
     """Forget what the writers have said since they made that commit."""
     work, steps = state.work, state.ledger.steps
-    last_kept = next((step.id for step in steps.values() if step.made and step.made.commit == commit), 0)
+    last_kept = next((each.last_step for each in state.versions() if each.candidate.commit == commit), 0)
     work.steps_undone = {step for step in steps if step > last_kept or (step < last_kept and step in work.steps_undone)}
     work.began_afresh_at = state.position
     messages = [step.reply.commit_message for step in writers_steps(state) if step.reply]
@@ -462,9 +480,10 @@ def _amended(state: State, goal: str) -> None:
     state.evidence.faulted.clear()
     for known in state.evidence.commits.values():
         known.reviews, known.approval, known.land_request, known.sealed = {}, None, None, None
-    news = Feedback(
-        "The owner has replaced the goal", "The goal above is the new one. The work so far was for another."
-    )
+    state.owner.overruled.clear()
+    state.work.landings_before_goal = len(state.landing.history)
+    words = "The goal above is new, and outranks all that I said before this. The work so far was for another."
+    news = Feedback("The owner has replaced the goal", words)
     state.owner.notes.append(news.text)
     for visit in state.work.visits.values():
         if state.shape.can_fix(visit.node) and visit.step is None:

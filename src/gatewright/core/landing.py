@@ -68,7 +68,9 @@ class DirectLanding(Landing):
     def land(self, state: State, visit: Visit) -> Proposal:
         """Return the next event for work that the manager has accepted."""
         if state.spec.is_review:
-            return Ended("succeeded", "The checks and the review have passed.", visit.node)
+            is_checked = bool(evidence.required_checks(state, visit.candidate))
+            passed = "The checks and the review have passed." if is_checked else "The review has passed. No check ran."
+            return Ended("succeeded", passed, visit.node)
         if visit.candidate.is_empty:
             # There may be a concern all the same, if all of the work was left out.
             return _ask_about_concerns(state, visit) or end_with_nothing_to_land(state, visit)

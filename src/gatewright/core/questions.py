@@ -194,16 +194,19 @@ def accept_old_failures(state: State, answer: Answer) -> None:
     results.forget_failures(state, answer.visit)
 
 
+# These notes name a finding and do not quote it. Nothing in a note is masked, and a finding may quote a hidden test.
+
+
 def _overrule(state: State, answer: Answer) -> None:
-    for _, finding, _ in reviews.for_the_person(state, answer.visit):
+    for review, finding, _ in reviews.for_the_person(state, answer.visit):
         state.owner.overruled.append(finding)
-        state.owner.notes.append(f"I have overruled this finding, so it needs no change: {finding.message}")
+        state.owner.notes.append(f"I have overruled {reviews.name_of(review, finding)}, so it needs no change.")
     _keep_answer(state, answer)
 
 
 def _uphold(state: State, answer: Answer) -> None:
-    for _, finding, _ in reviews.for_the_person(state, answer.visit):
-        state.owner.notes.append(f"I have upheld this finding, so it must be mended: {finding.message}")
+    for review, finding, _ in reviews.for_the_person(state, answer.visit):
+        state.owner.notes.append(f"I have upheld {reviews.name_of(review, finding)}, so it must be mended.")
     _keep_answer(state, answer)
 
 

@@ -23,7 +23,15 @@ def checked(state: State, visit: Visit, step: Step, outcome: Checked) -> None:
     if step.job.purpose == "node":
         visit.step = step
     if outcome.refused_by and isinstance(state.shape.nodes[step.node], StopNode):
-        state.evidence.of(step.candidate).hook_refused_at = step.node
+        hooks_refused(state, step)
+
+
+def hooks_refused(state: State, step: Step) -> None:
+    """Note that the hooks have refused a landing. Its writer may mend the message, under the same approval."""
+    known = state.evidence.of(step.candidate)
+    known.hook_refused_at = step.node
+    if state.owner.has_reworded:  # they have approved their own words, and no others
+        known.approval = None
 
 
 def base_checked(state: State, step: Step, outcome: Outcome) -> None:

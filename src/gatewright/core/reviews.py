@@ -42,7 +42,8 @@ def settled(reply: Reply, overruled: list[Finding]) -> Reply:
         return reply
 
     def graded(finding: Finding) -> Finding:
-        if any(_is_same(finding, each) for each in overruled):
+        # An id does not tell, since a critic may number each review's findings from one.
+        if any(finding.message == each.message for each in overruled):
             return replace(finding, severity="minor")
         return replace(finding, severity=finding.severity or ("blocking" if reply.verdict == "fail" else "minor"))
 
@@ -54,9 +55,8 @@ def is_blocking(finding: Finding) -> bool:
     return finding.severity != "minor"
 
 
-def _is_same(one: Finding, other: Finding) -> bool:
-    """An id alone does not tell, since a critic may number each review's findings from one."""
-    return one.message == other.message or (one.id == other.id and one.place == other.place != "")
+def name_of(review: Step, finding: Finding) -> str:
+    return f"the finding {finding.id} of {review.label} in round {review.round + 1}"
 
 
 def in_words(finding: Finding) -> str:
@@ -101,7 +101,8 @@ def _finished(state: State, before: Step) -> list[Step]:
 
 def own_summaries(state: State, step: Step) -> list[str]:
     """Return what a writer has said of its earlier rounds."""
-    own = (each for each in _finished(state, before=step) if each.place == step.place)
+    kept = (each for each in _finished(state, before=step) if each.id not in state.work.steps_undone)
+    own = (each for each in kept if each.place == step.place)
     return [f"Round {each.round + 1}: {each.reply.summary}" for each in own if each.reply and each.reply.summary]
 
 

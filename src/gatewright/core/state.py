@@ -56,6 +56,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 Spending = dict[Measure, float]
+BY_HAND = "by hand"
 Place = tuple[str, int]  # a node, and which copy of it: 0 unless it runs once for each of a list of items
 AttemptKind = Literal["first", "repair", "retry"]
 NO_TASKS = TaskUsage()
@@ -247,6 +248,17 @@ class LandedCommit:
 # The parts of the state
 
 
+@dataclass(frozen=True)
+class Version:
+    """A version is a candidate that a step or a person has made. The work can be rewound to it."""
+
+    candidate: Candidate
+    author: str
+    round: int
+    position: int
+    last_step: int  # the latest whose work it has
+
+
 @dataclass
 class Work:
     """This says where the work is in the graph."""
@@ -259,6 +271,8 @@ class Work:
     commit_message: str = ""  # as a writer last proposed it
     began_afresh_at: int = 0  # the position of the latest landing, rewind or new goal. Critics forget what was before
     landed_at: int = 0
+    landings_before_goal: int = 0  # how many of the run's landings were for a goal that has been replaced
+    by_hand: list[Version] = field(default_factory=list)  # what the run started from, and a person's edits
     steps_undone: set[int] = field(default_factory=set)  # by a rewind
     test_changes: str = ""  # the reason that a writer last gave for changing the base's tests
     dispatched: set[str] = field(default_factory=set)  # the nodes that have run
@@ -330,6 +344,7 @@ class Owner:
     notes: list[str] = field(default_factory=list)
     has_unheard_note: bool = False  # a note from `steer` has yet to reach a writer
     has_steered: bool = False
+    has_reworded: bool = False  # they have written the commit message
     paused: bool = False
 
     # What the owner has allowed.
@@ -461,6 +476,8 @@ class State:
         self.ending: Ended | None = None
 
         self.work = Work(started.candidate, {loop.id: LoopCounters() for loop in self.shape.graph.loops})
+        if not started.candidate.is_empty:
+            self.work.by_hand.append(Version(started.candidate, BY_HAND, 0, self.position, 0))
         self.ledger = Ledger()
         self.evidence = Evidence({started.candidate.commit: CommitEvidence()})
         self.owner = Owner()
@@ -505,6 +522,11 @@ class State:
             deep_enough = (known[commit] for commit in commits if known[commit].depth > floor)
             commits = {parent for each in deep_enough for parent in each.parents}
         return bool(commits)
+
+    def versions(self) -> list[Version]:
+        steps = self.ledger.steps.values()
+        made = (Version(step.made, step.label, step.round, step.opened, step.id) for step in steps if step.made)
+        return sorted([*self.work.by_hand, *made], key=lambda each: each.position)
 
     def round_at(self, node: str) -> int:
         """Return the round of the innermost loop around the node, from 0."""

@@ -248,10 +248,10 @@ def proposed_message(context: StepContext) -> str:
 def message_for_the_whole(context: StepContext, proposed: str, after: Candidate) -> str:
     """Return a writer's message, behind the last one if it seems to be about this round alone.
 
-    That is so if it is a single line, and the round has only changed files that the earlier rounds had not.
+    That is so if it has another subject, and the round has only changed files that the earlier rounds had not.
     """
     before, earlier = context.candidate, context.commit_message
-    if before.is_empty or not earlier or not proposed or "\n" in proposed or proposed in earlier:
+    if before.is_empty or not earlier or not proposed or proposed in earlier:
         return proposed
     now = _changed(context, before.commit, after.commit)
     is_an_addition = bool(now) and now.isdisjoint(_changed(context, before.base, before.commit))

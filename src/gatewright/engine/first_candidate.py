@@ -37,8 +37,8 @@ def first_candidate(store: RunStore, spec: Spec, tip: str, ref: str | None = Non
         context, Candidate(first, merged.tree, tip, tree, conflicts=printable(merged.conflicts))
     )
     if candidate.secrets:
-        message = "\n".join([f"{ref} adds a secret, which may not be part of a change.", *candidate.secrets])
-        raise GatewrightError(message, "Take it out, commit, and start again.")
+        message = "\n".join(["The work adds a secret, which may not be part of a change.", *candidate.secrets])
+        raise GatewrightError(message, "Take it out of the work, or have git ignore a new file. Then start again.")
     return candidate
 
 

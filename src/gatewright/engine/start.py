@@ -119,7 +119,7 @@ class Starter:
             if options.name:
                 name = _require_free_name(store, options.name)
             else:
-                name = _invent_name(store, options.goal or _subject(started.spec), taken)
+                name = _invent_name(store, _subject(options, started.spec), taken)
             named = replace(started, spec=replace(started.spec, name=name))
             attachments.keep(store, name, attached)
             if not started.candidate.is_empty:
@@ -282,8 +282,10 @@ def _names_of_branches(store: RunStore) -> set[str]:
     return {branch.split("/")[1].casefold() for branch in store.repo.branches() if branch.startswith("gatewright/")}
 
 
-def _subject(spec: Spec) -> str:
-    """Return what to name a run after, if it was given no goal."""
+def _subject(options: StartOptions, spec: Spec) -> str:
+    """Return what to name a run after."""
+    if options.goal and not spec.is_review:
+        return options.goal
     if spec.issue:
         return spec.issue.subject
     return spec.goal if spec.source else str(spec.document["id"])

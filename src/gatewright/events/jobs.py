@@ -113,6 +113,7 @@ class Publish(Tagged, frozen=True, tag="publish"):
     lookup: Lookup
     summaries: dict[str, str] = field(default_factory=dict)  # by critic, with its minor findings
     account: str = ""  # the writers' own
+    refused_calls: tuple[str, ...] = ()
 
 
 class Follow(Tagged, frozen=True, tag="follow"):

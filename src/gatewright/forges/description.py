@@ -35,6 +35,7 @@ class Description:
     receipt: Receipt
     summaries: Mapping[str, str]  # by critic
     account: str = ""  # the writers' own
+    refused_calls: Sequence[str] = ()
     tasks: Sequence[tuple[str, Receipt]]  # the subject of each one's commit, and what it landed with
     issue: IssueReference | None
     scrubber: Scrubber
@@ -63,6 +64,9 @@ class Description:
         if self.account:
             yield "### What its writer says"
             yield self._quote(self.account)
+        if self.refused_calls:
+            yield "Its harness refused these tool calls:"
+            yield self._quote("\n".join(self.refused_calls))
 
     def _evidence(self) -> Iterator[str]:
         receipt, consent = self.receipt, self.receipt.approved

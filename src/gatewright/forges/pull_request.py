@@ -110,7 +110,7 @@ class PullRequestLanding(DirectLanding):
     def delivery(self, state: State, visit: Visit, receipt: Receipt) -> Job:
         reviews = state.evidence.of(visit.candidate).reviews.values()
         summaries = {step.label: evidence.from_agent(step).text for step in reviews}
-        return Publish(receipt, self._lookup, summaries, account.account(state))
+        return Publish(receipt, self._lookup, summaries, account.account(state), account.refused_calls(state))
 
     def _follow(self, state: State, visit: Visit) -> Proposal:
         """Act on what has become of the pull request. None means that the work is to be sealed and published."""

@@ -128,6 +128,7 @@ class _Step:
             receipt=job.receipt,
             summaries=job.summaries,
             account=job.account,
+            refused_calls=job.refused_calls,
             tasks=list(self._tasks()),
             issue=spec.issue,
             scrubber=self.context.scrubber,

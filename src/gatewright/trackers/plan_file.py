@@ -63,17 +63,20 @@ class PlanFile(Tracker):
 
 
 @lru_cache(maxsize=1)
-def plan_in(text: str, origin: str, folder: Path, *, by_agent: bool = False) -> Backlog:
+def plan_in(text: str, origin: str, folder: Path, *, by_agent: bool = False, untitled: str = "") -> Backlog:
     """Cache `parse_plan`. A plan is read again after every landing, and a large one takes longer than the landing."""
-    return parse_plan(text, origin, folder, by_agent=by_agent)
+    return parse_plan(text, origin, folder, by_agent=by_agent, untitled=untitled)
 
 
 def read_plan(path: Path) -> Backlog:
     return parse_plan(read_text(path), str(path), path.absolute().parent)
 
 
-def parse_plan(text: str, origin: str, folder: Path, *, by_agent: bool = False) -> Backlog:
-    """`origin` names the text in messages, and its suffix gives the format. Graph files are found from `folder`."""
+def parse_plan(text: str, origin: str, folder: Path, *, by_agent: bool = False, untitled: str = "") -> Backlog:
+    """`origin` names the text in messages, and its suffix gives the format. Graph files are found from `folder`.
+
+    A plan with no title gets `untitled`, or else its file's name.
+    """
     document, line_of = _document(text, origin)
 
     def place(path: KeyPath) -> tuple[str, KeyPath]:
@@ -99,7 +102,7 @@ def parse_plan(text: str, origin: str, folder: Path, *, by_agent: bool = False) 
         )
         for entry, (name, needs) in zip(plan.tasks, links, strict=True)
     )
-    title = _tidy(plan.title) or PurePath(origin).stem
+    title = _tidy(plan.title) or untitled or PurePath(origin).stem
     return Backlog(title=title, outcome=_tidy(plan.outcome) or title, tasks=tuple(tasks))
 
 

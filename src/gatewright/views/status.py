@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gatewright.assembly.states import group_of
 from gatewright.core import account, branches, evidence, limits
-from gatewright.core.commands import earlier_candidates, edit_at, reopen
+from gatewright.core.commands import earlier_versions, edit_at, reopen
 from gatewright.core.concerns import ABOUT_TESTS, concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.questions import command, kind_of, meaning, option_of
@@ -84,8 +84,10 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             reports={
                 report: str(store.folder(name, step) / "reports" / report)
                 for report, step in state.evidence.reports.items()
-                if not _is_of_an_old_review(state, step)
             },
+            outdated_reports=tuple(
+                report for report, step in state.evidence.reports.items() if _is_of_an_old_review(state, step)
+            ),
             spent=total(state),
             limits=tuple(limit_views(state)),
             manager=manager(seen.facts).label,
@@ -105,14 +107,10 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             is_review=state.spec.is_review,
             account=account.account(state),
             commit_message=_commit_message(state),
-            refused_calls=tuple(
-                dict.fromkeys(
-                    call for step in account.writers_steps(state) if step.reply for call in step.reply.refused_calls
-                )
-            ),
+            refused_calls=account.refused_calls(state),
             earlier=tuple(
-                views.EarlierCandidate(commit=each.commit, round=step.round, node=step.label)
-                for step, each in (() if state.lead or state.landing.landed else earlier_candidates(state))
+                views.EarlierCandidate(commit=each.candidate.commit, round=each.round, node=each.author)
+                for each in (() if state.lead or state.landing.landed else earlier_versions(state))
             ),
         )
 

@@ -178,6 +178,7 @@ class Status(View, frozen=True, kw_only=True):
     is_review: bool = False
     account: str = ""  # what its writers say of their work
     commit_message: str = ""  # with which it would land. A program has none, since each task has its own
+    outdated_reports: tuple[str, ...] = ()  # those of a critic that has given another verdict since
     refused_calls: tuple[str, ...] = ()  # tool calls that its writers' harnesses would not make
     earlier: tuple[EarlierCandidate, ...] = ()  # what it can be rewound to
 

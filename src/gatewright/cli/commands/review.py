@@ -17,7 +17,7 @@ from gatewright.cli.output import exit_code, print_json
 @click.option(
     "-m", "--message", "goal", metavar="GOAL", help="What the work is meant to do. By default, its commits say."
 )
-@click.option("--name", metavar="NAME", help="By default, the goal's first words.")
+@click.option("--name", metavar="NAME", help="By default review, review-2 and so on.")
 @click.option("--harness", metavar="H", help="claude, codex, gemini, opencode, or a name from [harnesses].")
 @click.option("--test", metavar="CMD", help="The command that must pass.")
 @options.as_json
@@ -32,6 +32,8 @@ def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
 
     run = gatewright.review(ref, cwd=".", **settings)
     session = Session(run, as_json=as_json)
+    for warning in run.plan().warnings:
+        session.say(warning, "yellow")
     status = session.drive()
     if status.state not in ("succeeded", "halted"):
         sys.exit(session.go_on() if status.state == "waiting" else session.leave() or exit_code(status))
@@ -42,7 +44,7 @@ def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
         goal, findings = f"Mend what the review {run.name} has found", os.path.relpath(write_findings(run.name))
         command = ["gatewright", "run", goal, "--from", status.branch, "--onto", status.target, "--attach", findings]
         session.say("\nThe work does not pass. To hand the findings to a builder:", "red")
-        session.say(f"  {shlex.join(command)}", "cyan")
+        session.show(render.Command(shlex.join(command)))
     if as_json:
         print_json(status)
     sys.exit(exit_code(status))

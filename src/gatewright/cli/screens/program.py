@@ -142,6 +142,6 @@ def _reasons(status: Status, most: int | None) -> list[RenderableType]:
     return [render.grid(rows), Text()] if rows else []
 
 
-def ways_with_parts(status: Status) -> list[Text]:
+def ways_with_parts(status: Status) -> list[RenderableType]:
     ways = commands_for_parts(status)
-    return [line for words, command in ways.items() for line in (plain(words), plain(f"  {command}", "cyan"))]
+    return [line for words, command in ways.items() for line in (plain(words), render.Command(command))]

@@ -28,7 +28,7 @@ def inbox(questions: Sequence[Question]) -> RenderableType:
     parts: list[RenderableType] = []
     for question in questions:
         heading = Text.assemble(plain(question.run, "bold"), "  ", (question.title, "yellow"))
-        parts += [Text(), heading, plain(question.message), render.commands(question)]
+        parts += [Text(), heading, plain(question.message), render.Answers(question)]
     return Group(*parts[1:]) if questions else plain("Nothing is waiting for you.")
 
 

@@ -4,11 +4,15 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import click
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.panel import Panel
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -28,7 +32,7 @@ MARKS = {
 MOST_QUESTIONS = 5  # of a program's, in full
 MOST_SUBJECTS = 20
 MOST_TESTS = 5
-WIDEST_COMMAND = 60  # that stays on one line, to be copied, and leaves room for its meaning in 80 columns
+ROOM_FOR_MEANING = 24  # columns beside a command
 Row = tuple[str, RenderableType]
 
 
@@ -41,13 +45,52 @@ class PlainConsole(Console):
         click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), file=self.file)
 
 
+class TerminalConsole(Console):
+    """This console crops nothing, so that a long `Command` is left for the terminal to wrap."""
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        super().print(*objects, **{"crop": False, **options})
+
+
+@dataclass(frozen=True)
+class Command:
+    """A command is there to be copied, so it gets no line break, however long it is."""
+
+    text: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Segment(f"  {harmless(self.text)}", Style(color="cyan"))
+        yield Segment.line()
+
+
+@dataclass(frozen=True)
+class Answers:
+    """These are the commands that answer a question. Their meanings go beside them, or above if there is no room."""
+
+    question: Question
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        commands = self.question.commands
+        pairs = zip_longest(commands, self.question.options.values(), fillvalue="do it by hand")
+        if max(map(len, commands), default=0) + ROOM_FOR_MEANING > options.max_width:
+            for command, meaning in pairs:
+                yield from [plain(f"  # {meaning}", "dim")] if meaning else []
+                yield Command(command)
+            return
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True)
+        for command, meaning in pairs:
+            table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
+        yield table
+
+
 def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="replace")
     if not stream.isatty():
         return PlainConsole(file=stream, width=10_000, force_terminal=False, color_system=None)
-    return Console(file=stream, highlight=False, color_system="auto" if wants_colour(stream) else None)
+    return TerminalConsole(file=stream, highlight=False, color_system="auto" if wants_colour(stream) else None)
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -189,6 +232,7 @@ def kept(patterns: Sequence[str]) -> list[Row]:
 
 def work(status: Status, change: Change) -> list[Row]:
     estimated = " (~ includes estimates)" if status.spent.estimated else ""
+    reports = [path for name, path in status.reports.items() if name not in status.outdated_reports]
     return [
         *([("Account", plain(status.account))] if status.account else []),
         ("Change", files(change)),
@@ -197,7 +241,7 @@ def work(status: Status, change: Change) -> list[Row]:
         *(("Check", _check(check)) for check in status.checks),
         *kept(status.keep),
         *(("Review", _review(review)) for review in status.reviews),
-        *(("Report", plain(os.path.relpath(path))) for path in status.reports.values()),
+        *(("Report", plain(os.path.relpath(path))) for path in reports),
         *([("Commit", plain(status.commit_message))] if status.commit_message and not status.landed else []),
         ("Spent", plain(f"{spending(status)} · {duration(status.spent.minutes * 60)}{estimated}")),
     ]
@@ -231,21 +275,13 @@ def question(status: Status, change: Change, question: Question, *, framed: bool
     return Group(Text(), title, body)
 
 
-def commands(question: Question) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=all(len(each) <= WIDEST_COMMAND for each in question.commands))
-    for command, meaning in zip_longest(question.commands, question.options.values(), fillvalue="do it by hand"):
-        table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
-    return table
-
-
 def _ways_on(status: Status) -> Iterator[RenderableType]:
     shown = status.questions[:MOST_QUESTIONS] if status.program else status.questions
     for each in shown:
         if status.program and (each.task or len(shown) > 1):
             reason = next((task.reason for task in status.tasks if task.id == each.task), "") or gist(each.message)
             yield Text.assemble(plain(each.run, "bold"), plain(f"  {each.title}. ", "yellow"), plain(reason))
-        yield commands(each)
+        yield Answers(each)
     if hidden := len(status.questions) - len(shown):
         yield plain(f"And {hidden:,} more: gatewright inbox", "dim")
 
@@ -279,7 +315,7 @@ def outlook(status: Status) -> RenderableType:
         command,
         f"verify {name}  # if it has been mended, or was flaky" if regressed and status.state == "paused" else "",
     ]
-    return Group(said, *(plain(f"  gatewright {each}", "cyan") for each in ways if each))
+    return Group(said, *(Command(f"gatewright {each}") for each in ways if each))
 
 
 def status(status: Status, change: Change) -> RenderableType:
