@@ -50,7 +50,7 @@ def build(round_number: int) -> dict[str, object]:
 def review() -> dict[str, object]:
     act("Read the diff", 0.03)
     act("Read test_bill.py", 0.02)
-    remark = {"id": "F1", "message": "Minor: split(100, 0) still raises ZeroDivisionError."}
+    remark = {"id": "F1", "message": "split(100, 0) still raises ZeroDivisionError."}
     return {"verdict": "pass", "summary": "The shares add up, and differ by a cent at most.", "findings": [remark]}
 
 
