@@ -9,7 +9,7 @@ from gatewright.events.program_records import QueueSlot
 from gatewright.programs import budgets, fold, lead, queue, relay, scheduler
 from gatewright.programs.state import ProgramState
 from tests.simulation import promises
-from tests.simulation.programs import promises as of_programs
+from tests.simulation.programs import promises as of_programs, source
 from tests.simulation.programs.world import Program
 
 
@@ -60,6 +60,7 @@ def lease_a_queued_task_beside_its_rival(patch):
         return [] if task_state.task.id in program.queue else honest(program, task_state)
 
     patch(scheduler, "rivals", rivals)
+    patch(source, "PATHS", [("src/",)])  # or else only one program in several hundred would show it
 
 
 def dismiss_a_task_only_once(patch):
@@ -95,8 +96,8 @@ def broken(seed):
         (leave_tasks_closed, of_programs.TRACKED, 35),
         (forget_to_index, of_programs.INDEXED, 0),
         (judge_before_those_ahead_have_landed, of_programs.FAIR, 7),
-        (dismiss_a_task_only_once, promises.LIVE, 115),
-        (lease_a_queued_task_beside_its_rival, of_programs.APART, 835),
+        (dismiss_a_task_only_once, promises.LIVE, 199),
+        (lease_a_queued_task_beside_its_rival, of_programs.APART, 111),
         (never_ask_about_the_budget, promises.LIVE, 0),
     ],
 )

@@ -5,7 +5,6 @@ from playwright.sync_api import expect
 
 from tests.support.git import commit
 from tests.support.programs import Programs
-from tests.web.test_browser import browser, visit  # noqa: F401
 
 pytestmark = pytest.mark.browser
 
@@ -14,7 +13,7 @@ def row(page, task, within="#tasks"):
     return page.locator(f"{within} .task").filter(has=page.locator(".name").get_by_text(task, exact=True))
 
 
-def test_the_last_gate_lists_the_tasks_takes_comments_on_each_and_can_leave_one_out(project, visit, reaches):  # noqa: F811
+def test_the_last_gate_lists_the_tasks_takes_comments_on_each_and_can_leave_one_out(project, visit, reaches):
     epic = Programs(project)
     epic.builds("bad", "touch broken")
     program = epic.run("a", "b: a", {"id": "bad", "limits": {"rounds": 1}})
@@ -49,7 +48,7 @@ def test_the_last_gate_lists_the_tasks_takes_comments_on_each_and_can_leave_one_
     assert epic.landed() == ["a", "repair-1"]
 
 
-def test_a_programs_page_tells_the_truth_and_lands_what_is_done(project, visit, reaches):  # noqa: F811
+def test_a_programs_page_tells_the_truth_and_lands_what_is_done(project, visit, reaches):
     epic = Programs(project)
     epic.builds("bad", "touch broken")
     project.test("[ ! -e broken ] || { echo 'rows are lost'; false; }")

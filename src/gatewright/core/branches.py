@@ -31,15 +31,15 @@ def holds_all_the_work(state: State, visit: Visit) -> bool:
 
     def is_included(other: Visit) -> bool:
         has_finished = state.shape.is_success(other.node)
-        return has_finished and all(state.includes(visit.candidate, head) for head in other.heads)
+        return has_finished and all(state.includes(visit.candidate, each) for each in other.candidates)
 
     return all(is_included(other) for other in state.work.visits.values() if other is not visit)
 
 
 def merge_heads(state: State, visit: Visit) -> Event | None:
     """Merge what parallel writers have made before the node sees any of it, and ask if that conflicts."""
-    if len(visit.heads) > 1:
-        return moves.start(state, visit, Merge(visit.heads[1]))
+    if len(visit.candidates) > 1:
+        return moves.start(state, visit, Merge(visit.candidates[1]))
     has_conflicts = visit.merged and bool(visit.candidate.conflicts)
     if not has_conflicts or _leads_to_writer(state, visit.node):
         return None

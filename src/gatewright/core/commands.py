@@ -221,7 +221,7 @@ def edit_at(state: State, opened_at: str) -> tuple[Place, bool]:
     if question and (questions.kind_of(state, question).offers_edit or state.shape.can_fix(question.node)):
         return (question.node, question.copy), True
     for visit in state.work.visits.values():
-        if state.shape.can_fix(visit.node) and visit.heads == [state.candidate]:
+        if state.shape.can_fix(visit.node) and visit.candidates == [state.candidate]:
             return visit.place, True
     writer = state.evidence.of(state.candidate).writer
     if writer is None or (writer, 0) in state.work.visits:

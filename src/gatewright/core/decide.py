@@ -150,7 +150,7 @@ def _propose(state: State, visit: Visit) -> Proposal:
 
 def _apply_rules(state: State, visit: Visit) -> Proposal:
     """Apply the rules that hold at any node, and then those of the visit's own."""
-    is_merged = len(visit.heads) == 1
+    is_merged = len(visit.candidates) == 1
     if visit.objection and is_merged:
         feedback = [visit.objection, *evidence.defects(state, visit.candidate)]
         return routing.send_back(state, visit, "failed", feedback)

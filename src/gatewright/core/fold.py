@@ -236,7 +236,7 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
         case jobs.EditsTaken():
             results.edits_taken(state, visit, step, outcome)
         case jobs.Merged(candidate):
-            visits.advance(state, visit, candidate, visit.heads[1])
+            visits.advance(state, visit, candidate, visit.candidates[1])
             visit.on_arrival, visit.merged = visit.candidate, True
             results.set_commit_message(state, "")  # each writer's describes only its own part
         case jobs.Rebased():
@@ -439,7 +439,7 @@ def edited(state: State, event: ev.Edited) -> None:
     known.lacking = {name: sections for name, sections in known.lacking.items() if name not in event.reports}
     if not event.stays:
         for other in list(state.work.visits.values()):
-            if all(state.includes(before, head) for head in other.heads):
+            if all(state.includes(before, each) for each in other.candidates):
                 other.later.clear()
                 visits.leave(state, other)
         _open_visit(state, event.node, before)

@@ -76,7 +76,7 @@ def ask(state: State, visit: Visit, code: str, message: str, options: Sequence[s
 
 def rework_option(state: State, visit: Visit) -> list[str]:
     """Return the option that sends the work back to its writer, if it has one and is somewhere else."""
-    has_writer = len(visit.heads) == 1 and state.evidence.of(visit.candidate).writer is not None
+    has_writer = len(visit.candidates) == 1 and state.evidence.of(visit.candidate).writer is not None
     return ["rework"] if has_writer and not state.shape.can_fix(visit.node) else []
 
 

@@ -18,7 +18,7 @@ clean rebase inherits the approval, and the reviews too unless the target change
 
 For example, the default graph is builder -> tests -> critic -> gate. While the critic reviews commit C, with tree T:
 
-    work.visits          {("critic", 0): Visit(heads=[C])}
+    work.visits          {("critic", 0): Visit(candidates=[C])}
     ledger.running       {4: Step(node="critic", candidate=C)}
     evidence.checks      {(T, Check("pytest")): the step that passed}
     evidence.commits[C]  CommitEvidence(writer="builder", reviews={})
@@ -119,7 +119,7 @@ class Visit:
     node: str
     copy: int
     arrivals: list[Arrival]  # one for each way by which the work came
-    heads: list[Candidate]  # several, until what parallel writers made has been merged
+    candidates: list[Candidate]  # several, until what parallel writers made has been merged
 
     # The work as it arrived, by which a node that has changed nothing is recognised.
     on_arrival: Candidate
@@ -157,7 +157,7 @@ class Visit:
 
     @property
     def candidate(self) -> Candidate:
-        return self.heads[0]
+        return self.candidates[0]
 
     @property
     def edges(self) -> list[str]:

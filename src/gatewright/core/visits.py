@@ -76,7 +76,7 @@ def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
             node=node.id,
             copy=arrival.copy,
             arrivals=[arrival],
-            heads=[candidate],
+            candidates=[candidate],
             on_arrival=candidate,
             message_on_arrival=state.work.commit_message,
             digest_on_arrival=state.evidence.digests.get(place, ""),
@@ -88,7 +88,7 @@ def arrive(state: State, arrival: Arrival, candidate: Candidate) -> None:
     else:
         _join(state, visit, arrival, candidate)
     # A person's yes is for one candidate and one way in, so it does not cover what has joined it.
-    visit.authorised = len(visit.heads) == 1 and all(each.authorised for each in visit.arrivals)
+    visit.authorised = len(visit.candidates) == 1 and all(each.authorised for each in visit.arrivals)
 
 
 def _join(state: State, visit: Visit, arrival: Arrival, candidate: Candidate) -> None:
@@ -96,8 +96,8 @@ def _join(state: State, visit: Visit, arrival: Arrival, candidate: Candidate) ->
         return bool(arrival.edges) and (earlier.edges, earlier.source_copy) == (arrival.edges, arrival.source_copy)
 
     visit.arrivals = [*(earlier for earlier in visit.arrivals if not is_replaced(earlier)), arrival]
-    if not any(state.includes(head, candidate) for head in visit.heads):
-        visit.heads = [*(head for head in visit.heads if not state.includes(candidate, head)), candidate]
+    if not any(state.includes(each, candidate) for each in visit.candidates):
+        visit.candidates = [*(each for each in visit.candidates if not state.includes(candidate, each)), candidate]
     visit.on_arrival = visit.candidate
 
 
@@ -113,7 +113,7 @@ def advance(state: State, visit: Visit, candidate: Candidate, *merged_in: Candid
         )
     if candidate.tree != visit.candidate.tree:
         state.work.changed_at = state.position
-    visit.heads = [_without_allowed_paths(state, candidate), *visit.heads[1 + len(merged_in) :]]
+    visit.candidates = [_without_allowed_paths(state, candidate), *visit.candidates[1 + len(merged_in) :]]
     set_latest(state, visit.candidate)
     return state.evidence.of(candidate)
 
@@ -138,7 +138,7 @@ def allow_paths(state: State, patterns: list[str]) -> None:
         state.owner.granted_at = state.position
     state.work.latest = _without_allowed_paths(state, state.work.latest)
     for visit in state.work.visits.values():
-        visit.heads = [_without_allowed_paths(state, head) for head in visit.heads]
+        visit.candidates = [_without_allowed_paths(state, each) for each in visit.candidates]
 
 
 def _without_allowed_paths(state: State, candidate: Candidate) -> Candidate:
@@ -168,5 +168,5 @@ def to_send_back(state: State, visits: dict[Place, Visit], ending: Ended) -> Vis
 
     if last := visits.get((ending.node or "", ending.copy)):
         return last if has_writer(last) else None
-    past_writer = (each for each in visits.values() if len(each.heads) == 1 and not state.shape.can_fix(each.node))
+    past_writer = (each for each in visits.values() if len(each.candidates) == 1 and not state.shape.can_fix(each.node))
     return next(filter(has_writer, past_writer), None)

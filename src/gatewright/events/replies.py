@@ -117,7 +117,6 @@ class Reply(Record, frozen=True):
     verdict: str | None = None  # only ever from structured output
     summary: str = ""
     findings: tuple[Finding, ...] = ()
-    responses: tuple[Response, ...] = ()
     commit_message: str = ""
     problem: str = ""  # in plain words, why it did not finish, or why its result could not be read
     resets_at: float | None = None
@@ -132,6 +131,7 @@ class Reply(Record, frozen=True):
     refused_calls: tuple[str, ...] = ()  # tool calls that its own CLI would not make
     test_changes: str = ""  # why it has changed or removed tests of the base
     leaves_old_failures: bool = False  # it says that the tests which fail on the base are not its job
+    responses: tuple[Response, ...] = ()
 
 
 def failed(failure: Failure, problem: str, *, summary: str = "", resets_at: float | None = None) -> Reply:

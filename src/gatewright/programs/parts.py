@@ -153,7 +153,7 @@ def _why_tasks_cannot_change(state: State, program: ProgramState) -> GatewrightE
     if state.is_busy or state.landing.landed:
         remedy = f"Let it come to rest first: gatewright pause {name}, then gatewright status {name}"
         return GatewrightError(f"Run {name} is in the middle of a step.", remedy)
-    if len(visits) > 1 or len(visits[0].heads) > 1:
+    if len(visits) > 1 or len(visits[0].candidates) > 1:
         where = listed(dict.fromkeys(visit.node for visit in visits))
         return GatewrightError(f"The work of {name} is on parallel branches, at {where}.", _how_to_look(state))
     return None

@@ -188,7 +188,7 @@ class QueueLanding(DirectLanding):
         """Make the task's work what it was when it joined the queue."""
         assert self.queued
         (visit,) = state.work.visits.values()
-        visit.heads, visit.step = [self.queued], None
+        visit.candidates, visit.step = [self.queued], None
         state.work.latest, self.rebases = self.queued, 0
 
 
