@@ -2,7 +2,10 @@
 # Those two and test-sandbox need Linux and bubblewrap.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto
+# With ONE_IN=4, each test runs a quarter of its cases.
+PYTEST := $(BIN)/pytest --numprocesses auto $(if $(ONE_IN),--one-in=$(ONE_IN))
+# Without its compiled files, each suite would spend ten seconds more on finding its tests.
+unexport PYTHONDONTWRITEBYTECODE
 # Some of the core's rules are tested together with the steps that they start.
 CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
 	tests/patterns/test_built_in.py $(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
