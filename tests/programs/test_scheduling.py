@@ -109,7 +109,7 @@ def test_the_review_after_a_repair_is_of_the_open_findings(epic):
     epic.script("critic", "finding 'No test for zero'", "verdict pass")
     assert epic.run("a", land=True).status().landed
     assert "focused review" not in epic.prompt("critic") and "one task of a program: The epic" in epic.prompt("critic")
-    assert "F1: No test for zero" in epic.prompt("critic", 2).partition("# A focused review")[2]
+    assert "F1 (blocking): No test for zero" in epic.prompt("critic", 2).partition("# A focused review")[2]
 
 
 def test_a_red_base_is_asked_about_before_anything_is_spent(epic):

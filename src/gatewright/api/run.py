@@ -35,7 +35,7 @@ from gatewright.programs import commands as program_commands, parts
 from gatewright.repo.repository import find_commit
 from gatewright.run_name import RunName
 from gatewright.text import storable
-from gatewright.views import cost, status, types as views
+from gatewright.views import board, cost, status, types as views
 from gatewright.views.log import RunLog
 from gatewright.views.period import Period
 from gatewright.views.summaries import RunIndex, Summary
@@ -129,7 +129,8 @@ class Run:
     # Looking at the run
 
     def status(self) -> views.Status:
-        return status.status(self._store, self._group, self._history, self.name)
+        on_target = board.commits_on_target(self._store.repo, self._group.head)
+        return status.status(self._store, self._group, self._history, self.name, on_target)
 
     def summary(self) -> Summary:
         """Return a few facts about the run, which are cached between its events."""

@@ -8,10 +8,10 @@ from functools import lru_cache
 from gatewright.core import evidence
 from gatewright.core.questions import kind_of
 from gatewright.core.state import State
-from gatewright.errors import GatewrightError
 from gatewright.events.receipt import run_named_in
+from gatewright.journal.history import History
 from gatewright.programs.parts import command_to_land, command_to_take_up
-from gatewright.repo.repository import Repository, line_of_descent
+from gatewright.repo.repository import Repository
 from gatewright.text import gist, headline, some
 from gatewright.views import types as views
 
@@ -82,17 +82,23 @@ def _with_cause(task: State, message: str) -> str:
     return gist(" ".join([first, *(line for line in rest if not RULE.match(line))]))
 
 
-def commits_on_target(repo: Repository, program: State) -> dict[str, str]:
-    """Return, by its run's name, the commit that each task has on the target. A replay gave it a new one."""
+def commits_on_target(repo: Repository, history: History) -> dict[str, str]:
+    """Return, by its run's name, the commit that each task of a program has on the target. A replay gave it a new one.
+
+    This runs git, so the journal is not to be held meanwhile.
+    """
+    with history.reading() as state:
+        landings = [] if state.spec.upstream or not state.lead else [*state.landing.history]  # a forge makes its own
     found: dict[str, str] = {}
-    for landing in () if program.spec.upstream else program.landing.history:  # a forge makes commits of its own
+    for landing in landings:
         found |= _runs_between(repo, landing.candidate.base, landing.commit)
     return found
 
 
 @lru_cache(maxsize=32)
 def _runs_between(repo: Repository, base: str, tip: str) -> dict[str, str]:
-    try:
-        return {run_named_in(commit.message): commit.id for commit in line_of_descent(repo, tip, base)}
-    except GatewrightError:  # the target was rewound, and git has collected them
-        return {}
+    options = ("--first-parent", "--no-commit-header", "--format=%H %B%x00")
+    # It fails if the target was rewound, and git has collected those commits.
+    listed = repo.git.fields("rev-list", *options, tip, f"^{base}", "--", ok=(0, 128))
+    commits = (each.lstrip().partition(" ") for each in listed)
+    return {run_named_in(message): commit for commit, _, message in commits}

@@ -43,7 +43,10 @@ STATES: dict[str, views.TaskStateName] = {
 }
 
 
-def status(store: RunStore, group: RunGroup, history: History, name: str) -> views.Status:
+def status(
+    store: RunStore, group: RunGroup, history: History, name: str, on_target: Mapping[str, str] | None = None
+) -> views.Status:
+    """Return how the run stands. Without `board.commits_on_target`, a landed task's row has no commit."""
     # Asked on both sides of the reading, so that a driver which starts or finishes meanwhile is not taken for dead.
     driven = store.is_driven(name)
     with group.head.reading() as head, history.reading() as state:
@@ -57,7 +60,7 @@ def status(store: RunStore, group: RunGroup, history: History, name: str) -> vie
             going: views.RunState = "running" if driven else whole if whole == "waiting" else "interrupted"
             member = state.spec.member
             runs = {member.task: state} if member else tasks | _failed_tasks(group, program)
-            rows = Rows(head, program, runs, going, board.commits_on_target(store.repo, head))
+            rows = Rows(head, program, runs, going, on_target or {})
             row = rows.row(program.task_state(member.task)) if member else None
             now = _task_state(now, row) if row else whole
         return views.Status(
