@@ -24,7 +24,7 @@ def test_it_takes_the_working_tree_and_leaves_the_checkout_as_it_was(feature):
     before = feature.git("status", "--porcelain", "--branch"), feature.tip("HEAD")
 
     shown = feature.cli("review", "--name", "mine").stdout
-    assert "A nit" in shown and "The checks and the review have passed." in shown
+    assert "A nit" in shown and "The checks and the review have passed." in shown and "(W_" not in shown
     assert all(text in feature.prompt("critic") for text in ("+good", "+untracked", "+staged", "Mend the value"))
     assert (feature.git("status", "--porcelain", "--branch"), feature.tip("HEAD")) == before
     assert feature.calls == ["critic"] and feature.untouched

@@ -51,6 +51,7 @@ class RunRequest:
     input_files: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
     has_issue: bool = False  # in its goal
     is_review: bool = False
+    has_from_ref: bool = False
 
 
 def specify(repo: Repository, request: RunRequest, config: Config, base: str) -> Spec:
@@ -91,9 +92,8 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
 
     warnings = [*preflight.warnings(repo, shape, config), *of_the_graph, *hidden_files.warnings(config, root, files)]
     read = [path, *request.input_files]
-    if not (request.is_for_task or request.is_review) and _has_uncommitted_changes(
-        repo, apart_from=[root / "gatewright.toml", *read]
-    ):
+    is_from_checkout = not (request.is_for_task or request.has_from_ref)
+    if is_from_checkout and _has_uncommitted_changes(repo, apart_from=[root / "gatewright.toml", *read]):
         warnings.insert(0, "Your uncommitted changes are left out: the run starts from the last commit.")
     guarded = preflight.guarded_files(shape, config, read, root, files)
     return replace(spec, config=config, guarded=guarded, warnings=tuple(warnings), source=_source(shape))

@@ -198,6 +198,7 @@ class Starter:
             slots=options.slots,
             has_issue=options.issue is not None,
             is_review=options.is_review,
+            has_from_ref=options.from_ref is not None,
         )
         return specify(self.store.repo, request, config, base), []
 

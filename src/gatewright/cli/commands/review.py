@@ -41,7 +41,7 @@ def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
     if status.state == "succeeded":
         session.say(f"\n{status.reason}", "green")
     else:
-        goal, findings = f"Mend what the review {run.name} has found", os.path.relpath(write_findings(run.name))
+        goal, findings = "Mend the attached findings", os.path.relpath(write_findings(run.name))
         command = ["gatewright", "run", goal, "--from", status.branch, "--onto", status.target, "--attach", findings]
         session.say("\nThe work does not pass. To hand the findings to a builder:", "red")
         session.show(render.Command(shlex.join(command)))
