@@ -77,7 +77,8 @@ def listed_price(model, used):
 
 def test_a_critic_gives_a_verdict_and_its_edit_is_discarded(trial, client):
     prose = Step(text="It all looks fine. Verdict: pass", repeat=True)
-    verdict = {"verdict": "pass", "summary": "Sound", "findings": [{"id": "F1", "message": "A nit"}]}
+    finding = {"id": "F1", "message": "A nit", "severity": "minor", "place": "value.txt:1"}
+    verdict = {"verdict": "pass", "summary": "Sound", "findings": [finding]}
     bounced = client.result(verdict, when="Its result could not be used")
     run = trial.run(bounced, client.shell("echo meddled > value.txt"), prose, document=REVIEW, subscription=True)
     status = run.status()
