@@ -16,7 +16,7 @@ def test_an_installed_copy_runs_the_demo(user, tmp_path, source):
     sample = tmp_path / "sample"
     assert git(sample, "rev-list", "--count", "main") == "2"
     assert git(sample, "log", "-1", "--format=%(trailers:key=Gatewright-Run,valueonly)", "main") == "demo"
-    assert git(sample, "show", "--name-only", "--format=", "main") == "bill.py"
+    assert git(sample, "show", "--name-only", "--format=", "main").split() == ["bill.py", "test_bill.py"]
     assert git(sample, "status", "--porcelain") == ""
     assert f"Landed on main as {git(sample, 'rev-parse', 'main')[:10]}" in output
     user.run("python3", "-m", "unittest", cwd=sample)
