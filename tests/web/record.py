@@ -76,7 +76,8 @@ def record(root, page, server, folder):
 
 def main(folder):
     with chromium() as browser, tempfile.TemporaryDirectory() as home:
-        kept = {"PATH": os.environ["PATH"], "HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # a shim may not work in a new HOME
+        kept = {"PATH": path, "HOME": home, "GIT_CONFIG_NOSYSTEM": "1"}
         os.environ.clear()
         os.environ.update(kept)
         write(Path(home), {".gitconfig": "[user]\nname = Sam\nemail = sam@example.com\n"})
