@@ -270,7 +270,8 @@ def test_a_program_asks_about_old_failures_once_before_its_tasks(trial):
     write(project.stage, {"plan.yaml": "title: Two\ntasks:\n- {id: a, goal: A}\n- {id: b, goal: B}\n"})
     project.hands_in({"a.txt": "A\n"}, "a.1")
     project.hands_in({"b.txt": "B\n"}, "b.1")
-    run = project.run(plan=project.stage / "plan.yaml")
+    # One at a time, since two builders that start together may number their prompts alike.
+    run = project.run(plan=project.stage / "plan.yaml", limits={"parallel": 1})
     assert (asked(run), project.calls) == ("known-failures", [])
     run.answer("accept")
     assert run.drive().landed and project.calls == ["builder", "builder"]
