@@ -131,6 +131,11 @@ def headline(text: str) -> str:
     return line if len(line) <= LONGEST_HEADLINE else f"{line[: LONGEST_HEADLINE - 3]}..."
 
 
+def without_heading_mark(text: str) -> str:
+    """Return the text without the `#` with which a goal or a brief in Markdown starts."""
+    return re.sub(r"\A\s*#{1,6} +", "", text)
+
+
 def gist(text: str) -> str:
     """Return the start of the text as one line, for a question whose first line may say only who asks."""
     return headline(" ".join(text.split()))

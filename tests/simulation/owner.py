@@ -42,7 +42,7 @@ def edit(world):
 
 def rewind(world):
     def decide(state):
-        earlier = [each.candidate.commit for each in commands.earlier_versions(state)]
+        earlier = [each.candidate.commit for each in commands.earlier_candidates(state)]
         to = commands.rewind_to(state, world.rng.choice([*earlier, state.candidate.base]))
         marks = world.repo.marks_of(to.commit)
         world.promises.rewound(marks)

@@ -1,10 +1,10 @@
 """These functions give what the writers say of their work: their summaries, and the message of the commit."""
 
-import re
 import textwrap
 
 from gatewright.core.state import State, Step
 from gatewright.events.jobs import Worked
+from gatewright.text import without_heading_mark
 
 
 def account(state: State) -> str:
@@ -46,7 +46,7 @@ def proposed_message(state: State) -> str:
 
 def message_from(text: str) -> str:
     """Return a goal or a summary in the form of a commit message."""
-    text = re.sub(r"^\s*#+ +", "", text).strip()  # a brief starts with a heading
+    text = without_heading_mark(text).strip()
     first_line = text.partition("\n")[0]
     subject = first_line if len(first_line) <= 72 else first_line[:69].rsplit(" ", 1)[0] + "..."
     body = "\n".join(textwrap.fill(line, 72) for line in text.splitlines())

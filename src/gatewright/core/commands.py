@@ -1,7 +1,7 @@
 """These functions check what a person asks of a run. Each returns the events to record, or else raises."""
 
 from gatewright.core import questions, scope, visits
-from gatewright.core.state import Place, State, Version, Visit
+from gatewright.core.state import PastCandidate, Place, State, Visit
 from gatewright.errors import GatewrightError
 from gatewright.events import events as ev
 from gatewright.events.config import PROGRAM_LIMITS, Config, Limits
@@ -142,7 +142,9 @@ def amend(state: State, goal: str, by: str, tip: Candidate) -> list[ev.Event]:
     if state.ending:
         return [*reopen(state, by, "The goal has been replaced.", tip), ev.Amended(goal)]
     _require_open(state)
-    _require_not_landing(state, "change its goal")
+    if any(isinstance(step.job, Seal | Land | Publish) for step in state.ledger.running.values()):
+        message = f"Run {state.spec.name} is landing, so it is too late to change its goal."
+        raise GatewrightError(message, _how_to_look(state))
     if state.work.dispatched and not all(_reaches_a_writer(state, visit) for visit in state.work.visits.values()):
         message = f"Run {state.spec.name} has not begun to build, and what it has so far would stay as it is."
         raise GatewrightError(message, f"{_how_to_send_a_note(state)}\nOr cancel it, and start another.")
@@ -158,11 +160,6 @@ def reword(state: State, message: str) -> list[ev.Event]:
         remedy = "Leave out --commit-message."
         raise GatewrightError(f"{state.spec.name} lands a commit for each task, and each has its own message.", remedy)
     return [ev.Reworded(message)]
-
-
-def _require_not_landing(state: State, what: str) -> None:
-    if any(isinstance(step.job, Seal | Land | Publish) for step in state.ledger.running.values()):
-        raise GatewrightError(f"Run {state.spec.name} is landing, so it is too late to {what}.", _how_to_look(state))
 
 
 def grant(state: State, granted: ev.Granted) -> list[ev.Event]:
@@ -256,22 +253,26 @@ def edit(state: State, candidate: Candidate, reports: tuple[str, ...]) -> list[e
     return [ev.Edited(candidate, node, copy, stays, settles=not stays or stands_for_an_agent, reports=reports)]
 
 
-def earlier_versions(state: State) -> list[Version]:
+def earlier_candidates(state: State) -> list[PastCandidate]:
     """Return what the work can be rewound to, oldest first."""
     since = state.work.landed_at if state.landing.history else 0
-    return [each for each in state.versions() if each.position > since and each.candidate.tree != state.candidate.tree]
+    return [
+        each
+        for each in state.past_candidates()
+        if each.position > since and each.candidate.tree != state.candidate.tree
+    ]
 
 
 def rewind_to(state: State, commit: str) -> Candidate:
-    """Return the earlier candidate that starts with these letters. The base counts as one."""
+    """Return the earlier candidate that has this commit. The base counts as one."""
     if state.lead:
         remedy = f"Rewind one of its tasks, or leave some out: gatewright approve {state.spec.name} --without TASK"
         raise GatewrightError(f"The work of {state.spec.name} is that of its tasks.", remedy)
     edit_at(state, state.candidate.commit)  # raises unless the work is at rest
-    work, earlier = state.candidate, earlier_versions(state)
+    work, earlier = state.candidate, earlier_candidates(state)
     base = Candidate(work.base, work.base_tree, work.base, work.base_tree)
     for candidate in (*(each.candidate for each in earlier), base):
-        if len(commit) >= 4 and candidate.commit.startswith(commit.lower()):
+        if candidate.commit == commit:
             return candidate
     choices = [f"  {each.candidate.commit[:10]}  round {each.round + 1}, {each.author}" for each in earlier]
     remedy = "\n".join(["Choose one of:", f"  {base.commit[:10]}  the base", *choices])

@@ -28,10 +28,10 @@ from gatewright.core.state import (
     AskedQuestion,
     CommitEvidence,
     LandedCommit,
+    PastCandidate,
     Spending,
     State,
     Step,
-    Version,
     Visit,
     shape_of,
 )
@@ -459,14 +459,16 @@ def edited(state: State, event: ev.Edited) -> None:
             words = f"It has been put back as it was at {event.rewinds_to[:10]}. Go on from there."
             visits.object_to(state, visit, Feedback("The owner has rewound the work", words))
     else:
-        made = Version(event.candidate, BY_HAND, state.round_at(event.node), state.position, len(state.ledger.steps))
+        made = PastCandidate(
+            event.candidate, BY_HAND, state.round_at(event.node), state.position, len(state.ledger.steps)
+        )
         state.work.by_hand.append(made)
 
 
 def _rewound(state: State, commit: str) -> None:
     """Forget what the writers have said since they made that commit."""
     work, steps = state.work, state.ledger.steps
-    last_kept = next((each.last_step for each in state.versions() if each.candidate.commit == commit), 0)
+    last_kept = next((each.last_step for each in state.past_candidates() if each.candidate.commit == commit), 0)
     work.steps_undone = {step for step in steps if step > last_kept or (step < last_kept and step in work.steps_undone)}
     work.began_afresh_at = state.position
     messages = [step.reply.commit_message for step in writers_steps(state) if step.reply]
@@ -474,7 +476,7 @@ def _rewound(state: State, commit: str) -> None:
 
 
 def _amended(state: State, goal: str) -> None:
-    """Take a new goal. No review or approval was about that, and the writer has to hear of it."""
+    """Replace the goal, drop the reviews and approvals that were given for the old one, and tell the writer."""
     state.spec, state.work.began_afresh_at = replace(state.spec, goal=goal), state.position
     results.set_commit_message(state, "")
     state.evidence.faulted.clear()

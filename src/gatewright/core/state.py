@@ -249,14 +249,14 @@ class LandedCommit:
 
 
 @dataclass(frozen=True)
-class Version:
-    """A version is a candidate that a step or a person has made. The work can be rewound to it."""
+class PastCandidate:
+    """A step or a person has made this candidate, and the work can be rewound to it."""
 
     candidate: Candidate
     author: str
     round: int
     position: int
-    last_step: int  # the latest whose work it has
+    last_step: int  # the number of the latest step whose work it has
 
 
 @dataclass
@@ -270,9 +270,9 @@ class Work:
     changed_at: int | None = None  # the position at which a file last changed
     commit_message: str = ""  # as a writer last proposed it
     began_afresh_at: int = 0  # the position of the latest landing, rewind or new goal. Critics forget what was before
-    landed_at: int = 0
+    landed_at: int = 0  # the position of the latest landing
     landings_before_goal: int = 0  # how many of the run's landings were for a goal that has been replaced
-    by_hand: list[Version] = field(default_factory=list)  # what the run started from, and a person's edits
+    by_hand: list[PastCandidate] = field(default_factory=list)  # what the run started from, and a person's edits
     steps_undone: set[int] = field(default_factory=set)  # by a rewind
     test_changes: str = ""  # the reason that a writer last gave for changing the base's tests
     dispatched: set[str] = field(default_factory=set)  # the nodes that have run
@@ -477,7 +477,7 @@ class State:
 
         self.work = Work(started.candidate, {loop.id: LoopCounters() for loop in self.shape.graph.loops})
         if not started.candidate.is_empty:
-            self.work.by_hand.append(Version(started.candidate, BY_HAND, 0, self.position, 0))
+            self.work.by_hand.append(PastCandidate(started.candidate, BY_HAND, 0, self.position, 0))
         self.ledger = Ledger()
         self.evidence = Evidence({started.candidate.commit: CommitEvidence()})
         self.owner = Owner()
@@ -523,9 +523,9 @@ class State:
             commits = {parent for each in deep_enough for parent in each.parents}
         return bool(commits)
 
-    def versions(self) -> list[Version]:
+    def past_candidates(self) -> list[PastCandidate]:
         steps = self.ledger.steps.values()
-        made = (Version(step.made, step.label, step.round, step.opened, step.id) for step in steps if step.made)
+        made = (PastCandidate(step.made, step.label, step.round, step.opened, step.id) for step in steps if step.made)
         return sorted([*self.work.by_hand, *made], key=lambda each: each.position)
 
     def round_at(self, node: str) -> int:

@@ -27,7 +27,7 @@ from gatewright.programs import planning, team_graph, teams
 from gatewright.programs.orders import task_config, template_key
 from gatewright.programs.state import program_in
 from gatewright.repo.repository import Repository
-from gatewright.text import headline, printable
+from gatewright.text import headline, printable, without_heading_mark
 from gatewright.trackers.plan_file import plan_in
 
 ANY_TASK = Task(id="", goal="")  # one that sets nothing for itself, as a repair does not
@@ -150,7 +150,7 @@ def read_plan_report(context: StepContext, author: int | None) -> Backlog:
     if author is None:
         raise GatewrightError(f"No step has handed in {name}.")
     text = read_text(context.store.folder(context.spec.name, author) / "reports" / name)
-    title = headline(context.spec.goal.lstrip().lstrip("#"))
+    title = headline(without_heading_mark(context.spec.goal))
     return plan_in(text, name, Path(context.spec.checkout), by_agent=author != PERSON, untitled=title)
 
 

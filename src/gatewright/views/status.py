@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gatewright.assembly.states import group_of
 from gatewright.core import account, branches, evidence, limits
-from gatewright.core.commands import earlier_versions, edit_at, reopen
+from gatewright.core.commands import earlier_candidates, edit_at, reopen
 from gatewright.core.concerns import ABOUT_TESTS, concerns_of
 from gatewright.core.decide import decide
 from gatewright.core.questions import command, kind_of, meaning, option_of
@@ -113,7 +113,7 @@ def status(
             refused_calls=account.refused_calls(state),
             earlier=tuple(
                 views.EarlierCandidate(commit=each.candidate.commit, round=each.round, node=each.author)
-                for each in (() if state.lead or state.landing.landed else earlier_versions(state))
+                for each in (() if state.lead or state.landing.landed else earlier_candidates(state))
             ),
         )
 

@@ -4,7 +4,6 @@ Each summary is kept in a file of its own, and is valid for one event of its run
 that is missing, damaged or out of date is made again from the journal, and one that cannot be written is done without.
 """
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +21,7 @@ from gatewright.journal.database import DamagedFile, Unreadable
 from gatewright.journal.history import History
 from gatewright.programs.state import program_in
 from gatewright.run_name import RunName
-from gatewright.text import gist, headline
+from gatewright.text import gist, headline, without_heading_mark
 from gatewright.views import types as views
 from gatewright.views.board import tally
 from gatewright.views.cost import own_cost
@@ -32,7 +31,6 @@ from gatewright.views.status import question_view, state_alone, status, total
 from gatewright.views.types import View
 
 QUARTER_HOUR = 900  # every time zone's midnight falls on one
-HEADING_MARK = re.compile(r"\A\s*#{1,6} +")  # with which a goal in Markdown starts
 
 
 class OpenQuestion(View, frozen=True, kw_only=True):
@@ -160,7 +158,7 @@ def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stor
         summary = Summary(
             name=spec.name,
             position=state.position,
-            title=headline(HEADING_MARK.sub("", (program and program.title) or spec.goal)),
+            title=headline(without_heading_mark((program and program.title) or spec.goal)),
             state=state_alone(store, history, True),
             candidate=state.candidate.commit,
             started_at=history.started_at,
