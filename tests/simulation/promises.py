@@ -82,6 +82,9 @@ class Promises:
         checks = [*self.shape.required_checks(), HOOKS]
         return {subject for check in checks for subject in self.reported_concerns.get((check, tree), ())}
 
+    def has_passed(self, check, tree):
+        return self.results.get((check, tree))
+
     def target_moves(self, candidate, commit):
         repo, tree = self.repo, self.repo.trees[commit]
         require(self.may_land_again, KEPT, "the run lands twice")
@@ -91,7 +94,7 @@ class Promises:
         require(not (candidate.conflicts or candidate.out_of_scope), CHECKED, "it has conflicts or is out of scope")
         has_hooks = self.world.state.spec.has_hooks and not candidate.is_empty
         for check in [*self.shape.required_checks(), *([HOOKS] if has_hooks else [])]:
-            require(self.results.get((check, tree)), CHECKED, f"`{check.command}` has not passed on {tree}")
+            require(self.has_passed(check, tree), CHECKED, f"`{check.command}` has not passed on {tree}")
         for critic in self.shape.required_reviews():
             verdicts = (self.verdicts.get((critic, c)) for c in repo.forms_of(candidate.commit, despite_overlap=False))
             require(next(filter(None, verdicts), None) == "pass", BOUND, f"{critic} has not passed {candidate.commit}")
@@ -244,7 +247,7 @@ class Promises:
         lost = self.marks - self.repo.marks_of(candidate.commit)
         require(not lost, KEPT, f"the edits of {sorted(lost)} are not in the work that succeeded")
         for check in self.shape.required_checks():
-            require(self.results.get((check, candidate.tree)), CHECKED, f"it succeeds without `{check.command}`")
+            require(self.has_passed(check, candidate.tree), CHECKED, f"it succeeds without `{check.command}`")
 
     # When nothing is under way
 

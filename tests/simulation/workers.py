@@ -32,6 +32,8 @@ class Worker:
         match job := self.step.job:
             case jobs.RunAgent() if not self.stopped:
                 outcome = yield from self._agent(job)
+            case jobs.RunCheck(purpose="clash") if not self.stopped:
+                outcome = jobs.Clash(self.rng.choice([None, self.step.candidate.base]))
             case jobs.RunCheck() if not self.stopped:
                 outcome = self._check(job)
             case jobs.TakeEdits():
@@ -41,7 +43,7 @@ class Worker:
             case jobs.Seal():
                 outcome = self._seal(job.onto or self.repo.tip)
             case jobs.Land():
-                outcome = self._land(job.commit)
+                outcome = self._land(job)
                 yield None
             case _:
                 outcome = jobs.Abandoned() if self.stopped else jobs.Waited()
@@ -168,8 +170,8 @@ class Worker:
     def _seal(self, onto):
         repo, before = self.repo, self.step.candidate
         if onto != before.base:
-            conflicts = ("both",) if self._chance(0.2) else ()
-            overlap = bool(conflicts) or self.rng.random() < 0.4
+            conflicts = ("both",) if self._chance(self.world.overlap / 2) else ()
+            overlap = bool(conflicts) or self.rng.random() < self.world.overlap
             after = repo.candidate(repo.change(before) | repo.marks_of(onto), onto, conflicts=conflicts)
             if not conflicts:
                 repo.rebased[after.commit] = before.commit, overlap
@@ -178,12 +180,14 @@ class Worker:
             return jobs.HooksFound()
         return jobs.Sealed(repo.commit(repo.marks_of(before.commit)))
 
-    def _land(self, commit):
+    def _land(self, job):
         if self._chance(0.1):
             return jobs.Blocked("Local changes are in the way.")
-        if self.repo.tip != self.step.candidate.base:
+        if self.repo.tip != (job.ahead[0].parent if job.ahead else self.step.candidate.base):
             return jobs.Abandoned()
-        self.world.promises.target_moves(self.step.candidate, commit)
-        self.repo.tip = commit
-        self.repo.landings.append(commit)
+        if job.ahead:
+            self.world.program.promises.batch_lands(job)
+        self.world.promises.target_moves(self.step.candidate, job.commit)
+        self.repo.tip = job.commit
+        self.repo.landings.append(job.commit)
         return jobs.Landed()

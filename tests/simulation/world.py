@@ -57,6 +57,7 @@ class World:
         self.rng = rng = random.Random(seed)
         self.trouble = rng.choice([0, 0.3, 1, 2])
         self.patience = rng.choice([3, 10, 25])  # answers, before the owner gives up
+        self.overlap = 0.4  # the chance that a rebase meets a change to the same file
         self.asleep = False
         self.crashes = 0
         self.repo, self.suites = Repository(), Suites(rng)

@@ -43,7 +43,7 @@ class Decider:
                     # It reports even if it stands as it did, so that the program's log has the decision at once.
                     own = group.state(task)
                     unchanged = Reported(task, own.position, the_program(head).status(task))
-                    group.append(None, relay.report(head, task, own) or unchanged)
+                    group.append(None, relay.news_of(head, task, own) or unchanged)
 
     def record_command(self, command: Command, decide: ForSeveralRuns) -> None:
         """Record a decision. If a program refuses it, record the refusal for its decision log, and then raise."""

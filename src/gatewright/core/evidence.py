@@ -12,7 +12,7 @@ from typing import Literal
 from gatewright.core import reviews, scope
 from gatewright.core.state import State, Step, Visit
 from gatewright.events.config import TEAM_BRIEFER
-from gatewright.events.jobs import Candidate, Checked, Edits, RunCheck, TakeEdits, Worked
+from gatewright.events.jobs import Candidate, Checked, Clash, Edits, RunCheck, TakeEdits, Worked
 from gatewright.events.records import Feedback
 from gatewright.events.replies import Reply
 from gatewright.graph.document import Agent, Gate
@@ -30,9 +30,15 @@ MOST_EDIT_PASSES = 2  # of one check, between one writer's work and the next
 def required_checks(state: State, candidate: Candidate, before: Gate | None = None) -> list[Check]:
     """Return all that must pass on the candidate, in the order in which to run them.
 
-    With `before`, leave out the checks that the graph puts behind that gate.
+    With `before`, leave out the checks that the graph puts behind that gate. A commit that lands as part of a batch is
+    never the target's tip, so it is spared the checks that have passed on the batch's last commit.
     """
-    return list(dict.fromkeys([*extra_checks(state, candidate), *state.shape.required_checks(before)]))
+    required = dict.fromkeys([*extra_checks(state, candidate), *state.shape.required_checks(before)])
+    known = state.evidence.of(candidate)
+    if known.batch is None or known.batch.commit == known.sealed:
+        return list(required)
+    passed = [Check(each.command) for each in known.batch.checks]
+    return [check for check in required if check not in passed]
 
 
 def extra_checks(state: State, candidate: Candidate) -> list[Check]:
@@ -292,9 +298,17 @@ def from_check(state: State, step: Step) -> Feedback:
         title += ". Each test that fails also fails on the base, without this change"
     elif result.tests is None and fails_on_base(state, step.candidate, step.job.check):
         title += ". It also fails on the base, without this change, so some failures may be old ones"
+    if (clash := state.evidence.of(step.candidate).clash) and clash.commit:
+        title += f". {describe_clash(clash)}"
     if result.edits and not hidden_from_writers(state):
         text += f"\nIt rewrote {', '.join(result.edits.paths[:10])}. To see how: git show {result.edits.commit}"
     return Feedback(title, text, step.id)
+
+
+def describe_clash(clash: Clash) -> str:
+    assert clash.commit
+    source = f"{clash.run}, in " if clash.run else ""
+    return f"The change clashes with {source}commit {clash.commit[:10]} ({clash.subject}), and passes without that"
 
 
 def _what_tests_prove(result: Checked) -> list[str]:

@@ -233,6 +233,8 @@ def _finished(state: State, step: Step, outcome: jobs.Outcome) -> None:
             _worked(state, visit, step, outcome)
         case jobs.Checked():
             results.checked(state, visit, step, outcome)
+        case jobs.Clash():
+            known.clash = outcome
         case jobs.EditsTaken():
             results.edits_taken(state, visit, step, outcome)
         case jobs.Merged(candidate):

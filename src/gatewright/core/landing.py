@@ -169,7 +169,7 @@ def _receipt(state: State, candidate: Candidate, commit: str) -> Receipt:
         tree=candidate.tree,
         parent=candidate.base,
         candidates=(candidate.commit, *known.rebased_from),
-        checks=tuple(_passed_check(state, step) for step in passed),
+        checks=tuple(passed_check(state, step) for step in passed),
         reviews=tuple(_passed_review(step) for step in known.reviews.values() if step.verdict == "pass"),
         approved=consent,
         agents=tuple(_agent_costs(state)),
@@ -179,10 +179,11 @@ def _receipt(state: State, candidate: Candidate, commit: str) -> Receipt:
         dispatches=int(spent["dispatches"]),
         keep=state.spec.config.keep,
         concerns=tuple(concerns.concerns_of(state, candidate)),
+        batch=known.batch,
     )
 
 
-def _passed_check(state: State, step: Step) -> PassedCheck:
+def passed_check(state: State, step: Step) -> PassedCheck:
     assert isinstance(step.job, RunCheck) and isinstance(step.outcome, Checked)
     check, result = step.job.check, step.outcome
     return PassedCheck(

@@ -213,12 +213,12 @@ def out_of_time(state: State, node: str) -> Bound | None:
 
 @derived
 def seconds_left(state: State) -> float:
-    """Return how long it is until a step that is under way runs into a limit on minutes."""
+    """Return how long it is until time alone changes a decision, as when a step runs into a limit on minutes."""
     bounds = [bound for step in state.ledger.running.values() for bound in budgets(state, step.node)]
     if state.task_usage.steps:
         bounds += run_bounds(state)
     minutes = (bound.left for bound in bounds if bound.measure == "minutes" and bound.left >= 0)
-    return 60 * min(minutes, default=math.inf)
+    return min(60 * min(minutes, default=math.inf), state.lead.seconds_until_due(state) if state.lead else math.inf)
 
 
 def fair_share(state: State, step_id: int, joint: Iterable[tuple[Bound, int]] = ()) -> SpendingAllowance:

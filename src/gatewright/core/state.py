@@ -39,9 +39,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Literal, ParamSpec
 
 from gatewright.events.config import Limits
 from gatewright.events.events import Answered, Cause, Ended, Event, Repeated, RunStarted
-from gatewright.events.jobs import Candidate, Checked, Job, Outcome
+from gatewright.events.jobs import Candidate, Checked, Clash, Job, Outcome
 from gatewright.events.program_records import TaskUsage
-from gatewright.events.receipt import Concern, Consent
+from gatewright.events.receipt import Batch, Concern, Consent
 from gatewright.events.records import Arrival, Feedback, PassResult, Question, Spec
 from gatewright.events.replies import Finding, Reply, Resources, Usage
 from gatewright.graph.document import Measure
@@ -213,6 +213,8 @@ class CommitEvidence:
     land_request: Consent | None = None  # with the command `land`
     refused: bool = False  # a person has turned it down
     sealed: str | None = None  # the commit that would land: this tree, on the target's tip, with its message
+    batch: Batch | None = None  # with which it lands, and whose checks stand for its own
+    clash: Clash | None = None  # why it fails, if it passed before it was rebased
     hook_refused_at: str | None = None  # the stop node to return to with a new commit message
     edits_taken: Counter[Check] = field(default_factory=Counter)  # how often from each, since a writer had the work
     checks_without_new_edits: set[Check] = field(default_factory=set)  # they edit only what they edit on the base too
@@ -441,6 +443,10 @@ class Lead(ABC):
     @abstractmethod
     def limit(self, state: "State", measure: Measure) -> float | None:
         """Return the limit of the whole program, or None if it has none."""
+
+    @abstractmethod
+    def seconds_until_due(self, state: "State") -> float:
+        """Return how much time has to pass for it to decide something new, if nothing else happens."""
 
     @abstractmethod
     def is_synced(self, state: "State") -> bool:

@@ -1,6 +1,7 @@
 """This module performs a check's step: the commit hooks, a command that only chooses a way, or one that is evidence."""
 
 import copy
+from contextlib import nullcontext
 from functools import partial
 
 from msgspec.structs import replace
@@ -8,25 +9,34 @@ from msgspec.structs import replace
 from gatewright.engine import check_command, hidden_files, hooks, verdicts
 from gatewright.engine.step import StepContext
 from gatewright.engine.suite_runs import SuiteRuns
-from gatewright.events.jobs import Blocked, Checked, RunCheck
+from gatewright.events.jobs import Blocked, Candidate, Checked, Clash, RunCheck
+from gatewright.events.receipt import run_named_in
 from gatewright.graph.shape import HOOKS
 from gatewright.repo import disk
 from gatewright.repo.git import GitError
-from gatewright.repo.rebase import with_patch
+from gatewright.repo.objects import is_ancestor
+from gatewright.repo.rebase import rebase, with_patch
+from gatewright.repo.repository import line_of_descent
 from gatewright.repo.workspace import Workspace
 from gatewright.suite.recording import Selection
 from gatewright.text import printable
 
 
-def run_check(context: StepContext, job: RunCheck) -> Checked | Blocked:
+def run_check(context: StepContext, job: RunCheck) -> Checked | Clash | Blocked:
+    if job.passed_on:
+        return _find_clash(context, job, job.passed_on)
+    if job.since:
+        context = copy.copy(context)
+        context.candidate = replace(context.candidate, base=job.since, base_tree=context.store.repo.tree(job.since))
     if job.check.patch:
         return _with_patch(context, job, job.check.patch)
-    if job.may_recall and (known := verdicts.recall(context, job)):
-        return SuiteRuns(context, job).with_recalled_results(known)
-    result = _run(context, job)
-    if isinstance(result, Checked):
-        verdicts.remember(context, job, result)
-    return result
+    with verdicts.wait_for_others(context, job) if job.may_recall else nullcontext():
+        if job.may_recall and (known := verdicts.recall(context, job)):
+            return SuiteRuns(context, job).with_recalled_results(known)
+        result = _run(context, job)
+        if isinstance(result, Checked):
+            verdicts.remember(context, job, result)
+        return result
 
 
 def _run(context: StepContext, job: RunCheck) -> Checked | Blocked:
@@ -45,6 +55,29 @@ def _run(context: StepContext, job: RunCheck) -> Checked | Blocked:
 
 def _run_hooks(job: RunCheck, context: StepContext, workspace: Workspace) -> Checked | Blocked:
     return hooks.run(context, workspace, context.candidate.base if job.purpose == "base" else context.candidate.commit)
+
+
+def _find_clash(context: StepContext, job: RunCheck, passed: Candidate) -> Clash:
+    """Halve the commits between the change's old base and its new one, down to the first that it fails on."""
+    repo, base = context.store.repo, context.candidate.base
+    if not is_ancestor(repo.git, passed.base, base):
+        return Clash(None)
+    suspects = list(line_of_descent(repo, base, passed.base))[::-1]
+    while len(suspects) > 1:
+        half = len(suspects) // 2
+        onto = suspects[half - 1].id
+        merged = rebase(repo, passed.base, passed.commit, onto)
+        if merged.conflicts:
+            return Clash(None)
+        # It keeps the old base, whose results are known.
+        trial = replace(passed, commit=repo.commit(merged.tree, [onto], "With fewer commits"), tree=merged.tree)
+        result = _run(context.beside(f"on-{onto[:10]}", candidate=trial), RunCheck(job.check, "evidence"))
+        if isinstance(result, Blocked):
+            return Clash(None)
+        suspects = suspects[half:] if result.passed else suspects[:half]
+    (culprit,) = suspects
+    run, subject = printable([run_named_in(culprit.message), culprit.message.partition("\n")[0]])
+    return Clash(culprit.id, run, subject)
 
 
 def _with_patch(context: StepContext, job: RunCheck, report: str) -> Checked | Blocked:

@@ -5,8 +5,9 @@ Nothing counts until it is in the journal, and nothing is done until its intent 
     driver's thread   the core returns StepStarted(3), which is appended and synced
     driver's thread   starts a thread for step 3
     step's thread     runs the agent, and appends Metered(3) as each response is paid for
-    step's thread     saves the agent's edits, appends StepFinished(3), and wakes the driver
-    driver's thread   asks the core again
+    step's thread     saves the agent's edits, and appends StepFinished(3)
+    step's thread     asks the core again, appends StepStarted(4), syncs both at once, and wakes the driver
+    driver's thread   starts a thread for step 4
 
 So a driver can die at any moment. The next one finds the steps that have an intent and no outcome, and asks the
 executor what became of them. If step 3 had been cut short, its edits are still in its workspace and become the
@@ -36,9 +37,10 @@ from gatewright.engine.executor import Executor
 from gatewright.engine.group import Move, RunGroup, Superseded, TaskId
 from gatewright.engine.step import StepContext, context_for
 from gatewright.engine.store import Moved, note_usage_limit, reply_if_at_usage_limit
+from gatewright.engine.turn import Turn
 from gatewright.errors import GatewrightError
 from gatewright.events.events import Elapsed, Event, Replied, StepEvent, StepFinished
-from gatewright.events.jobs import PERSON, Job, RunAgent, Worked
+from gatewright.events.jobs import PERSON, Job, RunAgent, Seal, Worked
 from gatewright.events.records import Spec
 from gatewright.repo.git import limit_git, seconds_in_step
 from gatewright.run_name import RunName
@@ -89,6 +91,9 @@ class Driver:
         self._stop = stop
         self._threads: dict[tuple[TaskId, int], StepThread] = {}  # by run and step
         self._put_off: list[Callable[[], None]] = []  # until the journal has been let go
+        self._decided: list[Move] = []  # recorded, and not yet acted on
+        self._is_leaving = False  # so it would start no step that it decided on
+        self._turn = Turn()
         self._errors: list[BaseException] = []  # from steps' threads
         self._wake = threading.Event()
         self._charged_until: dict[TaskId, float] = {}
@@ -109,6 +114,7 @@ class Driver:
                 watch()
                 self._wake.wait(POLL_SECONDS)
         except (GatewrightError, OSError) as error:
+            self._is_leaving = True
             if self._store.has_moved:
                 self._let_steps_end()
                 raise Moved(self._store.repo.root, self._group.name) from error
@@ -116,11 +122,13 @@ class Driver:
                 self._listener.announce_failure(self._spec, error)
             raise
         finally:
+            self._is_leaving = True
             for each in self._threads.values():
                 each.context.stop.set()
             for each in self._threads.values():
                 if each.thread.is_alive():
                     each.thread.join()
+            self._turn.give_up()
             self._executor.close()
             self._listener.wait()
 
@@ -176,8 +184,10 @@ class Driver:
             with self._group.head.reading() as head:
                 self._observe(head)
                 is_up_to_date = not self._put_off
-                if is_up_to_date and not self._stop.is_set():
+                if is_up_to_date:
                     self._decide_if_needed()
+                    self._act(head)
+                    self._turn.keep_while_landing(head)
             while self._put_off:
                 with limit_git(should_stop=self._must_stop):
                     self._put_off.pop(0)()
@@ -201,6 +211,8 @@ class Driver:
         return list(dict.fromkeys((None, *(task for task, _ in self._threads))))
 
     def _decide_if_needed(self) -> None:
+        if self._stop.is_set():
+            return
         if self._threads:
             self._group.notice_changes()
         stamp = self._store.journal.stamp()
@@ -210,40 +222,44 @@ class Driver:
         # Write only if a move is due. Each write adds an `Elapsed` event, which wakes every other engine on this
         # journal, so two engines that always wrote would keep each other busy for ever.
         if self._group.next_move():
-            self._decide()
+            self._record(None, epoch=None, event=None, decides=True)
 
-    def _decide(self) -> None:
-        """Record every decision that is due in one transaction, and then start their steps."""
+    def _decide(self, head: State) -> list[Move]:
+        """Append every decision that is due. The caller has opened a transaction, and has charged the head's time."""
         group = self._group
-        members: dict[TaskId, None] = {None: None}  # those for which something was decided
+        group.require_current(head)
+        charged: set[TaskId] = {None}  # Charging the head here would restart `moves`, which could drop a task's report.
         decided: list[Move] = []
-        with group.writing() as head:
-            # The head is charged first. Doing it later would restart `moves`, which could drop a task's report.
-            self._charge_time(None)
-            moves = group.moves(head)
-            while move := next(moves, None):
-                task, event = move
-                if task not in members:
-                    members[task] = None
-                    if self._charge_time(task):  # the time that has passed may change the decision
-                        moves = group.moves(head)
-                        continue
-                group.append(task, event)
-                decided.append(move)
-            self._decided_at = self._store.journal.stamp()
+        moves = group.moves(head)
+        while move := next(moves, None):
+            task, event = move
+            if task not in charged:
+                charged.add(task)
+                if self._charge_time(task):  # the time that has passed may change the decision
+                    moves = group.moves(head)
+                    continue
+            group.append(task, event)
+            decided.append(move)
+        self._decided_at = self._store.journal.stamp()
+        return decided
 
-        states = {task: group.state(task) for task in members}
+    def _act(self, head: State) -> None:
+        """Start the steps that have been decided on, now that their intents are on disk."""
+        if not self._decided:
+            return
+        group, decided, self._decided = self._group, self._decided, []
+        states = {task: group.state(task) for task in (None, *(task for task, _ in decided))}
         for task, event in decided:
             self._listener.announce(states[task], event)
         for task, state in states.items():
             self._move_branch(task, state)
-        self._interrupt(head)
         for task, state in states.items():
             for step in state.ledger.running.values():
                 if (task, step.id) not in self._threads:
                     self._start(task, step, group.epoch_of(head, task))
             if task and state.ending:
                 group.forget(task)
+        self._interrupt(head)
 
     # Running steps
 
@@ -261,7 +277,7 @@ class Driver:
             if is_recovered and not self._executor.is_remote(context):
                 self._record_recovered(task, event)  # it is not running, so no time is charged
             else:
-                self._record(task, epoch, event)
+                self._record(task, epoch, event, decides=isinstance(event, StepFinished))
 
         def allowance() -> SpendingAllowance:
             with self._group.head.reading() as head:
@@ -273,6 +289,8 @@ class Driver:
         return context
 
     def _perform(self, context: StepContext, job: Job, briefing: Briefing | None) -> None:
+        if isinstance(job, Seal):
+            self._turn.wait_for(context)
         if isinstance(job, RunAgent) and (reply := reply_if_at_usage_limit(self._store, job.harness)):
             context.record(StepFinished(context.step, Worked(reply)))
         else:
@@ -292,23 +310,28 @@ class Driver:
         self._threads[task, context.step] = StepThread(context, thread)
         self._put_off.append(thread.start)
 
-    def _record(self, task: TaskId, epoch: int | None, event: StepEvent | None) -> None:
-        """Charge the time that has passed, and append a step's event, if any, from the step's own thread.
+    def _record(self, task: TaskId, epoch: int | None, event: StepEvent | None, *, decides: bool = False) -> None:
+        """Charge the time that has passed, and append a step's event and what follows from it, all in one write.
 
-        Usage that breaks a budget thus stops the agent at once, before its next line is read.
+        Steps call this from their own threads. Usage that breaks a budget thus stops the agent at once, before its next
+        line is read.
         """
         group = self._group
         if isinstance(event, StepFinished):
             self._store.require_in_place()  # A failure may be due to the move. The step stays open for `resume`.
-        with group.writing() as head:
-            if epoch:
-                group.require_current(head, task, epoch)
-            for each in dict.fromkeys((None, task)):
-                self._charge_time(each)
-            if event and is_awaited(group.state(task), event):
-                group.append(task, event)
-            group.report(head, task)
-            self._interrupt(head)
+        with self._store.journal.mutex:
+            with group.writing() as head:
+                if epoch:
+                    group.require_current(head, task, epoch)
+                for each in dict.fromkeys((None, task)):
+                    self._charge_time(each)
+                if event and is_awaited(group.state(task), event):
+                    group.append(task, event)
+                group.report(head, task)
+                may_go_on = not (self._stop.is_set() or self._is_leaving or self._errors)
+                decided = self._decide(head) if decides and may_go_on else []
+                self._interrupt(head)
+            self._decided += decided
         if isinstance(event, StepFinished):
             self._wake.set()
 

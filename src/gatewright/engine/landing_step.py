@@ -56,15 +56,17 @@ def seal(context: StepContext, job: Seal) -> Rebased | Sealed | HooksFound | Res
 
 
 def land(context: StepContext, job: Land) -> Landed | Abandoned | Blocked:
+    old = job.ahead[0].parent if job.ahead else context.candidate.base
     try:
-        leaks.require_none(context, job.commit)
+        leaks.require_none(context, job.commit, since=old)
     except GatewrightError as error:
         return Blocked(printable([str(error)])[0])
     try:  # before the move, so that no landed commit is ever without its receipt
-        write_receipts(context, job.receipt)
+        for each in (*job.ahead, job.receipt):
+            write_receipts(context, each)
     except GitError as error:
         return Blocked(printable([f"The receipt could not be written. {error}"])[0])
-    move = landing.move_target(context.store.repo, context.spec.target, context.candidate.base, job.commit)
+    move = landing.move_target(context.store.repo, context.spec.target, old, job.commit)
     if move.result == "blocked":
         return Blocked(printable([move.problem])[0])
     if move.result != "landed":
@@ -121,6 +123,7 @@ def _receipt_for_part(program: Receipt, own: Receipt | None, run: str, commit: s
         parent=parent,
         candidates=(),
         checks=(),
+        batch=None,
         reviews=(),
         approved=program.approved,
         program=program,

@@ -54,7 +54,7 @@ def clean_tree(context: StepContext, tree: str) -> str:
 def clean_set_aside(context: StepContext, work: SetAside) -> SetAside:
     """Return the work without its secrets. If it has any, the history of a nested repository is not kept."""
     repo, start = context.store.repo, f"{work.commit}^"
-    if not any(_in_commits(context, start, work.commit)):
+    if not any(_in_commits(context, start, work.commit, context.candidate.base)):
         return work
     name, tree = context.scrubber.mask(work.name), clean_tree(context, repo.tree(work.commit))
     commit = repo.commit(tree, [start], f"Set aside: {name}")
@@ -69,9 +69,10 @@ def with_findings(context: StepContext, candidate: Candidate) -> Candidate:
     return replace(candidate, secrets=tuple(_findings(context, places, candidate.base, with_marks=True)))
 
 
-def require_none(context: StepContext, commit: str) -> None:
-    """Raise an error if any commit from the base up to this one adds a secret."""
-    if found := list(dict.fromkeys(_in_commits(context, context.candidate.base, commit))):
+def require_none(context: StepContext, commit: str, since: str | None = None) -> None:
+    """Raise an error if any commit after `since`, or else after the base, up to this one adds a secret."""
+    base = since or context.candidate.base
+    if found := list(dict.fromkeys(_in_commits(context, base, commit, base))):
         remedy = "Have it taken out of the work. If it is no secret, take it out of its variable. Then try again."
         raise GatewrightError("\n".join(["A secret may not land or be pushed.", *found]), remedy)
 
@@ -82,14 +83,14 @@ def require_none_in(context: StepContext, what: str, content: bytes) -> None:
         raise GatewrightError(f"{finding}, and a secret is never pushed.", "Name the variable instead of its value.")
 
 
-def _in_commits(context: StepContext, start: str, end: str) -> Iterator[str]:
+def _in_commits(context: StepContext, start: str, end: str, base: str) -> Iterator[str]:
     repo = context.store.repo
     for name in repo.git.text("rev-list", end, f"^{start}", "--").split() if context.secrets else ():
         commit = repository.find_commit(repo, name)
         assert commit
         parent = commit.parents[0] if commit.parents else start
         places = [(f"The message of commit {name[:10]}", os.fsencode(commit.message)), *_places(context, parent, name)]
-        yield from _findings(context, places, context.candidate.base)
+        yield from _findings(context, places, base)
 
 
 def _places(context: StepContext, old: str, new: str) -> list[tuple[str, bytes]]:

@@ -9,11 +9,14 @@ import os
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
+from gatewright import deadline
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Checked, RunCheck
 from gatewright.graph.shape import Check
 from gatewright.inputs.detect import is_manifest
+from gatewright.locks import try_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 from gatewright.suite import memory
@@ -27,6 +30,13 @@ def key_for(context: StepContext, check: Check, tree: str, *more: object) -> str
     variables = [os.environ.get(name) for name in ("PATH", *config.pass_env)]
     parts = [tree, check.command, check.predicate, config.of_checks, variables, *more]
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def wait_for_others(context: StepContext, job: RunCheck) -> BinaryIO:
+    """Wait until no other run is making this check, and return a lock that has the next one wait in turn."""
+    while not (lock := try_lock(_file(context, job).with_suffix(".lock"))):
+        deadline.pause(0.05, context.stop)
+    return lock
 
 
 def recall(context: StepContext, job: RunCheck) -> Checked | None:

@@ -58,9 +58,12 @@ class RunAgent(Tagged, frozen=True, tag="agent"):
 class RunCheck(Tagged, frozen=True, tag="check"):
     check: Check
     # Only a node's own check is a dispatch. The others are the engine gathering evidence.
-    purpose: Literal["node", "evidence", "base"]
+    # With "clash", a check that has failed on a rebased change is run to find which of the new commits is the cause.
+    purpose: Literal["node", "evidence", "base", "clash"]
     may_recall: bool = False  # for a base check beside a writer: another run's result on that base will do
     width: int = 1  # how many of the places under `check_parallel` it may use, for runs side by side
+    since: str | None = None  # for a batch, the commit that stands for the base
+    passed_on: Candidate | None = None  # for a clash, the change as it was before it was rebased
 
     def tree(self, candidate: Candidate) -> str:
         return candidate.base_tree if self.purpose == "base" else candidate.tree
@@ -99,11 +102,19 @@ class SyncProgram(Tagged, frozen=True, tag="survey"):
 
 
 class Land(Tagged, frozen=True, tag="land"):
+    """Move the target to the sealed commit. Each task of a batch has such a step, and the last one's does the work."""
+
     receipt: Receipt
+    ahead: tuple[Receipt, ...] = ()  # of the other commits of its batch
 
     @property
     def commit(self) -> str:
         return self.receipt.commit
+
+    @property
+    def is_carried(self) -> bool:
+        """Return whether a later commit of its batch takes this one along. Its outcome is recorded with that one's."""
+        return self.receipt.batch is not None and self.receipt.batch.commit != self.commit
 
 
 class Publish(Tagged, frozen=True, tag="publish"):
@@ -212,6 +223,14 @@ class Checked(Tagged, frozen=True, tag="checked"):
     message: str | None = None  # the commit message, as they left it
 
 
+class Clash(Tagged, frozen=True, tag="clash"):
+    """The change passes a check up to this commit of the target, and fails it from there on."""
+
+    commit: str | None  # None if that could not be found out
+    run: str = ""  # that landed it, if any did
+    subject: str = ""
+
+
 class EditsTaken(Tagged, frozen=True, tag="edits-taken"):
     candidate: Candidate | None  # None if the check makes the same edits on the base
     paths: tuple[str, ...] = ()
@@ -297,6 +316,7 @@ class Abandoned(Tagged, frozen=True, tag="abandoned"):
 Outcome = (
     Worked
     | Checked
+    | Clash
     | Merged
     | Rebased
     | EditsTaken

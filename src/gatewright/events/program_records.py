@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from gatewright.events.config import Limits, Team
-from gatewright.events.receipt import Concern
+from gatewright.events.receipt import Batch, Concern, Receipt
 from gatewright.events.replies import Record
 
 MOST_TASKS = 10_000
@@ -159,6 +159,10 @@ class QueueStatus(Record, frozen=True, kw_only=True):
     onto: str | None = None  # the commit that it has been built on
     sealed: str | None = None  # the one that would land, while nothing is known against it
     is_stuck: bool = False  # it cannot land there, so the others go round it
+    # The commands that may be run once for a whole batch. A task that has to be checked by itself shares none.
+    shares: tuple[str, ...] = ()
+    shared_checks: Literal["deferred", "due", "passed", "failed"] = "deferred"
+    is_ready: bool = False  # nothing but those keeps it from landing
 
 
 class BudgetUse(Record, frozen=True, omit_defaults=False):
@@ -195,6 +199,10 @@ class QueueSlot(Record, frozen=True):
 
     onto: str
     speculative: bool  # what it is built on may never land, so it neither lands nor is sent back yet
+    defers: bool = False  # it leaves the checks that it shares to a task behind it
+    since: str | None = None  # it runs them for a batch, which starts after this commit
+    batch: Batch | None = None  # which has passed, and is landing now
+    receipts: tuple[Receipt, ...] = ()  # for the last task of that batch, those of the others
 
 
 # These last values are not stored. They are what a program hands to its steps, perhaps on another machine.

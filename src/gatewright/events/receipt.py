@@ -68,6 +68,16 @@ class AgentCost(ReceiptPart, frozen=True, kw_only=True):
     usd: float
 
 
+class Batch(ReceiptPart, frozen=True, kw_only=True):
+    """A batch is several tasks' commits that landed in one move. These checks passed on the last of them."""
+
+    parent: str  # of the first
+    commit: str  # the last
+    tree: str
+    runs: tuple[str, ...]
+    checks: tuple[PassedCheck, ...]
+
+
 class Receipt(ReceiptPart, frozen=True, kw_only=True, omit_defaults=True):
     receipt: Literal[1]
     run: str
@@ -90,6 +100,7 @@ class Receipt(ReceiptPart, frozen=True, kw_only=True, omit_defaults=True):
     # These two are only for the commits of a program, and are otherwise left out.
     program: "Receipt | None" = None  # for all that landed together: from after its `parent` up to its `commit`
     original: "Receipt | None" = None  # of the commit from which this one was replayed. None of it is about this tree
+    batch: Batch | None = None  # if a task's commit landed with others
 
 
 def encode(receipt: Receipt) -> bytes:
@@ -126,6 +137,8 @@ def discrepancies(receipt: Receipt, commit: str, tree: str, parents: list[str], 
 def gaps(receipt: Receipt, tree: str) -> Iterator[str]:
     """Yield each piece of evidence that is missing for this tree."""
     yield from (f"`{check.command}` passed on another tree." for check in receipt.checks if check.tree != tree)
+    if batch := receipt.batch:
+        yield from (f"`{each.command}` did not pass on its batch." for each in batch.checks if each.tree != batch.tree)
     for review in receipt.reviews:
         if review.candidate not in receipt.candidates:
             yield f"The review by {review.node} is of another candidate."
@@ -133,5 +146,5 @@ def gaps(receipt: Receipt, tree: str) -> Iterator[str]:
         return  # it claims nothing for itself, and rests on its program's evidence
     if receipt.approved.how != "--land" and receipt.approved.candidate not in receipt.candidates:
         yield "The approval is of another candidate."
-    if not (receipt.checks or receipt.reviews or receipt.approved.how == "gate"):
+    if not (receipt.checks or receipt.batch or receipt.reviews or receipt.approved.how == "gate"):
         yield "It holds no check, review or approval."

@@ -297,6 +297,8 @@ def _reported(state: State, program: ProgramState, task_state: TaskState, task_s
     program.stale |= before.usage.landing > task_status.usage.landing
     is_ending = task_status.stage == "stopping" or task_status.has_yet_to_end
     _mark(program.untold, task, task_status.told < len(task_state.orders) or is_ending)
+    if task_status.in_queue and task not in program.queue:
+        program.last_joined = state.ledger.spent["minutes"]
     _mark(program.queue, task, task_status.in_queue is not None)
     _mark(program.open, task, task_status.stage not in (*FINISHED, *FAILED))
     if task_status.replan and not before.replan:

@@ -82,9 +82,8 @@ class ProgramGroup(RunGroup):
         return relay.moves(head, self.find)
 
     def report(self, head: State, task: TaskId) -> None:
-        own = self.find(task) if task else None
-        if task and own and (news := relay.report(head, task, own)):
-            self.head.append(news)
+        for move in relay.report(head, task, self.find) if task else ():
+            self.append(*move)
 
     def must_stop(self, head: State, own: State, step: Step) -> bool:
         return relay.must_stop(head, own, step)

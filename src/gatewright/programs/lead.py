@@ -17,7 +17,7 @@ from gatewright.events.program_records import Task
 from gatewright.events.receipt import Concern
 from gatewright.events.records import PROGRAM, REPAIR, Arrival, Feedback
 from gatewright.graph.document import Gate, Measure
-from gatewright.programs import budgets, fold, parts, planning, scheduler
+from gatewright.programs import budgets, fold, parts, planning, scheduler, slots
 from gatewright.programs.state import EXPLANATIONS, ProgramState, the_program
 from gatewright.run_name import RunName
 
@@ -171,6 +171,9 @@ class ProgramLead(ProgramState):
 
     def limit(self, state: State, measure: Measure) -> float | None:
         return budgets.total_limit(state, self, measure)
+
+    def seconds_until_due(self, state: State) -> float:
+        return slots.seconds_to_gather(state, self)
 
     def concerns(self) -> Iterator[Concern]:
         for task in (task for task, each in self.tasks.items() if not each.skipped):

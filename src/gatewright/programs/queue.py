@@ -1,70 +1,25 @@
-"""The landing queue builds and checks each task on those ahead of it, as if they had landed already.
+"""A task lands on its program's branch through the landing queue. `slots.py` explains the queue, and is its other side.
 
-Say that tasks A, B and C have been accepted in that order, and the program's branch is at P.
-
-    A is sealed on P as A', and checked
-    B is sealed on A' as B', and checked meanwhile      its slot is *speculative*, since A' may never land
-    C is sealed on B'
-
-If all pass, they land one after another with no further check. If B fails on A', that may be A's fault. So B is
-*stuck*: it stays where it is, and C is given a new slot on A'. Only when A has landed is B's failure known to be its
-own, and then B goes back to its builder.
-
-The program's side is `slots`, which says what each task is to be built on. The task's side is `QueueLanding`. They
-exchange `Placed` and `Reported` events through `relay.py`.
+The task does as its slot says. It builds its commit there, runs the checks that it does not defer, and then waits until
+it is at the front or its batch has passed.
 """
 
-from collections.abc import Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
-from gatewright.core import checks, evidence, landing, questions
+from gatewright.core import checks, concerns, evidence, landing, moves, questions
 from gatewright.core.landing import DirectLanding
 from gatewright.core.moves import Proposal
 from gatewright.core.state import State, Visit
 from gatewright.events import events as ev
 from gatewright.events.events import Event
-from gatewright.events.jobs import Candidate, Rebased
+from gatewright.events.jobs import Blocked, Candidate, Job, Land, Landed, Rebased, RunCheck
 from gatewright.events.program_records import QueueSlot, QueueStatus
+from gatewright.events.receipt import Receipt
 from gatewright.events.records import Spec
-from gatewright.graph.shape import HOOKS
+from gatewright.graph.shape import HOOKS, Check
 from gatewright.programs import teams
-from gatewright.programs.state import ProgramState
-
-# The program's side
-
-
-def slots(state: State, program: ProgramState) -> Iterator[tuple[str, QueueSlot]]:
-    """Yield each task that is to be built now, first to last, with its slot."""
-    visit = state.work.visits.get((program.node, 0))
-    if visit is None:
-        return
-    onto, ahead = visit.candidate.commit, 0
-    # Conflicts in one file are mended one at a time, or each repair would be undone by the next to land.
-    not_stuck = (task for task in program.leases if not _is_stuck(program, task))
-    being_mended = {path for task in not_stuck for path in program.status(task).contested}
-    for task in program.queue:
-        status = program.status(task)
-        if task not in program.leases or not status.in_queue:
-            continue
-        is_built = status.in_queue.onto == onto
-        if is_built and status.in_queue.is_stuck:
-            yield task, QueueSlot(onto, speculative=ahead > 0 or not being_mended.isdisjoint(status.contested))
-            being_mended.update(status.contested)
-            continue
-        yield task, QueueSlot(onto, speculative=ahead > 0)
-        # One more is built than can be checked at once, so that the next is ready when a check ends.
-        if not (is_built and status.in_queue.sealed) or ahead >= state.spec.config.check_parallel:
-            return
-        onto, ahead = status.in_queue.sealed, ahead + 1
-
-
-def _is_stuck(program: ProgramState, task: str) -> bool:
-    in_queue = program.status(task).in_queue
-    return in_queue is not None and in_queue.is_stuck
-
-
-# The task's side
 
 
 class QueueLanding(DirectLanding):
@@ -75,6 +30,7 @@ class QueueLanding(DirectLanding):
         self.queued: Candidate | None = None  # the work as it joined the queue. Each slot is built from this
         self.slot: QueueSlot | None = None
         self.was_speculative = False  # of its latest slot, even if it has lost that since
+        self.lands_alone = False  # the landing of its batch has come to nothing, and any of the tasks may be the cause
         self.contested: tuple[str, ...] = ()  # the files in which it last conflicted
         self.told = 0  # how many of its program's orders it has heard
         self.launches = 0  # of agents
@@ -85,7 +41,7 @@ class QueueLanding(DirectLanding):
         return self.queued is not None
 
     def is_built_on_others(self, state: State) -> bool:
-        if not (self.queued and self.was_speculative):
+        if self.history or not (self.queued and self.was_speculative):
             return False
         (visit,) = state.work.visits.values()
         return state.shape.is_success(visit.node) and visit.candidate.base != self.queued.base
@@ -95,11 +51,32 @@ class QueueLanding(DirectLanding):
     def propose(self, state: State, visit: Visit) -> Proposal:
         if step := self._step_in_queue(state, visit):
             return step
-        return None if self.is_waiting(state) else super().propose(state, visit)
+        if self.is_waiting(state):
+            return None
+        return self._find_clash(state, visit) or super().propose(state, visit)
 
     def is_waiting(self, state: State) -> bool:
-        """Return whether it has to wait for those ahead, before it can either land or go back to its builder."""
-        return self.queued is not None and (self.slot is None or self.slot.speculative)
+        """Return whether it has to wait for other tasks, before it can either land or go back to its builder."""
+        if self.queued is None or (self.slot and self.slot.batch):
+            return False
+        if self.slot is None or self.slot.speculative:
+            return True
+        (visit,) = state.work.visits.values()
+        return bool(self._deferred(state, visit)) and not _cannot_land(state, visit)
+
+    def _shared(self, state: State, visit: Visit) -> list[Check]:
+        """Return the checks that a batch may run for it.
+
+        A concern is about this change, and only a run of its own tells whether that still holds.
+        """
+        assert self.queued
+        is_alone = self.lands_alone or concerns.concerns_of(state, self.queued)
+        return [] if is_alone or evidence.missing_reviews(state, visit.candidate) else [*state.shape.configured_checks]
+
+    def _deferred(self, state: State, visit: Visit) -> list[Check]:
+        """Return the checks that have no result, and that it leaves to a task behind it."""
+        shared = self._shared(state, visit) if self.slot and self.slot.defers else []
+        return [check for check in shared if state.evidence.checked(check, visit.candidate.tree) is None]
 
     def _step_in_queue(self, state: State, visit: Visit) -> Event | None:
         if not (self.queued and self.slot):
@@ -113,7 +90,24 @@ class QueueLanding(DirectLanding):
         # It is sealed before it is tested, so that the next task can be built on it. The message needs the hooks first.
         if not state.evidence.of(candidate).sealed and HOOKS not in missing:
             return seal
-        return checks.start_missing(state, visit, missing)
+        shared = self._shared(state, visit)
+        if step := checks.start_missing(state, visit, [check for check in missing if check not in shared]):
+            return step
+        due = [] if self.slot.defers else missing
+        return moves.start(state, visit, RunCheck(due[0], "evidence", since=self.slot.since)) if due else None
+
+    def _find_clash(self, state: State, visit: Visit) -> Event | None:
+        """Before work that has passed goes back for a failure, find the commit that it clashes with."""
+        candidate = visit.candidate
+        if not self.queued or self.queued.base == candidate.base or state.evidence.of(candidate).clash:
+            return None
+        for check, result in evidence.failed_required_checks(state, candidate).items():
+            if not (check.is_hooks or result.obstacles or result.has_only_old_failures):
+                return moves.start(state, visit, RunCheck(check, "clash", passed_on=self.queued))
+        return None
+
+    def delivery(self, state: State, visit: Visit, receipt: Receipt) -> Job:
+        return Land(receipt, self.slot.receipts if self.slot else ())
 
     def land(self, state: State, visit: Visit) -> Proposal:
         """Join the queue, and land from its front. The program asks about concerns, once for all its tasks."""
@@ -132,7 +126,23 @@ class QueueLanding(DirectLanding):
         (visit,) = state.work.visits.values()
         is_stuck = _cannot_land(state, visit)
         sealed = None if is_stuck else state.evidence.of(visit.candidate).sealed
-        return QueueStatus(onto=visit.candidate.base, sealed=sealed, is_stuck=is_stuck)
+        shared = self._shared(state, visit)
+        return QueueStatus(
+            onto=visit.candidate.base,
+            sealed=sealed,
+            is_stuck=is_stuck,
+            shares=tuple(check.command for check in shared),
+            shared_checks=self._progress(state, visit),
+            is_ready=bool(shared and sealed) and _lacks_only(state, visit, shared),
+        )
+
+    def _progress(self, state: State, visit: Visit) -> Literal["deferred", "due", "passed", "failed"]:
+        if not self.slot or self.slot.onto != visit.candidate.base:
+            return "deferred"
+        results = [state.evidence.checked(check, visit.candidate.tree) for check in state.shape.configured_checks]
+        if any(result and not result.passed for result in results):
+            return "failed"
+        return "passed" if all(results) else "deferred" if self.slot.defers else "due"
 
     # Folding
 
@@ -153,6 +163,10 @@ class QueueLanding(DirectLanding):
                 self.queued = self.slot = None
             case ev.StepFinished(_, Rebased(candidate)) if candidate.conflicts:
                 self.contested = candidate.conflicts
+            case ev.StepFinished(step, outcome) if not isinstance(outcome, Landed):
+                job = state.ledger.steps[step].job
+                if isinstance(job, Land) and job.receipt.batch:
+                    self._leave_batch(state)
             case ev.Prepared():
                 self.launches += 1
             case ev.Told():
@@ -177,12 +191,20 @@ class QueueLanding(DirectLanding):
 
     def _placed(self, state: State, slot: QueueSlot | None) -> None:
         self.slot = slot
+        (visit,) = state.work.visits.values()
+        state.evidence.of(visit.candidate).batch = slot.batch if slot else None
         if slot is None:
             return
-        (visit,) = state.work.visits.values()
         if slot.onto != visit.candidate.base and not state.ledger.running:
             self._drop_others_work(state)
         self.was_speculative = slot.speculative
+
+    def _leave_batch(self, state: State) -> None:
+        (visit,) = state.work.visits.values()
+        self._placed(state, None)
+        self.lands_alone = True
+        if visit.step and isinstance(visit.step.outcome, Blocked):
+            visit.step = None  # if the fault is its own, it will be blocked again
 
     def _drop_others_work(self, state: State) -> None:
         """Make the task's work what it was when it joined the queue."""
@@ -206,6 +228,18 @@ def _retasked(state: State, event: ev.Retasked) -> None:
     for visit in state.work.visits.values():
         if state.shape.can_fix(visit.node):
             visit.step = None  # what its writer last said or asked was about the old goal
+
+
+def _lacks_only(state: State, visit: Visit, shared: list[Check]) -> bool:
+    """Return whether the task's next decision would be to land, if these checks had passed."""
+    owner, candidate = state.owner, visit.candidate
+    if state.ledger.running or visit.step or visit.objection or not state.shape.is_success(visit.node):
+        return False
+    if owner.paused or owner.questions or owner.has_unheard_note or not state.consent(candidate):
+        return False
+    required = evidence.required_checks(state, candidate)
+    results = {check: state.evidence.checked(check, candidate.tree) for check in required}
+    return all(result.fresh if result else check in shared for check, result in results.items())
 
 
 def _cannot_land(state: State, visit: Visit) -> bool:

@@ -49,17 +49,21 @@ def next_lease(state: State, program: ProgramState) -> Leased | None:
     if awaits_base(state, program) or needs_repair(state, program):
         return None
     building = sum(task not in program.queue for task in program.leases)
-    parallel = limits.step_limit(state, "parallel")
-    is_full = building >= parallel
-    # More work would only go stale in a queue that cannot keep up.
-    is_backed_up = len(program.leases) - building >= parallel + state.spec.config.check_parallel
+    is_full = building >= limits.step_limit(state, "parallel")
+    takes_new_work = not (is_full or is_backed_up(state, program))
     for task_state in program.ready:
-        if (is_full or is_backed_up) and not task_state.status:
+        if not (takes_new_work or task_state.status):
             break
         # One in the queue needs no builder yet, but it may be sent back to one.
         if (task_state.task.id in program.queue or not is_full) and _may_build(state, program, task_state):
             return Leased(task_state.task.id, task_state.epoch + 1)
     return None
+
+
+def is_backed_up(state: State, program: ProgramState) -> bool:
+    """Return whether the queue is so long that more work would only go stale in it."""
+    queued = sum(task in program.queue for task in program.leases)
+    return queued >= limits.step_limit(state, "parallel") + state.spec.config.check_parallel
 
 
 def _may_build(state: State, program: ProgramState, task_state: TaskState) -> bool:

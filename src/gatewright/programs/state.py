@@ -104,6 +104,7 @@ class ProgramState(Lead):
         self.open: dict[str, None] = {}  # the tasks whose runs have started and not ended
         self.untold: dict[str, None] = {}
         self.queue: dict[str, None] = {}
+        self.last_joined = 0.0  # the minutes that the program had used when a task last joined the queue
         self.series: list[str] = []  # the tasks' commits that have yet to reach the target
         self.built: list[str] = []  # all of the tasks' commits, oldest first
         self.approval: TasksLeftOut | None = None  # until a gate has been answered

@@ -150,7 +150,7 @@ def ci_state(state: State, candidate: Candidate) -> CiState:
     checks = evidence.required_checks(state, candidate)
     if evidence.failures(state, candidate, checks):
         return "ci-blocked-with-cause"
-    if not checks or evidence.missing_checks(state, candidate):
+    if not (checks or state.evidence.of(candidate).batch) or evidence.missing_checks(state, candidate):
         return "ci-unavailable-with-evidence"
     mended = (step.candidate for step in state.ledger.steps.values() if step.kind == "repair")
     return "ci-repaired-and-green" if any(evidence.failures(state, each, checks) for each in mended) else "ci-green"

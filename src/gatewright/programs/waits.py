@@ -77,7 +77,10 @@ def _in_queue(program: ProgramState, task: str) -> Waiting | None:
     ahead, in_queue = [*program.queue][: [*program.queue].index(task)], program.status(task).in_queue
     if in_queue and in_queue.is_stuck:
         return Waiting("queue", "cannot land as it is, and waits to see whether other tasks are at fault")
-    return Waiting("queue", f"waits in the landing queue, behind {some(ahead[::-1], MOST_NAMED)}") if ahead else None
+    if ahead:
+        return Waiting("queue", f"waits in the landing queue, behind {some(ahead[::-1], MOST_NAMED)}")
+    is_deferred = in_queue and in_queue.shares and in_queue.shared_checks == "deferred"
+    return Waiting("queue", "waits to be checked together with other tasks") if is_deferred else None
 
 
 # Where a program is in its life, in the ten words of the decision schema.

@@ -86,6 +86,10 @@ def doing(state: State, step: Step) -> str:
         case jobs.RunAgent(harness, resumes=resumes):
             work = "reviewing" if state.shape.agents[step.node].is_critic else "working"
             return f"{work} with {harness}{', where it left off' if resumes else ''}"
+        case jobs.RunCheck(check, "clash"):
+            return f"finding the commit with which {check.label} began to fail"
+        case jobs.RunCheck(check, since=str()):
+            return f"running {check.label} for a batch of tasks"
         case jobs.RunCheck(check, purpose):
             return f"running {check.label}{' on the base' if purpose == 'base' else ''}"
         case jobs.TakeEdits(check):
@@ -136,6 +140,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
             concerns = (f"Concern: {each.message}: {_some(each.subjects)}" for each in result.concerns)
             proof = [result.proof] if result.tests and result.proof else []
             return tone, "\n".join([evidence.headline(state, step) + _failing(step), *proof, *concerns])
+        case _, jobs.Clash(str()) as clash:
+            return "note", evidence.describe_clash(clash)
         case _, jobs.Rebased(candidate) if candidate.conflicts and state.spec.member:
             return "bad", f"conflicts with other tasks in {_some(candidate.conflicts)}"
         case _, jobs.Rebased(candidate):
@@ -411,7 +417,9 @@ def _of_task(state: State, entries: Sequence[Entry], about: str) -> Iterator[Log
             case ev.RunStarted():
                 yield entry_of(entry, ("note", f"started: {about}"))
             case ev.StepFinished(step, jobs.Landed()) if isinstance(job := state.ledger.steps[step].job, jobs.Land):
-                yield entry_of(entry, ("good", f"integrated as {job.commit[:10]}"))
+                batch = job.receipt.batch
+                together = f", in a batch of {len(batch.runs)} that passed at {batch.commit[:10]}" if batch else ""
+                yield entry_of(entry, ("good", f"integrated as {job.commit[:10]}{together}"))
             case _ if entry.position in relayed and not isinstance(event, ev.Revived | ev.Retasked):
                 pass
             case _ if not _is_routine(state, event) and (told := narrate(state, entry)):

@@ -7,7 +7,7 @@ from gatewright.core.state import LandedCommit, State
 from gatewright.engine import store
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.events.receipt import TRAILER, Receipt, decode, discrepancies, gaps, run_named_in
+from gatewright.events.receipt import TRAILER, Batch, Receipt, decode, discrepancies, gaps, run_named_in
 from gatewright.programs.parts import command_to_take_up
 from gatewright.programs.state import the_program
 from gatewright.repo import repository
@@ -122,8 +122,16 @@ def _check(repo: Repository, commit: repository.Commit) -> views.ReceiptCheck:
         problem = f"Its receipt is damaged, or from a newer Gatewright: {error}."
         return views.ReceiptCheck(commit=commit.id, receipt=None, problems=(problem,))
     problems = [*discrepancies(receipt, commit.id, commit.tree, commit.parents, commit.message)]
-    problems += _problems_of_program(repo, commit, receipt.program) if receipt.program else ()
+    if receipt.program:
+        problems += _problems_of_program(repo, commit, receipt.program)
+    elif receipt.batch and not _leads_to(repo, commit, receipt.batch):
+        problems.append(f"It was checked as part of {receipt.batch.commit[:10]}, which does not follow it here.")
     return views.ReceiptCheck(commit=commit.id, receipt=receipt, problems=tuple(dict.fromkeys(problems)))
+
+
+def _leads_to(repo: Repository, commit: repository.Commit, batch: Batch) -> bool:
+    last = repository.find_commit(repo, batch.commit)
+    return last is not None and last.tree == batch.tree and is_ancestor(repo.git, commit.id, last.id)
 
 
 def _problems_of_program(repo: Repository, commit: repository.Commit, program: Receipt) -> Iterator[str]:

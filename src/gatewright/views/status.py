@@ -239,7 +239,7 @@ def _activity(store: RunStore, history: History, state: State, step: Step) -> vi
 
 
 def _check_results(state: State) -> Iterator[views.CheckResult]:
-    """Yield how each required check stands. A program need not have run one itself for it to have passed."""
+    """Yield how each required check stands. A program or a task need not have run one itself for it to have passed."""
     in_queue = _passed_in_queue(state)
     for check in _checks(state):
         result = _check(state, check)
@@ -248,7 +248,9 @@ def _check_results(state: State) -> Iterator[views.CheckResult]:
 
 
 def _passed_in_queue(state: State) -> str | None:
-    """Return a program's candidate if it is a task's own commit, which the queue takes only once it has passed."""
+    """Return the last commit of a task's batch, or a program's candidate if it is one that the queue has landed."""
+    if batch := state.evidence.of(state.candidate).batch:
+        return batch.commit
     program, commit = program_in(state), state.candidate.commit
     has_same_checks = not state.evidence.voided_at
     return commit if program and has_same_checks and program.series[-1:] == [commit] else None

@@ -25,6 +25,7 @@ class RunPromises(Promises):
 
     def __init__(self, run):
         super().__init__(run)
+        self.carried_by = None  # the promises of its batch's last task, and that task's tree
         if not run.task:
             self.worst = dict.fromkeys(self.worst, math.inf)
 
@@ -32,6 +33,13 @@ class RunPromises(Promises):
         super().before(event)
         if self.world.state.landing.is_queued and isinstance(event, ev.Routed) and event.why in ("sent-back", "edge"):
             self.world.program.promises.leaves_the_queue(self.world.task)
+
+    def has_passed(self, check, tree):
+        """A commit that is never the branch's tip may rest on the last of its batch, for the checks that all share."""
+        if self.carried_by and check in self.shape.configured_checks:
+            last, its_tree = self.carried_by
+            return last.has_passed(check, its_tree)
+        return super().has_passed(check, tree)
 
     def _audit(self):
         if self.world.task:
@@ -56,7 +64,7 @@ class ProgramPromises:
         self.paths = {}  # of each task, when it was last leased
         self.responses_too_many = Counter()
         self.bd_has_failed = False
-        self.speculations = 0
+        self.speculations = self.batches = 0
         self.sent_back = 0  # from the queue
 
     @property
@@ -71,6 +79,16 @@ class ProgramPromises:
         return task in self.landed or bool(own and own.ending and own.ending.outcome == "succeeded")
 
     # What the world does
+
+    def batch_lands(self, job):
+        self.batches += 1
+        receipts = [*job.ahead, job.receipt]
+        *others, last = (self.program.runs[receipt.run.removeprefix("p.")] for receipt in receipts)
+        for run, receipt, following in zip(others, receipts, receipts[1:], strict=False):
+            require(following.parent == receipt.commit, CHECKED, f"{run.task} is not under the rest of its batch")
+            require(not run.promises.concerns(run.state.landing.queued.tree), BOUND, f"{run.task} drops a concern")
+            run.promises.carried_by = last.promises, self.repo.trees[job.commit]
+            run.promises.target_moves(run.state.candidate, receipt.commit)
 
     def task_lands(self, task, candidate):
         marks = self.repo.change(candidate) - {SECRET}
@@ -268,7 +286,7 @@ class ProgramPromises:
     def at_rest(self):
         program = self.program
         for task in filter(None, program.runs):
-            news = relay.report(program.state, task, program.find(task))
+            news = next(relay.report(program.state, task, program.find), None)
             require(not news, INDEXED, f"the program has not heard of {news}")
         state, program_state = program.state, self.program_state
         codes = {question.code for question in state.owner.questions.values()} - {"plan"}

@@ -27,8 +27,8 @@ USUAL = TaskTemplate(document=pattern("task"), goal=GOAL)
 
 
 class Source:
-    def __init__(self, rng, kind):
-        self.rng, self.kind = rng, kind
+    def __init__(self, rng, kind, is_wide):
+        self.rng, self.kind, self.is_wide = rng, kind, is_wide
         self.tasks = {}
         self.made = 0
         self.templates = {None: USUAL}
@@ -39,7 +39,7 @@ class Source:
         if rng.random() < 0.4:
             document, commands = valid_graph(rng)
             self.templates["odd"] = TaskTemplate(document=document, goal=GOAL, commands=commands)
-        for _ in range(rng.randint(1, 7)):
+        for _ in range(rng.randint(5 if is_wide else 1, 7)):
             self._add()
 
     def _add(self):
@@ -47,8 +47,8 @@ class Source:
         task = Task(
             id=f"t{self.made}",
             goal="Do it",
-            needs=tuple(name for name in self.tasks if rng.random() < 0.2),
-            paths=rng.choice(PATHS),
+            needs=tuple(name for name in self.tasks if rng.random() < (0.03 if self.is_wide else 0.2)),
+            paths=() if self.is_wide else rng.choice(PATHS),
             checks=("make own",) * (rng.random() < 0.2),
             graph=rng.choice([None, *self.templates]),
             limits=Limits(usd=rng.randint(1, 4)) if rng.random() < 0.1 else Limits(),

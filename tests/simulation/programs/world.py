@@ -70,6 +70,7 @@ class Run:
             pass
 
     trouble = property(lambda self: self.program.trouble)
+    overlap = property(lambda self: self.program.overlap)
     asleep = property(lambda self: self.program.asleep)
     events = property(lambda self: [entry.event for entry in self.journal.stored])
 
@@ -78,11 +79,13 @@ class Program:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.trouble = rng.choice([0.3, 1, 1, 2])
+        self.is_wide = seed % 3 == 2  # its tasks keep apart and run side by side, which makes for batches
+        self.overlap = 0.05 if self.is_wide else 0.4
         self.asleep = False
         self.crashes = 0
         self.repo, self.suites = Repository(), Suites(rng)
         self.branch = self.repo.branch()
-        self.source = Source(rng, rng.choice(["plan", "bd", "bd", "report"]))
+        self.source = Source(rng, rng.choice(["plan", "bd", "bd", "report"]), self.is_wide)
         self.kept = self.shown = self.branch.tip
         self.workers = {}  # by task and step, each with the epoch of its lease
         self.superseded = []
@@ -115,7 +118,7 @@ class Program:
             harness="scripted",
             test=TEST,
             checks=rng.choice([{}, {}, {"lint": "make lint"}]),
-            check_parallel=rng.randint(1, 4),
+            check_parallel=rng.randint(1, 2 if self.is_wide else 4),
             protect=(SECRET,),
             harnesses={"scripted": HarnessConfig(fallback=rng.choice([None, "spare"]))},
         )
@@ -136,7 +139,7 @@ class Program:
         most = {"usd": 12, "dispatches": 30, "minutes": 30, "threads": 3, "worktrees": 3, "actions": 60, "repairs": 3}
         most |= {"retries": 2, "attempts": 6, "task_usd": 4}
         limits = {key: rng.randint(1, top) for key, top in most.items() if rng.random() < 0.15}
-        self.record(None, ev.LimitsSet(Limits(parallel=rng.randint(1, 5), **limits)))
+        self.record(None, ev.LimitsSet(Limits(parallel=rng.randint(1, 5) + 4 * self.is_wide, **limits)))
 
     @property
     def state(self):
@@ -156,6 +159,7 @@ class Program:
             "tasks landed": len(self.promises.landed),
             "tasks sent back from the queue": self.promises.sent_back,
             "checks on top of unlanded tasks": self.promises.speculations,
+            "batches landed": self.promises.batches,
             "times tasks were left out": sum(isinstance(event, ev.TasksLeftOut) for event in self.events),
             "times tasks were taken up": sum(isinstance(event, ev.TasksTakenUp) for event in self.events),
             "workers superseded": len(self.superseded),
@@ -216,8 +220,8 @@ class Program:
         self.promises.after(task, event)
 
     def _report(self, task):
-        if task in self.runs and task and (news := relay.report(self.state, task, self.find(task))):
-            self.record(None, news)
+        for move in relay.report(self.state, task, self.find) if task else ():
+            self.record(*move)
 
     def _interrupt(self):
         for (task, step), (worker, _) in self.workers.items():
@@ -242,7 +246,7 @@ class Program:
         self.promises.after_deciding()
         for task, run in self.runs.items():
             for step in run.state.ledger.running.values():
-                if (task, step.id) not in self.workers:
+                if (task, step.id) not in self.workers and not getattr(step.job, "is_carried", False):
                     self._launch(run, step)
         self._interrupt()
         return bool(self.workers)

@@ -148,6 +148,7 @@ def _receipt(check: ReceiptCheck) -> list[Row]:
         ("Run", plain(f"{receipt.run}, for {(program or receipt).target}")),
         *([("Program", plain(f"{program.run}, checked as a whole at {program.commit[:10]}"))] if program else []),
         *([("Replayed", plain(replayed))] if replayed else []),
+        *_batch(check),
         *(
             (
                 "Check",
@@ -162,6 +163,14 @@ def _receipt(check: ReceiptCheck) -> list[Row]:
         *([("Agents", plain("\n".join(agents)))] if agents else []),  # a program's are in its tasks' receipts
         ("Cost", plain(f"{'~' * receipt.estimated}${receipt.usd:,.2f}")),
     ]
+
+
+def _batch(check: ReceiptCheck) -> list[Row]:
+    if not (batch := check.receipt and check.receipt.batch):
+        return []
+    commands = ", ".join(each.command for each in batch.checks)
+    runs = ", ".join(batch.runs)
+    return [("Batch", plain(f"{runs} landed together. At {batch.commit[:10]} they passed: {commands}"))]
 
 
 def replay(result: Replay) -> RenderableType:

@@ -58,6 +58,9 @@ class Admissions:
         assert isinstance(step.job, jobs.Land)
         member, commit, self._unclosed = self._member, step.job.commit, None
         facts = [{"kind": "commit", "id": commit}, {"kind": "receipt", "id": commit}, *member.checks(step.candidate)]
+        if step.job.is_carried and (batch := step.job.receipt.batch):
+            ran = {"kind": "check", "id": batch.runs[-1], "digest": batch.tree}
+            facts += [{**ran, "label": f"passed on its batch: {check.command}"} for check in batch.checks]
         action = {"kind": "admission_complete", **self._landing(step.job), "beadsClosed": True, "evidence": facts}
         reason = f"Task {member.task} has landed as {commit[:10]}, and is closed."
         yield Decision(reason, "admission_complete", action, receipt=json.decode(json.encode(step.job.receipt)))
