@@ -57,7 +57,7 @@ def of_the_run(
 def of_git(repo: Repository, env: Mapping[str, str]) -> list[Rule]:
     """Return a ~/.gitconfig with the identity that the user has in the checkout, and the files that it names."""
     lines, files = [], locate_all("$XDG_CONFIG_HOME/git/ignore $XDG_CONFIG_HOME/git/attributes", env)
-    for key, value in repo.git.config().items():
+    for key, value in repo.settings().items():
         if GIT_SETTINGS.fullmatch(key):
             section, *middle, name = without_login(key).split(".")
             subsection = f" {_quoted('.'.join(middle))}" if middle else ""

@@ -77,7 +77,13 @@ def child_environment(
 
 
 def home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())
+    return path_at(env.get("HOME") or str(Path.home()))
+
+
+@lru_cache(maxsize=1024)
+def path_at(*parts: str) -> Path:
+    """Return `Path(*parts)`. Each step names the same few hundred places, and Python 3.11 is slow to parse them."""
+    return Path(*parts)
 
 
 def inherited(names: Iterable[str]) -> dict[str, str]:
@@ -121,7 +127,8 @@ def outside(checkout: Path, path_list: str) -> tuple[str, ...]:
 
 def real(path: Path) -> Path:
     """Resolve a path. Unlike Path.resolve, this does not raise on a loop of links."""
-    return Path(os.path.realpath(path))
+    resolved = os.path.realpath(path)
+    return path if resolved == str(path) else Path(resolved)  # most are as they were, and making a Path is slow
 
 
 # Which Python environments a list of commands could use, and where those keep their packages.

@@ -71,7 +71,7 @@ class Checkout:
             self._write_files(commit, tree)
         self.renew_dot_git(head)
         if self.fresh:
-            prune(self.path, set(tree), tree.folders, self.fresh)
+            prune(self.path, tree.keys(), tree.folders, self.fresh)
         for path, pinned in tree.submodules.items():
             if inner := self.submodule(commit, path, pinned):
                 inner.restore(pinned, pinned)
@@ -176,7 +176,9 @@ class Checkout:
         self.git.run("read-tree", "--reset", "-u", commit)
         if not self.fresh:
             self._remove_stale_bytecode(folders, tree)
-            self.git.run("clean", "-ffdq", *self.exclusions)
+            # `read-tree` has deleted what was tracked before, unless it was a submodule or held a dropping.
+            if before.submodules or before.folders - tree.folders or not found.has_only(before.keys(), before.folders):
+                self.git.run("clean", "-ffdq", *self.exclusions)
             self.remember(FOUND_AT_RESET, found.files)
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -81,8 +81,13 @@ def _from_root(path: str, content: bytes) -> Iterator[str]:
 @dataclass(frozen=True)
 class Scan:
     files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)  # those that it has looked into
     special: list[str] = field(default_factory=list)  # pipes, sockets and devices
     repositories: list[str] = field(default_factory=list)  # the folders that have a `.git` folder
+
+    def has_only(self, files: Set[str], folders: Set[str]) -> bool:
+        """Return whether there is nothing else, so that git need not walk the folders again to look for it."""
+        return not self.special and files >= set(self.files) and folders >= set(self.folders)
 
 
 def scan(root: Path, spared: Iterable[str] = (), tracked_folders: Container[str] = (), start: str = "") -> Scan:
@@ -97,6 +102,7 @@ def scan(root: Path, spared: Iterable[str] = (), tracked_folders: Container[str]
                 if entry.is_dir(follow_symlinks=False):
                     if path in tracked_folders or not (path in skipped or is_dropping(f"{path}/")):
                         pending.append(f"{path}/")
+                        found.folders.append(path)
                         if entry.name == ".git":
                             found.repositories.append(folder[:-1])
                 elif not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):

@@ -34,7 +34,7 @@ STOP_WAIT_SECONDS = 10.0
 
 def seal(repo: Repository, tree: str, parent: str, message: str) -> str:
     """Return the commit to land: the user's own, and signed if the user's git signs."""
-    sign = repo.git.text("config", "--type=bool", "--default=false", "commit.gpgsign") == "true"
+    sign = "commit.gpgsign" in repo.settings() and repo.git.text("config", "--type=bool", "commit.gpgsign") == "true"
     git = replace(repo.git.with_config("user.useConfigOnly=true"), terminal=sign)
     return write_commit(git, tree, [parent], message, sign=sign)
 

@@ -15,6 +15,7 @@ from msgspec import Struct
 from gatewright.repo.disk import read_if_present, remove
 from gatewright.repo.git import Git
 from gatewright.repo.repository import Repository
+from gatewright.repo.settings import settings_of
 
 # The settings that decide what is ignored, and how a blob differs from its file.
 SHARED_SETTINGS = (
@@ -69,7 +70,7 @@ class Lender:
     def config(self) -> dict[str, str]:
         # Not a cached_property, which before Python 3.12 would have all steps take turns at this call to git.
         if not self._config:
-            self._config.update(self.git.config())
+            self._config.update(settings_of(self.git, self.common_dir, self.git_dir))
         return self._config
 
     def fetch_files(self, *commits: str) -> None:

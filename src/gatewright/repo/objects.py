@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from pathlib import Path
@@ -57,6 +57,9 @@ class Listing(Entries):
         if self._id_field == OF_INDEX:
             return disk.folders_of(self._details)
         return {row.partition("\t")[2] for row in self._rows_with(f"{FOLDER} ") if row.startswith(FOLDER)}
+
+    def keys(self) -> KeysView[str]:
+        return self._details.keys()
 
     def __getitem__(self, path: str) -> TreeEntry:
         fields = self._details[path].split()

@@ -53,7 +53,7 @@ def rebase(repo: Repository, base: str, candidate: str, tip: str) -> RebaseResul
             (git_dir / "refs/heads" / label).write_text(write_commit(git, f"{commit}^{{tree}}", [ancestor], label))
         options = ("--write-tree", "-z", "--name-only", "--no-messages")
         tree, *conflicts = git.fields("merge-tree", *options, "target", "candidate", ok=(0, 1))
-    overlap = bool(_changed(repo.git, base, candidate) & _changed(repo.git, base, tip))
+    overlap = not _changed(repo.git, base, tip).isdisjoint(change.path for change in repo.changes(base, candidate))
     return RebaseResult(tree, tuple(conflicts), overlap)
 
 

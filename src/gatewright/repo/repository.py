@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +15,7 @@ from gatewright.locks import wait_for_lock
 from gatewright.repo.disk import read_if_present
 from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.objects import SYMLINK, is_ancestor, is_id, tree_entries, write_commit
+from gatewright.repo.settings import settings_of
 from gatewright.repo.text_diffs import with_text
 
 Status = Literal["added", "modified", "deleted"]
@@ -80,6 +82,9 @@ class Repository:
     def state_dir(self) -> Path:
         return self.common_dir / "gatewright"
 
+    def settings(self) -> dict[str, str]:
+        return settings_of(self.git, self.common_dir, self.git_dir)
+
     def require_git_version(self) -> None:
         git_version(self.root)
 
@@ -140,9 +145,8 @@ class Repository:
         return [line.decode(errors="replace") for line in done.stdout.splitlines()]
 
     def changes(self, old: str, new: str) -> list[FileChange]:
-        fields = self.git.fields(*DIFF, "-z", "--no-renames", "--raw", "--numstat", old, new, "--")
-        end_of_raw = len(fields) // 3 * 2  # Each file has two raw fields, and one of counts after all of those.
-        return [_file_change(*pair) for pair in zip(fields[:end_of_raw:2], fields[end_of_raw:], strict=True)]
+        are_fixed = is_id(old) and is_id(new)
+        return list((_recent_changes if are_fixed else _changes)(self, old, new))
 
     def diff(self, old: str, new: str) -> bytes:
         return with_text(self.git, self.git.run(*DIFF, "--patch", "--find-renames", old, new, "--").stdout)
@@ -154,9 +158,9 @@ class Repository:
     def keep(self, name: str, commit: str, last: str | None = None) -> None:
         """Make a run's candidate reachable, and show it on the run's branch unless the user has taken that over.
 
-        `last` is what was kept before, if the caller knows. Then nothing has to be looked up unless it is wrong.
+        `last` is what was kept before, if anything was. Nothing has to be looked up unless that is wrong.
         """
-        if last and not self._is_in_use(f"gatewright/{name}"):
+        if not self._is_in_use(f"gatewright/{name}"):
             with suppress(GitError):
                 return self._write_refs(dict.fromkeys(_run_refs(name), last), commit)
         return self._set_run_refs(name, commit)
@@ -224,6 +228,15 @@ def identity_in(folder: Path) -> str:
             'Run `git config --global user.name "Your Name"` and `git config --global user.email you@example.com`.',
         )
     return author.rsplit(" ", 2)[0]
+
+
+def _changes(repo: Repository, old: str, new: str) -> list[FileChange]:
+    fields = repo.git.fields(*DIFF, "-z", "--no-renames", "--raw", "--numstat", old, new, "--")
+    end_of_raw = len(fields) // 3 * 2  # Each file has two raw fields, and one of counts after all of those.
+    return [_file_change(*pair) for pair in zip(fields[:end_of_raw:2], fields[end_of_raw:], strict=True)]
+
+
+_recent_changes = lru_cache(maxsize=64)(_changes)  # each step of a round asks about the same change
 
 
 def _file_change(raw: str, counts: str) -> FileChange:

@@ -109,7 +109,7 @@ def take_snapshot(checkout: Checkout, request: SnapshotRequest) -> Snapshot:
 def _ignored_files(checkout: Checkout, edits: _Edits, request: SnapshotRequest) -> IgnoredFiles:
     tracked, base = edits.tracked, tree_entries(checkout.lender.git, request.base)
     elsewhere = [*edits.in_submodules, *request.reports]
-    untracked = set(edits.scan.files).difference(tracked, edits.sizes, edits.left_out)
+    untracked = set(edits.scan.files).difference(tracked.keys(), edits.sizes, edits.left_out)
     ignored = [path for path in untracked if not (is_dropping(path) or disk.is_within(path, elsewhere))]
 
     def needs(paths: list[str], made_by_setup: list[str]) -> list[str]:
@@ -171,7 +171,8 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
     base_tree = tree_entries(checkout.lender.git, base)
     # A file that the base tracks may come back after an earlier round deleted it, even if it is ignored.
     returned = [path for path in base_tree.lacking_from(tracked) if not disk.is_within(path, checkout.spared)]
-    new, nested = _new_files(checkout, git, base_tree)
+    has_no_others = not removed and found.has_only(tracked.keys(), tracked.folders)
+    new, nested = ([], []) if has_no_others else _new_files(checkout, git, base_tree)
     work = without_tool_output([*new, *nested], tracked)
     paths = sorted(
         path

@@ -15,10 +15,11 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from gatewright.process.environment import real
+from gatewright.process.environment import path_at, real
 
 ROOT = Path("/")
 MOST_LINKS = 40
@@ -55,10 +56,9 @@ class Mounts:
     def __init__(self, rules: Sequence[Rule], fixed: Sequence[Rule]) -> None:
         """Make the mounts. `fixed` come after `rules`, and within what they deny no other rule counts."""
         self._sealed = {real(rule.path) for rule in fixed if rule.access == "deny"}
-        resolved = [(rule, _resolved(rule)) for rule in dict.fromkeys(reversed(rules))][::-1]
+        resolved = [(rule, _resolved(rule)) for rule in filter(_can_be_mounted, dict.fromkeys(reversed(rules)))][::-1]
         resolved = [(named, rule) for named, rule in resolved if not self.is_sealed(rule.path)]
-        resolved += [(rule, _resolved(rule)) for rule in fixed]
-        resolved = [(named, rule) for named, rule in resolved if _can_be_mounted(rule)]
+        resolved += [(rule, _resolved(rule)) for rule in filter(_can_be_mounted, fixed)]
 
         self._rules = {ROOT: Rule("hide", ROOT)}
         self._rules |= {rule.path: rule for _, rule in resolved if rule.access not in ("show", "guard")}
@@ -80,10 +80,10 @@ class Mounts:
     def options(self, texts: Path) -> Iterator[str]:
         """Yield the options. The files of the `text` rules are written to the empty folder `texts`."""
         read_only = [ROOT]
-        above_others = {folder for path in self._rules for folder in path.parents}
+        above_others = {folder for path in self._rules for folder in _parents(path)}
         yield from ("--dev", "/dev", "--proc", "/proc")
         for number, rule in enumerate(_outermost_first(self._rules.values())):
-            path, source, outer = str(rule.path), str(rule.source), self._at(rule.path.parent)
+            path, source, outer = str(rule.path), str(rule.source), self._at(_parent(rule.path))
             if outer.access == "replace":
                 _clear_the_way(outer, rule)
             match rule.access:
@@ -135,7 +135,7 @@ class Mounts:
         A mount point cannot be renamed, but a folder above it can, and would take it along.
         """
         for path in list(self._rules):
-            outer = self._at(path.parent)
+            outer = self._at(_parent(path))
             if outer.access == "write":
                 for folder in path.parents[: len(path.parts) - len(outer.path.parts) - 1]:
                     self._add(Rule("write", folder))
@@ -165,11 +165,21 @@ class Mounts:
 
     def _at(self, path: Path) -> Rule:
         while path not in self._rules:
-            path = path.parent
+            path = _parent(path)
         return self._rules[path]
 
     def _add(self, rule: Rule) -> None:
         self._rules.setdefault(rule.path, rule)
+
+
+@lru_cache(maxsize=4096)  # every step asks about the same paths, and making a Path is slow
+def _parent(path: Path) -> Path:
+    return path.parent
+
+
+def _parents(path: Path) -> Iterator[Path]:
+    while path != (path := _parent(path)):
+        yield path
 
 
 def _resolved(rule: Rule) -> Rule:
@@ -208,7 +218,7 @@ def _links_to(path: Path) -> Iterator[Path]:
     """Yield every link that is followed on the way there."""
     at, ahead, followed = ROOT, list(path.parts), 0
     while ahead and followed < MOST_LINKS:
-        step = Path(os.path.normpath(at / ahead.pop(0)))
+        step = path_at(os.path.normpath(os.path.join(at, ahead.pop(0))))  # noqa: PTH118 (this makes no Path)
         if os.path.islink(step):  # noqa: PTH114 (never raises)
             yield step
             ahead[:0] = step.readlink().parts

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gatewright.process.environment import home, real
+from gatewright.process.environment import home, path_at, real
 from gatewright.process.sandbox.mounts import Rule, each
 
 TEMPORARY = "/tmp"
@@ -90,8 +90,8 @@ CACHE_FOLDERS = """
 
 def system_rules() -> list[Rule]:
     return [
-        *each("private", map(Path, PRIVATE)),
-        *each("read", map(Path, [*PROGRAMS.split(), *NAME_SERVICES])),
+        *each("private", map(path_at, PRIVATE)),
+        *each("read", map(path_at, [*PROGRAMS.split(), *NAME_SERVICES])),
         *each("deny", _closed_to_other_users()),
     ]
 
@@ -132,12 +132,12 @@ def _closed_in(folder: str) -> Iterator[Path]:
 def locate(template: str, env: Mapping[str, str]) -> Path | None:
     """Return where a path such as `$CARGO_HOME/bin` leads, or None if its variable is not set and has no default."""
     if not template.startswith("$"):
-        return Path(template)
+        return path_at(template)
     name, _, rest = template[1:].partition("/")
     if name == "HOME":
-        return home(env) / rest
+        return path_at(str(home(env)), rest)
     if env.get(name, "").startswith("/"):
-        return Path(env[name], rest)
+        return path_at(env[name], rest)
     return locate(f"{DEFAULTS[name]}/{rest}", env) if name in DEFAULTS else None
 
 
@@ -147,7 +147,11 @@ def locate_all(templates: str, env: Mapping[str, str]) -> list[Path]:
 
 def too_wide(env: Mapping[str, str], others: Iterable[Path]) -> frozenset[Path]:
     """Return the folders that only `readable` may open: the shared ones, `others`, and all those above them."""
-    folders = [real(path) for path in (*locate_all(SHARED, env), *others)]
+    return _with_parents(tuple(real(path) for path in (*locate_all(SHARED, env), *others)))
+
+
+@functools.lru_cache(maxsize=16)
+def _with_parents(folders: tuple[Path, ...]) -> frozenset[Path]:
     return frozenset(above for folder in folders for above in (folder, *folder.parents))
 
 
@@ -265,7 +269,7 @@ def _words(command: str) -> list[str]:
 def cache_variables(env: Mapping[str, str], home: Path, writable: Iterable[Path]) -> dict[str, str]:
     """Return the variables that lead to the caches in `home`. One that leads to a `writable` folder is left alone."""
     chosen = {name for folder in writable for name in VARIABLES if Path(env.get(name, "")).is_relative_to(folder)}
-    return {name: str(home / place) for name, place in VARIABLES.items() if name not in chosen}
+    return {name: f"{home}/{place}" for name, place in VARIABLES.items() if name not in chosen}
 
 
 def apart_from_caches(folder: Path, home: Path) -> Iterator[Path]:
