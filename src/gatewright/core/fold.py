@@ -278,6 +278,7 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
             known.writer = node.id
         results.set_commit_message(state, reply.commit_message or state.work.commit_message)
         state.work.test_changes = reply.test_changes or state.work.test_changes
+    state.ledger.set_aside.setdefault(node.id, []).extend(each.commit for each in outcome.set_aside)
     if _made_something(state, step, outcome):
         visits.mark_redone(state, step.candidate)
     if step.spent["dispatches"]:  # it really ran
@@ -289,6 +290,8 @@ def _worked(state: State, visit: Visit, step: Step, outcome: jobs.Worked) -> Non
     if reply.ending != "finished":
         return
 
+    if node.edits and reply.summary:
+        state.ledger.summarised.append(step)
     state.evidence.digests[step.place] = outcome.digest
     state.evidence.lacking |= outcome.lacking
     visit.answers.pop(AGENT_ASKS, None)

@@ -79,9 +79,9 @@ def are_all_that_fails(state: State, candidate: Candidate) -> bool:
 
 def ask_if_left_alone(state: State, visit: Visit) -> Event | None:
     """Ask whether to accept the old failures, if they are all that fails and the writer is not going to mend them."""
-    candidate, writers = visit.candidate, _writers_steps(state)
-    if not are_all_that_fails(state, candidate):
+    if not are_all_that_fails(state, visit.candidate):
         return None
+    candidate, writers = visit.candidate, _writers_steps(state)
     asked = [each for each in state.owner.asked.values() if each.question.code == "known-failures" and each.answer]
     sent_back_at = max(
         (each.answered_at or 0 for each in asked if each.answer and each.answer.option == "retry"), default=0

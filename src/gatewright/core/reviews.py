@@ -14,6 +14,7 @@ A critic with no memory can find new faults for ever, and a writer that cannot a
     builder   disputes F1 again, so the run asks `disputed`
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -71,8 +72,8 @@ def follow_up(state: State, step: Step) -> FollowUp | None:
     """Return the review that this one follows up, or None if the critic is to look at the whole afresh."""
     if not state.shape.agents[step.node].is_critic:
         return None
-    reviews = [each for each in _finished(state, before=step) if each.place == step.place]
-    last = next((each for each in reversed(reviews) if each.verdict in ("pass", "fail")), None)
+    reviews = (each for each in _finished(state, range(step.id - 1, 0, -1)) if each.place == step.place)
+    last = next((each for each in reviews if each.verdict in ("pass", "fail")), None)
     if last is None or last.opened < state.work.began_afresh_at:
         return None
     assert last.reply
@@ -89,21 +90,22 @@ def follow_up(state: State, step: Step) -> FollowUp | None:
 def _responses(state: State, review: Step, before: Step) -> tuple[Response, ...]:
     """Return the writers' latest response to each finding of a review."""
     ids = {finding.id for finding in review.reply.findings} if review.reply else set()
-    later = (each for each in _finished(state, before) if each.id > review.id and state.shape.edits(each.node))
+    later = (each for each in _finished(state, range(review.id + 1, before.id)) if state.shape.edits(each.node))
     given = {each.id: each for step in later if step.reply for each in step.reply.responses if each.id in ids}
     return tuple(given.values())
 
 
-def _finished(state: State, before: Step) -> list[Step]:
-    steps = (step for step in state.ledger.steps.values() if step.id < before.id and isinstance(step.outcome, Worked))
-    return [step for step in steps if step.reply and step.reply.ending == "finished"]
+def _finished(state: State, numbers: range) -> Iterator[Step]:
+    """Yield those of the steps in which an agent has finished."""
+    steps = (state.ledger.steps[number] for number in numbers)
+    return (step for step in steps if isinstance(step.outcome, Worked) and step.outcome.reply.ending == "finished")
 
 
 def own_summaries(state: State, step: Step) -> list[str]:
     """Return what a writer has said of its earlier rounds."""
-    kept = (each for each in _finished(state, before=step) if each.id not in state.work.steps_undone)
-    own = (each for each in kept if each.place == step.place)
-    return [f"Round {each.round + 1}: {each.reply.summary}" for each in own if each.reply and each.reply.summary]
+    own = (each for each in state.ledger.summarised if each.place == step.place)
+    kept = (each for each in own if each.id not in state.work.steps_undone)
+    return [f"Round {each.round + 1}: {each.reply.summary}" for each in kept if each.reply]
 
 
 def findings_at(state: State, visit: Visit) -> list[tuple[Step, Finding]]:

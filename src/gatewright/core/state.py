@@ -288,6 +288,9 @@ class Ledger:
 
     steps: dict[int, Step] = field(default_factory=dict)
     running: dict[int, Step] = field(default_factory=dict)
+    # Every agent is told of these, and a long run would otherwise look through all its steps for each.
+    summarised: list[Step] = field(default_factory=list)  # a writer has finished them with a summary
+    set_aside: dict[str, list[str]] = field(default_factory=dict)  # by node, the commits of work that it left out
     spent: Spending = field(default_factory=nothing_spent)
     resources: Resources = field(default_factory=Resources)
     unmetered: set[str] = field(default_factory=set)  # harnesses that report no cost, and so cannot be stopped at one

@@ -21,7 +21,7 @@ from gatewright.disk_full import require_space
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.events import Measured, SettingUp, StepEvent
-from gatewright.events.jobs import Candidate, Worked
+from gatewright.events.jobs import Candidate
 from gatewright.events.program_records import ProgramInput
 from gatewright.events.records import Spec
 from gatewright.graph.shape import Shape
@@ -158,8 +158,6 @@ def context_for(
 ) -> StepContext:
     """Copy from the state what a step needs."""
     node, copy_number = place
-    outcomes = (earlier.outcome for earlier in state.ledger.steps.values() if earlier.node == node)
-    set_aside = [each.commit for outcome in outcomes if isinstance(outcome, Worked) for each in outcome.set_aside]
     lists = (store.folder(state.spec.name, each) / OLD_FAILURES for each in state.owner.accepted_failures)
     accepted = [name for file in lists for name in memory.read_names(file)]
     return StepContext(
@@ -177,7 +175,7 @@ def context_for(
         timeout=60 * limits.step_limit(state, "dispatch_minutes"),
         silence=60 * limits.step_limit(state, "silence_minutes"),
         snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
-        set_aside=tuple(set_aside),
+        set_aside=tuple(state.ledger.set_aside.get(node, ())),
         hosts=steps.remembered_hosts(store.repo, state.owner.allowed_hosts),
         accepted_failures=memory.listed(store.repo, "accepted-failures", add=accepted),
         flaky_tests=memory.listed(store.repo, "flaky-tests"),

@@ -23,7 +23,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -34,6 +34,7 @@ from gatewright.engine.step import OLD_FAILURES, StepContext
 from gatewright.events.jobs import Blocked, Checked, RunCheck
 from gatewright.events.receipt import Concern
 from gatewright.locks import try_lock
+from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import Workspace
 from gatewright.suite import comparison, memory
 from gatewright.suite.changes import SplitChange, has_tests
@@ -48,6 +49,11 @@ PATIENCE, LEAST_SECONDS = 5, 120
 LOW_COVERAGE = re.compile(r"(?i)coverage.*(not reached|less than|threshold)")
 NAMES_A_SUITE = re.compile(r"test|spec|e2e")
 Result = tuple[Checked | Blocked, SuiteRun]
+
+
+@lru_cache(maxsize=8)  # it looks at every path, and each round has the same base
+def _has_tests(repo: Repository, commit: str) -> bool:
+    return has_tests(repo.files(commit))
 
 
 class SuiteRuns:
@@ -77,7 +83,7 @@ class SuiteRuns:
             if not (run.results or self._is_a_suite):
                 return replace(outcome, concerns=tuple(self._try_old_command(change, workspace)))
             self._timeout = min(context.timeout, max(LEAST_SECONDS, PATIENCE * (time.monotonic() - began)))
-            needs_base = run.results or change.may_weaken_tests or has_tests(self._repo.files(candidate.base))
+            needs_base = run.results or change.may_weaken_tests or _has_tests(self._repo, candidate.base)
             compared = Comparison(change, run, self._base(workspace) if needs_base else None, context.flaky_tests)
             compared.new_tests = self._new_tests(compared, workspace)
             compared.old_tests = old_tests()

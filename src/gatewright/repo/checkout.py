@@ -172,12 +172,12 @@ class Checkout:
         if (settings_changed or before.named(".gitattributes") != tree.named(".gitattributes")) and before:
             put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
-        self._remove_what_misleads_git(folders, before, tree)
+        is_tidy = found.has_only(before) and not before.submodules
+        self._remove_what_misleads_git([""] if is_tidy and not self.spared else folders, before, tree)
         self.git.run("read-tree", "--reset", "-u", commit)
         if not self.fresh:
             self._remove_stale_bytecode(folders, tree)
-            # `read-tree` has deleted what was tracked before, unless it was a submodule or held a dropping.
-            if before.submodules or before.folders - tree.folders or not found.has_only(before.keys(), before.folders):
+            if not is_tidy or before.folders - tree.folders:  # a folder that is no longer tracked may have stayed
                 self.git.run("clean", "-ffdq", *self.exclusions)
             self.remember(FOUND_AT_RESET, found.files)
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")

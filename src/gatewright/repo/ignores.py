@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator, Set
-from contextlib import suppress
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,12 +81,15 @@ def _from_root(path: str, content: bytes) -> Iterator[str]:
 class Scan:
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)  # those that it has looked into
+    unreadable: list[str] = field(default_factory=list)  # folders. Git cannot read those either
     special: list[str] = field(default_factory=list)  # pipes, sockets and devices
     repositories: list[str] = field(default_factory=list)  # the folders that have a `.git` folder
 
-    def has_only(self, files: Set[str], folders: Set[str]) -> bool:
-        """Return whether there is nothing else, so that git need not walk the folders again to look for it."""
-        return not self.special and files >= set(self.files) and folders >= set(self.folders)
+    def has_only(self, tracked: Listing) -> bool:
+        """Return whether nothing is untracked, so that git need not walk the folders again to look for it."""
+        if self.special or self.unreadable:
+            return False
+        return tracked.folders.issuperset(self.folders) and all(map(tracked.keys().__contains__, self.files))
 
 
 def scan(root: Path, spared: Iterable[str] = (), tracked_folders: Container[str] = (), start: str = "") -> Scan:
@@ -96,19 +98,24 @@ def scan(root: Path, spared: Iterable[str] = (), tracked_folders: Container[str]
     pending = [f"{start}/" if start else ""]
     while pending:
         folder = pending.pop()
-        with suppress(OSError), os.scandir(f"{root}/{folder}") as entries:  # Git cannot read such a folder either.
-            for entry in entries:
-                path = folder + entry.name
-                if entry.is_dir(follow_symlinks=False):
-                    if path in tracked_folders or not (path in skipped or is_dropping(f"{path}/")):
-                        pending.append(f"{path}/")
-                        found.folders.append(path)
-                        if entry.name == ".git":
-                            found.repositories.append(folder[:-1])
-                elif not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
-                    found.special.append(path)
-                elif path not in skipped and "/.git/" not in path:
+        try:
+            entries = list(os.scandir(f"{root}/{folder}"))
+        except OSError:
+            found.unreadable.append(folder)
+            continue
+        is_gits_own = "/.git/" in folder
+        for entry in entries:
+            path = folder + entry.name
+            if entry.is_file(follow_symlinks=False) or entry.is_symlink():
+                if not (is_gits_own or path in skipped):
                     found.files.append(path)
+            elif not entry.is_dir(follow_symlinks=False):
+                found.special.append(path)
+            elif path in tracked_folders or not (path in skipped or is_dropping(f"{path}/")):
+                pending.append(f"{path}/")
+                found.folders.append(path)
+                if entry.name == ".git":
+                    found.repositories.append(folder[:-1])
     return found
 
 

@@ -171,7 +171,7 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
     base_tree = tree_entries(checkout.lender.git, base)
     # A file that the base tracks may come back after an earlier round deleted it, even if it is ignored.
     returned = [path for path in base_tree.lacking_from(tracked) if not disk.is_within(path, checkout.spared)]
-    has_no_others = not removed and found.has_only(tracked.keys(), tracked.folders)
+    has_no_others = not removed and found.has_only(tracked)
     new, nested = ([], []) if has_no_others else _new_files(checkout, git, base_tree)
     work = without_tool_output([*new, *nested], tracked)
     paths = sorted(

@@ -6,6 +6,7 @@ It is all in the repository's state, where no step can reach it.
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -39,10 +40,15 @@ def remember(file: Path, run: SuiteRun) -> None:
         return
     file.parent.mkdir(exist_ok=True)
     file.write_bytes(msgspec.msgpack.encode(run))
-    for other in file.parent.iterdir():
+    _forget_old_runs(file.parent, int(time.time() // 3600))
+
+
+@cache  # so that a program of many tasks looks through them once an hour, and not after every check
+def _forget_old_runs(folder: Path, _hour: int) -> None:
+    for file in folder.iterdir():
         with suppress(FileNotFoundError):
-            if time.time() - other.stat().st_mtime > LONGEST_SECONDS:
-                other.unlink()
+            if time.time() - file.stat().st_mtime > LONGEST_SECONDS:
+                file.unlink()
 
 
 def forget_runs(repo: Repository) -> None:
