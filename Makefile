@@ -81,8 +81,8 @@ test-beads: .venv/.installed .tools/beads/bin/bd
 simulate: .venv/.installed
 	$(BIN)/python -m tests.simulation --runs 10000 --programs 1000
 
-# It needs Linux and micromamba.
-bench: .venv/.installed .tools/langgraph/.installed .tools/temporal/bin/temporal
+# It needs Linux, bubblewrap, npm and micromamba.
+bench: .venv/.installed .tools/langgraph/.installed .tools/released/.installed .tools/temporal/bin/temporal
 	$(BIN)/python -m benchmarks $(ONLY)
 
 media: .venv/.installed
@@ -118,6 +118,12 @@ lock:
 .tools/langgraph/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check langgraph==1.3.6 langgraph-checkpoint-sqlite==3.1.2
+	touch $@
+
+.tools/released/.installed:
+	$(PYTHON) -m venv $(@D)
+	git archive --prefix=source/ 17e7a32 | tar --extract --directory $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $(@D)/source
 	touch $@
 
 .tools/uv/bin/uv: | .venv/.installed

@@ -7,15 +7,32 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, readying, rig, sandbox, status, steps, suite, validate, web, workers
+from benchmarks import (
+    footprint,
+    growth,
+    loop,
+    programs,
+    readying,
+    rig,
+    sandbox,
+    status,
+    steps,
+    suite,
+    validate,
+    web,
+    workers,
+)
+from gatewright.process.sandbox import bubblewrap
 
 BENCHMARKS = {
-    "step": steps.durable_step,
+    "suite-runs": programs.suite_runs,
+    "cpu": programs.cpu,
+    "schedule": programs.schedule,
     "loop": loop.loop,
+    "step": steps.durable_step,
     "decision": steps.decision,
     "status": status.status,
-    "schedule": programs.schedule,
-    "growth": programs.growth,
+    "growth": growth.growth,
     "flood": footprint.flood,
     "waiting": footprint.waiting,
     "workers": workers.workers,
@@ -30,8 +47,10 @@ BENCHMARKS = {
 def main(names: list[str]) -> int:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {' '.join(BENCHMARKS)}")
+    if problem := bubblewrap.unavailable():
+        sys.exit(f"The benchmarks measure the defaults, which include the sandbox. {problem}")
     print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}.", end=" ")
-    print("Every write is synced. The sandbox is off unless a line says otherwise.")
+    print("Every write is synced. The sandbox is on.")
     missed = 0
     for name in names or BENCHMARKS:
         with rig.scratch() as folder:

@@ -1,5 +1,6 @@
 """What the engine takes while an agent floods it with output, and while it only waits."""
 
+import json
 import os
 import pty
 import subprocess
@@ -43,19 +44,21 @@ def waiting(folder: Path) -> Iterator[rig.Figure]:
         engines = []
         for number, case in enumerate(cases.values()):
             root = folder / str(number)
-            rig.repository(root, rig.settings(sleeper(root), "true"), files=1)
+            rig.repository(root, sleepers(root), files=1)
             engines.append(waiting_engine(stack, root, *case))
         for case, share in zip(cases, shares(engines), strict=True):
             yield rig.Figure(f"Waiting {case}", share, "% of a core", most=1)
 
 
-def sleeper(root: Path) -> str:
-    return f"cat > /dev/null; echo >> {_marks(root)}; sleep 600"
+def sleepers(root: Path, more: str = "") -> str:
+    """The settings of agents that only sleep."""
+    more = f"writable = {json.dumps([str(_marks(root).parent)])}\n{more}"
+    return rig.settings(f"cat > /dev/null; echo >> {_marks(root)}; sleep 600", "true", more=more)
 
 
 def _marks(root: Path) -> Path:
     """It gains a byte for each sleeper that starts."""
-    return root.with_suffix(".started")
+    return root.with_suffix(".marks") / "started"
 
 
 def waiting_engine(

@@ -1,19 +1,22 @@
-"""Whole programs: how near to the ideal schedule, and whether a task costs the same in a large one."""
+"""Whole programs and runs side by side: how often the suite runs, the CPU time, and how near to the ideal schedule."""
 
+import json
 import math
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import rig
 from tests.support.git import git
 
-TASKS, AT_ONCE, SECONDS = 100, 16, 2
-MANY = 1000
+FEW_TASKS, SEPARATE_RUNS, FEW_FILES = 8, 10, 200
+TASKS, AT_ONCE, SECONDS = 48, 16, 2
+# The check of the base; a builder, the tests and a critic for each wave of tasks; the queue's check of the last.
+IDEAL = (1 + 3 * math.ceil(TASKS / AT_ONCE) + 1) * SECONDS
 
 
 def agent(pause: str) -> str:
-    # Fifty files serve all tasks, so that a larger program does not also have a larger repository.
-    builder = 'echo "$GATEWRIGHT_RUN" > "part-$((${GATEWRIGHT_TASK#t} % 50)).txt"'
+    builder = 'echo done > "$GATEWRIGHT_RUN.txt"'
     verdict = 'echo \'{"type": "result", "verdict": "pass"}\''
     return f'cat > /dev/null; {pause}; if [ "$GATEWRIGHT_ROLE" = builder ]; then {builder}; else {verdict}; fi'
 
@@ -23,33 +26,58 @@ def plan(path: Path, tasks: int) -> Path:
     return path
 
 
-def program(root: Path, name: str, tasks: int, parallel: int) -> rig.Cost:
+def program(root: Path, tasks: int, *options: str, gatewright: rig.Command = rig.NOW) -> rig.Cost:
     """From the command's start to its gate, by when every task has landed on the program's branch."""
-    options = ("--plan", plan(root.with_name(f"{name}.yaml"), tasks), "--name", name, "--parallel", str(parallel))
-    cost = rig.watched(rig.GATEWRIGHT, "run", *options, cwd=root, code=3)
-    assert int(git(root, "rev-list", "--count", f"main..gatewright/{name}")) == tasks
+    source = ("--plan", plan(root.with_name("plan.yaml"), tasks))
+    cost = rig.watched(*gatewright, "run", *source, "--name", "many", *options, cwd=root, code=3)
+    assert int(git(root, "rev-list", "--count", "main..gatewright/many")) == tasks
     return cost
+
+
+def suite_runs(folder: Path) -> Iterator[rig.Figure]:
+    def counting(root: Path) -> Path:
+        """Make a repository whose suite adds a byte to the file that is returned."""
+        tally = root.with_name("tally") / "runs"
+        more = f"writable = {json.dumps([str(tally.parent)])}"
+        rig.repository(root, rig.settings(agent(":"), f"echo >> {tally}", more=more), FEW_FILES)
+        return tally
+
+    def as_tasks(gatewright: rig.Command) -> float:
+        tally = counting(root := rig.fresh(folder))
+        program(root, FEW_TASKS, gatewright=gatewright)
+        return tally.stat().st_size
+
+    def as_runs(gatewright: rig.Command) -> float:
+        tally = counting(root := rig.fresh(folder))
+        command = [*gatewright, "run", "Add a file", "--graph", "grind", "--land", "--name"]
+        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        engines = [subprocess.Popen([*command, f"run-{n}"], cwd=root, **quiet) for n in range(SEPARATE_RUNS)]
+        assert [engine.wait() for engine in engines] == [0] * SEPARATE_RUNS
+        assert int(git(root, "rev-list", "--count", "main")) == 1 + SEPARATE_RUNS
+        return tally.stat().st_size
+
+    for work, measure, most in ((f"{FEW_TASKS} tasks", as_tasks, 12), (f"{SEPARATE_RUNS} separate runs", as_runs, 22)):
+        now, then = rig.compared(measure)
+        yield rig.Figure(work, now, " runs of the suite", most=most, detail=f"{rig.BASELINE}: {then:g}")
+
+
+def cpu(folder: Path) -> Iterator[rig.Figure]:
+    def measure(gatewright: rig.Command) -> float:
+        root = rig.repository(rig.fresh(folder), rig.settings(agent(":"), "true"), FEW_FILES)
+        return program(root, FEW_TASKS, gatewright=gatewright).all_cpu
+
+    now, then = rig.compared(measure)
+    detail = f"{now:.1f} s against {then:.1f} s"
+    yield rig.Figure(f"CPU for {FEW_TASKS} instant tasks", now / then, f"x {rig.BASELINE}", most=0.4, detail=detail)
 
 
 def schedule(folder: Path) -> Iterator[rig.Figure]:
     pause = f"sleep {SECONDS}"
-    root = rig.repository(folder / "repo", rig.settings(agent(pause), pause, more=f"check_parallel = {AT_ONCE}"))
-    # The check of the base; a builder, the tests and a critic for each wave of tasks; the queue's check of the last.
-    ideal = (1 + 3 * math.ceil(TASKS / AT_ONCE) + 1) * SECONDS
-    for pools in ("cold", "warm"):
-        cost = program(root, pools, TASKS, AT_ONCE)
-        detail = f"{cost.seconds:.1f} s against {ideal} s. CPU: {cost.all_cpu:.0f} s, the engine's own {cost.cpu:.0f} s"
-        most = 1.2 if pools == "warm" else None
-        yield rig.Figure(f"100 tasks, {pools} pools", cost.seconds / ideal, "x the ideal", most=most, detail=detail)
 
+    def measure(gatewright: rig.Command) -> float:
+        root = rig.repository(rig.fresh(folder), rig.settings(agent(pause), pause, more=f"check_parallel = {AT_ONCE}"))
+        return program(root, TASKS, f"--parallel={AT_ONCE}", gatewright=gatewright).seconds
 
-def growth(folder: Path) -> Iterator[rig.Figure]:
-    """Agents and checks are instant and the repository is small, so that nothing hides the engine's share."""
-    settings = rig.settings(agent(":"), "true", more="check_parallel = 4")
-    sizes = {"before": TASKS, "many": MANY, "after": TASKS}
-    costs = {name: program(rig.repository(folder / name, settings, 20), name, size, 4) for name, size in sizes.items()}
-    few, many = (costs["before"].seconds + costs["after"].seconds) / (2 * TASKS), costs["many"].seconds / MANY
-    detail = f"{1000 * many:.0f} ms a task against {1000 * few:.0f} ms"
-    yield rig.Figure("1,000 tasks", many / few, "x the time a task of 100", most=1.2, detail=detail)
-    detail = f"{costs['after'].megabytes:.0f} MB with 100"
-    yield rig.Figure("1,000 tasks, the engine's peak memory", costs["many"].megabytes, " MB", most=150, detail=detail)
+    now, then = rig.compared(measure)
+    detail = f"{now:.1f} s against {IDEAL} s. {rig.BASELINE}: {then / IDEAL:.2f}x"
+    yield rig.Figure(f"{TASKS} tasks, {AT_ONCE} at once, cold", now / IDEAL, "x the ideal", most=1.4, detail=detail)

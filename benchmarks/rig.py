@@ -1,16 +1,19 @@
 """What the benchmarks share: a clean environment, sample repositories, interleaved samples and one way to report."""
 
+import ctypes
 import json
 import os
 import random
 import re
+import resource
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +24,12 @@ from tests.support.git import make_repo, write
 HERE = Path(__file__).parent
 LANGGRAPH = HERE.parent / ".tools/langgraph/bin/python"
 GATEWRIGHT = str(Path(sys.executable).with_name("gatewright"))
+BASELINE = "17e7a32"
+RELEASED = HERE.parent / ".tools/released"  # a virtualenv with that commit, whose files are in `source`
+Command = Sequence[str]  # that starts Gatewright
+NOW, THEN = [GATEWRIGHT], [str(RELEASED / "bin/gatewright")]
+SAMPLES = 3
+PR_SET_CHILD_SUBREAPER = 36
 FILES, FOLDERS, LINES = 4000, 200, 40
 NO_LIMITS = {"usd": "unlimited", "dispatches": 10**6, "minutes": 10**4}
 
@@ -48,7 +57,7 @@ class Figure:
 class Cost:
     seconds: float
     cpu: float  # of the process itself
-    all_cpu: float  # of the whole machine
+    all_cpu: float  # with every process that it has started
     megabytes: float  # of the process itself, at its peak
 
 
@@ -81,7 +90,7 @@ def repository(root: Path, settings: str, files: int = FILES) -> Path:
     return made
 
 
-def settings(agent: str, test: str, sandbox: str = "off", more: str = "") -> str:
+def settings(agent: str, test: str, sandbox: str = "auto", more: str = "") -> str:
     command = json.dumps(["sh", "-c", agent])
     top = f'harness = "bench"\ntest = {json.dumps(test)}\nsandbox = "{sandbox}"\n{more}'
     return f"{top}\n[harnesses.bench]\ncommand = {command}\n"
@@ -97,6 +106,19 @@ def interleaved(variants: Mapping[str, Callable[[], float]], rounds: int) -> dic
     return {name: statistics.median(values) for name, values in samples.items()}
 
 
+def compared(measure: Callable[[Command], float]) -> tuple[float, float]:
+    """The median for this checkout, and that for the baseline."""
+    found = interleaved({"now": lambda: measure(NOW), "then": lambda: measure(THEN)}, SAMPLES)
+    return found["now"], found["then"]
+
+
+def fresh(folder: Path) -> Path:
+    """A path that no sample has used. The workspaces of earlier samples are deleted, so that each starts cold."""
+    shutil.rmtree(Path.home() / ".local/state/gatewright", ignore_errors=True)
+    os.sync()  # or else this sample would pay for writing out the last one's files
+    return Path(tempfile.mkdtemp(dir=folder)) / "repo"
+
+
 def seconds(*command: str | Path, cwd: Path | None = None, code: int = 0) -> float:
     began = time.perf_counter()
     done = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True)
@@ -107,7 +129,7 @@ def seconds(*command: str | Path, cwd: Path | None = None, code: int = 0) -> flo
 
 def watched(*command: str | Path, cwd: Path, code: int = 0) -> Cost:
     """The kernel's own peak for a process includes its children's, so this one's is read from /proc as it runs."""
-    began, idle, cpu, megabytes = time.perf_counter(), _idle(), 0.0, 0.0
+    began, before, cpu, megabytes = time.perf_counter(), _cpu_of_descendants(), 0.0, 0.0
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
@@ -118,14 +140,18 @@ def watched(*command: str | Path, cwd: Path, code: int = 0) -> Cost:
         output.seek(0)
         assert process.returncode == code, output.read()[-3000:].decode()
     took = time.perf_counter() - began
-    return Cost(took, cpu, took * os.cpu_count() - (_idle() - idle), megabytes)
+    return Cost(took, cpu, _cpu_of_descendants() - before, megabytes)
 
 
-def _idle() -> float:
-    times = psutil.cpu_times()
-    return times.idle + times.iowait
+def _cpu_of_descendants() -> float:
+    """A sandbox's first process outlives its parent, and would take its CPU time to `init` if it were not adopted."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def printed(*command: str | Path) -> float:
+def printed(*command: str | Path, cwd: Path | None = None) -> float:
     """For a command that times itself."""
-    return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return float(subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, check=True).stdout)

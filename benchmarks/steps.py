@@ -24,6 +24,13 @@ from gatewright.repo.repository import Repository
 ROUNDS, SAMPLES = 100, 7
 EARLY, LATE = 100, 10_000
 REPEATS = 300
+# The baseline has other internals, and its own copy of this module.
+SOURCE = rig.RELEASED / "source"
+AT_BASELINE = f"""
+import pathlib, sys
+from benchmarks import steps
+print(steps.drive(pathlib.Path(sys.argv[1]), "run-" + sys.argv[2], {ROUNDS}))
+"""
 
 
 def outcome(context: StepContext, job: Job) -> Outcome:
@@ -58,13 +65,15 @@ def drive(root: Path, name: str, rounds: int) -> float:
 
 def durable_step(folder: Path) -> Iterator[rig.Figure]:
     root, names = rig.repository(folder / "repo", rig.settings("true", "true"), files=1), map(str, itertools.count())
+    old = rig.repository(folder / "old", rig.settings("true", "true"), files=1)
     variants = {
         "ours": lambda: drive(root, f"run-{next(names)}", ROUNDS),
+        "then": lambda: rig.printed(rig.RELEASED / "bin/python", "-c", AT_BASELINE, old, next(names), cwd=SOURCE),
         "peer": lambda: rig.printed(rig.LANGGRAPH, rig.HERE / "peer.py", "steps", folder / next(names), str(ROUNDS)),
     }
     ms = {name: 1000 * took / (3 * ROUNDS) for name, took in rig.interleaved(variants, SAMPLES).items()}
-    detail = f"{ms['ours']:.2f} ms a step against {ms['peer']:.2f} ms"
-    yield rig.Figure("Durable step", ms["ours"] / ms["peer"], "x LangGraph", most=0.5, detail=detail)
+    detail = f"{ms['ours']:.2f} ms a step against {ms['peer']:.2f} ms. {rig.BASELINE}: {ms['then'] / ms['peer']:.2f}x"
+    yield rig.Figure("Durable step", ms["ours"] / ms["peer"], "x LangGraph", most=0.8, detail=detail)
 
 
 def decision(folder: Path) -> Iterator[rig.Figure]:

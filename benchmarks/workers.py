@@ -10,7 +10,6 @@ from benchmarks import footprint, loop, programs, rig
 from tests.support.git import git
 from tests.workers.fleet import Server, Worker
 
-SAMPLES = 2
 TASKS, AT_ONCE = 40, 4
 FOLLOWED = 50
 TEMPORAL = 'executor = "temporal"\n'
@@ -36,20 +35,20 @@ def workers(folder: Path) -> Iterator[rig.Figure]:
         stack.callback(server.kill)
         os.environ["TEMPORAL_ADDRESS"] = server.address
 
-        here = rig.repository(folder / "here", rig.settings(loop.AGENT, "true"), files=20)
-        away = _served(stack, folder / "away", rig.settings(loop.AGENT, "true", more=TEMPORAL))
-        variants = {root.name: lambda root=root: loop.gatewright(root, next(names)) for root in (here, away)}
-        ms = {name: 1000 * took / (3 * loop.ROUNDS) for name, took in rig.interleaved(variants, SAMPLES).items()}
+        here = rig.repository(folder / "here", rig.settings(loop.agent(), "true"), files=20)
+        away = _served(stack, folder / "away", rig.settings(loop.agent(), "true", more=TEMPORAL))
+        variants = {root.name: lambda root=root: loop.go_round(root, next(names)).seconds for root in (here, away)}
+        ms = {name: 1000 * took / (3 * loop.ROUNDS) for name, took in rig.interleaved(variants, rig.SAMPLES).items()}
         detail = f"{ms['away']:.0f} ms against {ms['here']:.0f} ms"
         yield rig.Figure("An instant step on a worker", ms["away"] / ms["here"], "x one here", detail=detail)
 
         root = _served(stack, folder / "program", rig.settings(agent, "true", more=TEMPORAL + checks))
-        cost = programs.program(root, "many", TASKS, AT_ONCE)
+        cost = programs.program(root, TASKS)
         detail = f"{1000 * cost.seconds / TASKS:.0f} ms a task in all, and {cost.megabytes:.0f} MB"
         yield rig.Figure("A task on workers, the coordinator's own CPU", 1000 * cost.cpu / TASKS, " ms", detail=detail)
 
         root = folder / "followed"
-        _served(stack, root, rig.settings(footprint.sleeper(root), "true", more=TEMPORAL), FOLLOWED)
+        _served(stack, root, footprint.sleepers(root, TEMPORAL), FOLLOWED)
         args = ["--plan", str(programs.plan(folder / "followed.yaml", FOLLOWED)), f"--parallel={FOLLOWED}"]
         (share,) = footprint.shares([footprint.waiting_engine(stack, root, args, FOLLOWED)])
         yield rig.Figure(f"Waiting for {FOLLOWED} agents on a worker", share, "% of a core")

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from itertools import dropwhile
 from pathlib import Path
 
 from gatewright.repo.git import Git
@@ -27,6 +28,7 @@ READS = {
 }
 # The first builder and the base's check start together, and one of them makes the folder for workspaces.
 BY_WHOEVER_IS_FIRST = ("file pool-key", "file repository")
+BATCH_STARTS = "placed+step-started+placed+step-started"
 
 
 class Points:
@@ -50,13 +52,21 @@ class Points:
         with trace.open("a") as file:
             file.write(f"{point}\n")
         # Only once, since an engine that is spared starts another landing process.
-        if point == os.environ.get("CRASH_AT") and trace.read_text().splitlines().count(point) == 1:
+        is_chosen = point == os.environ.get("CRASH_AT") and trace.read_text().splitlines().count(point) == 1
+        if is_chosen or _is_chosen_in_batch(trace):
             if filler := os.environ.get("CRASH_FILLS"):
                 fill(Path(filler))
                 return
             if self._process == "mover" and not os.environ.get("CRASH_SPARES_ENGINE"):
                 os.kill(os.getppid(), signal.SIGKILL)
             os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _is_chosen_in_batch(trace):
+    """Any task may be the last of a batch, so the points of its landing go by number and not by name."""
+    if not (number := os.environ.get("CRASH_IN_BATCH")):
+        return False
+    return len([*dropwhile(lambda point: BATCH_STARTS not in point, trace.read_text().splitlines())]) == int(number)
 
 
 def wrap_engine():

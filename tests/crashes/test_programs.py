@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+import gatewright
 from gatewright.assembly.states import open_store
 from tests.crashes.launcher import Launcher
 from tests.crashes.outcome import processes_in
@@ -89,6 +90,26 @@ def test_through_kills_a_task_is_closed_only_once_it_has_landed(epic, tmp_path, 
     assert_each_landed_once(epic)
     assert set(bd.statuses().values()) == {"closed"}
     assert unclosed, "no kill came between a landing and its close"
+
+
+@pytest.mark.parametrize("point", range(1, 15))
+def test_a_kill_while_a_batch_lands_loses_no_task_and_leaves_no_untested_tip(epic, point):
+    """The points are around the intents, the three receipts, the move of the branch, and the outcomes."""
+    epic.test('git rev-parse "HEAD^{tree}" >> "$STAGE/tested"')
+    engine = epic.gather(*"abc", options=["--land"])
+    engine.kill()
+    engine.communicate()
+    epic.release("critics")
+    variables = {**os.environ, "CRASH_TRACE": str(epic.stage / "trace"), "CRASH_IN_BATCH": str(point)}
+    with closing(Launcher()) as launcher:
+        assert launcher.run(["resume", "p"], epic.root, epic.stage / "output", variables) == -signal.SIGKILL
+
+    epic.cli("resume", "p")
+
+    assert sorted(epic.landed()) == sorted(epic.built) == [*"abc", "first"]
+    assert {epic.tip(f"{tip}^{{tree}}") for tip in epic.tips()} <= set((epic.stage / "tested").read_text().split())
+    assert gatewright.check_receipt("p", cwd=epic.root).problems == ()
+    assert [epic.get(f"p.{task}").replay().differences for task in "abc"] == [()] * 3
 
 
 def test_sixteen_tasks_start_at_once(epic):

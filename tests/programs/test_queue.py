@@ -1,7 +1,8 @@
-"""The landing queue: every commit is checked as it would land, and a task that fails there holds up no other."""
+"""The landing queue: the branch moves only to a tested commit, and a task that fails there holds up no other."""
 
 import pytest
 
+import gatewright
 from tests.support.processes import eventually
 from tests.support.programs import OWN_FILE, Programs
 from tests.support.project import approved, asked, finished
@@ -10,8 +11,7 @@ LINES = "".join(f"line {n}\n" for n in range(40))
 
 
 def is_never_red(epic, bad):
-    """By the branch's reflog, so that a commit which was there for a moment counts too."""
-    tips = epic.git("reflog", "--format=%H", "gatewright/p").split()
+    tips = epic.tips()
     return len(tips) > 1 and not any(bad <= epic.files(tip) for tip in tips)
 
 
@@ -55,6 +55,69 @@ def test_a_file_that_another_task_changed_is_reviewed_again_once(make_project):
         epic.builds(task, f"sed 's/^line {n * 15}$/by {task}/' shared > new; mv new shared")
     assert epic.run(*"abc", land=True).status().landed
     assert epic.show("shared").count("by ") == 3 and (len(epic.built), epic.calls.count("critic")) == (3, 5)
+
+
+COUNTED = 'git rev-parse "HEAD^{tree}" >> "$STAGE/tested"\n'
+
+
+def trees_tested(epic):
+    return (epic.stage / "tested").read_text().split()
+
+
+def test_waiting_tasks_are_tested_once_and_land_in_one_move_with_receipts_that_say_so(epic):
+    epic.test(COUNTED)
+    engine = epic.gather(*"abc")
+    before = len(trees_tested(epic))
+    epic.release("critics")
+    finished(engine, 3)
+
+    tip = epic.tip("gatewright/p")
+    assert trees_tested(epic)[before:] == [epic.tip(f"{tip}^{{tree}}")] * 2  # for the batch, and for the program's gate
+    assert epic.tips()[:2] == [tip, epic.tip(f"{tip}~3")]
+    last = epic.landed("gatewright/p")[-1]
+    for task in "abc":
+        check, status = gatewright.check_receipt(f"p.{task}", cwd=epic.root), epic.get(f"p.{task}").status()
+        assert (check.problems, check.receipt.batch.commit, len(check.receipt.checks)) == ((), tip, task == last)
+        assert [each.passed for each in status.checks] == [True] and epic.get(f"p.{task}").replay().differences == ()
+    assert f"landed together. At {tip[:10]} they passed" in " ".join(epic.cli("verify", f"{tip}~1").stdout.split())
+    assert approved(epic.get()).landed == tip and gatewright.check_receipt("p", cwd=epic.root).problems == ()
+
+
+def test_a_failing_batch_is_halved_and_the_builder_is_told_which_task_it_clashes_with(epic):
+    epic.test("! { [ -e b.txt ] && [ -e e.txt ]; }")
+    for task in "be":
+        epic.builds(task, OWN_FILE, 'mv "$T.txt" "$T.mended"')
+    engine = epic.gather(*"abcdef", options=["--land"])
+    epic.release("critics")
+    finished(engine, 0)
+
+    (later,) = epic.built[7:]
+    (earlier,) = {"b", "e"} - {later}
+    assert f"The change clashes with p.{earlier}, in commit" in epic.prompt("builder", 8)
+    assert sorted(epic.landed()) == [*"abcdef", "first"] and is_never_red(epic, {"b.txt", "e.txt"})
+
+
+def test_hooks_and_a_tasks_own_check_see_each_commit_of_a_batch(epic):
+    epic.hook("pre-commit", f"git write-tree >> '{epic.stage}/hooked'")
+    own = f"git rev-parse 'HEAD^{{tree}}' >> '{epic.stage}/own'"
+    engine = epic.gather({"id": "a", "checks": own}, "b", "c")
+    epic.release("critics")
+    finished(engine, 3)
+
+    receipts = {task: gatewright.check_receipt(f"p.{task}", cwd=epic.root).receipt for task in "abc"}
+    assert all(each.batch and each.tree in (epic.stage / "hooked").read_text() for each in receipts.values())
+    assert receipts["a"].tree in (epic.stage / "own").read_text()
+
+
+def test_a_batch_does_not_wait_long_for_a_task_that_is_slow(epic):
+    epic.builds("slow", f"hold slow; {OWN_FILE}")
+    epic.builds("a", f"hold a; {OWN_FILE}")
+    engine = epic.spawn("run", "--plan", epic.plan("slow", "a", "first"), "--name", "p", "--land")
+    eventually(lambda: epic.held("a") and epic.states()["first"] == "succeeded")
+    epic.release("a")
+    eventually(lambda: epic.states()["a"] == "succeeded")
+    epic.release("slow")
+    finished(engine, 0)
 
 
 @pytest.fixture

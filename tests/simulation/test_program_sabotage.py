@@ -6,7 +6,7 @@ from gatewright.core import evidence
 from gatewright.events.events import Placed
 from gatewright.events.jobs import Seal
 from gatewright.events.program_records import QueueSlot
-from gatewright.programs import budgets, fold, lead, queue, relay, scheduler
+from gatewright.programs import budgets, fold, lead, queue, relay, scheduler, slots
 from gatewright.programs.state import ProgramState
 from tests.simulation import promises
 from tests.simulation.programs import promises as of_programs, source
@@ -18,6 +18,23 @@ def land_unchecked_from_the_queue(patch):
         return [] if state.landing.is_queued else honest(state, *rest)
 
     patch(evidence, "failures", missing)
+
+
+def land_a_batch_up_to_a_task_that_deferred(patch):
+    def batch_to_land(state, program):
+        batch = next(slots._batches(list(slots._entries(state, program))), [])
+        return [entry.task for entry in batch] if len(batch) > 1 and all(e.status.is_ready for e in batch) else []
+
+    def start(state, program, runs, honest=relay._start_landing_batch):
+        if tasks := batch_to_land(state, program):
+            last = runs(tasks[-1])
+            for check in last.shape.configured_checks:  # the result from before it was rebased
+                old = last.evidence.checks[last.landing.queued.tree, check]
+                last.evidence.checks.setdefault((last.candidate.tree, check), old)
+        return honest(state, program, runs)
+
+    patch(slots, "batch_to_land", batch_to_land)
+    patch(relay, "_start_landing_batch", start)
 
 
 def ignore_needs(patch):
@@ -88,6 +105,7 @@ def broken(seed):
     ("sabotage", "promise", "seed"),
     [
         (land_unchecked_from_the_queue, promises.CHECKED, 18),
+        (land_a_batch_up_to_a_task_that_deferred, promises.CHECKED, 2),
         (ignore_needs, of_programs.NEEDS, 0),
         (ignore_paths, of_programs.APART, 2),
         (ignore_capacities, promises.LIMITS, 12),

@@ -4,6 +4,7 @@ import json
 
 import gatewright
 from tests.support.git import write
+from tests.support.processes import eventually
 
 # Each task makes a file of its own, unless it has a script. `task.TASK.N` is for its nth dispatch alone.
 BUILDER = """
@@ -52,6 +53,23 @@ class Programs:
         program = self.start(*tasks, **options)
         program.drive()
         return program
+
+    def gather(self, *tasks, options=()):
+        """Start a program, and return its engine once `first` has landed and these tasks are held by their critics.
+
+        Releasing `critics` then has them join the queue together, each built on a commit that is no longer the tip.
+        """
+        self.script("critic", '[ "$GATEWRIGHT_TASK" = first ] && hold first || hold critics; verdict pass')
+        plan = self.plan("first", *tasks)
+        engine = self.spawn("run", "--plan", plan, "--name", "p", "--parallel", len(tasks) + 1, *options)
+        self.held("critics", len(tasks))
+        self.release("first")
+        eventually(lambda: self.states()["first"] == "succeeded")
+        return engine
+
+    def tips(self, branch="gatewright/p"):
+        """Every commit that the branch has been at, even for a moment."""
+        return self.git("reflog", "--format=%H", branch).split()
 
     def get(self, name="p"):
         return gatewright.get(name, cwd=self.root)

@@ -1,0 +1,21 @@
+"""Git's settings are remembered between steps, and never out of date."""
+
+from pathlib import Path
+
+from gatewright.repo.repository import Repository
+from tests.support.git import git, make_repo, write
+
+
+def test_a_change_to_any_file_of_settings_is_seen_at_once(tmp_path):
+    repo = Repository.discover(make_repo(tmp_path / "repo", {"a": ""}))
+    assert "probe.value" not in repo.settings()
+    write(Path.home(), {".config/git/config": "[probe]\nvalue = 1"})
+    assert repo.settings()["probe.value"] == "1"
+    for value, scope in enumerate(["--global", "--local"], 2):
+        git(repo.root, "config", scope, "probe.value", str(value))
+        assert repo.settings()["probe.value"] == str(value)
+
+    git(repo.root, "config", "include.path", str(tmp_path / "included"))
+    assert repo.settings()["probe.value"] == "3"
+    write(tmp_path, {"included": "[probe]\nvalue = 4"})
+    assert repo.settings()["probe.value"] == "4"
