@@ -1,5 +1,6 @@
 """A review has the checks and a critic judge a person's own work: a branch, or what is in their checkout."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -35,24 +36,25 @@ def review(
 ) -> Run:
     """Record a review of that commit's work, or of the working tree's. Nothing is dispatched until it is driven."""
     store = open_store(Path(cwd))
-    repo = store.repo
-    require_person(repo)
+    require_person(store.repo)
+    options = review_options(store.repo, Path(cwd), ref, goal, onto)
+    options = dataclasses.replace(options, name=name, harness=harness, test=test and storable(test))
+    return Run(store, FullStarter(store).start(options))
+
+
+def review_options(repo: Repository, cwd: Path, ref: str | None, goal: str | None, onto: str | None) -> StartOptions:
     target = onto or _usual_target(repo)
     commit = ref or _working_tree(repo)
-    options = StartOptions(
-        cwd=Path(cwd),
+    return StartOptions(
+        cwd=cwd,
         goal=storable(goal or _goal_from_commits(repo, ref or "HEAD", target)),
         graph=REVIEW_PATTERN,
-        name=name,
-        harness=harness,
-        test=test and storable(test),
         onto=target,
         land=False,
         pr=False,
         from_ref=commit,
         is_review=True,
     )
-    return Run(store, FullStarter(store).start(options))
 
 
 def _usual_target(repo: Repository) -> str:

@@ -3,6 +3,7 @@
 Most of a short command's time goes on imports, so whatever only some methods need is imported by those.
 """
 
+import os
 import subprocess
 import sys
 import threading
@@ -107,8 +108,8 @@ class Run:
             self.answer("retry", question=questions[0].id)
             self.drive(stop=stop, watch=watch)
 
-    def detach(self) -> views.Status:
-        """Drive the run in a process that outlives this one and its terminal."""
+    def detach(self, *, variables: Mapping[str, str] | None = None) -> views.Status:
+        """Drive the run in a process that outlives this one and its terminal, with these variables added."""
         output = self.engine_output()
         output.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", "gatewright", "drive", "--", self.name]
@@ -116,6 +117,7 @@ class Run:
             engine = subprocess.Popen(
                 command,
                 cwd=self._store.repo.root,
+                env={**os.environ, **(variables or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -27,6 +27,7 @@ from gatewright.inputs.detect import detect_commands, folder_for_test
 from gatewright.inputs.shell_commands import in_folder
 from gatewright.inputs.text_files import require_size
 from gatewright.isolation import steps
+from gatewright.patterns import find_pattern
 from gatewright.repo.hooks import has_commit_hooks
 from gatewright.repo.repository import Repository
 
@@ -194,7 +195,7 @@ class Starter:
         request = RunRequest(
             cwd=options.cwd,
             goal=options.goal,
-            graph=options.graph or "default",
+            graph=options.graph or find_pattern("default"),
             slots=options.slots,
             has_issue=options.issue is not None,
             is_review=options.is_review,

@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
+from gatewright.repo.pool import USER
 from gatewright.repo.repository import Repository
 
 SUPERVISOR = ("gatewright", "process", "supervisor.py")
@@ -39,6 +40,12 @@ def require_outside_sandbox(cwd: Path) -> None:
             workspace = Path(os.environ.get("GATEWRIGHT_OUT", "/")).parent / "files"
             if root and (root == workspace or not os.access(root, os.W_OK)):
                 raise _refusal()
+
+
+def require_outside_workspace(root: Path) -> None:
+    """Refuse a repository that is a workspace. A run that was started there would be outside its own run's limits."""
+    if root.name == "files" and (root.parent.parent / USER).is_file():
+        raise _refusal()
 
 
 def _is_supervisor(command: Iterable[str]) -> bool:

@@ -29,6 +29,7 @@ from gatewright.text import neutralised, shorten
 LONGEST = 1_000  # characters of a message, which has to fit a phone's screen
 PATIENCE = 3.0  # an engine that is about to exit waits this long, since a container may end with it
 URLS = "GATEWRIGHT_NOTIFY"
+COMMAND = "GATEWRIGHT_NOTIFY_COMMAND"  # in place of the file's, even if it is empty
 
 
 class Notifier(Listener):
@@ -59,12 +60,13 @@ class Notifier(Listener):
         with suppress(GatewrightError, OSError):
             # As the file is now. A run stores none of it, since such URLs are secrets.
             settings = read_config(checkout).notify
-            if not ((urls := _urls(settings)) or settings.command):
+            command = os.environ.get(COMMAND, settings.command)
+            if not ((urls := _urls(settings)) or command):
                 return
             message = shorten(neutralised("\n".join(lines)), LONGEST)
             link = f"{settings.link.rstrip('/')}/runs/{quote(name)}"
             notice = Notice(event=kind, run=name, title=f"{checkout.name}: {title}", message=message, link=link)
-            self._dispatch(Delivery(notice, urls, settings.command), checkout, self._store.folder(name) / "notify.log")
+            self._dispatch(Delivery(notice, urls, command), checkout, self._store.folder(name) / "notify.log")
 
     def _dispatch(self, delivery: Delivery, checkout: Path, log: Path) -> None:
         """Send a notification in a process of its own, which can neither hold the engine up nor be cut short by its

@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 import gatewright
 from gatewright import GatewrightError, Run
+from gatewright.patterns import find_pattern
 from gatewright.web.forms import Form, go_on, read_form
 from gatewright.web.rendering import page, root
 
@@ -37,7 +38,6 @@ def _start(request: Request, typed: Form) -> Response:
 def _record(request: Request, given: Form) -> Run:
     if "goal" not in given:
         raise GatewrightError("The goal is empty.", "Say what you want done.")
-    # The API would take any other word for the path of a file.
     pattern = next((each for each in gatewright.list_patterns() if each.name == given.get("pattern", DEFAULT)), None)
     if pattern is None:
         raise GatewrightError("That is not one of the patterns.", "Choose one from the list.")
@@ -48,7 +48,7 @@ def _record(request: Request, given: Form) -> Run:
     return gatewright.start(
         given["goal"],
         cwd=root(request),
-        graph=None if pattern.name == DEFAULT else pattern.name,
+        graph=find_pattern(pattern.name),  # as a path, or a file of that name would take its place
         slots=slots,
         name=given.get("name"),
         harness=given.get("harness"),

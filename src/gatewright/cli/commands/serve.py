@@ -1,5 +1,6 @@
-"""These commands keep running: one serves the web inbox, and one is a worker."""
+"""These commands keep running: they serve the web inbox, serve a coding agent, or are a worker."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -46,6 +47,32 @@ def ui(port: int | None, host: str | None, tunnels: tuple[str, ...], rotate_toke
         access.remember(Location(host, port, tunnels))
         announce(f"The inbox of {access.root}, until Ctrl-C:", port, access.token())
         serve(listener, access, addresses)
+
+
+@click.command()
+@click.option("--plugin", is_flag=True, help="Print the folder of the plugin that sets this up, and serve nothing.")
+def mcp(plugin: bool) -> None:
+    """Let your coding agent start and follow runs, as an MCP server.
+
+    The agent starts this command itself. It cannot approve, answer or land. To set it up:
+
+    \b
+      claude plugin marketplace add "$(gatewright mcp --plugin)"
+      claude plugin install gatewright@gatewright
+
+    \b
+      codex plugin marketplace add "$(gatewright mcp --plugin)"
+      codex plugin add gatewright@gatewright
+    """
+    from gatewright.mcp import PLUGIN, require_sdk
+
+    require_sdk()
+    if plugin:
+        click.echo(PLUGIN)
+        return
+    from gatewright.mcp.server import serve
+
+    serve(Path.cwd())
 
 
 # The command that lends a machine to runs.
