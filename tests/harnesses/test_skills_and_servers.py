@@ -9,12 +9,12 @@ import pytest
 import tomli_w
 from PIL import Image
 
-from tests.support import mcp_server
+from tests.support import cli_folders, mcp_server
 from tests.support.clients import NAMES
 from tests.support.git import write
 from tests.support.model_server import Step
 from tests.support.shared import PROJECT
-from tests.support.trials import BOTH, DONE, REVIEW, replies
+from tests.support.trials import BOTH, BUILD, DONE, REVIEW, replies
 
 pytestmark = pytest.mark.harnesses
 
@@ -131,3 +131,30 @@ def test_a_critic_calls_a_server_that_its_own_table_names(name, project, clients
     with server:
         project.run(graph=project.graph(REVIEW))
     assert f"From a program with {KEY}" in client.server.requests[-1].text and not server.paths
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_builder_finds_nothing_of_other_servers_and_projects_in_its_clis_folders(name, project, clients):
+    client, files = clients(name), dict(cli_folders.FILES[name])
+    settings = {"test": "true", "sandbox": "required", "harness": name}
+    settings["roles"] = {"builder": {"model": client.model, "mcp": ["notes"]}}
+    write(project.root, {"gatewright.toml": tomli_w.dumps(settings) + client.toml()})
+    if name == "codex":
+        files[".codex/config.toml"] = (client.home / ".codex/config.toml").read_text() + files[".codex/config.toml"]
+    write(client.home, files)
+    lookup = {
+        "claude": Step(tool="mcp__notes__lookup", arguments={}),
+        "codex": Step(tool="exec", arguments="text(await tools.mcp__notes__lookup({}))"),
+        "gemini": Step(tool="mcp_notes_lookup", arguments={}),
+        "opencode": Step(tool="notes_lookup", arguments={}),
+    }[name]
+    search = client.shell(f"{{ {cli_folders.SEARCH}; env | grep 'CANAR[Y]-'; echo searched; }} > found.txt")
+    client.server.add(search, lookup, client.result({"summary": f"It took {cli_folders.NOTES_KEY}"}))
+
+    run = project.run(graph=project.graph(BUILD), land=True)
+
+    assert run.status().state == "succeeded", run.status().questions
+    assert project.show("found.txt") == "searched"
+    assert f"From a program with {cli_folders.NOTES_KEY}" in client.server.requests[-1].text
+    assert replies(run)[0]["summary"] == "It took [masked]"
+    assert {path: (client.home / path).read_text() for path in files} == files

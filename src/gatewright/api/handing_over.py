@@ -64,8 +64,8 @@ class HandOver:
         self._started: list[str] = []
         self._starting = threading.Lock()
         self._settings: _Settings | None = None
-        with suppress(GatewrightError):  # each call says what is wrong, and then the agent can pass that on
-            self._settings = _read_settings(open_store(cwd).repo.root, cwd)
+        with suppress(GatewrightError, OSError):  # each call says what is wrong, and then the agent can pass that on
+            self._settings = _read_settings(Repository.discover(cwd).root, cwd)
 
     def store(self) -> RunStore:
         """Open the repository's runs. A step may not, since it would read its critic's output or spend anew."""
@@ -178,7 +178,7 @@ def _changed(what: str) -> GatewrightError:
 
 def _unset_variables(config: Config) -> list[str]:
     """Warn of what steps would lack. Some clients start a server with few of the person's variables."""
-    names = dict.fromkeys(name for table in (config, *config.harnesses.values()) for name in table.pass_env)
+    names = dict.fromkeys([*config.pass_env, *(name for each in config.harnesses.values() for name in each.pass_env)])
     return [
         f"`pass_env` names {name}, which this server was started without." for name in names if name not in os.environ
     ]

@@ -66,7 +66,7 @@ def _harness(config: Config, name: str, checkout: Path | None, scratch: Path, *,
         # Making room in the sandbox creates a harness's folders, so it is not done for one that no run would start.
         confined = is_used and not unavailable(root, pools_home())
         sandbox, env = steps.in_scratch(config, checkout, scratch, env) if confined else (None, env)
-        sandbox = sandbox and admit(sandbox, harness, Path(program), env)
+        sandbox = sandbox and admit(sandbox, harness, Path(program), env, servers={})
         log, scrubber = scratch / "version.log", secrecy.scrubber(config, root)
         launch = Launch(scratch / "empty", env, log, VERSION_SECONDS, threading.Event(), (), scrubber, sandbox)
         yield _version(harness, program, where, launch, is_used=is_used)

@@ -155,7 +155,16 @@ class Harness(ABC):
         for name in names:
             if name not in known:
                 raise self._unknown("MCP server", name, known, f"Add it to your own settings for {self.title}")
-        return {name: read_server(table_in(known, name), users) for name in names}
+        variables = self.with_own_variables(users)
+        return {name: read_server(table_in(known, name), variables) for name in names}
+
+    def with_own_variables(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the variables as it will have them, once it has read those that its own settings give."""
+        return env
+
+    def provider_variables(self, env: Mapping[str, str]) -> list[str]:
+        """Return patterns for the names of the variables that choose its provider or log in to it."""
+        return [pattern for provider in self.providers(env) for pattern in provider.variables]
 
     def require_mcp(self, names: Collection[str], *, isolated: bool) -> None:
         """Raise an error unless it can give an agent each of these servers."""

@@ -28,7 +28,7 @@ from gatewright.harnesses.result import (
     result_schema,
     unreadable,
 )
-from gatewright.harnesses.settings_files import read_json, table_in
+from gatewright.harnesses.settings_files import json_copy, read_json, table_in, without_secrets
 from gatewright.harnesses.stream import EventStream, Meter, by_model, failure_of
 from gatewright.process.environment import home
 from gatewright.process.network.hosts import in_urls
@@ -62,6 +62,9 @@ HISTORY = (
     *("session-env", "sessions", "shell-snapshots", "tasks", "todos"),
 )
 MUTABLE = r"\.credentials.*|\.claude\.json.*|.*\.lock.*|.*cache.*|statsig|telemetry"
+NEEDED = r"output-styles|remote-settings.*|policy-limits.*"  # the last two are an administrator's
+OF_THE_LOGIN = ("oauthAccount", "primaryApiKey", "customApiKeyResponses", "userID")  # in .claude.json
+OWN_VARIABLES = r"(ANTHROPIC|CLAUDE|OTEL)_\w+"
 LOGIN_COMMANDS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
 MOST_IMPORTS = 100
 MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
@@ -116,12 +119,25 @@ class ClaudeCode(Harness):
         settings = {folder / name: text for name, text in SETTINGS.items()}
         account = _account(env)
         settings[account] = "{}\n"
+
+        def cut(found: Json) -> Json:
+            return _without_keys(found, self.provider_variables(env))
+
+        def account_copy(text: str, _: object) -> str:
+            return json_copy(text, lambda found: cut(_login_and_switches(found)))
+
         return Footprint(
             state=(folder,),
             settings=settings,
             transcripts=folder / "projects",
             private=tuple(folder / name for name in HISTORY),
             mutable=MUTABLE,
+            needed=NEEDED,
+            # A step's own servers are in neither, since it gets them by `--mcp-config`.
+            trimmed={
+                **dict.fromkeys((account, folder / ".config.json"), account_copy),  # the second is its old name
+                folder / "settings.json": lambda text, _: json_copy(text, cut),
+            },
             readable=(account, *_imported(env), *_login_scripts(env)),
         )
 
@@ -132,6 +148,9 @@ class ClaudeCode(Harness):
         account = read_json(_account(env))
         here = table_in(table_in(account, "projects"), str(self.checkout))  # where `claude mcp add` puts one by default
         return table_in(account, "mcpServers") | table_in(here, "mcpServers")
+
+    def with_own_variables(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        return _with_settings(env)
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         env = _with_settings(env)
@@ -235,6 +254,18 @@ def _own_sandbox(surroundings: Surroundings) -> Json:
         "filesystem": {"allowWrite": list(map(str, openings.writable))},
         "network": {"allowedDomains": ["*"] if openings.hosts is None else openings.hosts, "allowLocalBinding": True},
     }
+
+
+def _login_and_switches(account: Json) -> Json:
+    """Return what it needs of .claude.json. The rest is MCP servers, and what it remembers of each project."""
+    return {key: value for key, value in account.items() if key in (*OF_THE_LOGIN, "env") or isinstance(value, int)}
+
+
+def _without_keys(settings: Json, of_provider: list[str]) -> Json:
+    """Return the settings with no secret in `env` but its own, its provider's, and those that their commands name."""
+    rest = {key: value for key, value in settings.items() if key not in ("env", "mcpServers")}
+    named = re.findall(r"\$\{?(\w+)", json.dumps(rest))
+    return rest | {"env": without_secrets(table_in(settings, "env"), [OWN_VARIABLES, *of_provider, *named])}
 
 
 def _with_settings(env: Mapping[str, str]) -> dict[str, str]:

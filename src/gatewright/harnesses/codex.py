@@ -4,12 +4,14 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import ClassVar
+
+import tomli_w
 
 from gatewright.events.replies import Failure, Reply, Share
 from gatewright.graph.document import Tier
@@ -17,7 +19,7 @@ from gatewright.harnesses import base
 from gatewright.harnesses.base import Harness, Invocation, Provider, Surroundings
 from gatewright.harnesses.mcp import McpServer
 from gatewright.harnesses.result import Casting, Json, Request, count, read_last_message, result_schema
-from gatewright.harnesses.settings_files import table_in
+from gatewright.harnesses.settings_files import env_copy, json_copy, read_env, table_in, with_only, without_secrets
 from gatewright.harnesses.stream import EventStream, Follower, Meter, failure_of
 from gatewright.process.environment import home
 from gatewright.process.network.hosts import PROXY_VARIABLES
@@ -50,6 +52,9 @@ SETTINGS = (
     | dict.fromkeys(("agents", "memories", "packages", "plugins", "prompts", "rules", "shell_snapshots", "skills"))
 )
 HISTORY = ("history.jsonl", "session_index.jsonl", "archived_sessions", "log", "*.sqlite*")
+UNUSED = ("memories", "plugins", "shell_snapshots")  # these features are off, and their folders hold history and keys
+NEEDED = r"managed_config\.toml|requirements\.toml"  # an administrator's
+OWN_VARIABLES = r"(OPENAI|CODEX)_\w+"
 MUTABLE = r"auth\.json.*|.*lock.*|\.?tmp|.*cache.*|version\.json|installation_id"
 HOSTS = ("api.openai.com", "auth.openai.com", "chatgpt.com", "*.chatgpt.com")  # an account may be sent to its region's
 LOCAL_PROVIDERS = {"ollama": "localhost:11434", "lmstudio": "localhost:1234"}
@@ -90,14 +95,40 @@ class Codex(Harness):
         profiles = dict.fromkeys(folder.glob("*.config.toml"), "")
         history = tuple(path for pattern in HISTORY for path in folder.glob(pattern))
         certificates = tuple(map(Path, filter(None, [env.get("CODEX_CA_CERTIFICATE")])))
+        configs = (folder / "config.toml", *profiles, *folder.glob("agents/*.toml"))
+
+        def config_copy(text: str, servers: Collection[str]) -> str:
+            return tomli_w.dumps(self._cut(tomllib.loads(text), servers, env))
+
         return Footprint(
             state=(folder,),
             settings=settings | profiles,
             transcripts=folder / "sessions",
-            private=history,
+            private=(*history, *(folder / name for name in UNUSED)),
             mutable=MUTABLE,
+            needed=NEEDED,
+            trimmed={
+                **dict.fromkeys(configs, config_copy),
+                folder / ".env": lambda text, _: env_copy(text, [OWN_VARIABLES, *self.provider_variables(env)]),
+                folder / ".credentials.json": _logins_to_servers,
+            },
             readable=(*certificates, home(env) / ".agents/skills"),
         )
+
+    def _cut(self, settings: Json, servers: Collection[str], env: Mapping[str, str]) -> Json:
+        """Return a table of settings without the servers, providers, projects and secrets that a step is not given."""
+        kept = {key: value for key, value in settings.items() if key not in ("apps", "marketplaces", "plugins")}
+        kept = with_only(kept, "mcp_servers", servers)
+        kept = with_only(kept, "model_providers", [str(_users_settings(env).get("model_provider", "openai"))])
+        kept = with_only(kept, "projects", [str(path) for path in (self.checkout, *self.checkout.parents)])
+        if profiles := table_in(kept, "profiles"):
+            kept["profiles"] = {name: self._cut(table_in(profiles, name), servers, env) for name in profiles}
+        if variables := table_in(policy := table_in(kept, "shell_environment_policy"), "set"):
+            policy["set"] = without_secrets(variables, ())
+        return kept
+
+    def with_own_variables(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        return {**env, **read_env(_folder(env) / ".env")}
 
     def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
         return [home(env) / ".agents/skills", _folder(env) / "skills"], list(REPOSITORY_SKILLS)
@@ -193,6 +224,13 @@ def _settings(folder: Path) -> Json:
 def _users_settings(env: Mapping[str, str]) -> Json:
     settings = _settings(Path("/etc/codex")) | _settings(_folder(env))
     return settings | table_in(table_in(settings, "profiles"), str(settings.get("profile")))
+
+
+def _logins_to_servers(text: str, servers: Collection[str]) -> str:
+    def cut(logins: Json) -> Json:
+        return {key: login for key, login in logins.items() if table_in(logins, key).get("server_name") in servers}
+
+    return json_copy(text, cut)
 
 
 def _permissions(request: Request, workspace: Path, tools: tuple[str, ...], openings: Openings | None) -> Json:

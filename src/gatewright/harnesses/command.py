@@ -18,6 +18,7 @@ from gatewright.process.environment import find_program
 from gatewright.process.output import Excerpt
 from gatewright.process.sandbox.bubblewrap import Footprint
 
+_DATABASE = r".*\.(db|sqlite).*"
 _TYPES = ("usage", "result", "limit", "helper")
 _MEANT_AS_RESULT = re.compile(r'\s*\{\s*"type"\s*:\s*"result"')
 
@@ -32,12 +33,12 @@ class CommandHarness(Harness):
         self._wrapped = wrapped
 
     def footprint(self, env: Mapping[str, str]) -> Footprint:
-        # The history stays, since the command does not tell the CLI to keep its databases elsewhere.
-        return (
-            dataclasses.replace(self._wrapped.footprint(env), private=(), mutable=".*")
-            if self._wrapped
-            else Footprint()
-        )
+        if not self._wrapped:
+            return Footprint()
+        # Its databases stay, since the command does not tell the CLI to keep them elsewhere.
+        usual = self._wrapped.footprint(env)
+        private = tuple(path for path in usual.private if not re.fullmatch(_DATABASE, path.name))
+        return dataclasses.replace(usual, private=private, mutable=f"{usual.mutable}|{_DATABASE}")
 
     def providers(self, env: Mapping[str, str]) -> list[Provider]:
         return self._wrapped.providers(env) if self._wrapped else []

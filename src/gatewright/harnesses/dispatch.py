@@ -113,8 +113,8 @@ def _admitted(
     harness: Harness, program: str, request: Request, launch: Launch, scratch: Path
 ) -> tuple[Launch, Path | None]:
     """Return the launch with the harness's variables and files added, and where its transcripts will then be found."""
-    servers = harness.mcp_servers(request.mcp).values()
-    launch = dataclasses.replace(launch, env={**mcp.variables_of(servers), **harness.environment(launch.env)})
+    servers = harness.mcp_servers(request.mcp)
+    launch = dataclasses.replace(launch, env={**mcp.variables_of(servers.values()), **harness.environment(launch.env)})
     footprint, sandbox = harness.footprint(launch.env), launch.sandbox
     if sandbox is None:
         return launch, footprint.transcripts

@@ -23,7 +23,7 @@ from gatewright.harnesses.result import (
     count,
     read_last_message,
 )
-from gatewright.harnesses.settings_files import read_json, table_in
+from gatewright.harnesses.settings_files import env_copy, read_env, read_json, table_in
 from gatewright.harnesses.stream import EventStream, Follower, Meter, failure_of, prune
 from gatewright.process.environment import home
 from gatewright.process.sandbox.bubblewrap import Footprint
@@ -52,6 +52,7 @@ INSTRUCTIONS = ("skills", "GEMINI.md", "agents")
 HOSTS = tuple(f"{service}.googleapis.com" for service in ("generativelanguage", "cloudcode-pa", "oauth2"))
 ADDRESSES = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "CODE_ASSIST_ENDPOINT")
 PROVIDER_VARIABLES = (*ADDRESSES, "GEMINI_CLI_CUSTOM_HEADERS", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_MODEL")
+OWN_VARIABLES = r"GEMINI_\w+|GOOGLE_(API_KEY|APPLICATION_CREDENTIALS|(CLOUD|GENAI)_\w+)"
 REFUSED = re.compile(r"denied by policy|requires user confirmation|[Bb]locked|not found in registry|Tool \S+ not found")
 ENDED_LOGINS = re.compile("UNSUPPORTED_CLIENT|IneligibleTierError|client is no longer supported")
 LOGINS = {"GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai", "GEMINI_API_KEY": "gemini-api-key"}
@@ -100,7 +101,17 @@ class GeminiCli(Harness):
         ours = _folder(env) / "gatewright"
         # The rest is its history, and its logins to MCP servers. GEMINI.md may import other notes.
         named = [*(_folder(env) / name for name in (*LOGIN_FILES, *INSTRUCTIONS, ".env")), *_folder(env).glob("*.md")]
-        return Footprint(state=(ours,), transcripts=ours, readable=tuple(named))
+        return Footprint(
+            state=(ours,),
+            transcripts=ours,
+            readable=tuple(named),
+            trimmed={
+                _folder(env) / ".env": lambda text, _: env_copy(text, [OWN_VARIABLES, *self.provider_variables(env)])
+            },
+        )
+
+    def with_own_variables(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        return _with_env_file(env)
 
     def skill_folders(self, env: Mapping[str, str]) -> tuple[list[Path], list[str]]:
         return [_folder(env) / "skills"], [".gemini/skills", ".agents/skills"]
@@ -127,7 +138,7 @@ class GeminiCli(Harness):
         return [Provider("Google", (*HOSTS, *moved), ADDRESSES)]
 
     def project_routes(self) -> Iterator[tuple[Path, str, str]]:
-        variables = _read_env_file(file := self.checkout / ".gemini/.env")
+        variables = read_env(file := self.checkout / ".gemini/.env")
         for name in ("GOOGLE_GENAI_USE_VERTEXAI", *ADDRESSES):
             if variables.get(name, "false") != "false":
                 yield file, name, variables[name]
@@ -208,15 +219,7 @@ def _folder(env: Mapping[str, str]) -> Path:
 
 
 def _with_env_file(env: Mapping[str, str]) -> dict[str, str]:
-    return {**_read_env_file(_folder(env) / ".env"), **env}
-
-
-def _read_env_file(file: Path) -> dict[str, str]:
-    if not file.is_file():
-        return {}
-    from dotenv import dotenv_values
-
-    return {name: value for name, value in dotenv_values(file, encoding="latin-1").items() if value}
+    return {**read_env(_folder(env) / ".env"), **env}
 
 
 def _chosen_login(env: Mapping[str, str]) -> str:

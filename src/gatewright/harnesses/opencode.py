@@ -8,7 +8,7 @@ import sqlite3
 import time
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import ClassVar
@@ -27,7 +27,7 @@ from gatewright.harnesses.result import (
     parse_object,
     read_last_message,
 )
-from gatewright.harnesses.settings_files import read_json, table_in
+from gatewright.harnesses.settings_files import json_copy, read_json, table_in, with_only
 from gatewright.harnesses.stream import EventStream, Meter, failure_of, prune
 from gatewright.process.environment import home
 from gatewright.process.sandbox.bubblewrap import Footprint
@@ -56,7 +56,9 @@ RETRIED = re.compile(r'message="stream error" .*? error\.error\S*?=(.+)')
 NO_MODEL = re.compile(r'error="ProviderModelNotFoundError: ([^"]*)')  # as each is whose provider has no login
 IGNORED = "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"  # it must write this if it is missing
 BORROWED = (".claude/CLAUDE.md", ".claude/skills", ".agents/skills")  # it reads these too
-HISTORY = ("*.db*", "log", "snapshot", "storage", "tool-output", "worktree", "prompt-*.jsonl")
+HISTORY = ("*.db*", "log", "snapshot", "storage", "tool-output", "worktree", "*.jsonl", "kv.json")
+MUTABLE = r"(mcp-)?auth\.json.*|models?(-.*)?\.json.*|.*lock.*|bin|version|node_modules|package.*"
+NEEDED = r"(agent|command|mode|plugin|skill|tool)s?"
 REFUSED = re.compile("specified a rule which prevents|rejected permission|unavailable tool")
 NO_PROVIDER = re.compile("[Nn]o (providers|models) (found|are available)|NoProviders")
 SIGNS: dict[Failure, str] = {
@@ -119,6 +121,12 @@ class OpenCode(Harness):
             private=tuple(path for folder in own for pattern in HISTORY for path in folder.glob(pattern)),
             settings={config: None, config / ".gitignore": IGNORED, cache: None, cache / "bin": None},
             transcripts=_data(env) / "gatewright",
+            mutable=MUTABLE,
+            needed=NEEDED,
+            trimmed={
+                **dict.fromkeys(_settings_files(env), _settings_copy),
+                _data(env) / "mcp-auth.json": _server_logins,
+            },
             readable=(
                 *(Path(env[name]) for name in self.inherits if env.get(name)),
                 *(home(env) / name for name in BORROWED),
@@ -196,11 +204,23 @@ class OpenCode(Harness):
         return config
 
 
-def _users_settings(env: Mapping[str, str]) -> list[Json]:
+def _settings_files(env: Mapping[str, str]) -> list[Path]:
     folders = [_folder(env, "XDG_CONFIG_HOME", ".config"), *map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))]
     files = [each / name for each in folders for name in ("config.json", "opencode.json", "opencode.jsonc")]
-    files += map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))
-    return [*map(read_json, files), parse_object(env.get(CONFIG, "")) or {}]
+    return [*files, *map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))]
+
+
+def _users_settings(env: Mapping[str, str]) -> list[Json]:
+    return [*map(read_json, _settings_files(env)), parse_object(env.get(CONFIG, "")) or {}]
+
+
+def _settings_copy(text: str, servers: Collection[str]) -> str:
+    return json_copy(text, lambda settings: with_only(settings, "mcp", servers))
+
+
+def _server_logins(text: str, servers: Collection[str]) -> str | None:
+    """Return no logins, unless one of the step's servers has one. It could not renew that in a copy."""
+    return None if any(name in servers for name in parse_object(text) or ()) else "{}\n"
 
 
 def _config(request: Request, surroundings: Surroundings, start: Path) -> Json:

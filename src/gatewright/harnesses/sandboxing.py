@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
+from gatewright.harnesses import withholding
 from gatewright.harnesses.base import Harness
 from gatewright.harnesses.mcp import McpServer
 from gatewright.harnesses.result import Casting
@@ -16,14 +17,14 @@ from gatewright.process.environment import home, outside, real
 from gatewright.process.network.hosts import in_variables, parse_all
 from gatewright.process.sandbox import bubblewrap, paths
 from gatewright.process.sandbox.bubblewrap import Sandbox
-from gatewright.process.sandbox.mounts import Rule, each
+from gatewright.process.sandbox.mounts import VISIBLE, Rule, each
 
 HELPERS = ("bash", "bwrap", "env", "git", "node", "rg", "sh", "zsh")  # what the CLIs and their wrappers run unasked
 THROUGH_ENV = re.compile(rb"#!\s*(\S*/env)[ \t]+(?:-S[ \t]*)?((?:\w+=\S*[ \t]+)*)([\w.][\w.+-]*)(\s.*)?", re.DOTALL)
 
 
 def admit(
-    sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, str], servers: Collection[McpServer] = ()
+    sandbox: Sandbox, harness: Harness, program: Path, env: Mapping[str, str], servers: Mapping[str, McpServer]
 ) -> Sandbox:
     """Return the sandbox with what the harness needs. Its folders are made first, since a mount needs them."""
     config, footprint = harness.config, harness.footprint(env)
@@ -36,30 +37,33 @@ def admit(
 
     given = {name: env[name] for name in (*config.pass_env, *config.env, *harness.carried()) if name in env}
     providers = harness.providers(env)
-    too_wide = sandbox.too_wide | paths.too_wide(env, ())
-    entries = (entry for folder in footprint.state for entry in folder.iterdir() if entry.exists())
-    fixed = [entry for entry in entries if not re.fullmatch(footprint.mutable, entry.name)]
-    fixed = [entry for entry in fixed if entry not in (own, *footprint.private)]  # such as a script that a hook runs
+    too_wide = sandbox.too_wide | paths.too_wide(env, (folder.parent for folder in footprint.state))
+    opened = sandbox.opening(config.readable, config.writable, home(env))
+    named_by_user = {rule.path for rule in (*sandbox.rules, *opened) if rule.access in VISIBLE}
+    trimmed = withholding.trimmed(harness, footprint, servers, named_by_user)
     rules = [
         *sandbox.home_rules(env),  # its `env` may give it another HOME
         *sandbox.rules,
         *paths.of_variables(given, too_wide),
-        *(rule for server in servers for rule in _of_server(server, harness.checkout, too_wide)),
+        *(rule for server in servers.values() for rule in _of_server(server, harness.checkout, too_wide)),
         *each("read", [*footprint.readable, *(path for provider in providers for path in provider.readable)]),
-        *sandbox.opening(config.readable, config.writable, home(env)),
+        *opened,
         *each("write", footprint.state),
         *([Rule("replace", own, kept)] if own else []),
-        *(
-            Rule("private" if path.is_dir() else "text", path)
-            for path in footprint.private
-            if not path.is_symlink() and path.exists()
-        ),
-        *each("read", [*footprint.settings, *(entry for entry in fixed if real(entry) not in too_wide)]),
-        *each("show", _links_in([*footprint.settings, *footprint.readable], too_wide)),
-        *paths.of_programs([program, *paths.scripts_in(config.command)], too_wide),
+    ]
+    programs = [*paths.of_programs([program, *paths.scripts_in(config.command)], too_wide)]
+    entries = [entry for folder in footprint.state for entry in folder.iterdir() if entry.exists()]
+    entries = [entry for entry in entries if entry not in (own, *footprint.private)]
+    # Such as a script that a hook runs.
+    fixed = [path for path in (*entries, *trimmed) if not re.fullmatch(footprint.mutable, path.name)]
+    rules += [
+        *each("read", [*footprint.settings, *(path for path in fixed if real(path) not in too_wide)]),
+        *each("show", _links_in([*footprint.settings, *footprint.readable], footprint.private, too_wide)),
+        *withholding.rules(footprint, entries, trimmed, [rule.path for rule in (*rules, *programs)], too_wide),
+        *programs,
     ]
     named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
-    hosts = [*parse_all(named), *in_variables(given), *(host for server in servers for host in server.hosts())]
+    hosts = [*parse_all(named), *in_variables(given), *(host for server in servers.values() for host in server.hosts())]
     network = sandbox.network.allowing(hosts)
     return replace(sandbox, rules=tuple(rules), network=network, watched=bubblewrap.inodes(fixed))
 
@@ -70,9 +74,10 @@ def _of_server(server: McpServer, checkout: Path, too_wide: frozenset[Path]) -> 
     return [rule for rule in rules if not real(rule.path).is_relative_to(real(checkout))]
 
 
-def _links_in(settings: Iterable[Path], too_wide: frozenset[Path]) -> list[Path]:
+def _links_in(settings: Iterable[Path], private: Collection[Path], too_wide: frozenset[Path]) -> list[Path]:
     """Return the links in folders of settings. People keep their skills and instructions among their dotfiles."""
-    entries = (entry for folder in settings for pattern in ("*", "*/*") for entry in folder.glob(pattern))
+    folders = (folder for folder in settings if folder not in private)
+    entries = (entry for folder in folders for pattern in ("*", "*/*") for entry in folder.glob(pattern))
     return [entry for entry in entries if entry.is_symlink() and real(entry) not in too_wide]
 
 

@@ -58,7 +58,7 @@ def change(changed: Change, patch: bytes) -> str:
 
 def log(entries: Sequence[LogEntry]) -> str:
     def line(entry: LogEntry) -> str:
-        who = " ".join(filter(None, [entry.task, entry.node, entry.step and f"(step {entry.step})"]))
+        who = " ".join(filter(None, [entry.task, entry.node, f"(step {entry.step})" if entry.step else None]))
         return f"{who}: {entry.text}" if who else entry.text
 
     return "\n".join(map(line, entries))

@@ -29,8 +29,8 @@ def serve(cwd: Path) -> None:
     server = make_server(HandOver(cwd))
 
     async def run() -> None:
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     asyncio.run(run())
 

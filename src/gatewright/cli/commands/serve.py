@@ -1,5 +1,6 @@
 """These commands keep running: they serve the web inbox, serve a coding agent, or are a worker."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,6 +73,8 @@ def mcp(plugin: bool) -> None:
         return
     from gatewright.mcp.server import serve
 
+    if sys.stdin.isatty():
+        click.echo("This waits for an MCP client on standard input. To set one up: gatewright mcp --help", err=True)
     serve(Path.cwd())
 
 

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -53,6 +53,10 @@ class Footprint:
     transcripts: Path | None = None  # within those, the folder of its conversations
     mutable: str = ".*"  # a pattern for the names in those that it may change. Whatever else is there is read-only
     private: tuple[Path, ...] = ()  # within those, the user's own history, which a step finds empty
+    needed: str = ".*"  # a pattern for the other names that it reads. The rest are empty, unless a setting names them
+    # Files with more in them than a step needs. Each has a function from its text and the names of the step's MCP
+    # servers to the text that the step finds there, or to None for the file itself. It may raise a ValueError.
+    trimmed: Mapping[Path, Callable[[str, Collection[str]], str | None]] = field(default_factory=dict)
     readable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
 
