@@ -196,6 +196,31 @@ def test_a_run_whose_work_nobody_would_see_first_is_not_steered(project):
         assert said in agent.refusal("steer", name=name, message="Add this too")
 
 
+def test_nor_is_one_that_is_landing(project):
+    run, agent = project.run(), Agent(project.root)
+    write(project.root, {"other.txt": "so that the work is rebased and checked again\n"})
+    project.git("add", "other.txt")
+    project.git("commit", "-qm", "Move the target")
+    project.test("hold check")
+    run.approve()
+    run.detach()
+    project.held("check")
+    assert "has been approved" in agent.refusal("steer", name="fix", message="Add this too")
+    project.release("check")
+    assert agent.at_rest("fix")["landed"] == project.tip()
+
+
+@pytest.mark.sandbox
+def test_a_run_is_confined_and_its_builder_is_refused_there_too(project):
+    commit_settings(project, f'sandbox = "required"\nwritable = ["{project.stage}"]')
+    call = "import pathlib, gatewright.api.handing_over as m; m.HandOver(pathlib.Path.cwd()).store()"
+    project.script("builder", f"'{sys.executable}' -c '{call}'; {FIX}")
+    agent = Agent(project.root)
+    assert "see only their workspace" in agent.json("start", goal="g", name="fix")["sandbox"]
+    assert agent.at_rest("fix")["questions"][0]["code"] == "gate"
+    assert "from inside a step" in agent.text("log", name="fix", step=1)
+
+
 def test_a_step_gets_nothing_in_its_workspace_or_in_the_checkout(project):
     script = f"""
 from pathlib import Path
