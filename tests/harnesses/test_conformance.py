@@ -1,15 +1,20 @@
-"""What every harness must do, shown with the real CLIs in whole runs, inside the sandbox and outside it."""
+"""What every harness must do, shown with the real CLIs in whole runs, inside the sandbox and outside it.
+
+Two of them are also run over ACP, inside it. They report less there, so a test says what it expects of them instead.
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
 import gatewright
+from gatewright.events.replies import KINDS, Share
 from gatewright.harnesses.dispatch import _Listener
-from tests.support.clients import KEY, NAMES
+from tests.support.clients import KEY, NAMES, OVER_ACP
 from tests.support.model_server import Hold, Step, Tokens
 from tests.support.processes import eventually
 from tests.support.project import asked, finished
@@ -18,14 +23,14 @@ from tests.support.trials import BOTH, DONE, REVIEW, Trial, replies
 pytestmark = pytest.mark.harnesses
 
 
-@pytest.fixture(params=["off", "required"], ids=["outside", "inside"])
-def sandbox(request):
-    return request.param
+SANDBOX = {"outside": "off", "inside": "required"}
+CASES = [*product(SANDBOX, NAMES), *product(["inside"], OVER_ACP)]
 
 
-@pytest.fixture(params=NAMES)
-def trial(request, make_project, clients, sandbox):
-    return Trial(make_project(), clients(request.param), sandbox)
+@pytest.fixture(params=CASES, ids="-".join)
+def trial(request, make_project, clients):
+    place, name = request.param
+    return Trial(make_project(), clients(name), SANDBOX[place])
 
 
 @pytest.fixture
@@ -57,14 +62,26 @@ def test_it_edits_files_and_its_usage_is_what_the_server_sent(trial, client):
     assert run.status().state == "succeeded", run.status().questions
     assert (trial.project.show("a.txt"), trial.project.show("b.txt")) == ("by tool", "by shell")
     assert trial.project.git("log", "-1", "--format=%s") == "Add two files"
+    assert not trial.left_running()
 
-    (charge,), (used,), sent = run.cost().charges, run.cost().by["model"], trial.server.sent
+    (charge,), sent = run.cost().charges, trial.server.sent
+    if client.acp:
+        assert charge.spent.turns == 3 and 0 < charge.spent.tokens <= sum(each.total for each in sent)
+        assert (charge.basis, charge.spent.usd) == charged_over_acp(client, sent)
+        return
+    (used,) = run.cost().by["model"]
     assert (charge.spent.tokens, charge.spent.turns) == (sum(each.total for each in sent), 3)
     assert (used.output, used.cache_read) == (sum(each.output for each in sent), sum(each.cache_read for each in sent))
     assert used.cache_write == sum(each.cache_write for each in sent) * (client.name != "gemini")  # it has no such
     assert charge.basis == ("harness" if client.reports_dollars else "prices")
     assert charge.spent.usd == pytest.approx(listed_price(client.model, used), abs=1e-6)
-    assert not trial.left_running()
+
+
+def charged_over_acp(client, sent):
+    if not client.reports_dollars:
+        return "estimate", 1.0
+    used = Share(client.model, **{kind: sum(getattr(each, kind) for each in sent) for kind in KINDS})
+    return "harness", pytest.approx(listed_price(client.model, used), abs=1e-6)
 
 
 def listed_price(model, used):
@@ -89,11 +106,15 @@ def test_a_critic_gives_a_verdict_and_its_edit_is_discarded(trial, client):
 
 
 def test_a_budget_stops_it_midway(trial, client):
-    run = trial.run(client.shell("echo more >> notes.txt; sleep 0.3", repeat=True), usd=0.03)
+    budget = {"turns": 2} if client.acp else {"usd": 0.03}  # over ACP, only its responses are seen as they come
+    run = trial.run(client.shell("echo more >> notes.txt; sleep 0.3", repeat=True), **budget)
     assert asked(run) == "budget"
     spent, sent = run.status().spent, trial.server.sent
-    each = spent.usd / spent.turns
-    assert spent.dispatches == 1 and 0.03 <= spent.usd < 0.03 + each
+    if client.acp:
+        assert (spent.dispatches, spent.turns) == (1, 3)
+        assert spent.usd > 0 and run.cost().charges[0].basis == charged_over_acp(client, sent)[0]
+    else:
+        assert spent.dispatches == 1 and 0.03 <= spent.usd < 0.03 + spent.usd / spent.turns
     assert len(sent) <= spent.turns + client.responses_past_a_budget
     assert not trial.left_running()
 
@@ -118,14 +139,24 @@ def test_a_usage_limit_is_waited_out_and_the_conversation_resumed(trial, client)
     resets_at = (int(time.time()) // 60 + 120) * 60
     run = trial.start(client.shell("echo first-half > a.txt"), client.usage_limit(resets_at), subscription=True)
     with driving(run):
-        assert "when its usage limit resets" in waiting(run)
-        (reply,) = replies(run)
-        assert (reply["failure"], reply["resets_at"]) == ("usage-limit", pytest.approx(resets_at, abs=90))
+        doing, (reply,) = waiting(run), replies(run)
+        if client.acp:  # neither passes on the time
+            assert doing.endswith("waiting 30 s") and run.status().spent.usd > 0
+        else:
+            assert "when its usage limit resets" in doing
+            assert (reply["failure"], reply["resets_at"]) == ("usage-limit", pytest.approx(resets_at, abs=90))
         trial.server.replace(client.result(DONE, when="echo first-half"))
         run.hurry()
         assert eventually(lambda: run.status().landed, 120)
     assert trial.project.show("a.txt") == "first-half"
-    assert run.status().spent.tokens == sum(each.total for each in trial.server.sent) == 2 * Tokens().total
+    assert_two_responses_were_counted(trial, run.status().spent)
+
+
+def assert_two_responses_were_counted(trial, spent):
+    if trial.client.acp:
+        assert spent.turns == len(trial.server.sent) == 2
+    else:
+        assert spent.tokens == sum(each.total for each in trial.server.sent) == 2 * Tokens().total
 
 
 def test_a_stalled_stream_is_silence_and_a_long_command_is_not(trial, client):
@@ -146,7 +177,11 @@ def test_cancel_ends_it_and_its_command_and_keeps_its_edits(trial, client, home)
         eventually(lambda: any(process.info["name"] == "sleep" for process in trial.left_running()))
     assert (run.status().state, trial.left_running()) == ("cancelled", [])
     assert trial.project.show("a.txt", "gatewright/fix") == "begun"
-    assert run.status().spent.tokens == Tokens().total * client.meters_before_tools
+    if client.acp:  # it has heard the cancel, and answered it
+        (prompt,) = (trial.project.root / ".git/gatewright").rglob("prompt.md")
+        assert "[cancelled]" in prompt.with_name("log").read_text()
+    else:
+        assert run.status().spent.tokens == Tokens().total * client.meters_before_tools
     assert run.status().spent.usd > 0
     stored = (path for path in (trial.project.root / ".git/gatewright").rglob("*") if path.is_file())
     assert not [path for path in stored if KEY.encode() in path.read_bytes()]
@@ -157,7 +192,7 @@ def test_after_the_engine_is_killed_it_resumes_and_nothing_is_counted_twice(tria
     trial.start(client.shell("echo first-half > a.txt"), client.result(DONE, hold=hold, stalls=True))
     engine = trial.project.spawn("resume", "fix")
     hold.wait()
-    eventually(lambda: trial.project.status().spent.tokens)
+    eventually(lambda: client.acp or trial.project.status().spent.tokens)
     # A CLI saves its conversation a moment after the fact.
     eventually(lambda: client.saved("echo first-half"))
     engine.kill()
@@ -166,9 +201,10 @@ def test_after_the_engine_is_killed_it_resumes_and_nothing_is_counted_twice(tria
     trial.server.replace(client.result(DONE, when="echo first-half"))
     status = gatewright.get("fix", cwd=trial.project.root).drive()
     assert (status.state, trial.project.show("a.txt")) == ("succeeded", "first-half")
-    assert status.spent.tokens == sum(each.total for each in trial.server.sent) == 2 * Tokens().total
+    assert_two_responses_were_counted(trial, status.spent)
 
 
+@pytest.mark.parametrize("sandbox", SANDBOX.values(), ids=SANDBOX)
 def test_claude_code_builds_and_codex_reviews(make_project, clients, sandbox):
     claude, codex = clients("claude"), clients("codex")
     codex.server.add(codex.result({"verdict": "pass", "summary": "Sound"}, when="+by claude"))

@@ -60,7 +60,7 @@ def _harness(config: Config, name: str, checkout: Path | None, scratch: Path, *,
     subject, program = f"harness {name}", harness.require()
     where = f"at {program}{'' if is_used else ' (no role uses it)'}"
     env = harness.environment(child_environment(root, scratch, config.pass_env))
-    if harness.config.command:  # which might take any argument for an order to start work
+    if harness.config.words:  # which might take any argument for an order to start work
         yield Diagnosis(subject, "ok", f"{harness.title} {where}")
     else:
         # Making room in the sandbox creates a harness's folders, so it is not done for one that no run would start.
@@ -175,7 +175,7 @@ def _role(config: Config, agent: Agent, harness: Harness, files: list[str], lead
         *([f"hidden: {', '.join(hidden)}"] if hidden else []),
     ]
     yield Diagnosis(subject, "ok", "\n".join(lines))
-    if model and not harness.config.command and _lacks_price(model):
+    if model and not harness.config.words and _lacks_price(model):
         yield Diagnosis(
             subject,
             "warning",

@@ -398,7 +398,7 @@ def _never_ran(step: Step, outcome: jobs.Outcome) -> bool:
     match outcome:
         case jobs.Worked(reply):
             was_turned_away = reply.ending in ("unavailable", "limited", "offline")
-            return was_turned_away and not (step.usage.usd or step.usage.tokens)
+            return was_turned_away and not step.usage.has_begun
         case jobs.Abandoned():
             # An agent that was launched always leaves a reply, if only that it was interrupted.
             return isinstance(step.job, jobs.RunAgent)

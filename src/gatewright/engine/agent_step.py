@@ -116,7 +116,7 @@ def _converse(
     if job.resumes:
         # A kill can leave a conversation in a state that its harness cannot read.
         reply = attempt(job.resumes)
-        if reply.usage.tokens or reply.failure not in ("forgotten", "crash"):
+        if reply.usage.has_begun or reply.failure not in ("forgotten", "crash"):
             return reply
     return attempt(job.continues)
 

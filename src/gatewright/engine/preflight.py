@@ -11,6 +11,7 @@ from gatewright.events.config import Config
 from gatewright.graph import prose
 from gatewright.graph.document import MaxIterations
 from gatewright.graph.shape import Shape
+from gatewright.harnesses.acp.folders import agent_name
 from gatewright.inputs import shell_commands
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.inputs.detect import PathDependency, folders_up, is_member, outside_dependencies, project_folder
@@ -91,12 +92,14 @@ def guarded_files(shape: Shape, config: Config, read: list[Path], root: Path, fi
     refs = [item.ref for bar in bars for item in bar.inspects if item.kind == "checklist"]
     checklists = [name for ref in refs if (name := ref if ref in files else prose.path_in(ref))]
     bar_scripts = _scripts((check.command for node in shape.agents for check in shape.bar_checks(node)), files)
-    harnesses = [shlex.join(harness.command) for harness in config.harnesses.values()]
+    harnesses = [shlex.join(harness.words) for harness in config.harnesses.values()]
     # What a step is there to write is that step's work, and so is a test script that does not exist yet.
     outputs = {output.name for agent in shape.agents.values() for output in shape.outputs(agent)}
     guarded = [name for name in (*checklists, *bar_scripts) if name not in outputs]
     guarded += guarded_scripts([*(check.command for check in shape.required_checks()), *harnesses], root, files)
     guarded += trust.trusted_files(root, files)  # they define commands, and the user's shell loads them
+    agents = (agent_name(name, harness) for name, harness in config.harnesses.items() if harness.acp)
+    guarded += [f".{name}" for name in agents if name]  # their settings, as `scope.SETTINGS` has those of the CLIs
     inside = (path.resolve() for path in read if path.resolve().is_relative_to(root.resolve()))
     guarded += [path.relative_to(root.resolve()).as_posix() for path in inside]
     return tuple(dict.fromkeys(guarded))

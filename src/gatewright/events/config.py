@@ -119,6 +119,12 @@ class HarnessConfig(Section, frozen=True):
     readable: tuple[Place, ...] = ()
     writable: tuple[Place, ...] = ()
     hosts: tuple[Host, ...] = ()
+    acp: tuple[str, ...] = ()  # the command of an agent that speaks the Agent Client Protocol
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """Return the program and the arguments that the user has given it, if it is no CLI with an adapter."""
+        return self.command or self.acp
 
 
 class Notify(Section, frozen=True):

@@ -57,6 +57,11 @@ class Usage(Record, frozen=True):
     shares: tuple[Share, ...] = ()  # by model, if the harness tells them apart
     helpers: Helpers = Helpers()
 
+    @property
+    def has_begun(self) -> bool:
+        """Return whether a model has answered. Some harnesses tell only one of these figures."""
+        return bool(self.usd or self.tokens or self.turns)
+
 
 class Finding(Record, frozen=True):
     id: str

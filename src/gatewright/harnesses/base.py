@@ -43,6 +43,7 @@ class Invocation:
     stdin: str
     stream: Stream
     env: Mapping[str, str] = field(default_factory=dict)  # these override the surroundings'
+    through: Sequence[str] = ()  # a command that starts the program, and so comes before it
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from gatewright.errors import GatewrightError
 from gatewright.events.replies import Failure, Reply, Usage, failed
 from gatewright.harnesses import mcp, sandboxing
 from gatewright.harnesses.base import Harness, Surroundings
+from gatewright.harnesses.copies import Copies
 from gatewright.harnesses.result import Request, parse_object
 from gatewright.harnesses.sandboxing import admit
 from gatewright.harnesses.stream import Stream, breach
@@ -26,10 +27,11 @@ from gatewright.process.masking import Filter
 from gatewright.process.output import Excerpt, Lines, Log, open_log
 from gatewright.process.run import Ending, Launch, supervise
 from gatewright.process.sandbox.bubblewrap import SandboxFailed, hinted
-from gatewright.process.sandbox.mounts import Rule
+from gatewright.process.sandbox.mounts import each
 from gatewright.text import one_line
 
 GRACE = 3.0  # for an agent to exit after its result
+CANCELLING = 2.0  # for one that can be asked to stop, to do so and say what it has spent
 POLL = 0.02
 
 
@@ -60,9 +62,10 @@ def dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watche
 
 
 def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watcher, scratch: Path) -> Reply:
+    copies = Copies(scratch)
     with _blaming(harness):
         program, model, how_to_log_in = harness.require(), harness.model(request), harness.how_to_log_in()
-        launch, transcripts = _admitted(harness, program, request, launch, scratch)
+        launch, transcripts = _admitted(harness, program, request, launch, scratch, copies)
         path = launch.env.get("PATH", os.defpath)
         start = sandboxing.starting(program, path, launch.cwd)
         if request.isolated and not harness.config.command:
@@ -78,10 +81,11 @@ def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watch
             openings=launch.openings,
         )
         invocation = harness.invoke(request, surroundings)
-        argv, stdin = [*start, *map(os.fspath, invocation.arguments)], invocation.stdin.encode(errors="replace")
+        argv = [*map(os.fspath, [*invocation.through, *start, *invocation.arguments])]
+        stdin = invocation.stdin.encode(errors="replace")
         added = {name: os.fspath(value) for name, value in invocation.env.items()}
         launch = dataclasses.replace(launch, env={**launch.env, **added})
-    reply = _Listener(harness, invocation.stream, request, launch, watcher).run(argv, stdin)
+    reply = _Listener(harness, invocation.stream, request, launch, watcher, copies).run(argv, stdin)
     if launch.sandbox and reply.failure:
         reply = replace(reply, problem=hinted(reply.problem, launch.sandbox))
     if reply.failure in ("not-logged-in", "no-credit"):
@@ -110,7 +114,7 @@ def _blaming(harness: Harness) -> Iterator[None]:
 
 
 def _admitted(
-    harness: Harness, program: str, request: Request, launch: Launch, scratch: Path
+    harness: Harness, program: str, request: Request, launch: Launch, scratch: Path, copies: Copies
 ) -> tuple[Launch, Path | None]:
     """Return the launch with the harness's variables and files added, and where its transcripts will then be found."""
     servers = harness.mcp_servers(request.mcp).values()
@@ -119,17 +123,24 @@ def _admitted(
     if sandbox is None:
         return launch, footprint.transcripts
     try:
+        copied = copies.make(footprint.copied, sandbox)
         sandbox = admit(sandbox, harness, Path(program), launch.env, servers)
     except OSError as error:
         raise error if is_full(error) else SandboxFailed(str(error)) from None
     network = dataclasses.replace(sandbox.network, any_public="web" in request.capabilities)
-    sandbox = dataclasses.replace(sandbox, fixed=(*sandbox.fixed, Rule("write", scratch)), network=network)
+    rules = (*copied, *sandbox.rules)  # in this order, a folder that the user has opened is the real one
+    # As a mount point, a copy cannot be swapped for a link that would lead `save_logins` elsewhere.
+    fixed = (*sandbox.fixed, *each("write", [scratch, *(rule.source for rule in copied if rule.source)]))
+    sandbox = dataclasses.replace(sandbox, rules=rules, fixed=fixed, network=network)
     return dataclasses.replace(launch, sandbox=sandbox), sandbox.transcripts_of(harness.name, footprint)
 
 
 class _Listener:
-    def __init__(self, harness: Harness, stream: Stream, request: Request, launch: Launch, watcher: Watcher) -> None:
+    def __init__(
+        self, harness: Harness, stream: Stream, request: Request, launch: Launch, watcher: Watcher, copies: Copies
+    ) -> None:
         self._harness = harness
+        self._copies = copies
         self._stream = stream
         self._silence = request.silence
         self._allowance = request.helpers
@@ -143,6 +154,7 @@ class _Listener:
         self._conversation: str | None = None
         self._conclusion: Reply | None = None
         self._fell_silent = False
+        self._cancelled_at: float | None = None
         self._refused: tuple[str, ...] = ()
         self._log: Log
 
@@ -202,7 +214,13 @@ class _Listener:
         self._fell_silent = not self._stream.in_tool_call and now - self._heard_at > self._silence
         return self._fell_silent
 
+    def is_ready_to_end(self) -> bool:
+        self._cancelled_at = self._cancelled_at or clock.now()
+        with _blaming(self._harness):
+            return not self._stream.cancel() or clock.now() - self._cancelled_at > CANCELLING
+
     def _poll(self) -> None:
+        self._copies.save_logins()
         with _blaming(self._harness):
             self._stream.poll()
         self._pass_on()

@@ -1,10 +1,12 @@
-"""This module finds which harness a name stands for: a command, a built-in one, or one that an installed package
-registers.
+"""This module finds which harness a name stands for: a command, an agent that speaks ACP, a built-in one, or one that
+an installed package registers.
 """
 
 import difflib
 from importlib import import_module
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
 from gatewright.events.config import HarnessConfig
@@ -21,6 +23,8 @@ ENTRY_POINTS = "gatewright.harnesses"
 def load_harness(name: str, config: HarnessConfig | None, checkout: Path) -> Harness:
     config = config or HarnessConfig()
     kind = ALIASES.get(config.kind or name, config.kind or name)
+    if config.acp:
+        return _over_acp(name, config, checkout)
     if config.command:
         wrapped = load_harness(kind, None, checkout) if kind in BUILT_IN else None
         return CommandHarness(name, config, checkout, wrapped)
@@ -41,6 +45,17 @@ def detect_harness(checkout: Path) -> str | None:
     return next((name for name in BUILT_IN if find_program(name, checkout)), None)
 
 
+def _over_acp(name: str, config: HarnessConfig, checkout: Path) -> Harness:
+    from gatewright.harnesses.acp.folders import agent_name
+    from gatewright.harnesses.acp.harness import AcpHarness
+
+    if config.command:
+        raise GatewrightError(f"[harnesses.{name}] has both `command` and `acp`.", "Keep the one that it speaks.")
+    kind = agent_name(name, config)
+    wrapped = load_harness(name, replace(config, acp=(), kind=kind), checkout) if kind in BUILT_IN else None
+    return AcpHarness(name, config, checkout, wrapped)
+
+
 def _registered(kind: str, name: str) -> type[Harness]:
     from importlib.metadata import entry_points
 
@@ -51,7 +66,7 @@ def _registered(kind: str, name: str) -> type[Harness]:
         raise GatewrightError(
             f"The harness '{kind}' is not defined.{f' Did you mean {close[0]}?' if close else ''}",
             f'Use one of {", ".join(known)}, or give [harnesses.{name}] a command = ["program", "argument"] '
-            "in gatewright.toml.",
+            "in gatewright.toml, or `acp` for an agent that speaks the Agent Client Protocol.",
         )
     entry = registered[kind]
     remedy = f"Upgrade or remove the package {entry.dist.name if entry.dist else 'that registers it'}."

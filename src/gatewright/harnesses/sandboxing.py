@@ -56,7 +56,7 @@ def admit(
         ),
         *each("read", [*footprint.settings, *(entry for entry in fixed if real(entry) not in too_wide)]),
         *each("show", _links_in([*footprint.settings, *footprint.readable], too_wide)),
-        *paths.of_programs([program, *paths.scripts_in(config.command)], too_wide),
+        *paths.of_programs([program, *paths.scripts_in(config.words)], too_wide),
     ]
     named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
     hosts = [*parse_all(named), *in_variables(given), *(host for server in servers for host in server.hosts())]

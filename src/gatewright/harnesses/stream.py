@@ -95,6 +95,10 @@ class Stream(ABC):
     def poll(self) -> None:  # noqa: B027
         """Look for news outside the output. Called up to fifty times a second, and once more after the exit."""
 
+    def cancel(self) -> bool:
+        """Ask the agent to stop, and return whether it has yet to. Called until it has, for two seconds at most."""
+        return False
+
 
 class EventStream(Stream):
     """This class reads output that is one JSON object a line."""

@@ -122,8 +122,8 @@ def _advised(fault: Fault, values: dict[str, Any]) -> Fault:
             remedy = "Put it under a [limits] header."
         case ("checks", *_):
             remedy = 'Under a [checks] header, give each a name of letters, digits and dashes: lint = "ruff check ."'
-        case ("harnesses", str(name), "command") if isinstance(command := values["harnesses"][name]["command"], str):
-            remedy = f"List the program and its arguments: command = {json.dumps(_words(command), ensure_ascii=False)}"
+        case ("harnesses", name, "command" | "acp" as key) if isinstance(line := values["harnesses"][name][key], str):
+            remedy = f"List the program and its arguments: {key} = {json.dumps(_words(line), ensure_ascii=False)}"
         case _:
             remedy = fault.remedy
     return Fault(fault.path, fault.problem.replace("an object", "a table"), remedy)

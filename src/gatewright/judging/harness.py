@@ -63,8 +63,9 @@ class JudgeSettings:
 
     def harness(self, name: str) -> HarnessConfig:
         found = self.config.harnesses.get(name, HarnessConfig())
-        command = (*map(self._anchored, found.command[:1]), *found.command[1:])
-        return replace(found, command=command, executable=found.executable and self._anchored(found.executable))
+        command, acp = ((*map(self._anchored, words[:1]), *words[1:]) for words in (found.command, found.acp))
+        executable = found.executable and self._anchored(found.executable)
+        return replace(found, command=command, acp=acp, executable=executable)
 
     def _anchored(self, program: str) -> str:
         return str(self.folder / program) if os.sep in program and not program.startswith("~") else program

@@ -114,6 +114,9 @@ class Listener(Protocol):
 
     def has_heard_enough(self) -> bool: ...
 
+    def is_ready_to_end(self) -> bool:
+        """Hear that the command is to be ended. It runs on until this returns True, which it must within seconds."""
+
 
 def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
@@ -179,6 +182,7 @@ def _attend(tree: Tree, service: ProxyService, launch: Launch, listener: Listene
     """Feed and read the command at once, so that neither side can block the other."""
     heard_at = looked_at = clock.now()
     deadline = heard_at + launch.timeout
+    ending: Ending | None = None
     with selectors.DefaultSelector() as selector:
         selector.register(tree.channel, selectors.EVENT_READ)
         selector.register(tree.stdin, selectors.EVENT_WRITE)
@@ -209,10 +213,12 @@ def _attend(tree: Tree, service: ProxyService, launch: Launch, listener: Listene
                 looked_at = clock.now()
                 if bubblewrap.has_changed(launch.sandbox.mounts.exposed_links, launch.sandbox.watched):
                     return "stopped"
-            if launch.stop.is_set() or listener.has_heard_enough():
-                return "stopped"
-            if clock.now() >= deadline:
-                return "timed-out"
+            if not ending and (launch.stop.is_set() or listener.has_heard_enough()):
+                ending = "stopped"
+            elif not ending and clock.now() >= deadline:
+                ending = "timed-out"
+            if ending and listener.is_ready_to_end():
+                return ending
             tree.send_heartbeat()  # last, so that a paused agent that has passed a limit is not woken
 
 
@@ -251,6 +257,9 @@ class _Capture:
 
     def has_heard_enough(self) -> bool:
         return False
+
+    def is_ready_to_end(self) -> bool:
+        return True
 
     def finish(self) -> None:
         for each in self._filters:

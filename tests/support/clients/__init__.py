@@ -12,6 +12,7 @@ from tests.support.shared import PROJECT
 
 KEY = "made-up-key"
 NAMES = ("claude", "codex", "gemini", "opencode")
+OVER_ACP = ("gemini-acp", "opencode-acp")
 
 
 class Client:
@@ -25,6 +26,7 @@ class Client:
     reports_dollars: bool
     responses_past_a_budget: int  # beyond the one that crosses it
     meters_before_tools = True  # or else a response is reported only once its tool calls are over
+    acp = ()  # the arguments that start its ACP mode, in which it tells its usage only at the end of its turn
 
     def __init__(self, scratch):
         self.scratch = scratch
@@ -49,7 +51,8 @@ class Client:
 
     def settings(self, subscription=False, **more):
         """The fields of its table under [harnesses]."""
-        return {"executable": self.executable(), "env": {"HOME": str(self.home), **self.env(subscription)}, **more}
+        program = {"acp": [self.executable(), *self.acp]} if self.acp else {"executable": self.executable()}
+        return {**program, "env": {"HOME": str(self.home), **self.env(subscription)}, **more}
 
     def toml(self, subscription=False, **more):
         def value(item):
@@ -86,4 +89,5 @@ class Client:
 
 
 def client(name, scratch):
-    return import_module(f"tests.support.clients.{name}").CLIENT(scratch)
+    module = import_module(f"tests.support.clients.{name.removesuffix('-acp')}")
+    return (module.OverAcp if name in OVER_ACP else module.CLIENT)(scratch)

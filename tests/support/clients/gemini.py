@@ -97,4 +97,21 @@ class Gemini(Client):
         return self.refusal(429, arguments=details, **step)
 
 
+class OverAcp(Gemini):
+    name = "gemini-acp"
+    acp = ("--acp",)
+
+    def env(self, subscription=False):
+        env, file = super().env(subscription), self.home / ".gemini/settings.json"
+        login = "oauth-personal" if subscription else "gemini-api-key"
+        settings = {
+            "security": {"auth": {"selectedType": login}},
+            "general": {"maxAttempts": 1},  # which only spares the tests minutes of retries
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps(settings))
+        return env
+
+
 CLIENT = Gemini

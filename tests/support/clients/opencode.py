@@ -55,4 +55,21 @@ class OpenCode(Client):
         return refuse(429, "usage_limit_reached", "The usage limit has been reached", **details, **step)
 
 
+class OverAcp(OpenCode):
+    name = "opencode-acp"
+    acp = ("acp",)
+
+    def env(self, subscription=False):
+        """It would ask the model for a title, and so take a step of the script."""
+        folder = self.home / ".config/opencode"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "opencode.json").write_text(json.dumps({"agent": {"title": {"disable": True}}}))
+        return super().env(subscription)
+
+    def refusal(self, status, **step):
+        """In Anthropic's words, since over ACP it passes on no status."""
+        words = {401: "invalid x-api-key", 429: "This request would exceed your account's rate limit"}
+        return refuse(status, ERRORS[status], words[status], headers={"retry-after-ms": 10}, **step)
+
+
 CLIENT = OpenCode

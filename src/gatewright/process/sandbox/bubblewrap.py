@@ -55,6 +55,7 @@ class Footprint:
     private: tuple[Path, ...] = ()  # within those, the user's own history, which a step finds empty
     readable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
+    copied: tuple[Path, ...] = ()  # folders in whose place it gets a copy of the settings and the login in them
 
 
 @dataclass(frozen=True, kw_only=True)

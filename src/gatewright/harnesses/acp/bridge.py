@@ -1,0 +1,67 @@
+"""The bridge is the agent's parent. Its arguments are the agent's command, and its standard input has the orders.
+
+It prints events for `stream.py`, and shares its standard error with the agent. It exits as a command would: with 127
+if the agent opens no session, and with the agent's code if that leaves in mid-turn.
+"""
+
+import asyncio
+import json
+import sys
+from asyncio.subprocess import PIPE, Process
+from contextlib import suppress
+from pathlib import Path
+
+from gatewright.harnesses.acp.orders import Orders
+
+COULD_NOT_START = 127
+LONGEST_MESSAGE = 64_000_000  # bytes. One may hold an image, or a whole file twice
+POLL = 0.02
+LAST_WORDS = 0.5  # seconds to read on after the agent's exit, since a child of its may keep the pipe open
+TIDYING = 1.0  # seconds for the agent to exit once its input is closed
+
+
+class CouldNotStart(Exception):
+    """The agent has opened no session. The text says why."""
+
+
+def main() -> None:
+    sys.exit(asyncio.run(run(Orders(**json.load(sys.stdin)), sys.argv[1:])))
+
+
+async def run(orders: Orders, command: list[str]) -> int:
+    try:
+        agent = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, limit=LONGEST_MESSAGE)
+        return await _attend(orders, agent)
+    except (CouldNotStart, OSError) as error:
+        print(f"{error}\n{orders.remedy}", file=sys.stderr)
+        return COULD_NOT_START
+
+
+async def _attend(orders: Orders, agent: Process) -> int:
+    # The SDK takes over a second to import, in which the agent can start too.
+    from gatewright.harnesses.acp.client import Client
+
+    client = Client(orders, agent)
+    talking = asyncio.create_task(client.talk())
+    while not talking.done() and agent.returncode is None:
+        await asyncio.wait([talking], timeout=POLL)
+        if Path(orders.cancel_mark).exists():
+            await client.cancel()
+    try:
+        await asyncio.wait_for(talking, LAST_WORDS)
+        is_complete = True
+    except (ConnectionError, TimeoutError):
+        is_complete = False
+    finally:
+        await client.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(agent.wait(), TIDYING)
+    if client.is_cancelled:
+        await asyncio.Future()  # The engine ends the bridge, and so does not take the stop for an exit.
+    if is_complete:
+        return 0
+    code = agent.returncode
+    if not client.has_prompted:
+        how = "closed its output" if code is None else f"exited with code {code}"
+        raise CouldNotStart(f"The agent {how} before it had opened a session.")
+    return 128 - code if code and code < 0 else code or 0
