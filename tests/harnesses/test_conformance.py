@@ -192,7 +192,7 @@ def test_after_the_engine_is_killed_it_resumes_and_nothing_is_counted_twice(tria
     trial.start(client.shell("echo first-half > a.txt"), client.result(DONE, hold=hold, stalls=True))
     engine = trial.project.spawn("resume", "fix")
     hold.wait()
-    eventually(lambda: client.acp or trial.project.status().spent.tokens)
+    eventually(lambda: trial.project.status().spent.turns)
     # A CLI saves its conversation a moment after the fact.
     eventually(lambda: client.saved("echo first-half"))
     engine.kill()

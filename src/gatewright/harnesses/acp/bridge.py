@@ -6,6 +6,7 @@ if the agent opens no session, and with the agent's code if that leaves in mid-t
 
 import asyncio
 import json
+import os
 import sys
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
@@ -25,7 +26,8 @@ class CouldNotStart(Exception):
 
 
 def main() -> None:
-    sys.exit(asyncio.run(run(Orders(**json.load(sys.stdin)), sys.argv[1:])))
+    code = asyncio.run(run(Orders(**json.load(sys.stdin)), sys.argv[1:]))
+    os._exit(code)  # The supervisor ends an agent that is still there, of which asyncio would complain.
 
 
 async def run(orders: Orders, command: list[str]) -> int:
@@ -55,7 +57,7 @@ async def _attend(orders: Orders, agent: Process) -> int:
     finally:
         await client.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(agent.wait(), TIDYING)
+            await asyncio.wait_for(agent.communicate(), TIDYING)
     if client.is_cancelled:
         await asyncio.Future()  # The engine ends the bridge, and so does not take the stop for an exit.
     if is_complete:

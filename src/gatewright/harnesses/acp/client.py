@@ -7,6 +7,7 @@ import sys
 from asyncio.subprocess import Process
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 
 import acp
@@ -199,7 +200,8 @@ class Client:
             call.kind = str(update.kind)
         diffs = [each for each in update.content or () if isinstance(each, schema.FileEditToolCallContent)]
         paths = [*(each.path for each in update.locations or ()), *(each.path for each in diffs)]
-        call.paths = list(dict.fromkeys(filter(None, [*call.paths, *paths])))
+        whole = (str(Path(self._orders.workspace, path)) for path in paths if path)
+        call.paths = list(dict.fromkeys([*call.paths, *whole]))
         return call
 
     def _tell_of(self, update: schema.ToolCall | schema.ToolCallUpdate, status: str | None) -> None:

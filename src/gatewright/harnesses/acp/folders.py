@@ -12,7 +12,7 @@ from gatewright.process.sandbox.paths import locate_all
 PLACES = "$HOME/.{0} $XDG_CONFIG_HOME/{0} $XDG_DATA_HOME/{0} $XDG_STATE_HOME/{0}"
 # These can start an agent or be part of its name, and their folders hold far more than an agent should get.
 NOT_AGENTS = "aws azure bun cache cargo config docker gatewright gcloud gh git kube local npm pnpm ssh uv yarn"
-INSTRUCTIONS = ("agents", "commands", "hooks", "plugins", "policies", "rules", "settings", "skills", "steering")
+SUBFOLDERS = ("agents", "bin", "commands", "hooks", "plugins", "policies", "rules", "settings", "skills", "steering")
 MCP_FILES = ("settings.json", "mcp-config.json", "mcp.json")
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -82,13 +82,18 @@ class AcpHarness(Harness):
         known, own, sdk = self._known_footprint(env), self._folders(env), _sdk_folder()
         readable = [
             *(path for path in known.readable if path.parent not in own),
-            *(folder / name for folder in own for name in folders.INSTRUCTIONS),
+            *(folder / name for folder in own for name in folders.SUBFOLDERS),
             *([] if sdk.is_relative_to(sys.prefix) else [sdk]),
         ]
         return Footprint(copied=tuple(own), readable=tuple(readable), transcripts=_records(env), hosts=known.hosts)
 
     def mcp_settings(self, env: Mapping[str, str]) -> Json | None:
         return self._wrapped.mcp_settings(env) if self._wrapped else folders.mcp_servers_in(self._folders(env))
+
+    def require_mcp(self, names: Collection[str], *, isolated: bool) -> None:
+        if self._wrapped:
+            self._wrapped.require_mcp(names, isolated=isolated)
+        super().require_mcp(names, isolated=isolated)
 
     def login(self, env: Mapping[str, str]) -> str | None:
         if self._wrapped:

@@ -14,7 +14,7 @@ class Call:
     kind: str = "other"  # as the protocol has them
     title: str = ""
     name: str = ""
-    paths: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # absolute
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +38,10 @@ class Orders:
             return call.kind in self.kinds and self._are_within(call.paths or [self.workspace], self.writable)
         if call.kind in ("read", "search"):
             return call.kind in self.kinds and self._are_within(call.paths or [self.workspace], self.readable)
-        if call.kind == "execute":  # whose title is a command, which may have any name in it
-            return call.kind in self.kinds
-        return call.kind in self.kinds or (call.kind != "switch_mode" and self._names_a_server(call))
+        return call.kind in self.kinds or (call.kind == "other" and self._names_a_server(call))
 
     def _are_within(self, paths: list[str], folders: list[str]) -> bool:
-        resolved = (Path(os.path.realpath(Path(self.workspace, path))) for path in paths)
+        resolved = (Path(os.path.realpath(path)) for path in paths)
         return all(any(path.is_relative_to(os.path.realpath(folder)) for folder in folders) for path in resolved)
 
     def _names_a_server(self, call: Call) -> bool:

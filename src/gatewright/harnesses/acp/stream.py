@@ -137,7 +137,7 @@ class AcpStream(EventStream):
             self._ended.add(call)
             error = {"failed": output, "refused": "its node does not allow this"}.get(status)
             entries.append(self.end_call(call, error, is_refused=status == "refused"))
-            self._awaits_response = not self.in_tool_call
+            self._awaits_response = True
         return entries
 
     def _note_response(self) -> None:
