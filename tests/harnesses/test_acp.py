@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -18,10 +19,9 @@ from gatewright.harnesses.base import Surroundings
 from gatewright.harnesses.dispatch import Watcher, dispatch
 from gatewright.harnesses.registry import load_harness
 from tests.support.git import write
-from tests.support.graphs import builder, graph
 from tests.support.processes import make_launch, make_request
 from tests.support.project import FIX, asked
-from tests.support.trials import replies
+from tests.support.trials import BUILD, replies
 
 AGENT = Path(__file__).parents[1] / "support/acp_agent.py"
 CRITIC = {"capabilities": frozenset({"read-files", "write-outputs"}), "isolated": True}
@@ -281,6 +281,27 @@ def prompt(text):
     assert project.show("a.txt", "gatewright/fix") == "half"
 
 
+def test_steering_cancels_its_turn_and_it_goes_on_with_the_note_and_what_it_had_said(project):
+    script = f"""
+def prompt(text):
+    if "Use tabs" in text:
+        Path("told").write_text(text)
+        return result()
+    say("I began with spaces")
+    Path("{project.stage}/turn.held").write_text(f"{{os.getpid()}}\\n")
+    assert receive()["method"] == "session/cancel"
+    return {{"stopReason": "cancelled"}}
+"""
+    configure(project, script)
+    run = project.start(graph=project.graph(BUILD), land=True)
+    with ThreadPoolExecutor() as pool:
+        driver = pool.submit(run.drive)
+        project.held("turn")
+        run.steer("Use tabs")
+        assert driver.result().landed
+    assert "I began with spaces\n[cancelled]" in project.show("told")
+
+
 def test_work_of_unknown_cost_is_charged_even_if_it_is_then_turned_away(project):
     configure(project, "def prompt(text): ask('fetch'); raise Refusal(401, 'The login has lapsed')")
     run = project.run()
@@ -373,7 +394,7 @@ def prompt(text):
     result()
 """
     configure(project, script, top="")
-    assert project.run(graph=project.graph(graph([builder()], ["builder done"])), land=True).status().landed
+    assert project.run(graph=project.graph(BUILD), land=True).status().landed
     seen = ".acme/auth.json .acme/settings.json .acme/rules/style.md .config/acme/config.toml"
     assert project.show("seen") == seen
     assert [(home / ".acme" / name).read_text() for name in ("auth.json", "settings.json")] == ["old, renewed", "{}"]
