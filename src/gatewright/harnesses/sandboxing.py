@@ -51,7 +51,7 @@ def admit(
         *each("write", footprint.state),
         *([Rule("replace", own, kept)] if own else []),
     ]
-    programs = [*paths.of_programs([program, *paths.scripts_in(config.command)], too_wide)]
+    programs = [*paths.of_programs([program, *paths.scripts_in(config.words)], too_wide)]
     entries = [entry for folder in footprint.state for entry in folder.iterdir() if entry.exists()]
     entries = [entry for entry in entries if entry not in (own, *footprint.private)]
     # Such as a script that a hook runs.

@@ -59,6 +59,7 @@ class Footprint:
     trimmed: Mapping[Path, Callable[[str, Collection[str]], str | None]] = field(default_factory=dict)
     readable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
+    copied: tuple[Path, ...] = ()  # folders in whose place it gets a copy of the settings and the login in them
 
 
 @dataclass(frozen=True, kw_only=True)
