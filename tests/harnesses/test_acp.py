@@ -402,6 +402,21 @@ def prompt(text):
 
 
 @pytest.mark.sandbox
+def test_its_settings_lack_the_servers_that_were_not_chosen(project, home):
+    json_settings = '{"theme": "dark", "mcpServers": {"db": {"command": "db", "env": {"KEY": "canary"}}}}'
+    toml_settings = 'theme = "light"\n[mcp_servers.db]\nkey = "canary"\n'
+    write(home, {".acme/settings.json": json_settings, ".acme/config.toml": toml_settings})
+    script = """
+def prompt(text):
+    Path("seen").write_text("".join(file.read_text() for file in (Path.home() / ".acme").iterdir()))
+    result()
+"""
+    configure(project, script, top="")
+    assert project.run(graph=project.graph(BUILD), land=True).status().landed
+    assert ["dark" in (seen := project.show("seen")), "light" in seen, "canary" in seen] == [True, True, False]
+
+
+@pytest.mark.sandbox
 def test_a_link_in_place_of_its_login_brings_nothing_back_and_writable_opens_the_real_folder(project, home):
     write(home, FILES)
     script = """

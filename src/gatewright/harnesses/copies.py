@@ -8,12 +8,14 @@ it has renewed goes back: the provider may have ended the old one.
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from gatewright.harnesses.base import Harness
+from gatewright.harnesses.withholding import trimmed_text
 from gatewright.process.environment import real
-from gatewright.process.sandbox.bubblewrap import Sandbox
+from gatewright.process.sandbox.bubblewrap import Footprint, Sandbox
 from gatewright.process.sandbox.mounts import Rule
 from gatewright.repo.disk import read_if_present
 
@@ -35,17 +37,19 @@ class Copies:
         self._scratch = scratch
         self._logins: dict[Path, tuple[Path, bytes]] = {}  # for each copy, its original and what both last held
 
-    def make(self, folders: Iterable[Path], sandbox: Sandbox) -> list[Rule]:
+    def make(self, harness: Harness, footprint: Footprint, sandbox: Sandbox) -> list[Rule]:
         """Copy the folders, and return the rules that put the copies in their place."""
-        rules = []
-        for number, folder in enumerate(folders):
+        rules, named = [], {Path(each).expanduser() for each in (*harness.config.readable, *harness.config.writable)}
+        for number, folder in enumerate(footprint.copied):
             (stand_in := self._scratch / f"copy-{number}").mkdir(mode=0o700)
             rules.append(Rule("replace", folder, stand_in))
             for file in settings_in(folder):
                 if not sandbox.mounts.is_sealed(real(file)):
                     (copy := stand_in / file.name).touch(mode=0o600)
-                    copy.write_bytes(content := file.read_bytes())
-                    if LOGIN.fullmatch(file.name):
+                    # The servers that a node has chosen reach the agent through the protocol.
+                    text = None if file in named else trimmed_text(harness, footprint, file, servers=())
+                    copy.write_bytes(content := file.read_bytes() if text is None else text.encode())
+                    if LOGIN.fullmatch(file.name) and text is None:
                         self._logins[copy] = real(file), content
         return rules
 

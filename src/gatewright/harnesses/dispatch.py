@@ -123,7 +123,7 @@ def _admitted(
     if sandbox is None:
         return launch, footprint.transcripts
     try:
-        copied = copies.make(footprint.copied, sandbox)
+        copied = copies.make(harness, footprint, sandbox)
         sandbox = admit(sandbox, harness, Path(program), launch.env, servers)
     except OSError as error:
         raise error if is_full(error) else SandboxFailed(str(error)) from None

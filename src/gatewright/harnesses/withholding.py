@@ -27,21 +27,24 @@ def trimmed(
     harness: Harness, footprint: Footprint, servers: Collection[str], named: Collection[Path]
 ) -> dict[Path, str]:
     """Return the text that stands in for each settings file. One that the user has `named` is shown as it is."""
-    found = {}
-    for file, cut in footprint.trimmed.items():
-        if file in named or not file.is_file():
-            continue
-        try:
-            text = cut(file.read_text(encoding="utf-8-sig", errors="replace"), servers)
-        except ValueError as error:
-            raise GatewrightError(
-                f"{file} cannot be read, so the keys in it cannot be kept from agents: {error}.",
-                f'Correct it. To show agents all of it, put readable = ["{file}"] under [harnesses.{harness.name}] '
-                "in gatewright.toml.",
-            ) from None
-        if text is not None:
-            found[file] = encodable(text)
-    return found
+    files = (file for file in footprint.trimmed if file not in named and file.parent not in footprint.copied)
+    texts = {file: trimmed_text(harness, footprint, file, servers) for file in files if file.is_file()}
+    return {file: text for file, text in texts.items() if text is not None}
+
+
+def trimmed_text(harness: Harness, footprint: Footprint, file: Path, servers: Collection[str]) -> str | None:
+    """Return the text that stands in for a file, or None if the step may have all of it."""
+    if not (cut := footprint.trimmed.get(file)):
+        return None
+    try:
+        text = cut(file.read_text(encoding="utf-8-sig", errors="replace"), servers)
+    except ValueError as error:
+        raise GatewrightError(
+            f"{file} cannot be read, so the keys in it cannot be kept from agents: {error}.",
+            f'Correct it. To show agents all of it, put readable = ["{file}"] under [harnesses.{harness.name}] '
+            "in gatewright.toml.",
+        ) from None
+    return None if text is None else encodable(text)
 
 
 def rules(

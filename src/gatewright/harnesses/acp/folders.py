@@ -1,12 +1,15 @@
 """This module finds where an agent keeps its login and settings. The protocol does not say, so it goes by name."""
 
 import re
-from collections.abc import Mapping
+import tomllib
+from collections.abc import Collection, Mapping
 from pathlib import Path
+
+import tomli_w
 
 from gatewright.events.config import HarnessConfig
 from gatewright.harnesses.result import Json
-from gatewright.harnesses.settings_files import read_json, table_in
+from gatewright.harnesses.settings_files import json_copy, read_json, table_in
 from gatewright.process.sandbox.paths import locate_all
 
 PLACES = "$HOME/.{0} $XDG_CONFIG_HOME/{0} $XDG_DATA_HOME/{0} $XDG_STATE_HOME/{0}"
@@ -14,6 +17,7 @@ PLACES = "$HOME/.{0} $XDG_CONFIG_HOME/{0} $XDG_DATA_HOME/{0} $XDG_STATE_HOME/{0}
 NOT_AGENTS = "aws azure bun cache cargo config docker gatewright gcloud gh git kube local npm pnpm ssh uv yarn"
 SUBFOLDERS = ("agents", "bin", "commands", "hooks", "plugins", "policies", "rules", "settings", "skills", "steering")
 MCP_FILES = ("settings.json", "mcp-config.json", "mcp.json")
+SERVERS = re.compile("mcp|mcpServers|mcp_servers")  # the tables in which agents list their MCP servers
 
 
 def agent_name(harness: str, config: HarnessConfig) -> str | None:
@@ -33,6 +37,24 @@ def own_folders(name: str, program: str, env: Mapping[str, str]) -> list[Path]:
 def mcp_servers_in(folders: list[Path]) -> Json:
     files = (folder / name for folder in folders for name in MCP_FILES)
     return {name: server for file in files for name, server in table_in(read_json(file), "mcpServers").items()}
+
+
+# A settings file may have the keys of all of the user's MCP servers. One that has no servers is left as it is.
+
+
+def _without_servers(settings: Json) -> Json:
+    return {key: value for key, value in settings.items() if not SERVERS.fullmatch(key)}
+
+
+def _json_copy(text: str, _: Collection[str]) -> str | None:
+    return json_copy(text, _without_servers) if re.search(rf'"({SERVERS.pattern})"\s*:', text) else None
+
+
+def _toml_copy(text: str, _: Collection[str]) -> str | None:
+    return tomli_w.dumps(_without_servers(tomllib.loads(text))) if SERVERS.search(text) else None
+
+
+WITHOUT_SERVERS = {".json": _json_copy, ".jsonc": _json_copy, ".toml": _toml_copy}
 
 
 def _words(text: str) -> list[str]:

@@ -85,7 +85,15 @@ class AcpHarness(Harness):
             *(folder / name for folder in own for name in folders.SUBFOLDERS),
             *([] if sdk.is_relative_to(sys.prefix) else [sdk]),
         ]
-        return Footprint(copied=tuple(own), readable=tuple(readable), transcripts=_records(env), hosts=known.hosts)
+        settings = (file for folder in own for file in copies.settings_in(folder))
+        guessed = {file: cut for file in settings if (cut := folders.WITHOUT_SERVERS.get(file.suffix))}
+        return Footprint(
+            copied=tuple(own),
+            trimmed={**guessed, **known.trimmed},
+            readable=tuple(readable),
+            transcripts=_records(env),
+            hosts=known.hosts,
+        )
 
     def mcp_settings(self, env: Mapping[str, str]) -> Json | None:
         return self._wrapped.mcp_settings(env) if self._wrapped else folders.mcp_servers_in(self._folders(env))
