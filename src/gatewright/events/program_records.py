@@ -34,20 +34,25 @@ class Task(Record, frozen=True, kw_only=True):
     team: Team | None = None
     status: str = "open"  # in the source's own word
     wanted: Literal["yes", "done", "held"] = "yes"  # what that word means
+    items: tuple[str, ...] = ()  # the open items of a task file that it stands for, and that its commit marks
 
 
 class Backlog(Record, frozen=True, kw_only=True):
     title: str
     outcome: str  # what the whole is for
     tasks: tuple[Task, ...]  # in the source's order, with every need among them and no cycle
+    background: str = ""  # what every task is told of the source
+    documents: dict[str, str] = field(default_factory=dict)  # and of each file that goes with it, by its path
 
 
 class Source(Record, frozen=True):
     """A source gives a program its tasks: a plan file, a Beads epic, one of the run's reports, or the run's goal."""
 
-    kind: Literal["plan", "bd", "beads-file", "report", "goal"]
+    kind: Literal["plan", "task-file", "bd", "beads-file", "report", "goal"]
     name: str = ""  # the file's absolute path, the epic's id, or the report's name
-    is_committed: bool = True  # a Beads file that is not can have no task closed in it
+    is_committed: bool = True  # a file that is not can have no task closed in it
+    tag: str = ""  # which of the lists in Task Master's file
+    reading: str = ""  # how a task file was read at the start, in words
 
     @property
     def is_outside(self) -> bool:
@@ -57,14 +62,14 @@ class Source(Record, frozen=True):
     @property
     def is_a_file(self) -> bool:
         """Return whether `name` is a path."""
-        return self.kind == "plan"
+        return self.kind in ("plan", "task-file")
 
     @property
     def closes(self) -> Literal["tracker", "commit"] | None:
         """Return how a task that has landed is marked as done: by a call to its tracker, or by its own commit."""
         if self.kind == "bd":
             return "tracker"
-        return "commit" if self.kind == "beads-file" else None
+        return "commit" if self.kind in ("beads-file", "task-file") else None
 
 
 # The values that a program's journal holds.

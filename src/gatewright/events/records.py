@@ -26,7 +26,7 @@ class Membership(Record, frozen=True, kw_only=True):
     checks: tuple[str, ...] = ()
     within: tuple[str, ...] = ()  # all that the program may change
     team: Team = Team()
-    closes_in_file: bool = False  # its commit closes it in the Beads file
+    closes_in_file: bool = False  # its commit closes it in the Beads file or the task file
     may_replan: bool = False
     target: str = ""  # its program's, which is where its commit ends up
     by_pull_request: bool = False  # its program lands that way

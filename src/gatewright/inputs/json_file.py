@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+from typing import NamedTuple
 
 from gatewright.errors import GatewrightError
 from gatewright.graph.schema import is_oversize
@@ -115,6 +116,34 @@ def _check_string(token: re.Match[str], taken: set[str]) -> None:
         problem = f"the key {shown(string)} appears twice in one object."
         raise _Flaw(token.start(), problem, "Keep the one that you mean; the other would be silently lost.")
     taken.add(string)
+
+
+class Span(NamedTuple):
+    start: int
+    end: int  # of an object or a list, only that of its opening bracket
+    line: int  # that of its key, if it has one
+
+
+def value_spans(text: str) -> dict[KeyPath, Span]:
+    """Return where each value is written in a text that is known to be JSON."""
+    spans: dict[KeyPath, Span] = {}
+    path: list[str | int] = []
+    line, counted = 1, 0
+    for token in re.finditer(rf"{TOKEN.pattern}|true|false|null", text):
+        if token[0] in "]}":
+            path.pop()
+            continue
+        if path and isinstance(path[-1], int):
+            path[-1] += 1
+        if token["colon"] or not (path and isinstance(path[-1], str)):
+            line, counted = line + text.count("\n", counted, token.start()), token.start()
+        if token["colon"]:
+            path[-1] = json.loads(token["string"])
+            continue
+        spans[tuple(path)] = Span(*token.span(), line)
+        if token[0] in "[{":
+            path.append(-1 if token[0] == "[" else "")
+    return spans
 
 
 # Text from a file or from standard input, and the JSON in it, with the place of whatever is wrong.

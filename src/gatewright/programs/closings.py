@@ -4,10 +4,11 @@ Git never merges a closing, since it would conflict with any change to the next 
 and made again afterwards.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from gatewright.engine.step import Closings, StepContext
+from gatewright.events.program_records import Task
 from gatewright.events.receipt import run_named_in
 from gatewright.repo import rebase, repository
 from gatewright.run_name import RunName
@@ -17,8 +18,9 @@ from gatewright.trackers.base import CommittedTracker
 class TrackerClosings(Closings):
     """This closes the tasks that a run lands: a task's own, or all those of a program."""
 
-    def __init__(self, context: StepContext, tracker: CommittedTracker) -> None:
-        self._context, self._repo, self._tracker = context, context.store.repo, tracker
+    def __init__(self, context: StepContext, tracker: CommittedTracker, tasks: Mapping[str, Task]) -> None:
+        """`tasks` has them as they were built, which the file may no longer do."""
+        self._context, self._repo, self._tracker, self._tasks = context, context.store.repo, tracker, tasks
 
     @cached_property
     def _runs(self) -> dict[str, str]:
@@ -32,7 +34,8 @@ class TrackerClosings(Closings):
     def with_tasks_closed(self, tree: str) -> str:
         def close_all(content: bytes) -> bytes:
             for task, run in self._runs.items():
-                content = self._tracker.with_task_closed(content, task, f"Landed by the run {run}")
+                if built := self._tasks.get(task):
+                    content = self._tracker.with_task_closed(content, built, f"Landed by the run {run}")
             return content
 
         return self._edited(tree, close_all)

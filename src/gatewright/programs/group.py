@@ -144,7 +144,9 @@ class ProgramGroup(RunGroup):
             context.program = ProgramInput(known=planning.known(program), plan=program.plan)
             context.series = tuple(program.series)
         if isinstance(tracker := _tracker(head.spec), CommittedTracker):
-            context.closings = TrackerClosings(context, tracker)
+            own = the_program(head).tasks.get(task or "")
+            tasks = {own.task.id: own.task} if own else context.program.known.tasks
+            context.closings = TrackerClosings(context, tracker, tasks)
 
     def fair_share(self, head: State, task: TaskId, step: int) -> SpendingAllowance:
         return budgets.fair_share(head, self.state(task), step)

@@ -88,6 +88,8 @@ def differences(had: KnownTasks, backlog: Backlog) -> tuple[list[Task], list[str
         if task.id in had.repairs or spellings.get(task.id.casefold(), task.id) != task.id:
             refusals.append(f"The id {task.id} is taken by another task of this program. Give it another.")
         elif (before := had.tasks.get(task.id)) != task:
+            if before and task.id in had.started and _is_only_marked(before, task):
+                continue
             if before and (refusal := _refusal(had, before, task)):
                 refusals.append(refusal)
             else:
@@ -101,6 +103,12 @@ def differences(had: KnownTasks, backlog: Backlog) -> tuple[list[Task], list[str
     except CycleError:  # with the needs of a task whose change is refused
         return [], [], refusals
     return changed, removed, refusals
+
+
+def _is_only_marked(before: Task, task: Task) -> bool:
+    """Return whether a task differs only because a task file leaves out what has been marked as done."""
+    has_fewer_needs = task.goal == before.goal and set(task.needs) <= set(before.needs)
+    return bool(before.items) and (task.wanted == "done" or has_fewer_needs)
 
 
 def _refusal(had: KnownTasks, before: Task, task: Task) -> str | None:

@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from gatewright.core import scope
 from gatewright.core.state import State, shape_of
-from gatewright.engine import preflight
+from gatewright.engine import hidden_files, preflight
 from gatewright.engine.specify import RunRequest, require_no_ban, specify, validate, with_harness
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
@@ -54,17 +55,24 @@ def revise(
             templates[key] = TaskTemplate(**{field: getattr(spec, field) for field in TaskTemplate.__struct_fields__})
     files = repo.files(tip) if any(task.checks for task in changed) else []
     about = [f"This is one task of a program: {backlog.title}", backlog.outcome != backlog.title and backlog.outcome]
+    documents = visible_documents(repo, program.config, backlog)
     return Revision(
         digest=digest,
         title=backlog.title,
         outcome=backlog.outcome,
-        context="\n\n".join(text for text in (*about, background) if text),
+        context="\n\n".join(text for text in (*about, backlog.background, *documents.values(), background) if text),
         tasks=tuple(changed),
         removed=tuple(removed),
         templates=templates,
         guarded={task.id: preflight.guarded_scripts(task.checks, repo.root, files) for task in changed if task.checks},
         refusals=tuple(refusals),
     )
+
+
+def visible_documents(repo: Repository, config: Config, backlog: Backlog) -> dict[str, str]:
+    """Return the source's documents, apart from those that are hidden from any agent."""
+    hides = scope.matcher(hidden_files.configured_patterns(config, repo.root))
+    return {path: text for path, text in backlog.documents.items() if not hides(path)}
 
 
 def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: Task, cwd: Path | None = None) -> Spec:

@@ -15,8 +15,10 @@ from gatewright.patterns import PROGRAM_PATTERNS, SUFFIX, find_graph
 from gatewright.programs import revisions
 from gatewright.programs.sync_step import attachment
 from gatewright.repo.repository import Repository
-from gatewright.trackers import beads, plan_file, tracker_for
+from gatewright.text import listed, printable
+from gatewright.trackers import beads, tracker_for
 from gatewright.trackers.base import CommittedTracker
+from gatewright.trackers.task_files.tracker import read_tasks
 
 
 def runs_tasks(options: StartOptions) -> bool:
@@ -58,9 +60,12 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
         raise GatewrightError(f"The graph takes its tasks from the report {spec.source.name}.", remedy)
     warnings = [*spec.warnings, *any_task.warnings]
     tracker = tracker_for(source, repo.root) if source else None
-    if source and isinstance(tracker, CommittedTracker) and repo.read(base, tracker.path) is None:
-        warnings.append(f"{tracker.path} is not committed, so no task will be closed in it.")
-        source = replace(source, is_committed=False)
+    if source and isinstance(tracker, CommittedTracker):
+        committed = repo.read(base, tracker.path)
+        warnings += printable(_warnings_about(tracker.path, repo, committed))
+        source = replace(source, is_committed=committed is not None)
+    if source and backlog and (documents := revisions.visible_documents(repo, config, backlog)):
+        source = replace(source, reading=f"{source.reading}. Agents also get {listed(documents)}")
     source = source or spec.source
     spec = replace(spec, source=source, task_graph=task_graph, slots=slots, warnings=tuple(dict.fromkeys(warnings)))
     backlog = backlog or (revisions.backlog_of_goal(spec.goal) if source.kind == "goal" else None)
@@ -70,14 +75,26 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
 
 def _outside_source(repo: Repository, options: StartOptions) -> tuple[Source | None, Backlog | None]:
     if options.plan:
-        path = (options.cwd / options.plan).absolute()
-        return Source("plan", str(path)), plan_file.read_plan(path)
+        return read_tasks((options.cwd / options.plan).absolute(), repo.root)
     if options.beads is None:
         return None, None
     source, backlog = beads.read_epic(repo.root, options.beads)
     if all(task.wanted == "done" for task in backlog.tasks):
         raise GatewrightError(f"Every task of {options.beads} is closed.", "Reopen one, or name another epic.")
     return source, backlog
+
+
+def _warnings_about(path: str, repo: Repository, committed: bytes | None) -> list[str]:
+    """Warn of what could keep the tasks from being closed in their file."""
+    if committed is None:
+        return [f"{path} is not committed, so no task will be closed in it."]
+    # Git may have converted the ends of its lines.
+    if committed.splitlines() == (repo.root / path).read_bytes().splitlines():
+        return []
+    return [
+        f"The tasks are read from your copy of {path}, which differs from the target's. "
+        "They are closed in the target's, so commit your changes to it before the work lands."
+    ]
 
 
 def _goal(options: StartOptions, backlog: Backlog | None) -> str | None:

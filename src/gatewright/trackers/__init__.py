@@ -13,6 +13,10 @@ def tracker_for(source: Source, root: Path) -> Tracker:
         from gatewright.trackers.plan_file import PlanFile
 
         return PlanFile(Path(source.name))
+    if source.kind == "task-file":
+        from gatewright.trackers.task_files.tracker import TaskFile
+
+        return TaskFile(Path(source.name), root, source.tag)
     from gatewright.trackers.beads import BeadsDatabase, BeadsFile
 
     return BeadsDatabase(root, source.name) if source.kind == "bd" else BeadsFile(root, source.name)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from pathlib import Path
 
-from gatewright.events.program_records import Backlog
+from gatewright.events.program_records import Backlog, Task
 
 
 class Tracker(ABC):
@@ -29,7 +29,7 @@ class CommittedTracker(Tracker):
     path: str  # from the repository's root
 
     @abstractmethod
-    def with_task_closed(self, content: bytes, task: str, reason: str) -> bytes:
+    def with_task_closed(self, content: bytes, task: Task, reason: str) -> bytes:
         """Return the file with the task marked as done, and no other byte changed."""
 
     @abstractmethod

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from gatewright import clock
 from gatewright.errors import GatewrightError
-from gatewright.events.program_records import Backlog, Source
+from gatewright.events.program_records import Backlog, Source, Task
 from gatewright.locks import wait_for_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
@@ -75,8 +75,8 @@ class BeadsFile(CommittedTracker):
     def fingerprint(self) -> object:
         return file_fingerprint(self._root / FILE)
 
-    def with_task_closed(self, content: bytes, task: str, reason: str) -> bytes:
-        return closed_in(content, task, reason, time.time())
+    def with_task_closed(self, content: bytes, task: Task, reason: str) -> bytes:
+        return closed_in(content, task.id, reason, time.time())
 
     def with_tasks_of(self, content: bytes, other: bytes, tasks: Collection[str]) -> bytes:
         return with_issues_of(content, other, tasks)

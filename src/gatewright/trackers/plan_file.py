@@ -16,7 +16,7 @@ from gatewright.events.config import Section, Sentence
 from gatewright.events.program_records import Backlog, Task
 from gatewright.graph.schema_errors import Fault, KeyPath, find_faults, plain
 from gatewright.inputs.config_file import line_of, parse_toml
-from gatewright.inputs.json_file import TOKEN, parse_json
+from gatewright.inputs.json_file import parse_json, value_spans
 from gatewright.inputs.text_files import LARGEST_MB, read_text
 from gatewright.text import shown
 from gatewright.trackers.base import Tracker, file_fingerprint
@@ -146,7 +146,7 @@ def parse(text: str, origin: str) -> tuple[object, LineOf]:
             return value, lambda path: _nearest(path, lines)
         case ".json":
             parse_json(text, origin)
-            json_lines = cache(lambda: _json_lines(text))
+            json_lines = cache(lambda: {path: span.line for path, span in value_spans(text).items()})
             return json.loads(text, parse_int=str, parse_float=str), lambda path: _nearest(path, json_lines())
         case ".toml":
             return parse_toml(text, origin, parse_float=str), lambda path: line_of(path, text)
@@ -157,24 +157,3 @@ def parse(text: str, origin: str) -> tuple[object, LineOf]:
 
 def _nearest(path: KeyPath, lines: dict[KeyPath, int]) -> int | None:
     return next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), None)
-
-
-def _json_lines(text: str) -> dict[KeyPath, int]:
-    lines: dict[KeyPath, int] = {}
-    path: list[str | int] = []
-    line, position = 1, 0
-    for token in TOKEN.finditer(text):
-        between, position = text[position : token.start()], token.end()
-        line += between.count("\n")
-        if token[0] in "]}":
-            path.pop()
-            continue
-        if token["colon"]:
-            path[-1] = json.loads(token["string"])
-        elif path and isinstance(path[-1], int):
-            path[-1] += between.count(",")
-        lines.setdefault(tuple(path), line)
-        line += token[0].count("\n")
-        if token[0] in "[{":
-            path.append(0 if token[0] == "[" else "")
-    return lines

@@ -47,6 +47,7 @@ def plan(repo: Repository, state: State) -> views.Plan:
         upstream=spec.upstream.name if spec.upstream else None,
         parallel=int(limits.step_limit(state, "parallel")) if state.lead else None,
         tasks=tasks,
+        reading=(spec.source and spec.source.reading) or None,
         task_graphs=tuple(
             views.TaskGraph(
                 graph=each.shape.graph.name,
@@ -80,6 +81,7 @@ def _tasks(program: ProgramState) -> tuple[views.PlannedTask, ...]:
             needs=task.needs,
             paths=task.paths,
             checks=task.checks,
+            items=task.items,
         )
         for task in (task_state.task for task_state in program.tasks.values())
     )

@@ -243,6 +243,7 @@ class PlannedTask(View, frozen=True, kw_only=True):
     needs: tuple[str, ...]
     paths: tuple[str, ...]
     checks: tuple[str, ...]
+    items: tuple[str, ...] = ()  # the open items of a task file that it stands for
 
 
 class TaskGraph(View, frozen=True, kw_only=True):
@@ -273,6 +274,7 @@ class Plan(View, frozen=True, kw_only=True):
     parallel: int | None = None
     tasks: tuple[PlannedTask, ...] = ()
     task_graphs: tuple[TaskGraph, ...] = ()  # the first is for a task that sets nothing for itself
+    reading: str | None = None  # how a task file was read: its format, its items and its documents
 
 
 class ChangedFile(View, frozen=True, kw_only=True):

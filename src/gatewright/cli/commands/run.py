@@ -38,7 +38,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.option("--land/--no-land", default=None, help="Land on success even without a gate, or do not land.")
 @click.option("--pr/--no-pr", default=None, help="Start from the upstream and land by pull request, or do not.")
 @click.option("--issue", metavar="N|URL", help="Take the goal from a GitHub issue.")
-@click.option("--plan", type=click.Path(), metavar="FILE", help="Run the tasks of a plan, as a program.")
+@click.option("--plan", type=click.Path(), metavar="FILE", help="Run a plan, checklist or task file, as a program.")
 @click.option("--beads", metavar="EPIC", help="Run the tasks of a Beads epic, as a program.")
 @click.option("--brief", type=click.Path(), metavar="FILE", help="Have a brief specified, planned, built and verified.")
 @click.option("--profile", type=click.Choice(["patch", "standard", "full"]), help="For --brief. By default, standard.")

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from gatewright import Plan
 from gatewright.cli.screens.run import Row, grid, plain
-from gatewright.text import some
+from gatewright.text import headline, some
 from gatewright.views.types import PlannedStep, PlannedTask, TaskGraph
 
 MOST_WAVES = MOST_IN_A_WAVE = MOST_COMMANDS = 8  # in the summary
@@ -45,6 +45,7 @@ def _head(plan: Plan) -> list[Row]:
         ("Goal", plain(plan.goal if len(plan.goal) <= 600 else f"{plan.goal[:600]}...")),
         *([("Attached", plain(", ".join(plan.attachments)))] if plan.attachments else []),
         *([("From", plain(f"the work of {plan.from_ref}"))] if plan.from_ref else []),
+        *([("Read as", plain(plan.reading))] if plan.reading else []),
         ("Graph", plain(plan.graph)),
         ("Target", plain(f"{plan.upstream or plan.target}, now at {plan.base[:10]}. {lands} {plan.landing}.")),
     ]
@@ -62,7 +63,7 @@ def _tasks(plan: Plan, *, in_full: bool) -> list[Row]:
     lines = [f"{sum(map(len, waves.values())):,} to do, {at_once}. Each starts as soon as those it needs have landed."]
     for number, tasks in [*waves.items()][: None if in_full else MOST_WAVES]:
         if in_full:
-            lines += [f"Wave {number}", *(f"  {task.id}: {task.title}{_particulars(task)}" for task in tasks)]
+            lines += [f"Wave {number}", *(line for task in tasks for line in _task_lines(task))]
         else:
             lines.append(f"Wave {number}: {some([task.id for task in tasks], MOST_IN_A_WAVE)}")
     if not in_full and len(waves) > MOST_WAVES:
@@ -70,6 +71,11 @@ def _tasks(plan: Plan, *, in_full: bool) -> list[Row]:
     if others := Counter(task.status for task in plan.tasks if not task.wave):
         lines.append(f"Finished or held back: {', '.join(f'{n:,} {status}' for status, n in others.items())}")
     return [("Tasks", plain("\n".join(lines)))]
+
+
+def _task_lines(task: PlannedTask) -> list[str]:
+    items = [f"    - {headline(item)}" for item in task.items if headline(item) != task.title]
+    return [f"  {task.id}: {task.title}{_particulars(task)}", *items]
 
 
 def _particulars(task: PlannedTask) -> str:

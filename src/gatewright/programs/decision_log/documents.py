@@ -107,8 +107,9 @@ class Walk:
                 yield self._command(own, entry)
         if self._closes_at_once(task):
             yield from followed.admissions.closed()
-        elif self.source.kind == "beads-file":
-            yield from followed.admissions.left_open("The Beads file is not committed, so no task is closed in it")
+        elif self.source.closes == "commit":
+            file = "task file" if self.source.is_a_file else "Beads file"
+            yield from followed.admissions.left_open(f"The {file} is not committed, so no task is closed in it")
 
     def _closes_at_once(self, task: str) -> bool:
         """Return whether landing closes the task: in its commit, or in the journal if no tracker has it."""
@@ -223,7 +224,7 @@ class Writer:
             return []
         if state in ("paused", "attention_required") and not walk.state.is_busy:
             return ["operator_intent"]
-        is_watched = walk.source.kind in ("plan", "bd", "beads-file")
+        is_watched = walk.source.is_outside
         causes = ["effect_receipt", "operator_intent"]
         return [*causes, "beads_changed"] if is_watched else causes
 
