@@ -72,7 +72,7 @@ def test_without_bd_each_task_is_closed_by_the_commit_that_lands_it(epic):
     assert sorted(landed) == ["e.1", "e.2", "e.3"] and "may not be changed" in epic.prompt("builder", 3)
     for back in range(4):
         closed = {name for name, status in statuses(epic.show(FILE, f"main~{back}")).items() if status == "closed"}
-        assert closed == set(landed[: 3 - back])
+        assert closed == set(landed[: 3 - back] if back else [*landed, "e"])
 
 
 @pytest.mark.programs
@@ -85,7 +85,11 @@ def test_a_beads_file_that_changes_on_the_target_never_conflicts_with_the_closin
     assert approved(program).landed and epic.landed() == epic.built == ["e.1", "e.2", "e.3"]
     for back in range(4):
         issues = epic.show(FILE, f"main~{back}")
-        assert [*statuses(issues).values()] == ["open", *["closed"] * (3 - back), *["open"] * back]
+        assert [*statuses(issues).values()] == [
+            "open" if back else "closed",
+            *["closed"] * (3 - back),
+            *["open"] * back,
+        ]
         assert "Mine" in issues
     assert not program.check_receipt().problems
 

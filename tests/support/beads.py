@@ -1,4 +1,4 @@
-"""A stand-in for `bd`, which keeps its issues in a JSON file and answers as version 0.62 does.
+"""A stand-in for `bd`, which keeps its issues in a JSON file and answers as version 0.62 does, or as 1.0.5 does.
 
 Run as a script, this file is that `bd`. It imports nothing of the project's, so that it starts quickly.
 """
@@ -65,6 +65,10 @@ class StandInBd:
         """It says the message and changes nothing: that many times, or else until `mend`."""
         (self.folder / f"{command}.fail").write_text(json.dumps({"message": message, "times": times, "exit": exit}))
 
+    def upgrade(self):
+        """From now on `show` leaves out dependents, and no epic is closed unasked, as from version 1.0.5."""
+        (self.folder / "current").touch()
+
     def mend(self, command):
         (self.folder / f"{command}.fail").unlink()
 
@@ -108,8 +112,12 @@ def _bare(each):
     return {key: value for key, value in each.items() if key != "dependencies"}
 
 
+def _is_current():
+    return Path(sys.argv[1], "current").exists()
+
+
 def _show(issues, name, reason):
-    ends = {"dependencies": _links(issues, name), "dependents": _backlinks(issues, name)}
+    ends = {"dependencies": _links(issues, name), "dependents": [] if _is_current() else _backlinks(issues, name)}
     whole = {key: [_bare(end) | {"dependency_type": kind} for end, kind in links] for key, links in ends.items()}
     print(json.dumps([_bare(issues[name]) | {key: links for key, links in whole.items() if links}], indent=2))
 
@@ -122,7 +130,8 @@ def _close(issues, name, reason):
     if blockers := [to["id"] for to, kind in links if kind.endswith("blocks") and to["status"] not in FINISHED]:
         sys.exit(f"cannot close {name}: blocked by open issues [{' '.join(blockers)}] (use --force to override)")
     issues[name] |= {"status": "closed", "closed_at": NOW, "close_reason": reason or "Closed"}
-    _close_top_epic(issues, name)
+    if not _is_current():
+        _close_top_epic(issues, name)
     print(json.dumps([_bare(issues[name])], indent=2))
 
 

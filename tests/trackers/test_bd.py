@@ -41,42 +41,54 @@ def test_bd_is_preferred_and_the_file_stands_in_unless_a_kind_is_given(root, bd)
 
 
 def test_closing_reads_first_confirms_after_and_happens_once(root, bd):
-    close(root, "e.1", "Landed")
-    close(root, "e.1", "Again")
+    close(root, "e", "e.1", "Landed")
+    close(root, "e", "e.1", "Again")
     show = ["show", "e.1", "--json"]
-    assert bd.calls() == [show, ["close", "e.1", "--reason", "Landed", "--json"], show, show]
+    assert bd.calls() == [show, ["export"], ["close", "e.1", "--reason", "Landed", "--json"], show, show, ["export"]]
     assert (bd.issues["e.1"]["close_reason"], bd.folders()) == ("Landed", {root})
 
 
 @pytest.mark.parametrize(("name", "said"), [("e.2.1", "blocked by open"), ("2.1", "exactly that"), ("x", "no issue")])
 def test_a_blocked_inexact_or_unknown_task_is_not_closed(root, bd, name, said):
     with pytest.raises(GatewrightError, match=said):
-        close(root, name, "Landed")
+        close(root, "e", name, "Landed")
     assert set(bd.statuses().values()) == {"open"}
 
 
 def test_success_is_not_taken_on_trust(root, bd):
     bd.fail("close", times=1, exit=0)
     with pytest.raises(GatewrightError, match="still open"):
-        close(root, "e.1", "Landed")
-    close(root, "e.1", "Landed")
+        close(root, "e", "e.1", "Landed")
+    close(root, "e", "e.1", "Landed")
     bd.fail("reopen", exit=0)
     with pytest.raises(GatewrightError, match="still closed"):
         reopen(root, "e.1", "Cancelled")
 
 
-def test_a_parent_that_bd_left_open_does_not_block_for_ever(root, bd):
-    bd.set([issue("parent"), issue("child", "parent"), issue("after", needs=["parent"])])
-    for step, status in ((close, "closed"), (reopen, "open")):
-        step(root, "child", "Why")
-        step(root, "after", "Why")
-        assert set(bd.statuses().values()) == {status}
+@pytest.mark.parametrize("is_current", [False, True])
+def test_a_parent_that_bd_left_open_does_not_block_for_ever(root, bd, is_current):
+    if is_current:
+        bd.upgrade()
+    done = [epic("sub", parent="e"), epic("inner", parent="sub"), issue("child", "inner", status="closed")]
+    bd.set([epic("e"), *done, issue("after", "e", needs=["sub"])])
+    close(root, "e", "after", "Why")
+    assert set(bd.statuses().values()) == {"closed"}
+    reopen(root, "after", "Why")
+    reopen(root, "child", "Why")
+    assert set(bd.statuses().values()) == {"open"}
+
+
+def test_the_last_task_closes_its_epic_even_on_a_second_try_and_nothing_above_that(root, bd):
+    bd.upgrade()
+    bd.set([epic("top"), epic("e", parent="top"), issue("e.1", "e", status="closed")])
+    close(root, "e", "e.1", "Landed")
+    assert bd.statuses() == {"top": "open", "e": "closed", "e.1": "closed"}
 
 
 def test_reopening_reaches_the_epics_that_bd_closed_even_on_a_second_try(root, bd):
     bd.set([*ISSUES, issue("e.3", "e", needs=["e.2"])])
     for name in ("e.1", "e.2.1", "e.3"):
-        close(root, name, "Landed")
+        close(root, "e", name, "Landed")
     closed = bd.issues
     assert {each["status"] for each in closed.values()} == {"closed"}
     del closed["e.3"]
@@ -91,7 +103,7 @@ def test_reopening_reaches_the_epics_that_bd_closed_even_on_a_second_try(root, b
 def test_one_bd_runs_at_a_time(root, bd):
     held = bd.hold("close")
     with ThreadPoolExecutor() as pool:
-        closings = [pool.submit(close, root, "e.1", "Landed") for _ in range(3)]
+        closings = [pool.submit(close, root, "e", "e.1", "Landed") for _ in range(3)]
         written_pids(held)
         free = try_lock(root / ".git/gatewright/locks/.bd")
         bd.release("close")
@@ -104,7 +116,7 @@ def test_a_busy_database_is_waited_for_but_a_hung_bd_is_ended(root, bd, monkeypa
     monkeypatch.setattr(beads, "LONGEST_SECONDS", 2)
     held = bd.hold("show")
     with pytest.raises(GatewrightError, match="did not finish in 2 seconds"):
-        close(root, "e.1", "Landed")
+        close(root, "e", "e.1", "Landed")
     assert alive(written_pids(held)) == []
 
 
@@ -127,7 +139,7 @@ def test_the_calls_and_answers_are_those_recorded(root, transcript, monkeypatch)
     reopening = recorded("reopen", "demo-e.1", "--reason", "again", "--json")
     # No `show` of this issue was recorded, but these two print it in the same form.
     is_closed, is_open = (call | {"argv": ["bd", "show", "demo-e.1", "--json"]} for call in (closing, reopening))
-    script = [recorded("export"), is_open, closing, is_closed, is_closed, reopening, is_open]
+    script = [recorded("export"), is_open, recorded("export"), closing, is_closed, is_closed, reopening, is_open]
     script += [recorded("show", name, "--json") for name in ("demo-e.2", "a10", "demo-nope")]
 
     def replay(self, args, seconds):
@@ -141,13 +153,13 @@ def test_the_calls_and_answers_are_those_recorded(root, transcript, monkeypatch)
         ("demo-e.2", ("demo-e.1",), ()),
         ("demo-e.3", ("demo-e.2",), ()),
     ]
-    close(root, "demo-e.1", "first")
+    close(root, "demo-e", "demo-e.1", "first")
     reopen(root, "demo-e.1", "again")
     links = beads.Bd("bd", root).show("demo-e.2").dependencies
     assert {link.id: link.dependency_type for link in links} == {"demo-e": "parent-child", "demo-e.1": "blocks"}
     for name, said in (("a10", "exactly that id"), ("demo-nope", 'no issue found matching "demo-nope"')):
         with pytest.raises(GatewrightError, match=said):
-            close(root, name, "Landed")
+            close(root, "e", name, "Landed")
     assert script == []
 
 

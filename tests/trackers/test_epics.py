@@ -5,7 +5,8 @@ import pytest
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Limits, Team
 from gatewright.trackers.beads import FILE, read_epic
-from gatewright.trackers.beads_issues import backlog_of, closed_in, parse_issues
+from gatewright.trackers.beads_closings import closed_in, with_issues_of
+from gatewright.trackers.beads_issues import backlog_of, parse_issues
 from tests.support.beads import epic, issue, jsonl
 from tests.support.git import write
 from tests.support.shared import shared
@@ -133,9 +134,24 @@ def test_closing_in_the_file_changes_that_line_alone():
     others = b'\r\n{"id": "a.1", "title": "a"}\r\n{"id":"t","status":"tombstone"}\n\nnot JSON \xff'
     content = b"\xef\xbb\xbf" + line + others
     closing = b',"updated_at":"1970-01-02T00:00:00Z","closed_at":"1970-01-02T00:00:00Z","close_reason":"Landed"}'
-    closed = closed_in(content, "a", "Landed", 86400.5)
+    closed = closed_in(content, "e", "a", "Landed", 86400.5)
     assert closed == b"\xef\xbb\xbf" + line.replace(b"open", b"closed", 1)[:-1] + closing + others
-    assert [closed_in(closed, name, "Again", 0) for name in ("a", "t", "absent")] == [closed] * 3
+    assert [closed_in(closed, "e", name, "Again", 0) for name in ("a", "t", "absent")] == [closed] * 3
+
+
+def test_an_epic_in_the_file_is_closed_exactly_while_its_children_are():
+    def closed(content):
+        return {each.id for each in parse_issues(content, "file") if each.finished}
+
+    issues = [epic("top"), epic("e", parent="top"), epic("sub", parent="e"), issue("a", "sub"), issue("b", "e")]
+    before = jsonl(issues).encode()
+    only_a, only_b = (closed_in(before, "e", name, "Landed", 0) for name in "ab")
+    both = closed_in(only_a, "e", "b", "Landed", 0)
+    assert [*map(closed, (only_a, only_b, both))] == [{"a", "sub"}, {"b"}, {"a", "sub", "b", "e"}]
+    assert with_issues_of(both, before, "e", ["a", "b"], 0) == before
+    assert with_issues_of(both, before, "e", ["a"], 0) == only_b
+    assert with_issues_of(before, both, "e", ["a"], 0) == only_a
+    assert with_issues_of(only_a, only_b, "e", ["b"], 0) == both
 
 
 def published(name):
@@ -162,7 +178,7 @@ def test_a_published_epic_is_a_chain_that_can_be_closed_in_its_file(tmp_path):
     assert [(task.id, task.needs, task.wanted, task.checks) for task in tasks] == [
         (name, tuple(names[:n][-1:]), "yes", ()) for n, name in enumerate(names)
     ]
-    closed = closed_in(content, names[0], "Landed", 0)
+    closed = closed_in(content, "dirtydash-px3", names[0], "Landed", 0)
     assert [json.loads(line)["id"] for line in set(closed.splitlines()) - set(content.splitlines())] == names[:1]
     again = backlog_of(parse_issues(closed, "file"), "dirtydash-px3", "file", tmp_path).tasks
     assert (again[0].wanted, again[0].goal, again[1:]) == ("done", tasks[0].goal, tasks[1:])

@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from gatewright.errors import GatewrightError
-from gatewright.trackers.beads import FILE, close, read_epic, reopen
-from gatewright.trackers.beads_issues import closed_in, parse_issues
+from gatewright.trackers.beads import FILE, BeadsDatabase, close, read_epic
+from gatewright.trackers.beads_closings import closed_in
+from gatewright.trackers.beads_issues import parse_issues
 from tests.support.beads import StandInBd, epic, issue, jsonl
 from tests.trackers.dolt import dolt_server
 
@@ -57,11 +58,12 @@ def work_through(root):
     seen = [read_epic(root, "demo-e")]
     for blocked_or_inexact in ("demo-e.3.1", "e.1", "demo-nope"):
         with pytest.raises(GatewrightError) as refusal:
-            close(root, blocked_or_inexact, "Too soon")
+            close(root, "demo-e", blocked_or_inexact, "Too soon")
         seen.append(refusal.value.message)
-    for step, names in ((close, TASKS), (close, TASKS[:1]), (reopen, TASKS[::-1]), (reopen, TASKS[:1])):
+    tracker = BeadsDatabase(root, "demo-e")
+    for step, names in ((tracker.close, [*TASKS, TASKS[0]]), (tracker.reopen, [*TASKS[::-1], TASKS[0]])):
         for name in names:
-            step(root, name, "-a reason, with 'quotes'")
+            step(name, "-a reason, with 'quotes'")
             seen.append((step.__name__, name, statuses(root)))
     return seen
 
@@ -79,6 +81,6 @@ def test_reading_closing_and_reopening_go_as_with_the_stand_in(real, tmp_path, m
 
 
 def test_bd_imports_a_line_that_was_closed_in_the_file(real):
-    (real / FILE).write_bytes(closed_in(run(real, "export"), "demo-e.1", "Landed", 2_000_000_000))
+    (real / FILE).write_bytes(closed_in(run(real, "export"), "demo-e", "demo-e.1", "Landed", 2_000_000_000))
     run(real, "import")
     assert [name for name, status in statuses(real).items() if status == "closed"] == ["demo-e.1"]

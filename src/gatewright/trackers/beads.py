@@ -3,7 +3,7 @@
 import subprocess
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,22 +20,12 @@ from gatewright.locks import wait_for_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
 from gatewright.trackers.base import CommittedTracker, Tracker, file_fingerprint
-from gatewright.trackers.beads_issues import (
-    BLOCKS,
-    FINISHED,
-    PARENT,
-    BeadsIssue,
-    backlog_of,
-    closed_in,
-    parse_issues,
-    records,
-    with_issues_of,
-)
+from gatewright.trackers.beads_closings import WITH_LAST_CHILD, Family, closed_in, with_issues_of
+from gatewright.trackers.beads_issues import BLOCKS, FINISHED, PARENT, BeadsIssue, backlog_of, parse_issues, records
 
 Kind = Literal["bd", "beads-file"]
 FILE = ".beads/issues.jsonl"
 EXPORT = "bd export"
-WITH_LAST_CHILD = "all steps complete"  # the reason that bd gives when it closes an epic unasked
 ASK_SECONDS = 60
 LONGEST_SECONDS = 120.0
 BUSY = "database is locked"
@@ -55,7 +45,7 @@ class BeadsDatabase(Tracker):
         return time.monotonic() // ASK_SECONDS  # a database cannot be watched
 
     def close(self, task: str, reason: str) -> None:
-        close(self._root, task, reason)
+        close(self._root, self._epic, task, reason)
 
     def reopen(self, task: str, reason: str) -> None:
         reopen(self._root, task, reason)
@@ -76,10 +66,10 @@ class BeadsFile(CommittedTracker):
         return file_fingerprint(self._root / FILE)
 
     def with_task_closed(self, content: bytes, task: Task, reason: str) -> bytes:
-        return closed_in(content, task.id, reason, time.time())
+        return closed_in(content, self._epic, task.id, reason, time.time())
 
     def with_tasks_of(self, content: bytes, other: bytes, tasks: Collection[str]) -> bytes:
-        return with_issues_of(content, other, tasks)
+        return with_issues_of(content, other, self._epic, tasks, time.time())
 
 
 def read_epic(root: Path, epic: str, kind: Kind | None = None) -> tuple[Source, Backlog]:
@@ -125,19 +115,25 @@ def _content(root: Path) -> bytes:
         raise GatewrightError(f"{path} cannot be read: {error.strerror}.", remedy) from None
 
 
-def close(root: Path, task_id: str, reason: str) -> None:
-    """Close a task.
+def close(root: Path, epic: str, task_id: str, reason: str) -> None:
+    """Close a task, and each issue above it in the epic whose children are then all finished.
 
     A task that is finished already keeps its time and reason, which a second `bd close` would overwrite.
     """
     with turn_at_bd(root) as bd:
-        if (task := bd.show(task_id)).status not in FINISHED:
-            _close(bd, task, reason, {task_id})
+        is_finished = bd.show(task_id).status in FINISHED
+        # The children come from the export, since `bd show` gives them or not depending on its version.
+        family = Family(parse_issues(bd.run("export"), EXPORT))
+        if not is_finished:
+            _close(bd, family, task_id, reason, {task_id})
+        # The task is closed whatever becomes of these. If one blocks another task, that task's closing will say so.
+        with suppress(GatewrightError):
+            for name in family.above(task_id, epic):
+                _close_if_complete(bd, family, name, set())
 
 
 class Relative(Struct, frozen=True):
     id: str
-    status: str
     dependency_type: str
 
 
@@ -148,7 +144,6 @@ class Shown(Struct, frozen=True):
     status: str
     close_reason: str = ""
     dependencies: tuple[Relative, ...] = ()
-    dependents: tuple[Relative, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -203,30 +198,25 @@ class Bd:
         return GatewrightError(f"`{command}` failed: {said}", f"See that it works in {self.root}, and try again.")
 
 
-def _close(bd: Bd, issue: Shown, reason: str, seen: set[str]) -> None:
-    for link in issue.dependencies:
-        if link.dependency_type in BLOCKS and link.status not in FINISHED:
-            _close_if_complete(bd, link.id, seen)
-    bd.run("close", issue.id, "--reason", reason, "--json")
-    if (status := bd.show(issue.id).status) not in FINISHED:
-        raise GatewrightError(f"{issue.id} is still {status} after `bd close`.", f"Close it: bd close {issue.id}")
+def _close(bd: Bd, family: Family, name: str, reason: str, seen: set[str]) -> None:
+    for blocker in family.linked(name, *BLOCKS):
+        _close_if_complete(bd, family, blocker, seen)
+    bd.run("close", name, "--reason", reason, "--json")
+    if (status := bd.show(name).status) not in FINISHED:
+        raise GatewrightError(f"{name} is still {status} after `bd close`.", f"Close it: bd close {name}")
+    family.finished.add(name)
 
 
-def _close_if_complete(bd: Bd, name: str, seen: set[str]) -> None:
-    """Close a parent whose children are all finished.
-
-    A parent whose children are all finished is no task, so nobody else closes it, and it blocks until then.
-    """
-    if name in seen:
+def _close_if_complete(bd: Bd, family: Family, name: str, seen: set[str]) -> None:
+    """Close a parent whose children are all finished. It is no task, so nobody else does, and it blocks until then."""
+    if name in seen or name in family.finished:
         return
     seen.add(name)
-    for child in bd.show(name).dependents:
-        if child.dependency_type == PARENT and child.status not in FINISHED:
-            _close_if_complete(bd, child.id, seen)
-    parent = bd.show(name)
-    children = [child for child in parent.dependents if child.dependency_type == PARENT]
-    if parent.status not in FINISHED and children and all(child.status in FINISHED for child in children):
-        _close(bd, parent, WITH_LAST_CHILD, seen)
+    for child in family.children.get(name, ()):
+        _close_if_complete(bd, family, child, seen)
+    # Older versions close the topmost epic by themselves.
+    if family.is_complete(name) and bd.show(name).status not in FINISHED:
+        _close(bd, family, name, WITH_LAST_CHILD, seen)
 
 
 def reopen(root: Path, task_id: str, reason: str) -> None:

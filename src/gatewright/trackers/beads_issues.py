@@ -3,17 +3,14 @@ them.
 """
 
 import re
-from codecs import BOM_UTF8
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
+from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from gatewright.errors import GatewrightError
 from gatewright.events.program_records import Backlog, Task
@@ -110,60 +107,6 @@ def _decoded(content: bytes, origin: str) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise GatewrightError(f"{origin}:{line}: this is not UTF-8 text.", "Save it as UTF-8, as bd does.") from None
-
-
-def closed_in(content: bytes, task_id: str, reason: str, at: float) -> bytes:
-    """Return the file with that issue closed and every other line as it was.
-
-    One that is finished or absent is left so.
-    """
-    lines = content.split(b"\n")
-    for index, line in enumerate(lines):
-        body = _body(line)
-        if fields := _if_unfinished(body, task_id):
-            time = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            closing = {"status": "closed", "updated_at": time, "closed_at": time, "close_reason": reason}
-            lines[index] = line.replace(body, msgspec.json.encode({**fields, **closing}))
-    return b"\n".join(lines)
-
-
-def with_issues_of(content: bytes, other: bytes, ids: Collection[str]) -> bytes:
-    """Return the file with those issues as the other has them. One that either lacks is left as it is."""
-    theirs = {heading.id: body for body in map(_body, other.split(b"\n")) if (heading := _heading(body))}
-    lines = content.split(b"\n")
-    for index, body in enumerate(map(_body, lines)):
-        if (heading := _heading(body)) and heading.id in ids:
-            lines[index] = lines[index].replace(body, theirs.get(heading.id, body))
-    return b"\n".join(lines)
-
-
-def _body(line: bytes) -> bytes:
-    return line.removeprefix(BOM_UTF8).strip()
-
-
-class _Heading(Struct):
-    id: str
-    status: str | None = None
-    kind: str = msgspec.field(name="_type", default="issue")
-
-
-def _heading(line: bytes) -> _Heading | None:
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
-        heading = msgspec.json.decode(line, type=_Heading)
-        return heading if heading.kind == "issue" else None
-    return None
-
-
-def _if_unfinished(line: bytes, task_id: str) -> dict[str, Raw] | None:
-    """Return the line's fields if it is this task's, and unfinished.
-
-    The values stay undecoded, so that they are written back with the same escapes.
-    """
-    heading = _heading(line)
-    if heading and heading.id == task_id and heading.status not in (*FINISHED, DELETED):
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):
-            return msgspec.json.decode(line, type=dict[str, Raw])
-    return None
 
 
 # What an issue asks for: its goal, and the settings in its metadata.
