@@ -78,6 +78,31 @@ def test_failed_ci_goes_back_as_quoted_output(project, github, published):
     assert "cleanup" not in prompt and "lint:" not in prompt
 
 
+def test_a_token_without_the_checks_api_reads_actions_and_says_what_it_cannot_see(project, github, published):
+    github.forbidden = ["/check-runs"]
+    github.workflow("docs", "failure", build=("failure", "An earlier run"))
+    github.workflow("docs", "success")
+    github.workflow("nightly", None)
+    looked(published)
+    message = question(published).message
+    assert "1 more to finish" in message and "may be failing: your token cannot read checks from outside" in message
+
+    github.workflow("tests", "failure", lint=("success", "Tidy"), unit=("failure", "FAILED test_value"))
+    github.workflow("deployment", "startup_failure")
+    assert looked(published).round == 1
+    prompt = project.prompt("builder", 2)
+    assert "> FAILED test_value" in prompt and "deployment: startup_failure" in prompt
+    assert "Tidy" not in prompt and "An earlier run" not in prompt
+
+
+def test_a_token_that_reads_no_ci_still_hears_reviews(project, github, published):
+    github.forbidden = ["/check-runs", "/actions/", "/status"]
+    looked(published)
+    assert asked(published) == "pull-request" and "GitHub Actions or commit statuses" in question(published).message
+    github.review("wendy", "CHANGES_REQUESTED", "Once more")
+    assert looked(published).round == 1 and "Once more" in project.prompt("builder", 2)
+
+
 def test_a_flaky_failure_that_the_builder_leaves_alone_is_not_a_dead_end(project, github, published):
     project.script("builder", "true")
     github.check("unit", "failure")

@@ -87,6 +87,16 @@ def test_a_post_whose_answer_is_lost_is_looked_up_and_never_repeated(project, gi
     assert asked(run) == "pull-request" and len(github.pulls) == 1
 
 
+def test_a_repository_that_moves_during_a_run_gets_one_pull_request_and_its_update(project, github):
+    run = project.run(pr=True)
+    github.name = "newco/gadgets"
+    github.trap("POST /repositories/1", refusal(502, "Server Error"), after=True)  # so that it has to be looked up
+    approved(run)
+    answered(run, "pull-request", "rework", "Once more")
+    approved(run)
+    assert asked(run) == "pull-request" and len(github.pulls) == 1 and github.head in github.pull["body"]
+
+
 def test_only_what_would_consent_to_a_landing_publishes(project, github):
     gateless = project.graph(grind(project.test_command))
     assert asked(project.run(name="flag", graph=gateless, pr=True)) == "pull-request"

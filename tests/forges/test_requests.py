@@ -102,6 +102,13 @@ def test_a_page_elsewhere_or_an_answer_of_another_shape_is_refused(github, clien
     assert len(github.requests) == 2
 
 
+def test_a_change_is_not_redirected_to_another_host(github, client):
+    github.trap("POST", refusal(307, "Moved", Location="http://other.localhost/pulls"))
+    with pytest.raises(GatewrightError, match="on another host"):
+        client.request("POST", f"{client.home}/pulls", {"body": ""})
+    assert len(github.requests) == 1
+
+
 def test_a_long_limit_is_a_question_and_is_kept_to_across_resumes(github, published, clock):
     github.trap("GET", refusal(403, "API rate limit", x_ratelimit_remaining=0, x_ratelimit_reset=clock.now + 3000))
     merge, before = github.merge(), len(github.requests)

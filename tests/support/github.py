@@ -56,7 +56,9 @@ class GitHub:
         git(checkout, "config", f"url.{self.bare}.insteadOf", f"{WEB}.git")
         self.requests, self.pulls, self.issues, self.logs, self.annotations = [], [], {}, {}, {}
         self.reviews, self.comments, self.check_runs, self.statuses = [], [], [], []
-        self.may_push, self.mergeable = True, None
+        self.may_push, self.mergeable, self.workflows = True, None, []
+        self.name = REPOSITORY  # set another to rename it
+        self.forbidden = []  # patterns of the paths that the token may not read
         self._traps, self._ids = [], itertools.count(100)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.github = self
@@ -100,6 +102,17 @@ class GitHub:
         run |= {"app": {"id": 1, "slug": "github-actions"}, "output": {"annotations_count": len(annotations), **output}}
         self.check_runs.append(run)
         self.logs[run["id"]], self.annotations[run["id"]] = log, list(annotations)
+
+    def workflow(self, name, conclusion, **jobs):
+        """Each job is given as its conclusion and its log."""
+        run = {"id": next(self._ids), "workflow_id": len(name), "event": "push", "name": name, "head_sha": self.head}
+        run |= {"status": "completed" if conclusion else "queued", "conclusion": conclusion, "jobs": []}
+        for job, (result, log) in jobs.items():
+            run["jobs"].append(
+                {"id": (key := next(self._ids)), "name": job, "status": "completed", "conclusion": result}
+            )
+            self.logs[key] = log
+        self.workflows.append(run)
 
     def status(self, context, state, description=None):
         fields = {"context": context, "state": state, "description": description}
@@ -179,7 +192,13 @@ class GitHub:
             return Reply(body=self.logs[int(url.path[1:])].encode())
         if url.hostname != f"api.{HOST}" or headers["Authorization"] != f"token {TOKEN}":
             return refusal(401, "Bad credentials")
-        path, query = re.sub("^/repositories/1", f"/repos/{REPOSITORY}", url.path), dict(parse_qsl(url.query))
+        if self.name != REPOSITORY and (rest := url.path.removeprefix(f"/repos/{REPOSITORY}")) != url.path:
+            location = f"{API}/repositories/1{rest}?{url.query}".removesuffix("?")
+            return refusal(301 if method == "GET" else 307, "Moved Permanently", Location=location)
+        if any(re.search(pattern, url.path) for pattern in self.forbidden):
+            return refusal(403, "Resource not accessible by personal access token")
+        path = re.sub(f"^/repositories/1|^/repos/{self.name}", f"/repos/{REPOSITORY}", url.path)
+        query, owner = dict(parse_qsl(url.query)), self.name.partition("/")[0]
         parts = [int(part) if part.isdigit() and len(part) < 9 else unquote(part) for part in path.split("/")[1:]]
         if parts[:3] != ["repos", *REPOSITORY.split("/")]:
             return refusal(404, "Not Found")
@@ -202,7 +221,7 @@ class GitHub:
 
         match method, *parts[3:]:
             case ("GET",):
-                return Reply(body={"full_name": REPOSITORY, "permissions": {"push": self.may_push}})
+                return Reply(body={"full_name": self.name, "permissions": {"push": self.may_push}})
             case "GET", "collaborators", _, "permission" if not self.may_push:
                 return refusal(403, "Must have push access to view collaborator permission.")
             case "GET", "collaborators", login, "permission" if login in PERMISSIONS:
@@ -213,7 +232,7 @@ class GitHub:
                 return paged(self.issues[number][1])
             case "GET", "pulls":
                 pulls = [pull for pull in reversed(self.pulls) if query.get("state", "open") in ("all", pull["state"])]
-                return paged([shown(pull) for pull in pulls if query["head"] == f"acme:{pull['branch']}"])
+                return paged([shown(pull) for pull in pulls if query["head"] == f"{owner}:{pull['branch']}"])
             case ("POST", "pulls") | ("PATCH", "pulls", _) if len(body["body"]) > 65_536:
                 return refusal(422, "Body is too long")
             case "POST", "pulls" if self.tip(body["head"]):
@@ -234,6 +253,12 @@ class GitHub:
                 return paged(list(latest.values()), "statuses")
             case "GET", "check-runs", run, "annotations":
                 return paged(self.annotations[run])
+            case "GET", "actions", "runs":
+                return paged(
+                    [run for run in self.workflows[::-1] if run["head_sha"] == query["head_sha"]], "workflow_runs"
+                )
+            case "GET", "actions", "runs", key, "jobs":
+                return paged(next(run["jobs"] for run in self.workflows if run["id"] == key), "jobs")
             case "GET", "actions", "jobs", run, "logs" if self.logs[run]:
                 return Reply(302, b"", {"Location": f"http://logs.{HOST}/{run}"})
         return refusal(404, "Not Found")

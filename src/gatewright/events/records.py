@@ -181,3 +181,4 @@ class PullRequestSnapshot(Record, frozen=True, kw_only=True):
     conflicts: bool = False
     objections: tuple[Objection, ...] = ()
     pending: int = 0  # checks of its CI
+    unread: tuple[str, ...] = ()  # the parts of its CI that the user's token may not read

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gatewright.errors import GatewrightError
-from gatewright.events.records import IssueReference, Lookup, Objection, PullRequestSnapshot
+from gatewright.events.records import IssueReference, Lookup, PullRequestSnapshot
 from gatewright.forges.description import Description
 from gatewright.repo.remote import Remote
 
@@ -85,10 +85,10 @@ class Forge(ABC):
         """Open a pull request for a branch that has been pushed, or bring the existing one's description up to date."""
 
     @abstractmethod
-    def objections(
+    def with_reviews_and_ci(
         self, pull: PullRequestSnapshot, heard: Collection[str], mask: Callable[[str], str]
-    ) -> tuple[list[Objection], int]:
-        """Return the requests for changes and the failures in CI that are not `heard`, and how many checks still run.
+    ) -> PullRequestSnapshot:
+        """Add the requests for changes and the failures in CI that are not `heard`, and how far CI has got.
 
         Their text has been through `mask`, which takes out secrets.
         """

@@ -20,6 +20,7 @@ from gatewright.events.events import Event
 from gatewright.events.jobs import Adopt, Adopted, Candidate, Follow, Job, Outcome, Publish, Rebased, Seen
 from gatewright.events.receipt import Receipt
 from gatewright.events.records import Feedback, Lookup, PullRequestSnapshot, Question, Spec
+from gatewright.text import listed
 
 
 def _effect(change: Callable[["PullRequestLanding"], None]) -> questions.Effect:
@@ -135,9 +136,11 @@ class PullRequestLanding(DirectLanding):
             return routing.send_back(state, visit, "landing-blocked", feedback)
         if not is_shown or seen.conflicts:
             return None
-        running = f" Its CI has {seen.pending} more to finish." if seen.pending else ""
+        ci = f" Its CI has {seen.pending} more to finish." if seen.pending else ""
+        if seen.unread:
+            ci += f" Its CI may be failing: your token cannot read {listed(seen.unread, 'or')}. Look before you merge."
         options = ["retry", *moves.rework_option(state, visit)]
-        return _ask(state, visit, seen, f"is waiting to be merged.{running}", *options)
+        return _ask(state, visit, seen, f"is waiting to be merged.{ci}", *options)
 
     def _after_merge(self, state: State, visit: Visit, seen: PullRequestSnapshot, merge: str) -> Event:
         offer, candidate = self._offer_behind(seen.head), visit.candidate
@@ -196,7 +199,7 @@ class PullRequestLanding(DirectLanding):
         """Mark a question as a repeat. Each look asks anew, and CI that only makes progress gives nothing to decide."""
         about = None
         if asked.question.code in QUESTION_KINDS and self.seen:
-            without_progress = replace(self.seen, pending=0, conflicts=False, objections=())
+            without_progress = replace(self.seen, pending=0, conflicts=False, objections=(), unread=())
             about = replace(asked.question, id="", message=""), without_progress
         asked.is_repeat = about is not None and about == self._asked_about
         self._asked_about = about

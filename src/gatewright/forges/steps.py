@@ -75,8 +75,8 @@ class _Step:
         seen = pull.snapshot
         if seen.state != "open" or seen.head != job.commit:
             return Seen(self._snapshot(pull))
-        objections, pending = self.forge.objections(seen, job.heard, self.context.scrubber.text)
-        return Seen(replace(seen, objections=tuple(objections), pending=pending, conflicts=self._conflicts(pull)))
+        seen = self.forge.with_reviews_and_ci(seen, job.heard, self.context.scrubber.text)
+        return Seen(replace(seen, conflicts=self._conflicts(pull)))
 
     def adopt(self, job: Adopt) -> Adopted:
         repo, before = self.repo, self.context.candidate

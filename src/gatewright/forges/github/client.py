@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TypeVar
@@ -39,6 +40,7 @@ SECONDARY_SECONDS = 60  # and twice as long each time
 OUTAGE_SECONDS = 1  # likewise
 MUTATION_SECONDS = 1
 MOST_PAGES = 100
+MOVED = (307, 308)  # as for a renamed repository. gh follows these only for a request that has no body
 
 
 def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
@@ -136,6 +138,15 @@ class Client:
         self._hold = self._turn.with_name(f"{self._turn.name}.hold")
         self._writers: dict[str, bool] = {}
 
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        return self.call("GET", self.home, dict[str, Any])
+
+    @property
+    def present_name(self) -> str:
+        """Return OWNER/NAME as it is now. The remote's URL goes on working after a rename or a transfer."""
+        return str(self.about.get("full_name") or self.address.repository)
+
     def call(self, method: str, path: str, kind: type[T], body: object = None) -> T:
         return _decoded(path, self.request(method, path, body).body, kind)
 
@@ -148,8 +159,7 @@ class Client:
             yield from (_decoded(path, item, kind) for item in _decoded(path, page, list[msgspec.Raw]))
             if not (onward := re.search(r'<([^>]+)>;\s*rel="next"', response.headers.get("link", ""))):
                 return
-            if urlsplit(link := onward[1]).hostname not in (self.address.host, f"api.{self.address.host}"):
-                raise GatewrightError(f"The next page of {path} is on another host: {link}", self._check(path))
+            link = self._on_our_host(onward[1], f"The next page of {path}", path)
         raise GatewrightError(f"{path} has more than {MOST_PAGES} pages.", self._check(path))
 
     def may_write(self, login: str) -> bool:
@@ -169,6 +179,9 @@ class Client:
             response = self._in_turn(method, path, body, attempt)
             if response.ok:
                 return response
+            if response.status in MOVED and (location := response.headers.get("location")):
+                path = self._on_our_host(location, f"The new address of {path}", path)
+                continue
             if _is_limited(response):
                 continue  # it was turned away, so even a POST has had no effect
             if method == "POST" or 0 < response.status < 500 or attempt == ATTEMPTS - 1:
@@ -180,6 +193,12 @@ class Client:
         if _is_limited(response):
             raise self._limited()
         raise RequestRefused(response.status, f"{message} to {method} {endpoint}: {_reason(response)}", remedy)
+
+    def _on_our_host(self, link: str, what: str, path: str) -> str:
+        """Refuse to send a request, and perhaps a token, to another host."""
+        if urlsplit(link).hostname not in (self.address.host, f"api.{self.address.host}"):
+            raise GatewrightError(f"{what} is on another host: {link}", self._check(path))
+        return link
 
     def _in_turn(self, method: str, path: str, body: object, attempt: int) -> GhResponse:
         while not (lock := try_lock(self._turn)):

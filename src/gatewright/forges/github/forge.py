@@ -2,12 +2,11 @@
 
 import threading
 from collections.abc import Callable, Collection
-from typing import Any
 
 from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
-from gatewright.events.records import Lookup, Objection, PullRequestSnapshot
+from gatewright.events.records import Lookup, PullRequestSnapshot
 from gatewright.forges.base import Forge, IssueGoal, PullRequest, RepositoryAddress
 from gatewright.forges.description import Description
 from gatewright.forges.github import pulls
@@ -21,9 +20,7 @@ class GitHub(Forge):
         self._client = Client(repo, address, stop)
 
     def require_write_access(self) -> str:
-        about = self._client.call("GET", self._client.home, dict[str, Any])
-        # It may have been renamed, and a pull request is looked up by its owner's present name.
-        repository = str(about.get("full_name") or self._client.address.repository)
+        about, repository = self._client.about, self._client.present_name
         if about.get("archived") or (about.get("permissions") or {}).get("push") is False:
             remedy = (
                 "Ask for write access. Or run with --no-pr --no-land, and push the run's branch to a fork yourself."
@@ -44,9 +41,10 @@ class GitHub(Forge):
             return pulls.update(self._client, existing, description.body)
         return pulls.create(self._client, branch, base, lookup, description.title, description.body)
 
-    def objections(
+    def with_reviews_and_ci(
         self, pull: PullRequestSnapshot, heard: Collection[str], mask: Callable[[str], str]
-    ) -> tuple[list[Objection], int]:
+    ) -> PullRequestSnapshot:
         reviews = pulls.requested_changes(self._client, pull.number, heard)
-        failures, pending = pulls.ci_results(self._client, pull.head, heard, mask)
-        return [*(replace(each, text=mask(each.text)) for each in reviews), *failures], pending
+        failures, pending, unread = pulls.ci_results(self._client, pull.head, heard, mask)
+        objections = (*(replace(each, text=mask(each.text)) for each in reviews), *failures)
+        return replace(pull, objections=objections, pending=pending, unread=unread)
