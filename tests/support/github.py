@@ -85,9 +85,15 @@ class GitHub:
 
     # What people and CI do
 
-    def issue(self, number, by, title, body, comments=(), **more):
+    def issue(self, number, by, title, body, comments=(), parent=None, **more):
+        """One in another repository has OWNER/NAME#N for its number."""
         posts = [{"user": login and {"login": login}, "body": text} for login, text in comments]
-        self.issues[number] = {"user": {"login": by}, "title": title, "body": body, "state": "open", **more}, posts
+        repository, _, own = str(number).rpartition("#")
+        issue = {"number": int(own), "node_id": f"I_{number}", "repository": repository, "comments": len(posts)}
+        issue |= {"user": {"login": by}, "title": title, "body": body, "state": "open", "blocked_by": [], "below": []}
+        self.issues[number] = issue | more, posts
+        if parent:
+            self.issues[parent][0]["below"].append(number)
 
     def review(self, by, state, body="", lines=()):
         self.reviews.append(review := {"id": next(self._ids), "user": {"login": by}, "state": state, "body": body})
@@ -200,15 +206,22 @@ class GitHub:
         path = re.sub(f"^/repositories/1|^/repos/{self.name}", f"/repos/{REPOSITORY}", url.path)
         query, owner = dict(parse_qsl(url.query)), self.name.partition("/")[0]
         parts = [int(part) if part.isdigit() and len(part) < 9 else unquote(part) for part in path.split("/")[1:]]
-        if parts[:3] != ["repos", *REPOSITORY.split("/")]:
+        if parts[3:4] == ["issues"] and parts[1:3] != REPOSITORY.split("/"):
+            parts[4] = "{}/{}#{}".format(*parts[1:3], parts[4])
+        elif parts[:3] != ["repos", *REPOSITORY.split("/")]:
             return refusal(404, "Not Found")
 
         def paged(items, under=None):
             number = int(query.get("page", 1))
-            link = f"{API}/repositories/1{path.partition(REPOSITORY)[2]}?{urlencode(query | {'page': number + 1})}"
+            link = f"{API}{path.replace(f'/repos/{REPOSITORY}', '/repositories/1')}?{urlencode(query | {'page': number + 1})}"
             page = items[(number - 1) * PAGE : number * PAGE]
             more = {"Link": f'<{link}>; rel="next"'} if len(items) > number * PAGE else {}
             return Reply(body={under: page, "total_count": len(items)} if under else page, headers=more)
+
+        def issue(number):
+            found = self.issues[number][0]
+            url = f"{API}/repos/{found['repository'] or self.name}"
+            return found | {"repository_url": url, "sub_issues_summary": {"total": len(found["below"])}}
 
         def shown(pull):
             fields = {key: pull.get(key) for key in ("number", "state", "title", "body", "merged_at")}
@@ -227,7 +240,11 @@ class GitHub:
             case "GET", "collaborators", login, "permission" if login in PERMISSIONS:
                 return Reply(body={"permission": PERMISSIONS[login]})
             case "GET", "issues", number if number in self.issues:
-                return Reply(body=self.issues[number][0])
+                return Reply(body=issue(number))
+            case "GET", "issues", number, "sub_issues":
+                return paged([*map(issue, self.issues[number][0]["below"])])
+            case "GET", "issues", number, "dependencies", "blocked_by":
+                return paged([*map(issue, self.issues[number][0]["blocked_by"])])
             case "GET", "issues", number, "comments":
                 return paged(self.issues[number][1])
             case "GET", "pulls":

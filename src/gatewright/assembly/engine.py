@@ -15,6 +15,7 @@ from gatewright.events.events import Event
 from gatewright.events.jobs import Job, Outcome, PullJob, SyncProgram
 from gatewright.events.records import Spec
 from gatewright.forges import start, steps
+from gatewright.forges.base import Issue
 from gatewright.journal.history import History
 from gatewright.notify import notifier
 from gatewright.programs import sync_step
@@ -22,8 +23,13 @@ from gatewright.programs.start import prepare, runs_tasks
 
 
 class FullStarter(Starter):
+    def __init__(self, store: RunStore, issue: Issue | None = None, stop: threading.Event | None = None) -> None:
+        """Whoever has vetted an issue passes it in, since another reading could find other words."""
+        super().__init__(store)
+        self._issue, self._stop = issue, stop or threading.Event()
+
     def find_origin(self, options: StartOptions, config: Config, target: str) -> Origin:
-        return start.find_origin(self.store.repo, options, config, target)
+        return start.find_origin(self.store.repo, options, config, target, self._stop, self._issue)
 
     def specify(self, options: StartOptions, config: Config, base: str) -> tuple[Spec, list[Event]]:
         if options.names_a_source or runs_tasks(options):

@@ -242,7 +242,15 @@ def proposed_message(context: StepContext) -> str:
     """Return the message as the commit hooks are to get it."""
     name = context.spec.name
     fallback = BY_HAND.format(name=name) if context.series else message_from(context.scrubber.mask(context.spec.goal))
-    return with_trailer(context.scrubber.mask(context.commit_message) or fallback, name)
+    message, issue, member = (
+        context.scrubber.mask(context.commit_message) or fallback,
+        context.spec.issue,
+        context.spec.member,
+    )
+    if issue and member and member.closes_issue:
+        subject, _, body = message.partition("\n")  # The line goes first in the body, which may end with trailers.
+        message = f"{subject}\n\nCloses {issue.reference}\n\n{body.strip()}"
+    return with_trailer(message, name)
 
 
 def message_for_the_whole(context: StepContext, proposed: str, after: Candidate) -> str:

@@ -20,6 +20,7 @@ from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config, Limits, Role
 from gatewright.events.events import Event, LimitsSet, RunStarted
+from gatewright.events.program_records import Backlog
 from gatewright.events.records import IssueReference, Spec, Upstream
 from gatewright.graph.document import Effort
 from gatewright.inputs.config_file import garbled, read_config, refusal
@@ -60,6 +61,7 @@ class StartOptions:
     model: str | None = None
     effort: Effort | None = None
     is_review: bool = False
+    sub_issues: Backlog | None = None  # no option gives these. They are filled in from `issue`
 
     def __post_init__(self) -> None:
         texts = {**vars(self), "set": "".join(chain(*self.slots.items())), "allow": "".join(self.allow)}
@@ -83,7 +85,7 @@ class StartOptions:
 
     @property
     def names_a_source(self) -> bool:
-        return bool(self.plan or self.beads or self.brief)
+        return bool(self.plan or self.beads or self.brief or self.sub_issues)
 
 
 @dataclass(frozen=True)

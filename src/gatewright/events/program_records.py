@@ -43,16 +43,19 @@ class Backlog(Record, frozen=True, kw_only=True):
 
 
 class Source(Record, frozen=True):
-    """A source gives a program its tasks: a plan file, a Beads epic, one of the run's reports, or the run's goal."""
+    """A source gives a program its tasks: a plan file, a Beads epic, one of the run's reports, or the run's goal.
 
-    kind: Literal["plan", "bd", "beads-file", "report", "goal"]
+    An issue's sub-issues are a source too. Like the goal they are read once, so no later edit reaches an agent.
+    """
+
+    kind: Literal["plan", "bd", "beads-file", "report", "goal", "issue"]
     name: str = ""  # the file's absolute path, the epic's id, or the report's name
     is_committed: bool = True  # a Beads file that is not can have no task closed in it
 
     @property
     def is_outside(self) -> bool:
         """Return whether a tracker holds the tasks, so that they can change while the program runs."""
-        return self.kind not in ("report", "goal")
+        return self.kind not in ("report", "goal", "issue")
 
     @property
     def is_a_file(self) -> bool:
@@ -207,6 +210,7 @@ class KnownTasks(Record, frozen=True, kw_only=True):
     tasks: dict[str, Task] = field(default_factory=dict)
     started: frozenset[str] = frozenset()
     finished: frozenset[str] = frozenset()
+    skipped: frozenset[str] = frozenset()
     repairs: frozenset[str] = frozenset()
     templates: frozenset[str] = frozenset()
     landed: dict[str, str | None] = field(default_factory=dict)  # the commits of those that are to be closed

@@ -30,11 +30,14 @@ class Membership(Record, frozen=True, kw_only=True):
     may_replan: bool = False
     target: str = ""  # its program's, which is where its commit ends up
     by_pull_request: bool = False  # its program lands that way
+    closes_issue: bool = False  # it is a sub-issue, which its commit's message closes
 
 
 class IssueReference(Record, frozen=True, kw_only=True):
     reference: str  # as GitHub links it: #7, or OWNER/NAME#7
     subject: str  # never a stranger's words
+    # If its sub-issues are the run's tasks: each issue that the run can finish, with the tasks which that takes.
+    closes: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Upstream(Record, frozen=True, kw_only=True):

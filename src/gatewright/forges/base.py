@@ -3,13 +3,13 @@
 import re
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from gatewright.errors import GatewrightError
-from gatewright.events.records import IssueReference, Lookup, PullRequestSnapshot
+from gatewright.events.records import Lookup, PullRequestSnapshot
 from gatewright.forges.description import Description
 from gatewright.repo.remote import Remote
 
@@ -46,10 +46,29 @@ def _behind_alias(host: str) -> str:
     return host
 
 
-class IssueGoal(NamedTuple):
-    issue: IssueReference
+@dataclass(frozen=True, kw_only=True)
+class Issue:
+    reference: str  # as the forge links it: #7, or OWNER/NAME#7
+    number: int
+    key: str  # the forge's own id for it
+    is_open: bool
+    is_strangers: bool  # its author has no write access
+    subject: str  # never a stranger's words
     goal: str  # in which only people with write access speak with authority
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    blockers: tuple[str, ...] = ()  # the references of the open issues that block it
+    sub_issues: tuple["Issue", ...] = ()
+
+    @property
+    def is_here(self) -> bool:
+        """Return whether it belongs to the repository that is being worked on."""
+        return self.reference.startswith("#")
+
+    def open_issues(self) -> Iterator["Issue"]:
+        """Yield this issue, and then the open ones below it. Whatever is below a closed one is finished too."""
+        yield self
+        for each in self.sub_issues:
+            yield from each.open_issues() if each.is_open else ()
 
 
 @dataclass(frozen=True)
@@ -71,8 +90,8 @@ class Forge(ABC):
         """Refuse a repository that the user cannot push to, and return its present OWNER/NAME."""
 
     @abstractmethod
-    def issue(self, given: str) -> IssueGoal:
-        """Read the issue with this number or URL."""
+    def issue(self, given: str) -> Issue:
+        """Read the issue with this number or URL, with its blockers and its sub-issues."""
 
     @abstractmethod
     def find(self, branch: str, lookup: Lookup) -> PullRequest | None:

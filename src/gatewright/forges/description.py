@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gatewright.core import limits
@@ -39,6 +39,7 @@ class Description:
     tasks: Sequence[tuple[str, Receipt]]  # the subject of each one's commit, and what it landed with
     issue: IssueReference | None
     scrubber: Scrubber
+    done: Collection[str] = ()  # the ids of a program's tasks that are part of the work
 
     @property
     def title(self) -> str:
@@ -47,7 +48,7 @@ class Description:
 
     @property
     def body(self) -> str:
-        head = [f"Closes {self.issue.reference}"] if self.issue else []
+        head = ["\n".join(self._links(self.issue))] if self.issue else []
         head += [f"Gatewright run {self._name(self.receipt.run)}, at commit {self.receipt.commit}."]
         cost = "\n".join(self._cost())
         room = LONGEST_OURS - len("".join([*head, cost]).encode()) - 200
@@ -57,6 +58,13 @@ class Description:
                 break
             head.append(part)
         return "\n\n".join([*head, cost])
+
+    def _links(self, issue: IssueReference) -> list[str]:
+        """Return the lines that close each issue whose work is all here."""
+        closes = issue.closes or {issue.reference: ()}
+        closed = [reference for reference, tasks in closes.items() if all(task in self.done for task in tasks)]
+        partly = [] if issue.reference in closed else [f"Part of {issue.reference}"]
+        return [*partly, *(f"Closes {reference}" for reference in closed)]
 
     def _change(self) -> Iterator[str]:
         lines = [line for line in self.message.splitlines() if not line.startswith(f"{TRAILER}: ")]

@@ -1,4 +1,4 @@
-"""Before it starts, a run may take two things from its forge: its upstream, and an issue for its goal."""
+"""Before it starts, a run may take two things from its forge: its upstream, and an issue for its goal and tasks."""
 
 import threading
 from dataclasses import replace
@@ -6,30 +6,44 @@ from dataclasses import replace
 from gatewright.engine.start import Origin, StartOptions
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config
-from gatewright.events.records import Upstream
+from gatewright.events.program_records import Backlog
+from gatewright.events.records import IssueReference, Upstream
 from gatewright.forges import forge_for
-from gatewright.forges.base import address_of
+from gatewright.forges.base import Issue, address_of
+from gatewright.forges.sub_issues import break_down
 from gatewright.repo.remote import Remote, upstream_of
 from gatewright.repo.repository import Repository
 
 
-def find_origin(repo: Repository, options: StartOptions, config: Config, target: str) -> Origin:
+def find_origin(
+    repo: Repository, options: StartOptions, config: Config, target: str, stop: threading.Event, issue: Issue | None
+) -> Origin:
+    """`issue` is the one that the options name, if it has been read already."""
     by_pull_request = config.land == "pr" if options.pr is None else options.pr
     if not by_pull_request and options.issue is None:
         return Origin(options)
     name, branch = upstream_of(repo, target)
-    remote = Remote(repo, name)
+    remote = Remote(repo, name, stop)
     address = address_of(remote)
-    forge = forge_for(repo, address, threading.Event())
+    forge = forge_for(repo, address, stop)
     origin = Origin(options)
     if by_pull_request:
         upstream = Upstream(remote=name, branch=branch, host=address.host, repository=forge.require_write_access())
         origin = _from_upstream(options, remote, upstream, target)
-    if options.issue is not None:
-        issue, goal, warnings = forge.issue(options.issue)
-        options = replace(options, goal="\n\n".join(filter(None, [options.goal, goal])))
-        origin = replace(origin, options=options, issue=issue, warnings=(*origin.warnings, *warnings))
-    return origin
+    return origin if options.issue is None else _with_issue(origin, issue or forge.issue(options.issue))
+
+
+def _with_issue(origin: Origin, issue: Issue) -> Origin:
+    goal = "\n\n".join(filter(None, [origin.options.goal, issue.goal]))
+    options, warnings, closes = replace(origin.options, goal=goal), [*origin.warnings, *issue.warnings], {}
+    if not options.names_a_source:
+        tasks, closes, _, notes = break_down(issue)
+        warnings += [*notes, *(warning for each in [*issue.open_issues()][1:] for warning in each.warnings)]
+        options = replace(
+            options, sub_issues=Backlog(title=issue.subject, outcome=goal, tasks=tasks) if tasks else None
+        )
+    reference = IssueReference(reference=issue.reference, subject=issue.subject, closes=closes)
+    return replace(origin, options=options, issue=reference, warnings=tuple(warnings))
 
 
 def _from_upstream(options: StartOptions, remote: Remote, upstream: Upstream, target: str) -> Origin:

@@ -132,6 +132,7 @@ class _Step:
             tasks=list(self._tasks()),
             issue=spec.issue,
             scrubber=self.context.scrubber,
+            done=self.context.program.known.finished - self.context.program.known.skipped,
         )
 
     def _tasks(self) -> Iterator[tuple[str, Receipt]]:

@@ -11,7 +11,7 @@ from gatewright.events import events as ev
 from gatewright.events.config import Config, Limits
 from gatewright.events.jobs import Candidate
 from gatewright.events.program_records import GOAL, Task
-from gatewright.events.records import Membership, Spec
+from gatewright.events.records import IssueReference, Membership, Spec
 from gatewright.graph.schema import to_graph
 from gatewright.programs import teams
 from gatewright.programs.state import ProgramState, TaskState
@@ -56,6 +56,9 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
     document = json.dumps(template.document).replace(json.dumps(GOAL)[1:-1], json.dumps(task.goal)[1:-1])
     team = task.team or program.config.team
     assert program.source
+    issue = program.issue if program.source.kind == "goal" and not task_state.is_repair else None
+    if is_sub_issue := program.source.kind == "issue" and not task_state.is_repair:
+        issue = IssueReference(reference=f"#{task.id}", subject=task.title)
     spec = Spec(
         name=str(RunName(program.name, task.id)),
         goal=template.goal.replace(GOAL, task.goal),
@@ -71,7 +74,7 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
         guarded=(*program.guarded, *template.guarded, *task_state.guarded),
         commands=template.commands,
         tracked=template.tracked,
-        issue=program.issue if program.source.kind == "goal" and not task_state.is_repair else None,
+        issue=issue,
         member=Membership(
             program=program.name,
             task=task.id,
@@ -83,6 +86,7 @@ def opening(state: State, program_state: ProgramState, task_state: TaskState, ti
             may_replan=state.shape.replans,
             target=program.target,
             by_pull_request=program.upstream is not None,
+            closes_issue=is_sub_issue,
         ),
         has_hooks=program.has_hooks,
     )

@@ -74,6 +74,7 @@ def known(program: ProgramState) -> KnownTasks:
         tasks={name: each.task for name, each in program.tasks.items()},
         started=frozenset(started),
         finished=frozenset(name for name, each in started.items() if each.has_passed),
+        skipped=frozenset(name for name, each in started.items() if each.skipped),
         repairs=frozenset(name for name, each in program.tasks.items() if each.is_repair),
         templates=frozenset(program.templates),
         landed={name: program.status(name).landed for name in program.unclosed},

@@ -54,10 +54,10 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
     spec = specify.specify(repo, request, any_task.config, base)
     assert spec.source
     if source and spec.source.kind == "report":
-        remedy = "Leave out --plan and --beads, or set `tasks` to true in the graph."
+        remedy = "Leave out --plan, --beads and an --issue that has sub-issues, or set `tasks` to true in the graph."
         raise GatewrightError(f"The graph takes its tasks from the report {spec.source.name}.", remedy)
     warnings = [*spec.warnings, *any_task.warnings]
-    tracker = tracker_for(source, repo.root) if source else None
+    tracker = tracker_for(source, repo.root) if source and source.is_outside else None
     if source and isinstance(tracker, CommittedTracker) and repo.read(base, tracker.path) is None:
         warnings.append(f"{tracker.path} is not committed, so no task will be closed in it.")
         source = replace(source, is_committed=False)
@@ -69,6 +69,8 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
 
 
 def _outside_source(repo: Repository, options: StartOptions) -> tuple[Source | None, Backlog | None]:
+    if options.sub_issues:
+        return Source("issue"), options.sub_issues
     if options.plan:
         path = (options.cwd / options.plan).absolute()
         return Source("plan", str(path)), plan_file.read_plan(path)

@@ -113,6 +113,8 @@ def _adopted(context: StepContext, branch: str) -> Candidate | None:
 def _revision(context: StepContext) -> Revision | None:
     spec, had = context.spec, context.program.known
     assert spec.source and context.shape.lead
+    if spec.source.kind == "issue":
+        return None  # its sub-issues were read once, at the start
     try:
         if spec.source.is_outside:
             backlog, background = _tracker(context).read(), ""

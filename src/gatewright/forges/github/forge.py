@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
 from gatewright.events.records import Lookup, PullRequestSnapshot
-from gatewright.forges.base import Forge, IssueGoal, PullRequest, RepositoryAddress
+from gatewright.forges.base import Forge, Issue, PullRequest, RepositoryAddress
 from gatewright.forges.description import Description
 from gatewright.forges.github import pulls
 from gatewright.forges.github.client import Client
@@ -28,7 +28,7 @@ class GitHub(Forge):
             raise GatewrightError(f"You cannot push to {repository}, so the work could not be published.", remedy)
         return repository
 
-    def issue(self, given: str) -> IssueGoal:
+    def issue(self, given: str) -> Issue:
         return read_issue(self._client, given)
 
     def find(self, branch: str, lookup: Lookup) -> PullRequest | None:
