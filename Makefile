@@ -64,7 +64,7 @@ test-runners: .venv/.installed .tools/uv/bin/uv .tools/runners/.installed
 
 # It installs gh from conda-forge if there is micromamba, and else unpacks Debian's package.
 test-github: .venv/.installed .tools/gh/bin/gh
-	$(PYTEST) -m github tests/forges
+	$(PYTEST) -m github tests/forges tests/watching
 
 # It needs micromamba.
 test-temporal: .venv/.installed .tools/temporal/bin/temporal

@@ -11,6 +11,7 @@ import re
 import threading
 import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -39,6 +40,7 @@ class Trap:
     reply: Reply | None
     after: bool  # the request has its effect first
     holds: bool
+    skips: int  # so many matching requests pass first
     reached: threading.Event = field(default_factory=threading.Event)
     released: threading.Event = field(default_factory=threading.Event)
 
@@ -59,6 +61,7 @@ class GitHub:
         self.may_push, self.mergeable, self.workflows = True, None, []
         self.name = REPOSITORY  # set another to rename it
         self.forbidden = []  # patterns of the paths that the token may not read
+        self._seconds = itertools.count(1_800_000_000)
         self._traps, self._ids = [], itertools.count(100)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.github = self
@@ -91,9 +94,23 @@ class GitHub:
         repository, _, own = str(number).rpartition("#")
         issue = {"number": int(own), "node_id": f"I_{number}", "repository": repository, "comments": len(posts)}
         issue |= {"user": {"login": by}, "title": title, "body": body, "state": "open", "blocked_by": [], "below": []}
-        self.issues[number] = issue | more, posts
+        self.issues[number] = issue | {"events": [], "timeline": [], "edited_at": None} | more, posts
         if parent:
             self.issues[parent][0]["below"].append(number)
+            self.change(parent, "SubIssueAddedEvent")
+
+    def label(self, number, by, name="gatewright", event="labeled"):
+        about = {"event": event, "actor": by and {"login": by}, "label": {"name": name}, "created_at": self._now()}
+        self.issues[number][0]["events"].append({"id": next(self._ids), **about})
+
+    def edit(self, number, body):
+        self.issues[number][0].update(body=body, edited_at=self._now())
+
+    def change(self, number, event):
+        self.issues[number][0]["timeline"].append({"__typename": event, "createdAt": self._now()})
+
+    def _now(self):
+        return datetime.fromtimestamp(next(self._seconds), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def review(self, by, state, body="", lines=()):
         self.reviews.append(review := {"id": next(self._ids), "user": {"login": by}, "state": state, "body": body})
@@ -146,6 +163,8 @@ class GitHub:
             git(self.clone, "commit", "--quiet", "-m", f"{pull['title']} (#{pull['number']})")
         git(self.clone, "push", "--quiet", "origin", "HEAD:main", *[f":{pull['branch']}"] * delete)
         pull |= {"state": "closed", "merged_at": "2026-01-01T00:00:00Z", "merge": self.tip("main"), "sha": head}
+        for number in re.findall(r"(?m)^Closes #(\d+)$", pull["body"]):
+            self.issues[int(number)][0]["state"] = "closed"
         return pull["merge"]
 
     def _switch(self, branch):
@@ -174,8 +193,8 @@ class GitHub:
 
     # Trouble
 
-    def trap(self, pattern, reply=None, *, after=False, holds=False, times=1):
-        self._traps += [Trap(pattern, reply, after, holds) for _ in range(times)]
+    def trap(self, pattern, reply=None, *, after=False, holds=False, times=1, skips=0):
+        self._traps += [Trap(pattern, reply, after, holds, skips) for _ in range(times)]
         return self._traps[-1]
 
     # The API
@@ -185,6 +204,8 @@ class GitHub:
         line = f"{method} {url.path}?{url.query}".removesuffix("?")
         self.requests.append((line, time.time()))
         trap = next((t for t in self._traps if not t.reached.is_set() and re.search(t.pattern, line)), None)
+        if trap and trap.skips:
+            trap.skips, trap = trap.skips - 1, None
         reply = self._answer(method, url, headers, body) if not trap or trap.after else None
         if not trap:
             return reply
@@ -193,11 +214,25 @@ class GitHub:
             trap.released.wait()
         return trap.reply
 
+    def _history(self, key, query):
+        (issue,) = (issue for issue, _ in self.issues.values() if issue["node_id"] == key)
+        items = [item for item in issue["timeline"] if f"on {item['__typename']} " in query]
+        return {"id": key, "lastEditedAt": issue["edited_at"], "timelineItems": {"nodes": items[-1:]}}
+
+    def _has_label(self, number, name):
+        issue = self.issues[number][0]
+        events = [each["event"] for each in issue["events"] if each["label"]["name"].lower() == name.lower()]
+        return issue["state"] == "open" and events[-1:] == ["labeled"]
+
     def _answer(self, method, url, headers, body):
         if url.hostname == f"logs.{HOST}":
             return Reply(body=self.logs[int(url.path[1:])].encode())
         if url.hostname != f"api.{HOST}" or headers["Authorization"] != f"token {TOKEN}":
             return refusal(401, "Bad credentials")
+        if url.path == "/graphql":
+            return Reply(
+                body={"data": {"nodes": [self._history(key, body["query"]) for key in body["variables"]["ids"]]}}
+            )
         if self.name != REPOSITORY and (rest := url.path.removeprefix(f"/repos/{REPOSITORY}")) != url.path:
             location = f"{API}/repositories/1{rest}?{url.query}".removesuffix("?")
             return refusal(301 if method == "GET" else 307, "Moved Permanently", Location=location)
@@ -213,7 +248,8 @@ class GitHub:
 
         def paged(items, under=None):
             number = int(query.get("page", 1))
-            link = f"{API}{path.replace(f'/repos/{REPOSITORY}', '/repositories/1')}?{urlencode(query | {'page': number + 1})}"
+            by_id = path.replace(f"/repos/{REPOSITORY}", "/repositories/1")
+            link = f"{API}{by_id}?{urlencode(query | {'page': number + 1})}"
             page = items[(number - 1) * PAGE : number * PAGE]
             more = {"Link": f'<{link}>; rel="next"'} if len(items) > number * PAGE else {}
             return Reply(body={under: page, "total_count": len(items)} if under else page, headers=more)
@@ -239,6 +275,10 @@ class GitHub:
                 return refusal(403, "Must have push access to view collaborator permission.")
             case "GET", "collaborators", login, "permission" if login in PERMISSIONS:
                 return Reply(body={"permission": PERMISSIONS[login]})
+            case "GET", "issues":
+                return paged([issue(number) for number in [*self.issues] if self._has_label(number, query["labels"])])
+            case "GET", "issues", number, "events":
+                return paged(self.issues[number][0]["events"])
             case "GET", "issues", number if number in self.issues:
                 return Reply(body=issue(number))
             case "GET", "issues", number, "sub_issues":

@@ -69,7 +69,7 @@ class Gatewright(click.Group):
 main = Gatewright(
     {
         "Everyday": "run.run review.review status.status look.inbox decide.approve decide.reject look.diff",
-        "Elsewhere": "serve.ui serve.worker",
+        "Elsewhere": "serve.ui serve.worker watch.watch",
         "Guide a run": "decide.answer decide.resume decide.steer decide.amend decide.rewind decide.edit "
         "decide.grant decide.pause decide.cancel decide.land",
         "Look back": "decide.why look.log look.cost look.decisions look.export",

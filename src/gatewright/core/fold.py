@@ -102,6 +102,8 @@ def _apply(state: State, event: ev.Event) -> None:
             _answered(state, event)
         case ev.LimitsSet(limits):
             _limits_set(state, limits)
+        case ev.DailyShareSet(usd):
+            owner.daily_share = usd
         case ev.RoundsAdded(loops, rounds):
             owner.extra_rounds.update(dict.fromkeys(loops, rounds))
         case ev.Noted(note, steers):
@@ -422,6 +424,8 @@ def _answered(state: State, event: ev.Answered) -> None:
 def _limits_set(state: State, limits: Limits) -> None:
     given = {key: value for key, value in asdict(limits).items() if value is not None}
     state.owner.limits = replace(state.owner.limits, **given)
+    if limits.usd is not None:
+        state.owner.daily_share = None
     if limits.rounds:
         state.owner.extra_rounds.clear()
 

@@ -38,6 +38,7 @@ class Bound:
     loop: str | None = None  # if it is one of a loop's stops
     index: int = 0  # among those stops
     then: str | None = None  # where that stop sends the work
+    is_daily: bool = False  # it is the run's share of the daily budget of `watch`
 
     @property
     def left(self) -> float:
@@ -69,8 +70,14 @@ def is_flat_rate(state: State) -> bool:
 
 @derived
 def run_bounds(state: State) -> list[Bound]:
-    limits = ((measure, _run_limit(state, measure)) for measure in MEASURES)
-    return [Bound(measure, limit, state.ledger.spent[measure]) for measure, limit in limits if limit is not None]
+    return list(filter(None, (_run_bound(state, measure) for measure in MEASURES)))
+
+
+def _run_bound(state: State, measure: Measure) -> Bound | None:
+    limit, spent, share = _run_limit(state, measure), state.ledger.spent[measure], state.owner.daily_share
+    if measure == "usd" and share is not None and (limit is None or share < limit):
+        return Bound(measure, share, spent, is_daily=True)
+    return None if limit is None else Bound(measure, limit, spent)
 
 
 def _run_limit(state: State, measure: Measure) -> float | None:

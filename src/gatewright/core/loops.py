@@ -16,7 +16,7 @@ from gatewright.core.state import State, Visit
 from gatewright.events.config import Limits
 from gatewright.events.events import Event, Routed
 from gatewright.events.jobs import Checked, Worked
-from gatewright.events.records import Arrival, Feedback, PassResult
+from gatewright.events.records import DAILY_SHARE, Arrival, Feedback, PassResult
 from gatewright.graph.document import DiminishingReturns, EvidenceInvalid, HumanStop, Loop, Stop
 
 # Durations, clock times and addresses differ between two runs of the same failure.
@@ -80,6 +80,10 @@ def at_limit(state: State, visit: Visit, bound: limits.Bound, feedback: Sequence
     whole = "The program" if state.lead else "The run"
     whose = f"Loop {bound.loop}" if bound.loop else whole
     limit, spent = limits.amount(bound.measure, bound.limit), limits.amount(bound.measure, bound.spent)
+    if bound.is_daily:
+        message = f"{whole} has used its share of the daily budget. `gatewright watch` goes on once there is room."
+        total = Limits(usd=max(_raised_total(state, bound), limits.worst_case(state, "usd") or 0))
+        return moves.ask(state, visit, "budget", message, ["raise"], subject=DAILY_SHARE, raise_to=total)
     if bound.measure == "rounds":
         reached = f"{whose} has used its cap of {limit}"
     else:

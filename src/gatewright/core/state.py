@@ -349,6 +349,7 @@ class Owner:
 
     # What the owner has allowed.
     limits: Limits = field(default_factory=Limits)  # from the command line
+    daily_share: float | None = None  # the total in dollars that `watch` lets the run reach for now
     extra_rounds: Counter[str] = field(default_factory=Counter)  # by loop
     extra_attempts: int | Literal["unlimited"] = 0  # attempts beyond each of the engine's own caps
     granted: list[str] = field(default_factory=list)  # patterns of paths that may be changed

@@ -121,7 +121,7 @@ class Starter:
             if options.name:
                 name = _require_free_name(store, options.name)
             else:
-                name = _invent_name(store, _subject(options, started.spec), taken)
+                name = invent_name(store, _subject(options, started.spec), taken)
             named = replace(started, spec=replace(started.spec, name=name))
             attachments.keep(store, name, attached)
             if not started.candidate.is_empty:
@@ -143,7 +143,7 @@ class Starter:
         store, repo = self.store, self.store.repo
         repo.require_git_version()
         preflight.require_no_git_crypt(repo)
-        target = _target(repo, options.onto)
+        target = target_branch(repo, options.onto)
         unread = preflight.unread_settings(repo.root, options.cwd)
         in_file = read_settings(repo.root)
         config = _overridden(repo.root, in_file, options)
@@ -226,7 +226,7 @@ def _overridden(root: Path, config: Config, options: StartOptions) -> Config:
     return replace(config, test=test, harness=options.harness or config.harness)
 
 
-def _target(repo: Repository, onto: str | None) -> str:
+def target_branch(repo: Repository, onto: str | None) -> str:
     target = onto or repo.current_branch()
     if target is None:
         remedy = "Switch to a branch, or name the one to land on with --onto BRANCH."
@@ -294,7 +294,7 @@ def _subject(options: StartOptions, spec: Spec) -> str:
     return spec.goal if spec.source else str(spec.document["id"])
 
 
-def _invent_name(store: RunStore, about: str, taken: Collection[str]) -> str:
+def invent_name(store: RunStore, about: str, taken: Collection[str]) -> str:
     plain = unicodedata.normalize("NFKD", about).encode("ascii", "ignore").decode()
     words = [word for word in re.findall(r"[a-z0-9]+", plain.lower()) if word not in FILLER]
     stem = "-".join(words[:4])[:40].rstrip("-") or "run"

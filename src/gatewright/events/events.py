@@ -239,6 +239,12 @@ class LimitsSet(Tagged, frozen=True, tag="limits-set"):
     limits: Limits
 
 
+class DailyShareSet(Tagged, frozen=True, tag="daily-share-set"):
+    """`watch` has said what the run's total may reach within the day's budget. A person's own total sets that aside."""
+
+    usd: float | None
+
+
 class RoundsAdded(Tagged, frozen=True, tag="rounds-added"):
     loops: tuple[str, ...]
     rounds: int
@@ -372,6 +378,7 @@ StepEvent = SettingUp | Prepared | Metered | Measured | Conversing | Replied | S
 PersonsEvent = (
     Answered
     | LimitsSet
+    | DailyShareSet
     | RoundsAdded
     | Noted
     | Edited

@@ -9,10 +9,11 @@ from gatewright.events.program_records import Source
 from gatewright.events.replies import Record
 
 REPAIR = "repair-"  # starts the id of a task that mends a program's work
-# These are reserved values of `Question.subject`: that of an agent's request, and the prefix for questions about a
-# program's tasks. No edge or stop can have such a name.
+# These are reserved values of `Question.subject`: that of an agent's request, the prefix for questions about a
+# program's tasks, and that of a share of the daily budget. No edge or stop can have such a name.
 AGENT_ASKS = "/petition"
 PROGRAM = "/program"
+DAILY_SHARE = "/daily-share"
 ABOUT_NODE = ""  # the subject of a question that is about its node itself
 PullState = Literal["open", "closed", "merged"]
 

@@ -3,7 +3,7 @@
 import re
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -71,6 +71,25 @@ class Issue:
             yield from each.open_issues() if each.is_open else ()
 
 
+class Labelling(NamedTuple):
+    """A labelling is one adding of a label to an issue."""
+
+    key: int  # the forge's own id for it
+    by: str
+    by_writer: bool
+    at: float  # by the forge's clock
+
+
+class Change(NamedTuple):
+    issue: str  # its reference
+    what: str  # words that follow that, such as "was edited"
+    at: float  # by the forge's clock
+
+
+class Unavailable(GatewrightError):
+    """The forge cannot be reached, or is at its rate limit. Waiting is the remedy."""
+
+
 @dataclass(frozen=True)
 class PullRequest:
     snapshot: PullRequestSnapshot  # without its objections
@@ -85,6 +104,11 @@ class Forge(ABC):
     Its methods raise `GatewrightError` when the service refuses, or cannot be reached.
     """
 
+    @property
+    @abstractmethod
+    def requests_made(self) -> int:
+        """Return how much of the rate limit this object has used."""
+
     @abstractmethod
     def require_write_access(self) -> str:
         """Refuse a repository that the user cannot push to, and return its present OWNER/NAME."""
@@ -92,6 +116,18 @@ class Forge(ABC):
     @abstractmethod
     def issue(self, given: str) -> Issue:
         """Read the issue with this number or URL, with its blockers and its sub-issues."""
+
+    @abstractmethod
+    def labelled(self, label: str) -> list[int]:
+        """Return the numbers of the open issues that have the label, oldest first."""
+
+    @abstractmethod
+    def labelling(self, number: int, label: str) -> Labelling | None:
+        """Return how the issue came to have the label, or None if it no longer has it or that is not known."""
+
+    @abstractmethod
+    def changes(self, issues: Sequence[Issue]) -> list[Change]:
+        """Return the latest changes to what these issues ask for."""
 
     @abstractmethod
     def find(self, branch: str, lookup: Lookup) -> PullRequest | None:

@@ -78,7 +78,7 @@ class PullRequestLanding(DirectLanding):
         self.is_fresh = False  # nothing has happened since that calls for another look
         self.choice = ""  # a person's answer to what was seen
         self.heard: list[str] = []  # the keys of the objections that have gone to the writer
-        self._asked_about: tuple[Question, PullRequestSnapshot] | None = None
+        self._asked_about: tuple[Question, PullRequestSnapshot | None] | None = None
 
     @property
     def current(self) -> PullRequestSnapshot | None:
@@ -103,6 +103,11 @@ class PullRequestLanding(DirectLanding):
             return head
         return self.published or next(reversed(self.offers))
 
+    def look_at(self, candidate: Candidate) -> Follow:
+        """Return the job that looks at the pull request. It reads reviews and CI only if that shows this candidate."""
+        is_shown = self.published is not None and self.offers[self.published].commit == candidate.commit
+        return Follow(self._lookup, self.published if is_shown else None, tuple(self.heard))
+
     # Deciding
 
     def land(self, state: State, visit: Visit) -> Proposal:
@@ -117,11 +122,10 @@ class PullRequestLanding(DirectLanding):
         """Act on what has become of the pull request. None means that the work is to be sealed and published."""
         if not self.offers:
             return None
-        is_shown = self.published is not None and self.offers[self.published].commit == visit.candidate.commit
+        look = self.look_at(visit.candidate)
         if not self.is_fresh:
-            job = Follow(self._lookup, self.published if is_shown else None, tuple(self.heard))
-            return moves.start(state, visit, job)
-        seen = self.current
+            return moves.start(state, visit, look)
+        seen, is_shown = self.current, look.commit is not None
         if seen is None:
             return None
         if seen.merge:
@@ -197,10 +201,12 @@ class PullRequestLanding(DirectLanding):
 
     def _asked(self, asked: AskedQuestion) -> None:
         """Mark a question as a repeat. Each look asks anew, and CI that only makes progress gives nothing to decide."""
-        about = None
+        about: tuple[Question, PullRequestSnapshot | None] | None = None
         if asked.question.code in QUESTION_KINDS and self.seen:
             without_progress = replace(self.seen, pending=0, conflicts=False, objections=(), unread=())
             about = replace(asked.question, id="", message=""), without_progress
+        elif asked.question.code == "landing-blocked":  # which `watch` retries by itself
+            about = replace(asked.question, id=""), None
         asked.is_repeat = about is not None and about == self._asked_about
         self._asked_about = about
 

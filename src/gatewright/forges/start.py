@@ -35,7 +35,8 @@ def find_origin(
 
 def _with_issue(origin: Origin, issue: Issue) -> Origin:
     goal = "\n\n".join(filter(None, [origin.options.goal, issue.goal]))
-    options, warnings, closes = replace(origin.options, goal=goal), [*origin.warnings, *issue.warnings], {}
+    options, warnings = replace(origin.options, goal=goal), [*origin.warnings, *issue.warnings]
+    closes: dict[str, tuple[str, ...]] = {}
     if not options.names_a_source:
         tasks, closes, _, notes = break_down(issue)
         warnings += [*notes, *(warning for each in [*issue.open_issues()][1:] for warning in each.warnings)]
@@ -44,6 +45,11 @@ def _with_issue(origin: Origin, issue: Issue) -> Origin:
         )
     reference = IssueReference(reference=issue.reference, subject=issue.subject, closes=closes)
     return replace(origin, options=options, issue=reference, warnings=tuple(warnings))
+
+
+def taken_names(remote: Remote) -> frozenset[str]:
+    """Return the names of the runs whose branches the remote has."""
+    return frozenset(name.split("/")[1].casefold() for name in remote.tips("gatewright/*"))
 
 
 def _from_upstream(options: StartOptions, remote: Remote, upstream: Upstream, target: str) -> Origin:
@@ -57,6 +63,6 @@ def _from_upstream(options: StartOptions, remote: Remote, upstream: Upstream, ta
         options,
         base=base,
         upstream=upstream,
-        taken_names=frozenset(name.split("/")[1].casefold() for name in remote.tips("gatewright/*")),
+        taken_names=taken_names(remote),
         warnings=(ahead,) if local and not remote.had(branch, local) else (),
     )

@@ -54,7 +54,9 @@ class Remote:
 
     def push(self, commit: str, branch: str, *, replacing: str | None) -> None:
         """Push the commit. That fails unless the branch is still at `replacing`, or with None, is not there."""
-        ref = f"refs/heads/{branch}"
+        self.push_ref(commit, f"refs/heads/{branch}", replacing=replacing)
+
+    def push_ref(self, commit: str, ref: str, *, replacing: str | None) -> None:
         options = (
             "--quiet",
             "--no-follow-tags",

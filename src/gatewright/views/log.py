@@ -235,6 +235,8 @@ def _other(state: State, event: ev.Event) -> Told | None:
                 f"{key}={value if isinstance(value, str) else f'{value:.10g}'}"
                 for key, value in to_builtins(new).items()
             )
+        case ev.DailyShareSet(usd):
+            return "note", f"the daily budget allows {'any total' if usd is None else limits.amount('usd', usd)}"
         case ev.RoundsAdded(_, rounds):
             return "note", f"{limits.amount('rounds', rounds)} added"
         case ev.Noted(note, steers):

@@ -18,7 +18,7 @@ import msgspec
 
 from gatewright import deadline
 from gatewright.errors import GatewrightError
-from gatewright.forges.base import ALIASES, HOST, REPOSITORY, RepositoryAddress
+from gatewright.forges.base import ALIASES, HOST, REPOSITORY, RepositoryAddress, Unavailable
 from gatewright.locks import try_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
@@ -40,6 +40,7 @@ SECONDARY_SECONDS = 60  # and twice as long each time
 OUTAGE_SECONDS = 1  # likewise
 MUTATION_SECONDS = 1
 MOST_PAGES = 100
+GRAPHQL = "graphql"  # Its queries are POSTs, but change nothing.
 MOVED = (307, 308)  # as for a renamed repository. gh follows these only for a request that has no body
 
 
@@ -128,6 +129,10 @@ class RequestRefused(GatewrightError):
         self.status = status
 
 
+class Outage(RequestRefused, Unavailable):
+    """There was a server error, or no answer."""
+
+
 class Client:
     def __init__(self, repo: Repository, address: RepositoryAddress, stop: threading.Event) -> None:
         self.address = address
@@ -137,6 +142,7 @@ class Client:
         # On disk, so that a limit which one run has met holds back the others, and the next `resume`.
         self._hold = self._turn.with_name(f"{self._turn.name}.hold")
         self._writers: dict[str, bool] = {}
+        self.requests_made = 0
 
     @cached_property
     def about(self) -> dict[str, Any]:
@@ -149,6 +155,10 @@ class Client:
 
     def call(self, method: str, path: str, kind: type[T], body: object = None) -> T:
         return _decoded(path, self.request(method, path, body).body, kind)
+
+    def query(self, query: str, kind: type[T], **variables: object) -> T:
+        answer = self.call("POST", GRAPHQL, dict[str, msgspec.Raw], {"query": query, "variables": variables})
+        return _decoded(GRAPHQL, answer.get("data", b""), kind)
 
     def pages(self, path: str, kind: type[T], *, under: str = "", **query: str) -> Iterator[T]:
         """`under` is the key of the list, where a page is an object."""
@@ -184,7 +194,7 @@ class Client:
                 continue
             if _is_limited(response):
                 continue  # it was turned away, so even a POST has had no effect
-            if method == "POST" or 0 < response.status < 500 or attempt == ATTEMPTS - 1:
+            if (method == "POST" and path != GRAPHQL) or 0 < response.status < 500 or attempt == ATTEMPTS - 1:
                 break
             deadline.pause(OUTAGE_SECONDS * 2**attempt, self._gh.stop)
         endpoint = path.partition("?")[0]
@@ -192,7 +202,8 @@ class Client:
         remedy = self._gh.login if response.status == 401 else self._check(endpoint)
         if _is_limited(response):
             raise self._limited()
-        raise RequestRefused(response.status, f"{message} to {method} {endpoint}: {_reason(response)}", remedy)
+        error = RequestRefused if 0 < response.status < 500 else Outage
+        raise error(response.status, f"{message} to {method} {endpoint}: {_reason(response)}", remedy)
 
     def _on_our_host(self, link: str, what: str, path: str) -> str:
         """Refuse to send a request, and perhaps a token, to another host."""
@@ -208,7 +219,10 @@ class Client:
                 raise self._limited()
             deadline.pause(max(wait, 0), self._gh.stop)
             response = self._gh.send(method, path, body)
-            if rest := max(_rest_after(response, attempt), 0 if method == "GET" else MUTATION_SECONDS):
+            self.requests_made += 1
+            if rest := max(
+                _rest_after(response, attempt), 0 if method == "GET" or path == GRAPHQL else MUTATION_SECONDS
+            ):
                 self._hold.write_text(str(time.time() + rest))
             return response
 
@@ -219,7 +233,7 @@ class Client:
 
     def _limited(self) -> GatewrightError:
         until = time.strftime("%a %H:%M:%S", time.localtime(self._held_until()))
-        return GatewrightError(f"GitHub's rate limit allows no more requests until {until}.", "Try again after that.")
+        return Unavailable(f"GitHub's rate limit allows no more requests until {until}.", "Try again after that.")
 
     def _check(self, path: str) -> str:
         return f"See what `gh api --hostname {self.address.host} {path}` says, and try again."

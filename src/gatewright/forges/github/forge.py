@@ -1,15 +1,15 @@
 """`GitHub` is the forge that is reached through the user's `gh`."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
 from gatewright.events.records import Lookup, PullRequestSnapshot
-from gatewright.forges.base import Forge, Issue, PullRequest, RepositoryAddress
+from gatewright.forges.base import Change, Forge, Issue, Labelling, PullRequest, RepositoryAddress
 from gatewright.forges.description import Description
-from gatewright.forges.github import pulls
+from gatewright.forges.github import labels, pulls
 from gatewright.forges.github.client import Client
 from gatewright.forges.github.issues import read_issue
 from gatewright.repo.repository import Repository
@@ -18,6 +18,10 @@ from gatewright.repo.repository import Repository
 class GitHub(Forge):
     def __init__(self, repo: Repository, address: RepositoryAddress, stop: threading.Event) -> None:
         self._client = Client(repo, address, stop)
+
+    @property
+    def requests_made(self) -> int:
+        return self._client.requests_made
 
     def require_write_access(self) -> str:
         about, repository = self._client.about, self._client.present_name
@@ -30,6 +34,15 @@ class GitHub(Forge):
 
     def issue(self, given: str) -> Issue:
         return read_issue(self._client, given)
+
+    def labelled(self, label: str) -> list[int]:
+        return labels.labelled(self._client, label)
+
+    def labelling(self, number: int, label: str) -> Labelling | None:
+        return labels.labelling(self._client, number, label)
+
+    def changes(self, issues: Sequence[Issue]) -> list[Change]:
+        return list(labels.changes(self._client, issues))
 
     def find(self, branch: str, lookup: Lookup) -> PullRequest | None:
         return pulls.find(self._client, branch, lookup)

@@ -1,4 +1,4 @@
-"""This module reads an issue and its sub-issues as goals. Only people with write access speak with authority in them."""
+"""This module reads an issue and its sub-issues as goals, in which only people with write access have authority."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,0 +1,1 @@
+"""`gatewright watch` turns labelled issues into runs and pull requests, and follows them within a daily budget."""

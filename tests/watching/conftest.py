@@ -1,0 +1,1 @@
+from tests.forges.conftest import github  # noqa: F401
