@@ -13,7 +13,7 @@ from gatewright.api.watching import watch
 from gatewright.forges.github import client
 from gatewright.watching import watcher
 from tests.support.git import git, write
-from tests.support.github import WEB, refusal
+from tests.support.github import WEB, Reply, refusal
 from tests.support.playing import question
 from tests.support.processes import alive, eventually
 from tests.support.programs import Programs
@@ -217,6 +217,13 @@ def test_outages_and_rate_limits_are_waited_out(project, github):
     watch(**options, gate=False, once=False, harness="scripted", onto=None, cwd=project.root, stop=stop, tell=tell)
     assert "answered 503" in told[0] and any("did not answer" in each for each in told)
     assert len(github.pulls) == 1 and project.calls == ["builder", "critic"]
+
+
+def test_an_issue_whose_edits_cannot_be_asked_for_does_not_start(project, github):
+    labelled(github, 7)
+    github.trap("graphql", Reply(body={"data": None, "errors": [{"message": "No such field"}]}), times=4)
+    told = watched(project)[7]
+    assert told.startswith("trouble") and "No such field" in told and runs(project) == []
 
 
 def test_a_second_watcher_starts_nothing_and_ctrl_c_keeps_the_work(project, github, tmp_path):

@@ -35,7 +35,8 @@ def watch(
     if not label.strip() or "," in label or not label.isprintable():
         raise GatewrightError(f"--label {shown(label)} cannot be watched.", "Name one label, with no comma in it.")
     version.as_loaded()  # now, since the files may be upgraded before the first run starts
-    repo = open_store(cwd).repo
+    store = open_store(cwd)
+    repo = store.repo
     require_person(repo)
     # The target is settled here, so that switching branches in the checkout does not change it.
     run = StartOptions(
@@ -52,7 +53,7 @@ def watch(
     if not (lock := try_lock(repo.state_dir / "locks" / ".watch")):
         raise GatewrightError(f"Another watcher is at work in {repo.root}.", "Stop that one first, or leave it to it.")
     with lock:
-        watcher = Watcher(options, stop, tell)
+        watcher = Watcher(store, options, stop, tell)
         watcher.run(once=once)
     return not watcher.has_had_trouble
 

@@ -7,6 +7,7 @@ Before a run is driven it gets a share of the day's budget: what is left once to
 runs in flight are taken off. The run's own engine enforces that like any budget. A run at rest holds nothing.
 """
 
+import gc
 import math
 import threading
 import time
@@ -23,6 +24,7 @@ from gatewright.assembly.engine import FullStarter, drive
 from gatewright.assembly.states import open_store
 from gatewright.core import limits
 from gatewright.engine.start import StartOptions
+from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.forges import forge_for
 from gatewright.forges.base import Issue, Labelling, Unavailable, address_of
@@ -63,8 +65,10 @@ class News(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, options: WatchOptions, stop: threading.Event, tell: Callable[[News], None]) -> None:
-        self.options, self.stop, self._tell = options, stop, tell
+    def __init__(
+        self, store: RunStore, options: WatchOptions, stop: threading.Event, tell: Callable[[News], None]
+    ) -> None:
+        self.store, self.options, self.stop, self._tell = store, options, stop, tell
         self.has_had_trouble = False
         self.dearest_dispatch = 0.0
         self.driving: dict[str, Future[None]] = {}
@@ -95,8 +99,8 @@ class Watcher:
 
     def _rehearse(self) -> bool:
         """Refuse a set-up in which no run could start. Return False if the forge cannot be asked yet."""
-        options, store = self.options, open_store(self.options.run.cwd)
-        Starts(store)
+        options, store = self.options, self.store
+        Starts(store)  # raises if the record of starts is damaged
         try:
             state = FullStarter(store, stop=self.stop).rehearse(
                 replace(options.run, goal="An issue", graph=WITHOUT_GATE)
@@ -123,6 +127,7 @@ class Watcher:
         for name in [name for name, each in self.driving.items() if each.done()]:
             with self.surviving(("drive", name), run=name):
                 self.driving.pop(name).result()
+            gc.collect()  # Only that closes the engine's connection to the journal, and a watcher may run for months.
 
     # Driving
 
@@ -171,8 +176,7 @@ class _Poll:
     """A poll is one look at the runs and the labelled issues. It has its own forge, so write access is asked anew."""
 
     def __init__(self, watcher: Watcher) -> None:
-        self._watcher, self._options = watcher, watcher.options
-        self._store = open_store(self._options.run.cwd)
+        self._watcher, self._options, self._store = watcher, watcher.options, watcher.store
         repo, target = self._store.repo, self._options.run.onto
         assert target
         self._remote = Remote(repo, upstream_of(repo, target)[0], watcher.stop)
@@ -282,10 +286,10 @@ class _Poll:
         if labelling.key in self._watcher.claimed_elsewhere:
             return f"A watcher in another clone has taken it. To start another run, {rules.RELABEL}."
         if self._watcher.is_full:
-            return "It starts once another run has come to rest."
+            return "It waits for another run to come to rest."
         self._may_have_room = self._may_have_room and self._room() > 0
         if not self._may_have_room:
-            return "The day's budget is spent, or held by other runs. It starts once there is room."
+            return "The day's budget is spent, or held by other runs. It waits for room."
         return None
 
     def _record_run(self, issue: Issue, name: str) -> None:
