@@ -9,10 +9,11 @@ from gatewright.events.program_records import Source
 from gatewright.events.replies import Record
 
 REPAIR = "repair-"  # starts the id of a task that mends a program's work
-# These are reserved values of `Question.subject`: that of an agent's request, and the prefix for questions about a
-# program's tasks. No edge or stop can have such a name.
+# These are reserved values of `Question.subject`: that of an agent's request, the prefix for questions about a
+# program's tasks, and that of a share of the daily budget. No edge or stop can have such a name.
 AGENT_ASKS = "/petition"
 PROGRAM = "/program"
+DAILY_SHARE = "/daily-share"
 ABOUT_NODE = ""  # the subject of a question that is about its node itself
 PullState = Literal["open", "closed", "merged"]
 
@@ -30,11 +31,14 @@ class Membership(Record, frozen=True, kw_only=True):
     may_replan: bool = False
     target: str = ""  # its program's, which is where its commit ends up
     by_pull_request: bool = False  # its program lands that way
+    closes_issue: bool = False  # it is a sub-issue, which its commit's message closes
 
 
 class IssueReference(Record, frozen=True, kw_only=True):
     reference: str  # as GitHub links it: #7, or OWNER/NAME#7
     subject: str  # never a stranger's words
+    # If its sub-issues are the run's tasks: each issue that the run can finish, with the tasks which that takes.
+    closes: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Upstream(Record, frozen=True, kw_only=True):
@@ -181,3 +185,4 @@ class PullRequestSnapshot(Record, frozen=True, kw_only=True):
     conflicts: bool = False
     objections: tuple[Objection, ...] = ()
     pending: int = 0  # checks of its CI
+    unread: tuple[str, ...] = ()  # the parts of its CI that the user's token may not read

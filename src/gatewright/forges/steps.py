@@ -75,8 +75,8 @@ class _Step:
         seen = pull.snapshot
         if seen.state != "open" or seen.head != job.commit:
             return Seen(self._snapshot(pull))
-        objections, pending = self.forge.objections(seen, job.heard, self.context.scrubber.text)
-        return Seen(replace(seen, objections=tuple(objections), pending=pending, conflicts=self._conflicts(pull)))
+        seen = self.forge.with_reviews_and_ci(seen, job.heard, self.context.scrubber.text)
+        return Seen(replace(seen, conflicts=self._conflicts(pull)))
 
     def adopt(self, job: Adopt) -> Adopted:
         repo, before = self.repo, self.context.candidate
@@ -132,6 +132,7 @@ class _Step:
             tasks=list(self._tasks()),
             issue=spec.issue,
             scrubber=self.context.scrubber,
+            done=self.context.program.known.finished - self.context.program.known.skipped,
         )
 
     def _tasks(self) -> Iterator[tuple[str, Receipt]]:

@@ -56,10 +56,10 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
     spec = specify.specify(repo, request, any_task.config, base)
     assert spec.source
     if source and spec.source.kind == "report":
-        remedy = "Leave out --plan and --beads, or set `tasks` to true in the graph."
+        remedy = "Leave out --plan, --beads and an --issue that has sub-issues, or set `tasks` to true in the graph."
         raise GatewrightError(f"The graph takes its tasks from the report {spec.source.name}.", remedy)
     warnings = [*spec.warnings, *any_task.warnings]
-    tracker = tracker_for(source, repo.root) if source else None
+    tracker = tracker_for(source, repo.root) if source and source.is_outside else None
     if source and isinstance(tracker, CommittedTracker):
         committed = repo.read(base, tracker.path)
         warnings += printable(_warnings_about(tracker.path, repo, committed))
@@ -74,6 +74,8 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
 
 
 def _outside_source(repo: Repository, options: StartOptions) -> tuple[Source | None, Backlog | None]:
+    if options.sub_issues:
+        return Source("issue"), options.sub_issues
     if options.plan:
         return read_tasks((options.cwd / options.plan).absolute(), repo.root)
     if options.beads is None:

@@ -1,16 +1,15 @@
 """`GitHub` is the forge that is reached through the user's `gh`."""
 
 import threading
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
-from gatewright.events.records import Lookup, Objection, PullRequestSnapshot
-from gatewright.forges.base import Forge, IssueGoal, PullRequest, RepositoryAddress
+from gatewright.events.records import Lookup, PullRequestSnapshot
+from gatewright.forges.base import Change, Forge, Issue, Labelling, PullRequest, RepositoryAddress
 from gatewright.forges.description import Description
-from gatewright.forges.github import pulls
+from gatewright.forges.github import labels, pulls
 from gatewright.forges.github.client import Client
 from gatewright.forges.github.issues import read_issue
 from gatewright.repo.repository import Repository
@@ -20,10 +19,12 @@ class GitHub(Forge):
     def __init__(self, repo: Repository, address: RepositoryAddress, stop: threading.Event) -> None:
         self._client = Client(repo, address, stop)
 
+    @property
+    def requests_made(self) -> int:
+        return self._client.requests_made
+
     def require_write_access(self) -> str:
-        about = self._client.call("GET", self._client.home, dict[str, Any])
-        # It may have been renamed, and a pull request is looked up by its owner's present name.
-        repository = str(about.get("full_name") or self._client.address.repository)
+        about, repository = self._client.about, self._client.present_name
         if about.get("archived") or (about.get("permissions") or {}).get("push") is False:
             remedy = (
                 "Ask for write access. Or run with --no-pr --no-land, and push the run's branch to a fork yourself."
@@ -31,8 +32,17 @@ class GitHub(Forge):
             raise GatewrightError(f"You cannot push to {repository}, so the work could not be published.", remedy)
         return repository
 
-    def issue(self, given: str) -> IssueGoal:
+    def issue(self, given: str) -> Issue:
         return read_issue(self._client, given)
+
+    def labelled(self, label: str) -> list[int]:
+        return labels.labelled(self._client, label)
+
+    def labelling(self, number: int, label: str) -> Labelling | None:
+        return labels.labelling(self._client, number, label)
+
+    def changes(self, issues: Sequence[Issue]) -> list[Change]:
+        return list(labels.changes(self._client, issues))
 
     def find(self, branch: str, lookup: Lookup) -> PullRequest | None:
         return pulls.find(self._client, branch, lookup)
@@ -44,9 +54,10 @@ class GitHub(Forge):
             return pulls.update(self._client, existing, description.body)
         return pulls.create(self._client, branch, base, lookup, description.title, description.body)
 
-    def objections(
+    def with_reviews_and_ci(
         self, pull: PullRequestSnapshot, heard: Collection[str], mask: Callable[[str], str]
-    ) -> tuple[list[Objection], int]:
+    ) -> PullRequestSnapshot:
         reviews = pulls.requested_changes(self._client, pull.number, heard)
-        failures, pending = pulls.ci_results(self._client, pull.head, heard, mask)
-        return [*(replace(each, text=mask(each.text)) for each in reviews), *failures], pending
+        failures, pending, unread = pulls.ci_results(self._client, pull.head, heard, mask)
+        objections = (*(replace(each, text=mask(each.text)) for each in reviews), *failures)
+        return replace(pull, objections=objections, pending=pending, unread=unread)
