@@ -16,7 +16,7 @@ from msgspec.structs import replace
 import gatewright
 from benchmarks import rig
 from gatewright.assembly.states import open_store
-from gatewright.views.summaries import RunIndex
+from gatewright.views.run_index import RunIndex
 from tests.support.git import write
 from tests.support.project import FIX, Project, approved
 from tests.web.serving import Server

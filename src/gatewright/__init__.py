@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from gatewright.exporting.folder import Exported, export
     from gatewright.judging import Advice, Evaluation, Judgement, NoAnswer, evaluate_judge, judge
     from gatewright.views.receipts import check_receipt
-    from gatewright.views.summaries import RunIndex, Summary
+    from gatewright.views.run_index import RunIndex
+    from gatewright.views.summaries import Summary
     from gatewright.views.types import (
         Bill,
         Change,
@@ -50,7 +51,8 @@ else:
         "exporting.folder": "Exported export",
         "judging": "Advice Evaluation Judgement NoAnswer evaluate_judge judge",
         "views.receipts": "check_receipt",
-        "views.summaries": "RunIndex Summary",
+        "views.run_index": "RunIndex",
+        "views.summaries": "Summary",
         "views.types": "Bill Change Cost Explanation LogEntry Plan Question ReceiptCheck Replay Status",
     }
 

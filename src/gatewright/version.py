@@ -4,8 +4,10 @@ import hashlib
 import os
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gatewright.events.program_records import Build
+if TYPE_CHECKING:
+    from gatewright.events.program_records import Build
 
 # Which code this is. Much of it is imported on demand, so an upgrade under a running engine would mix two versions.
 
@@ -17,7 +19,9 @@ SCHEMA = "events/"
 Listing = tuple[tuple[str, int, int], ...]
 
 
-def current() -> Build:
+def current() -> "Build":
+    from gatewright.events.program_records import Build  # it is slow to import, and a list of runs does not need it
+
     files = _contents(_listing())
     return Build(
         loaded=as_loaded(),
@@ -32,6 +36,11 @@ def current() -> Build:
 def as_loaded() -> str:
     """Return the digest of the code as it was when this process first asked."""
     return _digest(_contents(_listing()))
+
+
+def installation() -> str:
+    """Return a digest that changes whenever the code does. It is quicker than `as_loaded`, since it reads no file."""
+    return hashlib.sha256(ascii(_listing()).encode()).hexdigest()
 
 
 def _listing() -> Listing:

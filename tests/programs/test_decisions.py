@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ import jsonschema_rs
 import pytest
 
 from gatewright import GatewrightError
+from gatewright.programs.decision_log.documents import ProgramGraph
 from tests.support import beads
 from tests.support.git import commit, write
 from tests.support.processes import eventually
@@ -287,3 +289,27 @@ def test_another_run_and_a_lost_prompt_are_refused(epic):
     assert "gatewright decisions p" in refusal(epic, "p.a")
     shutil.rmtree(epic.root / ".git/gatewright/runs/p.a/2")
     assert "prompt.md is gone" in refusal(epic)
+    assert len([*epic.get().decisions(until=1)]) == 2
+    with pytest.raises(GatewrightError, match=r"prompt\.md is gone"):
+        [*epic.get().decisions(until=99)]
+
+
+def test_a_range_is_a_part_of_the_whole_and_nothing_is_made_before_it_is_read(epic, monkeypatch):
+    program = epic.run("a")
+    whole = decided(epic)
+    printed = epic.cli("decisions", "p", "--since", 3, "--until", 5).stdout
+    assert [*map(json.loads, printed.splitlines())] == whole[3:6]
+    assert [*program.decisions(since=len(whole) - 1, until=10**30)] == whole[-1:]
+    assert [*program.decisions(since=len(whole))] == []
+    for wrong in ({"since": -1}, {"since": 2, "until": 1}):
+        with pytest.raises(GatewrightError, match="no revision"):
+            program.decisions(**wrong)
+
+    graphs, at = [], ProgramGraph.at
+    monkeypatch.setattr(ProgramGraph, "at", lambda *args: graphs.append(at(*args)) or graphs[-1])
+    assert next(program.decisions(since=4)) == whole[4] and len(graphs) == 1
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert epic.cli("decisions", "p", stdout=writer, code=1).stderr == ""
+    os.close(writer)

@@ -12,11 +12,14 @@ from gatewright.engine import store, verdicts
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.journal.database import DamagedRun, Unreadable
+from gatewright.journal.register import is_name
 from gatewright.programs.state import program_in
 from gatewright.repo.pool import Pools
 from gatewright.repo.remote import forget_published
 from gatewright.run_name import RunName
 from gatewright.views.bill import keep_cost
+from gatewright.views.run_index import RunIndex
+from gatewright.views.summaries import has_ended_without_work
 from gatewright.workers import REFERENCE_FILE
 from gatewright.workers.git_transfer import Clone, GitTransfer
 from gatewright.workers.protocol import StepReference
@@ -29,10 +32,10 @@ def remove_idle_workspaces(store: RunStore) -> int:
 
 def drop_landed_branches(store: RunStore) -> list[str]:
     branches, deliveries = set(store.repo.branches()), Deliveries(store)
-    for name in store.journal.names():
+    with_branches = (branch.removeprefix("gatewright/") for branch in branches if branch.startswith("gatewright/"))
+    for name in RunIndex(store).maybe_delivered(filter(is_name, with_branches)):
         with suppress(Unreadable), store.history(name).reading() as state:
-            # If the target was rewound since, the branch is the only copy left.
-            if f"gatewright/{name}" in branches and deliveries.has(state):
+            if deliveries.has(state):  # if the target was rewound since, the branch is the only copy left
                 store.repo.forget(name)
     return sorted(branches - set(store.repo.branches()))
 
@@ -46,7 +49,7 @@ class Deliveries:
 
     def has(self, state: State) -> bool:
         if not state.landing.landed:
-            return state.ending is not None and len(state.evidence.commits) == 1
+            return has_ended_without_work(state)
         if member := state.spec.member:
             return member.task in self._of_program(member.program)
         if (program := program_in(state)) and any(each.skipped and each.has_passed for each in program.tasks.values()):

@@ -21,6 +21,7 @@ from gatewright.programs.state import the_program
 from gatewright.run_name import RunName
 from gatewright.text import storable
 from gatewright.views import types as views
+from gatewright.views.run_index import RunIndex
 
 if TYPE_CHECKING:
     from gatewright.engine.start import StartOptions
@@ -140,11 +141,12 @@ def runs(
 
 
 def inbox(*, cwd: str | Path = ".", on_unreadable: Callable[[GatewrightError], None] = _warn) -> list[views.Question]:
+    store = open_store(Path(cwd))
     questions: list[views.Question] = []
-    for run in runs(cwd=cwd, on_unreadable=on_unreadable, tasks=False):
+    for name in RunIndex(store).open_runs(on_unreadable):
         try:
-            questions += run.status().questions
-        except Unreadable as error:  # one of its tasks
+            questions += Run(store, name).status().questions
+        except Unreadable as error:
             on_unreadable(error)
     return questions
 

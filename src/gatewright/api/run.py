@@ -24,7 +24,7 @@ from gatewright.core.decide import replay
 from gatewright.core.state import State
 from gatewright.engine import stacking
 from gatewright.engine.group import RunGroup
-from gatewright.engine.store import RunStore, forget_usage_limits, refresh_target, target_tip
+from gatewright.engine.store import FREED_LOG, RunStore, forget_usage_limits, refresh_target, target_tip
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Limits
 from gatewright.events.events import Event, Resumed
@@ -38,7 +38,8 @@ from gatewright.text import storable
 from gatewright.views import board, cost, status, types as views
 from gatewright.views.log import RunLog
 from gatewright.views.period import Period
-from gatewright.views.summaries import RunIndex, Summary
+from gatewright.views.run_index import RunIndex
+from gatewright.views.summaries import Summary
 
 if TYPE_CHECKING:
     from gatewright.views.diff import Comparison, FilePatch, Version
@@ -46,6 +47,10 @@ if TYPE_CHECKING:
 
 
 CANCEL_SECONDS = 10  # for which `cancel` waits for another process to stop the run
+
+
+class LogFreed(GatewrightError):
+    pass
 
 
 class Run:
@@ -84,6 +89,7 @@ class Run:
 
         It returns at once, with the state `running`, if another process is driving it. A task drives its program.
         """
+        from gatewright.api.retention import free_if_due
         from gatewright.assembly.engine import drive
 
         stop = stop or threading.Event()
@@ -93,6 +99,8 @@ class Run:
         if now.state == "succeeded" and not stop.is_set():
             for follower in self.stacked():
                 follower._land_if_unblocked(stop, watch)
+        if now.state != "running" and not stop.is_set():
+            free_if_due(self._store)
         return now
 
     def stacked(self) -> list["Run"]:
@@ -180,12 +188,12 @@ class Run:
         differences = tuple(views.Difference(**to_builtins(each)) for each in result.differences)
         return views.Replay(name=self.name, decisions=result.decisions, differences=differences)
 
-    def decisions(self) -> Iterator[dict[str, Any]]:
-        """Return a program's decisions so far as JSON documents, oldest first."""
+    def decisions(self, *, since: int = 0, until: int | None = None) -> Iterator[dict[str, Any]]:
+        """Return a program's decisions so far as JSON documents, oldest first, or those with revisions in a range."""
         from gatewright.programs.decision_log import read_decisions
         from gatewright.views.log import describe_event
 
-        return read_decisions(self._store, self._history, describe_event)
+        return read_decisions(self._store, self._history, describe_event, since, until)
 
     def picture(self) -> str:
         """Return the run's progress on its graph, as SVG to put into a page."""
@@ -199,10 +207,12 @@ class Run:
     def output(self, step: int) -> Path:
         """Return the file with what that step printed."""
         path = self._store.folder(self.name, step) / "log"
-        if not path.exists():
-            remedy = f"See: gatewright log {self.name}"
-            raise GatewrightError(f"Run {self.name} has no output of a step {step}.", remedy)
-        return path
+        if path.exists():
+            return path
+        if path.with_name(FREED_LOG).exists():
+            remedy = "To keep logs for longer, raise `log_days` and `log_gb` under [retention] in gatewright.toml."
+            raise LogFreed(f"The output of step {step} of {self.name} was deleted to free disk space.", remedy)
+        raise GatewrightError(f"Run {self.name} has no output of a step {step}.", f"See: gatewright log {self.name}")
 
     def outputs(self) -> dict[int, Path]:
         """Return that file for each step that has run a program."""
@@ -238,6 +248,12 @@ class Run:
         with self._history.reading() as state:
             test = state.spec.config.test
         return change(self._store.repo, *self._span(since), test)
+
+    def changed_files(self, since: str | None = None) -> tuple[views.ChangedFile, ...]:
+        """Return only the `files` of `change`, which is quicker."""
+        from gatewright.views.diff import changed_files
+
+        return changed_files(self._store.repo, *self._span(since))
 
     def diff(self, since: str | None = None) -> bytes:
         """Return the whole change as a patch, or what has changed since that commit."""

@@ -1,16 +1,18 @@
 """These are the arguments and options that several commands share."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
-import gatewright
 from gatewright import GatewrightError
 
 
 def complete_name(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from gatewright.views import listing
+
     try:
-        return [run.name for run in gatewright.runs(on_unreadable=lambda _: None) if run.name.startswith(typed)]
+        return [name for name in listing.names(Path()) if name.startswith(typed)]
     except GatewrightError:
         return []
 

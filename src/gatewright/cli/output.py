@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
@@ -44,6 +44,18 @@ def dollars(spent: "Spent | RunLine") -> str:
 def print_json(value: object, *, one_line: bool = False) -> None:
     encoded = msgspec.json.encode(value)
     click.echo(msgspec.json.format(encoded) if sys.stdout.isatty() and not one_line else encoded)
+
+
+def print_json_list(key: str, items: Iterable[bytes]) -> None:
+    """Print an object that has one list, of items that are JSON already. A pipe or a file gets each as it comes."""
+    if sys.stdout.isatty():
+        print_json({key: [*map(msgspec.Raw, items)]})
+        return
+    stream = sys.stdout.buffer
+    stream.write(b"{%s:[" % msgspec.json.encode(key))
+    for number, item in enumerate(items):
+        stream.write(b"," + item if number else item)
+    click.echo(b"]}")
 
 
 def print_text(text: str) -> None:

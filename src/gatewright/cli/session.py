@@ -60,7 +60,7 @@ class Session:
         self._console.print(plan.summary(self._plan, self.run.name))
 
     def show_question(self, run: Run, status: Status, question: Question) -> None:
-        self._console.print(render.question(status, run.change(), question, framed=self._console.is_terminal))
+        self._console.print(render.question(status, run.changed_files(), question, framed=self._console.is_terminal))
 
     def _ask(self, status: Status) -> bool:
         """Ask the open questions, and return whether anything was answered.

@@ -151,7 +151,7 @@ class Starter:
         repo.identity()  # raises if git has none
         if options.name is not None:
             _require_free_name(store, options.name, origin.taken_names)
-        if "gatewright" in repo.branches():
+        if repo.tip("gatewright"):
             remedy = "Rename it: git branch -m gatewright NEW-NAME"
             raise GatewrightError("A branch named gatewright leaves no room for gatewright/NAME branches.", remedy)
 
@@ -297,5 +297,5 @@ def _invent_name(store: RunStore, about: str, taken: Collection[str]) -> str:
     words = [word for word in re.findall(r"[a-z0-9]+", plain.lower()) if word not in FILLER]
     stem = "-".join(words[:4])[:40].rstrip("-") or "run"
     names = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
-    in_use = {*_names_of_branches(store), *taken}
-    return next(name for name in names if name not in in_use and not store.journal.spelling(name))
+    in_use = {*_names_of_branches(store), *taken, *map(str.lower, store.journal.names())}
+    return next(name for name in names if name not in in_use)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 USAGE_LIMITS = "holds"  # a folder in the repository's state, with the time at which each harness's limit resets
+FREED_LOG = "log.freed"  # in a step's folder, in place of a log that was deleted for its age or size
 
 
 class Moved(GatewrightError):
@@ -108,6 +109,10 @@ class RunStore:
         if lock := try_lock(self._lock_file(name), shared=True):
             lock.close()
         return lock is None
+
+    def keep_undriven(self, name: str) -> BinaryIO | None:
+        """Have any engine wait until the returned file is closed. Return None if one is driving the run already."""
+        return try_lock(self._lock_file(name), shared=True)
 
     def _lock_file(self, name: str) -> Path:
         self.require_in_place()

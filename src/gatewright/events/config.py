@@ -135,6 +135,15 @@ class Temporal(Section, frozen=True):
     lease_seconds: Annotated[float, Meta(ge=3, le=3600)] = 30
 
 
+class Retention(Section, frozen=True):
+    """This table says how much is kept of what can be done without."""
+
+    workspace_days: Amount | Literal["unlimited"] = 7
+    workspace_gb: Amount | Literal["unlimited"] = 5
+    log_days: Amount | Literal["unlimited"] = 30
+    log_gb: Amount | Literal["unlimited"] = 1
+
+
 class Config(Section, frozen=True):
     harness: str | None = None
     test: Command | None = None
@@ -166,6 +175,7 @@ class Config(Section, frozen=True):
     team: Team = Team()  # of each task that names none
     executor: Literal["local", "temporal"] = "local"
     temporal: Temporal = Temporal()
+    retention: Retention = Retention()  # it is read from the file each time, and never from a run
 
     @property
     def of_checks(self) -> tuple[object, ...]:

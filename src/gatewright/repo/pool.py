@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -69,15 +69,17 @@ class Pools:
         return [folder / "files" for folder in self._folders() if owner_of(folder) in owners]
 
     def remove_idle(self) -> int:
-        removed = 0
-        for folder in self._folders():
-            if lock := _lock_if_idle(folder):
-                with lock:
-                    _delete(folder)
-                removed += 1
-        if (pools := self._location()) and not self._folders():  # or else a step may be using it
-            disk.remove(pools / APART)  # the conversations stay, since an open run may continue one
+        removed = sum(map(remove_if_idle, self._folders()))
+        if pools := self._location():
+            remove_unused_caches(pools)
         return removed
+
+    def of_every_repository(self) -> Iterator[tuple[Path, bool]]:
+        """Yield the folder of each repository that has the same home, and whether it is this one, which is first."""
+        if own := self._created():
+            yield own, True
+        others = (file.parent for file in sorted(self.root.glob(f"{'[0-9a-f]' * 12}/{USER}")))
+        yield from ((pools, False) for pools in others if pools != own and disk.is_folder(pools))
 
     def _first_idle(self, pool: str) -> tuple[Path, BinaryIO]:
         pools = self._create()
@@ -88,6 +90,7 @@ class Pools:
                 return folder, lock
 
     def _open(self, folder: Path, lock: BinaryIO, hidden: tuple[str, ...] = ()) -> Workspace:
+        os.utime(lock.fileno())  # for `last_used`
         return Workspace(self._repo, folder, int(folder.name.rpartition("-")[2]), lock, hidden)
 
     def _location(self) -> Path | None:
@@ -111,7 +114,7 @@ class Pools:
 
     def _folders(self) -> list[Path]:
         pools = self._location()
-        return sorted(filter(disk.is_folder, pools.glob("*-*"))) if pools else []
+        return workspaces_in(pools) if pools else []
 
     def _create(self) -> Path:
         if pools := self._created():
@@ -148,6 +151,35 @@ class Pools:
 def pools_home() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
     return Path(os.environ.get("GATEWRIGHT_HOME") or Path(state, "gatewright")).expanduser().resolve()
+
+
+def workspaces_in(pools: Path) -> list[Path]:
+    return sorted(filter(disk.is_folder, pools.glob("*-*")))
+
+
+def last_used(folder: Path) -> float:
+    """Return when a workspace was last taken, claimed or released. One that is half deleted has no use."""
+    try:
+        return max(path.stat().st_mtime for path in (folder / STATE, folder, _lock_path(folder)))
+    except FileNotFoundError:
+        return 0
+
+
+def remove_if_idle(folder: Path) -> bool:
+    if lock := _lock_if_idle(folder):
+        with lock:
+            _delete(folder)
+    return lock is not None
+
+
+def remove_unused_caches(pools: Path) -> None:
+    """Delete the shared caches once no workspace is left. The conversations stay, since a run may continue one."""
+    doomed = pools / f"{APART}.deleted"
+    with suppress(FileNotFoundError):  # there are none, or another process is deleting them
+        disk.remove(doomed)
+        if not workspaces_in(pools):
+            (pools / APART).rename(doomed)  # first, so that no step finds half of a package
+            disk.remove(doomed)
 
 
 def _delete(folder: Path) -> None:

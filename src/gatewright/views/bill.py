@@ -11,27 +11,17 @@ from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.journal.database import Unreadable
 from gatewright.repo.disk import write_durably
-from gatewright.run_name import RunName
 from gatewright.views import cost, types as views
+from gatewright.views.cost import Account, Identity
 from gatewright.views.period import Period
-from gatewright.views.summaries import RunIndex
+from gatewright.views.run_index import RunIndex
 
 FOLDER = "cleaned-costs"  # in the repository's state
-
-# A name can be used again after `clean`, so a run is told from its namesakes by the time at which it started.
-Identity = tuple[str, float]
-
-
-class Account(views.View, frozen=True, kw_only=True):
-    """An account is one run's own cost. These are stored for good, so a new field needs a default."""
-
-    head: Identity  # of the run itself, or of a task's program
-    cost: views.Cost
 
 
 def bill(store: RunStore, period: Period, on_unreadable: Callable[[GatewrightError], None]) -> views.Bill:
     # The runs are read first, so that one which is cleaned meanwhile is found among the kept.
-    current = [*_current(store, on_unreadable)]
+    current = RunIndex(store).accounts(period, on_unreadable)
     groups: dict[Identity, dict[str, views.Cost]] = {}
     for account in (*_kept(store, on_unreadable), *current):
         # If `clean` was cut short, the run is in both, and its journal counts.
@@ -49,7 +39,7 @@ def bill(store: RunStore, period: Period, on_unreadable: Callable[[GatewrightErr
         since=period.since,
         until=period.until,
         runs=runs,
-        by=cost.breakdown([charge for each in runs for charge in each.charges]),
+        by=cost.add_up(runs),
     )
 
 
@@ -59,27 +49,10 @@ def keep_cost(store: RunStore, name: str) -> None:
         # A summary would not do, since making a program's needs its tasks, which are deleted before it.
         history = store.history(name)
         with history.reading() as state:
-            own = replace(cost.own_cost(history, state), cleaned=True)
-        head = _head(RunIndex(store), name) if RunName.parse(name).task else (name, history.started_at)
+            account = cost.account_of(store.journal, history, state)
         path = _folder(store) / f"{name}@{history.started_at}.json"
         path.parent.mkdir(exist_ok=True)
-        write_durably(path, msgspec.json.encode(Account(head=head, cost=own)))
-
-
-def _head(index: RunIndex, name: str) -> Identity:
-    head = RunName.parse(name).head
-    with suppress(GatewrightError):  # a task's figures do not depend on its program's journal
-        return head, index.summary(head).started_at
-    return head, 0
-
-
-def _current(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[Account]:
-    index = RunIndex(store)
-    for name in store.journal.names():
-        try:
-            yield Account(head=_head(index, name), cost=index.own_cost(name))
-        except Unreadable as error:
-            on_unreadable(error)
+        write_durably(path, msgspec.json.encode(replace(account, cost=replace(account.cost, cleaned=True))))
 
 
 def _kept(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[Account]:

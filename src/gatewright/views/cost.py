@@ -1,7 +1,9 @@
 """This module shows what a run has spent: step by step, and by role, model, round, task and day."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
+from operator import attrgetter
 from typing import get_args
 
 from msgspec.structs import replace
@@ -11,30 +13,61 @@ from gatewright.core.state import State, Step
 from gatewright.events.jobs import RunAgent, is_dispatch
 from gatewright.events.replies import KINDS
 from gatewright.journal.history import History
+from gatewright.journal.register import Register
+from gatewright.run_name import RunName
 from gatewright.views import types as views
 from gatewright.views.period import Period
 from gatewright.views.status import spent_view, total
 
 NO_TASK = "(no task)"
+Breakdown = dict[views.Grouping, tuple[views.Subtotal, ...]]
+# A name can be used again after `clean`, so a run is told from its namesakes by the time at which it started.
+Identity = tuple[str, float]
+
+
+class Account(views.View, frozen=True, kw_only=True):
+    """An account is one run's own cost. Those of deleted runs are stored for good, so a new field needs a default."""
+
+    head: Identity  # of the run itself, or of a task's program
+    cost: views.Cost
+
+
+def account_of(register: Register, history: History, state: State) -> Account:
+    head = RunName.parse(state.spec.name).head
+    return Account(head=(head, register.started_at(head)), cost=own_cost(history, state))
 
 
 def own_cost(history: History, state: State) -> views.Cost:
-    """Return a run's cost as it is stored: without its tasks' charges, dates or subtotals. `complete` adds those."""
+    """Return a run's cost without its tasks' charges. `complete` adds those."""
     steps = (step for step in state.ledger.steps.values() if is_dispatch(step.job))
     charges = tuple(_charge(state, step, history.step_started_at[step.id]) for step in steps)
-    return views.Cost(name=state.spec.name, spent=total(state), flat_rate=limits.is_flat_rate(state), charges=charges)
+    name, is_flat_rate = state.spec.name, limits.is_flat_rate(state)
+    return views.Cost(name=name, spent=total(state), flat_rate=is_flat_rate, charges=charges, by=_breakdown(charges))
 
 
-def complete(own: views.Cost, tasks: Iterable[views.Cost], period: Period) -> views.Cost:
+def complete(own: views.Cost, tasks: Collection[views.Cost], period: Period) -> views.Cost:
     """Return the cost of a run and its tasks, counting the dispatches that began within the period."""
-    dated = (
-        replace(charge, date=date.fromtimestamp(charge.started_at).isoformat())
-        for run in (own, *tasks)
-        for charge in run.charges
+    whole = _within(own, period)
+    if tasks:
+        parts = [whole, *(_within(task, period) for task in tasks)]
+        whole = replace(own, charges=tuple(charge for part in parts for charge in part.charges), by=add_up(parts))
+    return whole if period.is_all_time else replace(whole, spent=_sum([charge.spent for charge in whole.charges]))
+
+
+def _within(cost: views.Cost, period: Period) -> views.Cost:
+    """Return a cost with only the period's charges. A stored one may have the dates of another time zone, or none."""
+    days = [_day(charge.started_at) for charge in cost.charges]
+    is_dated = cost.by and days == [charge.date for charge in cost.charges]
+    if is_dated and (period.is_all_time or all(map(period.includes, days))):
+        return cost
+    charges = tuple(
+        replace(each, date=day) for each, day in zip(cost.charges, days, strict=True) if period.includes(day)
     )
-    charges = tuple(charge for charge in dated if period.includes(charge.date))
-    spent = own.spent if period.is_all_time else _sum([charge.spent for charge in charges])
-    return replace(own, spent=spent, charges=charges, by=breakdown(charges))
+    return replace(cost, charges=charges, by=_breakdown(charges))
+
+
+def _day(at: float) -> str:
+    return date.fromtimestamp(at).isoformat()
 
 
 def _sum(amounts: Sequence[views.Spent]) -> views.Spent:
@@ -48,7 +81,32 @@ def _sum(amounts: Sequence[views.Spent]) -> views.Spent:
     )
 
 
-def breakdown(charges: Sequence[views.Charge]) -> dict[views.Grouping, tuple[views.Subtotal, ...]]:
+def add_up(costs: Sequence[views.Cost]) -> Breakdown:
+    """Return the subtotals of several costs together, from those that each has."""
+    has_tasks, whole = any("task" in cost.by for cost in costs), {}
+    for grouping in (each for each in get_args(views.Grouping) if each != "task" or has_tasks):
+        groups: defaultdict[str, list[views.Subtotal]] = defaultdict(list)
+        for cost in costs:
+            # A cost with no task is all one subtotal. Its roles add up to that, since a dispatch has one role.
+            is_grouped = grouping in cost.by
+            for subtotal in cost.by[grouping if is_grouped else "role"]:
+                groups[subtotal.name if is_grouped else NO_TASK].append(subtotal)
+        whole[grouping] = tuple(
+            _added(name, groups[name]) for name in (sorted(groups) if grouping == "day" else groups)
+        )
+    return whole
+
+
+def _added(name: str, subtotals: Sequence[views.Subtotal]) -> views.Subtotal:
+    return views.Subtotal(
+        name=name,
+        usd=round(sum(each.usd for each in subtotals), 6),
+        estimated=any(each.estimated for each in subtotals),
+        **{count: sum(map(attrgetter(count), subtotals)) for count in ("dispatches", "tokens", *KINDS)},
+    )
+
+
+def _breakdown(charges: Sequence[views.Charge]) -> Breakdown:
     """Return the subtotals for the agents that ran. Each grouping adds up to the same dollars and tokens."""
     uses = [(charge, use) for charge in charges if charge.spent.dispatches for use in charge.models]
     groupings = [each for each in get_args(views.Grouping) if each != "task" or any(charge.task for charge in charges)]
@@ -89,6 +147,7 @@ def _charge(state: State, step: Step, started_at: float) -> views.Charge:
         models=_models(step) if job else (),
         task=state.spec.name if state.spec.member else None,
         started_at=started_at,
+        date=_day(started_at),
     )
 
 

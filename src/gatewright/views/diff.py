@@ -17,7 +17,6 @@ from gatewright.events.receipt import run_named_in
 from gatewright.forges.pull_request import pull_request_of
 from gatewright.repo import repository
 from gatewright.repo.repository import Repository
-from gatewright.suite.changes import SplitChange, is_test
 from gatewright.text import printable
 from gatewright.views import types as views
 
@@ -27,6 +26,19 @@ MODES = {b"100644": "not executable", b"100755": "executable", b"120000": "symbo
 
 
 def change(repo: Repository, base: str, candidate: str, test: str | None) -> views.Change:
+    from gatewright.suite.changes import SplitChange, is_test  # slow to import, and a screen shows only the files
+
+    files = changed_files(repo, base, candidate)
+    return views.Change(
+        base=base,
+        candidate=candidate,
+        files=files,
+        deleted_tests=tuple(file.path for file in files if file.status == "deleted" and is_test(file.path)),
+        test_configuration=printable(SplitChange(repo, base, candidate, test or "").old_set_up),
+    )
+
+
+def changed_files(repo: Repository, base: str, candidate: str) -> tuple[views.ChangedFile, ...]:
     files = [
         views.ChangedFile(path=printable([file.path])[0], status=file.status, added=file.added, removed=file.removed)
         for file in repo.changes(base, candidate)
@@ -34,13 +46,7 @@ def change(repo: Repository, base: str, candidate: str, test: str | None) -> vie
     if any(file.added is None for file in files):  # git may have taken text for binary
         as_text = {each.path: each for each in read_patch(repo.diff(base, candidate)) if not each.is_binary}
         files = [_recounted(file, as_text.get(file.path)) for file in files]
-    return views.Change(
-        base=base,
-        candidate=candidate,
-        files=tuple(files),
-        deleted_tests=tuple(file.path for file in files if file.status == "deleted" and is_test(file.path)),
-        test_configuration=printable(SplitChange(repo, base, candidate, test or "").old_set_up),
-    )
+    return tuple(files)
 
 
 def _recounted(file: views.ChangedFile, patch: "FilePatch | None") -> views.ChangedFile:

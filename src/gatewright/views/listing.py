@@ -1,29 +1,35 @@
-"""This module gives a line for every run.
+"""This module lists every run: by name, in a line, or with its whole status.
 
-Those at rest are in their summaries, and for them none of the engine is even imported.
+Runs that are at rest are listed from their stored summaries, and for them none of the engine is even imported.
 """
 
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec import Struct
 
 from gatewright.errors import GatewrightError
-from gatewright.journal.database import DamagedFile
-from gatewright.journal.register import Head, Register
+from gatewright.journal.register import Register
 from gatewright.repo.repository import Repository
+from gatewright.views.summary_store import (
+    ALL,
+    BATCH,
+    BEHIND_THEIR_PROGRAMS,
+    NOT_TASKS,
+    OUTDATED,
+    SummaryStore,
+    Tables,
+    Which,
+)
 
 if TYPE_CHECKING:
-    from gatewright.views.summaries import RunIndex
+    from gatewright.views.summaries import Summariser
 
 
-T = TypeVar("T")
-FORMAT = 4  # seeds the checksum. Raise it when a field changes its meaning
+OnUnreadable = Callable[[GatewrightError], None]
 
 
 class RunLine(Struct, frozen=True):
@@ -35,63 +41,52 @@ class RunLine(Struct, frozen=True):
     about: str  # what it asks, does or came to
 
 
-class Listed(Struct, frozen=True, kw_only=True):
-    """This is the part of a stored summary that is read here."""
-
-    head: Head
-    line: RunLine | None  # unless it depends on more than the run's own events
+def names(cwd: Path) -> list[str]:
+    return _register(cwd).names()
 
 
-def lines(cwd: Path, *, tasks: bool, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[RunLine]:
+def lines(cwd: Path, *, tasks: bool, on_unreadable: OnUnreadable) -> Iterator[RunLine]:
     """Yield a line for each run, oldest first."""
+    return map(msgspec.json.Decoder(RunLine).decode, _listed(cwd, "line", ALL if tasks else NOT_TASKS, on_unreadable))
 
+
+def statuses(cwd: Path, *, on_unreadable: OnUnreadable) -> Iterator[bytes]:
+    """Yield each run's status as JSON, oldest first."""
+    return _listed(cwd, "status", ALL, on_unreadable)
+
+
+def _register(cwd: Path) -> Register:
+    return Register(Repository.discover(cwd.absolute()).state_dir)
+
+
+def _listed(cwd: Path, part: Literal["line", "status"], which: Which, on_unreadable: OnUnreadable) -> Iterator[bytes]:
     @cache
-    def index() -> "RunIndex":
-        from gatewright.views.summaries import RunIndex
+    def summariser() -> "Summariser":
+        from gatewright.assembly.states import open_store
+        from gatewright.views.summaries import Summariser
 
-        return RunIndex.of(cwd)
+        return Summariser(open_store(cwd))
 
-    state_dir = Repository.discover(cwd.absolute()).state_dir
-    register, files = Register(state_dir), SummaryFiles(state_dir)
-    names, heads = register.names(), {}
-    with suppress(DamagedFile):  # the fold says which run it is
-        heads = register.heads()
-    for name in (name for name in names if tasks or "." not in name):
-        if (listed := files.read(name, Listed)) and listed.line and listed.head == heads.get(name):
-            yield listed.line
-        else:
-            try:
-                yield index().line(name)
-            except GatewrightError as error:
-                on_unreadable(error)
+    def up_to_date(tables: Tables) -> list[str]:
+        for outdated in (OUTDATED, BEHIND_THEIR_PROGRAMS):
+            if found := tables.names(which & outdated):
+                summariser().summarise(tables, found)
+        return tables.names(which)
 
+    def stored(batch: list[str]) -> list[tuple[str, bytes | None]]:
+        return summaries.consult(lambda tables: [*tables.parts(part, batch)], catch_up=False)
 
-# The files in which summaries are kept. They are neither atomic nor synced, since a checksum tells a torn one.
+    def each_run() -> Iterator[bytes]:
+        reported = set()  # a damaged program is the same error for each of its tasks
+        for start in range(0, len(runs), BATCH):
+            for name, body in stored(runs[start : start + BATCH]):
+                try:
+                    yield body or msgspec.json.encode(getattr(summariser(), part)(name))
+                except GatewrightError as error:
+                    if str(error) not in reported:
+                        on_unreadable(error)
+                    reported.add(str(error))
 
-
-class SummaryFiles:
-    def __init__(self, state_dir: Path) -> None:
-        self._folder = state_dir / "summaries"
-
-    def read(self, name: str, kind: type[T]) -> T | None:
-        try:
-            with open(f"{self._folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (once for every run)
-                checksum, _, body = file.readall().partition(b"\n")
-            return msgspec.json.decode(body, type=kind) if checksum == _checksum(body) else None
-        except (OSError, msgspec.DecodeError):
-            return None
-
-    def write(self, name: str, value: object) -> None:
-        body = msgspec.json.encode(value)
-        with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
-            (self._folder / name).write_bytes(_checksum(body) + b"\n" + body)
-
-    def keep_only(self, names: list[str]) -> None:
-        with suppress(OSError):
-            for deleted in {path.name for path in self._folder.iterdir()}.difference(names):
-                (self._folder / deleted).unlink()
-
-
-def _checksum(body: bytes) -> bytes:
-    return b"%08x" % zlib.crc32(body, FORMAT)
+    summaries = SummaryStore(_register(cwd))
+    runs = summaries.consult(up_to_date)  # outside the generator, so that a broken journal is refused before any output
+    return each_run()

@@ -1,10 +1,13 @@
 """A `Period` is a span of whole days in this machine's time zone, over which spend is added up."""
 
-from datetime import date
+import math
+from datetime import UTC, date, datetime
 from typing import NamedTuple, Self
 
 from gatewright.errors import GatewrightError
 from gatewright.text import shown
+
+DAY = 86_400
 
 
 class Period(NamedTuple):
@@ -24,8 +27,18 @@ class Period(NamedTuple):
     def is_all_time(self) -> bool:
         return not (self.since or self.until)
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Return a time before the period and one after it, in whichever time zone."""
+        first = _midnight_in_utc(self.since) - DAY if self.since else -math.inf
+        return first, _midnight_in_utc(self.until) + 2 * DAY if self.until else math.inf
+
     def includes(self, day: str) -> bool:
         return (self.since or day) <= day <= (self.until or day)
+
+
+def _midnight_in_utc(day: str) -> float:
+    return datetime.fromisoformat(day).replace(tzinfo=UTC).timestamp()
 
 
 def _day(option: str, given: date | str | None) -> str | None:

@@ -1,35 +1,31 @@
-"""This module keeps a few facts about every run, without folding every journal.
+"""This module makes a run's summary, and whatever else `summary_store` keeps of it, from its events."""
 
-Each summary is kept in a file of its own, and is valid for one event of its run. They are derived and disposable: one
-that is missing, damaged or out of date is made again from the journal, and one that cannot be written is done without.
-"""
-
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Literal, Self
+from functools import lru_cache
+from typing import Literal
 
-import msgspec
-from msgspec.structs import replace
+from msgspec import json, msgpack, to_builtins
 
-from gatewright.assembly.states import group_of, open_store
+from gatewright.assembly.states import group_of
 from gatewright.core.state import State
 from gatewright.engine.group import RunGroup
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.journal.database import DamagedFile, Unreadable
 from gatewright.journal.history import History
 from gatewright.programs.state import program_in
 from gatewright.run_name import RunName
 from gatewright.text import gist, headline, without_heading_mark
 from gatewright.views import types as views
-from gatewright.views.board import tally
-from gatewright.views.cost import own_cost
-from gatewright.views.listing import Listed, RunLine, SummaryFiles
+from gatewright.views.board import commits_on_target, tally
+from gatewright.views.cost import account_of
+from gatewright.views.listing import RunLine
 from gatewright.views.log import actor, doing
 from gatewright.views.status import question_view, state_alone, status, total
+from gatewright.views.summary_store import Facts, Part, Record, Tables
 from gatewright.views.types import View
 
+SAVED_TOGETHER = 200  # runs. Little is lost if the first reading of a long history is interrupted
 QUARTER_HOUR = 900  # every time zone's midnight falls on one
 
 
@@ -76,123 +72,127 @@ class Summary(View, frozen=True, kw_only=True):
     landing: Literal["landed", "not landed"] | None  # once it has succeeded with a change, unless it is a task
 
 
-class Stored(Listed, frozen=True, kw_only=True):
+class Stored(View, frozen=True, kw_only=True):
     summary: Summary  # as if an engine were driving it
     at_rest: views.RunState
-    cost: msgspec.Raw  # decoded on demand, since lists of runs do not need it
 
 
-class RunIndex:
-    """Keep one to ask again and again: it then reads only what has changed."""
+class Summariser:
+    """A summariser reads runs for one list. It reads a program only once for all of its tasks."""
 
     def __init__(self, store: RunStore) -> None:
         self._store = store
-        self._files = SummaryFiles(store.repo.state_dir)
-        self._group: RunGroup | None = None  # the latest, since a program's tasks are listed together
-        self._known: dict[str, Stored] = {}
+        self._group = lru_cache(maxsize=8)(lambda head: group_of(store, store.history(head)))
 
-    @classmethod
-    def of(cls, cwd: str | Path) -> Self:
-        return cls(open_store(Path(cwd)))
-
-    def summaries(self, on_unreadable: Callable[[GatewrightError], None], group: str | None = None) -> list[Summary]:
-        """Return the summaries, oldest first. With `group`, return only those of that run and its tasks."""
-        names, found = self._store.journal.names(), []
-        for name in names:
-            if group in (None, name, RunName.parse(name).head):
+    def summarise(self, tables: Tables, names: Sequence[str]) -> list[GatewrightError]:
+        """Store the summaries of these runs, and return what is wrong with those that cannot be read."""
+        errors, by_group = [], sorted(names, key=lambda name: RunName.parse(name).head)
+        for start in range(0, len(by_group), SAVED_TOGETHER):
+            records = []
+            for name in by_group[start : start + SAVED_TOGETHER]:
                 try:
-                    found.append(self.summary(name))
-                except Unreadable as error:
-                    on_unreadable(error)
-        self._files.keep_only(names)
-        return found
-
-    def summary(self, name: str) -> Summary:
-        stored = self._stored(name)
-        if stored.at_rest == stored.summary.state or self._store.is_driven(name):
-            return stored.summary
-        # An engine that has come to rest since the reading must not be taken for dead.
-        stored = self._stored(name)
-        state, program = stored.at_rest, stored.summary.program
-        if state == "interrupted" and program and (whole := self._stored(program).at_rest) in ("paused", "waiting"):
-            state = whole  # it could go on, and its program holds it up
-        return replace(stored.summary, state=state, working=())
-
-    def own_cost(self, name: str) -> views.Cost:
-        return msgspec.json.decode(self._stored(name).cost, type=views.Cost)
+                    records.append(self._record(name))
+                except GatewrightError as error:
+                    records.append(Record(name, Facts(), {}))
+                    errors += [error] if self._store.journal.spelling(name) else []  # or else it was just deleted
+            tables.put(records)
+        return errors
 
     def line(self, name: str) -> RunLine:
-        if "." not in name and (line := self._stored(name).line):
-            return line
-        history = self._store.history(name)
-        if not (self._group and name.startswith(f"{self._group.name}.")):
-            self._group = group_of(self._store, history)
-        return _line(status(self._store, self._group, history, name))
+        return _line(status(self._store, self._group_of(name), self._history(name), name))
 
-    def refresh(self, name: str) -> None:
-        """Store a run's summary once its engine has stopped, so that the next reader need not fold its events."""
-        with suppress(GatewrightError, OSError):
-            self.summaries(lambda _: None, RunName.parse(name).head)
+    def status(self, name: str) -> views.Status:
+        group = self._group_of(name)
+        return status(self._store, group, self._history(name), name, commits_on_target(self._store.repo, group.head))
 
-    def printed(self, summary: Summary) -> int:
-        """Return how many bytes its running steps have printed, which is news that the journal does not have."""
-        logs = (self._store.folder(summary.name, each.step) / "log" for each in summary.working)
-        return sum(log.stat().st_size for log in logs if log.exists())
+    def _group_of(self, name: str) -> RunGroup:
+        return self._group(RunName.parse(name).head)
 
-    def _stored(self, name: str) -> Stored:
-        head = None
-        with suppress(DamagedFile):  # the fold says which run it is
-            head = self._store.journal.head(name)
-        stored = self._known.get(name) or self._files.read(name, Stored)
-        if not (stored and stored.head == head):
-            # If the run goes on meanwhile, this is filed under a head that it never has again.
-            stored = _summarise(self._store, self._store.history(name), head or (0, 0))
-            self._files.write(name, stored)
-        self._known[name] = stored
-        return stored
+    def _history(self, name: str) -> History:
+        return self._store.history(name) if RunName.parse(name).task else self._group_of(name).head
+
+    def _record(self, name: str) -> Record:
+        history = self._history(name)
+        with history.reading() as state:
+            account = account_of(self._store.journal, history, state)
+            summary = _summary(self._store, history, state, account.cost)
+            stored = Stored(summary=summary, at_rest=state_alone(self._store, history, False))
+            times = [summary.started_at, summary.updated_at, *(charge.started_at for charge in account.cost.charges)]
+            facts = Facts(
+                state=summary.state,
+                landing=summary.landing,
+                is_open=is_open(state),
+                may_be_delivered=bool(state.landing.landed) or has_ended_without_work(state),
+                updated_at=summary.updated_at,
+                earliest=min(times),
+                latest=max(times),
+            )
+        words = f"{name} {summary.title} {summary.goal}".casefold().encode()
+        parts: dict[Part, bytes] = {
+            "summary": msgpack.encode(stored),
+            "account": msgpack.encode(account),
+            "words": words,
+        }
+        with suppress(GatewrightError):  # the summary does not depend on the rest of its program being readable
+            if not facts.is_open:
+                parts |= self._last_status(name, history)
+            elif stored.at_rest == summary.state and not summary.program:
+                parts["line"] = json.encode(self.line(name))
+        return Record(name, facts, parts)
+
+    def _last_status(self, name: str, history: History) -> dict[Part, bytes]:
+        """Return the status and the line of a run that is not open, unless it is a task of a program that is."""
+        group = self._group_of(name)
+        with group.head.reading() as head:
+            if is_open(head):
+                return {}
+        brief, commits = status(self._store, group, history, name), commits_on_target(self._store.repo, group.head)
+        whole = status(self._store, group, history, name, commits) if commits else brief
+        return {"line": json.encode(_line(brief)), "status": json.encode(whole)}
 
 
-def _summarise(store: RunStore, history: History, head: tuple[int, int]) -> Stored:
-    with history.reading() as state:
-        spec, program, cost = state.spec, program_in(state), own_cost(history, state)
-        summary = Summary(
-            name=spec.name,
-            position=state.position,
-            title=headline(without_heading_mark((program and program.title) or spec.goal)),
-            state=state_alone(store, history, True),
-            candidate=state.candidate.commit,
-            started_at=history.started_at,
-            updated_at=_time_of(history, state.position),
-            is_program=program is not None,
-            program=spec.member.program if spec.member else None,
-            questions=tuple(
-                OpenQuestion(
-                    question=question_view(state, question),
-                    asked_at=_time_of(history, state.owner.asked[question.id].position),
-                    raises=msgspec.to_builtins(question.raise_to) or {},
-                )
-                for question in state.owner.questions.values()
-            ),
-            working=tuple(
-                Working(
-                    step=step.id,
-                    node=actor(step),
-                    doing=doing(state, step),
-                    started_at=history.step_started_at[step.id],
-                )
-                for step in state.ledger.running.values()
-            ),
-            outlays=_outlays(cost),
-            spent=total(state),
-            goal=spec.goal,
-            is_paused=state.owner.paused,
-            landing=_landing(state),
-        )
-        at_rest = state_alone(store, history, False)
-        is_settled = at_rest == summary.state and not spec.member
-        line = _line(status(store, group_of(store, history), history, spec.name)) if is_settled else None
-        encoded_cost = msgspec.Raw(msgspec.json.encode(cost))
-        return Stored(head=head, line=line, summary=summary, at_rest=at_rest, cost=encoded_cost)
+def is_open(state: State) -> bool:
+    """Return whether anything is left of a run to do or to answer."""
+    program = program_in(state)
+    return bool(not state.ending or state.owner.questions or state.ledger.running or (program and program.open))
+
+
+def has_ended_without_work(state: State) -> bool:
+    return state.ending is not None and len(state.evidence.commits) == 1
+
+
+def _summary(store: RunStore, history: History, state: State, cost: views.Cost) -> Summary:
+    spec, program = state.spec, program_in(state)
+    return Summary(
+        name=spec.name,
+        position=state.position,
+        title=headline(without_heading_mark((program and program.title) or spec.goal)),
+        state=state_alone(store, history, True),
+        candidate=state.candidate.commit,
+        started_at=history.started_at,
+        updated_at=_time_of(history, state.position),
+        is_program=program is not None,
+        program=spec.member.program if spec.member else None,
+        questions=tuple(
+            OpenQuestion(
+                question=question_view(state, question),
+                asked_at=_time_of(history, state.owner.asked[question.id].position),
+                raises=to_builtins(question.raise_to) or {},
+            )
+            for question in state.owner.questions.values()
+        ),
+        working=tuple(
+            Working(
+                step=step.id, node=actor(step), doing=doing(state, step), started_at=history.step_started_at[step.id]
+            )
+            for step in state.ledger.running.values()
+        ),
+        outlays=_outlays(cost),
+        spent=total(state),
+        goal=spec.goal,
+        is_paused=state.owner.paused,
+        landing=_landing(state),
+    )
 
 
 def _landing(state: State) -> Literal["landed", "not landed"] | None:

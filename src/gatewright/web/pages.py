@@ -1,6 +1,5 @@
 """This module serves the inbox, the list of runs, and the pages of one run or program."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,10 +9,12 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 import gatewright
-from gatewright import Change, GatewrightError, LogEntry, Run
+from gatewright import GatewrightError, LogEntry, Run
+from gatewright.api.run import LogFreed
 from gatewright.text import uncoloured
 from gatewright.views import pictures
-from gatewright.views.summaries import RunIndex, Summary
+from gatewright.views.diff import FilePatch, Version
+from gatewright.views.run_index import RunIndex
 from gatewright.web import diffs, documents, task_review
 from gatewright.web.rendering import Paging, for_a_page, page, root
 
@@ -42,7 +43,7 @@ def run_of(request: Request) -> Run:
 def overview(request: Request) -> Response:
     run = run_of(request)
     summary, status, outputs = run.summary(), run.status(), run.outputs()
-    change = change_of(run)
+    version = run.version()
     task_picture = pictures.of_tasks(status.tasks)
     is_at_rest = summary.state in ("paused", "waiting")
     return page(
@@ -51,8 +52,8 @@ def overview(request: Request) -> Response:
         run=summary,
         status=status,
         is_held=summary.program and is_at_rest and not (summary.questions or summary.is_paused),
-        change=change,
-        files=run.compare(run.version()).files if change else [],
+        version=version,
+        files=_files_of(run, version),
         rounds=_rounds(run.own_log()),
         most_entries=MOST_ENTRIES,
         outputs=outputs,
@@ -68,19 +69,22 @@ def overview(request: Request) -> Response:
     )
 
 
-def change_of(run: Run) -> Change | None:
-    """Return the run's change, or None once git has collected its commits. The rest can still be shown."""
+def _files_of(run: Run, version: Version) -> list[FilePatch]:
+    """Return the files of the run's change, or none once git has collected its commits. The rest can still be shown."""
     try:
-        return run.change()
+        return run.compare(version).files
     except GatewrightError:
-        return None
+        return []
 
 
 def output(request: Request) -> Response:
     run, step = run_of(request), request.path_params["step"]
     if not (told := [entry for entry in run.own_log() if entry.step == step]):
         raise HTTPException(404, f"Run {run.name} has no step {step}.")
-    printed = _end_of(run.outputs().get(step), WHOLE)
+    try:
+        printed = _end_of(run.output(step), WHOLE)
+    except GatewrightError as error:  # a step need not have printed anything
+        printed = str(error) if isinstance(error, LogFreed) else ""
     title, about = f"{told[-1].node} #{step}", told[-1].text
     return page(request, "text.html", run=run.summary(), title=title, about=about, text=printed)
 
@@ -143,7 +147,6 @@ def review(request: Request) -> Response:
         place=task_review.place_of(run, status),
         version=version,
         has_evidence=version.commit in (status.candidate, status.landed),
-        change=change_of(run),
         reports=run.report_files(),
         documents=documents.for_question(run, asked.question) if asked else [],
         since=since,
@@ -160,13 +163,9 @@ def patch(request: Request) -> Response:
 # The inbox, and the list of all runs.
 
 
-def read_all(request: Request) -> tuple[list[Summary], list[GatewrightError]]:
-    unreadable: list[GatewrightError] = []
-    return RunIndex.of(root(request)).summaries(unreadable.append), unreadable
-
-
 def inbox(request: Request) -> Response:
-    summaries, unreadable = read_all(request)
+    unreadable: list[GatewrightError] = []
+    summaries = RunIndex.of(root(request)).current(unreadable.append, ended=RECENT)
     waiting = sorted(((run, each) for run in summaries for each in run.questions), key=lambda pair: pair[1].asked_at)
     # A task is driven, and so resumed, with its program.
     heads = sorted((run for run in summaries if not run.program), key=lambda run: -run.updated_at)
@@ -187,16 +186,9 @@ def inbox(request: Request) -> Response:
 
 
 def runs(request: Request) -> Response:
-    summaries, unreadable = read_all(request)
-    words, state = request.query_params.get("q", "").casefold().split(), request.query_params.get("state")
-    found = [run for run in reversed(summaries) if _matches(run, words)]
-    shown = [run for run in found if not state or state in (run.state, run.landing)]
-    paging = Paging.of(request, len(shown), ROWS)
-    states = Counter(each for run in found for each in (run.state, run.landing))
-    values = {"runs": shown[paging.part], "total": len(found), "states": states}
-    return page(request, "runs.html", paging=paging, unreadable=unreadable, **values)
-
-
-def _matches(run: Summary, words: list[str]) -> bool:
-    text = f"{run.name} {run.title} {run.goal}".casefold() if words else ""
-    return all(word in text for word in words)
+    words, state = request.query_params.get("q", "").split(), request.query_params.get("state") or None
+    unreadable: list[GatewrightError] = []
+    index = RunIndex.of(root(request))
+    found = index.search(words, state, lambda count: Paging.of(request, count, ROWS).part, unreadable.append)
+    paging = Paging.of(request, found.states[state] if state else found.total, ROWS)
+    return page(request, "runs.html", paging=paging, unreadable=unreadable, **found._asdict())

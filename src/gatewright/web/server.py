@@ -21,7 +21,8 @@ from starlette.types import ASGIApp
 
 from gatewright import GatewrightError
 from gatewright.api.access import Access
-from gatewright.views.summaries import RunIndex, Summary
+from gatewright.views.run_index import RunIndex
+from gatewright.views.summaries import Summary
 from gatewright.web import forms, pages, spending, starting
 from gatewright.web.guard import Addresses, Guard, is_signed_in
 from gatewright.web.rendering import compile_templates, page, root
@@ -110,10 +111,10 @@ def events(request: Request) -> Response:
 
 
 def _news(index: RunIndex, name: str | None) -> str:
-    summaries = index.summaries(lambda _: None)
-    own = next((run for run in summaries if run.name == name), None)
-    watched = [run for run in summaries if name in (None, run.name, run.program)]
-    positions = tuple((run.name, run.position, run.state) for run in watched)
+    summaries = index.current(lambda _: None)
+    watched = summaries if name is None else index.summaries(lambda _: None, name)
+    own = next((run for run in watched if run.name == name), None)
+    positions = (name or index.generation, *((run.name, run.position, run.state) for run in watched))
     return json.dumps(
         {
             "stamp": str(hash((positions, own and index.printed(own), time.time() // REFRESH_SECONDS))),

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -276,7 +277,7 @@ def verify(name: str, as_json: bool) -> None:
     """
     from gatewright.cli.screens import reports, run as render
 
-    run = next((run for run in gatewright.runs(on_unreadable=complain) if run.name.lower() == name.lower()), None)
+    run = _run_if_any(name)
     status = None if not run else run.status() if run.program else _check_again(run, as_json)
     receipt = run.check_receipt() if run else gatewright.check_receipt(name)
     holds = status is None or status.verified is None or (status.state == "succeeded" and status.verified.passed)
@@ -286,6 +287,18 @@ def verify(name: str, as_json: bool) -> None:
     else:
         render.console().print(reports.verification(receipt, status))
     sys.exit(INTERRUPTED if status and status.state == "interrupted" else 0 if passed else FAILED)
+
+
+def _run_if_any(name: str) -> Run | None:
+    """Return the run of that name, if there is one that can be read. A receipt can be checked without it."""
+    from gatewright.views import listing
+
+    known = next((each for each in listing.names(Path()) if each.lower() == name.lower()), None)
+    try:
+        return gatewright.get(known) if known else None
+    except GatewrightError as error:
+        complain(error)
+        return None
 
 
 def _check_again(run: Run, as_json: bool) -> Status:

@@ -1,5 +1,7 @@
 """These commands show or export a run, and change nothing in it."""
 
+import atexit
+import gc
 import sys
 import time
 from pathlib import Path
@@ -50,7 +52,7 @@ def diff(name: str, stat: bool, since: str | None, as_json: bool) -> None:
     elif stat or sys.stdout.isatty():
         from gatewright.cli.screens import run as render
 
-        render.console().print(render.files(run.change(since), most=None)) if stat else render.page_diff(
+        render.console().print(render.files(run.changed_files(since), most=None)) if stat else render.page_diff(
             run.diff(since)
         )
     else:
@@ -126,6 +128,9 @@ def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
 @options.as_json
 def cost(name: str | None, by: "Grouping | None", since: str | None, until: str | None, as_json: bool) -> None:
     """Show what a run has spent, or all runs, by role, model, round, task and day."""
+    gc.disable()  # thousands of runs make many objects and no garbage, and looking for some is slow
+    click.get_current_context().call_on_close(gc.enable)
+    atexit.register(gc.freeze)
     found: Cost | Bill
     if name:
         found = gatewright.get(name).cost(since=since, until=until)
@@ -144,10 +149,12 @@ def cost(name: str | None, by: "Grouping | None", since: str | None, until: str 
 
 @click.command()
 @options.name
+@click.option("--since", type=int, default=0, metavar="N", help="Only those whose programRevision is N or more.")
+@click.option("--until", type=int, metavar="N", help="Only those whose programRevision is N or less.")
 @click.option("--json", is_flag=True, expose_value=False, help="Accepted, although the output is always JSON.")
-def decisions(name: str) -> None:
+def decisions(name: str, since: int, until: int | None) -> None:
     """Print a program's decisions, one JSON document a line."""
-    for document in gatewright.get(name).decisions():
+    for document in gatewright.get(name).decisions(since=since, until=until):
         print_json(document, one_line=True)
 
 

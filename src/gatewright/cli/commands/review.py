@@ -37,7 +37,7 @@ def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
     status = session.drive()
     if status.state not in ("succeeded", "halted"):
         sys.exit(session.go_on() if status.state == "waiting" else session.leave() or exit_code(status))
-    session.show(render.grid([("", render.plain("")), *render.work(status, run.change())]))
+    session.show(render.grid([("", render.plain("")), *render.work(status, run.changed_files())]))
     if status.state == "succeeded":
         session.say(f"\n{status.reason}", "green")
     else:

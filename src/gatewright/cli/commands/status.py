@@ -12,12 +12,21 @@ import click
 
 import gatewright
 from gatewright.cli import options
-from gatewright.cli.output import NO_RUNS, STATE_STYLES, complain, dollars, print_json, print_text, wants_colour
+from gatewright.cli.output import (
+    NO_RUNS,
+    STATE_STYLES,
+    complain,
+    dollars,
+    print_json,
+    print_json_list,
+    print_text,
+    wants_colour,
+)
 from gatewright.text import harmless
-from gatewright.views.listing import RunLine, lines
+from gatewright.views.listing import RunLine, lines, statuses
 
 if TYPE_CHECKING:
-    from gatewright import Run, Status
+    from gatewright import Run
 
 
 @click.command()
@@ -32,10 +41,10 @@ def status(name: str | None, every: bool, as_json: bool) -> None:
     # The last collection is a tenth of this command. One that writes needs it, to close the journal and fold its log.
     atexit.register(gc.freeze)
     run = gatewright.get(name) if name else None
-    if as_json:
-        print_json(run.status() if run else {"runs": [*_statuses()]})
-    elif run:
-        _show(run, every=every)
+    if run:
+        print_json(run.status()) if as_json else _show(run, every=every)
+    elif as_json:
+        print_json_list("runs", statuses(Path(), on_unreadable=complain))
     else:
         found = [*lines(Path(), tasks=every, on_unreadable=complain)]
         print_text("\n".join(_table(found)) if found else NO_RUNS)
@@ -46,22 +55,14 @@ def _show(run: "Run", *, every: bool) -> None:
 
     console = render.console()
     if not (now := run.status()).program:
-        console.print(render.status(now, run.change()))
+        console.print(render.status(now, run.changed_files()))
         return
     from gatewright.cli.session import at_terminal, follow_tasks
 
     if now.state == "running" and at_terminal() and not every:
         now = follow_tasks(console, run)
     most = max(console.height - 15, 25) if console.is_terminal and not every else None
-    console.print(program.status(now, run.change(), most))
-
-
-def _statuses() -> Iterator["Status"]:
-    for run in gatewright.runs(on_unreadable=complain):
-        try:
-            yield run.status()
-        except gatewright.GatewrightError as error:  # one of its tasks cannot be read
-            complain(error)
+    console.print(program.status(now, run.changed_files(), most))
 
 
 def _table(found: Sequence[RunLine]) -> Iterator[str]:

@@ -1,17 +1,18 @@
 """This module shows a program's tasks. Its rows are plain lines, since a table of thousands is slow to lay out."""
 
 import time
+from collections.abc import Sequence
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from gatewright import Change, Status
+from gatewright import Status
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, plain
 from gatewright.text import harmless
 from gatewright.views.board import WORDS, commands_for_parts, tally, word
 from gatewright.views.log import SYNCING
-from gatewright.views.types import Activity, Task
+from gatewright.views.types import Activity, ChangedFile, Task
 
 PROGRAM_STATES = {
     "draft": "has not begun",
@@ -123,8 +124,8 @@ def live(status: Status, height: int, spinner: str) -> RenderableType:
     )
 
 
-def status(status: Status, change: Change, most: int | None) -> RenderableType:
-    work = render.work(status, change)
+def status(status: Status, changed: Sequence[ChangedFile], most: int | None) -> RenderableType:
+    work = render.work(status, changed)
     # Until the tasks are done, the list says more than the files and the checks of what they have made so far.
     is_built = all(task.state in ("succeeded", "cancelled") for task in status.tasks)
     rows = [*head(status), *(row for row in work if is_built or row[0] in ("Concern", "Report", "Spent"))]

@@ -1,9 +1,13 @@
 """This module shows lists of runs and questions, costs, explanations, receipts and replays."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import msgspec
-from rich.console import Group, RenderableType
+from rich.cells import cell_len, chop_cells, set_cell_size
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -11,9 +15,11 @@ from gatewright import Bill, Cost, Explanation, Question, ReceiptCheck, Replay, 
 from gatewright.cli.output import NO_RUNS, dollars
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, about_tests, concern, grid, kept, outlook, plain
+from gatewright.text import harmless
 from gatewright.views.types import Grouping, Label, Spent, Subtotal
 
 BASES = {"harness": "reported", "prices": "price list", "estimate": "estimate", None: ""}
+LEAST_NAME = 5  # columns, however narrow the terminal is
 
 
 def table_of(*columns: Column | str) -> Table:
@@ -79,13 +85,28 @@ def _tasks(cost: Cost, subtotals: Sequence[Subtotal]) -> RenderableType:
 
 
 def _runs(costs: Sequence[Cost]) -> RenderableType:
-    table = table_of("Run", *numbers("Dispatches", "Time", "Tokens", "Cost"))
-    for cost in costs:
-        name = plain(f"{cost.name} (cleaned)" if cost.cleaned else cost.name)
-        table.add_row(name, str(cost.spent.dispatches), *_spent(cost.spent))
+    rows = [[c.name + " (cleaned)" * c.cleaned, str(c.spent.dispatches), *_spent(c.spent)] for c in costs]
     total = _dollars(sum(cost.spent.usd for cost in costs), any(cost.spent.estimated for cost in costs))
-    table.add_row("Total", "", "", "", total, style="bold")
-    return table
+    return LongTable([["Run", "Dispatches", "Time", "Tokens", "Cost"], *rows, ["Total", "", "", "", total]])
+
+
+@dataclass(frozen=True)
+class LongTable:
+    """This table has a heading, rows of a name with numbers, and a total. A `Table` takes a millisecond for a row."""
+
+    rows: Sequence[Sequence[str]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        names = [harmless(row[0]) for row in self.rows]
+        _, *widths = (max(map(len, column)) for column in zip(*self.rows, strict=True))
+        room = max(min(max(map(cell_len, names)), options.max_width - sum(widths) - 2 * len(widths)), LEAST_NAME)
+
+        def lines(name: str, row: Sequence[str]) -> str:
+            first, *rest = chop_cells(name, room) if cell_len(name) > room else [name]
+            return "\n".join(["  ".join([set_cell_size(first, room), *map(str.rjust, row[1:], widths)]), *rest, ""])
+
+        heading, *body, total = map(lines, names, self.rows)
+        yield from (Segment(heading, Style(dim=True)), *map(Segment, body), Segment(total, Style(bold=True)))
 
 
 def _by_kind(by: Grouping, subtotals: Sequence[Subtotal]) -> RenderableType:

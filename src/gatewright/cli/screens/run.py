@@ -16,11 +16,11 @@ from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
-from gatewright import Change, LogEntry, Question, Status
+from gatewright import LogEntry, Question, Status
 from gatewright.cli.output import STATE_STYLES, dollars, wants_colour
 from gatewright.run_name import RunName
 from gatewright.text import gist, harmless, some
-from gatewright.views.types import Activity, CheckResult, Concern, Review, SuiteSummary
+from gatewright.views.types import Activity, ChangedFile, CheckResult, Concern, Review, SuiteSummary
 
 MARKS = {
     "start": ("·", "dim"),
@@ -41,7 +41,7 @@ class PlainConsole(Console):
 
     def print(self, *objects: object, **options: object) -> None:
         with self.capture() as captured:
-            super().print(*objects)
+            super().print(*objects, crop=False)
         click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), file=self.file)
 
 
@@ -169,18 +169,18 @@ def progress_line(entry: LogEntry, width: int, task_width: int) -> Table:
     return row
 
 
-def files(change: Change, most: int | None = 12) -> RenderableType:
-    if not change.files:
+def files(changed: Sequence[ChangedFile], most: int | None = 12) -> RenderableType:
+    if not changed:
         return plain("nothing has changed")
     table = Table.grid(padding=(0, 1))
-    for file in change.files[:most]:
+    for file in changed[:most]:
         counts = (
             [plain("binary")]
             if file.added is None
             else [Text(f"+{file.added}", "green"), Text(f"-{file.removed}", "red")]
         )
         table.add_row(plain(file.path + {"added": " (new)", "deleted": " (deleted)"}.get(file.status, "")), *counts)
-    hidden = len(change.files) - table.row_count
+    hidden = len(changed) - table.row_count
     return Group(table, plain(f"and {hidden} more", "dim")) if hidden else table
 
 
@@ -230,12 +230,12 @@ def kept(patterns: Sequence[str]) -> list[Row]:
     return [("Keep", plain(words, "yellow"))] if patterns else []
 
 
-def work(status: Status, change: Change) -> list[Row]:
+def work(status: Status, changed: Sequence[ChangedFile]) -> list[Row]:
     estimated = " (~ includes estimates)" if status.spent.estimated else ""
     reports = [path for name, path in status.reports.items() if name not in status.outdated_reports]
     return [
         *([("Account", plain(status.account))] if status.account else []),
-        ("Change", files(change)),
+        ("Change", files(changed)),
         *([("Refused", plain(some(status.refused_calls, MOST_TESTS), "yellow"))] if status.refused_calls else []),
         *map(concern, status.concerns),
         *(("Check", _check(check)) for check in status.checks),
@@ -263,13 +263,13 @@ def asking(status: Status, question: Question) -> Text:
     return message
 
 
-def question(status: Status, change: Change, question: Question, *, framed: bool) -> RenderableType:
+def question(status: Status, changed: Sequence[ChangedFile], question: Question, *, framed: bool) -> RenderableType:
     title = plain(f"{question.title}: {status.name} at {question.candidate[:10]}", "bold")
     about = [("Task", plain(status.task.title))] if status.task else []
     left_out = [task.id for task in status.tasks if task.state in ("halted", "cancelled")]
     if left_out and question.category == "gate":
         about.append(("Without", plain(f"the tasks {', '.join(left_out)}", "yellow")))
-    body = Group(grid([*about, *work(status, change)]), Text(), asking(status, question))
+    body = Group(grid([*about, *work(status, changed)]), Text(), asking(status, question))
     if framed:
         return Group(Text(), Panel(body, title=title, title_align="left", border_style="yellow"))
     return Group(Text(), title, body)
@@ -318,7 +318,7 @@ def outlook(status: Status) -> RenderableType:
     return Group(said, *(Command(f"gatewright {each}") for each in ways if each))
 
 
-def status(status: Status, change: Change) -> RenderableType:
+def status(status: Status, changed: Sequence[ChangedFile]) -> RenderableType:
     now = [*map(activity, status.active)]
     if status.task and status.task.waits_for not in (None, "person"):
         now.append(f"It {status.task.doing}.")
@@ -330,7 +330,7 @@ def status(status: Status, change: Change) -> RenderableType:
         *([("GitHub", plain(f"{pull.url} ({pull.state})"))] if (pull := status.pull_request) else []),
         *queue,
         *(("Now", plain(line)) for line in now),
-        *work(status, change),
+        *work(status, changed),
     ]
     return Group(grid(rows), Text(), *(asking(status, each) for each in status.questions), outlook(status))
 

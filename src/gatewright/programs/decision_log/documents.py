@@ -1,5 +1,6 @@
 """This module folds the events of a program and its tasks, and writes the decisions among them as documents."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -38,7 +39,7 @@ NO_COMMAND = "No operator command is behind this decision."
 @dataclass(frozen=True)
 class Journals:
     program: Sequence[Entry]
-    task: Callable[[str], Sequence[Entry]]
+    task: Callable[[str, int], Sequence[Entry]]  # its entries after a position
     prompt: Callable[[str, int], str]  # of a run's step
     new_state: Callable[[ev.RunStarted], State]
     describe: Callable[[State, Entry], str]  # says what an event was, as the log does
@@ -62,6 +63,7 @@ class Walk:
         self.state = journals.new_state(started)
         self.program = the_program(self.state)
         self.tasks: dict[str, Followed] = {}
+        self._unfolded: dict[str, deque[Entry]] = {}
         self.source_digest = ""  # as it was when it could last be read
         self.statuses: dict[str, str] = {}  # those that the program has set since it last read them
 
@@ -90,14 +92,19 @@ class Walk:
                 yield self._command(self.state, entry)
 
     def _catch_up(self, report: ev.Reported) -> Iterator[Decision]:
-        task, entries = report.task, self.journals.task(report.task)
+        task = report.task
         if task not in self.tasks:
-            started = entries[0].event
+            self._unfolded[task] = deque(self.journals.task(task, 0))
+            started = self._unfolded[task].popleft().event
             assert isinstance(started, ev.RunStarted)
             member = Member(self.state, self.journals.new_state(started))
             self.tasks[task] = Followed(member, Attempts(member, self.journals.prompt), Admissions(member))
         followed, own = self.tasks[task], self.tasks[task].member.state
-        for entry in entries[own.position : report.position]:
+        entries = self._unfolded[task]
+        if own.position + len(entries) < report.position:  # it has gone on since it was read
+            entries.extend(self.journals.task(task, own.position + len(entries)))
+        while entries and own.position < report.position:
+            entry = entries.popleft()
             apply(own, entry.event)
             yield from followed.attempts.after(entry)
             yield from followed.admissions.after(entry)
@@ -135,10 +142,9 @@ class Walk:
 # Make a document of each decision, and one more whenever the program has changed without any.
 
 
-def documents(journals: Journals) -> Iterator[Json]:
-    walk = Walk(journals)
-    writer = Writer(walk)
-    for entry in journals.program[1:]:
+def documents(walk: Walk, since: int) -> Iterator[Json]:
+    writer = Writer(walk, since)
+    for entry in walk.journals.program[1:]:
         for decision in walk.take(entry):
             if walk.program.attachment:  # the limits with which it was started come first, and are no command
                 yield from writer.write(decision, entry.at)
@@ -147,8 +153,9 @@ def documents(journals: Journals) -> Iterator[Json]:
 
 
 class Writer:
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: Walk, since: int) -> None:
         self._walk = walk
+        self._since = since  # earlier revisions are only counted
         self._graph = ProgramGraph(walk)
         self._revision = 0
         self._shown: object = None
@@ -174,16 +181,18 @@ class Writer:
             self._withheld += [decision] if decision.action else []
             reason = f"The program must be certified again: {', '.join(failures)}. {decision.reason}"
             waiting = replace(decision, reason=reason, code="recertification_required", action=None, receipt=None)
-            yield self._document(waiting, at)
+            yield from self._document(waiting, at)
             return
         withheld, self._withheld = self._withheld, []
         for each in (*withheld, decision):
-            yield self._document(each, at)
+            yield from self._document(each, at)
 
-    def _document(self, decision: Decision, at: float) -> Json:
+    def _document(self, decision: Decision, at: float) -> Iterator[Json]:
         state = self._state(decision.code)
         self._shown, self._revision = self._view(state), self._revision + 1
-        return {
+        if self._revision <= self._since:
+            return
+        yield {
             "schemaVersion": 1,
             "kind": "effects" if decision.code == "mutable_phase" else "wait",
             "decisionCode": decision.code,

@@ -40,6 +40,7 @@ NAMES = {
     "repairs": "repairs",
     "retries": "retries",
 }
+OF_A_TASK = ("dispatches", "minutes", "tokens")  # the limits behind its budgets that can be 0
 
 
 class UnsayableError(Exception):
@@ -111,9 +112,13 @@ def most(own: State, measure: Measure) -> float:
     return limit
 
 
+def require_limit(run: str, key: str, limit: object) -> None:
+    if limit == 0:
+        raise UnsayableError(f"{run} has had a limit of 0 on {key}, and the schema's least is 1")
+
+
 def _budget(state: State, key: str, spent: float, limit: float) -> Json:
-    if not limit:
-        raise UnsayableError(f"{state.spec.name} has had a limit of 0 on {key}, and the schema's least is 1")
+    require_limit(state.spec.name, key, limit)
     scale = 1000 if key == "usd" else 1
     # Rounded so that `used` reaches `limit` exactly when the budget is used up.
     whole = math.ceil if spent >= limit else math.floor
