@@ -1,4 +1,4 @@
-"""`make bench`, or some of it: `make bench ONLY="step status"`. It exits 1 if a target is missed.
+"""`make bench`, or some of it: `make bench ONLY="step loop"`. It exits 1 if a target is missed.
 
 docs/performance.md has the method and the current figures.
 """
@@ -7,13 +7,26 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, readying, rig, sandbox, status, steps, suite, validate, web, workers
+from benchmarks import (
+    footprint,
+    loop,
+    past_runs,
+    programs,
+    readying,
+    rig,
+    sandbox,
+    steps,
+    suite,
+    validate,
+    web,
+    workers,
+)
 
 BENCHMARKS = {
     "step": steps.durable_step,
     "loop": loop.loop,
     "decision": steps.decision,
-    "status": status.status,
+    "past-runs": past_runs.past_runs,
     "schedule": programs.schedule,
     "growth": programs.growth,
     "flood": footprint.flood,
