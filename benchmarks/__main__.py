@@ -1,4 +1,4 @@
-"""`make bench`, or some of it: `make bench ONLY="step status"`. It exits 1 if a target is missed.
+"""`make bench`, or some of it: `make bench ONLY="step loop"`. It exits 1 if a target is missed.
 
 docs/performance.md has the method and the current figures.
 """
@@ -11,11 +11,11 @@ from benchmarks import (
     footprint,
     growth,
     loop,
+    past_runs,
     programs,
     readying,
     rig,
     sandbox,
-    status,
     steps,
     suite,
     validate,
@@ -31,7 +31,7 @@ BENCHMARKS = {
     "loop": loop.loop,
     "step": steps.durable_step,
     "decision": steps.decision,
-    "status": status.status,
+    "past-runs": past_runs.past_runs,
     "growth": growth.growth,
     "flood": footprint.flood,
     "waiting": footprint.waiting,
