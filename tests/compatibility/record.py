@@ -14,6 +14,8 @@ from pathlib import Path
 from msgspec import to_builtins
 
 import gatewright
+from gatewright.assembly.states import open_store
+from gatewright.events.events import DailyShareSet
 from tests.support.git import commit, git, make_repo, write
 from tests.support.graphs import builder, graph
 
@@ -86,6 +88,15 @@ def play(root):
     write(root.parent, {"plan.yaml": PLAN})
     drive(gatewright.start(plan=root.parent / "plan.yaml", name="done", cwd=root, land=True))
     drive(gatewright.start(plan=root.parent / "plan.yaml", name="epic", cwd=root, limits={"dispatches": 8}))
+
+    # Two of these pass alone and fail together, until one has been back to its builder.
+    tasks = [{"id": n, "title": f"Part {n}", "status": "pending", "dependencies": []} for n in range(1, 5)]
+    commit(root, {"tasks.json": json.dumps({"master": {"tasks": tasks}})})
+    clash = "[ $(cat batch.*[24].txt | wc -l) != 4 ]"
+    drive(gatewright.start(plan=root / "tasks.json", name="batch", cwd=root, test=clash))
+
+    start("watched")
+    open_store(root).history("watched").record(lambda _: [DailyShareSet(15)])
 
     play_tests(root, drive)
 

@@ -34,7 +34,7 @@ from gatewright.repo.remote import Remote, upstream_of
 from gatewright.views.bill import bill
 from gatewright.views.dry_run import plan
 from gatewright.views.period import Period
-from gatewright.views.summaries import RunIndex
+from gatewright.views.run_index import RunIndex
 from gatewright.watching import rules
 from gatewright.watching.runs import WatchedRun
 from gatewright.watching.starts import Starts
