@@ -7,7 +7,21 @@ import os
 import platform
 import sys
 
-from benchmarks import footprint, loop, programs, readying, rig, sandbox, status, steps, suite, validate, web, workers
+from benchmarks import (
+    disk,
+    footprint,
+    loop,
+    programs,
+    readying,
+    rig,
+    sandbox,
+    status,
+    steps,
+    suite,
+    validate,
+    web,
+    workers,
+)
 
 BENCHMARKS = {
     "step": steps.durable_step,
@@ -20,6 +34,7 @@ BENCHMARKS = {
     "waiting": footprint.waiting,
     "workers": workers.workers,
     "readying": readying.readying,
+    "disk": disk.disk,
     "sandbox": sandbox.sandbox,
     "suite": suite.suite,
     "validate": validate.validate,

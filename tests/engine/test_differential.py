@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from msgspec.structs import replace
 
-from gatewright.engine import fresh_clone, step
+from gatewright.engine import fresh_clone, warm_workspace
 from tests.support.differential import IGNORED, Shell, compare, histories, seeded
 
 
@@ -17,7 +17,7 @@ def test_checks_agree_with_a_fresh_clone(tmp_path, ignored, history):
 def test_checks_in_warm_workspaces_are_caught(tmp_path, monkeypatch):
     def stay_warm(order, workspace, commit, head, branches):
         """Keep ignored files, and run `setup` only when a manifest has changed, as for an agent."""
-        step.prepare(order, workspace, replace(order.candidate, commit=commit))
+        warm_workspace.prepare(order, workspace, replace(order.candidate, commit=commit))
 
     @seeded(20)
     @given(ignored=IGNORED, history=histories(mishaps=[None]))

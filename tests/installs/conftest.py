@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from tests.installs.registry import Registry
-from tests.support.git import write
 from tests.support.shared import PROJECT
 
 
@@ -16,8 +15,5 @@ def registry(home, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
     assert shutil.which("uv") and shutil.which("npm"), "Use make test-setups"
     with Registry(tmp_path / "registry") as served:
-        pip = f"[global]\nindex-url={served.url}/simple\nextra-index-url=\nfind-links=\ndisable-pip-version-check=true"
-        npm = f"registry={served.url}\naudit=false\nupdate-notifier=false"
-        uv = f'python-downloads = "never"\n[[index]]\nurl = "{served.url}/simple"\ndefault = true'
-        write(home, {".config/pip/pip.conf": pip, ".npmrc": npm, ".config/uv/uv.toml": uv})
+        served.configure(home)
         yield served

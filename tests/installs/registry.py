@@ -57,6 +57,13 @@ class Registry(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def configure(self, home):
+        """Make it the only place where pip, uv and npm look for packages."""
+        pip = f"[global]\nindex-url={self.url}/simple\nextra-index-url=\nfind-links=\ndisable-pip-version-check=true"
+        npm = f"registry={self.url}\naudit=false\nupdate-notifier=false"
+        uv = f'python-downloads = "never"\n[[index]]\nurl = "{self.url}/simple"\ndefault = true'
+        write(home, {".config/pip/pip.conf": pip, ".npmrc": npm, ".config/uv/uv.toml": uv})
+
     def require(self, certificate, login):
         """From now on it speaks TLS, and answers only to this Authorization header."""
         self.tls, self.login, self.url = tls_context(certificate), login, self.url.replace("http:", "https:")
@@ -65,19 +72,20 @@ class Registry(ThreadingHTTPServer):
         with self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection:
             super().finish_request(connection, address)
 
-    def add_wheel(self, name, needs=(), modules=()):
+    def add_wheel(self, name, needs=(), modules=(), version="1", files=()):
         """Its modules, the first of which is named after it, have `value = "original"`."""
         paths = [f"{name}.py", *modules]
-        lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1", *(f"Requires-Dist: {each}" for each in needs)]
-        content = io.BytesIO()
+        lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+        lines += (f"Requires-Dist: {each}" for each in needs)
+        content, release = io.BytesIO(), f"{name}-{version}"
         with zipfile.ZipFile(content, "w") as wheel:
-            for path in paths:
-                wheel.writestr(path, 'value = "original"\n')
-            wheel.writestr(f"{name}-1.dist-info/METADATA", "\n".join(lines))
-            wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any")
-            listed = [*wheel.namelist(), f"{name}-1.dist-info/RECORD"]
+            for path, text in (dict.fromkeys(paths, 'value = "original"\n') | dict(files)).items():
+                wheel.writestr(path, text)
+            wheel.writestr(f"{release}.dist-info/METADATA", "\n".join(lines))
+            wheel.writestr(f"{release}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any")
+            listed = [*wheel.namelist(), f"{release}.dist-info/RECORD"]
             wheel.writestr(listed[-1], "".join(f"{path},,\n" for path in listed))
-        write(self.folder, {f"simple/{name}/{name}-1-py3-none-any.whl": content.getvalue()})
+        write(self.folder, {f"simple/{name}/{release}-py3-none-any.whl": content.getvalue()})
 
     def add_installed(self, name):
         """Serves a pure package of the tests' own environment."""
@@ -93,7 +101,7 @@ class Registry(ThreadingHTTPServer):
 
     def add_npm_package(self, name, files, version="1.0.0", **fields):
         package, content = {"name": name, "version": version, **fields}, io.BytesIO()
-        with tarfile.open(fileobj=content, mode="w:gz") as tar:
+        with tarfile.open(fileobj=content, mode="w:gz", compresslevel=1) as tar:
             for path, text in {"package.json": json.dumps(package), **files}.items():
                 member = tarfile.TarInfo(f"package/{path}")
                 member.size = len(text)

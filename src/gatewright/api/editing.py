@@ -5,7 +5,7 @@ from pathlib import Path
 from gatewright.assembly.engine import settle
 from gatewright.assembly.states import group_of
 from gatewright.core import commands
-from gatewright.engine import candidates, reports, step
+from gatewright.engine import candidates, reports, warm_workspace
 from gatewright.engine.step import StepContext, claim_name, context_for
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
@@ -23,7 +23,7 @@ def open_edit(store: RunStore, history: History, name: str) -> Path:
             workspace.release_claim()
     context = _context(store, history)
     with store.pools.acquire("writer") as workspace:
-        step.prepare(context, workspace, context.candidate)
+        warm_workspace.prepare(context, workspace, context.candidate, is_for_person=True)
         candidates.restore(context, workspace)
         workspace.claim(context.claim_name)
         return workspace.path

@@ -15,7 +15,7 @@ from msgspec import structs
 from gatewright import text
 from gatewright.core import reviews
 from gatewright.core.briefing import Briefing
-from gatewright.engine import attachments, candidates, hidden_files, reports, step
+from gatewright.engine import attachments, candidates, hidden_files, reports, step, warm_workspace
 from gatewright.engine.hidden_files import Quotations
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
@@ -51,7 +51,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
     hidden = hidden_files.repository_patterns(spec.config.hidden_from(node), checkout)
     with context.store.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
         seen = hidden_files.as_seen(context, workspace)
-        step.prepare(context, workspace, seen, spec.config.hidden_from(node))
+        warm_workspace.prepare(context, workspace, seen, spec.config.hidden_from(node))
         if node.edits:
             candidates.restore(context, workspace)
         quotations = Quotations(context, spec.config.hidden_from(node), seen, briefing.persons_words)

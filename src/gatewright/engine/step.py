@@ -5,7 +5,6 @@ which is copied from the state when `StepStarted` is recorded.
 """
 
 import copy
-import hashlib
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -20,14 +19,13 @@ from gatewright.core.state import Place, State
 from gatewright.disk_full import require_space
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
-from gatewright.events.events import Measured, SettingUp, StepEvent
+from gatewright.events.events import Measured, StepEvent
 from gatewright.events.jobs import Candidate, Worked
 from gatewright.events.program_records import ProgramInput
 from gatewright.events.records import Spec
 from gatewright.graph.shape import Shape
-from gatewright.inputs.detect import is_manifest
 from gatewright.inputs.shell_commands import folders_of
-from gatewright.isolation import home, secrecy, steps, trust
+from gatewright.isolation import secrecy, steps, trust
 from gatewright.process.environment import child_environment
 from gatewright.process.masking import Scrubber, is_plain_word
 from gatewright.process.network.hosts import parse_all
@@ -202,31 +200,6 @@ class SetupFailed(GatewrightError):
     refused_hosts: tuple[str, ...] = ()
 
 
-def prepare(context: StepContext, workspace: Workspace, candidate: Candidate, hidden: Sequence[str] = ()) -> None:
-    """Ready a workspace for an agent or a person. It stays warm: `setup` runs only when a manifest has changed."""
-    config = context.spec.config
-    reset(context, workspace, candidate.commit, context.branches(candidate.base))
-    if context.is_sandboxed and not hidden:  # the shared caches may hold what was built from hidden files
-        home.start(workspace)
-    if not config.setup or workspace.prepared == (key := _setup_key(context, workspace, candidate.commit)):
-        return
-    workspace.mark_prepared(None)
-    context.record(SettingUp(context.step))
-    result = set_up(context, workspace, config.setup, hidden)
-    if result.code == 0:
-        workspace.mark_prepared(key)
-        return
-    # What it left is not the agent's work.
-    reset(context, workspace, candidate.commit, context.branches(candidate.base))
-    # With a change in place, that may be the cause, and this agent is the one to fix it. The checks will find out.
-    if candidate.is_empty:
-        how = "ran out of time" if result.ending == "timed-out" else f"failed (exit {result.code})"
-        message = f"`setup` {how} in {workspace.path}: {config.setup}\n{result.output.strip()[-1500:]}"
-        error = SetupFailed(message, reload_hint(context))
-        error.refused_hosts = result.refused_hosts
-        raise error
-
-
 def reset(
     context: StepContext,
     workspace: Workspace,
@@ -251,14 +224,6 @@ def set_up(context: StepContext, workspace: Workspace, command: str, hidden: Seq
 
 def reload_hint(context: StepContext) -> str:
     return f"If that takes a change to gatewright.toml: gatewright resume {context.spec.name} --reload"
-
-
-def _setup_key(context: StepContext, workspace: Workspace, commit: str) -> str:
-    digest = hashlib.sha256(repr((context.spec.config.setup, context.is_sandboxed)).encode())
-    for path in filter(is_manifest, context.store.repo.files(commit)):
-        file = workspace.path / path
-        digest.update(repr((path, file.is_file() and file.read_bytes())).encode())
-    return digest.hexdigest()
 
 
 def run_command_as_check(

@@ -66,7 +66,8 @@ def _dispatch(harness: Harness, request: Request, launch: Launch, watcher: Watch
         path = launch.env.get("PATH", os.defpath)
         start = sandboxing.starting(program, path, launch.cwd)
         if request.isolated and not harness.config.command:
-            path = sandboxing.critics_path(request, path, launch.cwd, scratch / "helpers")
+            shared = launch.sandbox.overlays.get(launch.cwd) if launch.sandbox else None
+            path = sandboxing.critics_path(request, path, launch.cwd, scratch / "helpers", shared)
             launch = dataclasses.replace(launch, env={**launch.env, "PATH": path})
         (own := scratch / "own").mkdir()
         surroundings = Surroundings(

@@ -32,7 +32,8 @@ def admit(
         real(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
     for path, text in footprint.settings.items():
         _make_setting(real(path), text)
-    _delete_loose_files(sandbox.home)
+    for stand_in in filter(None, (sandbox.home, sandbox.overlays.get(sandbox.home))):
+        _delete_loose_files(stand_in)
 
     given = {name: env[name] for name in (*config.pass_env, *config.env, *harness.carried()) if name in env}
     providers = harness.providers(env)
@@ -90,7 +91,7 @@ def _delete_loose_files(stand_in: Path) -> None:
     """
     for entry in stand_in.glob("*"):
         if entry.is_symlink() or not entry.is_dir():
-            entry.unlink()
+            entry.unlink(missing_ok=True)
 
 
 # Keep the workspace's programs, which come first on an agent's PATH, from standing in for the harness's own.
@@ -111,20 +112,28 @@ def starting(program: str, path: str, workspace: Path) -> list[str]:
     raise GatewrightError(f"{program} needs {name}, which was not found.", "Install it outside the repository.")
 
 
-def critics_path(casting: Casting, path: str, workspace: Path, folder: Path) -> str:
+def critics_path(casting: Casting, path: str, workspace: Path, folder: Path, shared: Path | None) -> str:
     """Return a critic's PATH. One that runs commands needs the project's tools, so `folder` is put before them, to
-    cover any helper there.
+    cover any helper there. `shared` has the files that the workspace shows only in the sandbox.
     """
     trusted = _trusted(path, workspace)
     if casting.capabilities.isdisjoint({"run-commands", "run-tests"}):
         return trusted
     for name in HELPERS:
-        if (own := shutil.which(name, path=trusted)) != shutil.which(name, path=path):
+        own = shutil.which(name, path=trusted)
+        if own != shutil.which(name, path=path) or (shared and _may_be_shared(name, path, workspace, shared)):
             body = f'exec {shlex.quote(own)} "$@"' if own else f"echo '{name}: not found' >&2; exit 127"
             folder.mkdir(exist_ok=True)
             (folder / name).write_bytes(os.fsencode(f"#!/bin/sh\n{body}\n"))
             (folder / name).chmod(0o700)
     return f"{folder}{os.pathsep}{path}" if folder.exists() else path
+
+
+def _may_be_shared(name: str, path: str, workspace: Path, shared: Path) -> bool:
+    """Return whether PATH may lead to a shared program of this name. A link to one seems broken from outside."""
+    entries = [Path(entry) for entry in path.split(os.pathsep) if Path(entry).is_relative_to(workspace)]
+    places = [*entries, *(real(shared) / entry.relative_to(workspace) for entry in entries)]
+    return any(os.path.lexists(place / name) or real(place) != place for place in places)
 
 
 def _trusted(path: str, workspace: Path) -> str:

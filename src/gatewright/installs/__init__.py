@@ -1,1 +1,4 @@
-"""This package lets a check use the packages that were installed for an earlier one. docs/performance.md says when."""
+"""This package saves installing the same packages again. docs/performance.md says when.
+
+`reuse` lets a check use those of an earlier check, and `layers` lets agents share one copy.
+"""

@@ -61,6 +61,11 @@ def split_npm(command: str, root: Path, files: Collection[str]) -> Split | None:
     return Split(("npm", "node"), folders, (install,), FINISH[command])
 
 
+def keeping_packages(setup: str) -> str:
+    """Return an agent's `setup` with `npm install` for each `npm ci`, which would first delete the shared packages."""
+    return re.sub(r"(?<![\w-])npm ci(?![\w-])", FINISH["npm ci"].format(npm="npm"), setup)
+
+
 def _update(root: Path, files: Collection[str]) -> Update:
     lock = peek(root / ("npm-shrinkwrap.json" if "npm-shrinkwrap.json" in files else "package-lock.json"))
     # This installs nothing. It is run since `npm install` would not fail if the manifests and the lock file disagree.

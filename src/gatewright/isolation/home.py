@@ -9,8 +9,7 @@ and each workspace has a copy:
     a candidate's test patches six in its copy       `renew` finds that by its stamp, and copies it again
 
 The base is on the user's own branch, so its code is as trusted as the user's own caches are. Renewing a copy takes one
-`lstat` for each file. An overlay mount would take none, but it needs a bubblewrap that many systems lack, and
-unmounting one flushes the whole disk.
+`lstat` for each file. Agents whose `setup` installs much have one copy between them, in `installs/layers.py`.
 """
 
 import os
@@ -47,7 +46,7 @@ class _Copy(msgspec.Struct, frozen=True):
 
 def renew(workspace: Workspace) -> None:
     """Leave nothing in the workspace's HOME but the shared caches, as they are now."""
-    home, shared = home_in(workspace.folder), _shared(workspace)
+    home, shared = home_in(workspace.folder), shared_caches(workspace)
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.chmod(0o700)
     copy = _load(_record_of(home), _Copy)
@@ -72,7 +71,7 @@ def start(workspace: Workspace) -> None:
 
 def share(workspace: Workspace) -> None:
     """Move what the last check has downloaded to the shared caches. That check must have been of the user's code."""
-    home, shared = home_in(workspace.folder), _shared(workspace)
+    home, shared = home_in(workspace.folder), shared_caches(workspace)
     copied = _load(_record_of(home), _Copy).stamps
     intact, others = disk.compare_stamps(home, _names(home), copied)
     with _lock(shared):
@@ -90,7 +89,7 @@ def share(workspace: Workspace) -> None:
 
 def is_first(workspace: Workspace, key: str) -> bool:
     """Return whether the shared caches have yet to be asked about this key."""
-    mark = _shared(workspace).with_name(f"filled-{key}")
+    mark = shared_caches(workspace).with_name(f"filled-{key}")
     mark.parent.mkdir(parents=True, exist_ok=True)
     is_new = not mark.exists()
     mark.touch()
@@ -132,7 +131,7 @@ def _copy(source: Path, target: Path, *, keeps_time: bool) -> None:
             (shutil.copy2 if keeps_time else shutil.copy)(source, target, follow_symlinks=False)
 
 
-def _shared(workspace: Workspace) -> Path:
+def shared_caches(workspace: Workspace) -> Path:
     return workspace.folder.parent / APART / "caches"
 
 

@@ -20,7 +20,7 @@ from gatewright.process.sandbox.bubblewrap import Openings, Sandbox, find_bubble
 from gatewright.process.sandbox.mounts import Rule, each
 from gatewright.process.sandbox.tool_settings import ToolSettings
 from gatewright.repo.disk import read_if_present
-from gatewright.repo.pool import TRANSCRIPTS, pools_home
+from gatewright.repo.pool import LAYER, TRANSCRIPTS, pools_home
 from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import Workspace
 
@@ -58,7 +58,7 @@ def in_workspace(
     transcripts = (
         workspace.folder.parent / TRANSCRIPTS / hashlib.sha256(ascii(sorted(hidden)).encode()).hexdigest()[:12]
     )
-    sandbox = replace(sandbox, transcripts=transcripts)
+    sandbox = replace(sandbox, transcripts=transcripts, overlays=_overlays(workspace))
     return _finished(sandbox, config, env, rules, files.fixed_for_workspace(repo, workspace, hidden))
 
 
@@ -101,6 +101,12 @@ def for_check(sandbox: Sandbox, config: Config, repo: Repository, command: str, 
 def tool_settings(config: Config, checkout: Path, env: Mapping[str, str], *, with_logins: bool) -> ToolSettings:
     indexes = hosts_of_the_project(config, checkout)
     return ToolSettings(env, indexes, with_logins=with_logins, with_proxy=config.network == "open")
+
+
+def _overlays(workspace: Workspace) -> dict[Path, Path]:
+    layer = workspace.folder / LAYER
+    folders = (workspace.path, home_in(workspace.folder))
+    return {folder: layer / folder.name for folder in folders if (layer / folder.name).is_dir()}
 
 
 def _empty(

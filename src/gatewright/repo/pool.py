@@ -19,6 +19,9 @@ Kind = Literal["writer", "critic", "check"]
 
 APART = "apart"  # beside the workspaces: the caches that sandboxed steps get in place of the user's
 TRANSCRIPTS = "transcripts"  # there too: their conversations
+LAYERS = f"{APART}/layers"  # the installed packages that agents share, which `installs/layers.py` describes
+LAYER = "layer"  # in a workspace's folder: a link to the one that it uses
+LAYER_RECORD = "record"  # in a layer that is complete
 KEY = "pool-key"  # in the repository's state: the name of its folder of workspaces
 USER = "repository"  # in that folder: the path of the state whose workspaces these are
 MOVE_HOME = "Set GATEWRIGHT_HOME to a folder of yours outside the repository."
@@ -153,6 +156,16 @@ def pools_home() -> Path:
 def _delete(folder: Path) -> None:
     disk.remove(folder / STATE)  # First, so that what a kill leaves is not taken for a workspace.
     disk.remove(folder)
+    remove_unused_layers(folder.parent)
+
+
+def remove_unused_layers(pools: Path) -> None:
+    for layer in filter(disk.is_folder, pools.glob(f"{LAYERS}/*")):
+        if lock := try_lock(layer.with_suffix(".lock")):
+            with lock:
+                if all(link.resolve() != layer for link in pools.glob(f"*-*/{LAYER}")):
+                    disk.remove(layer / LAYER_RECORD)  # First, so that what a kill leaves is not taken for a layer.
+                    disk.remove(layer)
 
 
 def _lock_path(folder: Path) -> Path:

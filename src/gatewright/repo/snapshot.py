@@ -161,7 +161,9 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
     found = checkout.unblock(listing.folders if listing is not None else ())
     git, differing = _scratch_index(checkout, commit)
     tracked = index_entries(git) if listing is None else listing
-    special = {*found.special, *checkout.recall(UNBLOCKED)}
+    # A device is how an overlay marks a shared folder as deleted.
+    special = {path for path in found.special if not (checkout.path / path).is_char_device()}
+    special.update(checkout.recall(UNBLOCKED))
     if rules := [path for path in special if path in tracked and not disk.look(checkout.path, path)]:
         git.run("checkout-index", "-z", "--stdin", stdin=nul_separated(rules))
     modules = {path: id for path, id in tracked.submodules.items() if disk.is_folder(checkout.path / path)}

@@ -99,9 +99,14 @@ class Workspace:
         return matcher(self.hidden)
 
     @property
+    def installed(self) -> tuple[str, ...]:
+        """Return all that was untracked after the last successful setup. A whole folder ends in a slash."""
+        return _decoded(self._state.installed)
+
+    @property
     def prepared(self) -> str | None:
         """Return the key of the last successful setup, for as long as what it installed is still there."""
-        intact = all(os.path.lexists(self.path / path) for path in _decoded(self._state.installed))
+        intact = all(os.path.lexists(self.path / path) for path in self.installed)
         return self._state.prepared if intact else None
 
     @property

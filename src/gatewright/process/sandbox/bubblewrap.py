@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ from gatewright.process.sandbox.paths import TEMPORARY, locate_all
 
 ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
 HOSTS_FILE = Path("/etc/hosts")
+OVERLAY = (sys.executable, "-I", "-S", str(Path(__file__).with_name("overlay.py")))
 MOST_PATHS = 5
 LONGEST_LINE = 1000
 READ_ONLY = re.compile(r"read-only file ?system|\bEROFS\b", re.IGNORECASE)
@@ -67,6 +69,7 @@ class Sandbox:
     transcripts: Path  # holds stand-ins for the harnesses' own, which have the user's other conversations
     network: Network = field(default_factory=Network)
     watched: Mapping[Path, int] = field(default_factory=dict)  # read-only entries of a writable folder, with inodes
+    overlays: Mapping[Path, Path] = field(default_factory=dict)  # for a folder, a shared one whose files it also shows
 
     @property
     def home(self) -> Path:
@@ -86,7 +89,9 @@ class Sandbox:
         texts.mkdir(mode=0o700, parents=True)
         self.home.mkdir(mode=0o700, exist_ok=True)
         network = () if self.network.mode == "open" else ("--unshare-net",)
-        return [self.program, *ISOLATION, *network, *self.mounts.options(texts), "--chdir", str(cwd), "--"]
+        mounts = self.mounts.options(texts, self.overlays)
+        first = _mounting(self.overlays, self.folder / "overlays") if self.overlays else ()
+        return [*first, self.program, *ISOLATION, *network, *mounts, "--chdir", str(cwd), "--"]
 
     def home_rules(self, env: Mapping[str, str]) -> list[Rule]:
         """Return the rules that give tools somewhere to write, wherever these variables send them."""
@@ -149,6 +154,29 @@ def _probe(program: str) -> GatewrightError | None:
         "It needs user namespaces. Allow them in the container's options, with sysctl, or on Ubuntu with an AppArmor "
         "profile for bwrap.",
     )
+
+
+@functools.cache
+def can_mount_overlays(program: str, folder: Path) -> bool:
+    """Return whether a step could change shared files on this folder's disk. Only trying it tells."""
+    with tempfile.TemporaryDirectory(dir=folder, prefix="trial") as trial:
+        upper, lower = Path(trial, "upper"), Path(trial, "lower")
+        upper.mkdir()
+        (lower / "folder").mkdir(parents=True)
+        (lower / "folder/file").touch()
+        layout = ("--ro-bind", "/", "/", "--bind", str(upper), str(upper), "--chdir", str(upper))
+        change = "echo >> folder/file && rm -r folder && mkdir folder && ! test -e folder/file"
+        argv = [*_mounting({upper: lower}, Path(trial, "work")), program, *ISOLATION, *layout, "/bin/sh", "-c", change]
+        try:
+            done = subprocess.run(argv, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+        return done.returncode == 0
+
+
+def _mounting(overlays: Mapping[Path, Path], work: Path) -> list[str]:
+    """Return what goes before bubblewrap's own command."""
+    return [*OVERLAY, str(work), *(str(folder) for pair in overlays.items() for folder in pair), "--"]
 
 
 # Read from a failure's output whether the sandbox caused it, and name the setting that would help.

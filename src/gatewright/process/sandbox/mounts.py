@@ -13,7 +13,7 @@ Say that ~/.local/bin/poetry is a link into ~/tools/poetry, and that both are sh
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -77,7 +77,7 @@ class Mounts:
         """Return whether a step finds something of the machine's at this resolved path."""
         return self._at(path).access in (*VISIBLE, "text") or any(each.is_relative_to(path) for each in self._rules)
 
-    def options(self, texts: Path) -> Iterator[str]:
+    def options(self, texts: Path, overlays: Mapping[Path, Path]) -> Iterator[str]:
         """Yield the options. The files of the `text` rules are written to the empty folder `texts`."""
         read_only = [ROOT]
         above_others = {folder for path in self._rules for folder in path.parents}
@@ -86,6 +86,8 @@ class Mounts:
             path, source, outer = str(rule.path), str(rule.source), self._at(rule.path.parent)
             if outer.access == "replace":
                 _clear_the_way(outer, rule)
+                if outer.source in overlays:
+                    _clear_the_way(replace(outer, source=overlays[outer.source]), rule)
             match rule.access:
                 case "read" if outer.access == "read":
                     pass

@@ -1,0 +1,93 @@
+"""The disk that eight tasks at once take, in the sandbox, in a project with 400 MB of dependencies."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks import programs, rig
+from gatewright.repo.disk import remove
+from tests.installs.registry import Registry
+from tests.support.git import git, make_repo
+from tests.support.readying import megabytes
+
+TASKS, CRITIC_SECONDS = 8, 5
+PACKAGES, FILES, FILE_BYTES = 40, 250, 40_000
+MEGABYTES = PACKAGES * FILES * FILE_BYTES / 10**6
+MOST_COPIES = 4  # a third of the twelve that eight builders, three critics and a check would have of their own
+NAMES = [f"part{number}" for number in range(PACKAGES)]
+PACKAGE = {"dependencies": dict.fromkeys(NAMES, "1"), "scripts": {"test": "test -e node_modules/part0/0.txt"}}
+PYPROJECT = f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {NAMES}\n'
+TEST = "import unittest\nclass Test(unittest.TestCase):\n    def test(self): import part0\n"
+# For each installer: the project's files, the command that locks it, and one that needs its packages.
+PROJECTS = {
+    "npm": ({"package.json": json.dumps(PACKAGE)}, "npm install --package-lock-only", "npm test"),
+    "uv": ({"pyproject.toml": PYPROJECT, "test_app.py": TEST}, "uv lock --no-cache", "python -c 'import part0'"),
+}
+
+
+def disk(folder: Path) -> Iterator[rig.Figure]:
+    with dependencies(folder, "npm"):
+        used, detail = peak([rig.GATEWRIGHT], folder, "npm")
+    yield rig.Figure("8 tasks at once, peak disk", used / MEGABYTES, " copies", most=MOST_COPIES, detail=detail)
+
+
+@contextmanager
+def dependencies(home: Path, installer: str) -> Iterator[None]:
+    """Serve the packages on loopback. No two files are alike, and each packs to about a sixth, as source code does."""
+    generator = random.Random(0)
+    with Registry(home / "registry") as registry:
+        registry.configure(home)
+        for name in NAMES:
+            files = {f"{number}.txt": generator.randbytes(FILE_BYTES // 8).hex() * 4 for number in range(FILES)}
+            if installer == "npm":
+                registry.add_npm_package(name, files)
+            else:
+                registry.add_wheel(name, files={f"{name}_data/{path}": text for path, text in files.items()})
+        yield
+
+
+def peak(gatewright: Sequence[str], home: Path, installer: str) -> tuple[float, str]:
+    """Run the tasks from cold up to the program's gate. Return the most megabytes in use, and a line about the run.
+
+    That counts all workspaces and caches, and each file once however many names it has.
+    """
+    folder = Path(tempfile.mkdtemp(dir=home))
+    root, state = _project(folder, installer), folder / "state"
+    options = ("--plan", programs.plan(folder / "plan.yaml", TASKS), "--name", "disk", "--parallel", str(TASKS))
+    env, most, began = os.environ | {"GATEWRIGHT_HOME": str(state)}, 0.0, time.perf_counter()
+    with (folder / "output").open("wb") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        engine = subprocess.Popen([*gatewright, "run", *options], cwd=root, env=env, **streams)
+    while engine.poll() is None:
+        looked = time.perf_counter()
+        most = max(most, megabytes(state))
+        time.sleep(max(0.1, 3 * (time.perf_counter() - looked)))  # so that looking takes little from the run
+    took, most = time.perf_counter() - began, max(most, megabytes(state))
+    assert engine.returncode == 3, (folder / "output").read_text()[-3000:]
+    assert int(git(root, "rev-list", "--count", "main..gatewright/disk")) == TASKS
+    detail = f"{most:.0f} MB for {len([*state.glob('*/*-*/files')])} workspaces, in {took:.0f} s"
+    remove(folder)
+    return most, detail
+
+
+def _project(folder: Path, installer: str) -> Path:
+    """Every agent uses the packages, and no builder finishes before all have started. `setup` is detected."""
+    files, lock, use = PROJECTS[installer]
+    (started := folder / "started").mkdir()
+    wait = f'touch {started}/$GATEWRIGHT_TASK; until [ "$(ls {started} | wc -l)" = {TASKS} ]; do sleep 0.2; done'
+    pause = f'if [ "$GATEWRIGHT_ROLE" = builder ]; then {wait}; else sleep {CRITIC_SECONDS}; fi'
+    command = json.dumps(["sh", "-c", programs.agent(f"{pause}; {use} > /dev/null || exit 1")])
+    settings = (
+        f'harness = "bench"\nsandbox = "required"\nwritable = ["{started}"]\n[harnesses.bench]\ncommand = {command}'
+    )
+    root = make_repo(folder / "repo", files | {"gatewright.toml": settings, ".gitignore": "node_modules\n.venv\n"})
+    assert shutil.which(installer), f"This benchmark needs {installer}."
+    subprocess.run(f"{lock} && git add . && git commit -m Lock", shell=True, cwd=root, check=True, capture_output=True)
+    return root
