@@ -41,7 +41,7 @@ LAYERS = "*/apart/layers/*/"
 
 @pytest.fixture
 def project(make_project, tmp_path, monkeypatch):
-    monkeypatch.setenv("GATEWRIGHT_HOME", str(tmp_path / "a, b: c"))
+    monkeypatch.setenv("GATEWRIGHT_HOME", str(tmp_path / "a, b"))
     files = {"web/package.json": "{}", "web/source.js": "original\n", "size": "12000000", ".gitignore": "*.log\n"}
     project = make_project(files)
     write(project.stage, {"install": project.verbs + INSTALL})

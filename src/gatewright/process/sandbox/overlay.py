@@ -10,7 +10,8 @@ an overlay in a user namespace since Linux 5.11. Like the supervisor, this runs 
 needs it, so it imports little.
 """
 
-# ruff: noqa: PTH (pathlib and shutil are slow to import)
+# pathlib and shutil are slow to import.
+# ruff: noqa: PTH101, PTH103, PTH106, PTH108, PTH112, PTH114, PTH123, PTH208
 
 import ctypes
 import os
