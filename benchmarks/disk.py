@@ -18,7 +18,7 @@ from tests.support.git import git, make_repo
 from tests.support.readying import megabytes
 
 TASKS, CRITIC_SECONDS = 8, 5
-PACKAGES, FILES, FILE_BYTES = 40, 250, 40_000
+PACKAGES, FILES, FILE_BYTES = 40, 50, 200_000
 MEGABYTES = PACKAGES * FILES * FILE_BYTES / 10**6
 MOST_COPIES = 4  # a third of the twelve that eight builders, three critics and a check would have of their own
 NAMES = [f"part{number}" for number in range(PACKAGES)]
@@ -45,12 +45,16 @@ def dependencies(home: Path, installer: str) -> Iterator[None]:
     with Registry(home / "registry") as registry:
         registry.configure(home)
         for name in NAMES:
-            files = {f"{number}.txt": generator.randbytes(FILE_BYTES // 8).hex() * 4 for number in range(FILES)}
+            files = {f"{number}.txt": _text(generator) for number in range(FILES)}
             if installer == "npm":
                 registry.add_npm_package(name, files)
             else:
                 registry.add_wheel(name, files={f"{name}_data/{path}": text for path, text in files.items()})
         yield
+
+
+def _text(generator: random.Random) -> str:
+    return "".join(generator.randbytes(1000).hex() * 4 for _ in range(FILE_BYTES // 8000))
 
 
 def peak(gatewright: Sequence[str], home: Path, installer: str) -> tuple[float, str]:
@@ -68,7 +72,7 @@ def peak(gatewright: Sequence[str], home: Path, installer: str) -> tuple[float, 
     while engine.poll() is None:
         looked = time.perf_counter()
         most = max(most, megabytes(state))
-        time.sleep(max(0.1, 3 * (time.perf_counter() - looked)))  # so that looking takes little from the run
+        time.sleep(max(0.2, 5 * (time.perf_counter() - looked)))  # so that looking takes little from the run
     took, most = time.perf_counter() - began, max(most, megabytes(state))
     assert engine.returncode == 3, (folder / "output").read_text()[-3000:]
     assert int(git(root, "rev-list", "--count", "main..gatewright/disk")) == TASKS
@@ -81,7 +85,7 @@ def _project(folder: Path, installer: str) -> Path:
     """Every agent uses the packages, and no builder finishes before all have started. `setup` is detected."""
     files, lock, use = PROJECTS[installer]
     (started := folder / "started").mkdir()
-    wait = f'touch {started}/$GATEWRIGHT_TASK; until [ "$(ls {started} | wc -l)" = {TASKS} ]; do sleep 0.2; done'
+    wait = f"touch {started}/$GATEWRIGHT_TASK; until set -- {started}/*; [ $# = {TASKS} ]; do sleep 0.5; done"
     pause = f'if [ "$GATEWRIGHT_ROLE" = builder ]; then {wait}; else sleep {CRITIC_SECONDS}; fi'
     command = json.dumps(["sh", "-c", programs.agent(f"{pause}; {use} > /dev/null || exit 1")])
     settings = (

@@ -196,6 +196,15 @@ def test_agents_from_which_other_files_are_hidden_share_nothing(project, agents)
     assert setups(project).count("install") == 2
 
 
+def test_a_builder_from_which_files_are_hidden_works_on_a_layer(project):
+    settings = (project.root / "gatewright.toml").read_text()
+    commit(project.root, {"gatewright.toml": f'hidden = ["held-out.txt"]\n{settings}', "held-out.txt": "answer"})
+    project.script("builder", f'[ ! -e held-out.txt -a "$({READ})" = "{ORIGINAL}" ] && {FIX}')
+
+    assert approved(project.run()).landed == project.tip()
+    assert len([*pools_home().glob(LAYERS)]) == 2  # the critic sees the file
+
+
 def test_a_shared_program_cannot_stand_in_for_a_critics_git(agents, tmp_path):
     workspace = agents.ready("critic")
     path, shared = f"{workspace.path}/web/node_modules/.bin:/usr/bin", workspace.folder / "layer/files"

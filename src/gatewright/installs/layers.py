@@ -97,14 +97,17 @@ class Layer:
             (workspace.folder / LAYER).symlink_to(self.folder)
 
     def fill(self, workspace: Workspace, tree: Listing) -> bool:
-        """Make what `setup` left in the workspace the same as in the layer. Return whether the tree has room for it."""
+        """Make what `setup` left in the workspace the same as in the layer. Return whether that could be done."""
         record = self._record()
         paths = [path for path in map(os.fsdecode, record.paths) if _is_free(workspace, tree, path)]
         if not set(paths).issuperset(shared := [*map(os.fsdecode, record.shared)]):
             return False
-        for path in paths:
-            disk.remove(workspace.path / path)
-            _copy(self.folder / "copied" / path, workspace.path / path, record.origin, os.fsencode(workspace.path))
+        try:
+            for path in paths:
+                disk.remove(workspace.path / path)
+                _copy(self.folder / "copied" / path, workspace.path / path, record.origin, os.fsencode(workspace.path))
+        except PermissionError:  # `setup` has left a file that cannot be read
+            return False
         for path in shared:
             (workspace.path / path).mkdir(exist_ok=True)  # from outside, this shows that the packages are still there
             for folder in disk.parents(path):
