@@ -80,8 +80,8 @@ class Layer:
             files, copied = self.folder / "files", self.folder / "copied"
             for path in sizes:
                 _move(workspace.path / path, (files if path in shared else copied) / path)
-            for path in [Path(entry) for entry in _walk(files) if _names(entry.path, record.origin)]:
-                _move(path, copied / path.relative_to(files))
+            for file in [Path(entry) for entry in _walk(files) if _names(entry.path, record.origin)]:
+                _move(file, copied / file.relative_to(files))
             home.rename(home_in(self.folder))
             _break_hard_links(workspace.path, self.folder / "draft")
             others = [layer for layer in self.folder.parent.iterdir() if layer != self.folder]

@@ -86,7 +86,7 @@ class Mounts:
             path, source, outer = str(rule.path), str(rule.source), self._at(rule.path.parent)
             if outer.access == "replace":
                 _clear_the_way(outer, rule)
-                if outer.source in overlays:
+                if outer.source and outer.source in overlays:
                     _clear_the_way(replace(outer, source=overlays[outer.source]), rule)
             match rule.access:
                 case "read" if outer.access == "read":
