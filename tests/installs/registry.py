@@ -9,6 +9,7 @@ import json
 import tarfile
 import threading
 import zipfile
+from contextlib import suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.git import write
@@ -69,7 +70,8 @@ class Registry(ThreadingHTTPServer):
         self.tls, self.login, self.url = tls_context(certificate), login, self.url.replace("http:", "https:")
 
     def finish_request(self, request, address):
-        with self.tls.wrap_socket(request, server_side=True) if self.tls else request as connection:
+        connection = self.tls.wrap_socket(request, server_side=True) if self.tls else request
+        with connection, suppress(ConnectionError):  # a client may hang up in the middle of a large file
             super().finish_request(connection, address)
 
     def add_wheel(self, name, needs=(), modules=(), version="1", files=()):
