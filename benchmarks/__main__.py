@@ -8,6 +8,7 @@ import platform
 import sys
 
 from benchmarks import (
+    disk,
     footprint,
     growth,
     loop,
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "waiting": footprint.waiting,
     "workers": workers.workers,
     "readying": readying.readying,
+    "disk": disk.disk,
     "sandbox": sandbox.sandbox,
     "suite": suite.suite,
     "validate": validate.validate,
