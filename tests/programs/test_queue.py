@@ -109,6 +109,20 @@ def test_hooks_and_a_tasks_own_check_see_each_commit_of_a_batch(epic):
     assert receipts["a"].tree in (epic.stage / "own").read_text()
 
 
+def test_a_batch_with_too_few_actions_left_to_land_asks_for_more(epic):
+    engine = epic.gather(*"ab", options=["--land"])
+    used = int(epic.get().status().program.budgets["actions"].spent)
+    most = used + 6  # two rebases, two seals, one check and one of the two landings
+    epic.get().resume(limits={"actions": most})
+    epic.release("critics")
+    finished(engine, 3)
+
+    program = epic.get()
+    assert asked(program) == "budget" and program.status().program.budgets["actions"].spent <= most
+    program.resume(limits={"actions": 1000})
+    assert program.drive().landed and sorted(epic.landed()) == ["a", "b", "first"]
+
+
 def test_a_batch_does_not_wait_long_for_a_task_that_is_slow(epic):
     epic.builds("slow", f"hold slow; {OWN_FILE}")
     epic.builds("a", f"hold a; {OWN_FILE}")

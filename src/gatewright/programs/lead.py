@@ -260,7 +260,8 @@ def _out_of_budget(state: State, program: ProgramState, visit: Visit) -> Event |
         request = program.status(task).request
         if request and (bound := budgets.used_up(state, program, request)):
             return loops.at_limit(state, visit, bound)
-    return None
+    bound = slots.limit_holding_batch(state, program)  # its tasks request no step, since the program starts theirs
+    return loops.at_limit(state, visit, bound) if bound else None
 
 
 def _problems(program: ProgramState) -> list[str]:

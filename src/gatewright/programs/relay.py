@@ -163,7 +163,9 @@ def _admits(state: State, program: ProgramState, task: str, wanted: StepRequest)
 def _start_landing_batch(state: State, program: ProgramState, runs: Runs) -> Iterator[Move]:
     tasks = slots.batch_to_land(state, program)
     members = [own for task in tasks if (own := runs(task))]
-    if not (members and _admits(state, program, tasks[-1], StepRequest(kind="land"))):
+    if not members or slots.limit_holding_batch(state, program):
+        return
+    if not _admits(state, program, tasks[-1], StepRequest(kind="land")):
         return
     first, last = members[0].candidate, members[-1]
     sealed, tree = last.evidence.of(last.candidate).sealed, last.candidate.tree

@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gatewright.core.limits import Bound
 from gatewright.core.state import State, derived
 from gatewright.events.program_records import QueueSlot, QueueStatus
 from gatewright.programs import budgets, scheduler
@@ -54,11 +55,18 @@ def slots(state: State, program: ProgramState) -> dict[str, QueueSlot]:
     return placed
 
 
+@derived
 def batch_to_land(state: State, program: ProgramState) -> list[str]:
     """Return the tasks at the front of the queue, if they have passed as a batch. One alone lands like any run."""
     batch = next(_batches(list(_entries(state, program))), [])
     has_passed = len(batch) > 1 and batch[-1].status.shared_checks == "passed"
     return [entry.task for entry in batch] if has_passed and all(entry.status.is_ready for entry in batch) else []
+
+
+def limit_holding_batch(state: State, program: ProgramState) -> Bound | None:
+    """Return the limit on actions, if a batch has passed and that lacks room for a landing step for each task."""
+    batch, bound = batch_to_land(state, program), budgets.bounds(state, program)["actions"]
+    return bound if batch and bound.left < len(batch) else None
 
 
 def seconds_to_gather(state: State, program: ProgramState) -> float:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from gatewright.core import limits
 from gatewright.core.state import State
-from gatewright.programs import budgets, scheduler
+from gatewright.programs import budgets, scheduler, slots
 from gatewright.programs.state import AT_REST, ProgramState, TaskState, the_program
 from gatewright.text import some
 
@@ -51,14 +51,20 @@ def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Wa
         )
     if task not in program.leases and task not in program.queue:
         return _for_a_lease(state, program, task_state)
+    if task in slots.batch_to_land(state, program) and (bound := slots.limit_holding_batch(state, program)):
+        return _for_a_budget(bound)
     if not task_status.request:
         return _in_queue(program, task) if task in program.queue else None
     if bound := budgets.used_up(state, program, task_status.request):
-        return Waiting("budget", f"waits, since its program has used up {limits.amount(bound.measure, bound.limit)}")
+        return _for_a_budget(bound)
     if full := budgets.lacks(state, program, task, task_status.request):
         step = {"agent": "an agent", "check": "a check"}.get(task_status.request.kind, "a workspace")
         return Waiting("capacity", f"waits for room for {step} ({full})")
     return None
+
+
+def _for_a_budget(bound: limits.Bound) -> Waiting:
+    return Waiting("budget", f"waits, since its program has used up {limits.amount(bound.measure, bound.limit)}")
 
 
 def _for_a_lease(state: State, program: ProgramState, task_state: TaskState) -> Waiting | None:

@@ -195,6 +195,8 @@ class ProgramPromises:
         require(
             not (program.state.owner.paused or program.state.stopping or program.state.ending), LIVE, f"{task} goes on"
         )
+        actions = sum(len(run.state.ledger.steps) for run in program.runs.values() if run.task)
+        require(actions <= self.limits.get("actions", math.inf), LIMITS, f"{actions} actions have been taken")
         if isinstance(job, kinds := (jobs.RunAgent, jobs.RunCheck, jobs.Seal)):
             worktrees = sum(isinstance(each, kinds) for name, each in running if name)
             require(worktrees <= self.limits.get("worktrees", math.inf), LIMITS, f"{worktrees} worktrees are in use")

@@ -139,6 +139,8 @@ class Program:
         most = {"usd": 12, "dispatches": 30, "minutes": 30, "threads": 3, "worktrees": 3, "actions": 60, "repairs": 3}
         most |= {"retries": 2, "attempts": 6, "task_usd": 4}
         limits = {key: rng.randint(1, top) for key, top in most.items() if rng.random() < 0.15}
+        if self.is_wide and "actions" in limits:
+            limits["actions"] += 20  # so that they may run out as a batch lands
         self.record(None, ev.LimitsSet(Limits(parallel=rng.randint(1, 5) + 4 * self.is_wide, **limits)))
 
     @property
