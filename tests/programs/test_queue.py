@@ -123,6 +123,24 @@ def test_a_batch_with_too_few_actions_left_to_land_asks_for_more(epic):
     assert program.drive().landed and sorted(epic.landed()) == ["a", "b", "first"]
 
 
+def test_a_task_that_turns_off_the_new_test_of_one_ahead_has_a_concern(epic):
+    # Each task's test fails beside the other's work, and each task's set-up skips the other's test.
+    epic.test("for pair in 'a b' 'b a'; do set -- $pair\n"
+              "[ ! -e tests/test_$1.sh ] || [ ! -e $2.txt ] || [ -e $2/conftest.py ] || exit 1; done")  # fmt: skip
+    for task in "ab":
+        epic.builds(task, f'mkdir tests "$T"; echo true > "tests/test_$T.sh"; echo 1 > "$T/conftest.py"; {OWN_FILE}')
+    engine = epic.gather(*"ab", options=["--land"])
+    epic.release("critics")
+    finished(engine, 3)
+
+    (concern,) = epic.get().status().concerns
+    assert (asked(epic.get()), concern.code, concern.task) == (
+        "concern",
+        "tests-changed",
+        epic.landed("gatewright/p")[2],
+    )
+
+
 def test_a_batch_does_not_wait_long_for_a_task_that_is_slow(epic):
     epic.builds("slow", f"hold slow; {OWN_FILE}")
     epic.builds("a", f"hold a; {OWN_FILE}")

@@ -87,6 +87,7 @@ class SuiteRuns:
             compared = Comparison(change, run, self._base(workspace) if needs_base else None, context.flaky_tests)
             compared.new_tests = self._new_tests(compared, workspace)
             compared.old_tests = old_tests()
+        outcome = replace(outcome, may_weaken_tests=change.may_weaken_tests)
         return replace(outcome, tests=compared.summary(), proof=compared.proof(), concerns=tuple(compared.concerns()))
 
     def without_hidden_files(self, context: StepContext, workspace: Workspace) -> Checked | Blocked:

@@ -221,6 +221,8 @@ class Checked(Tagged, frozen=True, tag="checked"):
     # For the commit hooks:
     refused_by: str = ""  # the first that failed
     message: str | None = None  # the commit message, as they left it
+    # For a check that runs tests, if it has passed:
+    may_weaken_tests: bool = False  # the change edits tests of the base, or how they are run
 
 
 class Clash(Tagged, frozen=True, tag="clash"):

@@ -65,12 +65,9 @@ class QueueLanding(DirectLanding):
         return bool(self._deferred(state, visit)) and not _cannot_land(state, visit)
 
     def _shared(self, state: State, visit: Visit) -> list[Check]:
-        """Return the checks that a batch may run for it.
-
-        A concern is about this change, and only a run of its own tells whether that still holds.
-        """
+        """Return the checks that a batch may run for it."""
         assert self.queued
-        is_alone = self.lands_alone or concerns.concerns_of(state, self.queued)
+        is_alone = self.lands_alone or _needs_own_run(state, self.queued)
         return [] if is_alone or evidence.missing_reviews(state, visit.candidate) else [*state.shape.configured_checks]
 
     def _deferred(self, state: State, visit: Visit) -> list[Check]:
@@ -228,6 +225,17 @@ def _retasked(state: State, event: ev.Retasked) -> None:
     for visit in state.work.visits.values():
         if state.shape.can_fix(visit.node):
             visit.step = None  # what its writer last said or asked was about the old goal
+
+
+def _needs_own_run(state: State, queued: Candidate) -> bool:
+    """Return whether only a run of its own would show the change's concerns, once it is built on other tasks.
+
+    A batch is compared with the commit before it, so it would not notice one task weakening another's new tests.
+    Nothing is known of a change whose results were voided by new settings, or are from an earlier version.
+    """
+    results = (state.evidence.checked(check, queued.tree) for check in state.shape.configured_checks)
+    is_harmless = all(result and result.fresh and not result.may_weaken_tests for result in results)
+    return not is_harmless or bool(concerns.concerns_of(state, queued))
 
 
 def _lacks_only(state: State, visit: Visit, shared: list[Check]) -> bool:

@@ -11,7 +11,8 @@ on C'. The checks then run on B', which is half of the suspects. If that passes,
 all ahead of it have landed is a failure known to be a task's own, and then it goes back to its builder.
 
 A batch shares only the checks of gatewright.toml, which are the same for every task. Commit hooks and a task's own
-checks still run on its own commit. A task that has a concern, or needs another review, is checked by itself.
+checks still run on its own commit. A task is checked by itself if it has a concern, edits existing tests or their
+set-up, or needs another review.
 
 This is the program's side, and `queue.py` is the task's. They exchange `Placed` and `Reported` events in `relay.py`.
 """
