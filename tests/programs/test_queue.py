@@ -141,6 +141,17 @@ def test_a_task_that_turns_off_the_new_test_of_one_ahead_has_a_concern(epic):
     )
 
 
+def test_a_task_that_fails_a_corrected_test_is_not_said_to_clash(epic):
+    epic.test("if [ -e a.txt ] && [ -e b.txt ]; then hold batch; fi")
+    epic.builds("b", OWN_FILE, "mv b.txt mended.txt")
+    engine = epic.gather(*"ab", options=["--land"])
+    epic.release("critics")
+    epic.held("batch")
+    epic.get().set_test("[ ! -e b.txt ]")
+    finished(engine, 0)
+    assert epic.built[3:] == ["b"] and "clashes" not in epic.prompt("builder", 4)
+
+
 def test_a_batch_does_not_wait_long_for_a_task_that_is_slow(epic):
     epic.builds("slow", f"hold slow; {OWN_FILE}")
     epic.builds("a", f"hold a; {OWN_FILE}")

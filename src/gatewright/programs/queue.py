@@ -99,7 +99,8 @@ class QueueLanding(DirectLanding):
         if not self.queued or self.queued.base == candidate.base or state.evidence.of(candidate).clash:
             return None
         for check, result in evidence.failed_required_checks(state, candidate).items():
-            if not (check.is_hooks or result.obstacles or result.has_only_old_failures):
+            has_passed = state.evidence.checked(check, self.queued.tree) is not None  # under today's settings
+            if has_passed and not (check.is_hooks or result.obstacles or result.has_only_old_failures):
                 return moves.start(state, visit, RunCheck(check, "clash", passed_on=self.queued))
         return None
 
