@@ -144,6 +144,24 @@ def test_ci_state_is_the_engines_and_a_review_after_a_repair_is_focused(epic):
     ]
 
 
+def test_the_tasks_of_a_batch_complete_in_order_and_name_the_check_that_they_share(epic):
+    engine = epic.gather(*"ab")
+    epic.release("critics")
+    finished(engine, 3)
+    _, carried, last = actions(decided(epic), "admission_complete")
+    assert (last["expectedParent"], last["preparedCommit"]) == (carried["preparedCommit"], epic.tip("gatewright/p"))
+    (shared,) = (each for each in carried["evidence"] if each["kind"] == "check")
+    assert (shared["id"], shared["digest"]) == (f"p.{last['phaseId']}", epic.tip("gatewright/p^{tree}"))
+
+
+def test_a_batch_that_is_blocked_is_not_said_to_have_found_its_branch_moved(epic):
+    engine = epic.gather(*"ab")
+    (epic.root / ".git/refs/heads/gatewright/p.lock").touch()
+    epic.release("critics")
+    finished(engine, 3)
+    assert {each["finding"]["id"] for each in actions(decided(epic), "admission_blocked")} == {"landing_blocked"}
+
+
 def test_a_conflict_a_failed_check_and_a_hook_each_block_an_admission(epic):
     write(epic.root, {".git/hooks/pre-commit": "#!/bin/sh\n[ ! -e untidy ] || [ ! -e a.txt ]\n"})
     (epic.root / ".git/hooks/pre-commit").chmod(0o755)

@@ -145,7 +145,9 @@ class Admissions:
                 return _hook_refused(hook, output)
             case _, jobs.Blocked(problem):
                 return "landing_blocked", problem, {}
-            case jobs.Land(receipt), jobs.Abandoned() if self._land_engine == self._member.program.engines:
+            case jobs.Land(receipt) as job, jobs.Abandoned() if self._land_engine == self._member.program.engines:
+                if job.is_carried:  # only the last task of its batch has the reason
+                    return "landing_blocked", "Its batch could not land", {}
                 return "integration_head_moved", "The branch has moved", {"expectedParent": receipt.parent}
         return None
 
