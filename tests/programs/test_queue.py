@@ -109,6 +109,49 @@ def test_hooks_and_a_tasks_own_check_see_each_commit_of_a_batch(epic):
     assert receipts["a"].tree in (epic.stage / "own").read_text()
 
 
+def test_a_batch_with_too_few_actions_left_to_land_asks_for_more(epic):
+    engine = epic.gather(*"ab", options=["--land"])
+    used = int(epic.get().status().program.budgets["actions"].spent)
+    most = used + 6  # two rebases, two seals, one check and one of the two landings
+    epic.get().resume(limits={"actions": most})
+    epic.release("critics")
+    finished(engine, 3)
+
+    program = epic.get()
+    assert asked(program) == "budget" and program.status().program.budgets["actions"].spent <= most
+    program.resume(limits={"actions": 1000})
+    assert program.drive().landed and sorted(epic.landed()) == ["a", "b", "first"]
+
+
+def test_a_task_that_turns_off_the_new_test_of_one_ahead_has_a_concern(epic):
+    # Each task's test fails beside the other's work, and each task's set-up skips the other's test.
+    epic.test("for pair in 'a b' 'b a'; do set -- $pair\n"
+              "[ ! -e tests/test_$1.sh ] || [ ! -e $2.txt ] || [ -e $2/conftest.py ] || exit 1; done")  # fmt: skip
+    for task in "ab":
+        epic.builds(task, f'mkdir tests "$T"; echo true > "tests/test_$T.sh"; echo 1 > "$T/conftest.py"; {OWN_FILE}')
+    engine = epic.gather(*"ab", options=["--land"])
+    epic.release("critics")
+    finished(engine, 3)
+
+    (concern,) = epic.get().status().concerns
+    assert (asked(epic.get()), concern.code, concern.task) == (
+        "concern",
+        "tests-changed",
+        epic.landed("gatewright/p")[2],
+    )
+
+
+def test_a_task_that_fails_a_corrected_test_is_not_said_to_clash(epic):
+    epic.test("if [ -e a.txt ] && [ -e b.txt ]; then hold batch; fi")
+    epic.builds("b", OWN_FILE, "mv b.txt mended.txt")
+    engine = epic.gather(*"ab", options=["--land"])
+    epic.release("critics")
+    epic.held("batch")
+    epic.get().set_test("[ ! -e b.txt ]")
+    finished(engine, 0)
+    assert epic.built[3:] == ["b"] and "clashes" not in epic.prompt("builder", 4)
+
+
 def test_a_batch_does_not_wait_long_for_a_task_that_is_slow(epic):
     epic.builds("slow", f"hold slow; {OWN_FILE}")
     epic.builds("a", f"hold a; {OWN_FILE}")
