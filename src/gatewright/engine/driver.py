@@ -39,7 +39,7 @@ from gatewright.engine.step import StepContext, context_for
 from gatewright.engine.store import Moved, note_usage_limit, reply_if_at_usage_limit
 from gatewright.engine.turn import Turn
 from gatewright.errors import GatewrightError
-from gatewright.events.events import Elapsed, Event, Replied, StepEvent, StepFinished
+from gatewright.events.events import Asked, Elapsed, Ended, Event, Replied, StepEvent, StepFinished
 from gatewright.events.jobs import PERSON, Job, RunAgent, Seal, Worked
 from gatewright.events.records import Spec
 from gatewright.repo.git import limit_git, seconds_in_step
@@ -224,8 +224,12 @@ class Driver:
         if self._group.next_move():
             self._record(None, epoch=None, event=None, decides=True)
 
-    def _decide(self, head: State) -> list[Move]:
-        """Append every decision that is due. The caller has opened a transaction, and has charged the head's time."""
+    def _decide(self, head: State, *, may_rest: bool) -> list[Move]:
+        """Append every decision that is due. The caller has opened a transaction, and has charged the head's time.
+
+        Unless it `may_rest`, it stops before a question or an end. Nobody need resume the run after one of those, so
+        its branch has to be moved first.
+        """
         group = self._group
         group.require_current(head)
         charged: set[TaskId] = {None}  # Charging the head here would restart `moves`, which could drop a task's report.
@@ -233,6 +237,9 @@ class Driver:
         moves = group.moves(head)
         while move := next(moves, None):
             task, event = move
+            if isinstance(event, Asked | Ended) and not may_rest:
+                group.report(head, task)
+                return decided
             if task not in charged:
                 charged.add(task)
                 if self._charge_time(task):  # the time that has passed may change the decision
@@ -329,7 +336,7 @@ class Driver:
                     group.append(task, event)
                 group.report(head, task)
                 may_go_on = not (self._stop.is_set() or self._is_leaving or self._errors)
-                decided = self._decide(head) if decides and may_go_on else []
+                decided = self._decide(head, may_rest=event is None) if decides and may_go_on else []
                 self._interrupt(head)
             self._decided += decided
         if isinstance(event, StepFinished):

@@ -27,6 +27,7 @@ def settings_of(git: Git, common_dir: Path, git_dir: Path) -> dict[str, str]:
     home = os.environ.get("HOME", "")
     files = [
         os.environ.get("GIT_CONFIG_SYSTEM") or "/etc/gitconfig",
+        *(f"{prefix}/etc/gitconfig" for prefix in ("/usr/local", "/opt/homebrew")),
         os.environ.get("GIT_CONFIG_GLOBAL") or f"{home}/.gitconfig",
         f"{os.environ.get('XDG_CONFIG_HOME') or f'{home}/.config'}/git/config",
         f"{common_dir}/config",
