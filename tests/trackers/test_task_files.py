@@ -231,6 +231,35 @@ def test_tests_go_with_the_work_that_they_wait_for(read, items, sizes):
     assert [len(task.items) for task in tasks.values()] == sizes
 
 
+@pytest.mark.parametrize(
+    ("second", "note", "sizes"),
+    [
+        ("(depends on T001, T004)", "", [1, 3, 1]),
+        ("\n  **Dependencies**: T001 and T003", "", [1, 2, 1, 1]),
+        ("", "T002 is blocked by T004, and T001 is not", [1, 3, 1]),
+        ("", "T004 blocks T002", [1, 3, 1]),
+        ("", "Show it (Phase 2): Depends on Phase 3", [1, 2, 1, 1]),
+        ("(after T001, before T004)", "T004 depends on T002", [1, 1, 1, 1, 1]),
+        ("(does not depend on T004, depends on T099)", "", [1, 1, 1, 1, 1]),
+    ],
+)
+def test_a_task_goes_with_a_later_one_that_it_is_said_to_need(read, second, note, sizes):
+    phases = (f"## Phase {n}\n- [ ] T00{n} Do it {second if n == 2 else ''}\n" for n in range(1, 6))
+    tasks = read(f"{''.join(phases)}## Notes\n- {note}\n")
+    assert [len(task.items) for task in tasks.values()] == sizes
+
+
+def test_a_number_is_a_need_only_where_it_is_called_one(read):
+    text = "- [ ] 1. Retry after 2 seconds\n  - _Requirements: 3.1_\n- [ ] 2. Show it\n  - _Depends: 3.1_\n"
+    assert to_do(read(f"{text}- [ ] 3. Store it\n  - [ ] 3.1 Add a table\n")) == [("1", 1), ("2", 3, "1")]
+
+
+def test_a_story_may_need_a_later_one_that_names_no_needs(read):
+    stories = [{"id": name, "title": name, "passes": False} for name in "abcd"]
+    stories[1]["dependsOn"] = ["d"]
+    assert to_do(read(json.dumps(stories), "prd.json")) == [("a", 1), ("d", 1, "a"), ("b", 1, "d"), ("c", 1, "d", "b")]
+
+
 def test_a_numbered_heading_is_one_task_and_its_boxes_are_its_steps(read):
     text = "## Phase 1\n### Task 1.1: Parse\n- [ ] Split\n- [ ] Trim\n### Task 1.2: Print\n<details>\n- [ ] Join\n"
     assert to_do(read(text)) == [("task-1.1", 2), ("task-1.2", 1, "task-1.1")]

@@ -49,7 +49,7 @@ def cycles(successors: Successors) -> list[list[str]]:
     backward = grouped((target, node) for node, following in forward.items() for target in following)
     # Kosaraju: walking backwards from the node that finished last cannot leave its component.
     roots: dict[str, str] = {}
-    for root in reversed(list(_finishing_order(forward))):
+    for root in reversed(list(finishing_order(forward))):
         stack = [root]
         while stack:
             if (node := stack.pop()) not in roots:
@@ -59,7 +59,8 @@ def cycles(successors: Successors) -> list[list[str]]:
     return [nodes for nodes in components if len(nodes) > 1 or nodes[0] in forward[nodes[0]]]
 
 
-def _finishing_order(successors: Successors) -> Iterator[str]:
+def finishing_order(successors: Successors) -> Iterator[str]:
+    """Yield the nodes in the mapping's order, except that each comes after those that it leads to, cycles aside."""
     seen = set()
     for start in successors:
         if start in seen:

@@ -1,8 +1,9 @@
 """This module makes tasks of a Markdown checklist: a plain one, or that of spec-kit, OpenSpec or Kiro.
 
-A checkbox is often too small to land alone, so the boxes are grouped in two passes. The first follows the file's
+A checkbox is often too small to land alone, so the boxes are grouped in three passes. The first follows the file's
 structure, and makes a section of each phase, numbered group or lone item. The second joins the sections that could
-not pass their checks apart. Neither looks at which boxes are ticked, so marking one task never regroups the others.
+not pass their checks apart, and the third those that are said to need later ones. None looks at which boxes are
+ticked, so marking one task never regroups the others.
 """
 
 import math
@@ -18,6 +19,7 @@ from gatewright.errors import GatewrightError
 from gatewright.events.program_records import MOST_TASKS
 from gatewright.trackers.task_files.outline import BOX_LINE, LIST_RANK, Node, outline
 from gatewright.trackers.task_files.reading import Entry, Item, Reading, slug, tidy, told_apart
+from gatewright.trackers.task_files.stated_needs import number_of, stated_needs
 
 SPEC_KIT_ID = re.compile(r"T\d")
 WHOLE_LIST = re.compile(r"(?i)\W*(implementation )?(tasks?|to-?do|plan)( list| breakdown)?\W*")
@@ -92,7 +94,7 @@ def read_checklist(text: str, origin: str) -> Reading | None:
     _require_boxes_on_tasks(every_node, origin)
     lines = [line.rstrip() for line in text.split("\n")]
     sections = _sections([node for node in nodes if node.item and not any(each.item for each in node.above)])
-    groups = _joined(sections, lines)
+    groups = _with_later_needs(_joined(sections, lines), nodes, lines)
     skipped = {
         line
         for node in nodes
@@ -189,6 +191,26 @@ def _awaited_by_each(sections: list[Section], lines: list[str]) -> Iterator[floa
             yield bool(section.words & following.words - built)
         else:
             yield 0
+
+
+def _with_later_needs(groups: list[list[Section]], nodes: list[Node], lines: list[str]) -> list[list[Section]]:
+    """Join a group that is said to need a later one with all up to that, since what lies between may need either."""
+    owners = {line: place for place, group in enumerate(groups) for section in group for line in section.lines}
+    numbered = {(number_of(node.label), owners[node.start]) for node in nodes if node.start in owners}
+    counts = Counter(number for number, _ in numbered)
+    places = {number: place for number, place in numbered if counts[number] == 1}  # Some files count anew in each part.
+    last_needed: Counter[int] = Counter()
+    for number, line in enumerate(lines):
+        for place, needed in stated_needs(line, owners.get(number), places):
+            last_needed[place] = max(last_needed[place], needed)
+    joined: list[list[Section]] = []
+    until = -1
+    for place, group in enumerate(groups):
+        if place > until:
+            joined.append([])
+        joined[-1] += group
+        until = max(until, last_needed[place])
+    return joined
 
 
 def _ids(groups: list[list[Section]]) -> Iterator[str]:

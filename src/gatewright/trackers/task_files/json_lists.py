@@ -7,7 +7,7 @@ from typing import Any
 
 from gatewright.errors import GatewrightError
 from gatewright.graph.schema_errors import KeyPath, dotted
-from gatewright.graph.topology import cycles
+from gatewright.graph.topology import cycles, finishing_order
 from gatewright.inputs.json_file import parse_json, value_spans
 from gatewright.text import headline, listed, shown
 from gatewright.trackers.task_files.reading import Entry, Item, ItemState, Reading, one_line, slug, tidy, told_apart
@@ -82,7 +82,7 @@ class _File:
         title = one_line(_text(top.get("project") or top.get("title") or top.get("name")))
         return Reading(
             format="Ralph's stories",
-            entries=self._by_priority(entries),
+            entries=_needed_first(self._by_priority(entries)),
             done_mark="true",
             title=title,
             notes=_described("", top, apart_from={"project", *self.list_key}),
@@ -145,6 +145,13 @@ class _File:
     def _by_priority(self, entries: list[Entry]) -> tuple[Entry, ...]:
         ranks = [_rank(task.get("priority")) for _, task in self.tasks]
         return tuple(entries[index] for index in sorted(range(len(entries)), key=ranks.__getitem__))
+
+
+def _needed_first(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+    """Move each story before those that need it. One that names no needs would otherwise wait for them in turn."""
+    needs = {entry.id: (entry.needs or ()) if entry.wanted == "yes" else () for entry in entries}
+    places = {name: place for place, name in enumerate(finishing_order(needs))}
+    return tuple(sorted(entries, key=lambda entry: places[entry.id]))
 
 
 def _rank(priority: object) -> tuple[bool, float]:
