@@ -7,6 +7,7 @@ import pytest
 import gatewright
 from gatewright import GatewrightError
 from gatewright.harnesses.mcp import read_server
+from gatewright.harnesses.registry import load_harness
 from tests.support.git import write
 
 
@@ -62,3 +63,14 @@ def test_a_servers_hosts_and_secrets_are_found_in_its_arguments_and_variables():
     assert set(map(str, server.hosts())) == {"db.example.com:5432", "localhost:6379"}
     assert {secret for _, secrets in server.secrets() for secret in secrets} == {"made-up-password", "made-up-key-1"}
     assert server.variables == {"DB_PASS": "made-up-password"}
+
+
+@pytest.mark.parametrize(
+    "path", ["./keys/db", "keys/db", "~/.config/opencode/keys/db", "HOME/.config/opencode/keys/db"]
+)
+def test_a_key_that_opencode_reads_from_a_file_is_a_secret(home, tmp_path, path):
+    headers = {"Authorization": f"Bearer {{file:{path.replace('HOME', str(home))}}}", "Other": "{file:missing}"}
+    settings = {"mcp": {"db": {"url": "https://db.example.com", "headers": headers}}}
+    write(home / ".config/opencode", {"opencode.json": json.dumps(settings), "keys/db": "made-up-$KEY-1\n"})
+    server = load_harness("opencode", None, tmp_path).mcp_servers(["db"])["db"]
+    assert {secret for _, secrets in server.secrets() for secret in secrets} == {"made-up-$KEY-1"}

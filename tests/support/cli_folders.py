@@ -58,10 +58,12 @@ def gemini():
 
 
 def opencode():
-    notes = {"type": "local", "command": [sys.executable, mcp_server.__file__], "environment": {"NOTES_KEY": NOTES_KEY}}
+    variables = {"NOTES_KEY": "{file:./notes-key}"}
+    notes = {"type": "local", "command": [sys.executable, mcp_server.__file__], "environment": variables}
     other = {"type": "local", "command": ["other-server", CANARY], "environment": {"KEY": "{file:./other-key}"}}
     return {
         ".config/opencode/opencode.jsonc": f"// {CANARY}\n{json.dumps({'mcp': {'notes': notes, 'other': other}})}",
+        ".config/opencode/notes-key": f"{NOTES_KEY}\n",
         ".local/share/opencode/mcp-auth.json": json.dumps({"other": {"tokens": {"accessToken": CANARY}}}),
         **dict.fromkeys((".config/opencode/other-key", ".config/opencode/opencode.json.bak"), CANARY),
         **dict.fromkeys((".local/share/opencode/plans/a.md", ".local/state/opencode/frecency.jsonl"), CANARY),

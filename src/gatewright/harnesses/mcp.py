@@ -3,6 +3,7 @@
 The CLIs spell these settings in much the same way, so one reader serves them all.
 """
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,13 +16,14 @@ from gatewright.process.masking import secrets_in
 from gatewright.process.network.hosts import Address, in_urls, in_variables
 from gatewright.process.sandbox import paths
 
-# A setting names one of the user's variables as ${NAME}, ${NAME:-default}, $NAME or {env:NAME}.
-_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$([A-Z_][A-Z0-9_]*)|\{env:(\w+)\}")
+# A setting names one of the user's variables as ${NAME}, ${NAME:-default}, $NAME or {env:NAME}, and a file's text as
+# {file:/PATH}.
+_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$([A-Z_][A-Z0-9_]*)|\{env:(\w+)\}|\{file:(?P<file>/[^}]*)\}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class McpServer:
-    """All but `settings` have the values of the user's variables filled in."""
+    """All but `settings` have the values of the user's variables and files filled in."""
 
     settings: Json  # as the harness has them
     url: str
@@ -29,6 +31,7 @@ class McpServer:
     env: Mapping[str, str]  # of that command
     headers: Mapping[str, str]
     variables: Mapping[str, str]  # those of the user's that the settings name, and that the harness has to be given
+    files: tuple[Path, ...]  # likewise
 
     def hosts(self) -> Iterator[Address]:
         yield from in_urls(" ".join([self.url, *self.command]))
@@ -58,8 +61,14 @@ def read_server(settings: Json, users: Mapping[str, str]) -> McpServer:
     # Codex names variables in keys of their own, where the others refer to them within a value.
     named = [*_words(settings.get("env_vars")), *_words(settings.get("bearer_token_env_var"))]
     named += table_in(settings, "env_http_headers").values()
+    files: list[Path] = []
 
     def value_of(reference: re.Match[str]) -> str:
+        if reference["file"]:
+            if not ((file := Path(reference["file"])).is_file() and os.access(file, os.R_OK)):
+                return ""  # The CLI says itself what is wrong with it.
+            files.append(file)
+            return file.read_text(encoding="utf-8", errors="replace").strip()
         named.append(name := reference[1] or reference[3] or reference[4])
         return users.get(name, reference[2] or "")
 
@@ -74,7 +83,9 @@ def read_server(settings: Json, users: Mapping[str, str]) -> McpServer:
     env, headers = pairs("env", "environment"), pairs("headers", "http_headers")
     # A step has its own HOME and PATH, whose values must not open anything more in the sandbox.
     variables = {name: users[name] for name in map(str, named) if name in users and name not in ("HOME", "PATH", "PWD")}
-    return McpServer(settings=settings, url=url, command=command, env=env, headers=headers, variables=variables)
+    return McpServer(
+        settings=settings, url=url, command=command, env=env, headers=headers, variables=variables, files=tuple(files)
+    )
 
 
 def variables_of(servers: Iterable[McpServer]) -> dict[str, str]:

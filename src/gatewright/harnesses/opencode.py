@@ -143,7 +143,12 @@ class OpenCode(Harness):
         return [own, *(home(env) / folder for folder in borrowed)], borrowed
 
     def mcp_settings(self, env: Mapping[str, str]) -> Json:
-        return {name: server for each in _users_settings(env) for name, server in table_in(each, "mcp").items()}
+        folders = [*(file.parent for file in _settings_files(env)), self.checkout]  # the last is for the variable's
+        return {
+            name: _with_whole_paths(server, folder, home(env))
+            for each, folder in zip(_users_settings(env), folders, strict=True)
+            for name, server in table_in(each, "mcp").items()
+        }
 
     def project_routes(self) -> Iterator[tuple[Path, str, str]]:
         for file in (self.checkout / "opencode.json", self.checkout / "opencode.jsonc"):
@@ -212,6 +217,16 @@ def _settings_files(env: Mapping[str, str]) -> list[Path]:
 
 def _users_settings(env: Mapping[str, str]) -> list[Json]:
     return [*map(read_json, _settings_files(env)), parse_object(env.get(CONFIG, "")) or {}]
+
+
+def _with_whole_paths(settings: object, folder: Path, users_home: Path) -> object:
+    """Return the settings with an absolute path in each {file:PATH}. `folder` is where they were read."""
+
+    def whole(reference: re.Match[str]) -> str:
+        start = users_home if reference["home"] else folder
+        return f"{{file:{json.dumps(str(start))[1:-1]}/{reference['path']}}}"
+
+    return json.loads(re.sub(r'\{file:(?P<home>~/)?(?P<path>[^/}"][^}"]*)\}', whole, json.dumps(settings)))
 
 
 def _settings_copy(text: str, servers: Collection[str]) -> str:

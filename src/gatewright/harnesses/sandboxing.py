@@ -71,6 +71,7 @@ def admit(
 def _of_server(server: McpServer, checkout: Path, too_wide: frozenset[Path]) -> list[Rule]:
     """Return the rules that let an MCP server start. It gets nothing of the checkout, where files may be hidden."""
     rules = [*paths.of_programs(server.programs(checkout), too_wide), *paths.of_variables(server.env, too_wide)]
+    rules += each("read", server.files)
     return [rule for rule in rules if not real(rule.path).is_relative_to(real(checkout))]
 
 
