@@ -24,13 +24,14 @@ pytestmark = pytest.mark.sandbox
 def act(project, tmp_path):
     """Runs a script in HOME as a command that wraps the CLI, and returns what it printed."""
 
-    def act(name, script, sandbox="required", **settings):
+    def act(name, script, sandbox="required", over_acp=False, **settings):
         store = open_store(project.root)
         with store.pools.acquire("writer") as workspace:
             env = child_environment(project.root, workspace.path, ())
             confined, env = steps.in_workspace(Config(sandbox=sandbox), store.repo, workspace, env)
             launch = Launch(workspace.path, env, tmp_path / "log", 60, threading.Event(), sandbox=confined)
-            config = HarnessConfig(command=("sh", "-c", f"cd; {script}; true"), **settings)
+            words = ("sh", "-c", f"cd; {script}; true")
+            config = HarnessConfig(**{"acp" if over_acp else "command": words}, kind=name, **settings)
             request = make_request(tmp_path, out=workspace.out)
             reply = dispatch(load_harness(name, config, project.root), request, launch, Watcher())
         return reply.problem or reply.summary
@@ -46,10 +47,18 @@ def test_it_finds_no_servers_key_and_no_history_and_changes_nothing(act, home, n
     for path in files if linked else ():
         (home / path).parent.mkdir(parents=True, exist_ok=True)
         (home / path).symlink_to(home / "dotfiles" / path)
-    assert all(path in act(name, SEARCH, sandbox="off") for path in files)
+    found = act(name, f"{SEARCH}; grep -Rls {NOTES_KEY} ~", sandbox="off")
+    assert all(path in found for path in files)
     assert act(name, f"{SEARCH}; grep -Rls {NOTES_KEY[:-1]}[D] ~; for f in {' '.join(files)}; do echo > $f; done") == ""
     assert {path: (home / path).read_text() for path in files} == files
     assert {(home / path).is_symlink() for path in files} == {linked}
+
+
+@pytest.mark.parametrize("name", ["codex", "opencode"])
+def test_nor_over_acp(act, home, name):
+    write(home, FILES[name] | {".config/opencode/AGENTS.md": "Read ./style.txt", ".config/opencode/style.txt": "Brief"})
+    said = act(name, f"echo found: $({SEARCH}) $(cat .config/opencode/style.txt 2> /dev/null).", over_acp=True)
+    assert ("found: Brief." if name == "opencode" else "found: .") in said
 
 
 @pytest.mark.parametrize(("name", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("gemini", "GEMINI_CLI_HOME")])

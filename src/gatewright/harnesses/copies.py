@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gatewright.harnesses.base import Harness
-from gatewright.harnesses.withholding import trimmed_text
+from gatewright.harnesses.withholding import trimmed_text, withheld
 from gatewright.process.environment import real
 from gatewright.process.sandbox.bubblewrap import Footprint, Sandbox
 from gatewright.process.sandbox.mounts import Rule
@@ -40,11 +40,12 @@ class Copies:
     def make(self, harness: Harness, footprint: Footprint, sandbox: Sandbox) -> list[Rule]:
         """Copy the folders, and return the rules that put the copies in their place."""
         rules, named = [], {Path(each).expanduser() for each in (*harness.config.readable, *harness.config.writable)}
+        left_out = withheld(harness, footprint.original, named) if footprint.original else set()
         for number, folder in enumerate(footprint.copied):
             (stand_in := self._scratch / f"copy-{number}").mkdir(mode=0o700)
             rules.append(Rule("replace", folder, stand_in))
             for file in settings_in(folder):
-                if not sandbox.mounts.is_sealed(real(file)):
+                if file not in left_out and not sandbox.mounts.is_sealed(real(file)):
                     (copy := stand_in / file.name).touch(mode=0o600)
                     # The servers that a node has chosen reach the agent through the protocol.
                     text = None if file in named else trimmed_text(harness, footprint, file, servers=())

@@ -68,6 +68,13 @@ def rules(
     yield from (Rule("text", real(path), text=text) for path, text in texts.items())
 
 
+def withheld(harness: Harness, footprint: Footprint, named: Collection[Path]) -> set[Path]:
+    """Return the entries of a CLI's folders that a step with no MCP server finds empty."""
+    entries = [entry for folder in footprint.state for entry in folder.glob("*")]
+    settings = "\n".join(trimmed(harness, footprint, (), named).values())
+    return {*footprint.private, *_unneeded(footprint, entries, settings, named)} - {*named}
+
+
 def _unneeded(footprint: Footprint, entries: list[Path], settings: str, used: Iterable[Path]) -> list[Path]:
     """Return the entries that are neither the CLI's own, nor named anywhere, nor on the way to what is."""
     others = [entry for entry in entries if not _is_own(footprint, entry)]

@@ -89,6 +89,7 @@ class AcpHarness(Harness):
         guessed = {file: cut for file in settings if (cut := folders.WITHOUT_SERVERS.get(file.suffix))}
         return Footprint(
             copied=tuple(own),
+            original=known if self._wrapped else None,
             trimmed={**guessed, **known.trimmed},
             readable=tuple(readable),
             transcripts=_records(env),

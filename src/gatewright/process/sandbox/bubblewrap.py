@@ -60,6 +60,7 @@ class Footprint:
     readable: tuple[Path, ...] = ()
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
     copied: tuple[Path, ...] = ()  # folders in whose place it gets a copy of the settings and the login in them
+    original: "Footprint | None" = None  # that of the CLI whose folders are copied, if an adapter knows what it needs
 
 
 @dataclass(frozen=True, kw_only=True)
