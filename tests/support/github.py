@@ -61,7 +61,7 @@ class GitHub:
         self.may_push, self.mergeable, self.workflows = True, None, []
         self.name = REPOSITORY  # set another to rename it
         self.forbidden = []  # patterns of the paths that the token may not read
-        self._seconds = itertools.count(1_800_000_000)
+        self._seconds = itertools.count(1_700_000_000)
         self._traps, self._ids = [], itertools.count(100)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.github = self

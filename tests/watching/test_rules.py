@@ -23,7 +23,7 @@ def test_room_is_what_is_left_if_a_dispatch_fits(daily, spent, held, room):
 def test_an_edit_in_the_same_second_as_the_label_counts_as_later(edited_at, waits):
     issue = Issue(reference="#7", number=7, key="I", is_open=True, is_strangers=True, subject="", goal="")
     reason = rules.why_issue_must_wait(
-        issue, Labelling(1, "olive", True, 100), [Change("#7", "was edited", edited_at)], {}
+        issue, Labelling(1, "olive", True, 100), [Change("#7", "was edited", edited_at)], []
     )
     assert bool(reason) == waits
 

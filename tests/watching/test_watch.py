@@ -6,6 +6,7 @@ import signal
 import threading
 from datetime import date, timedelta
 
+import psutil
 import pytest
 
 import gatewright
@@ -262,3 +263,31 @@ def test_a_second_watcher_starts_nothing_and_ctrl_c_keeps_the_work(project, gith
 def test_a_set_up_in_which_nothing_could_start_is_refused(project, github, options, refused):
     with pytest.raises(gatewright.GatewrightError, match=refused):
         watched(project, once=False, **options)
+
+
+def test_work_that_another_run_has_taken_or_done_is_not_started_again(project, github):
+    project.script("builder", REWORK)
+    labelled(github, 7)
+    run = project.start(issue="7")
+    assert "fix is working on #7" in watched(project)[7]
+
+    run.drive()
+    run.approve()
+    assert run.drive().landed  # and the issue stays open until that is pushed
+    assert "fix has done #7" in watched(project)[7] and runs(project) == ["fix"]
+
+
+def test_it_holds_no_more_files_as_polls_and_runs_go_by(project, github, monkeypatch):
+    stop, counts, poll = threading.Event(), [], watcher._Poll.run
+
+    def counted(self):
+        if not self._watcher.driving:
+            counts.append(psutil.Process().num_fds())
+            labelled(github, *{1: [1], 4: [2]}.get(len(counts), []))
+            if len(counts) == 8:
+                stop.set()
+        return poll(self)
+
+    monkeypatch.setattr(watcher._Poll, "run", counted)
+    watched(project, once=False, interval=0.01, stop=stop)
+    assert len(github.pulls) == 2 and counts[-1] <= counts[2]

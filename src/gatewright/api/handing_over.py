@@ -31,9 +31,9 @@ from gatewright.notify import notifier
 from gatewright.patterns import find_pattern
 from gatewright.repo.repository import Repository
 from gatewright.text import listed, shown, storable
+from gatewright.views.types import ENDED
 
 MOST_OPEN = 5  # each run has a budget of its own, so starting more would be a way to raise one
-ENDED = ("succeeded", "halted", "cancelled")
 PASSED_ON = "Passed on by the owner's coding agent: "
 
 

@@ -11,6 +11,7 @@ from gatewright.programs.waits import Cause, ProgramPhase
 from gatewright.views.observation import Observation
 
 RunState = Literal["running", "waiting", "paused", "interrupted", "succeeded", "halted", "cancelled"]
+ENDED = ("succeeded", "halted", "cancelled")  # the states of a run that has ended
 TaskStateName = Literal[RunState, "blocked", "ready"]
 Basis = Literal["harness", "prices", "estimate"]
 Grouping = Literal["role", "model", "round", "task", "day"]

@@ -5,7 +5,8 @@ could be read when it was added.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from gatewright.forges.base import Change, Issue, Labelling
 from gatewright.forges.sub_issues import MOST_NAMED, break_down
@@ -14,22 +15,35 @@ from gatewright.text import some
 RELABEL = "have someone with write access remove the label and add it again"
 
 
+class Work(NamedTuple):
+    """This is a run that has taken some issues on, whether a watcher or a person started it."""
+
+    run: str
+    issues: frozenset[str]  # their references
+    is_done: bool
+
+
 def why_label_does_not_count(labelling: Labelling | None) -> str:
     who = f"{labelling.by}, who has no write access" if labelling else "somebody whom its history does not name"
     return f"It was labelled by {who}. To start it, {RELABEL}."
 
 
 def why_issue_must_wait(
-    issue: Issue, labelling: Labelling, changes: Iterable[Change], under_way: Mapping[int, str]
+    issue: Issue, labelling: Labelling, changes: Iterable[Change], others: Iterable[Work]
 ) -> str | None:
-    """`under_way` has the name of the run that is working on each issue."""
+    """`others` are the runs that are under way, or have succeeded since the label was added."""
     if not (issue.is_open and issue.is_here):
         return "It has been closed or moved."
     # The forge's times are in whole seconds, so a change in the same second as the label may have come after it.
     if late := [f"{change.issue} {change.what}" for change in changes if change.at >= labelling.at]:
         return f"After it was labelled, {some(late, MOST_NAMED)}. Read it again. To start it, {RELABEL}."
-    if taken := [number for number in numbers_in(issue) if number in under_way]:
-        return f"The run {under_way[taken[0]]} is working on #{taken[0]}. This waits until that has ended."
+    references = [each.reference for each in issue.open_issues()]
+    for work in others:
+        if taken := some([each for each in references if each in work.issues], MOST_NAMED):
+            # An issue stays open after its work has landed locally, or on another branch than the default one.
+            if work.is_done:
+                return f"The run {work.run} has done {taken}. To start it all the same, {RELABEL}."
+            return f"The run {work.run} is working on {taken}. This waits until that has ended."
     if awaited := break_down(issue).awaited:
         return f"It is blocked by {some(awaited, MOST_NAMED)}, and starts once that is closed."
     return None

@@ -5,6 +5,7 @@ pull request again, and retries a fetch, a push or a request that has failed.
 """
 
 import math
+from collections.abc import Iterator
 
 from gatewright.assembly.states import group_of
 from gatewright.core import commands, limits
@@ -16,7 +17,9 @@ from gatewright.events.records import DAILY_SHARE, Question
 from gatewright.forges.base import Forge
 from gatewright.forges.pull_request import pull_request_of
 from gatewright.views import types as views
+from gatewright.views.run_index import RunIndex
 from gatewright.views.status import status
+from gatewright.watching.rules import Work
 
 WATCHER = "gatewright watch"  # as the log names it
 
@@ -92,6 +95,17 @@ class WatchedRun:
             return next(retries, [Resumed()])
 
         self._history.record(decide)
+
+
+def work_since(store: RunStore, since: float) -> Iterator[Work]:
+    """Yield the runs for issues that are under way, or have succeeded since that time."""
+    for summary in RunIndex(store).summaries(lambda _: None):
+        is_done = summary.state == "succeeded" and summary.updated_at >= since
+        if not summary.program and (is_done or summary.state not in views.ENDED):
+            with store.history(summary.name).reading() as state:
+                issue = state.spec.issue
+            if issue:
+                yield Work(summary.name, frozenset([issue.reference, *issue.closes]), is_done)
 
 
 def _share(state: State, room: float) -> float:

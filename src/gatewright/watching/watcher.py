@@ -35,15 +35,13 @@ from gatewright.views.bill import bill
 from gatewright.views.dry_run import plan
 from gatewright.views.period import Period
 from gatewright.views.run_index import RunIndex
+from gatewright.views.types import ENDED
 from gatewright.watching import rules
-from gatewright.watching.runs import WatchedRun
+from gatewright.watching.runs import WatchedRun, work_since
 from gatewright.watching.starts import Starts
 
-ENDED = ("succeeded", "halted", "cancelled")
 WITHOUT_GATE = PROGRAM_PATTERNS / f"task{SUFFIX}"  # build, test and review
-REQUESTS_PER_INTERVAL = (
-    30  # A poll that takes more is followed by a longer wait, to leave the user most of their limit.
-)
+REQUESTS_PER_INTERVAL = 30  # A longer wait follows a poll that takes more, to leave the user most of their limit.
 MOST_DOUBLINGS = 5  # of the wait before a run that keeps failing is tried again
 
 
@@ -261,8 +259,7 @@ class _Poll:
             return reason
         issue = self._forge.issue(str(number))
         changes = self._forge.changes([*issue.open_issues()])
-        under_way = {each: run.name for run in self._runs for each in run.issues}
-        if reason := rules.why_issue_must_wait(issue, labelling, changes, under_way):
+        if reason := rules.why_issue_must_wait(issue, labelling, changes, work_since(self._store, labelling.at)):
             return reason
 
         issues = rules.numbers_in(issue)

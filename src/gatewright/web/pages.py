@@ -15,6 +15,7 @@ from gatewright.text import uncoloured
 from gatewright.views import pictures
 from gatewright.views.diff import FilePatch, Version
 from gatewright.views.run_index import RunIndex
+from gatewright.views.types import ENDED
 from gatewright.web import diffs, documents, task_review
 from gatewright.web.rendering import Paging, for_a_page, page, root
 
@@ -23,7 +24,6 @@ WHOLE = 1_000_000
 MOST_ENTRIES = 200  # of a round
 ROWS = 50
 RECENT = 5
-ENDED = ("succeeded", "halted", "cancelled")
 
 
 @dataclass
