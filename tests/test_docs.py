@@ -42,7 +42,7 @@ def resolves(page, link):
 
 def unnamed(names, page):
     """Those that do not appear in code formatting on that page."""
-    code = "\n".join(re.findall(r"`([^`\n]+)`", prose(ROOT / "docs" / page)))
+    code = "\n".join(re.findall(r"`([^`\n]+)`", prose(ROOT / "docs/reference" / page)))
     return [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code)]
 
 
@@ -79,7 +79,7 @@ def test_every_setting_is_named():
 
 
 def test_the_inboxs_port_is_the_real_one():
-    page = (ROOT / "docs/web.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/web.md").read_text(encoding="utf-8")
     assert set(re.findall(r"127\.0\.0\.1:(\d+)", page)) == {str(UI_PORT)}
 
 
@@ -89,7 +89,9 @@ def test_every_public_name_is_named():
 
 
 def test_the_example_of_a_harness_reads_a_result(tmp_path):
-    (source,) = re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/harnesses.md").read_text(encoding="utf-8"))
+    (source,) = re.findall(
+        r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/reference/harnesses.md").read_text(encoding="utf-8")
+    )
     exec(source, example := {})
     stream = example["Events"](tmp_path)
     stream.read('{"type": "response", "id": "1", "model": "gpt-5", "input": 10, "output": 5}')

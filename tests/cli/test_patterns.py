@@ -37,7 +37,7 @@ def test_a_pattern_is_canonical_clean_and_documented(name, tmp_path):
     assert (text, doc["id"], set(examples)) == (canonical(doc), name, set(slots_in(doc)))
     assert gatewright.validate(name, cwd=tmp_path).issues == ()
     assert gatewright.validate(name, cwd=tmp_path, slots=examples).issues == ()
-    assert f"\n| `{name}` |" in (PROJECT / "docs/patterns.md").read_text()
+    assert f"\n| `{name}` |" in (PROJECT / "docs/reference/patterns.md").read_text()
 
 
 def test_an_unknown_name_gets_a_suggestion():

@@ -249,7 +249,7 @@ def test_the_cases_cover_every_rule():
 
 
 def test_the_docs_list_every_code():
-    listed = re.findall(r"^\| `(?:E|W|GW)_(\w+)`", (PROJECT / "docs/validate.md").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `(?:E|W|GW)_(\w+)`", (PROJECT / "docs/reference/validate.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(
         ["SCHEMA", *(rule.__name__.upper() for rule in (*rules.FORMAT_RULES, *rules.OWN_RULES))]
     )

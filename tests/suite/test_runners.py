@@ -9,7 +9,7 @@ from tests.support.project import asked
 
 pytestmark = pytest.mark.runners
 WITH_RESULTS = [name for name in SAMPLES if name != "shell"]
-# These are all in the code under test, where the base's own tests pass too. docs/tests.md names each kind.
+# These are all in the code under test, where the base's own tests pass too. docs/reference/tests.md names each kind.
 BEYOND_TESTS = (
     "py-result-equals-anything",
     "green-rs-wrong-only-in-release",
