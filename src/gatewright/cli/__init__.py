@@ -12,8 +12,14 @@ from gatewright.cli.output import BAD_INPUT, FAILED, INTERRUPTED, complain
 
 HELP = """Run coding agents through loops of building, checking, reviewing and your approval.
 
+A run is the work on one goal. An agent, the builder, edits a private copy of your repository. Your tests check the
+change, and another agent, the critic, reviews it. The run then waits at a gate for your approval, and lands the change
+as one commit on your branch. A program is a run with many tasks.
+
+For example:
+
 \b
-  gatewright demo                           see a whole run, with no key and no network
+  gatewright demo          # see a whole run, with no key and no network
   gatewright run "fix the flaky checkout test"
 """
 EPILOG = "Exit codes: 0 succeeded, 1 ended without success, 2 bad input, 3 waiting for you, 130 interrupted."
@@ -69,7 +75,7 @@ class Gatewright(click.Group):
 main = Gatewright(
     {
         "Everyday": "run.run review.review status.status look.inbox decide.approve decide.reject look.diff",
-        "Elsewhere": "serve.ui serve.mcp serve.worker watch.watch",
+        "Services": "serve.ui serve.mcp serve.worker watch.watch",
         "Guide a run": "decide.answer decide.resume decide.steer decide.amend decide.rewind decide.edit "
         "decide.grant decide.pause decide.cancel decide.land",
         "Look back": "decide.why look.log look.cost look.decisions look.export",

@@ -20,19 +20,26 @@ def complete_name(ctx: click.Context, param: click.Parameter, typed: str) -> lis
 name = click.argument("name", shell_complete=complete_name)
 any_name = click.argument("name", required=False, shell_complete=complete_name)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and never ask anything.")
-no_resume = click.option("--no-resume", is_flag=True, help="Only record the decision.")
-detach = click.option("--detach", is_flag=True, help="Go on in the background.")
-question = click.option("--question", metavar="ID", help="Refuse unless this is the open question.")
-commit = click.option("--commit", metavar="SHA", help="Refuse unless this is still the candidate.")
+no_resume = click.option(
+    "--no-resume", is_flag=True, help="Only record the decision. By default the run then goes on in this terminal."
+)
+detach = click.option("--detach", is_flag=True, help="Have the run go on in the background, and return at once.")
+question = click.option(
+    "--question", metavar="ID", help="The question to answer, such as q1. By default the only one that is open."
+)
+commit = click.option("--commit", metavar="SHA", help="Refuse to answer if the run's work is no longer at this commit.")
 note = click.option("-m", "--message", default="", metavar="TEXT", help="A note for the agents.")
 message = click.option("-m", "--message", required=True, metavar="TEXT", help="What the builder should do.")
-budget_usd = click.option("--budget-usd", metavar="N", help="The total in dollars, or 'unlimited'.")
-limit = click.option(
-    "--limit",
-    multiple=True,
-    metavar="KEY=N",
-    help="The total of usd, dispatches, minutes, tokens, turns or rounds; "
-    "or parallel, dispatch_minutes, silence_minutes or snapshot_mb. A program has more, such as task_usd.",
+harness = click.option(
+    "--harness",
+    metavar="H",
+    help="The coding agent to use: claude, codex, gemini, opencode, or a name under [harnesses] in gatewright.toml. "
+    "By default the one that gatewright.toml or the graph names, or else the first of those four on PATH.",
+)
+test = click.option(
+    "--test",
+    metavar="CMD",
+    help="The test command, which must pass. By default `test` in gatewright.toml, or else the one that is detected.",
 )
 
 

@@ -43,8 +43,17 @@ def deciding(name: str, *, as_json: bool, no_resume: bool = False, detach: bool 
 @options.note
 @options.commit
 @options.question
-@click.option("--commit-message", metavar="TEXT", help="Land it with this message, not the one that is proposed.")
-@click.option("--without", multiple=True, metavar="TASK", help="Leave out a program's task, and those that need it.")
+@click.option(
+    "--commit-message",
+    metavar="TEXT",
+    help="The message of the commit that lands. By default the one that the gate shows.",
+)
+@click.option(
+    "--without",
+    multiple=True,
+    metavar="TASK",
+    help="Leave out this task of a program, and those that need it. Repeatable.",
+)
 @drives
 def approve(
     name: str,
@@ -55,7 +64,17 @@ def approve(
     without: tuple[str, ...],
     **how: Any,
 ) -> None:
-    """Approve the work at a run's gate."""
+    """Approve the work that is waiting at a run's gate.
+
+    A gate is where a run waits for your yes or no. Approving at the last one normally lands the work, as a commit on
+    your branch or as a pull request. `status NAME` says what approving will do, and `diff NAME` shows the change.
+
+    For example:
+
+    \b
+      gatewright approve fix
+      gatewright approve fix --commit-message "Fix the checkout test"
+    """
     with deciding(name, **how) as run:
         run.approve(message, commit=commit, question=question, commit_message=commit_message, without=without)
 
@@ -67,7 +86,16 @@ def approve(
 @options.question
 @drives
 def reject(name: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
-    """Send the work at a run's gate back, with your reasons."""
+    """Send the work at a run's gate back, with your reasons.
+
+    The builder reads them and starts another round, unless the run's graph says otherwise. To end the run, use
+    `cancel`.
+
+    For example:
+
+    \b
+      gatewright reject fix -m "Wait for the event instead of sleeping"
+    """
     with deciding(name, **how) as run:
         run.reject(message, commit=commit, question=question)
 
@@ -88,21 +116,51 @@ def _complete_option(ctx: click.Context, param: click.Parameter, typed: str) -> 
 @options.question
 @drives
 def answer(name: str, option: str, message: str, commit: str | None, question: str | None, **how: Any) -> None:
-    """Answer a run's question with one of its options."""
+    """Answer a run's question with one of its options.
+
+    `inbox` lists each question's options. The start of OPTION is enough, if no other starts the same way.
+
+    For example:
+
+    \b
+      gatewright answer fix retry
+      gatewright answer fix reply -m "Use the v2 endpoint"
+    """
     with deciding(name, **how) as run:
         run.answer(option, message, commit=commit, question=question)
 
 
 @click.command()
 @options.name
-@options.budget_usd
-@click.option("--rounds", type=click.IntRange(min=1, max=10**6), metavar="N", help="Allow this many more rounds.")
-@options.limit
+@click.option(
+    "--budget-usd", metavar="N", help="The new budget in dollars, including what is already spent, or 'unlimited'."
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(min=1, max=10**6),
+    metavar="N",
+    help="Allow this many more rounds of building and checking.",
+)
+@click.option(
+    "--limit", multiple=True, metavar="KEY=N", help="The new total of a limit. Repeatable. `run --help` lists the keys."
+)
 @options.note
-@click.option("--reload", is_flag=True, help="Take up gatewright.toml as it is now, apart from its limits.")
-@click.option("--test", metavar="CMD", help="Correct the command that must pass. The old one's results are void.")
-@click.option("--now", is_flag=True, help="Try again at once, instead of waiting for a usage limit to reset.")
-@click.option("--with", "tasks", multiple=True, metavar="TASK", help="Take up a task that was skipped or left out.")
+@click.option(
+    "--reload",
+    is_flag=True,
+    help="Read gatewright.toml again, apart from its limits. By default a run keeps the settings that it started with.",
+)
+@click.option("--test", metavar="CMD", help="Replace the test command. The old one's results no longer count.")
+@click.option(
+    "--now", is_flag=True, help="Try again at once, instead of waiting for a provider's usage limit to reset."
+)
+@click.option(
+    "--with",
+    "tasks",
+    multiple=True,
+    metavar="TASK",
+    help="Bring back a program's task that was skipped or left out. Repeatable.",
+)
 @drives
 def resume(
     name: str,
@@ -116,7 +174,16 @@ def resume(
     tasks: tuple[str, ...],
     **how: Any,
 ) -> None:
-    """Go on after an interruption, a pause, a failure or a limit."""
+    """Go on after an interruption, a pause, a failure or a limit.
+
+    It tries again whatever failed. Limits stay as they are unless you raise them, and it never approves at a gate.
+
+    For example:
+
+    \b
+      gatewright resume fix
+      gatewright resume fix --budget-usd 40 --rounds 2
+    """
     with deciding(name, **how) as run:
         if tasks:
             run.take_up(tasks)
@@ -133,7 +200,11 @@ def resume(
 @options.name
 @drives
 def land(name: str, **how: Any) -> None:
-    """Land a run that succeeded without landing."""
+    """Land a run that succeeded without landing.
+
+    Such a run was started with --no-land, or its graph has no gate. If your branch has moved since, the work is rebased
+    and checked again first.
+    """
     with deciding(name, **how) as run:
         run.land()
 
@@ -143,7 +214,13 @@ def land(name: str, **how: Any) -> None:
 @options.message
 @options.as_json
 def steer(name: str, message: str, as_json: bool) -> None:
-    """Interrupt the builder with a note. Its edits are kept, and no round is used."""
+    """Interrupt the builder with a note. Its edits are kept, and no round is used.
+
+    For example:
+
+    \b
+      gatewright steer fix -m "Leave the public API as it is"
+    """
     with deciding(name, as_json=as_json, no_resume=True) as run:
         run.steer(message)
 
@@ -160,11 +237,25 @@ def amend(name: str, goal: str, **how: Any) -> None:
 
 @click.command()
 @options.name
-@click.option("--to", required=True, metavar="COMMIT", help="An earlier candidate, or the base.")
-@click.option("-m", "--message", default="", metavar="TEXT", help="Have the builder go on from there, with this note.")
+@click.option(
+    "--to",
+    required=True,
+    metavar="COMMIT",
+    help="A commit of an earlier round, or the one that the work is based on. `log NAME` shows them.",
+)
+@click.option(
+    "-m",
+    "--message",
+    default="",
+    metavar="TEXT",
+    help="Have the builder go on from there, with this note. By default that work goes straight to its checks.",
+)
 @drives
 def rewind(name: str, to: str, message: str, **how: Any) -> None:
-    """Go back to an earlier round's work."""
+    """Go back to an earlier round's work.
+
+    The later work stays in the history of the run's branch. Rounds and money that were spent are not given back.
+    """
     with deciding(name, **how) as run:
         run.rewind(to, message)
 
@@ -173,7 +264,7 @@ def rewind(name: str, to: str, message: str, **how: Any) -> None:
 @options.name
 @options.as_json
 def pause(name: str, as_json: bool) -> None:
-    """Let the running step finish, and start no other."""
+    """Let a run's current steps finish, and start no other until `resume`."""
     with deciding(name, as_json=as_json, no_resume=True) as run:
         run.pause()
 
@@ -182,7 +273,7 @@ def pause(name: str, as_json: bool) -> None:
 @options.name
 @options.as_json
 def cancel(name: str, as_json: bool) -> None:
-    """End a run now. Its work stays on its branch."""
+    """End a run now. Its work stays on its branch, gatewright/NAME."""
     with deciding(name, as_json=as_json, no_resume=True) as run:
         run.cancel()
 
@@ -190,14 +281,21 @@ def cancel(name: str, as_json: bool) -> None:
 @click.command()
 @options.name
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
-@click.option("--done", is_flag=True, help="Take the open workspace's files as the new candidate.")
-@click.option("--discard", is_flag=True, help="Give up the open workspace and its changes.")
+@click.option("--done", is_flag=True, help="Finish editing, and make the workspace's files the run's work.")
+@click.option("--discard", is_flag=True, help="Finish editing, and throw your changes away.")
 @drives
 def edit(name: str, command: tuple[str, ...], done: bool, discard: bool, **how: Any) -> None:
-    """Change the work by hand. Checks and review then run again.
+    """Change a run's work by hand. Checks and review then run again.
 
-    At a terminal this opens your shell, or COMMAND, in a prepared copy of the candidate, and takes what you leave there
-    if it exits 0. Otherwise it prints the copy's path, for you to finish with --done.
+    At a terminal this opens your shell in a workspace with the run's work, and takes your changes when you leave it.
+    Given a COMMAND, it runs that there instead, and takes the changes if it exits 0. With no terminal and no COMMAND,
+    it prints the workspace's path, for you to finish with --done.
+
+    For example:
+
+    \b
+      gatewright edit fix
+      gatewright edit fix -- vim src/checkout.py
     """
     from gatewright.cli.asking import edit_with
     from gatewright.cli.output import print_json
@@ -224,10 +322,15 @@ def edit(name: str, command: tuple[str, ...], done: bool, discard: bool, **how: 
 
 @click.command()
 @options.name
-@click.option("--at", type=int, metavar="POSITION", help="As it stood at that position of the journal.")
+@click.option(
+    "--at",
+    type=int,
+    metavar="POSITION",
+    help="Explain the run as it stood after this event. `log NAME --json` gives the positions. By default the latest.",
+)
 @options.as_json
 def why(name: str, at: int | None, as_json: bool) -> None:
-    """Explain what was decided, from which facts, and what happens next."""
+    """Explain why a run stands where it does, and what happens next."""
     explanation = gatewright.get(name).why(at)
     if as_json:
         print_json(explanation)
@@ -244,13 +347,22 @@ def why(name: str, at: int | None, as_json: bool) -> None:
     is_flag=False,
     flag_value="unlimited",
     metavar="[N]",
-    help="Try again N more times before asking, or without N as often as the limits allow. 0 takes it back.",
+    help="When a step crashes or gets nowhere, try N more times before asking, or without N as often as the limits "
+    "allow. 0 takes that back.",
 )
-@click.option("--allow", multiple=True, metavar="GLOB", help="Let these paths change too.")
-@click.option("--replace", multiple=True, metavar="OLD=NEW", help="Ban a harness, and give its work to another.")
+@click.option("--allow", multiple=True, metavar="GLOB", help="Let agents change these paths too. Repeatable.")
+@click.option(
+    "--replace",
+    multiple=True,
+    metavar="OLD=NEW",
+    help="Stop using the harness OLD in this run, and give its work to NEW. Repeatable.",
+)
 @drives
 def grant(name: str, repairs: str | None, allow: tuple[str, ...], replace: tuple[str, ...], **how: Any) -> None:
-    """Give a run standing authority, so that it need not ask."""
+    """Allow a run more tries, more paths or another harness, so that it need not ask.
+
+    It raises no budget and adds no rounds. For those, use `resume`.
+    """
     with deciding(name, **how) as run:
         times = int(repairs) if repairs and repairs.isascii() and repairs.isdigit() and len(repairs) < 9 else repairs
         run.grant(repairs=times, allow=allow, replace=options.pairs("--replace", replace))
@@ -261,7 +373,10 @@ def grant(name: str, repairs: str | None, allow: tuple[str, ...], replace: tuple
 @options.message
 @drives
 def reopen(name: str, message: str, **how: Any) -> None:
-    """Take up a run that has ended, landed or not, with your reasons."""
+    """Send a run that has ended back to its builder, with your reasons.
+
+    This uses a round. If the work had landed, what follows lands as a further commit.
+    """
     with deciding(name, **how) as run:
         run.reopen(message)
 
@@ -270,10 +385,13 @@ def reopen(name: str, message: str, **how: Any) -> None:
 @click.argument("name", metavar="NAME|COMMIT", shell_complete=options.complete_name)
 @options.as_json
 def verify(name: str, as_json: bool) -> None:
-    """Check landed work against its receipt, and rerun its checks on the target's tip.
+    """Check a landed commit's evidence, and that its checks still pass.
 
-    If they fail, the run is reopened and paused, for `resume` to mend it. For a commit, or in a clone that does not
-    have the run, only the receipt is checked.
+    The landed commit is compared with its receipt, a git note of the checks, reviews and approval that it had. The
+    run's checks then run on the latest commit of the branch that it landed on. If they fail, the run is reopened and
+    paused, and `resume` gives the failure to its builder.
+
+    For a COMMIT, or in a clone that does not have the run, only the receipt is checked. It exits 1 if anything fails.
     """
     from gatewright.cli.screens import reports, run as render
 

@@ -22,19 +22,26 @@ from gatewright.text import harmless
 
 COLOURS = {"error": "red", "warning": "yellow"}
 always_json = click.option("--json", is_flag=True, expose_value=False, hidden=True)
-slots = click.option("--set", "slots", multiple=True, metavar="KEY=VALUE", help="Fill a {{slot}}.")
+slots = click.option(
+    "--set", "slots", multiple=True, metavar="KEY=VALUE", help="Give a value to {{KEY}} in the graph. Repeatable."
+)
 ENDINGS: dict[str, Format] = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".txt": "terminal"}
 
 
 @click.command()
 @click.argument("graph", type=click.Path(readable=False), metavar="FILE|PATTERN")
-@click.option("--complete", is_flag=True, help="Also demand a goal, a target, and no open slot or person step.")
+@click.option(
+    "--complete",
+    is_flag=True,
+    help="Also require a goal, a target harness, a value for every {{KEY}}, and no step that a person does.",
+)
 @slots
 @options.as_json
 def validate(graph: str, complete: bool, slots: tuple[str, ...], as_json: bool) -> None:
     """Find every problem in a graph, and list the commands that it would run.
 
-    These are the rules that `run` applies. Exits with 1 if there are errors.
+    A graph describes a run's steps, and a pattern is a built-in graph. These are the rules that `run` applies. It exits
+    1 if there are errors.
     """
     found = gatewright.validate(graph, complete=complete, slots=options.pairs("--set", slots))
     if as_json:
@@ -48,7 +55,11 @@ def validate(graph: str, complete: bool, slots: tuple[str, ...], as_json: bool) 
 @options.as_json
 @click.pass_context
 def patterns(ctx: click.Context, as_json: bool) -> None:
-    """List the built-in graphs, print one to edit, or insert one graph into another."""
+    """List the built-in graphs, print one to edit, or insert one graph into another.
+
+    A graph describes a run's steps: who builds, what checks, who decides and when to stop. With no COMMAND, this lists
+    the built-in ones, which `run --graph` takes by name.
+    """
     if ctx.invoked_subcommand:
         return
     if as_json:
@@ -75,12 +86,17 @@ def show(name: str) -> None:
 @patterns.command()
 @click.argument("fragment", type=click.Path(readable=False))
 @click.argument("host", type=click.Path(readable=False))
-@click.option("--prefix", metavar="P", help="Start the new ids with P-, and group them as P.")
+@click.option("--prefix", metavar="P", help="Start the inserted ids with P-, and group them as P.")
 @slots
-@click.option("--at", metavar="EDGE", help="Splice it into this edge of the host.")
+@click.option(
+    "--at", metavar="EDGE", help="Put FRAGMENT on the edge of HOST that has this id. By default it is left unconnected."
+)
 @always_json
 def insert(fragment: str, host: str, prefix: str | None, slots: tuple[str, ...], at: str | None) -> None:
-    """Print HOST with FRAGMENT in it. Each is a file or a pattern."""
+    """Print the graph HOST with the graph FRAGMENT in it.
+
+    Each is a file or a pattern, and neither is changed.
+    """
     text = gatewright.insert_graph(fragment, host, prefix=prefix, slots=options.pairs("--set", slots), at=at)
     click.echo(text.encode(), nl=False)
 
@@ -131,12 +147,24 @@ def _complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[Co
 
 @click.command()
 @click.argument("subject", metavar="FILE|PATTERN|NAME", shell_complete=_complete)
-@click.option("--format", type=click.Choice(get_args(Format)), help="By default what -o's ending says, or terminal.")
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
+@click.option(
+    "--format",
+    type=click.Choice(get_args(Format)),
+    help="The kind of picture. By default the ending of the --output file decides, or else terminal.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file, and not to standard output.",
+)
 @click.option("--width", type=click.IntRange(min=20), metavar="N", help="Columns to fit. By default the terminal's.")
 @options.as_json
 def draw(subject: str, format: Format | None, output: Path | None, width: int | None, as_json: bool) -> None:
-    """Draw a graph, or a run's progress on it."""
+    """Draw a graph, or a run's progress on it.
+
+    Give a graph file, a built-in pattern or a run's name.
+    """
     on_screen = sys.stdout.isatty() and not (output or as_json)
     drawing = gatewright.draw(
         subject,

@@ -18,20 +18,41 @@ FILE = click.Path(readable=False, allow_dash=True)
 
 @click.command()
 @click.argument("file", type=FILE, required=False)
-@click.option("--question", metavar="manager|decision", help="Is the work good enough, or what happens next?")
-@click.option("--eval", "cases", type=FILE, metavar="CASES", help="Score labelled cases, one JSON object a line.")
-@click.option("--questions", type=FILE, metavar="FILE", help="Ask in this file's words.")
-@click.option("--harness", metavar="NAME", help="Put packets to this harness.")
-@click.option("--server", metavar="URL", help="Put packets to the choice server at this address.")
+@click.option(
+    "--question",
+    metavar="manager|decision",
+    help="What to ask: manager is whether the work is good enough, and decision is what happens next.",
+)
+@click.option(
+    "--eval",
+    "cases",
+    type=FILE,
+    metavar="CASES",
+    help="Score the answers to this file of labelled cases, one JSON object a line.",
+)
+@click.option(
+    "--questions", type=FILE, metavar="FILE", help="Use the questions in this JSON file, in place of the built-in ones."
+)
+@click.option("--harness", metavar="NAME", help="Have this coding agent judge packets.")
+@click.option(
+    "--server", metavar="URL", help="Have the server at this address judge packets. It must speak the choice API."
+)
 @click.option("--model", metavar="NAME", help="The harness's or the server's model.")
 @click.option("--key-env", metavar="NAME", help="The variable with the server's key. By default GATEWRIGHT_JUDGE_KEY.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="By default 120 for a harness and 10 for a server.")
-@click.option("--budget-usd", type=float, metavar="N", help="The total for a harness. By default $1 a packet.")
+@click.option(
+    "--timeout",
+    type=float,
+    metavar="SECONDS",
+    help="How long to wait for an answer. By default 120 for a harness and 10 for a server.",
+)
+@click.option(
+    "--budget-usd", type=float, metavar="N", help="The dollars that a harness may spend in all. By default 1 a packet."
+)
 @options.as_json
 def judge(file: str | None, cases: str | None, as_json: bool, **given: Any) -> None:
     """Label a piece of work from its facts, or get a model's advice on a report.
 
-    FILE, or - for standard input, is a packet of prose or a JSON object of facts:
+    FILE, or - for standard input, is a report in prose, called a packet, or a JSON object of facts:
 
     \b
       {"closed": false, "work": "unproven", "permit": "granted",

@@ -26,7 +26,15 @@ FOLLOW_SECONDS = 0.2
 @click.command()
 @options.as_json
 def inbox(as_json: bool) -> None:
-    """List the questions that are waiting for you."""
+    """List the questions that are waiting for you.
+
+    It covers every run in this repository, and shows the commands that answer each question.
+
+    For example:
+
+    \b
+      gatewright inbox
+    """
     questions = gatewright.inbox(on_unreadable=complain)
     if as_json:
         print_json({"questions": questions})
@@ -38,11 +46,18 @@ def inbox(as_json: bool) -> None:
 
 @click.command()
 @options.name
-@click.option("--stat", is_flag=True, help="Only the changed files.")
-@click.option("--since", metavar="COMMIT", help="Only what has changed since this earlier candidate.")
+@click.option("--stat", is_flag=True, help="List only the changed files.")
+@click.option("--since", metavar="COMMIT", help="Show only what has changed since this earlier commit of the run.")
 @options.as_json
 def diff(name: str, stat: bool, since: str | None, as_json: bool) -> None:
-    """Show a run's whole change."""
+    """Show a run's whole change, as a patch.
+
+    For example:
+
+    \b
+      gatewright diff fix
+      gatewright diff fix --stat
+    """
     run = gatewright.get(name)
     if as_json:
         print_json(
@@ -62,11 +77,23 @@ def diff(name: str, stat: bool, since: str | None, as_json: bool) -> None:
 @click.command()
 @options.name
 @click.option("-f", "--follow", is_flag=True, help="Keep printing while the run goes on.")
-@click.option("--step", type=int, metavar="N", help="Show what that step's agent or command printed.")
-@click.option("--replay", is_flag=True, help="Derive every past decision again, and show any that differs.")
+@click.option("--step", type=int, metavar="N", help="Show what the agent or command of step #N printed.")
+@click.option(
+    "--replay",
+    is_flag=True,
+    help="Show any past decision that this version of Gatewright would make differently, and exit 1 if there is one. "
+    "No agent or check runs.",
+)
 @options.as_json
 def log(name: str, follow: bool, step: int | None, replay: bool, as_json: bool) -> None:
-    """Show what happened in a run, in order."""
+    """Show what happened in a run, in order.
+
+    For example:
+
+    \b
+      gatewright log fix --follow
+      gatewright log fix --step 2
+    """
     run = gatewright.get(name)
     if replay and (follow or step is not None):
         raise click.UsageError("--replay goes with neither --follow nor --step.")
@@ -121,10 +148,10 @@ def _show_output(run: Run, step: int, *, follow: bool, as_json: bool) -> None:
 @click.option(
     "--by",
     type=click.Choice(["role", "model", "round", "task", "day"]),
-    help="Only this breakdown, with tokens by kind.",
+    help="Show only this breakdown, with input, cached and output tokens apart.",
 )
-@click.option("--since", metavar="YYYY-MM-DD", help="Only dispatches that began on this day or later.")
-@click.option("--until", metavar="YYYY-MM-DD", help="Only dispatches that began on this day or earlier.")
+@click.option("--since", metavar="YYYY-MM-DD", help="Count only steps that began on this day or later.")
+@click.option("--until", metavar="YYYY-MM-DD", help="Count only steps that began on this day or earlier.")
 @options.as_json
 def cost(name: str | None, by: "Grouping | None", since: str | None, until: str | None, as_json: bool) -> None:
     """Show what a run has spent, or all runs, by role, model, round, task and day."""
@@ -149,11 +176,23 @@ def cost(name: str | None, by: "Grouping | None", since: str | None, until: str 
 
 @click.command()
 @options.name
-@click.option("--since", type=int, default=0, metavar="N", help="Only those whose programRevision is N or more.")
-@click.option("--until", type=int, metavar="N", help="Only those whose programRevision is N or less.")
+@click.option(
+    "--since",
+    type=int,
+    default=0,
+    metavar="N",
+    help="Only those whose programRevision is N or more. By default 0, the first.",
+)
+@click.option(
+    "--until", type=int, metavar="N", help="Only those whose programRevision is N or less. By default up to the latest."
+)
 @click.option("--json", is_flag=True, expose_value=False, help="Accepted, although the output is always JSON.")
 def decisions(name: str, since: int, until: int | None) -> None:
-    """Print a program's decisions, one JSON document a line."""
+    """Print a program's decisions for other tools, one JSON document a line.
+
+    Each follows version 1 of the dirtyloops Program decision schema. To read what happened yourself, use `log` or
+    `why`.
+    """
     for document in gatewright.get(name).decisions(since=since, until=until):
         print_json(document, one_line=True)
 
@@ -166,7 +205,11 @@ def decisions(name: str, since: int, until: int | None) -> None:
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
 @options.as_json
 def export(name: str, folder: Path | None, as_json: bool) -> None:
-    """Write a run's notes and reports to a folder, by default NAME-export."""
+    """Write a run's notes and reports to a folder.
+
+    DIR is NAME-export by default. It gets a run folder and a run bundle in the grooph format, and the latest version of
+    each report.
+    """
     exported = gatewright.export(name, folder)
     if as_json:
         print_json(exported)

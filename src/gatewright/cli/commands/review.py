@@ -13,18 +13,34 @@ from gatewright.cli.output import exit_code, print_json
 
 @click.command()
 @click.argument("ref", required=False)
-@click.option("--onto", metavar="BRANCH", help="The branch that the work is for. By default, the main one.")
 @click.option(
-    "-m", "--message", "goal", metavar="GOAL", help="What the work is meant to do. By default, its commits say."
+    "--onto",
+    metavar="BRANCH",
+    help="The branch to compare the work with. By default origin's default branch, or else main or master.",
 )
-@click.option("--name", metavar="NAME", help="By default review, review-2 and so on.")
-@click.option("--harness", metavar="H", help="claude, codex, gemini, opencode, or a name from [harnesses].")
-@click.option("--test", metavar="CMD", help="The command that must pass.")
+@click.option(
+    "-m",
+    "--message",
+    "goal",
+    metavar="GOAL",
+    help="What the work is meant to do. By default the critic reads its commit messages.",
+)
+@click.option("--name", metavar="NAME", help="The run's name. By default review, review-2 and so on.")
+@options.harness
+@options.test
 @options.as_json
 def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
     """Have your own branch, or your working tree, checked and reviewed.
 
-    Nothing is edited and nothing lands. It exits 1 if a check fails or a finding is blocking.
+    REF is a branch or a commit. By default your working tree is reviewed, with its uncommitted and new files.
+
+    Nothing is edited and nothing lands. It exits 1 if a check fails or the critic finds a blocking fault.
+
+    For example:
+
+    \b
+      gatewright review
+      gatewright review my-branch --onto main -m "Add CSV export"
     """
     from gatewright.api.reviewing import write_findings
     from gatewright.cli.screens import run as render

@@ -22,27 +22,99 @@ COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.command()
 @click.argument("goal", metavar="[GOAL|-]", required=False)
 @click.option("--goal-file", type=click.Path(), metavar="FILE", help="Read the goal from a file.")
-@click.option("--attach", multiple=True, type=click.Path(), metavar="FILE", help="Give every agent a copy of a file.")
-@click.option("--from", "from_ref", metavar="REF", help="Start with the work of this branch or commit.")
-@click.option("--model", metavar="M", help="The model of the agents that edit files.")
-@click.option("--effort", type=click.Choice(["low", "medium", "high", "max"]), help="The effort of those agents.")
-@click.option("--graph", type=click.Path(), metavar="FILE|PATTERN", help="By default: build, test, review, approve.")
-@click.option("--set", "slots", multiple=True, metavar="KEY=VALUE", help="Fill a {{slot}} of the graph.")
-@click.option("--name", metavar="NAME", help="By default, the goal's first words.")
-@click.option("--harness", metavar="H", help="claude, codex, gemini, opencode, or a name from [harnesses].")
-@click.option("--test", metavar="CMD", help="The command that must pass.")
-@options.budget_usd
-@options.limit
-@click.option("--allow", multiple=True, metavar="GLOB", help="Let only these paths change.")
-@click.option("--onto", metavar="BRANCH", help="Start from and land on this branch, not the current one.")
-@click.option("--land/--no-land", default=None, help="Land on success even without a gate, or do not land.")
-@click.option("--pr/--no-pr", default=None, help="Start from the upstream and land by pull request, or do not.")
-@click.option("--issue", metavar="N|URL", help="Take the goal from a GitHub issue.")
-@click.option("--plan", type=click.Path(), metavar="FILE", help="Run a plan, checklist or task file, as a program.")
-@click.option("--beads", metavar="EPIC", help="Run the tasks of a Beads epic, as a program.")
-@click.option("--brief", type=click.Path(), metavar="FILE", help="Have a brief specified, planned, built and verified.")
-@click.option("--profile", type=click.Choice(["patch", "standard", "full"]), help="For --brief. By default, standard.")
-@click.option("--parallel", type=click.IntRange(min=1), metavar="N", help="How many tasks are built at once.")
+@click.option(
+    "--attach", multiple=True, type=click.Path(), metavar="FILE", help="Give every agent a copy of a file. Repeatable."
+)
+@click.option(
+    "--from", "from_ref", metavar="REF", help="Have the builder go on from the changes in this branch or commit."
+)
+@click.option(
+    "--model",
+    metavar="M",
+    help="The model of the agents that edit files. By default gatewright.toml and the graph choose.",
+)
+@click.option(
+    "--effort",
+    type=click.Choice(["low", "medium", "high", "max"]),
+    help="How hard the agents that edit files think. By default gatewright.toml and the graph choose.",
+)
+@click.option(
+    "--graph",
+    type=click.Path(),
+    metavar="FILE|PATTERN",
+    help="The steps to follow: a graph file, or a name from `gatewright patterns`. By default they are build, test, "
+    "review and approve.",
+)
+@click.option(
+    "--set", "slots", multiple=True, metavar="KEY=VALUE", help="Give a value to {{KEY}} in the graph. Repeatable."
+)
+@click.option(
+    "--name", metavar="NAME", help="The run's name, which other commands take. By default the goal's first words."
+)
+@options.harness
+@options.test
+@click.option(
+    "--budget-usd",
+    metavar="N",
+    help="The dollars that the run may spend before it asks for more, or 'unlimited'. By default 20, and for a "
+    "program 20 a task, unless gatewright.toml or the graph sets a budget.",
+)
+@click.option(
+    "--limit",
+    multiple=True,
+    metavar="KEY=N",
+    help="Set a limit, in place of that in gatewright.toml or the graph. Repeatable. The keys, with their defaults, "
+    "are usd (20), minutes (240), rounds of each loop (the graph's), dispatches, which are starts of an agent "
+    "or a check (40), attempts, which are starts of an agent (none), tokens (none), turns (none), parallel "
+    "agents (8), dispatch_minutes for one step (30), silence_minutes for an agent that prints nothing (10), and "
+    "snapshot_mb for the files that one step changes (50). A program has more, such as task_usd.",
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="GLOB",
+    help="Let agents change only these paths. Repeatable. By default any that is not protected.",
+)
+@click.option("--onto", metavar="BRANCH", help="The branch to start from and land on. By default the current one.")
+@click.option(
+    "--land/--no-land",
+    default=None,
+    help="Land on success even if the graph has no gate, or leave the work on the run's branch. Neither skips a "
+    "gate. By default the work lands when you approve it.",
+)
+@click.option(
+    "--pr/--no-pr",
+    default=None,
+    help="Start from the branch's upstream and open a pull request, or land locally. By default locally, unless "
+    "`land` in gatewright.toml is 'pr'.",
+)
+@click.option("--issue", metavar="N|URL", help="Take the goal from a GitHub issue, and tasks from its sub-issues.")
+@click.option(
+    "--plan",
+    type=click.Path(),
+    metavar="FILE",
+    help="Run the tasks of a plan, a checklist or another task file, as a program.",
+)
+@click.option("--beads", metavar="EPIC", help="Run the tasks of an epic in the Beads issue tracker, as a program.")
+@click.option(
+    "--brief",
+    type=click.Path(),
+    metavar="FILE",
+    help="Have agents specify, plan, build and verify what this file describes, as a program.",
+)
+@click.option(
+    "--profile",
+    type=click.Choice(["patch", "standard", "full"]),
+    help="The stages of --brief: patch builds it as one task, standard specifies and plans it first, and full adds a "
+    "release stage. By default standard.",
+)
+@click.option(
+    "--parallel",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many of a program's tasks are built at once. By default 4. In a single run it is the limit on agents "
+    "at once.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what would run and the most it could cost, and start nothing.")
 @options.detach
 @options.as_json
@@ -68,8 +140,19 @@ def run(
 ) -> None:
     """Have a goal built, tested and reviewed, and land it when you approve.
 
-    The work happens in private copies of the repository, starting from your last commit.
-    With -, the goal is read from standard input. With no goal, your editor opens.
+    GOAL says in your own words what you want done. With -, it is read from standard input. With no goal, your editor
+    opens.
+
+    The work starts from your last commit, and happens in workspaces, which are private copies of the repository. Work
+    that fails a check or the review goes back to the builder for another round. At a limit, the run stops and asks you.
+    With --plan, --beads or --brief the run is a program, which builds many tasks.
+
+    For example:
+
+    \b
+      gatewright run "fix the flaky checkout test" --name fix
+      gatewright run --goal-file goal.md --test "make test" --budget-usd 5
+      gatewright run --plan TODO.md --dry-run
     """
     from gatewright.cli.screens import run as render
     from gatewright.cli.screens.plan import in_full
@@ -112,7 +195,11 @@ def run(
 @click.argument("folder", metavar="[DIR]", required=False, type=click.Path(file_okay=False, path_type=Path))
 @options.as_json
 def demo(folder: Path | None, as_json: bool) -> None:
-    """Watch a whole run in a new sample repository, with no key and no network."""
+    """Watch a whole run in a new sample repository, with no key and no network.
+
+    A script plays the agents. The repository is made in DIR, by default a temporary folder. With no terminal to ask at,
+    the demo approves the work itself.
+    """
     from gatewright.cli.session import Session
     from gatewright.demo import GOAL, HARNESS, create
 
@@ -149,7 +236,10 @@ def drive(name: str) -> None:
 @click.option("--force", is_flag=True, help="Replace an existing gatewright.toml.")
 @options.as_json
 def init(force: bool, as_json: bool) -> None:
-    """Write gatewright.toml, with the test, set-up and check commands that are detected."""
+    """Write gatewright.toml, with the commands that are detected in your project.
+
+    It looks for a coding agent, and for the commands that install, test and check the project. The file is optional.
+    """
     written = gatewright.init(force=force)
     if as_json:
         print_json(written)
@@ -170,7 +260,10 @@ def init(force: bool, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Delete the named runs even if their work has not landed.")
 @options.as_json
 def clean(names: tuple[str, ...], force: bool, as_json: bool) -> None:
-    """Delete idle workspaces and landed branches, or the named runs."""
+    """Delete idle workspaces and the branches of landed runs, or the named runs.
+
+    With no NAME, every run keeps its history. With NAME, that run's history, logs, reports and branch are deleted.
+    """
     if force and not names:
         raise click.UsageError("--force needs the names of the runs to delete.")
     cleaned = gatewright.clean(*names, force=force)
@@ -204,8 +297,9 @@ def completion(ctx: click.Context, shell: str) -> None:
 @click.command()
 @options.as_json
 def doctor(as_json: bool) -> None:
-    """Check git, the harnesses and the sandbox, and try `setup` and `test`.
+    """Check git, the coding agents and the sandbox, and try your project's commands.
 
+    It runs `setup`, `test` and the other checks in a fresh workspace, and says how to fix each problem that it finds.
     It calls no model. It exits 1 if anything failed.
     """
     if as_json:

@@ -16,13 +16,31 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help=f"By default {PORT}; 0 for any.")
-@click.option("--host", metavar="ADDRESS", help="Listen here, and not only on loopback.")
-@click.option("--allow-host", "tunnels", multiple=True, metavar="NAME", help="Also answer to this name of a tunnel.")
-@click.option("--rotate-token", is_flag=True, help="Replace the token, sign every browser out, and serve nothing.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"The port to listen on, or 0 for any free one. By default {PORT}.",
+)
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    help="The address to listen on. By default 127.0.0.1, which only this machine can reach.",
+)
+@click.option(
+    "--allow-host",
+    "tunnels",
+    multiple=True,
+    metavar="NAME",
+    help="Also accept requests for this host name, such as a tunnel's. Repeatable.",
+)
+@click.option("--rotate-token", is_flag=True, help="Replace the link's token, which signs every browser out, and exit.")
 @options.as_json
 def ui(port: int | None, host: str | None, tunnels: tuple[str, ...], rotate_token: bool, as_json: bool) -> None:
-    """Watch runs, review changes and answer questions in a browser."""
+    """Watch runs, review changes and answer questions in a browser.
+
+    It prints a link with a secret token, and serves until Ctrl-C. Whoever has the link can decide in your name.
+    """
     from gatewright.web.guard import Addresses
     from gatewright.web.server import listen, serve
 
@@ -51,7 +69,7 @@ def ui(port: int | None, host: str | None, tunnels: tuple[str, ...], rotate_toke
 
 
 @click.command()
-@click.option("--plugin", is_flag=True, help="Print the folder of the plugin that sets this up, and serve nothing.")
+@click.option("--plugin", is_flag=True, help="Print the folder of the plugin that sets this up, and exit.")
 def mcp(plugin: bool) -> None:
     """Let your coding agent start and follow runs, as an MCP server.
 
@@ -82,11 +100,23 @@ def mcp(plugin: bool) -> None:
 
 
 @click.command()
-@click.option("--harness", "harnesses", multiple=True, metavar="H", help="Take only its agents, not all it can start.")
 @click.option(
-    "--agents", type=click.IntRange(0), default=2, metavar="N", help="At once, of each harness. By default 2."
+    "--harness",
+    "harnesses",
+    multiple=True,
+    metavar="H",
+    help="Run agents only with this harness. Repeatable. By default every harness that can start here.",
 )
-@click.option("--checks", type=click.IntRange(0), default=1, metavar="N", help="At once. By default 1.")
+@click.option(
+    "--agents",
+    type=click.IntRange(0),
+    default=2,
+    metavar="N",
+    help="How many agents of each harness run at once. By default 2.",
+)
+@click.option(
+    "--checks", type=click.IntRange(0), default=1, metavar="N", help="How many checks run at once. By default 1."
+)
 @options.as_json
 def worker(harnesses: tuple[str, ...], agents: int, checks: int, as_json: bool) -> None:
     """Run agents and checks for runs on other machines, through Temporal.

@@ -31,12 +31,19 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.any_name
-@click.option("--all", "every", is_flag=True, help="Show every task of a program, however many, and only once.")
+@click.option("--all", "every", is_flag=True, help="List every task of a program, and do not keep updating.")
 @options.as_json
 def status(name: str | None, every: bool, as_json: bool) -> None:
-    """Show where a run stands, or list them all.
+    """Show where a run stands, or list all runs.
 
-    At a terminal, a running program's board stays live until it comes to rest, or until Ctrl-C.
+    NAME is a run, or PROGRAM.TASK for one task of a program. At a terminal, a running program's list of tasks keeps
+    updating until the program ends or waits, or until Ctrl-C.
+
+    For example:
+
+    \b
+      gatewright status
+      gatewright status fix
     """
     # The last collection is a tenth of this command. One that writes needs it, to close the journal and fold its log.
     atexit.register(gc.freeze)

@@ -12,14 +12,33 @@ from gatewright.text import harmless
 
 
 @click.command()
-@click.option("--label", default="gatewright", metavar="L", help="By default, gatewright.")
-@click.option("--daily-usd", default="50", metavar="N", help="For all runs in a day, or 'unlimited'. By default 50.")
-@click.option("--budget-usd", metavar="N", help="For each run, or 'unlimited'.")
-@click.option("--parallel", type=click.IntRange(min=1), default=2, metavar="N", help="Runs at once. By default 2.")
-@click.option("--gate", is_flag=True, help="Ask before anything is pushed, and not only for a stranger's issue.")
-@click.option("--harness", metavar="H", help="claude, codex, gemini, opencode, or a name from [harnesses].")
-@click.option("--onto", metavar="BRANCH", help="Open pull requests against this branch, not the current one.")
-@click.option("--interval", type=click.IntRange(1, 86_400), default=60, metavar="SECONDS", help="By default 60.")
+@click.option("--label", default="gatewright", metavar="L", help="The label that starts a run. By default gatewright.")
+@click.option(
+    "--daily-usd",
+    default="50",
+    metavar="N",
+    help="The dollars that all its runs may spend in a day, or 'unlimited'. By default 50.",
+)
+@click.option(
+    "--budget-usd", metavar="N", help="The dollars that each run may spend, or 'unlimited'. By default as for `run`."
+)
+@click.option(
+    "--parallel", type=click.IntRange(min=1), default=2, metavar="N", help="How many runs work at once. By default 2."
+)
+@click.option(
+    "--gate",
+    is_flag=True,
+    help="Ask for your approval before every push. By default it asks only if the issue's author has no write access.",
+)
+@options.harness
+@click.option("--onto", metavar="BRANCH", help="The branch to open pull requests against. By default the current one.")
+@click.option(
+    "--interval",
+    type=click.IntRange(1, 86_400),
+    default=60,
+    metavar="SECONDS",
+    help="The wait between looks at GitHub. By default 60.",
+)
 @click.option("--once", is_flag=True, help="Do what is due now, and exit.")
 @options.as_json
 def watch(budget_usd: str | None, once: bool, as_json: bool, **as_given: Any) -> None:
