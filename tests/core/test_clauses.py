@@ -146,8 +146,14 @@ def test_why_in_plain_words_and_as_json(project):
     project.script("critic", "finding 'No test covers it'")
     project.run(limits={"rounds": 1})
     words = project.cli("why", "fix").stdout
-    for expected in ("The verdict of critic was fail.", "known to be wrong", "(ESCALATE)", "resume fix --rounds 1"):
+    for expected in (
+        "The verdict of critic was fail.",
+        "known to be wrong",
+        "a person decides",
+        "resume fix --rounds 1",
+    ):
         assert expected in words
+    assert "Manager" not in words and "ESCALATE" not in words
     first = project.json("why", "fix", "--at", 1)
     assert (first["position"], first["manager"]["label"], first["observation"]["ledger"]) == (1, "VERIFY", [])
     assert "no position 999" in project.cli("why", "fix", "--at", 999, code=2).stderr

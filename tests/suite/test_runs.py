@@ -132,7 +132,7 @@ def test_a_concern_is_shown_to_everyone_and_approving_accepts_it(trial):
     assert "wrong sum" not in project.prompt("critic")
 
     screen = project.cli("status", "fix")
-    assert f"skipped or removed: {OLD}" in screen and "Its writer says: It asks for the wrong sum" in screen
+    assert f"skipped or removed: {OLD}" in screen and "Its builder says: It asks for the wrong sum" in screen
     assert "fails without this change" not in screen
 
     project.hands_in(NOTES, "turn.2")

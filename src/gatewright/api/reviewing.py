@@ -65,7 +65,7 @@ def _usual_target(repo: Repository) -> str:
             return name
     if current := repo.current_branch():
         return current
-    raise GatewrightError("There is no telling which branch this work is for.", "Name it with --onto BRANCH.")
+    raise GatewrightError("The branch to compare this work with could not be found.", "Name it with --onto BRANCH.")
 
 
 def _working_tree(repo: Repository) -> str:

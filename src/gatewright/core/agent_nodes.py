@@ -216,7 +216,9 @@ def _ask_about_harness(state: State, visit: Visit, step: Step, reply: Reply) -> 
 def _wait_for_provider(state: State, visit: Visit, resets_at: float | None) -> Event:
     assert visit.step and visit.step.reply
     if visit.outages >= MOST_WAITS:
-        message = f"{visit.node} is still turned away after {MOST_WAITS} waits. {visit.step.reply.problem}"
+        message = (
+            f"{visit.node} is still turned away by its provider after {MOST_WAITS} waits. {visit.step.reply.problem}"
+        )
         return moves.blocked(state, visit, "failed", message)
     # The back-off also covers a reset time that has already passed.
     back_off = (1 if resets_at else 30) * 2**visit.outages

@@ -43,7 +43,7 @@ def merge_heads(state: State, visit: Visit) -> Event | None:
     has_conflicts = visit.merged and bool(visit.candidate.conflicts)
     if not has_conflicts or _leads_to_writer(state, visit.node):
         return None
-    headline = f"Parallel work conflicts at {visit.node}, where no writer can resolve it."
+    headline = f"Parallel work conflicts at {visit.node}, where no builder can resolve it."
     return moves.ask(state, visit, "conflict", moves.explain(headline, evidence.flaws(visit.candidate)), ["rework"])
 
 

@@ -237,7 +237,7 @@ def _require_editable(state: State, opened_at: str) -> None:
         raise GatewrightError(f"The tasks of {name} have not all landed, so its branch is theirs.", remedy)
     if state.ledger.running or state.landing.is_built_on_others(state):
         what = "a step" if state.ledger.running else "the queue"
-        remedy = f"Let it come to rest first: gatewright pause {name}, then gatewright status {name}"
+        remedy = f"Pause it, and wait for that to finish: gatewright pause {name}, then gatewright status {name}"
         raise GatewrightError(f"Run {name} is in the middle of {what}.", remedy)
     if opened_at != state.candidate.commit:
         remedy = f"Copy what you want to keep, then: gatewright edit {name} --discard"

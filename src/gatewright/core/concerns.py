@@ -65,5 +65,5 @@ def _is_covered(concern: Concern, of_tasks: list[Concern]) -> bool:
 def as_feedback(concern: Concern, *, with_reason: bool = False) -> Feedback:
     """Return the concern in words. Only a person gets the reason, since no critic hears a writer's own account."""
     title = f"Task {concern.task}: {concern.message}" if concern.task else concern.message
-    reason = [f"Its writer says: {concern.reason}"] if with_reason and concern.reason else []
+    reason = [f"Its builder says: {concern.reason}"] if with_reason and concern.reason else []
     return Feedback(title, "\n".join([*concern.subjects, *reason]))

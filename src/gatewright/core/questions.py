@@ -318,7 +318,9 @@ def _raised(question: Question) -> tuple[str, float]:
 
 
 def _raise_meaning(state: State, question: Question, word: str) -> str:
-    return f"raise the budget to {limits.amount(*_raised(question))}"
+    measure, total = _raised(question)
+    gloss = " (starts of an agent or a check)" if measure == "dispatches" else ""
+    return f"raise the budget to {limits.amount(measure, total)}{gloss}"
 
 
 def _raise_command(state: State, question: Question, word: str) -> str:
@@ -334,7 +336,7 @@ def _hosts_meaning(state: State, question: Question, word: str) -> str:
 # The table
 
 RETRY = Option("try again", _retry, "optional", "resume {run}")
-REWORK = Option("send the work back to its writer", _rework, "optional", ANSWER_WITH_CHANGES)
+REWORK = Option("send the work back to its builder", _rework, "optional", ANSWER_WITH_CHANGES)
 REPLAN = Option("have a new plan made", _grant_retry, "optional", ANSWER_WITH_CHANGES, cancels=True)
 CANCEL = Option(_cancel_meaning, command="cancel {run}", cancels=True)
 ALLOW_PATHS = Option("let this run change those paths", _allow_changed_paths)
@@ -380,10 +382,10 @@ KINDS = {
         is_yes_or_no=True,
     ),
     "disputed": QuestionKind(
-        "Writer and critic disagree",
+        "Builder and critic disagree",
         {
-            "overrule": Option("the writer is right: these findings block nothing", _overrule, "optional"),
-            "uphold": Option("the critic is right: have them mended", _uphold, "optional"),
+            "overrule": Option("the builder is right: these findings block nothing", _overrule, "optional"),
+            "uphold": Option("the critic is right: have the findings fixed", _uphold, "optional"),
         },
         category="decision",
     ),
@@ -426,7 +428,7 @@ KINDS = {
     "environment": QuestionKind(
         "A check cannot work here",
         {
-            "retry": replace(RETRY, meaning="try again, once you have seen to it", effect=_retry_environment),
+            "retry": replace(RETRY, meaning="try again, once you have fixed the cause", effect=_retry_environment),
             "rework": replace(REWORK, effect=_leave_obstacle_to_writer),
         },
     ),
@@ -443,7 +445,7 @@ KINDS = {
         "Old failures",
         {
             "accept": ACCEPT_FAILURES,
-            "retry": replace(RETRY, meaning="have the writer mend them", effect=lambda state, answer: None),
+            "retry": replace(RETRY, meaning="have the builder fix them", effect=lambda state, answer: None),
         },
     ),
     # The work passes, and nobody has seen its concerns.

@@ -137,5 +137,5 @@ def _jump_past_bar(state: State, visit: Visit, edges: list[Edge], failed: bool) 
         for index, stop in enumerate(loop.stops):
             # Where an edge leads there too, it is taken instead, since it carries evidence.
             if isinstance(stop, BarPassed) and stop.then and all(edge.to != stop.then for edge in edges):
-                return loops.jump(state, visit, loop.id, index, stop.then, [Feedback(f"Loop {loop.id} passed its bar")])
+                return loops.jump(state, visit, loop.id, index, stop.then, [Feedback(f"Loop {loop.id} has passed")])
     return None

@@ -191,7 +191,7 @@ def of_loop(loop: document.Loop, names: dict[str, str], progress: Progress | Non
 def of_stop(stop: document.Stop) -> str:
     match stop:
         case document.BarPassed():
-            return "until bar passed"
+            return "until it passes"
         case document.MaxIterations():
             return f"max {_rounds(stop.n)}"
         case document.Budget(measure="usd"):

@@ -82,7 +82,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
             context.record(Replied(context.step, reply))
             _finish(context, workspace, reply)
         except (GatewrightError, OSError) as error:
-            remedy = f"Nothing is lost. See to that, then: gatewright resume {spec.name}"
+            remedy = f"Nothing is lost. Fix the cause, then: gatewright resume {spec.name}"
             raise Unsaved(f"The work of {node.id} in {workspace.path} could not be saved: {error}", remedy) from error
 
 

@@ -70,7 +70,7 @@ class Description:
         lines = [line for line in self.message.splitlines() if not line.startswith(f"{TRAILER}: ")]
         yield self._quote("\n".join(lines))
         if self.account:
-            yield "### What its writer says"
+            yield "### What its builder says"
             yield self._quote(self.account)
         if self.refused_calls:
             yield "Its harness refused these tool calls:"
@@ -90,7 +90,7 @@ class Description:
             yield f"- Unlike a fresh clone, checks could start with what earlier ones left in {kept}."
         for concern in receipt.concerns[:20]:
             yield f"- A concern{f' about the task {self._name(concern.task)}' if concern.task else ''}:"
-            reason = f"\nIts writer says: {concern.reason}" if concern.reason else ""
+            reason = f"\nIts builder says: {concern.reason}" if concern.reason else ""
             yield self._quote(f"{concern.message}: {', '.join(concern.subjects)}{reason}")
         for review in receipt.reviews:
             yield f"- {self._name(review.node)} passed it, with {self._cast(review.harness, review.model)}."

@@ -50,8 +50,8 @@ QUESTION_KINDS = {
     "pull-request": QuestionKind(
         "Pull request",
         {
-            "retry": Option("look at it again", _effect(_look_again), command="resume {run}"),
-            "adopt": Option("take their commits into the work, which then replaces them", _choose),
+            "retry": Option("look at the pull request again", _effect(_look_again), command="resume {run}"),
+            "adopt": Option("add their changes to the work, whose next push replaces their commits", _choose),
             "another": Option("open another pull request", _effect(_leave_behind)),
             "done": Option("end the run with what was merged", _choose),
             "rework": dataclasses.replace(questions.REWORK, note="expected"),

@@ -176,7 +176,10 @@ def _require_subgrooph(fragment: Document, prefix: str, taken: set[str]) -> None
     if prefix in taken:
         raise GatewrightError(f'The host already has something named "{prefix}".', "Choose another --prefix.")
     if any(node.get("role") == "lead" for node in fragment["nodes"]):
-        raise GatewrightError(f"{fragment['id']} has a lead, which a subgrooph may not bring.", "Remove that node.")
+        raise GatewrightError(
+            f"{fragment['id']} has a lead, which a graph that is inserted with --prefix may not have.",
+            "Remove that node.",
+        )
 
 
 def _new_names(fragment: Document, prefix: str | None, taken: set[str]) -> dict[str, str]:

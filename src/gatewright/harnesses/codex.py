@@ -78,7 +78,7 @@ class Codex(Harness):
     oldest = "0.177.0"  # for the models below
     models: ClassVar[Mapping[Tier, str]] = {"frontier": "gpt-6.3-astra", "strong": "gpt-6.2-sol", "fast": "gpt-6.2-sol"}
     inherits = ("CODEX_HOME", "CODEX_CA_CERTIFICATE")
-    own_sandbox = "On Linux that needs user namespaces too, and without them a dispatch stops at its first command."
+    own_sandbox = "On Linux that needs user namespaces too, and without them an agent stops at its first command."
 
     def tools(self, casting: Casting) -> tuple[str, ...]:
         granted = {tool for tool, capabilities in TOOLS.items() if capabilities & casting.capabilities}

@@ -91,7 +91,7 @@ QUESTION_KINDS = {
         questions.KINDS["environment"].title,
         {
             "continue": START_ANYWAY,
-            "retry": _retry("check the target again, once you have seen to it", _check_target_again),
+            "retry": _retry("check the target again, once you have fixed the cause", _check_target_again),
         },
     ),
     "network": QuestionKind(
@@ -103,12 +103,12 @@ QUESTION_KINDS = {
         },
     ),
     "certification": QuestionKind(
-        "Something has changed under it", {"retry": _retry("accept what has changed, and go on", _certify_again)}
+        "The program's set-up has changed", {"retry": _retry("accept what has changed, and go on", _certify_again)}
     ),
     "plan": QuestionKind(
         "Trouble with the plan",
         {
-            "retry": _retry("look again, once you have mended it", _read_source_again),
+            "retry": _retry("read the tasks again, once you have fixed the cause", _read_source_again),
             "ignore": Option("go on with the tasks as they were", _ignore_problems),
             "replan": REPLAN,
         },
@@ -116,7 +116,7 @@ QUESTION_KINDS = {
     "failed": QuestionKind(
         "Tasks cannot land",
         {
-            "retry": _retry("take up those that ended, and read the source again", _retry_tasks),
+            "retry": _retry("try those that ended again, and reread the list of tasks", _retry_tasks),
             "skip": Option("go on without these tasks", _skip_tasks),
             "replan": REPLAN,
         },
@@ -211,7 +211,13 @@ def _ask_to_certify(state: State, program: ProgramState, visit: Visit) -> Event 
         return None
     values = {"name": state.spec.name, "commit": visit.candidate.commit}
     reasons = [EXPLANATIONS[failure].format(**values) for failure in program.failures]
-    return _ask(state, visit, "certification", "\n".join(["The program must be certified again.", *reasons]), ["retry"])
+    return _ask(
+        state,
+        visit,
+        "certification",
+        "\n".join(["The program has stopped, since something that it relies on has changed.", *reasons]),
+        ["retry"],
+    )
 
 
 def _check_base(state: State, visit: Visit) -> Proposal:

@@ -151,7 +151,7 @@ def _why_tasks_cannot_change(state: State, program: ProgramState) -> GatewrightE
     if not program.begun or any(visit.node in state.shape.planning for visit in visits):
         return GatewrightError(f"The program {name} has yet to build the tasks of its plan.", _how_to_look(state))
     if state.is_busy or state.landing.landed:
-        remedy = f"Let it come to rest first: gatewright pause {name}, then gatewright status {name}"
+        remedy = f"Pause it, and wait for that to finish: gatewright pause {name}, then gatewright status {name}"
         return GatewrightError(f"Run {name} is in the middle of a step.", remedy)
     if len(visits) > 1 or len(visits[0].candidates) > 1:
         where = listed(dict.fromkeys(visit.node for visit in visits))

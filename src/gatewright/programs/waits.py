@@ -46,9 +46,10 @@ def waiting_of(state: State, program: ProgramState, task_state: TaskState) -> Wa
     if not task_state.status and (needs := program.blocked_by(task_state)):
         return Waiting("needs", f"needs {some(needs, MOST_NAMED)}")
     if state.owner.paused or program.failures:
-        return Waiting(
-            "program", f"waits for its program to be {'resumed' if state.owner.paused else 'certified again'}"
+        awaited = (
+            "its program to be resumed" if state.owner.paused else "you to accept a change to its program's set-up"
         )
+        return Waiting("program", f"waits for {awaited}")
     if task not in program.leases and task not in program.queue:
         return _for_a_lease(state, program, task_state)
     if task in slots.batch_to_land(state, program) and (bound := slots.limit_holding_batch(state, program)):

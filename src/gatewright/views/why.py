@@ -140,7 +140,7 @@ def _authority(state: State, seen: Observation) -> Iterator[str]:
     if state.owner.paused:
         yield "The run is paused."
     if state.owner.extra_attempts:
-        yield f"The owner has granted {state.owner.extra_attempts} repairs beyond the engine's own caps."
+        yield f"The owner has granted {state.owner.extra_attempts} more tries before the run asks."
     if state.owner.granted:
         yield f"The owner has allowed changes to {', '.join(state.owner.granted)}."
     spent = (limits.amount(measure, state.ledger.spent[measure]) for measure in ("usd", "dispatches"))

@@ -283,7 +283,7 @@ def _receive(context: StepContext, reference: StepReference, payload: str | None
     except GatewrightError as error:
         if context.stop.is_set() and not payload:
             return None  # or a run whose remote is gone for good could not be cancelled
-        remedy = f"Nothing is lost. See to that, then: gatewright resume {reference.run}"
+        remedy = f"Nothing is lost. Fix the cause, then: gatewright resume {reference.run}"
         raise GatewrightError(f"The result of {context.node} could not be fetched: {error.message}", remedy) from error
     if result:
         for commit in result.commits:

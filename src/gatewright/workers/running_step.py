@@ -83,7 +83,7 @@ class RunningStep:
     def accept(self) -> tuple[RemoteStep, StepContext]:
         if self.reference.build != version.as_loaded():
             remedy = "Install the same one on both, and start the worker again."
-            raise GatewrightError("Its version of Gatewright is not the coordinator's.", remedy)
+            raise GatewrightError("Its version of Gatewright differs from the one that drives the run.", remedy)
         self._transfer.persistently(lambda: self._transfer.fetch(self.reference.address))
         self._clone.remember(self.reference.parcel)
         remote_step, context = self._open()

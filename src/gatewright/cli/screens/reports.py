@@ -16,7 +16,7 @@ from gatewright.cli.output import NO_RUNS, dollars
 from gatewright.cli.screens import run as render
 from gatewright.cli.screens.run import Row, about_tests, concern, grid, kept, outlook, plain
 from gatewright.text import harmless
-from gatewright.views.types import Grouping, Label, Spent, Subtotal
+from gatewright.views.types import Grouping, Spent, Subtotal
 
 BASES = {"harness": "reported", "prices": "price list", "estimate": "estimate", None: ""}
 LEAST_NAME = 5  # columns, however narrow the terminal is
@@ -129,14 +129,11 @@ def _footnotes(costs: Sequence[Cost]) -> list[Text]:
 
 
 def explanation(why: Explanation) -> RenderableType:
-    def label(each: Label) -> Text:
-        return Text.assemble(plain(each.reason), plain(f" ({each.label})", "dim"))
-
     rows: list[Row] = [
         ("Run", Text.assemble(plain(why.name, "bold"), plain(f", at position {why.position} of its journal"))),
         ("Facts", plain("\n".join(why.facts))),
-        ("Manager", label(why.manager)),
-        ("Conductor", label(why.conductor)),
+        ("Work", plain(why.manager.reason)),
+        ("Decision", plain(why.conductor.reason)),
         ("Next", Group(plain("\n".join(why.next)), *(plain(f"  {command}", "cyan") for command in why.commands))),
     ]
     return grid(rows)

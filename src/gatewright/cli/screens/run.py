@@ -221,7 +221,7 @@ def _review(review: Review) -> Text:
 def concern(each: Concern) -> Row:
     task = f"{each.task}: " if each.task else ""
     subjects = f": {some(each.subjects, MOST_SUBJECTS)}" if each.subjects else "."
-    reason = f"\nIts writer says: {each.reason}" if each.reason else ""
+    reason = f"\nIts builder says: {each.reason}" if each.reason else ""
     return "Concern", plain(f"{task}{each.message}{subjects}{reason}", "yellow")
 
 
