@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
 	tests/patterns/test_built_in.py $(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
 
-.PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-runners test-envtools test-github test-temporal test-beads test-browser simulate bench media lock
+.PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-runners test-envtools test-github test-temporal test-beads test-browser simulate bench media reference lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
@@ -87,6 +87,9 @@ bench: .venv/.installed .tools/langgraph/.installed .tools/released/.installed .
 
 media: .venv/.installed
 	$(BIN)/python -m tests.web.record docs
+
+reference: .venv/.installed
+	$(BIN)/python -m tests.manual.reference
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

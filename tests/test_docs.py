@@ -1,19 +1,18 @@
-"""The manual's links lead somewhere, and it names everything that a user can type."""
+"""The manual's links lead somewhere, its generated parts are current, and its guides stay short."""
 
 import re
+import shutil
 from pathlib import Path
 from typing import get_args
 
-import click
 import pytest
 
 import gatewright
 import gatewright.harness
-from gatewright.cli import main
-from gatewright.core import questions
-from gatewright.events.config import PROGRAM_LIMITS, UI_PORT, Config, HarnessConfig, Limits, Role, Team
-from gatewright.forges.pull_request import PullRequestLanding
-from gatewright.programs.lead import ProgramLead
+from gatewright.events.config import UI_PORT
+from tests.manual.reference import commands
+from tests.manual.reference.markdown import REFERENCE, anchor
+from tests.manual.reference.pages import stale_pages
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -31,31 +30,20 @@ def links(page):
 
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.+)$", prose(page))
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return set(map(anchor, headings))
 
 
 def resolves(page, link):
-    path, _, anchor = link.partition("#")
+    path, _, section = link.partition("#")
     target = page.parent / path if path else page
-    return target.exists() and (not anchor or anchor in anchors(target))
+    return target.exists() and (not section or section in anchors(target))
 
 
-def unnamed(names, page):
-    """Those that do not appear in code formatting on that page."""
-    code = "\n".join(re.findall(r"`([^`\n]+)`", prose(ROOT / "docs/reference" / page)))
+def unnamed(names, page, before=None):
+    """Those that do not appear in code formatting on that page, or in its part before a heading."""
+    text = prose(REFERENCE / page)
+    code = "\n".join(re.findall(r"`([^`\n]+)`", text.partition(before)[0] if before else text))
     return [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code)]
-
-
-def commands_and_options(group, prefix=""):
-    for name in group.list_commands(None):
-        if (command := group.get_command(None, name)).hidden:
-            continue
-        yield prefix + name
-        for option in command.params:
-            if isinstance(option, click.Option) and not option.hidden:
-                yield from (*option.opts, *option.secondary_opts)
-        if isinstance(command, click.Group):
-            yield from commands_and_options(command, f"{name} ")
 
 
 @pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
@@ -63,19 +51,30 @@ def test_links_resolve(page):
     assert [link for link in links(page) if not resolves(page, link)] == []
 
 
-def test_the_readme_lists_every_page():
-    assert {page.relative_to(ROOT).as_posix() for page in PAGES} - set(links(README)) == set()
+def test_the_index_lists_every_page_of_the_reference():
+    pages = {page.relative_to(REFERENCE).as_posix() for page in REFERENCE.rglob("*.md")}
+    assert pages - set(links(REFERENCE / "README.md")) == {"README.md"}
 
 
-def test_every_command_option_and_question_is_named():
-    codes = [*questions.KINDS, *questions.FROM_AGENTS, *ProgramLead.question_kinds, *PullRequestLanding.question_kinds]
-    assert unnamed([*commands_and_options(main), *codes], "commands.md") == []
+def test_the_pages_outside_the_reference_stay_short():
+    words = {page.name: len(page.read_text(encoding="utf-8").split()) for page in (ROOT / "docs").glob("*.md")}
+    assert sum(words.values()) <= 15_000, f"Move detail to docs/reference. Words: {words}"
 
 
-def test_every_setting_is_named():
-    keys = [key for section in (Config, Limits, Role, HarnessConfig) for key in section.__struct_fields__]
-    assert unnamed([key for key in keys if key not in PROGRAM_LIMITS], "configuration.md") == []
-    assert unnamed(PROGRAM_LIMITS, "programs.md") == unnamed(Team.__struct_fields__, "teams.md") == []
+def test_the_generated_parts_are_current():
+    stale = sorted(page.name for page in stale_pages())
+    assert not stale, f"The source has changed under {', '.join(stale)}. Run: make reference"
+
+
+def test_a_changed_option_makes_its_page_stale(tmp_path, monkeypatch):
+    folder = shutil.copytree(REFERENCE, tmp_path / "reference")
+    option = next(each for each in dict(commands.every_command())["run"].params if each.name == "detach")
+    monkeypatch.setattr(option, "help", "Either <this> | that.")
+    assert r"| `--detach` | Either \<this> \| that |" in stale_pages(folder)[folder / "commands.md"]
+
+
+def test_every_command_says_what_json_it_prints():
+    assert unnamed([name for name, _ in commands.every_command()], "json.md", before="## Fields") == []
 
 
 def test_the_inboxs_port_is_the_real_one():

@@ -15,11 +15,11 @@ class Diagnosis(Struct, frozen=True):
     result: Result
     message: str
     remedy: str = ""
-    output: str = ""  # the end of what a command printed, if it failed
+    output: str = ""  # the end of what a failed command printed, with secrets masked
 
 
 class Checkup(View, frozen=True, kw_only=True):
-    ok: bool  # nothing failed
+    ok: bool  # whether nothing failed
     diagnoses: tuple[Diagnosis, ...]
 
 

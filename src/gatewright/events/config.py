@@ -1,4 +1,7 @@
-"""These records hold what gatewright.toml can say. A run stores its own copy when it starts."""
+"""These records hold what gatewright.toml can say. A run stores its own copy when it starts.
+
+`make reference` copies each field's comment into docs/reference/configuration.md, so write it for users.
+"""
 
 from typing import Annotated, Literal
 
@@ -38,31 +41,33 @@ class Section(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
 class Limits(Section, frozen=True):
     """These are the limits that a person has set. None leaves one to the graph, or else to its default."""
 
+    #: Dollars for the run. With `"unlimited"`, for a flat-rate plan, cost is still metered but stops nothing.
     usd: Amount | Literal["unlimited"] | None = None
-    dispatches: Count | None = None
-    minutes: Amount | None = None
-    tokens: Count | None = None
-    turns: Count | None = None
-    rounds: Positive | None = None
-    parallel: Positive | None = None
-    dispatch_minutes: Span | None = None
-    silence_minutes: Span | None = None
-    snapshot_mb: Span | None = None
+    dispatches: Count | None = None  # how many times an agent or a check node may run
+    minutes: Amount | None = None  # time in which any step is running. Waiting for you or for a usage limit is free
+    tokens: Count | None = None  # tokens, as the harnesses report them
+    turns: Count | None = None  # turns, as the harnesses report them
+    rounds: Positive | None = None  # rounds of each loop
+    parallel: Positive | None = None  # agents at once within a run. For a program, tasks at once
+    dispatch_minutes: Span | None = None  # the time for one agent, check, hook or `setup`
+    silence_minutes: Span | None = None  # how long an agent may be silent. See harnesses.md#failures
+    snapshot_mb: Span | None = None  # the size of the files that one step adds or changes. See git.md#snapshots
     attempts: Positive | None = None  # dispatches of agents alone. For a program, of each task
     # The rest are for programs alone: first what each task gets, then capacities, then what is used up.
-    task_usd: Amount | None = None
-    task_minutes: Amount | None = None
-    task_tokens: Positive | None = None
-    threads: Positive | None = None
-    helpers: Positive | None = None
-    helper_depth: Positive | None = None
-    worktrees: Positive | None = None
-    actions: Positive | None = None
-    cpu_ms: Positive | None = None
+    task_usd: Amount | None = None  # dollars for each task
+    task_minutes: Amount | None = None  # minutes for each task
+    task_tokens: Positive | None = None  # tokens for each task
+    threads: Positive | None = None  # a capacity: agents at once, with the sub-agents that they may start
+    helpers: Positive | None = None  # a capacity: those sub-agents alone
+    helper_depth: Positive | None = None  # a capacity: how deeply sub-agents nest. No team allows more than 1
+    worktrees: Positive | None = None  # a capacity: workspaces in use
+    actions: Positive | None = None  # the tasks' steps, of any kind
+    cpu_ms: Positive | None = None  # user and system time of agents, checks, hooks and `setup`
+    #: The most resident memory that the tasks' steps have held together, each at its peak.
     memory_mib: Positive | None = None
-    disk_mib: Positive | None = None
-    repairs: Positive | None = None
-    retries: Positive | None = None
+    disk_mib: Positive | None = None  # what steps read from and write to storage, and not the space that files take
+    repairs: Positive | None = None  # dispatches of a builder whose work has come back
+    retries: Positive | None = None  # dispatches after a crash, a malformed result or no change
 
 
 PROGRAM_LIMITS = Limits.__struct_fields__[Limits.__struct_fields__.index("task_usd") :]
@@ -71,12 +76,13 @@ PROGRAM_LIMITS = Limits.__struct_fields__[Limits.__struct_fields__.index("task_u
 class Team(Section, frozen=True):
     """A team says which helpers a task's builder has."""
 
+    #: Which kinds of helper the builder has.
     mode: Literal["solo", "delegated", "native_collaborative", "cross_provider", "layered_hybrid"] = "solo"
-    max_helpers: Positive = 4
-    max_concurrent: Positive = 2
-    max_depth: Literal[1] = 1
-    max_rounds: Positive = 3
-    criteria: tuple[Sentence, ...] = ()
+    max_helpers: Positive = 4  # helpers of both kinds, over the whole task. `layered_hybrid` needs 2 or more
+    max_concurrent: Positive = 2  # helpers at once
+    max_depth: Literal[1] = 1  # a helper starts no other
+    max_rounds: Positive = 3  # how many times the team's judge may fail the work before a person is asked
+    criteria: tuple[Sentence, ...] = ()  # what the judge holds the work to. `layered_hybrid` needs them
 
     @property
     def has_native_helpers(self) -> bool:
@@ -97,29 +103,31 @@ class Team(Section, frozen=True):
 class Role(Section, frozen=True):
     """This table holds what is set for the agents of one role, of one tier, or at one node."""
 
-    harness: str | None = None
-    model: str | None = None
-    effort: Effort | None = None
+    harness: str | None = None  # the harness of these agents. See harnesses.md#harness-model-and-effort
+    model: str | None = None  # their model, by the harness's name for it
+    effort: Effort | None = None  # how much their model reasons
+    #: What a dispatch reserves, and is charged if its cost is unknown. See harnesses.md#metering-and-limits.
     estimate_usd: Span | None = None
+    #: Paths that these agents do not see, even if they are critics. See git.md#hidden-paths.
     hidden: tuple[Pattern, ...] = ()
-    skills: tuple[Name, ...] = ()
-    mcp: tuple[Name, ...] = ()  # servers in the user's own settings for the harness
+    skills: tuple[Name, ...] = ()  # those of your skills that they get. See harnesses.md#skills-and-mcp-servers
+    mcp: tuple[Name, ...] = ()  # the MCP servers that they get, of those in your own settings for the harness
 
 
 class HarnessConfig(Section, frozen=True):
-    command: tuple[str, ...] = ()
-    executable: str | None = None
-    env: dict[Variable, str] = {}
-    pass_env: tuple[Variable, ...] = ()
-    models: dict[Tier, str] = {}
-    banned: bool = False
-    replacement: str | None = None  # takes over its work while it is banned
-    kind: str | None = None  # the harness that this is another set-up of
-    fallback: str | None = None  # takes over its work while it is at a usage limit
-    readable: tuple[Place, ...] = ()
-    writable: tuple[Place, ...] = ()
-    hosts: tuple[Host, ...] = ()
-    acp: tuple[str, ...] = ()  # the command of an agent that speaks the Agent Client Protocol
+    command: tuple[str, ...] = ()  # a program and its arguments. See harnesses.md#the-command-protocol
+    executable: str | None = None  # the path of a CLI, if it is not the one on PATH
+    env: dict[Variable, str] = {}  # variables to set for its agents. See secrets.md#in-logs
+    pass_env: tuple[Variable, ...] = ()  # variables of yours to pass to its agents alone, such as an API key
+    models: dict[Tier, str] = {}  # a model's name for each of the tiers `frontier`, `strong` and `fast`
+    banned: bool = False  # whether it may not be used. See harnesses.md#banning-a-harness
+    replacement: str | None = None  # the harness that takes over its work while it is banned
+    kind: str | None = None  # the harness that this is another set-up of, such as `claude` with an API key
+    fallback: str | None = None  # the harness that takes over at a usage limit. See harnesses.md#usage-limits
+    readable: tuple[Place, ...] = ()  # as at the top level, for its agents alone
+    writable: tuple[Place, ...] = ()  # as at the top level, for its agents alone
+    hosts: tuple[Host, ...] = ()  # as at the top level, for its agents alone
+    acp: tuple[str, ...] = ()  # in place of `command`, a program and its arguments. See harnesses/acp.md
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -128,60 +136,81 @@ class HarnessConfig(Section, frozen=True):
 
 
 class Notify(Section, frozen=True):
-    urls: tuple[Url, ...] = ()
+    urls: tuple[Url, ...] = ()  # where to send notifications, as Apprise URLs. `${NAME}` is taken from your environment
+    #: A shell command to run for each. It runs in your checkout with your environment, outside the sandbox.
     command: Command | None = None
+    #: The address at which you reach the web inbox. See web.md#from-a-phone.
     link: Address = f"http://127.0.0.1:{UI_PORT}"
 
 
 class Temporal(Section, frozen=True):
     """This table sets up remote workers. The server's address and credentials follow the SDK's own conventions."""
 
-    remote: Word = "origin"
+    remote: Word = "origin"  # the git remote through which work travels. A worker uses the name in its own clone's file
+    #: The start of the task queues' names. It must be the same on all machines, and different for each repository that
+    #: shares a namespace.
     queue: Word = "gatewright"
+    #: How long a worker may be silent before it is given up for lost.
     lease_seconds: Annotated[float, Meta(ge=3, le=3600)] = 30
 
 
 class Retention(Section, frozen=True):
     """This table says how much is kept of what can be done without."""
 
-    workspace_days: Amount | Literal["unlimited"] = 7
-    workspace_gb: Amount | Literal["unlimited"] = 5
-    log_days: Amount | Literal["unlimited"] = 30
-    log_gb: Amount | Literal["unlimited"] = 1
+    workspace_days: Amount | Literal["unlimited"] = 7  # days after which an unused workspace is deleted
+    workspace_gb: Amount | Literal["unlimited"] = 5  # the space for a repository's idle workspaces
+    log_days: Amount | Literal["unlimited"] = 30  # days without an event after which a run's logs are deleted
+    log_gb: Amount | Literal["unlimited"] = 1  # the space for a repository's old logs
 
 
 class Config(Section, frozen=True):
+    #: The coding agent: `claude`, `codex`, `gemini`, `opencode`, one from a package, or a name under `[harnesses]`. See
+    #: harnesses.md#harness-model-and-effort.
     harness: str | None = None
-    test: Command | None = None
-    checks: dict[Word, Command] = {}  # by name. They are required, beside `test`
-    test_retries: Count = 0
-    junit: Pattern | None = None  # where a runner that is not read by other means writes its results
+    test: Command | None = None  # the command that must pass, in any graph. See configuration.md#detection
+    checks: dict[Word, Command] = {}  # more commands that must pass, by name. See configuration.md#checks
+    test_retries: Count = 0  # reruns of any required check that fails. A pass on a rerun is marked flaky
+    #: A glob for the JUnit XML reports of a runner that is not read otherwise. See tests.md#runners.
+    junit: Pattern | None = None
+    #: The command that prepares a workspace. It runs before every check. See git.md#workspaces.
     setup: Command | None = None
-    copy: tuple[str, ...] = ()
-    keep: tuple[Pattern, ...] = ()  # ignored paths that one check may leave for the next
-    accept: tuple[ConcernCode, ...] = ()  # concerns that may land unseen
+    copy: tuple[str, ...] = ()  # untracked files, folders or globs to copy from your checkout into each workspace
+    #: Ignored paths that one check may leave for the next, as `.gitignore` patterns. See
+    #: checks.md#what-a-check-starts-with.
+    keep: tuple[Pattern, ...] = ()
+    accept: tuple[ConcernCode, ...] = ()  # the codes of concerns that may land unseen. See checks.md#concerns
+    #: More of your variables for agents, checks, hooks and `setup`. See harnesses.md#environment.
     pass_env: tuple[Variable, ...] = ()
-    protect: tuple[str, ...] = ()
-    unprotect: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()  # paths that no agent may change, as `.gitignore` patterns. See git.md#scope
+    unprotect: tuple[str, ...] = ()  # exceptions to the paths that are protected by default
+    #: Checks at once within a run or a program. Each has its own `GATEWRIGHT_SLOT`, by which to choose a port or a
+    #: database.
     check_parallel: Positive = 1
+    #: With `"pr"`, work lands by pull request. See github.md#landing-by-pull-request.
     land: Literal["local", "pr"] = "local"
+    #: Whether steps run in the sandbox, and what happens where there is none. See sandbox.md#platforms.
     sandbox: Literal["auto", "required", "off"] = "auto"
-    limits: Limits = Limits()
-    roles: dict[str, Role] = {}
-    harnesses: dict[str, HarnessConfig] = {}
-    tiers: dict[Tier, Role] = {}
-    nodes: dict[str, Role] = {}
-    hidden: tuple[Pattern, ...] = ()  # from every agent but the critics
+    limits: Limits = Limits()  # when a run stops to ask. See configuration.md#limits
+    roles: dict[str, Role] = {}  # settings for each role. See configuration.md#roles-tiers-and-nodes
+    harnesses: dict[str, HarnessConfig] = {}  # settings for each harness. See configuration.md#harnesses
+    tiers: dict[Tier, Role] = {}  # the same settings as `roles`, for `frontier`, `strong` and `fast`
+    nodes: dict[str, Role] = {}  # the same settings as `roles`, for single nodes of the graph
+    hidden: tuple[Pattern, ...] = ()  # paths that only checks and critics see. See git.md#hidden-paths
+    #: More places that every step may read. Each starts with `/` or `~/`. See sandbox.md#opening-and-closing-more.
     readable: tuple[Place, ...] = ()
-    writable: tuple[Place, ...] = ()
-    check_network: bool = True
+    writable: tuple[Place, ...] = ()  # more places that every step may write, in the same form
+    check_network: bool = True  # with `false`, checks and hooks in the sandbox have no network
+    #: Steps in the sandbox reach only listed hosts, or with `"open"` have the machine's network. See
+    #: sandbox.md#the-network.
     network: Literal["listed", "open"] = "listed"
-    hosts: tuple[Host, ...] = ()
-    notify: Notify = Notify()
-    team: Team = Team()  # of each task that names none
+    hosts: tuple[Host, ...] = ()  # more hosts for every step, such as `"*.example.com"` or `"localhost:5432"`
+    notify: Notify = Notify()  # how you are notified. See configuration.md#notifications
+    team: Team = Team()  # the helpers of each task that names no team. See configuration.md#team
+    #: With `"temporal"`, agents and checks run on other machines. See workers.md.
     executor: Literal["local", "temporal"] = "local"
-    temporal: Temporal = Temporal()
-    retention: Retention = Retention()  # it is read from the file each time, and never from a run
+    temporal: Temporal = Temporal()  # how workers are reached. See configuration.md#workers
+    #: What is kept. It is read from the file each time, and never from a run. See configuration.md#retention.
+    retention: Retention = Retention()
 
     @property
     def of_checks(self) -> tuple[object, ...]:

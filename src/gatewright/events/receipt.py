@@ -24,7 +24,7 @@ class SuiteSummary(ReceiptPart, frozen=True, kw_only=True):
     known: tuple[str, ...] = ()  # those of them whose failure the owner has accepted
     added: tuple[str, ...] = ()
     proven: tuple[str, ...] = ()  # new or changed tests that fail without the change, and pass with it
-    fixed: tuple[str, ...] = ()  # tests of the base that do
+    fixed: tuple[str, ...] = ()  # tests of the base that fail without the change, and pass with it
 
 
 class PassedCheck(ReceiptPart, frozen=True, kw_only=True):
@@ -91,15 +91,16 @@ class Receipt(ReceiptPart, frozen=True, kw_only=True, omit_defaults=True):
     reviews: tuple[PassedReview, ...]
     approved: Consent
     agents: tuple[AgentCost, ...]
-    usd: float  # like `agents`, for the whole run so far
+    usd: float  # the cost of the whole run so far, as in `agents`
     estimated: bool
     tokens: int
     dispatches: int
     keep: tuple[str, ...] = ()  # the ignored paths that its checks could take over from earlier ones
     concerns: tuple[Concern, ...] = ()
     # These two are only for the commits of a program, and are otherwise left out.
-    program: "Receipt | None" = None  # for all that landed together: from after its `parent` up to its `commit`
-    original: "Receipt | None" = None  # of the commit from which this one was replayed. None of it is about this tree
+    program: "Receipt | None" = None  # in a program, the receipt of all that landed together. See briefs.md#receipts
+    #: That of the commit from which this one was replayed. None of it is about this tree.
+    original: "Receipt | None" = None
     batch: Batch | None = None  # if a task's commit landed with others
 
 

@@ -33,7 +33,7 @@ class ObservedDecline(Value, frozen=True, kw_only=True):
     candidate: str
     by: str
     note: str
-    redone: bool
+    redone: bool  # whether something new has been made since
 
 
 class LedgerEntry(Value, frozen=True, kw_only=True):
@@ -44,11 +44,11 @@ class LedgerEntry(Value, frozen=True, kw_only=True):
     round: int
     harness: str | None
     model: str | None
-    state: EntryState
+    state: EntryState  # `failed` if it was cut short, and `refused` if it never started and so cost nothing
     usd: float
     estimated: bool
-    opened: int
-    closed: int | None
+    opened: int  # the position at which it started
+    closed: int | None  # the position at which it ended
 
 
 class Estimate(Value, frozen=True, kw_only=True):
@@ -66,7 +66,7 @@ class Count(Value, frozen=True, kw_only=True):
 
 class Artifact(Value, frozen=True, kw_only=True):
     name: str
-    position: int | None  # of its latest version, unless a person wrote that
+    position: int | None  # that of its latest version, unless a person wrote it
     lacking: tuple[str, ...] | None  # the sections that its contract misses, if it has one
 
 
@@ -74,10 +74,10 @@ class Escalation(Value, frozen=True, kw_only=True):
     question: str
     code: str
     candidate: str
-    asked: int
+    asked: int  # the position at which it was asked
     open: bool
-    resolved: int | None
-    option: str | None
+    resolved: int | None  # the position at which it was answered
+    option: str | None  # the answer
     by: str | None
 
 
@@ -95,20 +95,22 @@ class Grants(Value, frozen=True, kw_only=True):
 class Observation(Value, frozen=True, kw_only=True):
     position: int
     candidate: str
-    facts: Facts
-    verification: Literal["pass", "fail"] | None  # of the required checks and reviews, on the candidate
-    last_change: int | None  # nothing is reviewed again unless this is later than its review
-    declines: tuple[ObservedDecline, ...]
-    budget_enforced: bool
-    estimates: tuple[Estimate, ...]
-    ledger: tuple[LedgerEntry, ...]
+    facts: Facts  # the six facts, for `candidate`
+    #: The verdict of the required checks and reviews on the candidate, once they have given one.
+    verification: Literal["pass", "fail"] | None
+    #: When the files last changed. A tree that a critic has failed is not reviewed again unless you say so.
+    last_change: int | None
+    declines: tuple[ObservedDecline, ...]  # each gate's latest refusal
+    budget_enforced: bool  # false with `usd = "unlimited"`. Metering goes on
+    estimates: tuple[Estimate, ...]  # what each agent reserves, and is charged if its cost stays unknown
+    ledger: tuple[LedgerEntry, ...]  # each dispatch
     spent_usd: float
-    idle: tuple[Count, ...]
-    bounces: tuple[Count, ...]
-    artifacts: tuple[Artifact, ...]
-    escalations: tuple[Escalation, ...]
-    in_flight: tuple[Surface, ...]
-    grants: Grants
+    idle: tuple[Count, ...]  # dispatches that handed in nothing new. New work or your answer clears the count
+    bounces: tuple[Count, ...]  # unusable results that were sent back. Each dispute starts from none
+    artifacts: tuple[Artifact, ...]  # each report
+    escalations: tuple[Escalation, ...]  # every question, with when it was asked and answered, how and by whom
+    in_flight: tuple[Surface, ...]  # the paths that each running writer may change
+    grants: Grants  # See supervision.md#standing-authority
 
 
 def observe(state: State, tasks: Sequence[State] = (), program: State | None = None) -> Observation:
