@@ -30,7 +30,7 @@ class Facts:
     permit: Permit  # whether the next step has the human decision that it needs
     hold: bool  # the owner has paused it
     collision: bool  # the next step has to wait: for a free place, another branch or a usage limit
-    other_work: bool  # despite its name: this work is proven and nothing holds it up, so the graph can go on
+    other_work: bool  # something else can go on: what follows proven work or, in an observation, another branch
 
 
 @dataclass(frozen=True)
