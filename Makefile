@@ -9,15 +9,23 @@ unexport PYTHONDONTWRITEBYTECODE
 # Some of the core's rules are tested together with the steps that they start.
 CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
 	tests/patterns/test_built_in.py $(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
+# These play many whole runs each, and would double the time of `make test`.
+SLOW_TESTS := tests/suite/test_runs.py tests/programs/test_queue.py tests/web/test_pages.py tests/cli/test_terminal.py \
+	tests/patterns/test_public_patterns.py tests/patterns/test_public_traps.py \
+	$(patsubst %,tests/engine/test_%.py,crashes differential faults hidden_output stuck_git vanishing) \
+	$(patsubst %,tests/core/test_%.py,afterwards branches clauses escalations grants guiding outages review_gate second_thoughts)
 
-.PHONY: demo test lint coverage test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-runners test-envtools test-github test-temporal test-beads test-browser simulate bench media reference lock
+.PHONY: demo test lint coverage test-slow test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-runners test-envtools test-github test-temporal test-beads test-browser simulate bench media reference lock
 
 demo: .venv/.installed
 	$(BIN)/gatewright demo
 
-# With COVERED=1 it leaves out the tests that `make coverage` runs, for whoever runs both.
+# With COVERED=1, these two leave out the tests that `make coverage` runs, for whoever runs all three.
 test: lint
-	$(PYTEST) $(if $(COVERED),$(addprefix --ignore=,$(CORE_TESTS)))
+	$(PYTEST) $(addprefix --ignore=,$(SLOW_TESTS) $(if $(COVERED),$(CORE_TESTS)))
+
+test-slow: .venv/.installed
+	$(PYTEST) $(if $(COVERED),$(filter-out tests/core/%,$(SLOW_TESTS)),$(SLOW_TESTS))
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
