@@ -9,9 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gatewright.events.program_records import Build
 
-# Which code this is. Much of it is imported on demand, so an upgrade under a running engine would mix two versions.
-
-
 PACKAGE = Path(__file__).parent
 ADAPTERS = "harnesses/"
 SCHEMA = "events/"

@@ -131,7 +131,7 @@ def _pattern(name: str, path: Path) -> Pattern:
     )
 
 
-# Draw a graph, or a run's progress on it.
+# Drawing a graph, or a run's progress on it
 
 
 class Drawing(View, frozen=True, kw_only=True):

@@ -226,7 +226,7 @@ def _reopen_tasks(store: RunStore, name: str) -> None:
                 )
 
 
-# Checking the set-up before a run depends on it.
+# Checking the set-up before a run depends on it
 
 
 def doctor(

@@ -59,7 +59,7 @@ def _scripts(repo: Repository, state: State, config: Config) -> tuple[str, ...]:
     return preflight.guarded_scripts(commands, repo.root, repo.files(state.candidate.base))
 
 
-# Check a grant of standing authority before it is recorded.
+# Checking a grant before it is recorded
 
 
 def grant(

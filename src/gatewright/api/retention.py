@@ -128,7 +128,7 @@ def _bytes_in(files: Iterator[str]) -> int:
     return total
 
 
-# The logs of a run, or of a program together with its tasks'.
+# The logs of a run, or of a program together with its tasks'
 
 
 def _logs(store: RunStore) -> Things:

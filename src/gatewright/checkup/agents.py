@@ -136,7 +136,7 @@ def _unset(subject: str, names: tuple[str, ...], env: Mapping[str, str]) -> Iter
             yield Diagnosis(subject, "warning", f"pass_env names {name}, which is not set.", remedy)
 
 
-# Who each role's agent would be.
+# The agent that each role would get
 
 
 def cast(config: Config, graph: Graph, root: Path) -> tuple[Config, list[Agent]]:

@@ -160,7 +160,7 @@ def _state(store: RunStore, tip: str, config: Config, document: specify.Document
     return store.new_state(RunStarted(spec, Candidate(tip, tree, tip, tree)))
 
 
-# Try `setup`, `test` and the named checks on the current commit, in a workspace that nothing has used.
+# Trying `setup`, `test` and the named checks on the current commit, in a workspace that nothing has used
 
 
 def try_commands(

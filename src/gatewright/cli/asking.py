@@ -139,7 +139,7 @@ def _menu(question: Question, draft: Draft) -> Text:
     return Text("\n").join([Text(" " if question.category == "gate" else "\n").join(answers), extras])
 
 
-# Open a run's candidate in the person's own shell or command.
+# Opening a run's candidate in the person's own shell or command
 
 
 def edit_with(run: Run, command: Sequence[str] = ()) -> None:

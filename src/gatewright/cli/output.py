@@ -68,7 +68,7 @@ def complain(error: GatewrightError) -> None:
     click.echo(harmless(f"gatewright: {error}"), err=True)
 
 
-# Turn the signals that would end a process into a request to stop.
+# Signals
 
 
 @contextmanager

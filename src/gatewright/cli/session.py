@@ -158,7 +158,7 @@ class Session:
         return Group(*lines, line((f"{render.spending(status)} · {render.duration(now - self._began)}", "dim")))
 
 
-# Keep a live display up to date.
+# Keeping a live display up to date
 
 
 class Pace:

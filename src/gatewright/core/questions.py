@@ -194,10 +194,8 @@ def accept_old_failures(state: State, answer: Answer) -> None:
     results.forget_failures(state, answer.visit)
 
 
-# These notes name a finding and do not quote it. Nothing in a note is masked, and a finding may quote a hidden test.
-
-
 def _overrule(state: State, answer: Answer) -> None:
+    # This note and that of `_uphold` only name a finding. Notes are not masked, and a finding may quote a hidden test.
     for review, finding, _ in reviews.for_the_person(state, answer.visit):
         state.owner.overruled.append(finding)
         state.owner.notes.append(f"I have overruled {reviews.name_of(review, finding)}, so it needs no change.")

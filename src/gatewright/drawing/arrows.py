@@ -157,7 +157,7 @@ def _alike(one: Arrow, other: Arrow) -> bool:
     return (one.kind, one.tone, one.taken) == (other.kind, other.tone, other.taken)
 
 
-# Find each arrow its cheapest way across the grid (A*), and a place on that way for its label.
+# Finding each arrow its cheapest way across the grid (A*), and a place on that way for its label
 #
 # graphlay's own routes are not used: they cannot be rounded to cells without colliding, and know nothing of captions.
 

@@ -127,7 +127,7 @@ def _jumps(graph: document.Graph, boxes: ById, progress: Progress | None) -> Ite
             yield Arrow(f"l{index}", boxes[target].key, "then", tone, ("then",), target in taken)
 
 
-# The words on nodes, edges and loops.
+# The words on nodes, edges and loops
 
 
 def name_of(part: document.Graph | document.Node | document.Loop | document.Group) -> str:
@@ -227,7 +227,9 @@ def _aside(text: str) -> str:
     return clipped(readable(text), ASIDE)
 
 
-# Put frames around their members. Frames must form a tree, and loops and groups need not.
+# Putting frames around their members
+#
+# Frames must form a tree, and loops and groups need not.
 
 
 def nest(boxes: Sequence[Box], members: Members) -> tuple[Item, ...]:

@@ -69,7 +69,9 @@ def _with_own_arrows(items: Iterable[Item], arrows: list[Arrow]) -> tuple[Item, 
     )
 
 
-# Place boxes and frames, one frame at a time and innermost first, leaving ample room for arrows.
+# Placing boxes and frames
+#
+# One frame is placed at a time, innermost first, with ample room for arrows.
 
 
 def place(items: Sequence[Item], arrows: Sequence[Arrow], spacing: Spacing) -> list[PlacedBox]:
@@ -136,7 +138,9 @@ def _width(lines: Sequence[Line]) -> int:
     return max(cells(line.text) for line in lines)
 
 
-# Have graphlay rank, order and align the items of one frame. It is given sizes, and never text.
+# Ranking, ordering and aligning the items of one frame
+#
+# graphlay does that. It is given sizes, and never text.
 
 
 def origins(items: Sequence[PlacedBox], links: Links, gap: int) -> list[Cell]:
@@ -214,7 +218,7 @@ def _nearest(value: float) -> int:
     return math.floor(value + 0.501)
 
 
-# Take out the room that arrows turned out not to need.
+# Taking out the room that arrows turned out not to need
 
 
 def squeeze(placed: Sequence[PlacedBox], routes: Sequence[Route]) -> Picture:

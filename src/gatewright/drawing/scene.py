@@ -73,7 +73,7 @@ def walk(items: Iterable[Item]) -> Iterator[Item]:
             yield from walk(item.items)
 
 
-# How far a run has come on its graph.
+# How far a run has come on its graph
 
 
 class NodeProgress(Struct, frozen=True, kw_only=True):
@@ -94,7 +94,7 @@ class Progress(Struct, frozen=True, kw_only=True):
     stops: tuple[tuple[str, int], ...]  # the loop, and which of its stops, of each `then` that was followed
 
 
-# Text from a document, made safe to show and measured in a terminal's cells.
+# Making a document's text safe to show, and measuring it in a terminal's cells
 
 
 def readable(text: str) -> str:
@@ -132,7 +132,9 @@ def _fitting(text: str, width: int) -> int:
     return len(text)
 
 
-# A scene on a grid of character cells. Columns count rightwards, and rows downwards.
+# A scene on a grid of character cells
+#
+# Columns count rightwards, and rows downwards.
 
 
 class Crowded(Exception):

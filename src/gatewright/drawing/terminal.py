@@ -131,7 +131,7 @@ def _write(canvas: Canvas, x: int, y: int, line: Line) -> None:
         canvas[x, y] = line
 
 
-# A scene as an indented list, which stays readable at any size and in any width.
+# A scene as an indented list, which stays readable at any size and in any width
 
 
 def outline(scene: Scene, width: int) -> list[Line]:

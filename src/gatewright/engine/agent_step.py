@@ -186,7 +186,7 @@ def _collect(context: StepContext, workspace: Workspace, reply: Reply) -> Worked
     return Worked(reply, candidate, written, reports.digest(context), discarded[:100], lacking, set_aside=set_aside)
 
 
-# Turn a node of the graph into what a harness is asked for.
+# Turning a node of the graph into a request to a harness
 
 
 def casting(config: Config, node: Agent, harness: str, writers: Role | None = None) -> Casting:
@@ -225,7 +225,7 @@ def harness_request(context: StepContext, job: RunAgent, briefing: Briefing, pro
     )
 
 
-# Fetch what a briefing refers to, from git and the run's files, and put it where the agent can read it.
+# Fetching what a briefing refers to, and putting it where the agent can read it
 
 
 def gather_exhibits(context: StepContext, briefing: Briefing, workspace: Workspace, candidate: Candidate) -> Setting:

@@ -166,7 +166,7 @@ def _conflicts(context: StepContext, commit: str, touched: set[str]) -> tuple[st
     return tuple(path for path in existing if path in marked or (path not in touched and context.step != PERSON))
 
 
-# Save what a check does to tracked files, and make a candidate of it.
+# Making a candidate of what a check does to tracked files
 
 
 def save_edits(
@@ -235,7 +235,7 @@ def _differing(repo: Repository, old: str, new: str) -> list[str]:
     return [change.path for change in repo.changes(old, new)]
 
 
-# The message of the commit that would land.
+# The message of the commit that would land
 
 
 def proposed_message(context: StepContext) -> str:

@@ -72,7 +72,7 @@ def may_share(context: StepContext) -> bool:
     return context.is_sandboxed and not (context.spec.member or context.spec.stacked_on or context.unseen)
 
 
-# Stop tools from trusting the results that they cached for an earlier check.
+# Stopping tools from trusting the results that they cached for an earlier check
 
 
 def expire_uv_builds(workspace: Workspace, tree: Listing) -> None:

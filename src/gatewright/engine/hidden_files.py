@@ -77,7 +77,7 @@ def as_seen(context: StepContext, workspace: Workspace) -> Candidate:
     )
 
 
-# Mask what a critic, a report or a command quotes from the files that are hidden from an agent.
+# Masking what a critic, a report or a command quotes from the files that are hidden from an agent
 #
 # A quotation is seldom a whole line, and its spaces and quotes may differ. So both sides are split into words and
 # signs, and any run of them that a hidden line has too is masked, unless the agent's own files have it.
@@ -164,7 +164,7 @@ class Quotations:
         )
 
 
-# Give an agent with hidden paths a required check's output without them.
+# A required check's output, for an agent from which files are hidden
 #
 # A test runner prints a failing test's source and the values that it expected, and the code under test can print any
 # file. No filter would catch all of that. So a check that fails is run once more without the hidden files, and the

@@ -138,7 +138,7 @@ def _named_paths(graph: Graph) -> list[str]:
     return list(dict.fromkeys(filter(None, [*map(prose.path_in, prose.artifacts(graph)), *owned])))
 
 
-# Settle which graph, goal, commands and harness a run will use, from the options, the files and what is detected.
+# Choosing a run's graph, goal, commands and harness, from the options, the files and what is detected
 
 
 def read_graph(path: Path) -> Document:

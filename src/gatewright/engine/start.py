@@ -268,6 +268,8 @@ def _warnings_about_options(repo: Repository, spec: Spec, options: StartOptions,
     return warnings
 
 
+# Naming a run
+#
 # A run's name is also the end of its branch's.
 
 

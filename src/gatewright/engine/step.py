@@ -185,7 +185,7 @@ def claim_name(run: str, step: int) -> str:
     return f"{run}/{step}"
 
 
-# Get a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in.
+# Readying a workspace: the commit, the copied files, `setup`, and the environment to run in
 
 
 class Stopped(Exception):

@@ -151,6 +151,8 @@ class RunStore:
         return False
 
 
+# The target
+#
 # A run's target is a local branch, or that branch's upstream if the run lands by pull request.
 
 
@@ -177,6 +179,8 @@ def target_has(repo: Repository, spec: Spec, commit: str) -> bool:
     return repo.contains(spec.target, commit)
 
 
+# Usage limits
+#
 # The store remembers that a harness is at its usage limit, so that other dispatches do not run into it too.
 
 

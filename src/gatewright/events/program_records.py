@@ -75,7 +75,7 @@ class Source(Record, frozen=True):
         return "commit" if self.kind in ("beads-file", "task-file") else None
 
 
-# The values that a program's journal holds.
+# The values that a program's journal holds
 
 
 class Build(Record, frozen=True, kw_only=True):

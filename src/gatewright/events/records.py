@@ -156,7 +156,7 @@ class Question(Record, frozen=True):
         return self.subject.startswith(PROGRAM)
 
 
-# What the journal stores about GitHub.
+# What the journal stores about a pull request
 
 
 class Lookup(Record, frozen=True, kw_only=True):

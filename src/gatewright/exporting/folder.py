@@ -111,7 +111,9 @@ def _contents(report: Path, name: str) -> Files:
     return ((str(PurePosixPath(name) / file.relative_to(report)), file.read_bytes()) for file in files_of(report))
 
 
-# Write into a folder that may hold other things. A list of digests there says which files an export wrote.
+# Writing into a folder that may hold other things
+#
+# A list of digests there says which files an export wrote.
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], *, renewed: str) -> None:

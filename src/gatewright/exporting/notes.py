@@ -188,7 +188,7 @@ def _kind(stop: Stop) -> str:
     return str(stop.__struct_config__.tag)
 
 
-# PROGRESS.md: where a run stands, for a person to read.
+# PROGRESS.md, which tells a person where a run stands
 
 
 def progress_page(record: RunRecord, notes: Sequence[Note], run_id: str) -> str:

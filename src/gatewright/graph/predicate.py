@@ -141,7 +141,7 @@ def _printed_number(output: str) -> float | None:
     return sum(float(count[1]) for count in counts if count) if counts and all(counts) else None
 
 
-# The ways of saying one pass condition that are recognised, each with the predicate fields that it sets.
+# The recognised ways of saying a pass condition, each with the predicate fields that it sets
 
 
 def _number(word: str) -> float:

@@ -90,7 +90,7 @@ def artifacts(graph: Graph) -> Iterator[str]:
         yield from inspected(loop)
 
 
-# The sections that a report must have, and which of them a text lacks.
+# The sections that a report must have, and which of them a text lacks
 
 
 def contracts(graph: Graph, node: Agent) -> dict[str, Contract]:

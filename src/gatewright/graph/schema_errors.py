@@ -67,7 +67,7 @@ def _id_of(value: object) -> tuple[str, ...]:
     return (name,) if isinstance(name, str) and name and name.isprintable() else ()
 
 
-# The JSON Schema of a msgspec model, in a form that can be walked beside a value and put into words.
+# The JSON Schema of a msgspec model, in a form that can be walked beside a value and put into words
 
 
 @cache
@@ -166,7 +166,7 @@ def _qualifier(schema: Schema) -> str:
     return ""
 
 
-# Every way in which a value breaks a model, in plain words.
+# Finding every way in which a value breaks a model
 #
 # msgspec stops at the first fault and names neither map keys nor allowed values, so the faults are found by running
 # jsonschema-rs on the model's schema. The words come from the schema at the fault's place, not from the validator.

@@ -74,7 +74,7 @@ def _filled(value: object, values: Mapping[str, str]) -> object:
     return value
 
 
-# Put a corrected test command into a graph whose slots have been filled.
+# Putting a corrected test command into a graph whose slots have been filled
 
 
 def with_command(document: Document, old: str, new: str) -> Document:
@@ -97,7 +97,7 @@ def _replaced(value: object, key: str, old: str, new: str) -> object:
     return value
 
 
-# The ids of a document: finding a free one, and changing them wherever they are used.
+# Finding a free id, and changing ids wherever they are used
 
 
 def parts_of(document: Document) -> list[Document]:
@@ -137,7 +137,7 @@ def _uses(document: Document) -> Iterator[tuple[Document, str]]:
         yield from ((stop, "then") for stop in loop["stops"])
 
 
-# Copying a fragment, or any other graph, into a host.
+# Copying a fragment, or any other graph, into a host
 
 
 def insert(
@@ -207,7 +207,9 @@ def _with_open_slots(host: Document, copy: Document) -> Document:
     return host | {"template": host["template"] | {"slots": declared + added}} if added else host
 
 
-# Putting a fragment on an edge of its host: the edge leads to its entries, and its success to the edge's target.
+# Putting a fragment on an edge of its host
+#
+# The edge then leads to the fragment's entries, and the fragment's success to the edge's target.
 
 
 def splice(fragment: Document, host: Document, at: str, taken: set[str]) -> None:

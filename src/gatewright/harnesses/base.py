@@ -211,7 +211,7 @@ def needs_own_sandbox(request: Request, surroundings: Surroundings) -> bool:
     return request.wants_sandbox and not surroundings.sandboxed and sys.platform == "darwin"
 
 
-# Say what a harness needs in order to reach the provider that its user has set up.
+# What a harness needs in order to reach the provider that its user has set up
 #
 # A variable such as CLAUDE_CODE_USE_BEDROCK decides where code is sent. If it were dropped like any other, the CLI
 # would fall back to a personal login without a word. So it is carried to the harness, with the login that belongs to

@@ -485,7 +485,7 @@ def _sign(text: str) -> Failure | None:
     return next((failure for failure, sign in SIGNS.items() if re.search(sign, text, re.IGNORECASE)), None)
 
 
-# Find the providers that a user of OpenCode has set up: by a login, by a key, or in its settings.
+# Finding the providers that a user of OpenCode has set up: by a login, by a key, or in its settings
 
 
 def find(env: Mapping[str, str], settings: Iterable[Json], logins: Json, model_list: Path) -> list[Provider]:

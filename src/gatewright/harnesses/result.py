@@ -61,7 +61,7 @@ class Request(Casting):
     helpers: HelperAllowance | None = None  # None outside a task, where nothing limits them
 
 
-# An agent's structured result, and its figures, read without trusting their shape or size.
+# Reading an agent's structured result and its figures, without trusting their shape or size
 
 
 def parse_object(line: str) -> Json | None:
@@ -154,7 +154,7 @@ def _response(item: Json) -> Response:
     return Response(shorten(name, LONGEST_NAME), shorten(message, LONGEST_FINDING), item.get("disputed") is True)
 
 
-# How an agent is asked for its structured result, and how one is told from prose.
+# Asking an agent for its structured result, and telling one from prose
 
 
 def result_schema(request: Request) -> Json:

@@ -100,7 +100,9 @@ def _delete_loose_files(stand_in: Path) -> None:
             entry.unlink(missing_ok=True)
 
 
-# Keep the workspace's programs, which come first on an agent's PATH, from standing in for the harness's own.
+# The agent's PATH
+#
+# The workspace's programs come first on it, and must not stand in for the harness's own.
 
 
 def starting(program: str, path: str, workspace: Path) -> list[str]:

@@ -46,6 +46,8 @@ def table_in(settings: Json, key: str) -> Json:
     return found if isinstance(found := settings.get(key), dict) else {}
 
 
+# Copying
+#
 # A copy has no comments, since people comment out a server together with its key.
 
 

@@ -182,7 +182,7 @@ def failure_of(status: object) -> Failure:
     return (known.get(status) or ("overloaded" if status >= 500 else "crash")) if isinstance(status, int) else "crash"
 
 
-# The sub-agents that a harness starts by itself: counting them, and holding them to an allowance.
+# Limiting the sub-agents that a harness starts by itself
 
 
 def breach(allowance: HelperAllowance | None, count: Helpers) -> str:
@@ -202,7 +202,7 @@ def breach(allowance: HelperAllowance | None, count: Helpers) -> str:
     return ""
 
 
-# Add up the model responses of one dispatch, and price those that the harness does not.
+# Adding up the model responses of one dispatch, and pricing those that the harness does not
 
 
 class Meter:
@@ -298,7 +298,7 @@ def _newest_relative(model: str) -> str:
     return max(relatives, key=lambda name: (int(name["major"]), int(name["minor"] or 0)))[0] if relatives else model
 
 
-# Read a file of JSON lines as it grows, for a harness that reports its usage only there.
+# Reading a file of JSON lines as it grows, for a harness that reports its usage only there
 
 
 class Follower:
@@ -324,7 +324,7 @@ class Follower:
         return found
 
 
-# Delete the old conversations that a harness keeps only because Gatewright has it do so.
+# Deleting the old conversations that a harness keeps only because Gatewright has it do so
 
 
 def prune(transcripts: Path) -> None:

@@ -205,7 +205,7 @@ def refusal(faults: list[tuple[str, Fault]]) -> GatewrightError:
     return GatewrightError(listing, "Correct these and try again.")
 
 
-# Refuse a TOML key that is long enough to keep the parser busy for minutes.
+# Refusing a TOML key that is long enough to keep the parser busy for minutes
 
 
 def require_short_keys(text: str, path: Path | str) -> None:
@@ -217,7 +217,7 @@ def require_short_keys(text: str, path: Path | str) -> None:
         )
 
 
-# Which line of a TOML text sets a key. `tomllib` does not say.
+# Finding the line of a TOML text that sets a key, which `tomllib` does not say
 
 
 def line_of(path: KeyPath, text: str) -> int | None:

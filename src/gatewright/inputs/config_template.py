@@ -83,7 +83,7 @@ def _setting(key: str, value: str | None, example: str) -> str:
     return f"{key} = {json.dumps(value, ensure_ascii=False)}" if value else f'# {key} = "{example}"'
 
 
-# Find the lint, format and type commands that a project configures, for `init` to propose.
+# Finding the lint, format and type commands that a project configures, for `init` to propose
 
 
 def propose_checks(root: Path, start: Path) -> list[ProposedCheck]:

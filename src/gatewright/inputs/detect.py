@@ -103,7 +103,7 @@ def _rust(root: Path) -> Detected | None:
     return Detected(test, "cargo fetch", "rust")
 
 
-# Find which folder of a repository holds the project.
+# Finding which folder of a repository holds the project
 
 
 def has_manifest(folder: Path) -> bool:
@@ -175,7 +175,7 @@ def _matches(glob: str, path: str) -> bool:
     return re.fullmatch("".join(parts).replace(r"\*", "[^/]*"), f"{path}/") is not None
 
 
-# Find dependencies on relative paths that leave the repository.
+# Finding dependencies on relative paths that leave the repository
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def test_files(root: Path) -> list[Path]:
     return found[:MOST_READ]
 
 
-# The command that makes `.venv` in a copy of a Python project, with the project and its test tools in it.
+# The command that makes `.venv` in a copy of a Python project, with the project and its test tools in it
 
 
 def setup_command(root: Path, *, pytest: bool) -> str | None:
@@ -188,7 +188,7 @@ def _options(option: str, values: list[str]) -> list[str]:
     return [f"{option} {value}" for value in values]
 
 
-# Find the linters, formatters and type checkers that a Python project configures, and what its set-up installs.
+# Finding the linters, formatters and type checkers that a Python project configures, and what its set-up installs
 
 
 def checks(root: Path) -> Iterator[tuple[str, str]]:

@@ -146,7 +146,7 @@ def value_spans(text: str) -> dict[KeyPath, Span]:
     return spans
 
 
-# Text from a file or from standard input, and the JSON in it, with the place of whatever is wrong.
+# Reading JSON from a file or from standard input, with the place of whatever is wrong
 
 
 @dataclass(frozen=True)

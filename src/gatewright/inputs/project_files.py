@@ -57,7 +57,7 @@ def table(value: object, *keys: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-# How a Go module or workspace is tested.
+# How a Go module or workspace is tested
 
 
 def detect(root: Path) -> Detected | None:
@@ -80,7 +80,7 @@ def workspace_modules(root: Path) -> list[str]:
     return [posixpath.normpath(line) for line in lines if line]
 
 
-# The targets of a makefile.
+# The targets of a makefile
 
 
 def recipes(root: Path) -> dict[str, str]:
@@ -90,7 +90,7 @@ def recipes(root: Path) -> dict[str, str]:
     return {target: re.sub(r"\n\t[@+-]*", "\n", recipe) for targets, recipe in rules for target in targets.split()}
 
 
-# Find the package indexes that a project's own files name.
+# Finding the package indexes that a project's own files name
 
 
 def index_addresses(folder: Path) -> Iterator[str]:

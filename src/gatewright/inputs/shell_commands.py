@@ -45,7 +45,7 @@ def in_folder(folder: str, command: str) -> str:
     return f"cd {shlex.quote(f'./{folder}' if folder.startswith('-') else folder)} && {command}"
 
 
-# What can be told about a shell command without running it.
+# What can be told about a shell command without running it
 
 
 def program_of(command: str) -> str:

@@ -111,7 +111,7 @@ def _is_only_unpacked(folder: Path, entry: dict[str, Any]) -> bool:
     return is_from_registry and INSTALL_SCRIPTS.isdisjoint(scripts) and not (folder / "binding.gyp").exists()
 
 
-# Delete the packages whose entries differ between two of npm's lock files.
+# Deleting the packages whose entries differ between two of npm's lock files
 #
 # `npm install` then puts in the new ones for each check, as it does those that have install scripts.
 

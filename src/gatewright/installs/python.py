@@ -136,7 +136,7 @@ def _with_includes(root: Path, paths: list[str]) -> list[str] | None:
     return paths
 
 
-# List what flit reads to install a project in editable form.
+# What flit reads to install a project in editable form
 #
 # Most build backends can run the project's code, so that their builds have to be repeated for every check. Flit has no
 # plugins. Unless it is to take the version or the description from the module, it copies metadata and writes one path.
@@ -176,7 +176,7 @@ def flit_build_inputs(root: Path, files: Collection[str]) -> tuple[str, ...] | N
     return *read, *(place for place in places if (root / place).exists())
 
 
-# Tell when `uv sync` turns the packages of one lock file into exactly those of another.
+# Telling when `uv sync` turns the packages of one lock file into exactly those of another
 #
 # uv itself removes, replaces and adds packages by their names and versions. That is not enough if a version now has
 # other files, or if removing one package would take a file that another also installed.

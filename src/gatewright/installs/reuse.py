@@ -199,7 +199,7 @@ def _digest(path: Path) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-# The record of what each install left, by which any later change to it is found.
+# The record of what each install left, by which any later change to it is found
 #
 # It is kept beside the workspace's files, where the sandbox lets no step look.
 

@@ -126,7 +126,7 @@ def _finished(
     return Confined(sandbox, {**env, **paths.cache_variables(env, home(env), writable)})
 
 
-# Say whether a run gets a sandbox, and tell the user what that means.
+# Whether a run gets a sandbox, and what the user is told of that
 
 
 def bubblewrap(config: Config, checkout: Path) -> str | None:
@@ -163,7 +163,7 @@ def sandbox_warnings(config: Config, checkout: Path, hides: bool) -> Iterator[st
         yield "Without a sandbox, `hidden` does not stop an agent that looks for those files outside its workspace."
 
 
-# List the hosts that a step may reach.
+# The hosts that a step may reach
 
 
 def network_of_settings(config: Config, checkout: Path, settings: ToolSettings) -> Network:

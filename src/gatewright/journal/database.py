@@ -62,7 +62,7 @@ class DamagedRun(Unreadable):
         super().__init__(f"The journal of run {name} is damaged: {problem}.", remedy)
 
 
-# The SQLite file: making it, opening it, and saying what is wrong with it.
+# Making the SQLite file, opening it, and saying what is wrong with it
 #
 # It is opened read-only until the first write. A connection that may write folds the write-ahead log into the file when
 # it closes, and that must not happen to a journal that turns out to be damaged or too new.

@@ -116,7 +116,9 @@ def is_name(value: object) -> bool:
     return isinstance(value, str) and bool(NAME.fullmatch(value))
 
 
-# How far each run has got, kept outside the database: one that has lost its end looks whole from the inside.
+# How far each run has got
+#
+# This is kept outside the database, since one that has lost its end looks whole from the inside.
 #
 # A mark is a file with a byte for each event, since a length changes atomically and takes no room. It is moved after
 # the commit and never synced, so it may lag behind the journal but cannot be ahead of it.

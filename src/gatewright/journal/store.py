@@ -139,7 +139,9 @@ class Journal(Register):
             return names.get(run)
 
 
-# An event as it is stored. The checksum is what tells a damaged event from one that a newer version wrote.
+# An event as it is stored
+#
+# The checksum is what tells a damaged event from one that a newer version wrote.
 
 
 def checksum(run: int, position: int, at: float, body: bytes) -> int:

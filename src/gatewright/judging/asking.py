@@ -66,7 +66,9 @@ class Chosen:
         return HarnessAdviser(name, settings, self.model, self.timeout or TIMEOUT, budget)
 
 
-# One question about one case. Facts go to the tables, and only prose goes to a model.
+# Asking one question about one case
+#
+# Facts go to the tables, and only prose goes to a model.
 
 
 def ask(subject: str | Path | Mapping[str, object], question: str | None, chosen: Chosen) -> Judgement | Advice:

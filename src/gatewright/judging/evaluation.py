@@ -91,7 +91,9 @@ def _outcome(adviser: Adviser, trial: Trial) -> Outcome:
     return Outcome(trial, advice.label, advice.reason, advice.confidence, advice.model)
 
 
-# Counting how answers compare with labels. An answer that cannot be used is a wrong one.
+# Comparing answers with labels
+#
+# An answer that cannot be used is a wrong one.
 
 
 def score(

@@ -71,7 +71,7 @@ class JudgeSettings:
         return str(self.folder / program) if os.sep in program and not program.startswith("~") else program
 
 
-# Asking a harness about a packet: in an empty folder, with no tools, and within a time and a budget.
+# Asking a harness about a packet: in an empty folder, with no tools, and within a time and a budget
 
 
 class HarnessAdviser:
@@ -173,7 +173,9 @@ class HarnessAdviser:
         return NoAnswer(message, "Raise it with --budget-usd.")
 
 
-# Which harness advises, from gatewright.toml at the root of the repository or, outside one, in the folder.
+# Choosing the harness that advises
+#
+# The settings are in gatewright.toml at the root of the repository or, outside one, in the folder.
 
 
 def read_settings(cwd: Path) -> JudgeSettings:

@@ -122,7 +122,7 @@ def look_up(name: str, choice: Choice, case: Case) -> Judgement:
     return Judgement(label=row.label, reason=row.reason)
 
 
-# A question and a packet as the prompt of a harness.
+# Writing a question and a packet as a prompt
 
 
 def write_prompt(choice: Choice, packet: str) -> str:
@@ -147,7 +147,7 @@ def _words(description: object) -> str:
     return json.dumps(description, ensure_ascii=False)
 
 
-# A file of named multiple-choice questions, in the form that a choice server takes.
+# Reading a file of named multiple-choice questions, in the form that a choice server takes
 
 
 def read_choices(source: TextSource) -> Choices:
@@ -170,7 +170,7 @@ def _unusable_labels(criteria: dict[str, Any]) -> list[Fault]:
     ]
 
 
-# What `judge` is asked about: facts, a packet of prose, or cases that hold either.
+# What `judge` is asked about: facts, a packet of prose, or cases that hold either
 
 
 class _Fields(msgspec.Struct):

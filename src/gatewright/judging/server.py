@@ -135,7 +135,9 @@ def _inconsistency(answer: _Answer, choice: Choice) -> str:
     return ""
 
 
-# Where a choice server is, and the key that it may be sent. Nothing here opens a connection.
+# Finding a choice server, and the key that it may be sent
+#
+# Nothing here opens a connection.
 
 
 def find_endpoint(address: str, key_env: str | None) -> Endpoint:
@@ -189,7 +191,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-# One JSON POST to a choice server, with the retries that its API prescribes.
+# Sending one JSON POST to a choice server, with the retries that its API prescribes
 
 
 @dataclass(frozen=True)
@@ -288,7 +290,7 @@ def _unreachable(endpoint: Endpoint, error: Exception, timeout: float) -> NoAnsw
     return NoAnswer(f"{endpoint.url} could not be reached: {reason}.", remedy)
 
 
-# A choice server's failure status, in words.
+# Putting a choice server's failure status into words
 
 
 def refusal(endpoint: Endpoint, response: Response) -> GatewrightError:

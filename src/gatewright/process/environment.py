@@ -95,7 +95,7 @@ def _roots_in_workspace(checkout: Path, workspace: Path, commands: Iterable[str]
     return [str(workspace / path) for install in editable_installs(checkout, commands) for path in install.paths]
 
 
-# PATH without the user's checkout, whose programs would act on the checkout instead of the candidate.
+# PATH without the user's checkout, whose programs would act on the checkout instead of the candidate
 
 
 def find_program(name: str, checkout: Path) -> str | None:
@@ -131,7 +131,7 @@ def real(path: Path) -> Path:
     return path if resolved == str(path) else Path(resolved)  # most are as they were, and making a Path is slow
 
 
-# Which Python environments a list of commands could use, and where those keep their packages.
+# Which Python environments a list of commands could use, and where those keep their packages
 
 
 def environments(checkout: Path, commands: Iterable[str]) -> list[Path]:
@@ -201,7 +201,9 @@ def _head(path: Path) -> bytes:
         return b""
 
 
-# Editable installs that point at the user's checkout. Through one, a check would test the wrong code.
+# Editable installs that point at the user's checkout
+#
+# Through one of these, a check would test the wrong code.
 
 
 @dataclass(frozen=True)

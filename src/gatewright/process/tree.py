@@ -224,7 +224,9 @@ def _kill_orphans(mark: str, session: int | None) -> None:
         killed |= left
 
 
-# Start supervisors. Python takes longer to start than many a check to run, so outside the sandbox they are forks.
+# Starting supervisors
+#
+# Python takes longer to start than many a check to run, so outside the sandbox they are forks.
 
 
 def spawn(

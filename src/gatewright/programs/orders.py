@@ -42,7 +42,7 @@ def task_limits(limits: Limits) -> Limits:
     return Limits(**each)
 
 
-# What a task's run starts with.
+# What a task's run starts with
 
 
 def template_key(task: Task) -> str:

@@ -64,7 +64,7 @@ def _entry(task: Task, had: KnownTasks) -> Iterator[str]:
     yield from (f"    runs: {escaped(command)}" for command in task.checks)
 
 
-# Which of the differences between a program's tasks and its source it may take up.
+# Which of the differences between a program's tasks and its source it may take up
 
 
 def known(program: ProgramState) -> KnownTasks:

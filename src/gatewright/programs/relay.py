@@ -157,6 +157,8 @@ def _admits(state: State, program: ProgramState, task: str, wanted: StepRequest)
     return not (budgets.used_up(state, program, wanted) or budgets.lacks(state, program, task, wanted))
 
 
+# Landing a batch
+#
 # The tasks of a batch land all together or not at all. So their steps start in one transaction, and end in one.
 
 

@@ -97,7 +97,7 @@ def task_spec(repo: Repository, program: Spec, config: Config, tip: str, task: T
     return spec
 
 
-# The graphs and settings with which a program's tasks run.
+# The graphs and settings with which a program's tasks run
 
 
 def _with_team(repo: Repository, path: Path, spec: Spec, team: Team, tip: str) -> Spec:
@@ -148,7 +148,9 @@ def task_graphs(repo: Repository, state: State, config: Config) -> list[TaskSetU
     return [*found.values()]
 
 
-# Read a plan that is one of the run's own reports: when it is handed in, and again when its tasks are to start.
+# Reading a plan that is one of the run's own reports
+#
+# It is read when it is handed in, and again when its tasks are to start.
 
 
 def read_plan_report(context: StepContext, author: int | None) -> Backlog:

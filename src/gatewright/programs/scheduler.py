@@ -79,7 +79,9 @@ def rivals(program: ProgramState, task_state: TaskState) -> list[str]:
     return [task for task in program.leases if overlaps(paths, program.task_state(task).task.paths)] if paths else []
 
 
-# Whether two tasks' paths could both hold one file. Here a pattern starts at the root, unless it is a bare glob.
+# Whether two tasks' paths could both hold one file
+#
+# Here a pattern starts at the root, unless it is a bare glob.
 
 
 @lru_cache(maxsize=65_536)

@@ -161,7 +161,9 @@ def the_program(state: State) -> ProgramState:
     return state.lead
 
 
-# Whether a program still works on what it was attached to. The failures' names are those of the decision schema.
+# Whether a program still works on what it was attached to
+#
+# The failures' names are those of the decision schema.
 
 
 def certification_failures(

@@ -114,7 +114,9 @@ def _usage(state: State, most_helpers: int) -> TaskUsage:
     )
 
 
-# What a program shows of a task's run. It is kept when the run ends, so that a status need not load that again.
+# What a program shows of a task's run
+#
+# It is kept when the run ends, so that a status need not load that again.
 
 
 def summary_of_run(state: State) -> TaskSummary:
@@ -143,7 +145,9 @@ def summary_before_start(program: State, task: Task) -> TaskSummary:
     return TaskSummary(ci=None, budgets={key: BudgetUse([*stated[key], defaults[key]][0], 0) for key in defaults})
 
 
-# How a candidate stands with its required checks, in the four words of the decision schema. No agent has a say.
+# How a candidate stands with its required checks
+#
+# The four words are those of the decision schema. No agent has a say.
 
 
 def ci_state(state: State, candidate: Candidate) -> CiState:

@@ -89,7 +89,7 @@ def _in_queue(program: ProgramState, task: str) -> Waiting | None:
     return Waiting("queue", "waits to be checked together with other tasks") if is_deferred else None
 
 
-# Where a program is in its life, in the ten words of the decision schema.
+# A program's phase, in the ten words of the decision schema
 
 
 def program_phase(state: State, program: ProgramState) -> ProgramPhase:

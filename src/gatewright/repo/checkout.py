@@ -229,7 +229,7 @@ def _may_be_stale(compiled: Path) -> bool:
     return not source.exists() or source.stat().st_ctime_ns >= compiled.lstat().st_mtime_ns
 
 
-# Store some of a checkout's files in the user's repository, without touching the checkout's index.
+# Storing some of a checkout's files in the user's repository, without touching the checkout's index
 
 
 def sizes_of(root: Path, paths: Iterable[str]) -> dict[str, int]:

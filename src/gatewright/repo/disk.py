@@ -121,7 +121,7 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-# Find out whether anything has written to a set of files, without reading them.
+# Finding out whether anything has written to a set of files, without reading them
 #
 # A file's stamp holds its ctime, which the kernel moves on every write and which no program can set.
 

@@ -50,13 +50,25 @@ LEAST_SECONDS = 60.0  # A short limit that is meant for agents must not make an 
 IDLE_SECONDS = 3.0
 CHUNK_BYTES = 65536
 REMEDY = "Look for a filter or signing program that hangs, or a named pipe where git expects a file. Then try again."
-# Local settings, so that it works with no identity, and whatever keys and hooks the user has set up globally.
-SETTINGS = {
-    "user.name": "Gatewright Demo",
-    "user.email": "demo@example.com",
-    "commit.gpgsign": "false",
-    "core.hooksPath": ".git/hooks",
-}
+
+
+class GitError(GatewrightError):
+    """Git failed where it was expected to work."""
+
+    def __init__(self, what: str, stderr: bytes, remedy: str = "") -> None:
+        self.stderr = stderr.decode(errors="replace").strip()
+        super().__init__(f"{what} failed: {self.stderr or 'it was killed or gave no reason'}", remedy)
+
+
+class GitStuck(GitError):
+    """Git did not finish, and was ended."""
+
+
+class GitStopped(GitStuck, Interrupted):
+    """Git was ended because its caller had been told to stop. A step that this reaches is abandoned, not failed."""
+
+
+# One running git
 
 
 class GitProcess:
@@ -153,6 +165,19 @@ class GitProcess:
         return clock.now() - self._worked_at
 
 
+def _write(pipe: int, data: memoryview) -> memoryview:
+    """Write what fits, and return the rest."""
+    try:
+        return data[os.write(pipe, data) :]
+    except BlockingIOError:
+        return data
+    except BrokenPipeError:  # Git has stopped reading, and its exit code will say why.
+        return data[:0]
+
+
+# Calling git
+
+
 @dataclass(frozen=True)
 class Git:
     cwd: Path
@@ -170,7 +195,7 @@ class Git:
         return replace(self, overrides=self.overrides + overrides)
 
     def start(self, *args: str) -> GitProcess:
-        """Start git under the current `git_limits`. Use the result in a `with` block."""
+        """Start git under the limits that `limit_git` has set. Use the result in a `with` block."""
         return GitProcess(lambda: self._spawn(args), args[0], self.cwd)
 
     def _spawn(self, args: tuple[str, ...]) -> subprocess.Popen[bytes]:
@@ -239,7 +264,7 @@ def nul_separated(items: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(item) + b"\0" for item in items)
 
 
-# Say how long a git call may take, and when its caller wants to stop.
+# How long a git call may take, and when its caller wants to stop
 #
 # The limits are in a context variable, so that they reach every git call of a step without being passed along. A new
 # thread starts with the defaults.
@@ -285,43 +310,22 @@ def seconds_in_step(timeout: float) -> float:
     return max(timeout, LEAST_SECONDS)
 
 
-# Talk to one running git, and end it if it runs out of time or is stuck when its caller wants to stop.
+# Making a new repository, for the demo
 
-
-class GitError(GatewrightError):
-    """Git failed where it was expected to work."""
-
-    def __init__(self, what: str, stderr: bytes, remedy: str = "") -> None:
-        self.stderr = stderr.decode(errors="replace").strip()
-        super().__init__(f"{what} failed: {self.stderr or 'it was killed or gave no reason'}", remedy)
-
-
-class GitStuck(GitError):
-    """Git did not finish, and was ended."""
-
-
-class GitStopped(GitStuck, Interrupted):
-    """Git was ended because its caller had been told to stop. A step that this reaches is abandoned, not failed."""
-
-
-def _write(pipe: int, data: memoryview) -> memoryview:
-    """Write what fits, and return the rest."""
-    try:
-        return data[os.write(pipe, data) :]
-    except BlockingIOError:
-        return data
-    except BrokenPipeError:  # Git has stopped reading, and its exit code will say why.
-        return data[:0]
-
-
-# Make a new repository, for the demo.
+# With these local settings it works with no identity, and whatever keys and hooks the user has set up globally.
+DEMO_SETTINGS = {
+    "user.name": "Gatewright Demo",
+    "user.email": "demo@example.com",
+    "commit.gpgsign": "false",
+    "core.hooksPath": ".git/hooks",
+}
 
 
 def create_repository(root: Path, files: Mapping[str, str], message: str) -> None:
     root.mkdir(parents=True, exist_ok=True)
     git = Git(root)
     git.run("init", "--template=", "--initial-branch=main")
-    for key, value in SETTINGS.items():
+    for key, value in DEMO_SETTINGS.items():
         git.run("config", key, value)
     for name, content in files.items():
         (root / name).write_text(content, encoding="utf-8")

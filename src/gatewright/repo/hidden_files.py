@@ -40,7 +40,7 @@ def redact(repo: Repository, commits: Sequence[str], hides: Hides) -> dict[str, 
     return dict(zip(history, made, strict=True))
 
 
-# Find text in what commits hold.
+# Finding text in what commits hold
 
 
 def written_files(git: Git, old: str, new: str) -> Entries:

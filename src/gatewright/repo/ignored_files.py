@@ -106,7 +106,7 @@ def put_back(checkout: Checkout, commit: str, paths: Iterable[str]) -> None:
     git.run("checkout-index", "--all", "--force")
 
 
-# Guess which new, ignored files a change needs: hand-written source, tests and data, as opposed to output.
+# Guessing which new, ignored files a change needs: hand-written source, tests and data, as opposed to output
 #
 # A wrong yes costs a dispatch and a concern, and most ignored files are output. So a file has to sit among source or be
 # referred to by the change, and show no sign of having been generated.

@@ -72,7 +72,7 @@ def _from_root(path: str, content: bytes) -> Iterator[str]:
             yield negation + folder + (pattern.removeprefix("/") if anchored else f"**/{pattern}")
 
 
-# Walk a checkout's folders before git does, since git waits for ever if it opens a named pipe.
+# Walking a checkout's folders before git does, since git waits for ever if it opens a named pipe
 #
 # The same walk finds the ignored files and the nested repositories, which would each take another call to git.
 

@@ -55,7 +55,7 @@ def intent_path(repo: Repository, branch: str) -> Path:
     return repo.state_dir / "landing" / f"{hashlib.sha256(os.fsencode(branch)).hexdigest()[:16]}.json"
 
 
-# Git's own locks, taken in such a way that those of a killed landing can be told from anyone else's.
+# Taking git's own locks in such a way that those of a killed landing can be told from anyone else's
 
 
 @contextmanager

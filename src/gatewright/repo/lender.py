@@ -175,7 +175,7 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
-# The branches of a workspace's `.git`.
+# The branches of a workspace's `.git`
 #
 # A project's tools expect those of a clone: `git diff main...HEAD`, `nx affected` and `diff-cover` all measure a change
 # against the target or its upstream. In a workspace both are at the base, however far the user's own have moved since.

@@ -181,7 +181,7 @@ def main(root: str, branch: str, old: str, new: str, lock_fd: str, git_seconds: 
     print(json.dumps([move.result, move.problem]))
 
 
-# Bringing a worktree's files and index from one commit to another, and back, around the user's own changes.
+# Bringing a worktree's files and index from one commit to another, and back, around the user's own changes
 
 
 class FastForward:

@@ -175,7 +175,7 @@ def is_ancestor(git: Git, ancestor: str, descendant: str) -> bool:
     return git.succeeds("merge-base", "--is-ancestor", ancestor, descendant)
 
 
-# Objects for a git directory that may not borrow any, since the lender's include the hidden files.
+# Objects for a git directory that may not borrow any, since the lender's include the hidden files
 
 
 def give_objects(git: Git, objects: Path, cache: Path, git_dir: Path, history: list[str]) -> None:

@@ -74,7 +74,7 @@ def _changed(git: Git, old: str, new: str) -> set[str]:
     return set(git.fields("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--"))
 
 
-# Trees that differ from another in a few files, and a program's commits on a target that has moved.
+# Trees that differ from another in a few files, and a program's commits on a target that has moved
 
 
 def replay_series(

@@ -247,7 +247,7 @@ def _file_change(raw: str, counts: str) -> FileChange:
     return FileChange(path, status, int(added), int(removed), is_link)
 
 
-# Who is using a branch.
+# Who is using a branch
 
 
 def checkouts_of(git: Git, common_dir: Path, branch: str) -> list[Path]:
@@ -286,7 +286,7 @@ def _is_elsewhere(git_dir: Path, common_dir: Path, branch: str) -> bool:
     return is_plain and ref != f"refs/heads/{branch}" and not read_if_present(common_dir / ref).startswith(b"ref:")
 
 
-# Receipts, as git notes under their own ref, and the commits that they are about.
+# Receipts, as git notes under their own ref, and the commits that they are about
 
 
 @dataclass(frozen=True)

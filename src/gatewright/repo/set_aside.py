@@ -218,7 +218,7 @@ def _lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
 
 
-# Choosing what to leave out of a snapshot that is too large.
+# Choosing what to leave out of a snapshot that is too large
 
 
 def oversized(sizes: Mapping[str, int], limit: int, tracked_folders: Container[str]) -> tuple[set[str], list[str]]:

@@ -232,7 +232,7 @@ def _submodule_edits(checkout: Checkout, path: str, inner: Checkout | None, pinn
         yield from disk.files_under(checkout.path, path)
 
 
-# What a command such as a formatter has done to the tracked files of a checkout.
+# What a command such as a formatter has done to the tracked files of a checkout
 
 
 def tree_with_edits(checkout: Checkout, limit_bytes: int, *, with_staged: bool) -> str | None:

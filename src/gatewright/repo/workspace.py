@@ -327,7 +327,7 @@ def _decoded(paths: Iterable[bytes]) -> tuple[str, ...]:
     return tuple(map(os.fsdecode, paths))
 
 
-# Bringing untracked files, such as `.env`, from the user's checkout into another.
+# Bringing untracked files, such as `.env`, from the user's checkout into another
 
 
 def paths_to_copy(checkout: Checkout, patterns: Iterable[str], hides: Hides | None = None) -> list[str]:

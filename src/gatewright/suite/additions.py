@@ -155,7 +155,9 @@ def _reaches_out(statement: ast.stmt, shared: set[str]) -> bool:
     return False
 
 
-# Languages with braces. A formatter has put each test's last brace under its first word, and no parser is needed.
+# Languages with braces
+#
+# A formatter has put each test's last brace under its first word, so no parser is needed.
 
 GO_TEST = re.compile(r"()func (?!TestMain\b)(?:Test|Benchmark|Example|Fuzz)\w*\(.*")
 GO_IMPORT = re.compile(r'(?:import |\t)"(?:.*/)?(\w+)"|import \(|\)|package \w+')

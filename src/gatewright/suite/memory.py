@@ -55,6 +55,8 @@ def forget_runs(repo: Repository) -> None:
     disk.remove(repo.state_dir / FOLDER)
 
 
+# Lists of tests
+#
 # A list has one name to a line, so that a person can take one off it.
 
 

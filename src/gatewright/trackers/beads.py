@@ -232,7 +232,7 @@ def reopen(root: Path, task_id: str, reason: str) -> None:
             lineage += [up.id for up in issue.dependencies if up.dependency_type == PARENT and up.id not in lineage]
 
 
-# The one door to `bd`.
+# Running `bd`
 
 
 @contextmanager

@@ -109,7 +109,7 @@ def _decoded(content: bytes, origin: str) -> str:
         raise GatewrightError(f"{origin}:{line}: this is not UTF-8 text.", "Save it as UTF-8, as bd does.") from None
 
 
-# What an issue asks for: its goal, and the settings in its metadata.
+# What an issue asks for: its goal, and the settings in its metadata
 
 
 def goal_of(issue: BeadsIssue) -> str:
@@ -158,7 +158,9 @@ def _table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-# An epic as a backlog. Its tasks are the issues below it that have no children of their own.
+# Making a backlog of an epic
+#
+# Its tasks are the issues below it that have no children of their own.
 
 
 def backlog_of(issues: list[BeadsIssue], epic: str, origin: str, root: Path) -> Backlog:

@@ -136,7 +136,7 @@ def _tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\0", "").strip()
 
 
-# A plan's text as plain values, with numbers as they were written, and the line of each place.
+# Reading a plan's text as plain values, with numbers as they were written, and the line of each place
 
 
 def parse(text: str, origin: str) -> tuple[object, LineOf]:

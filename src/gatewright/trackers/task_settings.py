@@ -106,7 +106,9 @@ def _pattern_flaw(pattern: str, folder: Path) -> tuple[str, str] | None:
     return None
 
 
-# Values as people write them, put into the form that a model asks for. What does not fit is left to `find_faults`.
+# Putting values as people write them into the form that a model asks for
+#
+# What does not fit is left to `find_faults`.
 
 
 def respelt(value: object, model: type) -> Any:
@@ -145,7 +147,7 @@ def snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower().replace("_mi_b", "_mib")
 
 
-# What is wrong with a source of tasks, said all at once.
+# Saying all at once what is wrong with a source of tasks
 
 
 def refuse_any(faults: Iterable[Fault], place: Callable[[KeyPath], tuple[str, KeyPath]]) -> None:
@@ -171,7 +173,9 @@ def require_size(name: str, tasks: int, weight: int = 0) -> None:
         raise GatewrightError(message, "Split it into several programs.")
 
 
-# Whether tasks can be told apart and put in order. A fault's path starts with its task's index.
+# Whether tasks can be told apart and put in order
+#
+# A fault's path starts with its task's index.
 
 
 def link_faults(tasks: Sequence[tuple[str, Sequence[str]]]) -> Iterator[Fault]:

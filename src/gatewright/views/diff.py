@@ -89,7 +89,9 @@ def sealed(state: State, landing: LandedCommit) -> str:
     return pull_request.merges[landing.commit] if pull_request else landing.commit
 
 
-# Read a patch into files and numbered lines. Lines are read only on demand, since a page shows few of a large one.
+# Reading a patch into files and numbered lines
+#
+# Lines are read only on demand, since a page shows few of a large one.
 
 
 class PatchLine(NamedTuple):

@@ -334,7 +334,9 @@ def _some(paths: Sequence[str]) -> str:
     return some(paths, 5)
 
 
-# A run's log. A program's holds those of its tasks, each part where the task reported it.
+# A run's log
+#
+# A program's log holds those of its tasks, each part where the task reported it.
 
 
 class RunLog:

@@ -202,7 +202,7 @@ def _of_verdict(state: State, visit: Visit, verdict: str) -> NodeResult:
     return NodeResult("pass", "" if verdict == "pass" else verdict)
 
 
-# A run's events together with the state that they add up to, even while its engine goes on appending.
+# Reading a run's events together with the state that they add up to, even while its engine goes on appending
 
 
 @dataclass(frozen=True)

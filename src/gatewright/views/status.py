@@ -318,7 +318,7 @@ def spent_view(tally: Spending, estimated: bool) -> views.Spent:
     )
 
 
-# Build the views of a program and its tasks from its state, and from the runs of the tasks that are open.
+# Building the views of a program and its tasks from its state, and from the runs of the tasks that are open
 
 
 def program_view(state: State, program: ProgramState) -> views.Program:

@@ -102,7 +102,7 @@ def _rows(hunk: list[PatchLine], path: str) -> Iterator[str]:
             yield f'<p class="cut">This line has {len(text) - LONGEST:,} more characters. See the raw patch.</p>'
 
 
-# Colour comments, strings, numbers, keywords and names, in one pass that cannot backtrack far.
+# Colouring comments, strings, numbers, keywords and names, in one pass that cannot backtrack far
 #
 # A full lexer takes about a second for a page of a diff, and is no surer than this of a hunk that starts midway.
 

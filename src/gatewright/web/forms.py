@@ -125,7 +125,7 @@ def _refusal(request: Request, run: Run, error: GatewrightError, note: str) -> R
     return page(request, "problem.html", 422, title="Nothing was changed", **values)
 
 
-# Turn comments on lines of a diff into the note that the builder reads.
+# Turning comments on lines of a diff into the note that the builder reads
 
 
 class Comment(msgspec.Struct, frozen=True):

@@ -92,7 +92,7 @@ def _is_number(name: str) -> bool:
     return True
 
 
-# Decide who gets in, before any page is looked for, and tell the browser what the pages may do.
+# Deciding who gets in, before any page is looked for, and telling the browser what the pages may do
 #
 # A browser sends a host's cookies to all of its ports, and so to any server that an agent has written. The token is
 # therefore exchanged for two secrets, of which such a server gets neither:

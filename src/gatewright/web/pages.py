@@ -123,7 +123,7 @@ def _rounds(story: list[LogEntry]) -> list[Round]:
     return rounds
 
 
-# The gate: a run's change with its evidence, and the question about it.
+# A run's change with its evidence, and the question about it
 
 
 def review(request: Request) -> Response:
@@ -160,7 +160,7 @@ def patch(request: Request) -> Response:
     return PlainTextResponse(run_of(request).diff())
 
 
-# The inbox, and the list of all runs.
+# The inbox, and the list of all runs
 
 
 def inbox(request: Request) -> Response:

@@ -119,7 +119,7 @@ def root(request: Request) -> Path:
     return found
 
 
-# Which part of something long a request is for.
+# Paging
 
 
 @dataclass(frozen=True)

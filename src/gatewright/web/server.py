@@ -92,7 +92,9 @@ def _problem(request: Request, error: Exception) -> Response:
     return page(request, "problem.html", status, title=title, words=words)
 
 
-# Tell open pages that something has changed. Each then fetches itself again, so there is one way to render.
+# Telling open pages that something has changed
+#
+# Each then fetches itself again, so there is one way to render.
 
 
 def events(request: Request) -> Response:

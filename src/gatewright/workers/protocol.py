@@ -138,7 +138,7 @@ def _read(root: Path, paths: Iterable[Path]) -> Files:
     return {os.fsencode(file.relative_to(root)): file.read_bytes() for path in paths for file in reports.files_of(path)}
 
 
-# How far an agent on another machine may go on spending while its coordinator cannot be heard.
+# How far an agent on another machine may go on spending while its coordinator cannot be heard
 #
 # Each gets a part of what the budgets have left, so that together they stay within them however long the silence lasts.
 

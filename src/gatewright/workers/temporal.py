@@ -82,7 +82,9 @@ def reason(error: BaseException) -> str:
     return said or "it did not answer in time"
 
 
-# One workflow for each remote step, run by the coordinator. It decides nothing, so Temporal's history is disposable.
+# The workflow
+#
+# The coordinator runs one for each remote step. It decides nothing, so Temporal's history is disposable.
 
 
 @workflow.defn(name="gatewright-errand", sandboxed=False)
@@ -109,7 +111,7 @@ class RemoteStepWorkflow:
         workflow.upsert_memo({ALLOWANCE_MEMO: allowance})
 
 
-# The coordinator's connection to Temporal, as plain calls for the threads of its steps.
+# The coordinator's connection to Temporal, as plain calls for the threads of its steps
 
 
 class Forgotten(Exception):

@@ -38,7 +38,7 @@ def inbox(questions: Sequence[Question]) -> RenderableType:
     return Group(*parts[1:]) if questions else plain("Nothing is waiting for you.")
 
 
-# How what has been spent looks on a screen.
+# Costs
 
 
 def bill(found: Cost | Bill, by: Grouping | None) -> RenderableType:
@@ -125,7 +125,7 @@ def _footnotes(costs: Sequence[Cost]) -> list[Text]:
     return [plain(note, "dim") for note, applies in notes.items() if applies]
 
 
-# How explanations, receipts and replays look on a screen.
+# Explanations, receipts and replays
 
 
 def explanation(why: Explanation) -> RenderableType:

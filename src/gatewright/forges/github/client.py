@@ -56,7 +56,9 @@ def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
     return match["repository"], int(match["number"])
 
 
-# The one door to `gh`. It makes one request, and has no opinion of the answer.
+# Running `gh`
+#
+# Every call to it goes through here. Each makes one request, and does not judge the answer.
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ def _parsed(output: bytes, complaint: str, *, is_whole: bool) -> GhResponse:
     return GhResponse(status if is_whole or status >= 300 else 0, headers, b"".join(body), complaint)
 
 
-# Requests as GitHub asks for them: one at a time, paged by its links, and within its rate limits.
+# Making requests as GitHub asks: one at a time, paged by its links, and within its rate limits
 
 
 class RequestRefused(GatewrightError):

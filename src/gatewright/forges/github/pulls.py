@@ -87,7 +87,7 @@ def update(client: Client, pull: PullRequest, description: str) -> PullRequest:
     return client.call("PATCH", f"{client.home}/pulls/{pull.snapshot.number}", Pull, {"body": body}).as_pull_request()
 
 
-# The changes that people with write access have requested.
+# The changes that people with write access have requested
 
 
 class PullReview(AuthoredText, frozen=True, kw_only=True):
@@ -140,7 +140,7 @@ def _place(comment: ReviewComment) -> str:
     return f"{comment.path}, {lines}{version}"
 
 
-# How a commit has done in CI: its check runs and its statuses, the latest of each.
+# How a commit has done in CI: the latest of each of its check runs and statuses
 
 
 class CheckSource(Struct, frozen=True):

@@ -78,7 +78,7 @@ def check_rules(document: Document, graph: Graph, *, complete: bool) -> list[Iss
     return [issue for rule in FORMAT_RULES if complete or rule not in COMPLETENESS_RULES for issue in rule(index)]
 
 
-# The rules that the format lacks. Their codes start with `GW_`.
+# The rules that the format lacks, whose codes start with `GW_`
 #
 # An error is for a graph that cannot run as its author meant, or is not safe. Everything else is a warning, and since
 # `run` prints each of those, a message has to be short and to tell the author something that they did not intend.

@@ -56,7 +56,9 @@ def _first_by_id(objects: Iterable[Named]) -> dict[str, Named]:
     return found
 
 
-# A graph with the look-ups that our rules share. It may break the format's rules, but no reference dangles.
+# The look-ups that our rules share
+#
+# The graph may break the format's rules, but no reference in it dangles.
 
 
 @dataclass(frozen=True)

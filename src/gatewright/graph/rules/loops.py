@@ -138,7 +138,7 @@ def _inspectable(loop: Loop, index: GraphIndex) -> bool:
     return any(has_key or evidence.kind != "answer-key" for evidence in loop.bar.inspects)
 
 
-# Rules about a loop's stops: that each can be due, and that `then` does not start it all again.
+# Rules about a loop's stops: that each can be due, and that `then` does not start it all again
 
 
 def then_unbounded(shaped: GraphWithShape) -> Iterator[Issue]:

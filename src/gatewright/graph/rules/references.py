@@ -96,7 +96,7 @@ def _references(index: GraphIndex) -> Iterator[tuple[KeyPath, str, str]]:
             yield ("policies", i, "scope"), name, kind
 
 
-# Rules about groups, which should form a tree, and about work that is marked as coupled.
+# Rules about groups, which should form a tree, and about work that is marked as coupled
 
 
 def group_cycle(index: GraphIndex) -> Iterator[Issue]:
@@ -154,7 +154,7 @@ def _rings(index: GraphIndex) -> Iterator[list[str]]:
             yield ring[::-1]
 
 
-# Rules for a document that is meant to be complete in itself, with nothing left to supply.
+# Rules for a document that is meant to be complete in itself, with nothing left to supply
 
 
 def no_target(index: GraphIndex) -> Iterator[Issue]:
@@ -210,7 +210,7 @@ def person_step_not_compiled(index: GraphIndex) -> Iterator[Issue]:
         )
 
 
-# Rules about the document as it is written.
+# Rules about the document as it is written
 
 
 def unknown_key(index: GraphIndex) -> Iterator[Issue]:

@@ -159,7 +159,9 @@ def _model_key(agent: Agent, index: GraphIndex) -> object:
     return ("pin", pin) if pin else ("tier", agent.model.tier)
 
 
-# The format compares `owns` as exact strings. A run takes them as path prefixes, which can overlap.
+# Rules about `owns`
+#
+# The format compares them as exact strings. A run takes them as path prefixes, which can overlap.
 
 
 def owners_overlap(shaped: GraphWithShape) -> Iterator[Issue]:
@@ -195,7 +197,7 @@ def _covered(shaped: GraphWithShape) -> Callable[[str], bool]:
     return lambda name: "graph" in scopes or f"node:{name}" in scopes or name in nodes
 
 
-# Rules about `shared` edges, whose target continues the source's conversation or else its own last one.
+# Rules about `shared` edges, whose target continues the source's conversation or else its own last one
 
 
 def critic_inherits(shaped: GraphWithShape) -> Iterator[Issue]:

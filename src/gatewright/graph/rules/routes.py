@@ -147,7 +147,7 @@ def _unrouted(node: Node, routed: set[str | None], shaped: GraphWithShape) -> li
     return [result for result in results if result not in routed]
 
 
-# Rules about ways to a success stop on which nothing looks at the work.
+# Rules about ways to a success stop on which nothing looks at the work
 
 
 def limit_to_success(shaped: GraphWithShape) -> Iterator[Issue]:
@@ -182,7 +182,9 @@ def _succeeding(shaped: GraphWithShape, *, avoiding: Collection[str]) -> Collect
     return reach(grouped((edge.to, edge.source) for edge in shaped.graph.edges if edge.source not in avoiding), ends)
 
 
-# Rules about the node that runs a program's tasks. E_SECOND_LEAD already keeps a graph to one.
+# Rules about the node that runs a program's tasks
+#
+# E_SECOND_LEAD already keeps a graph to one.
 
 
 def tasks_not_lead(shaped: GraphWithShape) -> Iterator[Issue]:

@@ -53,6 +53,8 @@ def needs_remote(shaped: GraphWithShape) -> Iterator[Issue]:
         )
 
 
+# Rules about contracts
+#
 # A contract that no output is held to would pass for ever.
 
 
@@ -72,7 +74,7 @@ def contract_no_output(shaped: GraphWithShape) -> Iterator[Issue]:
             yield error("GW_CONTRACT_NO_OUTPUT", message, [name], REMEDY)
 
 
-# What a graph says that a run will not hold it to.
+# Rules about what a graph says and a run does not enforce
 
 
 def bar_file_missing(shaped: GraphWithShape) -> Iterator[Issue]:

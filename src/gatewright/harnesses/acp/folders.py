@@ -39,6 +39,8 @@ def mcp_servers_in(folders: list[Path]) -> Json:
     return {name: server for file in files for name, server in table_in(read_json(file), "mcpServers").items()}
 
 
+# Copies of settings files
+#
 # A settings file may have the keys of all of the user's MCP servers. One that has no servers is left as it is.
 
 

@@ -20,7 +20,9 @@ from gatewright.process.network.hosts import Network
 if TYPE_CHECKING:
     from gatewright.process.network.proxy import Proxy
 
-# Starts a step's proxy when the step first connects. Most checks never do, and then pay nothing for it.
+# Starting a step's proxy
+#
+# It starts when the step first connects. Most checks never do, and then pay nothing for it.
 
 
 class ProxyService:

@@ -201,7 +201,7 @@ def _decline(step: Connection, status: int, reason: str) -> None:
     step.writer.write(f"HTTP/1.1 {status} {reason}\r\n{headers}\r\n\r\n{reason}\n".encode())
 
 
-# Make a step's connections outwards, through the user's own proxy if there is one.
+# Making a step's connections outwards, through the user's own proxy if there is one
 
 
 class ConnectionRefused(Exception):

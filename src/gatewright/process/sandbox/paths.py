@@ -126,7 +126,7 @@ def _closed_in(folder: str) -> Iterator[Path]:
                 yield from _closed_in(entry.path)
 
 
-# Find the folders in which tools keep a user's files, given the user's variables.
+# Finding the folders in which tools keep a user's files, given the user's variables
 
 
 def locate(template: str, env: Mapping[str, str]) -> Path | None:
@@ -155,7 +155,7 @@ def _with_parents(folders: tuple[Path, ...]) -> frozenset[Path]:
     return frozenset(above for folder in folders for above in (folder, *folder.parents))
 
 
-# Find the programs that a user has installed, and what each cannot run without.
+# Finding the programs that a user has installed, and what each cannot run without
 
 
 def toolchain_paths(entries: Iterable[str], env: Mapping[str, str], too_wide: frozenset[Path]) -> Iterator[Path]:
@@ -208,7 +208,7 @@ def _of_prefix(prefix: Path, too_wide: Collection[Path]) -> list[Path]:
     return [prefix, prefix / "bin/python", *installation(python, too_wide)] if is_elsewhere else [prefix]
 
 
-# Show the scripts that a run's commands name, and the files that the variables given to it name.
+# The scripts that a run's commands name, and the files that the variables given to it name
 #
 # A command's other paths are not shown. Commands can come from a plan that an agent wrote, and a path in one may be
 # there by mistake.
@@ -263,7 +263,7 @@ def _words(command: str) -> list[str]:
         return command.split()
 
 
-# Say where package managers keep their downloads in a step's HOME, which is never the user's.
+# Where package managers keep their downloads in a step's HOME, which is never the user's
 
 
 def cache_variables(env: Mapping[str, str], home: Path, writable: Iterable[Path]) -> dict[str, str]:

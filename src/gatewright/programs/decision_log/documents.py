@@ -140,7 +140,7 @@ class Walk:
         return Decision(f"{state.spec.name}: {self.journals.describe(state, entry)}", is_command=True)
 
 
-# Make a document of each decision, and one more whenever the program has changed without any.
+# Making a document of each decision, and one more whenever the program has changed without any
 
 
 def documents(walk: Walk, since: int) -> Iterator[Json]:
@@ -244,7 +244,7 @@ def _operator_decision(decision: Decision) -> Json:
     return {"status": "accepted", "code": "accepted", "message": decision.reason if decision.is_command else NO_COMMAND}
 
 
-# The part of a document that shows the whole program as it stands.
+# The part of a document that shows the whole program as it stands
 
 
 class ProgramGraph:

@@ -87,7 +87,7 @@ def integration_ref(program: str) -> str:
     return f"refs/heads/gatewright/{program}"
 
 
-# The limits that the engine enforces, under the schema's names and in its whole numbers.
+# The limits that the engine enforces, under the schema's names and in its whole numbers
 
 
 def of_program(state: State, program: ProgramState) -> Json:
@@ -125,7 +125,7 @@ def _budget(state: State, key: str, spent: float, limit: float) -> Json:
     return {"used": whole(round(spent * scale, 6)), "limit": math.ceil(round(limit * scale, 6))}
 
 
-# A task's run as far as its program has heard of it, and the names that its actions share.
+# A task's run as far as its program has heard of it, and the names that its actions share
 
 
 class Member:
