@@ -7,10 +7,14 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
 
 from gatewright import clock
+from gatewright.locks import try_lock
 
 POLL_SECONDS = 0.1
+LOCK_POLL_SECONDS = 0.05
 GRACE_SECONDS = 2  # for git to take its locks away
 
 
@@ -21,6 +25,13 @@ class Interrupted(Exception):
 def pause(seconds: float, stop: threading.Event) -> None:
     if stop.wait(seconds):
         raise Interrupted
+
+
+def lock_unless_stopped(path: Path, stop: threading.Event) -> BinaryIO:
+    """Wait for the lock and take it. Raise Interrupted if `stop` is set while somebody else has it."""
+    while not (lock := try_lock(path)):
+        pause(LOCK_POLL_SECONDS, stop)
+    return lock
 
 
 def finish(process: subprocess.Popen[bytes], seconds: float, stop: threading.Event) -> tuple[bytes, bytes]:

@@ -1,7 +1,6 @@
 """A review has the checks and a critic judge a person's own work: a branch, or what is in their checkout."""
 
 import dataclasses
-import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from gatewright.core import evidence
 from gatewright.engine.hidden_files import configured_patterns
 from gatewright.engine.start import StartOptions
 from gatewright.errors import GatewrightError
+from gatewright.inputs import copied_files
 from gatewright.inputs.config_file import CONFIG_NAME, read_config
 from gatewright.isolation.person import require_person
 from gatewright.patterns import REVIEW_PATTERN
@@ -73,8 +73,8 @@ def _working_tree(repo: Repository) -> str:
     head = repo.head()
     if head is None:
         raise GatewrightError(f"{repo.root} has no commits yet.", "Make a first commit, then try again.")
-    copied = (path for pattern in read_config(repo.root).copy for path in repo.root.glob(pattern))
-    tree = tree_of_checkout(repo, private=[CONFIG_NAME, *(os.path.relpath(path, repo.root) for path in copied)])
+    copied = copied_files.relative_paths(repo.root, read_config(repo.root).copy)
+    tree = tree_of_checkout(repo, private=[CONFIG_NAME, *copied])
     return "HEAD" if tree == repo.tree(head) else repo.commit(tree, [head], "The working tree")
 
 

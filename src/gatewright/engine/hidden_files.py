@@ -16,6 +16,7 @@ from gatewright.engine import reports
 from gatewright.engine.step import StepContext
 from gatewright.events.config import Config
 from gatewright.events.jobs import Blocked, Candidate, Checked
+from gatewright.inputs import copied_files
 from gatewright.isolation.files import outside_the_repository
 from gatewright.repo import disk, hidden_files
 from gatewright.repo.hidden_files import redact
@@ -55,7 +56,7 @@ def configured_patterns(config: Config, checkout: Path) -> tuple[str, ...]:
 
 def warnings(config: Config, checkout: Path, files: list[str]) -> Iterator[str]:
     for pattern in configured_patterns(config, checkout):
-        copied = [str(path.relative_to(checkout)) for copy in config.copy for path in checkout.glob(copy)]
+        copied = copied_files.relative_paths(checkout, config.copy)
         # With a slash, since a submodule or a copied folder is listed like a file.
         paths = (path + end for end in ("", "/") for path in (*files, *copied))
         if not scope.matches_any(pattern.removeprefix("!"), paths):
@@ -153,9 +154,8 @@ class Quotations:
         git, hides = context.store.repo.git, scope.matcher(repository_patterns(self._hidden, checkout))
         entries = tree_entries(git, context.candidate.commit)
         yield from contents(git, {p: e for p, e in entries.items() if hides(p) and e.mode != SUBMODULE}).values()
-        copied = (
-            file for each in context.spec.config.copy for path in checkout.glob(each) for file in reports.files_of(path)
-        )
+        matches = copied_files.paths(checkout, context.spec.config.copy)
+        copied = (file for path in matches for file in reports.files_of(path))
         files = [file for file in copied if hides(str(file.relative_to(checkout)))]
         elsewhere = set(self._hidden).difference(repository_patterns(self._hidden, checkout))
         files += [file for path in outside_the_repository(elsewhere) for file in reports.files_of(path)]

@@ -17,7 +17,7 @@ from gatewright.events.jobs import Checked, Obstacle
 from gatewright.inputs.detect import detect_commands
 from gatewright.inputs.shell_commands import folder_of
 from gatewright.process.run import Exit
-from gatewright.process.sandbox import bubblewrap
+from gatewright.process.sandbox import hints
 from gatewright.repo.workspace import Workspace
 
 MOST = 8
@@ -101,7 +101,7 @@ def find(context: StepContext, workspace: Workspace, ended: Exit) -> tuple[Obsta
     text = "\n".join(lines)
     found = [
         *(Obstacle("network", host, f"The sandbox refused a connection to {host}.") for host in ended.refused_hosts),
-        *(Obstacle("path", path, bubblewrap.remedy_for(path)) for path in ended.left_outside),
+        *(Obstacle("path", path, hints.remedy_for(path)) for path in ended.left_outside),
         *_tools(context, text, is_unstartable=ended.ending == "unstartable"),
         *_of_the_command(text),
         *_packages(context, workspace, text),
@@ -196,7 +196,7 @@ def _of_the_machine(context: StepContext, text: str) -> Iterator[Obstacle]:
         remedy = "It needs a host that cannot be reached. See to the network."
         unlisted = ' A program that ignores HTTPS_PROXY needs hosts = ["HOST:PORT"], or else network = "open".'
         yield Obstacle("host", "", remedy + (unlisted if is_listed else offline))
-    if bubblewrap.READ_ONLY.search(text):
+    if hints.READ_ONLY.search(text):
         yield Obstacle("permission", "write", "It writes outside its workspace. Name that folder in `writable`.")
     if NO_TERMINAL in text:
         yield Obstacle("permission", "terminal", "It opens a terminal, and checks have none. Have it do without.")

@@ -12,7 +12,7 @@ from gatewright.graph import prose
 from gatewright.graph.document import MaxIterations
 from gatewright.graph.shape import Shape
 from gatewright.harnesses.acp.folders import agent_name
-from gatewright.inputs import shell_commands
+from gatewright.inputs import copied_files, shell_commands
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.inputs.detect import PathDependency, folders_up, is_member, outside_dependencies, project_folder
 from gatewright.inputs.shell_commands import folder_of, in_folder, without_folder
@@ -116,7 +116,7 @@ def _scripts(judges: Iterable[str], files: list[str]) -> list[str]:
 
 def require_committed(shape: Shape, config: Config, root: Path, files: list[str]) -> None:
     """Refuse a check that runs a script which the user has not committed."""
-    copied = [path for pattern in config.copy for path in root.glob(pattern)]
+    copied = list(copied_files.paths(root, config.copy))
     for check in [] if config.setup else shape.required_checks():
         # Only its first command, since that may build what the rest runs.
         first = re.split(r"[;&|\n]", without_folder(check.command))[0]
@@ -136,7 +136,7 @@ def warnings(repo: Repository, shape: Shape, config: Config) -> Iterator[str]:
             "Checks import the candidate instead, through PYTHONPATH."
         )
     for pattern in config.copy:
-        if not any(repo.root.glob(pattern)):
+        if not any(copied_files.paths(repo.root, [pattern])):
             yield f"`copy` names {pattern}, which is not in your checkout."
     caps = [stop.n for loop in shape.graph.loops for stop in loop.stops if isinstance(stop, MaxIterations)]
     if caps and (rounds := config.limits.rounds) and rounds > max(caps):

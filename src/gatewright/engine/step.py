@@ -24,6 +24,7 @@ from gatewright.events.jobs import Candidate
 from gatewright.events.program_records import ProgramInput
 from gatewright.events.records import Spec
 from gatewright.graph.shape import Shape
+from gatewright.inputs import copied_files
 from gatewright.inputs.shell_commands import folders_of
 from gatewright.isolation import secrecy, steps, trust
 from gatewright.process.environment import child_environment
@@ -289,7 +290,7 @@ def launch_settings(
         **(variables or {}),
     }
     repo = context.store.repo
-    copied = (os.path.relpath(path, repo.root) for pattern in spec.config.copy for path in repo.root.glob(pattern))
+    copied = copied_files.relative_paths(repo.root, spec.config.copy)
     env |= trust.variables(repo.root, workspace, [*repo.files(context.candidate.commit), *copied])
     context.folder.mkdir(parents=True, exist_ok=True)
     named = [*commands, spec.config.setup or ""]

@@ -196,9 +196,7 @@ class SuiteRuns:
     def _find_base(self, workspace: Workspace) -> SuiteRun:
         context = self._context.beside("base", timeout=self._timeout)
         file = self._file(context.candidate.base_tree)
-        while not (lock := try_lock(file.with_suffix(".lock"))):
-            deadline.pause(0.05, context.stop)
-        lock.close()
+        deadline.lock_unless_stopped(file.with_suffix(".lock"), context.stop).close()  # another run may be at it
         run = memory.recall(file)
         if run and run.failing & context.accepted_failures == run.excused & run.failing:
             self._stop_accepting_what_passes(run)

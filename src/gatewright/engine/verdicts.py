@@ -16,7 +16,6 @@ from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Checked, RunCheck
 from gatewright.graph.shape import Check
 from gatewright.inputs.detect import is_manifest
-from gatewright.locks import try_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 from gatewright.suite import memory
@@ -34,9 +33,7 @@ def key_for(context: StepContext, check: Check, tree: str, *more: object) -> str
 
 def wait_for_others(context: StepContext, job: RunCheck) -> BinaryIO:
     """Wait until no other run is making this check, and return a lock that has the next one wait in turn."""
-    while not (lock := try_lock(_file(context, job).with_suffix(".lock"))):
-        deadline.pause(0.05, context.stop)
-    return lock
+    return deadline.lock_unless_stopped(_file(context, job).with_suffix(".lock"), context.stop)
 
 
 def recall(context: StepContext, job: RunCheck) -> Checked | None:

@@ -26,7 +26,8 @@ from gatewright.harnesses.stream import Stream, breach
 from gatewright.process.masking import Filter
 from gatewright.process.output import Excerpt, Lines, Log, open_log
 from gatewright.process.run import Ending, Launch, supervise
-from gatewright.process.sandbox.bubblewrap import SandboxFailed, hinted
+from gatewright.process.sandbox.bubblewrap import SandboxFailed
+from gatewright.process.sandbox.hints import hinted
 from gatewright.process.sandbox.mounts import each
 from gatewright.text import one_line
 

@@ -15,7 +15,7 @@ from gatewright.harnesses.mcp import McpServer
 from gatewright.harnesses.result import Casting
 from gatewright.process.environment import home, outside, real
 from gatewright.process.network.hosts import in_variables, parse_all
-from gatewright.process.sandbox import bubblewrap, paths
+from gatewright.process.sandbox import paths, watched_settings
 from gatewright.process.sandbox.bubblewrap import Sandbox
 from gatewright.process.sandbox.mounts import VISIBLE, Rule, each
 
@@ -66,7 +66,7 @@ def admit(
     named = [*footprint.hosts, *config.hosts, *(host for provider in providers for host in provider.hosts)]
     hosts = [*parse_all(named), *in_variables(given), *(host for server in servers.values() for host in server.hosts())]
     network = sandbox.network.allowing(hosts)
-    return replace(sandbox, rules=tuple(rules), network=network, watched=bubblewrap.inodes(fixed))
+    return replace(sandbox, rules=tuple(rules), network=network, watched=watched_settings.inodes(fixed))
 
 
 def _of_server(server: McpServer, checkout: Path, too_wide: frozenset[Path]) -> list[Rule]:

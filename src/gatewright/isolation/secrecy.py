@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config, HarnessConfig, Notify
 from gatewright.harnesses.registry import BUILT_IN, load_harness
-from gatewright.inputs import text_files
+from gatewright.inputs import copied_files
 from gatewright.inputs.config_file import CONFIG_NAME, read_config
 from gatewright.isolation import steps
 from gatewright.process.environment import SAFE, inherited
@@ -73,8 +73,8 @@ def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
         yield "PACKAGE_INDEX_LOGIN", secrets_in("TOKEN", secret)
     tables = [
         of_setup.variables,
-        *text_files.copied_env_files(checkout, config.copy),
-        *text_files.env_files_as_written(checkout, config.copy),
+        *copied_files.copied_env_files(checkout, config.copy),
+        *copied_files.env_files_as_written(checkout, config.copy),
     ]
     for harness in dict.fromkeys([*config.harnesses, *BUILT_IN]):
         with suppress(GatewrightError):  # a dispatch on that harness will say so
@@ -82,7 +82,7 @@ def _secrets(config: Config, checkout: Path) -> Iterator[tuple[str, list[str]]]:
             tables += [settings.env, load_harness(harness, settings, checkout).carried()]
         yield from _of_mcp_servers(config, harness, checkout)
     yield from ((name, secrets_in(name, value)) for table in tables for name, value in table.items())
-    for place, name, value in text_files.misread_env_lines(checkout, config.copy):
+    for place, name, value in copied_files.misread_env_lines(checkout, config.copy):
         if secrets_in(name, value):
             raise GatewrightError(
                 f"{place}: {name} cannot be read, so its value could not be kept out of logs and commits.",

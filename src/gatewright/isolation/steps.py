@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config
-from gatewright.inputs import project_files, text_files
+from gatewright.inputs import copied_files, project_files
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.inputs.shell_commands import folders_of
 from gatewright.isolation import files
@@ -169,7 +169,7 @@ def sandbox_warnings(config: Config, checkout: Path, hides: bool) -> Iterator[st
 def network_of_settings(config: Config, checkout: Path, settings: ToolSettings) -> Network:
     if config.network == "open":
         return Network("open")
-    variables = [inherited(config.pass_env), *text_files.copied_env_files(checkout, config.copy)]
+    variables = [inherited(config.pass_env), *copied_files.copied_env_files(checkout, config.copy)]
     listed = {
         *hosts.parse_all([*hosts.PUBLIC_INDEXES, *config.hosts]),
         *settings.indexes,

@@ -22,7 +22,7 @@ from gatewright.process.masking import Filter, Scrubber
 from gatewright.process.network import ProxyService
 from gatewright.process.network.hosts import Network
 from gatewright.process.output import Digest, Excerpt, Log, open_log
-from gatewright.process.sandbox import bubblewrap
+from gatewright.process.sandbox import hints, watched_settings
 from gatewright.process.sandbox.bubblewrap import Openings, Sandbox, SandboxFailed
 from gatewright.process.sandbox.paths import TEMPORARY
 from gatewright.process.tree import Tree
@@ -128,9 +128,9 @@ def run_command(command: str | Sequence[str], launch: Launch) -> Exit:
     output = capture.output.text().replace(f"file://{launch.cwd}/", "").replace(f"{launch.cwd}/", "")
     if not launch.sandbox or code == 0:
         return Exit(code, ending, capture.stdout.text(), output, capture.refused)
-    left_outside = tuple(bubblewrap.left_outside(output, launch.sandbox))
+    left_outside = tuple(hints.left_outside(output, launch.sandbox))
     return Exit(
-        code, ending, capture.stdout.text(), bubblewrap.hinted(output, launch.sandbox), capture.refused, left_outside
+        code, ending, capture.stdout.text(), hints.hinted(output, launch.sandbox), capture.refused, left_outside
     )
 
 
@@ -156,7 +156,7 @@ def supervise(argv: Sequence[str], launch: Launch, listener: Listener, stdin: by
             ending = _attend(tree, service, launch, listener, memoryview(stdin))
         finally:
             tree.end()
-            replaced = bubblewrap.restore(sandbox.mounts.exposed_links) if sandbox else []
+            replaced = watched_settings.restore(sandbox.mounts.exposed_links) if sandbox else []
         _drain(tree.stdout, listener.on_stdout)
         _drain(tree.stderr, listener.on_stderr)
     if refused := tuple(map(launch.scrubber.mask, service.refused)):
@@ -211,7 +211,7 @@ def _attend(tree: Tree, service: ProxyService, launch: Launch, listener: Listene
                 launch.gauge.watch(tree)
             if launch.sandbox and clock.now() - looked_at >= SHORTEST_TICK:
                 looked_at = clock.now()
-                if bubblewrap.has_changed(launch.sandbox.mounts.exposed_links, launch.sandbox.watched):
+                if watched_settings.has_changed(launch.sandbox.mounts.exposed_links, launch.sandbox.watched):
                     return "stopped"
             if not ending and (launch.stop.is_set() or listener.has_heard_enough()):
                 ending = "stopped"

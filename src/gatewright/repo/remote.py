@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from gatewright import deadline
 from gatewright.errors import GatewrightError
-from gatewright.locks import try_lock
 from gatewright.repo.git import GitError, GitStopped, GitStuck, limit_git
 from gatewright.repo.objects import is_ancestor
 from gatewright.repo.repository import Repository
@@ -34,9 +33,7 @@ class Remote:
 
     def fetch(self, branch: str) -> str:
         ref = self._ref(branch)
-        while not (lock := try_lock(self.repo.state_dir / "locks" / ".fetch")):
-            deadline.pause(deadline.POLL_SECONDS, self.stop)
-        with lock:
+        with deadline.lock_unless_stopped(self.repo.state_dir / "locks" / ".fetch", self.stop):
             (self.repo.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
             self.fetch_refs(f"+refs/heads/{branch}:{ref}")
             return self.repo.git.refs(ref)[ref]

@@ -331,7 +331,7 @@ def _decoded(paths: Iterable[bytes]) -> tuple[str, ...]:
 
 
 def paths_to_copy(checkout: Checkout, patterns: Iterable[str], hides: Hides | None = None) -> list[str]:
-    """Yield the files and whole folders that match, and that neither the user's checkout nor this one tracks."""
+    """Return the files and whole folders that match, and that neither the user's checkout nor this one tracks."""
     root = checkout.lender.root
     matches = sorted({path for pattern in patterns for path in _matches(root, pattern)})
     if not matches:

@@ -1,4 +1,4 @@
-"""A tracker holds a program's tasks outside the run: in a plan file, or in Beads."""
+"""A tracker holds a program's tasks outside the run: in a plan file, in a task file, or in Beads."""
 
 from pathlib import Path
 

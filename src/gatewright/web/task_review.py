@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gatewright import Run, Status
 from gatewright.views.summaries import Summary
-from gatewright.views.types import Task
+from gatewright.views.types import ENDED, Task
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def place_of(run: Run, status: Status) -> Place | None:
     index = next((n for n, task in enumerate(tasks) if task.id == status.task.id), None)
     if index is None:
         return None  # it was taken out of the plan
-    is_open = program.state not in ("succeeded", "halted", "cancelled")
+    is_open = program.state not in ENDED
     return Place(
         program=program,
         number=index + 1,

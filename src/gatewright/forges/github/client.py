@@ -19,7 +19,6 @@ import msgspec
 from gatewright import deadline
 from gatewright.errors import GatewrightError
 from gatewright.forges.base import ALIASES, HOST, REPOSITORY, RepositoryAddress, Unavailable
-from gatewright.locks import try_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
 from gatewright.text import neutralised
@@ -214,9 +213,7 @@ class Client:
         return link
 
     def _in_turn(self, method: str, path: str, body: object, attempt: int) -> GhResponse:
-        while not (lock := try_lock(self._turn)):
-            deadline.pause(deadline.POLL_SECONDS, self._gh.stop)
-        with lock:
+        with deadline.lock_unless_stopped(self._turn, self._gh.stop):
             if (wait := self._held_until() - time.time()) > PATIENCE_SECONDS:
                 raise self._limited()
             deadline.pause(max(wait, 0), self._gh.stop)

@@ -2,16 +2,13 @@
 
 import functools
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from gatewright.errors import GatewrightError
@@ -24,14 +21,6 @@ from gatewright.process.sandbox.paths import TEMPORARY, locate_all
 ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
 HOSTS_FILE = Path("/etc/hosts")
 OVERLAY = (sys.executable, "-I", "-S", str(Path(__file__).with_name("overlay.py")))
-MOST_PATHS = 5
-LONGEST_LINE = 1000
-READ_ONLY = re.compile(r"read-only file ?system|\bEROFS\b", re.IGNORECASE)
-MISSING = re.compile(
-    r"no such file|\bENOENT\b|not found|not exist|nonexistent|can(no|')t (open|find|cd)", re.IGNORECASE
-)
-PATH = re.compile(r"""(?<![^\s'"`(=])(?:file://)?(~?/[\w.@+/-]*[\w@+-])""")
-STORES = ("/nix/store", "/gnu/store")  # No step can write there, so a new link into one is the user's.
 
 
 class SandboxFailed(GatewrightError):
@@ -44,9 +33,7 @@ class SandboxFailed(GatewrightError):
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """A footprint is what a harness needs of the user's files and of the network, which the sandbox would otherwise
-    deny it.
-    """
+    """A footprint is what a harness needs of the user's files and of the network, and the sandbox would deny it."""
 
     state: tuple[Path, ...] = ()  # writable folders, made if they are missing, and closed to every other step
     # Within those, what could make it run code or take orders later: read-only. Each has the text to make it with if it
@@ -63,6 +50,15 @@ class Footprint:
     hosts: tuple[str, ...] = ()  # of its provider, and of its login's renewal, as `hosts` in gatewright.toml has them
     copied: tuple[Path, ...] = ()  # folders in whose place it gets a copy of the settings and the login in them
     original: "Footprint | None" = None  # that of the CLI whose folders are copied, if an adapter knows what it needs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Openings:
+    """Openings are what a harness's own sandbox has to allow, so that ordinary tools work in it."""
+
+    writable: tuple[Path, ...] = ()
+    hosts: tuple[str, ...] | None = ()  # None for any
+    variables: Mapping[str, str] = field(default_factory=dict)  # which lead package managers to caches in `writable`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,95 +179,3 @@ def can_mount_overlays(program: str, folder: Path) -> bool:
 def _mounting(overlays: Mapping[Path, Path], work: Path) -> list[str]:
     """Return what goes before bubblewrap's own command."""
     return [*OVERLAY, str(work), *(str(folder) for pair in overlays.items() for folder in pair), "--"]
-
-
-# Read from a failure's output whether the sandbox caused it, and name the setting that would help.
-
-
-def hinted(failure: str, sandbox: Sandbox) -> str:
-    """Return the output of something that failed in the sandbox, with what to do if the sandbox was the cause."""
-    hints = [remedy_for(path) for path in left_outside(failure, sandbox)]
-    if READ_ONLY.search(failure):
-        hints.append('The sandbox refused a write. A person can allow it in gatewright.toml: writable = ["FOLDER"]')
-    return "\n".join([failure.rstrip(), *hints]) if hints else failure
-
-
-def remedy_for(path: str) -> str:
-    return (
-        f'{path} is not in the sandbox. A person can add it to gatewright.toml: readable = ["{path}"], or `writable`.'
-    )
-
-
-def left_outside(failure: str, sandbox: Sandbox) -> list[str]:
-    """Return the paths that the output calls missing, that the machine has, and that a setting could open."""
-    return list(islice(dict.fromkeys(_left_outside(failure, sandbox)), MOST_PATHS))
-
-
-def _left_outside(failure: str, sandbox: Sandbox) -> Iterator[str]:
-    lines = (line[:LONGEST_LINE] for line in failure.splitlines())
-    for name in (name for line in filter(MISSING.search, lines) for name in PATH.findall(line)):
-        path = Path(os.path.expanduser(name))  # noqa: PTH111 (never raises)
-        # A file that was to be made is missing here too, and then it is its folder that the step lacked.
-        path = path if os.path.exists(path) else path.parent  # noqa: PTH110 (the same)
-        resolved = real(path)
-        is_there = path.is_absolute() and os.path.exists(path) and resolved.parts[1:2] not in (("dev",), ("proc",))  # noqa: PTH110
-        if is_there and not (sandbox.mounts.has(resolved) or sandbox.mounts.is_sealed(resolved)):
-            yield str(path)
-
-
-# Guard the settings in a folder that a step may write, where a read-only mount is not enough.
-#
-# The folder has to be the real one: a CLI renews its login by renaming a new file into it, under a lock that the user's
-# own CLI must see too. That leaves two gaps, so both are watched while the step runs:
-#
-# - Nothing can be mounted on a link, such as ~/.claude/settings.json. A step that replaces one is ended, and the link
-# is   put back. - A mount is dropped when the user saves its file by renaming another over it. The step is stopped, to
-# be started again.
-
-
-def inodes(paths: Iterable[Path]) -> dict[Path, int]:
-    found = {}
-    for path in paths:
-        with suppress(OSError):
-            if not path.is_symlink():
-                found[path] = path.lstat().st_ino
-    return found
-
-
-def has_changed(links: Mapping[Path, Path], watched: Mapping[Path, int]) -> bool:
-    is_saved_anew = any(inode != watched[path] for path, inode in inodes(watched).items())
-    return is_saved_anew or any(_target(link) != target for link, target in links.items())
-
-
-def restore(links: Mapping[Path, Path]) -> list[str]:
-    """Put the links back, and say so. What took a link's place is kept, since it may be the user's."""
-    told = []
-    for link, target in links.items():
-        now = _target(link)
-        if now == target or (now and ".." not in now.parts and any(map(now.is_relative_to, STORES))):
-            continue
-        aside = link.with_name(f"{link.name}.replaced-{uuid.uuid4().hex[:8]}")
-        link.parent.chmod(link.parent.stat().st_mode | 0o700)
-        try:
-            link.rename(aside)
-            told.append(f"the link {link} was replaced. It is back, and what took its place is in {aside}.")
-        except FileNotFoundError:
-            told.append(f"the link {link} was deleted. It is back.")
-        link.symlink_to(target)
-    return told
-
-
-def _target(link: Path) -> Path | None:
-    try:
-        return link.readlink()
-    except OSError:
-        return None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Openings:
-    """Openings are what a harness's own sandbox has to allow, so that ordinary tools work in it."""
-
-    writable: tuple[Path, ...] = ()
-    hosts: tuple[str, ...] | None = ()  # None for any
-    variables: Mapping[str, str] = field(default_factory=dict)  # which lead package managers to caches in `writable`
