@@ -27,7 +27,7 @@ def idle_for(days, workspace):
 
 
 def take_turn(project):
-    (project.root / ".git/gatewright" / retention.TURN).unlink(missing_ok=True)
+    (project.root / ".git/gatewright" / retention.LAST_SWEEP).unlink(missing_ok=True)
     retention.free_if_due(open_store(project.root))
 
 
@@ -80,7 +80,7 @@ def test_a_turn_that_is_cut_short_is_finished_by_the_next(project, monkeypatch):
     (half_deleted / "state.json").unlink()  # as a kill leaves it
     idle_for(8, old)
     with monkeypatch.context() as patched:
-        patched.setattr(retention, "TURN_SECONDS", -1)
+        patched.setattr(retention, "SWEEP_SECONDS", -1)
         take_turn(project)
     assert old.exists()
     (old.parent / retention.NOTES).write_text("{")

@@ -14,7 +14,7 @@ from gatewright.events.config import HarnessConfig
 from gatewright.events.replies import Usage
 from gatewright.harnesses import dispatch as dispatching
 from gatewright.harnesses.acp import bridge, folders, harness as adapter
-from gatewright.harnesses.acp.orders import Orders
+from gatewright.harnesses.acp.bridge_input import BridgeInput
 from gatewright.harnesses.base import Surroundings
 from gatewright.harnesses.dispatch import Watcher, dispatch
 from gatewright.harnesses.registry import load_harness
@@ -42,8 +42,8 @@ def talk(tmp_path, capfd, monkeypatch):
         harness = load_harness("acme", HarnessConfig(acp=command(tmp_path, script)), tmp_path / "checkout")
         surroundings = Surroundings(workspace=Path.cwd(), env={}, scratch=tmp_path, sandboxed=False, transcripts=None)
         invocation = harness.invoke(make_request(tmp_path, **request), surroundings)
-        orders, stream = Orders(**json.loads(invocation.stdin)), invocation.stream
-        stream.code = asyncio.run(bridge.run(orders, [sys.executable, *invocation.arguments]))
+        given, stream = BridgeInput(**json.loads(invocation.stdin)), invocation.stream
+        stream.code = asyncio.run(bridge.run(given, [sys.executable, *invocation.arguments]))
         events, stream.errors = capfd.readouterr()
         stream.log = "".join(map(stream.read, events.splitlines()))
         return stream

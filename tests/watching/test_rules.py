@@ -5,7 +5,7 @@ import math
 import pytest
 
 from gatewright.assembly.states import open_store
-from gatewright.forges.base import Change, Issue, Labelling
+from gatewright.forges.base import Issue, IssueChange, Labelling
 from gatewright.watching import rules
 from gatewright.watching.runs import WatchedRun
 from tests.support.project import FIX, asked
@@ -16,14 +16,14 @@ from tests.support.project import FIX, asked
     [(50, 12, 20, 18), (50, 49.5, 0, 0), (50, 51, 0, 0), (0.5, 0, 0, 0.5), (0, 0, 0, 0), (50, 0, math.inf, 0)],
 )
 def test_room_is_what_is_left_if_a_dispatch_fits(daily, spent, held, room):
-    assert rules.room(daily, spent, held, dearest_dispatch=1) == room
+    assert rules.room(daily, spent, held, largest_estimate=1) == room
 
 
 @pytest.mark.parametrize(("edited_at", "waits"), [(99, False), (100, True), (101, True)])
 def test_an_edit_in_the_same_second_as_the_label_counts_as_later(edited_at, waits):
     issue = Issue(reference="#7", number=7, key="I", is_open=True, is_strangers=True, subject="", goal="")
     reason = rules.why_issue_must_wait(
-        issue, Labelling(1, "olive", True, 100), [Change("#7", "was edited", edited_at)], []
+        issue, Labelling(1, "olive", True, 100), [IssueChange("#7", "was edited", edited_at)], []
     )
     assert bool(reason) == waits
 

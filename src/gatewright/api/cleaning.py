@@ -8,7 +8,7 @@ from functools import cache
 import msgspec
 
 from gatewright.core.state import State
-from gatewright.engine import store, verdicts
+from gatewright.engine import remembered_checks, store
 from gatewright.engine.store import RunStore
 from gatewright.errors import GatewrightError
 from gatewright.journal.database import DamagedRun, Unreadable
@@ -26,7 +26,7 @@ from gatewright.workers.protocol import StepReference
 
 
 def remove_idle_workspaces(store: RunStore) -> int:
-    verdicts.forget_all(store.repo)
+    remembered_checks.forget_all(store.repo)
     return store.pools.remove_idle() + Pools(Clone.of(store.repo)).remove_idle()
 
 

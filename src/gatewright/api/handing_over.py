@@ -57,7 +57,10 @@ def offered_patterns() -> list[Pattern]:
 
 
 class HandOver:
-    """Make one before the agent can act. Its runs get the settings that the checkout has at that moment, or none."""
+    """This class starts, reads and steers runs for that agent.
+
+    Make one before the agent can act. Its runs get the settings that the checkout has at that moment, or none.
+    """
 
     def __init__(self, cwd: Path) -> None:
         self.cwd = cwd

@@ -1,7 +1,7 @@
 """This module frees idle workspaces and old logs without being asked, by age and by size.
 
-It is done when an engine has come to rest, and only now and then. Each turn is short: the sizes that it has measured
-are noted, so a later turn goes on where it stopped. A workspace is deleted under its lock and never with a claim, and
+It is done when an engine has come to rest, and only now and then. Each sweep is short: the sizes that it has measured
+are noted, so a later sweep goes on where it stopped. A workspace is deleted under its lock and never with a claim, and
 logs are deleted only once their run's work is on its target.
 """
 
@@ -25,13 +25,13 @@ from gatewright.repo import disk, pool
 from gatewright.run_name import RunName
 
 EVERY_SECONDS = 600
-TURN_SECONDS = 2  # after which nothing more is begun
+SWEEP_SECONDS = 2  # after which nothing more is begun
 GRACE_SECONDS = 3600  # what was used more lately is neither counted nor freed
 DAY, GB = 86_400, 10**9
 LOGS = ("log", "setup.log", "engine.log", "notify.log")
 NOT_LOGS = ("reports", attachments.FOLDER)  # folders in which a file of somebody's may have such a name
-TURN = "retention.turn"  # in the repository's state. Its time is that of the latest turn
-NOTES = "retention.json"  # there for the logs, and in the repository's folder of workspaces for those
+LAST_SWEEP = "retention.turn"  # in the repository's state. Its time is that of the latest sweep
+NOTES = "retention.json"  # in the repository's state for its logs, and in its folder of workspaces for those
 
 
 class Notes(msgspec.Struct):
@@ -40,8 +40,8 @@ class Notes(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Things:
-    """These are some things that are freed by one rule."""
+class Freeable:
+    """This describes the workspaces, or the logs, that are freed by one rule."""
 
     used: Mapping[str, float]  # when each was last used
     measure: Callable[[str], int]
@@ -50,14 +50,14 @@ class Things:
 
 
 def free_if_due(store: RunStore) -> None:
-    """Take a turn, unless there has just been one. Whatever goes wrong is left for the next."""
-    turn = store.repo.state_dir / TURN
+    """Sweep, unless that has just been done. Whatever goes wrong is left for the next time."""
+    sweep = store.repo.state_dir / LAST_SWEEP
     with suppress(FileNotFoundError):
-        if abs(time.time() - turn.stat().st_mtime) < EVERY_SECONDS:
+        if abs(time.time() - sweep.stat().st_mtime) < EVERY_SECONDS:
             return
     with suppress(GatewrightError, OSError):
-        turn.touch()
-        retention, deadline = read_config(store.repo.root).retention, time.monotonic() + TURN_SECONDS
+        sweep.touch()
+        retention, deadline = read_config(store.repo.root).retention, time.monotonic() + SWEEP_SECONDS
         for pools, is_own in store.pools.of_every_repository():
             with suppress(OSError):  # another user's, perhaps
                 _free_workspaces(pools, retention if is_own else None, deadline)
@@ -67,7 +67,7 @@ def free_if_due(store: RunStore) -> None:
 
 def _free_workspaces(pools: Path, retention: Retention | None, deadline: float) -> None:
     used = {folder.name: pool.last_used(folder) for folder in pool.workspaces_in(pools)}
-    workspaces = Things(
+    workspaces = Freeable(
         used=used,
         measure=lambda name: _bytes_in(_files(pools / name)),
         free=lambda name: pool.remove_if_idle(pools / name),
@@ -79,7 +79,7 @@ def _free_workspaces(pools: Path, retention: Retention | None, deadline: float) 
     pool.remove_unused_caches(pools)
 
 
-def _free(things: Things, notes: Notes, days: float | str, gb: float | str, deadline: float) -> None:
+def _free(things: Freeable, notes: Notes, days: float | str, gb: float | str, deadline: float) -> None:
     """Keep the most lately used things that fit within the limits, and free the rest."""
     now, room = time.time(), _amount(gb) * GB
     sizes = notes.sizes = {name: known for name, known in notes.sizes.items() if known[0] == things.used.get(name)}
@@ -131,7 +131,7 @@ def _bytes_in(files: Iterator[str]) -> int:
 # The logs of a run, or of a program together with its tasks'
 
 
-def _logs(store: RunStore) -> Things:
+def _logs(store: RunStore) -> Freeable:
     groups: dict[str, list[str]] = {}
     for name in store.journal.names():
         groups.setdefault(RunName.parse(name).head, []).append(name)
@@ -148,7 +148,7 @@ def _logs(store: RunStore) -> Things:
                     _delete_logs(store, name)
         return True
 
-    return Things(
+    return Freeable(
         used={head: at for head in groups if (at := store.journal.changed_at(head)) is not None},
         measure=lambda head: sum(_bytes_in(_logs_of(store, name)) for name in groups[head]),
         free=free,

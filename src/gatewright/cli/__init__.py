@@ -62,9 +62,6 @@ class Gatewright(click.Group):
             sys.exit(INTERRUPTED)
 
 
-# The command line. It parses, calls the public API and prints.
-
-
 # Each command, with the module that has it.
 main = Gatewright(
     {

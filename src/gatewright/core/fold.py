@@ -174,7 +174,7 @@ def _started(state: State, event: ev.StepStarted) -> None:
         job=event.job,
         candidate=visit.candidate,
         round=state.round_at(event.node),
-        accounts=[state.ledger.spent, *of_loops],
+        totals=[state.ledger.spent, *of_loops],
         opened=state.position,
     )
     state.ledger.steps[step.id] = state.ledger.running[step.id] = step
@@ -352,13 +352,13 @@ def landed(state: State, commit: LandedCommit) -> None:
 def _charge(step: Step, measure: Measure, total: float) -> None:
     """Make `total` what the step has spent, and charge the difference to the run and to the step's loops."""
     change = total - step.spent[measure]
-    for account in (step.spent, *step.accounts):
-        _add(account, measure, change)
+    for spending in (step.spent, *step.totals):
+        _add(spending, measure, change)
 
 
-def _add(account: Spending, measure: Measure, amount: float) -> None:
+def _add(total: Spending, measure: Measure, amount: float) -> None:
     # Rounded, so that ten dimes reach a limit of one dollar.
-    account[measure] = round(account[measure] + amount, 9)
+    total[measure] = round(total[measure] + amount, 9)
 
 
 def _charge_usage(step: Step, usage: Usage) -> None:
@@ -379,13 +379,13 @@ def _charge_resources(state: State, step: Step, resources: Resources) -> None:
 
 
 def _charge_time(state: State, seconds: float) -> None:
-    """Charge each account once, however many of its steps are running. Waiting for a provider is free."""
+    """Charge each total once, however many of its steps are running. Waiting for a provider is free."""
     working = [step for step in state.ledger.running.values() if not isinstance(step.job, jobs.Wait)]
-    accounts = {id(account): account for step in working for account in (step.spent, *step.accounts)}
+    totals = {id(total): total for step in working for total in (step.spent, *step.totals)}
     if state.task_usage.steps > state.task_usage.waits:
-        accounts[id(state.ledger.spent)] = state.ledger.spent
-    for account in accounts.values():
-        _add(account, "minutes", seconds / 60)
+        totals[id(state.ledger.spent)] = state.ledger.spent
+    for total in totals.values():
+        _add(total, "minutes", seconds / 60)
 
 
 def _charge_outcome(state: State, step: Step, outcome: jobs.Outcome) -> None:

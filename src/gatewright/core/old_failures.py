@@ -48,7 +48,7 @@ def is_awaiting_base(state: State, visit: Visit) -> bool:
 def _is_first_writer(state: State, visit: Visit) -> bool:
     if not (state.spec.has_tests and state.is_untouched(visit.candidate) and state.shape.can_fix(visit.node)):
         return False
-    return not (state.spec.member or state.landing.history or _writers_steps(state))
+    return not (state.spec.member or state.landing.history or _fixing_steps(state))
 
 
 def _running_on_base(state: State) -> list[Step]:
@@ -81,7 +81,7 @@ def ask_if_left_alone(state: State, visit: Visit) -> Event | None:
     """Ask whether to accept the old failures, if they are all that fails and the writer is not going to mend them."""
     if not are_all_that_fails(state, visit.candidate):
         return None
-    candidate, writers = visit.candidate, _writers_steps(state)
+    candidate, writers = visit.candidate, _fixing_steps(state)
     asked = [each for each in state.owner.asked.values() if each.question.code == "known-failures" and each.answer]
     sent_back_at = max(
         (each.answered_at or 0 for each in asked if each.answer and each.answer.option == "retry"), default=0
@@ -101,7 +101,8 @@ def ask_if_left_alone(state: State, visit: Visit) -> Event | None:
     return None
 
 
-def _writers_steps(state: State) -> list[Step]:
+def _fixing_steps(state: State) -> list[Step]:
+    """Return the steps of the agents that can fix code, even those that were cut short or undone."""
     agents = (step for step in state.ledger.steps.values() if isinstance(step.job, RunAgent))
     return [step for step in agents if state.shape.can_fix(step.node) and isinstance(step.outcome, Worked)]
 

@@ -76,7 +76,7 @@ class Step:
     job: Job
     candidate: Candidate  # what it started from, and so what its evidence is about
     round: int
-    accounts: list[Spending]  # the totals that it is charged to: the run's, and those of the loops around its node
+    totals: list[Spending]  # those that it is charged to: the run's, and those of the loops around its node
     opened: int  # this and `closed` are positions in the journal
     closed: int | None = None
     spent: Spending = field(default_factory=nothing_spent)

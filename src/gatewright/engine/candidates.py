@@ -238,7 +238,7 @@ def _differing(repo: Repository, old: str, new: str) -> list[str]:
 # The message of the commit that would land
 
 
-def proposed_message(context: StepContext) -> str:
+def message_for_hooks(context: StepContext) -> str:
     """Return the message as the commit hooks are to get it."""
     name = context.spec.name
     fallback = BY_HAND.format(name=name) if context.series else message_from(context.scrubber.mask(context.spec.goal))

@@ -16,7 +16,7 @@ from gatewright.suite.recording import Recording, Selection
 from gatewright.suite.results import Results
 
 
-class Attempt(NamedTuple):
+class CommandResult(NamedTuple):
     outcome: Checked | Blocked
     results: Results | None = None  # by test
 
@@ -26,14 +26,14 @@ def is_evidence(context: StepContext, job: RunCheck) -> bool:
     return job.check.patch is not None or job.check in context.shape.required_checks()
 
 
-def run(context: StepContext, job: RunCheck, workspace: Workspace, selection: Selection) -> Attempt:
+def run(context: StepContext, job: RunCheck, workspace: Workspace, selection: Selection) -> CommandResult:
     """Make the workspace a fresh clone of the commit, and run the command there."""
     commit = context.candidate.base if job.purpose == "base" else context.candidate.commit
     command, is_required = job.check.command, is_evidence(context, job)
     branches = context.branches(context.candidate.base)
     if failure := fresh_clone.ready(context, workspace, commit, _head(context, commit), branches):
         result = obstacles.setup_failure(context, workspace, failure)
-        return Attempt(result if is_required else Blocked(result.output, refused_hosts=failure.refused_hosts))
+        return CommandResult(result if is_required else Blocked(result.output, refused_hosts=failure.refused_hosts))
     hidden_files.leave_blanks(workspace, command, context.all_files)
     input_reports = [name for name in context.reports if prose.mentions(command, name) and not workspace.hides(name)]
     outputs = context.shape.passed_on(context.node) if job.purpose == "node" else []
@@ -60,12 +60,12 @@ def run(context: StepContext, job: RunCheck, workspace: Workspace, selection: Se
     # With a change in place, it takes the base to tell whether that is what keeps a required check from starting.
     can_be_judged = is_required and (job.purpose == "base" or not context.candidate.is_empty)
     if ended.ending == "unstartable" and not can_be_judged:
-        return Attempt(_unstartable(context, workspace, command, ended, is_required))
+        return CommandResult(_unstartable(context, workspace, command, ended, is_required))
     code = ended.code
     passed = ended.ending == "exited" and code is not None and holds(job.check.predicate, code, ended.stdout)
     if passed and (missing := _missing_captures(context, outputs, [*written, *context.reports, *files])):
         output = f"{ended.output}\nIt exited 0, but left nothing at {', '.join(missing)}."
-        return Attempt(Checked(False, 1, output, fresh=True))
+        return CommandResult(Checked(False, 1, output, fresh=True))
     outcome = Checked(
         passed,
         code,
@@ -78,7 +78,7 @@ def run(context: StepContext, job: RunCheck, workspace: Workspace, selection: Se
         edits=candidates.save_edits(context, workspace, commit, [ended], apart_from=outputs) if is_required else None,
         obstacles=() if passed else obstacles.find(context, workspace, ended),
     )
-    return Attempt(outcome, results)
+    return CommandResult(outcome, results)
 
 
 def _head(context: StepContext, commit: str) -> str:
@@ -88,7 +88,7 @@ def _head(context: StepContext, commit: str) -> str:
         return candidate.base
     if context.series:
         return commit  # a program's commits are its tasks' own
-    return context.store.repo.commit(candidate.tree, [candidate.base], candidates.proposed_message(context))
+    return context.store.repo.commit(candidate.tree, [candidate.base], candidates.message_for_hooks(context))
 
 
 def _unstartable(context: StepContext, workspace: Workspace, command: str, ended: Exit, is_required: bool) -> Blocked:

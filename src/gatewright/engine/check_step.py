@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from gatewright.engine import check_command, hidden_files, hooks, verdicts
+from gatewright.engine import check_command, hidden_files, hooks, remembered_checks
 from gatewright.engine.step import StepContext
 from gatewright.engine.suite_runs import SuiteRuns
 from gatewright.events.jobs import Blocked, Candidate, Checked, Clash, RunCheck
@@ -30,12 +30,12 @@ def run_check(context: StepContext, job: RunCheck) -> Checked | Clash | Blocked:
         context.candidate = replace(context.candidate, base=job.since, base_tree=context.store.repo.tree(job.since))
     if job.check.patch:
         return _with_patch(context, job, job.check.patch)
-    with verdicts.wait_for_others(context, job) if job.may_recall else nullcontext():
-        if job.may_recall and (known := verdicts.recall(context, job)):
+    with remembered_checks.wait_for_others(context, job) if job.may_recall else nullcontext():
+        if job.may_recall and (known := remembered_checks.recall(context, job)):
             return SuiteRuns(context, job).with_recalled_results(known)
         result = _run(context, job)
         if isinstance(result, Checked):
-            verdicts.remember(context, job, result)
+            remembered_checks.remember(context, job, result)
         return result
 
 

@@ -24,7 +24,7 @@ def run(context: StepContext, workspace: Workspace, commit: str) -> Checked:
     repo, base, branches = context.store.repo, context.candidate.base, _branches(context)
     if commit != base and _must_install_hooks(context, workspace):
         run(context, workspace, base)
-    parent, proposals = (base, [candidates.proposed_message(context)]) if commit == base else _last_commit(context)
+    parent, proposals = (base, [candidates.message_for_hooks(context)]) if commit == base else _last_commit(context)
     if failure := fresh_clone.ready(context, workspace, commit, parent, branches):
         return obstacles.setup_failure(context, workspace, failure)
     hooks, restored = install_hooks(repo, base, commit, workspace.path)
@@ -82,7 +82,7 @@ def _last_commit(context: StepContext) -> tuple[str, list[str]]:
 
     A program lands a commit for each task, so its hooks are never shown all of its change at once.
     """
-    repo, candidate, message = context.store.repo, context.candidate, candidates.proposed_message(context)
+    repo, candidate, message = context.store.repo, context.candidate, candidates.message_for_hooks(context)
     if not context.series:
         return candidate.base, [message]
     start = f"{context.series[0]}^"

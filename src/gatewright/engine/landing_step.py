@@ -49,7 +49,7 @@ def seal(context: StepContext, job: Seal) -> Rebased | Sealed | HooksFound | Res
     if parent != tip and repo.tree(parent) == candidate.tree:
         return Sealed(parent)
     name = context.spec.name
-    message = candidates.proposed_message(context) if job.message is None else job.message
+    message = candidates.message_for_hooks(context) if job.message is None else job.message
     if f"{TRAILER}: {name}" not in message:
         message = candidates.with_trailer(message, name)
     return Sealed(landing.seal(repo, candidate.tree, parent, message))
@@ -79,8 +79,8 @@ def _update_lists_of_tests(context: StepContext, landed: Receipt) -> None:
     """Stop accepting the failures that are now mended, and remember the flaky tests that the owner has let land."""
     fixed = [name for check in landed.checks if check.tests for name in check.tests.fixed]
     flaky = [name for concern in landed.concerns if concern.code == "flaky" for name in concern.subjects]
-    memory.listed(context.store.repo, "accepted-failures", remove=fixed)
-    memory.listed(context.store.repo, "flaky-tests", add=flaky)
+    memory.names_on(context.store.repo, "accepted-failures", remove=fixed)
+    memory.names_on(context.store.repo, "flaky-tests", add=flaky)
 
 
 def write_receipts(context: StepContext, whole: Receipt) -> None:

@@ -176,8 +176,8 @@ def context_for(
         snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
         set_aside=tuple(state.ledger.set_aside.get(node, ())),
         hosts=steps.remembered_hosts(store.repo, state.owner.allowed_hosts),
-        accepted_failures=memory.listed(store.repo, "accepted-failures", add=accepted),
-        flaky_tests=memory.listed(store.repo, "flaky-tests"),
+        accepted_failures=memory.names_on(store.repo, "accepted-failures", add=accepted),
+        flaky_tests=memory.names_on(store.repo, "flaky-tests"),
     )
 
 

@@ -29,7 +29,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gatewright import deadline
-from gatewright.engine import check_command, verdicts
+from gatewright.engine import check_command, remembered_checks
 from gatewright.engine.step import OLD_FAILURES, StepContext
 from gatewright.events.jobs import Blocked, Checked, RunCheck
 from gatewright.events.receipt import Concern
@@ -45,7 +45,7 @@ from gatewright.text import counted, some
 
 TRIES_AFTER_A_FLAKE = 2
 # A test that proves the fix of a hang will hang on the base. So a further run gets this many times the candidate's.
-PATIENCE, LEAST_SECONDS = 5, 120
+TIMEOUT_FACTOR, LEAST_SECONDS = 5, 120
 LOW_COVERAGE = re.compile(r"(?i)coverage.*(not reached|less than|threshold)")
 NAMES_A_SUITE = re.compile(r"test|spec|e2e")
 Result = tuple[Checked | Blocked, SuiteRun]
@@ -82,7 +82,7 @@ class SuiteRuns:
                 return self._described(outcome, run, self._base(workspace) if run.failing else None)
             if not (run.results or self._is_a_suite):
                 return replace(outcome, concerns=tuple(self._try_old_command(change, workspace)))
-            self._timeout = min(context.timeout, max(LEAST_SECONDS, PATIENCE * (time.monotonic() - began)))
+            self._timeout = min(context.timeout, max(LEAST_SECONDS, TIMEOUT_FACTOR * (time.monotonic() - began)))
             needs_base = run.results or change.may_weaken_tests or _has_tests(self._repo, candidate.base)
             compared = Comparison(change, run, self._base(workspace) if needs_base else None, context.flaky_tests)
             compared.new_tests = self._new_tests(compared, workspace)
@@ -98,9 +98,9 @@ class SuiteRuns:
         outcome, run = self._attempt(context, self._job, workspace, excused)
         return self._with_results(outcome, run) if isinstance(outcome, Checked) else outcome
 
-    def with_recalled_results(self, verdict: Checked) -> Checked:
+    def with_recalled_results(self, remembered: Checked) -> Checked:
         run = memory.recall(self._file(self._context.candidate.base_tree))
-        return self._described(verdict, run, base=run) if run else verdict
+        return self._described(remembered, run, base=run) if run else remembered
 
     @cached_property
     def _is_a_suite(self) -> bool:
@@ -124,7 +124,7 @@ class SuiteRuns:
 
     def _stop_accepting_what_passes(self, base: SuiteRun) -> None:
         passing = base.results.named("passed") if base.results and self._context.accepted_failures else set()
-        memory.listed(self._repo, "accepted-failures", remove=passing)
+        memory.names_on(self._repo, "accepted-failures", remove=passing)
 
     def _run_whole(self, context: StepContext, job: RunCheck, workspace: Workspace) -> Result:
         """Run the command, and again for flaky tests and for `test_retries`."""
@@ -196,7 +196,7 @@ class SuiteRuns:
     def _find_base(self, workspace: Workspace) -> SuiteRun:
         context = self._context.beside("base", timeout=self._timeout)
         file = self._file(context.candidate.base_tree)
-        deadline.lock_unless_stopped(file.with_suffix(".lock"), context.stop).close()  # another run may be at it
+        deadline.lock_unless_stopped(file.with_suffix(".lock"), context.stop).close()  # waits for whoever is running it
         run = memory.recall(file)
         if run and run.failing & context.accepted_failures == run.excused & run.failing:
             self._stop_accepting_what_passes(run)
@@ -267,7 +267,7 @@ class SuiteRuns:
         return self._context.flaky_tests | (self._base_run.flaky if self._base_run else frozenset())
 
     def _file(self, tree: str, *more: object) -> Path:
-        return memory.file_for(self._repo, verdicts.key_for(self._context, self._job.check, tree, *more))
+        return memory.file_for(self._repo, remembered_checks.key_for(self._context, self._job.check, tree, *more))
 
     # The result
 

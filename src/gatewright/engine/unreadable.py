@@ -1,4 +1,4 @@
-"""This module finds what a change has that its diff does not make plain. Each finding is a concern."""
+"""This module finds what a change has that its diff does not make plain. Each such thing is a concern."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -21,10 +21,11 @@ def concerns(repo: Repository, base: str, commit: str) -> Iterator[Concern]:
     written = [change for change in repo.changes(base, commit) if change.status != "deleted"]
     links = [change.path for change in written if change.is_link]
     added = [change.path for change in written if change.status == "added"]
+    called_binary = _text_called_binary(repo, commit, written)
     found = {
         "These links lead out of the repository": [path for path in links if _leads_out(repo, commit, path)],
         "These names differ only by case, so macOS and Windows cannot hold both": _clashes(repo, base, commit, added),
-        "Git shows these text files as binary, which hides their changes on a forge": _hidden(repo, commit, written),
+        "Git shows these text files as binary, which hides their changes on a forge": called_binary,
     }
     for message, paths in found.items():
         if paths:
@@ -68,7 +69,7 @@ def _folded(path: str) -> str:
     return unicodedata.normalize("NFC", path).casefold()
 
 
-def _hidden(repo: Repository, commit: str, written: list[FileChange]) -> list[str]:
+def _text_called_binary(repo: Repository, commit: str, written: list[FileChange]) -> list[str]:
     """Return the text files that git calls binary. Many projects have always marked their lock files so."""
     called_binary = {change.path for change in written if change.added is None}
     has_new_attributes = any(change.path.endswith(".gitattributes") for change in written)

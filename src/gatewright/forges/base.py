@@ -80,7 +80,7 @@ class Labelling(NamedTuple):
     at: float  # by the forge's clock
 
 
-class Change(NamedTuple):
+class IssueChange(NamedTuple):
     issue: str  # its reference
     what: str  # words that follow that, such as "was edited"
     at: float  # by the forge's clock
@@ -126,7 +126,7 @@ class Forge(ABC):
         """Return how the issue came to have the label, or None if it no longer has it or that is not known."""
 
     @abstractmethod
-    def changes(self, issues: Sequence[Issue]) -> list[Change]:
+    def changes(self, issues: Sequence[Issue]) -> list[IssueChange]:
         """Return the latest changes to what these issues ask for."""
 
     @abstractmethod

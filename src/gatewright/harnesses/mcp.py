@@ -23,7 +23,7 @@ _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$([A-Z_][A-Z0-9_]*)|\{env:(
 
 @dataclass(frozen=True, kw_only=True)
 class McpServer:
-    """All but `settings` have the values of the user's variables and files filled in."""
+    """This describes one server. All fields but `settings` have the user's variables and files filled in."""
 
     settings: Json  # as the harness has them
     url: str

@@ -43,7 +43,7 @@ class _Record(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Layer:
-    """One that is made but has no `home` is empty: it only tells other workspaces that there is too little to share."""
+    """A layer that is made but has no `home` is empty: it only tells workspaces that there is too little to share."""
 
     folder: Path
 
@@ -80,7 +80,7 @@ class Layer:
             files, copied = self.folder / "files", self.folder / "copied"
             for path in sizes:
                 _move(workspace.path / path, (files if path in shared else copied) / path)
-            for file in [Path(entry) for entry in _walk(files) if _names(entry.path, record.origin)]:
+            for file in [Path(entry) for entry in _walk(files) if _names_origin(entry.path, record.origin)]:
                 _move(file, copied / file.relative_to(files))
             home.rename(home_in(self.folder))
             _break_hard_links(workspace.path, self.folder / "draft")
@@ -156,7 +156,7 @@ def _move(source: Path, target: Path) -> None:
     source.rename(target)
 
 
-def _names(path: str | Path, origin: bytes) -> bool:
+def _names_origin(path: str | Path, origin: bytes) -> bool:
     """Return whether it is a link or a text that names the origin. Python corrects the paths in its bytecode itself."""
     found = os.lstat(path)
     if stat.S_ISLNK(found.st_mode):
@@ -174,7 +174,7 @@ def _copy(source: Path, target: Path, origin: bytes, place: bytes) -> None:
         target.mkdir()
         for child in source.iterdir():
             _copy(child, target / child.name, origin, place)
-    elif origin != place and source.is_file() and _names(source, origin):
+    elif origin != place and source.is_file() and _names_origin(source, origin):
         target.write_bytes(source.read_bytes().replace(origin, place))
         shutil.copymode(source, target)
         # Python would trust the old bytecode of a file with the same size and second.

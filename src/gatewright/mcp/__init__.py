@@ -1,4 +1,4 @@
-"""This package is the MCP server through which a coding agent hands work over, and the plugin that teaches it to.
+"""This package is the MCP server through which a coding agent hands work over, and the plugin that tells it how.
 
 `server.py` alone imports the SDK, which is an extra. What the agent may do is decided in `api/handing_over.py`.
 """

@@ -32,7 +32,7 @@ def without(repo: Repository, state: State, tasks: Sequence[str]) -> Candidate:
         touched = [change.path for change in repo.changes(parent, commit)]
         marked = set(rebase.still_conflicted(repo, work.commit, touched)) - set(state.candidate.conflicts)
         if paths := sorted({*conflicts, *marked}):
-            raise _entangled(repo, state, tasks, commit, paths)
+            raise _conflict_error(repo, state, tasks, commit, paths)
     return work
 
 
@@ -76,7 +76,9 @@ def _apply(
     return Candidate(commit, tree, work.base, work.base_tree, conflicts=work.conflicts), conflicts
 
 
-def _entangled(repo: Repository, state: State, tasks: Sequence[str], commit: str, paths: list[str]) -> GatewrightError:
+def _conflict_error(
+    repo: Repository, state: State, tasks: Sequence[str], commit: str, paths: list[str]
+) -> GatewrightError:
     program, name = the_program(state), state.spec.name
     owners = _commits(state, list(program.tasks))
     later = (each for each in program.series[program.series.index(commit) + 1 :] if owners[each] not in tasks)

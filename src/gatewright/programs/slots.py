@@ -32,7 +32,7 @@ from gatewright.programs.state import ProgramState
 GATHER_SECONDS = 3  # after a task has joined the queue, for which a batch waits for the next
 
 
-class Entry(NamedTuple):
+class QueueEntry(NamedTuple):
     """An entry is a task in the queue, what it is to be built on, and how it stands there."""
 
     task: str
@@ -79,7 +79,7 @@ def seconds_to_gather(state: State, program: ProgramState) -> float:
 # What each task is built on
 
 
-def _entries(state: State, program: ProgramState) -> Iterator[Entry]:
+def _entries(state: State, program: ProgramState) -> Iterator[QueueEntry]:
     visit = state.work.visits.get((program.node, 0))
     if visit is None:
         return
@@ -95,12 +95,12 @@ def _entries(state: State, program: ProgramState) -> Iterator[Entry]:
         if status.onto != onto:
             status = QueueStatus(shares=status.shares)  # the rest is about a commit that will not land
         if status.is_stuck:
-            yield Entry(
+            yield QueueEntry(
                 task, QueueSlot(onto, speculative=onto != tip or not being_mended.isdisjoint(contested)), status
             )
             being_mended.update(contested)
             continue
-        yield Entry(task, QueueSlot(onto, speculative=onto != tip, defers=True), status)
+        yield QueueEntry(task, QueueSlot(onto, speculative=onto != tip, defers=True), status)
         # A task that shares no checks starts its own at once. One more is built than there is room to check.
         alone += not status.shares
         if not status.sealed or alone > state.spec.config.check_parallel:
@@ -116,9 +116,9 @@ def _is_stuck(program: ProgramState, task: str) -> bool:
 # Which tasks are checked together
 
 
-def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+def _batches(entries: list[QueueEntry]) -> Iterator[list[QueueEntry]]:
     """Split the tasks that are not stuck. A batch ends with the task that runs its checks, if it has one yet."""
-    batch: list[Entry] = []
+    batch: list[QueueEntry] = []
     for entry in (entry for entry in entries if not entry.status.is_stuck):
         if batch and entry.status.shares != batch[0].status.shares:
             yield batch
@@ -132,8 +132,8 @@ def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
 
 
 def _next_to_check(
-    state: State, program: ProgramState, entries: list[Entry], batches: list[list[Entry]]
-) -> list[Entry]:
+    state: State, program: ProgramState, entries: list[QueueEntry], batches: list[list[QueueEntry]]
+) -> list[QueueEntry]:
     """Return the first batch that has yet to be checked, or half of it after a failure, unless it is to wait."""
     unchecked = (each for each in batches if each[-1].status.shares and each[-1].status.shared_checks == "deferred")
     if not (batch := next(unchecked, None)):

@@ -17,7 +17,7 @@ JAVASCRIPT = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 
 
 def only_adds_tests(path: str, old: bytes | None, new: bytes) -> bool:
-    """`old` is None for a new file."""
+    """Return whether the new text only adds tests to the old. `old` is None for a new file."""
     file = PurePosixPath(path)
     if len(new) > LARGEST or "__mocks__" in file.parts:
         return False
@@ -29,7 +29,7 @@ def only_adds_tests(path: str, old: bytes | None, new: bytes) -> bool:
     if file.suffix == ".go" and file.stem.endswith("_test"):
         return _in_braces(before, after, GO_TEST, GO_IMPORT)
     if old is None:
-        return not (file.suffix in JAVASCRIPT and REACHES_OUT.search(after))
+        return not (file.suffix in JAVASCRIPT and MAY_AFFECT_OTHERS.search(after))
     if file.suffix in JAVASCRIPT:
         return _in_braces(_one_import_a_line(before), _one_import_a_line(after), JS_TEST, JS_IMPORT)
     return file.suffix == ".rs" and _in_braces(before, after, RUST_TEST, RUST_IMPORT)
@@ -61,7 +61,7 @@ def _in_python(old: bytes, new: bytes) -> bool:
     if added is None:
         return False
     shared = {name for name, _ in _imports(ast.walk(after))} | used
-    return all(_is_new_definition(each, used) and not _reaches_out(each, shared - {"self"}) for each in added)
+    return all(_is_new_definition(each, used) and not _may_affect_others(each, shared - {"self"}) for each in added)
 
 
 def patches(source: bytes) -> int:
@@ -135,7 +135,7 @@ def _is_new_definition(statement: ast.stmt, used: set[str]) -> bool:
     return False
 
 
-def _reaches_out(statement: ast.stmt, shared: set[str]) -> bool:
+def _may_affect_others(statement: ast.stmt, shared: set[str]) -> bool:
     """Return whether it may change a module, a class or a fixture in a way that lasts beyond its own test."""
     own = {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     for node in ast.walk(statement):
@@ -166,7 +166,7 @@ JS_IMPORT = re.compile(r"import (\w+) from .*")
 RUST_TEST = re.compile(r"(\s*)(?:async )?fn \w+\(\) .*")
 RUST_IMPORT = re.compile(r"\s*(?:use [\w:]+::(\w+);|#\[(?:tokio::)?test\])")
 NAMED_IMPORTS = re.compile(r"^(?:import|const) \{([^}]*)\} (?:from |= require\()(\S+?)\)?;?$", re.MULTILINE)
-REACHES_OUT = re.compile(
+MAY_AFFECT_OTHERS = re.compile(
     r"(?i)mock|spy|stub|\.only\b|\bonly:|\b(before|after)\w*\(|global|prototype|\.extend\(|defineProperty|Object\.assign"
     r"|/\*|[\w\])]\.\w+ = "
 )
@@ -189,7 +189,7 @@ def _in_braces(before: str, after: str, test: re.Pattern[str], an_import: re.Pat
         elif opening := test.fullmatch(line):
             end = _end_of_block(new, at, opening[1])
             is_namesake = line.split("(")[0].split()[-1] in used and test is not JS_TEST
-            if end is None or is_namesake or _block_reaches_out("\n".join(new[at : end + 1])):
+            if end is None or is_namesake or _block_may_affect_others("\n".join(new[at : end + 1])):
                 return False
             at = end
         elif not (found := an_import.fullmatch(line)) or found[1] in used:
@@ -198,11 +198,11 @@ def _in_braces(before: str, after: str, test: re.Pattern[str], an_import: re.Pat
     return matched == len(old)
 
 
-def _block_reaches_out(block: str) -> bool:
+def _block_may_affect_others(block: str) -> bool:
     declared = re.findall(r"(?:\b(?:let|var|const) (?:mut )?([\w, ]+)|([\w, ]+):=)", block)
     own = {name for names in declared for name in re.findall(r"\w+", " ".join(names))}
     assigned = re.findall(r"(?m)^\s*([^\W_]\w*)(?:\[[^\n=]*\])? [-+*|]?= ", block)
-    return bool(REACHES_OUT.search(block)) or not own.issuperset(assigned)
+    return bool(MAY_AFFECT_OTHERS.search(block)) or not own.issuperset(assigned)
 
 
 def _lines(text: str) -> list[str]:

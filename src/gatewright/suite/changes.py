@@ -39,7 +39,7 @@ Files = Mapping[str, bytes | TreeEntry | None]  # new content, an entry of anoth
 
 
 def is_test(path: str) -> bool:
-    """`path` is relative to the repository's root, as git prints it."""
+    """Return whether the file belongs to the tests. `path` is relative to the repository's root, as git prints it."""
     return is_named_as_test(path) or _is_in_test_folder(path)
 
 
@@ -229,8 +229,8 @@ class SplitChange:
         )
 
     @cached_property
-    def _command(self) -> set_up.Command:
-        return set_up.Command(self._command_line, self._before, cache(partial(self._repo.read, self._base)))
+    def _command(self) -> set_up.CheckCommand:
+        return set_up.CheckCommand(self._command_line, self._before, cache(partial(self._repo.read, self._base)))
 
 
 def _rust_tests(source: bytes | None) -> bytes | None:

@@ -19,7 +19,7 @@ from gatewright.suite.results import SuiteRun
 
 FOLDER = "suite-runs"
 LONGEST_SECONDS = 24 * 3600  # since the machine changes too
-List = Literal["accepted-failures", "flaky-tests"]
+ListName = Literal["accepted-failures", "flaky-tests"]
 
 
 def file_for(repo: Repository, key: str) -> Path:
@@ -69,7 +69,9 @@ def write_names(file: Path, names: Collection[str]) -> None:
     disk.write_durably(file, "".join(f"{name}\n" for name in sorted(names)).encode())
 
 
-def listed(repo: Repository, which: List, add: Collection[str] = (), remove: Collection[str] = ()) -> frozenset[str]:
+def names_on(
+    repo: Repository, which: ListName, add: Collection[str] = (), remove: Collection[str] = ()
+) -> frozenset[str]:
     """Return the names on one of the repository's lists, after adding and removing these."""
     file = repo.state_dir / which
     names = read_names(file)

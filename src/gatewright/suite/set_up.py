@@ -93,7 +93,7 @@ def is_set_up(path: str, *, is_new: bool) -> bool:
     return is_new and _SHADOW.fullmatch(path) is not None
 
 
-class Command:
+class CheckCommand:
     """This class follows a check's command through the base's npm scripts, make rules and shell scripts."""
 
     def __init__(self, command: str, files: Iterable[str], read: Read) -> None:
@@ -175,7 +175,7 @@ def is_mixed(path: str) -> bool:
     return path.rpartition("/")[2] in ("package.json", "setup.cfg", *TOML_KEYS, *BUILD_FILES)
 
 
-def with_old_set_up(path: str, old: bytes, new: bytes, command: Command) -> bytes | None:
+def with_old_set_up(path: str, old: bytes, new: bytes, command: CheckCommand) -> bytes | None:
     """Return the new manifest with the old one's set-up. That is `new` itself if the set-up has not changed."""
     name = path.rpartition("/")[2]
     if name in BUILD_FILES:

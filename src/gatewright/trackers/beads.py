@@ -20,7 +20,7 @@ from gatewright.locks import wait_for_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
 from gatewright.trackers.base import CommittedTracker, Tracker, file_fingerprint
-from gatewright.trackers.beads_closings import WITH_LAST_CHILD, Family, closed_in, with_issues_of
+from gatewright.trackers.beads_closings import WITH_LAST_CHILD, IssueTree, closed_in, with_issues_of
 from gatewright.trackers.beads_issues import BLOCKS, FINISHED, PARENT, BeadsIssue, backlog_of, parse_issues, records
 
 Kind = Literal["bd", "beads-file"]
@@ -123,13 +123,13 @@ def close(root: Path, epic: str, task_id: str, reason: str) -> None:
     with turn_at_bd(root) as bd:
         is_finished = bd.show(task_id).status in FINISHED
         # The children come from the export, since `bd show` gives them or not depending on its version.
-        family = Family(parse_issues(bd.run("export"), EXPORT))
+        tree = IssueTree(parse_issues(bd.run("export"), EXPORT))
         if not is_finished:
-            _close(bd, family, task_id, reason, {task_id})
+            _close(bd, tree, task_id, reason, {task_id})
         # The task is closed whatever becomes of these. If one blocks another task, that task's closing will say so.
         with suppress(GatewrightError):
-            for name in family.above(task_id, epic):
-                _close_if_complete(bd, family, name, set())
+            for name in tree.above(task_id, epic):
+                _close_if_complete(bd, tree, name, set())
 
 
 class Relative(Struct, frozen=True):
@@ -198,25 +198,25 @@ class Bd:
         return GatewrightError(f"`{command}` failed: {said}", f"See that it works in {self.root}, and try again.")
 
 
-def _close(bd: Bd, family: Family, name: str, reason: str, seen: set[str]) -> None:
-    for blocker in family.linked(name, *BLOCKS):
-        _close_if_complete(bd, family, blocker, seen)
+def _close(bd: Bd, tree: IssueTree, name: str, reason: str, seen: set[str]) -> None:
+    for blocker in tree.linked(name, *BLOCKS):
+        _close_if_complete(bd, tree, blocker, seen)
     bd.run("close", name, "--reason", reason, "--json")
     if (status := bd.show(name).status) not in FINISHED:
         raise GatewrightError(f"{name} is still {status} after `bd close`.", f"Close it: bd close {name}")
-    family.finished.add(name)
+    tree.finished.add(name)
 
 
-def _close_if_complete(bd: Bd, family: Family, name: str, seen: set[str]) -> None:
+def _close_if_complete(bd: Bd, tree: IssueTree, name: str, seen: set[str]) -> None:
     """Close a parent whose children are all finished. It is no task, so nobody else does, and it blocks until then."""
-    if name in seen or name in family.finished:
+    if name in seen or name in tree.finished:
         return
     seen.add(name)
-    for child in family.children.get(name, ()):
-        _close_if_complete(bd, family, child, seen)
+    for child in tree.children.get(name, ()):
+        _close_if_complete(bd, tree, child, seen)
     # Older versions close the topmost epic by themselves.
-    if family.is_complete(name) and bd.show(name).status not in FINISHED:
-        _close(bd, family, name, WITH_LAST_CHILD, seen)
+    if tree.is_complete(name) and bd.show(name).status not in FINISHED:
+        _close(bd, tree, name, WITH_LAST_CHILD, seen)
 
 
 def reopen(root: Path, task_id: str, reason: str) -> None:

@@ -14,8 +14,8 @@ from gatewright.trackers.beads_issues import DELETED, FINISHED, PARENT, BeadsIss
 WITH_LAST_CHILD = "all steps complete"  # the reason that bd gives when it closes an epic unasked
 
 
-class _Heading(Struct):
-    """A heading is as much of a line as closing needs, so that a fault elsewhere in the line does not matter."""
+class _BareIssue(Struct):
+    """This is as much of a line as closing needs, so that a fault elsewhere in the line does not matter."""
 
     id: str
     status: str | None = None
@@ -23,10 +23,10 @@ class _Heading(Struct):
     dependencies: tuple[IssueLink, ...] | None = None
 
 
-class Family:
-    """A family knows the links between issues, and which of them are finished."""
+class IssueTree:
+    """An issue tree knows the links between issues, and which of them are finished."""
 
-    def __init__(self, issues: Iterable[BeadsIssue | _Heading]) -> None:
+    def __init__(self, issues: Iterable[BeadsIssue | _BareIssue]) -> None:
         known = {issue.id: issue for issue in issues}
         self._links = {name: issue.dependencies or () for name, issue in known.items()}
         self._parents = {name: self._targets(name, PARENT) for name in known}
@@ -52,7 +52,7 @@ class Family:
 def closed_in(content: bytes, epic: str, task_id: str, reason: str, at: float) -> bytes:
     """Return the file with the task closed, and the epics that it completes. A finished or absent one stays so."""
     file = _Lines(content)
-    if task_id in file.places and task_id not in file.family.finished:
+    if task_id in file.places and task_id not in file.tree.finished:
         file.close(task_id, reason, at)
         file.settle_above(task_id, epic, _Lines(b""), at)
     return file.content
@@ -65,9 +65,9 @@ def with_issues_of(content: bytes, other: bytes, epic: str, ids: Collection[str]
     """
     file, theirs = _Lines(content), _Lines(other)
     for name in (name for name in ids if name in file.places and name in theirs.places):
-        was_finished = name in file.family.finished
+        was_finished = name in file.tree.finished
         file.take(name, theirs)
-        if was_finished != (name in file.family.finished):
+        if was_finished != (name in file.tree.finished):
             file.settle_above(name, epic, theirs, at)
     return file.content
 
@@ -77,9 +77,9 @@ class _Lines:
 
     def __init__(self, content: bytes) -> None:
         self._lines = content.split(b"\n")
-        headings = dict(self._headings())
-        self.places = {heading.id: index for index, heading in headings.items()}
-        self.family = Family(headings.values())
+        issues = dict(self._bare_issues())
+        self.places = {issue.id: index for index, issue in issues.items()}
+        self.tree = IssueTree(issues.values())
 
     @property
     def content(self) -> bytes:
@@ -94,15 +94,15 @@ class _Lines:
             self._put(name, msgspec.json.encode({**fields, **closing}), is_finished=True)
 
     def take(self, name: str, other: "_Lines") -> None:
-        self._put(name, other.body(name), is_finished=name in other.family.finished)
+        self._put(name, other.body(name), is_finished=name in other.tree.finished)
 
     def settle_above(self, name: str, epic: str, other: "_Lines", at: float) -> None:
         """Have each epic above the issue finished if and only if its children are, with the other's line if it fits."""
-        for parent in (each for each in self.family.above(name, epic) if each in self.places):
-            is_complete = self.family.is_complete(parent)
-            if is_complete == (parent in self.family.finished):
+        for parent in (each for each in self.tree.above(name, epic) if each in self.places):
+            is_complete = self.tree.is_complete(parent)
+            if is_complete == (parent in self.tree.finished):
                 continue
-            if parent in other.places and is_complete == (parent in other.family.finished):
+            if parent in other.places and is_complete == (parent in other.tree.finished):
                 self.take(parent, other)
             elif is_complete:
                 self.close(parent, WITH_LAST_CHILD, at)
@@ -112,14 +112,14 @@ class _Lines:
 
     def _put(self, name: str, body: bytes, *, is_finished: bool) -> None:
         self._lines[self.places[name]] = self._lines[self.places[name]].replace(self.body(name), body)
-        (self.family.finished.add if is_finished else self.family.finished.discard)(name)
+        (self.tree.finished.add if is_finished else self.tree.finished.discard)(name)
 
-    def _headings(self) -> Iterator[tuple[int, _Heading]]:
+    def _bare_issues(self) -> Iterator[tuple[int, _BareIssue]]:
         for index, line in enumerate(self._lines):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                heading = msgspec.json.decode(_body(line), type=_Heading)
-                if heading.kind == "issue" and heading.status != DELETED:
-                    yield index, heading
+                issue = msgspec.json.decode(_body(line), type=_BareIssue)
+                if issue.kind == "issue" and issue.status != DELETED:
+                    yield index, issue
 
 
 def _body(line: bytes) -> bytes:

@@ -12,7 +12,7 @@ from gatewright.errors import GatewrightError
 from gatewright.journal.database import Unreadable
 from gatewright.repo.disk import write_durably
 from gatewright.views import cost, types as views
-from gatewright.views.cost import Account, Identity
+from gatewright.views.cost import CostRecord, Identity
 from gatewright.views.period import Period
 from gatewright.views.run_index import RunIndex
 
@@ -21,11 +21,11 @@ FOLDER = "cleaned-costs"  # in the repository's state
 
 def bill(store: RunStore, period: Period, on_unreadable: Callable[[GatewrightError], None]) -> views.Bill:
     # The runs are read first, so that one which is cleaned meanwhile is found among the kept.
-    current = RunIndex(store).accounts(period, on_unreadable)
+    current = RunIndex(store).cost_records(period, on_unreadable)
     groups: dict[Identity, dict[str, views.Cost]] = {}
-    for account in (*_kept(store, on_unreadable), *current):
+    for record in (*_kept(store, on_unreadable), *current):
         # If `clean` was cut short, the run is in both, and its journal counts.
-        groups.setdefault(account.head, {})[account.cost.name] = account.cost
+        groups.setdefault(record.head, {})[record.cost.name] = record.cost
     costs = []
     for (name, _), group in sorted(groups.items(), key=lambda pair: pair[0][1]):
         # Tasks whose program could not be read have no total but their own.
@@ -49,16 +49,16 @@ def keep_cost(store: RunStore, name: str) -> None:
         # A summary would not do, since making a program's needs its tasks, which are deleted before it.
         history = store.history(name)
         with history.reading() as state:
-            account = cost.account_of(store.journal, history, state)
+            record = cost.cost_record(store.journal, history, state)
         path = _folder(store) / f"{name}@{history.started_at}.json"
         path.parent.mkdir(exist_ok=True)
-        write_durably(path, msgspec.json.encode(replace(account, cost=replace(account.cost, cleaned=True))))
+        write_durably(path, msgspec.json.encode(replace(record, cost=replace(record.cost, cleaned=True))))
 
 
-def _kept(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[Account]:
+def _kept(store: RunStore, on_unreadable: Callable[[GatewrightError], None]) -> Iterator[CostRecord]:
     for path in sorted(_folder(store).glob("*.json")):
         try:
-            yield msgspec.json.decode(path.read_bytes(), type=Account)
+            yield msgspec.json.decode(path.read_bytes(), type=CostRecord)
         except msgspec.DecodeError as error:
             message = f"The cost of a cleaned run cannot be read, and is left out: {error}."
             on_unreadable(GatewrightError(message, f"Restore or delete {path}"))

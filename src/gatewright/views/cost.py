@@ -25,16 +25,16 @@ Breakdown = dict[views.Grouping, tuple[views.Subtotal, ...]]
 Identity = tuple[str, float]
 
 
-class Account(views.View, frozen=True, kw_only=True):
-    """An account is one run's own cost. Those of deleted runs are stored for good, so a new field needs a default."""
+class CostRecord(views.View, frozen=True, kw_only=True):
+    """This is one run's own cost. Those of deleted runs are stored for good, so a new field needs a default."""
 
     head: Identity  # of the run itself, or of a task's program
     cost: views.Cost
 
 
-def account_of(register: Register, history: History, state: State) -> Account:
+def cost_record(register: Register, history: History, state: State) -> CostRecord:
     head = RunName.parse(state.spec.name).head
-    return Account(head=(head, register.started_at(head)), cost=own_cost(history, state))
+    return CostRecord(head=(head, register.started_at(head)), cost=own_cost(history, state))
 
 
 def own_cost(history: History, state: State) -> views.Cost:

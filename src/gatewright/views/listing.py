@@ -20,9 +20,9 @@ from gatewright.views.summary_store import (
     BEHIND_THEIR_PROGRAMS,
     NOT_TASKS,
     OUTDATED,
+    Selection,
     SummaryStore,
     Tables,
-    Which,
 )
 
 if TYPE_CHECKING:
@@ -59,7 +59,9 @@ def _register(cwd: Path) -> Register:
     return Register(Repository.discover(cwd.absolute()).state_dir)
 
 
-def _listed(cwd: Path, part: Literal["line", "status"], which: Which, on_unreadable: OnUnreadable) -> Iterator[bytes]:
+def _listed(
+    cwd: Path, part: Literal["line", "status"], which: Selection, on_unreadable: OnUnreadable
+) -> Iterator[bytes]:
     @cache
     def summariser() -> "Summariser":
         from gatewright.assembly.states import open_store

@@ -15,11 +15,11 @@ from gatewright.errors import GatewrightError
 from gatewright.journal.database import Deleted
 from gatewright.run_name import RunName
 from gatewright.views import summary_store as select
-from gatewright.views.cost import Account
+from gatewright.views.cost import CostRecord
 from gatewright.views.listing import OnUnreadable
 from gatewright.views.period import Period
 from gatewright.views.summaries import Stored, Summariser, Summary
-from gatewright.views.summary_store import Part, SummaryStore, Tables, Which
+from gatewright.views.summary_store import Part, Selection, SummaryStore, Tables
 
 T = TypeVar("T")
 
@@ -91,10 +91,10 @@ class RunIndex:
         among = select.named(names)
         return self._ask(lambda tables: tables.names(among & select.MAY_BE_DELIVERED), lambda _: None, among)
 
-    def accounts(self, period: Period, on_unreadable: OnUnreadable) -> list[Account]:
-        """Return the account of each run that may have spent something within the period, or whose tasks may have."""
+    def cost_records(self, period: Period, on_unreadable: OnUnreadable) -> list[CostRecord]:
+        """Return the cost of each run that may have spent something within the period, or whose tasks may have."""
         which = select.ALL if period.is_all_time else select.OPEN | select.active_between(*period.bounds)
-        return self._ask(lambda tables: _read(tables, "account", tables.names(which), Account), on_unreadable)
+        return self._ask(lambda tables: _read(tables, "cost", tables.names(which), CostRecord), on_unreadable)
 
     def refresh(self, name: str) -> None:
         """Store a run's summary once its engine has stopped, so that the next reader need not fold its events."""
@@ -112,7 +112,7 @@ class RunIndex:
         logs = (self._store.folder(summary.name, each.step) / "log" for each in summary.working)
         return sum(log.stat().st_size for log in logs if log.exists())
 
-    def _ask(self, question: Callable[[Tables], T], on_unreadable: OnUnreadable, about: Which = select.ALL) -> T:
+    def _ask(self, question: Callable[[Tables], T], on_unreadable: OnUnreadable, about: Selection = select.ALL) -> T:
         """Return the answer to a question, once the summaries of the runs that it is about are up to date."""
 
         def answer(tables: Tables) -> tuple[list[GatewrightError], T]:
@@ -124,7 +124,7 @@ class RunIndex:
             on_unreadable(error)
         return found
 
-    def _stored(self, which: Which, on_unreadable: OnUnreadable) -> list[Stored]:
+    def _stored(self, which: Selection, on_unreadable: OnUnreadable) -> list[Stored]:
         return self._ask(lambda tables: _read(tables, "summary", tables.names(which), Stored), on_unreadable, which)
 
     def _as_they_stand(self, stored: Sequence[Stored]) -> list[Summary]:

@@ -18,11 +18,11 @@ from gatewright.run_name import RunName
 from gatewright.text import gist, headline, without_heading_mark
 from gatewright.views import types as views
 from gatewright.views.board import commits_on_target, tally
-from gatewright.views.cost import account_of
+from gatewright.views.cost import cost_record
 from gatewright.views.listing import RunLine
 from gatewright.views.log import actor, doing
 from gatewright.views.status import question_view, state_alone, status, total
-from gatewright.views.summary_store import Facts, Part, Record, Tables
+from gatewright.views.summary_store import Part, Row, RunFacts, Tables
 from gatewright.views.types import View
 
 SAVED_TOGETHER = 200  # runs. Little is lost if the first reading of a long history is interrupted
@@ -88,14 +88,14 @@ class Summariser:
         """Store the summaries of these runs, and return what is wrong with those that cannot be read."""
         errors, by_group = [], sorted(names, key=lambda name: RunName.parse(name).head)
         for start in range(0, len(by_group), SAVED_TOGETHER):
-            records = []
+            rows = []
             for name in by_group[start : start + SAVED_TOGETHER]:
                 try:
-                    records.append(self._record(name))
+                    rows.append(self._row(name))
                 except GatewrightError as error:
-                    records.append(Record(name, Facts(), {}))
+                    rows.append(Row(name, RunFacts(), {}))
                     errors += [error] if self._store.journal.spelling(name) else []  # or else it was just deleted
-            tables.put(records)
+            tables.put(rows)
         return errors
 
     def line(self, name: str) -> RunLine:
@@ -111,14 +111,14 @@ class Summariser:
     def _history(self, name: str) -> History:
         return self._store.history(name) if RunName.parse(name).task else self._group_of(name).head
 
-    def _record(self, name: str) -> Record:
+    def _row(self, name: str) -> Row:
         history = self._history(name)
         with history.reading() as state:
-            account = account_of(self._store.journal, history, state)
-            summary = _summary(self._store, history, state, account.cost)
+            own = cost_record(self._store.journal, history, state)
+            summary = _summary(self._store, history, state, own.cost)
             stored = Stored(summary=summary, at_rest=state_alone(self._store, history, False))
-            times = [summary.started_at, summary.updated_at, *(charge.started_at for charge in account.cost.charges)]
-            facts = Facts(
+            times = [summary.started_at, summary.updated_at, *(charge.started_at for charge in own.cost.charges)]
+            facts = RunFacts(
                 state=summary.state,
                 landing=summary.landing,
                 is_open=is_open(state),
@@ -130,7 +130,7 @@ class Summariser:
         words = f"{name} {summary.title} {summary.goal}".casefold().encode()
         parts: dict[Part, bytes] = {
             "summary": msgpack.encode(stored),
-            "account": msgpack.encode(account),
+            "cost": msgpack.encode(own),
             "words": words,
         }
         with suppress(GatewrightError):  # the summary does not depend on the rest of its program being readable
@@ -138,7 +138,7 @@ class Summariser:
                 parts |= self._last_status(name, history)
             elif stored.at_rest == summary.state and not summary.program:
                 parts["line"] = json.encode(self.line(name))
-        return Record(name, facts, parts)
+        return Row(name, facts, parts)
 
     def _last_status(self, name: str, history: History) -> dict[Part, bytes]:
         """Return the status and the line of a run that is not open, unless it is a task of a program that is."""

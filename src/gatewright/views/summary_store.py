@@ -33,7 +33,7 @@ from gatewright.run_name import RunName
 T = TypeVar("T")
 # A run has a `line` and a `status` only while nothing but a new event could change them. Those two are JSON, ready to
 # be printed. The `words` are text to search, and the others are MessagePack, which is quicker to read.
-Part = Literal["summary", "account", "words", "line", "status"]
+Part = Literal["summary", "cost", "words", "line", "status"]
 PARTS: tuple[Part, ...] = get_args(Part)
 SCHEMA = (
     "".join(
@@ -41,15 +41,15 @@ SCHEMA = (
     )
     + """
 CREATE TABLE IF NOT EXISTS runs (
-    name TEXT PRIMARY KEY, family TEXT, place, head, changed, made DEFAULT 0,
+    name TEXT PRIMARY KEY, group_name TEXT, place, head, changed, made DEFAULT 0,
     state, landing, is_open, may_be_delivered, updated_at, earliest, latest
 );
-CREATE INDEX IF NOT EXISTS by_family ON runs (family);
+CREATE INDEX IF NOT EXISTS by_group ON runs (group_name);
 CREATE INDEX IF NOT EXISTS by_place ON runs (place, name);
 CREATE INDEX IF NOT EXISTS by_state ON runs (is_open, state, landing);
 CREATE INDEX IF NOT EXISTS by_time ON runs (latest);
 CREATE INDEX IF NOT EXISTS outdated ON runs (name) WHERE made < changed;
-CREATE INDEX IF NOT EXISTS ended ON runs (is_open, updated_at) WHERE name = family;
+CREATE INDEX IF NOT EXISTS ended ON runs (is_open, updated_at) WHERE name = group_name;
 """
 )
 INSTALLATION = version.installation()  # on import, since an engine may outlast an upgrade
@@ -62,7 +62,7 @@ UNUSABLE = (
 )  # fmt: skip
 
 
-class Facts(NamedTuple):
+class RunFacts(NamedTuple):
     """These are the facts by which runs are selected. A run that cannot be read has none."""
 
     state: str | None = None
@@ -74,66 +74,66 @@ class Facts(NamedTuple):
     latest: float | None = None
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
     name: str
-    facts: Facts
+    facts: RunFacts
     parts: Mapping[Part, bytes]
 
 
 @dataclass(frozen=True)
-class Which:
-    """This selects runs. `&` and `|` combine selections."""
+class Selection:
+    """A selection is a condition on runs. `&` and `|` combine selections."""
 
     condition: str
     values: tuple[object, ...] = ()
 
-    def __and__(self, other: "Which") -> "Which":
-        return Which(f"({self.condition}) AND ({other.condition})", self.values + other.values)
+    def __and__(self, other: "Selection") -> "Selection":
+        return Selection(f"({self.condition}) AND ({other.condition})", self.values + other.values)
 
-    def __or__(self, other: "Which") -> "Which":
-        return Which(f"({self.condition}) OR ({other.condition})", self.values + other.values)
+    def __or__(self, other: "Selection") -> "Selection":
+        return Selection(f"({self.condition}) OR ({other.condition})", self.values + other.values)
 
 
-ALL = Which("1")
-NOT_TASKS = Which("name = family")
-OPEN = Which("is_open = 1")
-CLOSED = Which("is_open = 0")
-MAY_BE_DELIVERED = Which("may_be_delivered")
-OUTDATED = Which("made < changed")
+ALL = Selection("1")
+NOT_TASKS = Selection("name = group_name")
+OPEN = Selection("is_open = 1")
+CLOSED = Selection("is_open = 0")
+MAY_BE_DELIVERED = Selection("may_be_delivered")
+OUTDATED = Selection("made < changed")
 # A task's line and status also depend on its program. These tasks have outdated ones, or could have some by now.
-BEHIND_THEIR_PROGRAMS = Which("""name != family AND EXISTS (
-    SELECT 1 FROM runs AS program WHERE program.name = runs.family AND runs.made < program.changed
+BEHIND_THEIR_PROGRAMS = Selection("""name != group_name AND EXISTS (
+    SELECT 1 FROM runs AS program WHERE program.name = runs.group_name AND runs.made < program.changed
     AND (program.is_open = 0 OR runs.name IN (SELECT name FROM status))
 )""")
 
 
-def named(names: Iterable[str]) -> Which:
-    return Which("name IN (SELECT value FROM json_each(?))", (msgspec.json.encode([*names]).decode(),))
+def named(names: Iterable[str]) -> Selection:
+    return Selection("name IN (SELECT value FROM json_each(?))", (msgspec.json.encode([*names]).decode(),))
 
 
-def in_group(head: str) -> Which:
-    return Which("family = ?", (head,))
+def in_group(head: str) -> Selection:
+    return Selection("group_name = ?", (head,))
 
 
-def in_state(state: str) -> Which:
-    return Which("? IN (state, landing)", (state,))
+def in_state(state: str) -> Selection:
+    return Selection("? IN (state, landing)", (state,))
 
 
-def lately_ended(count: int) -> Which:
-    latest = "SELECT name FROM runs WHERE name = family AND is_open = 0 ORDER BY updated_at DESC LIMIT ?"
-    return Which(f"name IN ({latest})", (count,))
+def lately_ended(count: int) -> Selection:
+    latest = "SELECT name FROM runs WHERE name = group_name AND is_open = 0 ORDER BY updated_at DESC LIMIT ?"
+    return Selection(f"name IN ({latest})", (count,))
 
 
-def active_between(first: float, last: float) -> Which:
-    return Which(
+def active_between(first: float, last: float) -> Selection:
+    return Selection(
         "name IN (SELECT name FROM runs INDEXED BY by_time WHERE latest >= ? AND earliest <= ?)", (first, last)
     )
 
 
-def mentioning(words: Sequence[str]) -> Which:
+def mentioning(words: Sequence[str]) -> Selection:
     missing = "SELECT 1 FROM json_each(?) WHERE NOT instr(body, CAST(value AS BLOB))"
     having = f"name IN (SELECT name FROM words WHERE NOT EXISTS ({missing}))"
-    return Which(having, (msgspec.json.encode(words).decode(),)) if words else ALL
+    return Selection(having, (msgspec.json.encode(words).decode(),)) if words else ALL
 
 
 class Tables:
@@ -143,16 +143,16 @@ class Tables:
         self._connection = connection
         self.generation = 0
 
-    def names(self, which: Which) -> list[str]:
+    def names(self, which: Selection) -> list[str]:
         """Return the selected runs, oldest first."""
         # Told to sort, SQLite would rather walk all runs in order than use the index that selects few.
         return [name for _, name in sorted(self._select("place, name", which))]
 
-    def newest(self, which: Which, part: slice) -> list[str]:
+    def newest(self, which: Selection, part: slice) -> list[str]:
         order = f"ORDER BY place DESC, name DESC LIMIT {part.stop - part.start:d} OFFSET {part.start:d}"
         return [name for (name,) in self._select("name", which, order, "runs INDEXED BY by_place")]
 
-    def tally(self, which: Which) -> list[tuple[str, str | None, int]]:
+    def tally(self, which: Selection) -> list[tuple[str, str | None, int]]:
         """Return how many of the selected runs have each state and landing."""
         return self._select("state, landing, count(*)", which, "GROUP BY state, landing")
 
@@ -165,15 +165,15 @@ class Tables:
                 found[name] = body
             yield from ((name, found.get(name)) for name in batch)
 
-    def put(self, records: Sequence[Record]) -> None:
+    def put(self, rows: Sequence[Row]) -> None:
         """Store what was read since catching up, unless somebody has stored what is newer.
 
         A run that could not be read stays outdated, so that every reader tries it and reports it.
         """
-        columns = ", ".join(f"{column} = ?" for column in Facts._fields)
+        columns = ", ".join(f"{column} = ?" for column in RunFacts._fields)
         update = f"UPDATE runs SET {columns}, made = ? WHERE name = ? AND made <= ?"
         with self._transaction():
-            for name, facts, parts in records:
+            for name, facts, parts in rows:
                 made = self.generation if parts else 0
                 if self._connection.execute(update, (*facts, made, name, self.generation)).rowcount:
                     for part in PARTS:
@@ -200,16 +200,16 @@ class Tables:
             self._connection.execute(f"DELETE FROM {table} WHERE {deleted.condition}", deleted.values)
         changed = [name for name in news.places if name not in news.heads or news.heads[name] != known.get(name)]
         self._connection.executemany(
-            "INSERT INTO runs (name, family, place, head, changed) VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) "
+            "INSERT INTO runs (name, group_name, place, head, changed) VALUES (?, ?, ?, ?, ?) ON CONFLICT (name) "
             "DO UPDATE SET place = excluded.place, head = excluded.head, changed = excluded.changed",
-            ((name, _family(name), news.places[name], news.heads.get(name), self.generation) for name in changed),
+            ((name, _group_name(name), news.places[name], news.heads.get(name), self.generation) for name in changed),
         )
         # How a program stands depends on its tasks, and the other way round.
-        for column, names in (("name", changed), ("family", gone)):
-            families = ((self.generation, family) for family in set(map(_family, names)))
-            self._connection.executemany(f"UPDATE runs SET changed = ? WHERE {column} = ?", families)
+        for column, names in (("name", changed), ("group_name", gone)):
+            groups = ((self.generation, group_name) for group_name in set(map(_group_name, names)))
+            self._connection.executemany(f"UPDATE runs SET changed = ? WHERE {column} = ?", groups)
 
-    def _select(self, columns: str, which: Which, rest: str = "", table: str = "runs") -> list[Any]:
+    def _select(self, columns: str, which: Selection, rest: str = "", table: str = "runs") -> list[Any]:
         query = f"SELECT {columns} FROM {table} WHERE {which.condition} {rest}"
         return self._connection.execute(query, which.values).fetchall()
 
@@ -281,7 +281,7 @@ def _delete_others(path: Path) -> None:
                 file.unlink(missing_ok=True)
 
 
-def _family(name: str) -> str:
+def _group_name(name: str) -> str:
     return RunName.parse(name).head
 
 

@@ -8,14 +8,14 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gatewright.forges.base import Change, Issue, Labelling
+from gatewright.forges.base import Issue, IssueChange, Labelling
 from gatewright.forges.sub_issues import MOST_NAMED, break_down
 from gatewright.text import some
 
 RELABEL = "have someone with write access remove the label and add it again"
 
 
-class Work(NamedTuple):
+class IssueRun(NamedTuple):
     """This is a run that has taken some issues on, whether a watcher or a person started it."""
 
     run: str
@@ -29,7 +29,7 @@ def why_label_does_not_count(labelling: Labelling | None) -> str:
 
 
 def why_issue_must_wait(
-    issue: Issue, labelling: Labelling, changes: Iterable[Change], others: Iterable[Work]
+    issue: Issue, labelling: Labelling, changes: Iterable[IssueChange], others: Iterable[IssueRun]
 ) -> str | None:
     """`others` are the runs that are under way, or have succeeded since the label was added."""
     if not (issue.is_open and issue.is_here):
@@ -38,12 +38,12 @@ def why_issue_must_wait(
     if late := [f"{change.issue} {change.what}" for change in changes if change.at >= labelling.at]:
         return f"After it was labelled, {some(late, MOST_NAMED)}. Read it again. To start it, {RELABEL}."
     references = [each.reference for each in issue.open_issues()]
-    for work in others:
-        if taken := some([each for each in references if each in work.issues], MOST_NAMED):
+    for other in others:
+        if taken := some([each for each in references if each in other.issues], MOST_NAMED):
             # An issue stays open after its work has landed locally, or on another branch than the default one.
-            if work.is_done:
-                return f"The run {work.run} has done {taken}. To start it all the same, {RELABEL}."
-            return f"The run {work.run} is working on {taken}. This waits until that has ended."
+            if other.is_done:
+                return f"The run {other.run} has done {taken}. To start it all the same, {RELABEL}."
+            return f"The run {other.run} is working on {taken}. This waits until that has ended."
     if awaited := break_down(issue).awaited:
         return f"It is blocked by {some(awaited, MOST_NAMED)}, and starts once that is closed."
     return None
@@ -62,7 +62,7 @@ def needs_gate(issue: Issue) -> bool:
     return any(each.is_strangers for each in issue.open_issues())
 
 
-def room(daily_usd: float, spent_today: float, held: float, dearest_dispatch: float) -> float:
+def room(daily_usd: float, spent_today: float, held: float, largest_estimate: float) -> float:
     """Return the dollars that one more run may be given. `held` is what the runs in flight may still spend.
 
     Less than one dispatch's estimate counts as none, since a harness that reports no cost cannot be stopped short.
@@ -70,4 +70,4 @@ def room(daily_usd: float, spent_today: float, held: float, dearest_dispatch: fl
     if daily_usd == math.inf:
         return math.inf
     left = round(daily_usd - spent_today - held, 6)
-    return left if left >= min(dearest_dispatch, daily_usd) else 0
+    return left if left >= min(largest_estimate, daily_usd) else 0

@@ -19,7 +19,7 @@ from gatewright.forges.pull_request import pull_request_of
 from gatewright.views import types as views
 from gatewright.views.run_index import RunIndex
 from gatewright.views.status import status
-from gatewright.watching.rules import Work
+from gatewright.watching.rules import IssueRun
 
 WATCHER = "gatewright watch"  # as the log names it
 
@@ -97,7 +97,7 @@ class WatchedRun:
         self._history.record(decide)
 
 
-def work_since(store: RunStore, since: float) -> Iterator[Work]:
+def issue_runs_since(store: RunStore, since: float) -> Iterator[IssueRun]:
     """Yield the runs for issues that are under way, or have succeeded since that time."""
     for summary in RunIndex(store).summaries(lambda _: None):
         is_done = summary.state == "succeeded" and summary.updated_at >= since
@@ -105,7 +105,7 @@ def work_since(store: RunStore, since: float) -> Iterator[Work]:
             with store.history(summary.name).reading() as state:
                 issue = state.spec.issue
             if issue:
-                yield Work(summary.name, frozenset([issue.reference, *issue.closes]), is_done)
+                yield IssueRun(summary.name, frozenset([issue.reference, *issue.closes]), is_done)
 
 
 def _share(state: State, room: float) -> float:

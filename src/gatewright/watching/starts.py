@@ -27,7 +27,7 @@ CLAIMS = "refs/gatewright-claims"
 
 
 class Start(msgspec.Struct, frozen=True, kw_only=True):
-    """These are stored for good, so a new field needs a default."""
+    """A start records which run a label was given. It is stored for good, so a new field needs a default."""
 
     label: int  # the forge's id for the adding of the label
     issues: tuple[int, ...]  # the labelled one, and then its sub-issues
@@ -37,7 +37,7 @@ class Start(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Starts:
-    """Only the holder of the watcher's lock may use this."""
+    """This class keeps the record of starts. Only the holder of the watcher's lock may use it."""
 
     def __init__(self, store: RunStore) -> None:
         self._store, self._path = store, store.repo.state_dir / "watched.json"

@@ -37,7 +37,7 @@ from gatewright.views.period import Period
 from gatewright.views.run_index import RunIndex
 from gatewright.views.types import ENDED
 from gatewright.watching import rules
-from gatewright.watching.runs import WatchedRun, work_since
+from gatewright.watching.runs import WatchedRun, issue_runs_since
 from gatewright.watching.starts import Starts
 
 WITHOUT_GATE = PROGRAM_PATTERNS / f"task{SUFFIX}"  # build, test and review
@@ -68,7 +68,7 @@ class Watcher:
     ) -> None:
         self.store, self.options, self.stop, self._tell = store, options, stop, tell
         self.has_had_trouble = False
-        self.dearest_dispatch = 0.0
+        self.largest_estimate = 0.0
         self.driving: dict[str, Future[None]] = {}
         self.followed: set[str] = set()  # the runs whose end has yet to be told
         self.claimed_elsewhere: set[int] = set()  # labels
@@ -87,7 +87,7 @@ class Watcher:
                     self._wait(1)
                 while True:
                     requests = 0
-                    with self.surviving("poll"):
+                    with self.reporting_failure("poll"):
                         requests = _Poll(self).run()
                     if once and not self.driving:
                         return
@@ -106,7 +106,7 @@ class Watcher:
         except Unavailable as error:
             self._tell_of("poll", error)
             return False
-        self.dearest_dispatch = max(limits.estimate(state, node) for node in state.shape.dispatched_agents.values())
+        self.largest_estimate = max(limits.estimate(state, node) for node in state.shape.dispatched_agents.values())
         assert state.spec.upstream
         budget = "no limit" if options.daily_usd == math.inf else limits.amount("usd", options.daily_usd)
         what = f"Issues of {state.spec.upstream.repository} with the label {options.label}"
@@ -123,7 +123,7 @@ class Watcher:
         while time.monotonic() < until and not any(each.done() for each in self.driving.values()):
             deadline.pause(deadline.POLL_SECONDS, self.stop)
         for name in [name for name, each in self.driving.items() if each.done()]:
-            with self.surviving(("drive", name), run=name):
+            with self.reporting_failure(("drive", name), run=name):
                 self.driving.pop(name).result()
             gc.collect()  # Only that closes the engine's connection to the journal, and a watcher may run for months.
 
@@ -159,7 +159,7 @@ class Watcher:
         self.tell(News("trouble", issue, run, str(error)), ("trouble", about))
 
     @contextmanager
-    def surviving(self, about: object, issue: int | None = None, run: str | None = None) -> Iterator[None]:
+    def reporting_failure(self, about: object, issue: int | None = None, run: str | None = None) -> Iterator[None]:
         """Tell of a failure and go on, so that it holds up nothing else. The next poll tries again."""
         try:
             yield
@@ -186,15 +186,15 @@ class _Poll:
 
     def run(self) -> int:
         """Do what is due, with the runs that have begun before any new one. Return how many requests that took."""
-        labelled, surviving = None, self._watcher.surviving
-        with surviving("forge"):
+        labelled, reporting_failure = None, self._watcher.reporting_failure
+        with reporting_failure("forge"):
             labelled = self._forge.labelled(self._options.label)
         self._find_runs()
         for run in [*self._runs]:
-            with surviving(run.name, run.issues[0], run.name):
+            with reporting_failure(run.name, run.issues[0], run.name):
                 self._follow(run, is_online=labelled is not None)
         for number in labelled or ():
-            with surviving(number, number):
+            with reporting_failure(number, number):
                 if reason := self._start(number):
                     self._watcher.tell(News("held", number, None, reason), number)
         return self._forge.requests_made
@@ -244,7 +244,7 @@ class _Poll:
         names, today = {start.run for start in self._starts.started.values()}, date.today()
         costs = bill(self._store, Period.read(today, None), lambda _: None).runs
         spent = math.inf if self._unreadable else sum(cost.spent.usd for cost in costs if cost.name in names)
-        return rules.room(self._options.daily_usd, spent, held, self._watcher.dearest_dispatch)
+        return rules.room(self._options.daily_usd, spent, held, self._watcher.largest_estimate)
 
     def _start(self, number: int) -> str | None:
         """Start a run for the issue, or return why not, unless that is because its run is under way."""
@@ -259,7 +259,7 @@ class _Poll:
             return reason
         issue = self._forge.issue(str(number))
         changes = self._forge.changes([*issue.open_issues()])
-        if reason := rules.why_issue_must_wait(issue, labelling, changes, work_since(self._store, labelling.at)):
+        if reason := rules.why_issue_must_wait(issue, labelling, changes, issue_runs_since(self._store, labelling.at)):
             return reason
 
         issues = rules.numbers_in(issue)

@@ -8,7 +8,7 @@ from gatewright.views.types import ENDED, Task
 
 
 @dataclass(frozen=True)
-class Place:
+class TaskPosition:
     program: Summary
     number: int  # from 1, among the tasks that have started
     total: int
@@ -17,7 +17,7 @@ class Place:
     takes_comments: bool  # they are kept with the program's own, and are sent with an answer to it
 
 
-def place_of(run: Run, status: Status) -> Place | None:
+def place_of(run: Run, status: Status) -> TaskPosition | None:
     if not (run.program and status.task):
         return None
     program = run.program.summary()
@@ -26,7 +26,7 @@ def place_of(run: Run, status: Status) -> Place | None:
     if index is None:
         return None  # it was taken out of the plan
     is_open = program.state not in ENDED
-    return Place(
+    return TaskPosition(
         program=program,
         number=index + 1,
         total=len(tasks),

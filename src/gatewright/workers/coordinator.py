@@ -304,9 +304,6 @@ def _without_result(job: Job, reference: StepReference, follower: StepFollower, 
     return Worked(Reply("interrupted", follower.usage, problem=lost))
 
 
-# The coordinator follows one step through Temporal until it ends, or its worker is given up for lost.
-
-
 async def _latest_heartbeat(handle: WorkflowHandle[Any, str]) -> tuple[str, list[str]]:
     description = await handle.describe(rpc_timeout=PATIENCE)
     for pending in description.raw_description.pending_activities:

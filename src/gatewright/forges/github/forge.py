@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gatewright.errors import GatewrightError
 from gatewright.events.records import Lookup, PullRequestSnapshot
-from gatewright.forges.base import Change, Forge, Issue, Labelling, PullRequest, RepositoryAddress
+from gatewright.forges.base import Forge, Issue, IssueChange, Labelling, PullRequest, RepositoryAddress
 from gatewright.forges.description import Description
 from gatewright.forges.github import labels, pulls
 from gatewright.forges.github.client import Client
@@ -41,7 +41,7 @@ class GitHub(Forge):
     def labelling(self, number: int, label: str) -> Labelling | None:
         return labels.labelling(self._client, number, label)
 
-    def changes(self, issues: Sequence[Issue]) -> list[Change]:
+    def changes(self, issues: Sequence[Issue]) -> list[IssueChange]:
         return list(labels.changes(self._client, issues))
 
     def find(self, branch: str, lookup: Lookup) -> PullRequest | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gatewright.forges.base import Change, Issue, Labelling
+from gatewright.forges.base import Issue, IssueChange, Labelling
 from gatewright.forges.github.client import Client
 from gatewright.forges.github.issues import User
 
@@ -72,7 +72,7 @@ def labelling(client: Client, number: int, label: str) -> Labelling | None:
     return Labelling(last.id, last.actor.login, client.may_write(last.actor.login), last.created_at.timestamp())
 
 
-def changes(client: Client, issues: Sequence[Issue]) -> Iterator[Change]:
+def changes(client: Client, issues: Sequence[Issue]) -> Iterator[IssueChange]:
     # A host without sub-issues refuses a query that names their event.
     kinds = [kind for kind in EVENTS if kind != "SubIssueAddedEvent" or len(issues) > 1]
     types, times = (EVENTS[kind][0] for kind in kinds), (f"... on {kind} {{ createdAt }}" for kind in kinds)
@@ -81,6 +81,6 @@ def changes(client: Client, issues: Sequence[Issue]) -> Iterator[Change]:
         references = {issue.key: issue.reference for issue in issues[first : first + MOST_NODES]}
         for history in client.query(query, Histories, ids=[*references]).nodes:
             if history.last_edited_at:
-                yield Change(references[history.id], "was edited", history.last_edited_at.timestamp())
+                yield IssueChange(references[history.id], "was edited", history.last_edited_at.timestamp())
             for item in history.timeline_items.nodes:
-                yield Change(references[history.id], EVENTS[item.kind][1], item.at.timestamp())
+                yield IssueChange(references[history.id], EVENTS[item.kind][1], item.at.timestamp())

@@ -2,9 +2,10 @@
 
 The protocol goes both ways, and a harness has one fixed input. So a second process stands between them, in the sandbox:
 
-    engine ── orders, on stdin ──► bridge ◄── ACP ──► agent
+    engine ── input, on stdin ───► bridge ◄── ACP ──► agent
            ◄── events, on stdout ──┘
 
-`harness.py` writes the `orders.py`, and `stream.py` reads the events. The bridge is `bridge.py`, which starts the
-agent, and `client.py`, which talks to it. Only that last one imports the SDK, so the engine never does.
+`harness.py` writes the input, which `bridge_input.py` defines, and `stream.py` reads the events. The bridge is
+`bridge.py`, which starts the agent, and `client.py`, which talks to it. Only that last one imports the SDK, so the
+engine never does.
 """

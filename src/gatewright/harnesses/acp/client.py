@@ -15,7 +15,7 @@ from acp import schema
 from pydantic import ValidationError
 
 from gatewright.harnesses.acp.bridge import CouldNotStart
-from gatewright.harnesses.acp.orders import Call, Orders
+from gatewright.harnesses.acp.bridge_input import BridgeInput, Call
 
 LONGEST_OUTPUT = 500_000  # characters, so that an event fits in a line that the engine reads whole
 MOST_REMINDERS = 10
@@ -60,11 +60,11 @@ class Pipes:
 
 
 class Client:
-    """It offers the agent no files and no terminal, so the agent uses its own tools, in the sandbox."""
+    """This client offers the agent no files and no terminal, so the agent uses its own tools, in the sandbox."""
 
-    def __init__(self, orders: Orders, agent: Process) -> None:
+    def __init__(self, given: BridgeInput, agent: Process) -> None:
         self.has_prompted = self.is_cancelled = False
-        self._orders = orders
+        self._given = given
         self._pipes = Pipes(agent)
         self._agent = acp.connect_to_agent(cast(acp.Client, self), self._pipes)
         self._session = ""
@@ -98,19 +98,20 @@ class Client:
     # Opening a session
 
     async def _open(self) -> None:
-        orders = self._orders
+        given = self._given
         try:
-            async with asyncio.timeout(orders.patience):
-                able = await self._initialize()
-                takes_folders = able.session_capabilities and able.session_capabilities.additional_directories
-                servers = [_server(settings, able) for settings in orders.servers]
+            async with asyncio.timeout(given.patience):
+                capabilities = await self._initialize()
+                of_sessions = capabilities.session_capabilities
+                takes_folders = of_sessions and of_sessions.additional_directories
+                servers = [_server(settings, capabilities) for settings in given.servers]
                 session = await self._agent.new_session(
-                    orders.workspace, [orders.out] if takes_folders else None, servers
+                    given.workspace, [given.out] if takes_folders else None, servers
                 )
                 self._session = session.session_id
                 await self._configure(session)
         except TimeoutError:
-            raise CouldNotStart(f"The agent opened no session in {orders.patience:g} seconds.") from None
+            raise CouldNotStart(f"The agent opened no session in {given.patience:g} seconds.") from None
 
     async def _initialize(self) -> schema.AgentCapabilities:
         try:
@@ -132,7 +133,7 @@ class Client:
         if modes and modes.current_mode_id != ASKING_MODE and ASKING_MODE in (m.id for m in modes.available_modes):
             await self._agent.set_session_mode(self._session, ASKING_MODE)
         models = _option(options, "model")
-        if model := self._orders.model:
+        if model := self._given.model:
             try:
                 if models:
                     options = (await self._agent.set_config_option(models.id, self._session, model)).config_options
@@ -145,7 +146,7 @@ class Client:
                 tell("no-model", message=str(error), can_choose=error.code != METHOD_NOT_FOUND, offered=offered)
                 raise
         tell("model", name=model or (models.current_value if models else ""))
-        if effort := self._orders.effort:
+        if effort := self._given.effort:
             if (levels := _option(options, "thought_level")) and effort in _values(levels):
                 await self._agent.set_config_option(levels.id, self._session, effort)
             else:
@@ -155,7 +156,7 @@ class Client:
 
     async def _prompt(self) -> None:
         self.has_prompted = True
-        for text in (self._orders.prompt, *[REMINDER] * MOST_REMINDERS):
+        for text in (self._given.prompt, *[REMINDER] * MOST_REMINDERS):
             tell("prompted")
             self._was_just_refused = False
             answer = await self._agent.prompt(self._session, [schema.TextContentBlock(type="text", text=text)])
@@ -184,7 +185,7 @@ class Client:
     ) -> schema.RequestPermissionResponse:
         # No "always" is ever chosen: it would cover other calls, and the agent might save it in the user's settings.
         offered = {} if self.is_cancelled else {option.kind: option.option_id for option in options}
-        is_allowed = "allow_once" in offered and self._orders.allows(self._described(tool_call))
+        is_allowed = "allow_once" in offered and self._given.allows(self._described(tool_call))
         self._was_just_refused |= not is_allowed
         if not self.is_cancelled:
             self._tell_of(tool_call, "in_progress" if is_allowed else "refused")
@@ -200,7 +201,7 @@ class Client:
             call.kind = str(update.kind)
         diffs = [each for each in update.content or () if isinstance(each, schema.FileEditToolCallContent)]
         paths = [*(each.path for each in update.locations or ()), *(each.path for each in diffs)]
-        whole = (str(Path(self._orders.workspace, path)) for path in paths if path)
+        whole = (str(Path(self._given.workspace, path)) for path in paths if path)
         call.paths = list(dict.fromkeys([*call.paths, *whole]))
         return call
 
@@ -220,10 +221,10 @@ def _wrong_version(theirs: str) -> CouldNotStart:
     )
 
 
-def _server(settings: dict[str, Any], able: schema.AgentCapabilities) -> Any:
+def _server(settings: dict[str, Any], capabilities: schema.AgentCapabilities) -> Any:
     if not (transport := settings.get("type")):
         return schema.McpServerStdio.model_validate(settings)
-    if not getattr(able.mcp_capabilities, transport, False):
+    if not getattr(capabilities.mcp_capabilities, transport, False):
         raise CouldNotStart(f"The agent takes no MCP server over {transport}. Take {settings['name']} out of `mcp`.")
     return (schema.SseMcpServer if transport == "sse" else schema.HttpMcpServer).model_validate(settings)
 

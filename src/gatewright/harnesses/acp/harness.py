@@ -1,4 +1,4 @@
-"""This adapter turns a request into orders for the bridge, and says what the agent needs in the sandbox."""
+"""This adapter turns a request into the bridge's input, and says what the agent needs in the sandbox."""
 
 import dataclasses
 import json
@@ -12,8 +12,8 @@ from gatewright.errors import GatewrightError
 from gatewright.events.config import HarnessConfig
 from gatewright.harnesses import copies
 from gatewright.harnesses.acp import folders
-from gatewright.harnesses.acp.orders import Orders
-from gatewright.harnesses.acp.stream import AcpStream, Record, recalled
+from gatewright.harnesses.acp.bridge_input import BridgeInput
+from gatewright.harnesses.acp.stream import AcpStream, ConversationRecord, recalled
 from gatewright.harnesses.base import Harness, Invocation, Provider, Surroundings
 from gatewright.harnesses.mcp import McpServer
 from gatewright.harnesses.result import Casting, Json, Request, asking_for_result
@@ -126,27 +126,27 @@ class AcpHarness(Harness):
         records = surroundings.transcripts or _records(surroundings.env)
         earlier = recalled(records, request.continues) if request.continues else ""
         prune(records)
-        record = None if request.ephemeral else Record(records, earlier + request.prompt)
-        orders = self._orders(request, surroundings, encodable(earlier + asking_for_result(request)))
-        stream = AcpStream(f"The agent {self.name}", surroundings.workspace, Path(orders.cancel_mark), record)
+        record = None if request.ephemeral else ConversationRecord(records, earlier + request.prompt)
+        given = self._bridge_input(request, surroundings, encodable(earlier + asking_for_result(request)))
+        stream = AcpStream(f"The agent {self.name}", surroundings.workspace, Path(given.cancel_mark), record)
         if request.continues and not earlier:
             stream.give_up(stream.failed("forgotten", request.continues))
         arguments, env = self._adjustments(request)
         packages = [str(Path(__file__).parents[3]), str(_sdk_folder())]
         return Invocation(
             through=[sys.executable, "-I", "-c", BRIDGE.format(folders=packages)],
-            arguments=[word.replace(OUT, orders.out) for word in (*self.config.acp[1:], *arguments)],
-            stdin=json.dumps(dataclasses.asdict(orders)),
+            arguments=[word.replace(OUT, given.out) for word in (*self.config.acp[1:], *arguments)],
+            stdin=json.dumps(dataclasses.asdict(given)),
             stream=stream,
             env={name: value for name, value in env.items() if name not in surroundings.env},
         )
 
-    def _orders(self, request: Request, surroundings: Surroundings, prompt: str) -> Orders:
+    def _bridge_input(self, request: Request, surroundings: Surroundings, prompt: str) -> BridgeInput:
         workspace, out, may = str(surroundings.workspace), str(request.out), request.capabilities
         # The protocol does not show sub-agents, so they could not be held to a team's allowance.
         kinds = [kind for kind in self.tools(request) if kind != "think" or request.helpers is None]
         readable = {workspace: "search" in kinds, out: request.reads_out, "/": "execute" in kinds}
-        return Orders(
+        return BridgeInput(
             prompt=prompt,
             workspace=workspace,
             out=out,

@@ -36,7 +36,7 @@ LONGEST_OUTPUT = 2_000  # of one tool call, in the record
 RECALLED = "This goes on from an earlier conversation of yours. Its record follows, with long outputs cut.\n{}\n\n"
 
 
-class Record:
+class ConversationRecord:
     """A record is a conversation as text, which a later dispatch is given in its prompt.
 
     The protocol's own ways to go on are optional, change the original or stay in its folder, so they are not used.
@@ -63,7 +63,7 @@ def recalled(folder: Path, name: str) -> str:
 
 
 class AcpStream(EventStream):
-    def __init__(self, title: str, workspace: Path, cancel_mark: Path, record: Record | None) -> None:
+    def __init__(self, title: str, workspace: Path, cancel_mark: Path, record: ConversationRecord | None) -> None:
         super().__init__(title, workspace)
         self._cancel_mark = cancel_mark
         self._record = record
@@ -81,7 +81,7 @@ class AcpStream(EventStream):
         return self._is_in_turn
 
     def without_result(self) -> Reply:
-        self._spoken()
+        self._flush_words()
         return super().without_result()
 
     def handle(self, event: Json) -> list[str]:
@@ -102,10 +102,10 @@ class AcpStream(EventStream):
                 return [f"[{text}]"]
             case {"type": "prompted"}:
                 self._is_in_turn = self._awaits_response = True
-                return [self._spoken()]
+                return [self._flush_words()]
             case {"type": "words", "text": text, "message": message}:
                 self._note_response()
-                earlier = self._spoken() if message != self._message else ""
+                earlier = self._flush_words() if message != self._message else ""
                 self._words, self._message = self._words + text, message
                 return [earlier]
             case {"type": "call", "id": call} if call not in self._ended:
@@ -118,17 +118,17 @@ class AcpStream(EventStream):
                 self._note_totals(None, self._answered_tokens)
             case {"type": "end" | "error" | "no-model"} if not self.conclusion:
                 words, self._is_in_turn = self._words, False
-                return [self._spoken(), *self.conclude(self._reply(event, words))]
+                return [self._flush_words(), *self.conclude(self._reply(event, words))]
             case {"type": "cancelled"}:
                 self._is_in_turn = False
-                return [self._spoken(), "[cancelled]"]
+                return [self._flush_words(), "[cancelled]"]
         return []
 
     def _call(self, call: str, kind: str, subject: str, status: str | None, output: str) -> list[str]:
         entries = []
         if call not in self._calls:
             self._note_response()
-            entries.append(self._spoken())
+            entries.append(self._flush_words())
         begun = self.begin_call(call, kind, subject)
         if status not in (None, "pending") and call not in self._logged:  # by when its subject is known
             self._logged.add(call)
@@ -152,7 +152,7 @@ class AcpStream(EventStream):
         highest = max(self.usage.usd or 0, figure(usd) or 0) or None
         self.usage = replace(self.usage, usd=highest, tokens=max(self.usage.tokens, count(tokens)))
 
-    def _spoken(self) -> str:
+    def _flush_words(self) -> str:
         words, self._words = self._words, ""
         return self.say(words) if words.strip() else ""
 

@@ -16,8 +16,8 @@ HERE = os.path.dirname(__file__)  # noqa: PTH120 (and so is pathlib)
 PLUGINS = {"_pytest.config": "for_pytest", "unittest.runner": "for_unittest", "tox": "for_tox"}
 
 
-class Watcher:
-    """A watcher is an import hook that calls a plugin's `attach` once its runner's module has been executed."""
+class ImportHook:
+    """This hook calls a plugin's `attach` once its runner's module has been executed."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
         plugin = PLUGINS.pop(name, None)
@@ -63,5 +63,5 @@ def import_the_next() -> None:
 
 sys.path[:] = [entry for entry in sys.path if entry != HERE]
 if sys.version_info >= (3, 7):  # noqa: UP036
-    sys.meta_path.insert(0, Watcher())
+    sys.meta_path.insert(0, ImportHook())
 import_the_next()

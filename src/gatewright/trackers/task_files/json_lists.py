@@ -10,7 +10,7 @@ from gatewright.graph.schema_errors import KeyPath, dotted
 from gatewright.graph.topology import cycles, finishing_order
 from gatewright.inputs.json_file import parse_json, value_spans
 from gatewright.text import headline, listed, shown
-from gatewright.trackers.task_files.reading import Entry, Item, ItemState, Reading, one_line, slug, tidy, told_apart
+from gatewright.trackers.task_files.reading import Entry, Item, ItemState, Reading, slug, tidy, tidy_line, told_apart
 from gatewright.trackers.task_settings import require_size, snake_case
 
 Table = dict[str, Any]
@@ -79,7 +79,7 @@ class _File:
                 needs=tuple(_needs(story)) if any(key in story for key in NEEDS) else None,
             )
             entries.append(entry)
-        title = one_line(_text(top.get("project") or top.get("title") or top.get("name")))
+        title = tidy_line(_text(top.get("project") or top.get("title") or top.get("name")))
         return Reading(
             format="Ralph's stories",
             entries=_needed_first(self._by_priority(entries)),
@@ -100,9 +100,9 @@ class _File:
             for entry, (_, task) in zip(entries, self.tasks, strict=True)
         }
         linked = {name: [need for need in needs if need in ids] for name, needs in wider.items()}
-        tangled = {name for members in cycles(linked) for name in members}
-        entries = [entry if entry.id in tangled else replace(entry, needs=wider[entry.id]) for entry in entries]
-        title = one_line(_text(metadata.get("projectName"))) if isinstance(metadata, dict) else ""
+        in_cycles = {name for members in cycles(linked) for name in members}
+        entries = [entry if entry.id in in_cycles else replace(entry, needs=wider[entry.id]) for entry in entries]
+        title = tidy_line(_text(metadata.get("projectName"))) if isinstance(metadata, dict) else ""
         return Reading(
             format="Task Master's tasks",
             entries=self._by_priority(entries),
@@ -168,7 +168,8 @@ def _status(task: Table) -> str:
 
 
 def _title(task: Table) -> str:
-    return one_line(headline(_text(task.get("title") or task.get("name") or task.get("description") or task.get("id"))))
+    given = task.get("title") or task.get("name") or task.get("description") or task.get("id")
+    return tidy_line(headline(_text(given)))
 
 
 def _subtasks(task: Table) -> Iterator[tuple[int, Table]]:

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from gatewright.errors import GatewrightError
-from gatewright.trackers.task_files.reading import Item, ItemState, one_line
+from gatewright.trackers.task_files.reading import Item, ItemState, tidy_line
 
 _BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
 # What follows the brackets tells a box from a link. Kiro puts a star there for an optional task.
@@ -99,7 +99,7 @@ def _state(box: re.Match[str], text: str) -> ItemState:
 
 
 def _plain(text: str) -> str:
-    return one_line(text.replace("**", ""))
+    return tidy_line(text.replace("**", ""))
 
 
 def _visible(text: str, origin: str) -> tuple[list[str], dict[int, tuple[int, str]]]:

@@ -73,5 +73,5 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\0", "").strip()
 
 
-def one_line(text: str) -> str:
+def tidy_line(text: str) -> str:
     return " ".join(tidy(text).split())

@@ -1,4 +1,4 @@
-"""Orders are what the bridge is told about one dispatch, and what it decides the agent's requests from."""
+"""A `BridgeInput` is what the bridge is told about one dispatch. It decides which of the agent's calls are allowed."""
 
 import os
 import re
@@ -18,7 +18,7 @@ class Call:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Orders:
+class BridgeInput:
     prompt: str
     workspace: str
     out: str

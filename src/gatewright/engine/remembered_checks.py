@@ -1,6 +1,6 @@
 """This module remembers for a day how each check ended on a tree, so that runs from one base need not all check it.
 
-The base of one run is often what the last has landed. A verdict from here only ever explains a failure: nothing lands
+The base of one run is often what the last has landed. A result from here only ever explains a failure: nothing lands
 on it, and a failure that may be the machine's has the base checked again.
 """
 
@@ -40,8 +40,8 @@ def recall(context: StepContext, job: RunCheck) -> Checked | None:
     file = _file(context, job)
     with suppress(FileNotFoundError, ValueError):  # another run may be writing it
         if time.time() - file.stat().st_mtime < memory.LONGEST_SECONDS:
-            verdict, code = file.read_text(encoding="ascii").split()
-            return Checked(verdict == "passed", int(code), "")
+            word, code = file.read_text(encoding="ascii").split()
+            return Checked(word == "passed", int(code), "")
     return None
 
 
