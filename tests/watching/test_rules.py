@@ -33,7 +33,7 @@ def test_a_share_binds_a_flat_rate_and_never_lifts_the_runs_own_budget(project):
     run = project.start(limits={"usd": "unlimited"})
     watched = WatchedRun(open_store(project.root), "fix", (7,))
     watched.give(2)
-    assert (watched.held(is_ours_to_drive=True), watched.held(is_ours_to_drive=False)) == (2, 0)
+    assert (watched.may_still_spend(), watched.unused_share(), watched.is_in_flight()) == (2, 2, False)
     run.drive()
     assert asked(run) == "budget" and watched.wants_larger_share() and not watched.would_gain_from(0)
 

@@ -199,6 +199,19 @@ def test_an_agent_is_stopped_at_the_days_budget_and_a_person_can_go_past_it(proj
     assert "budget is spent" in watched(project, daily_usd=3)[2] and run.status().landed == merge
 
 
+@pytest.mark.parametrize(("daily_usd", "code", "spent"), [(3, "budget", 3), (50, "gate", 4.5)])
+def test_a_run_that_is_resumed_by_hand_cannot_spend_what_another_was_given(project, github, daily_usd, code, spent):
+    labelled(github, 1, 2)  # Each spends $1.50 on its way to the gate, one after the other.
+    watched(project, daily_usd=daily_usd, gate=True, parallel=1)
+    run = get(project, 1)
+    assert (asked(run), asked(get(project, 2))) == ("gate", "gate")
+
+    run.reject("Do it again")
+    run.drive()
+    assert (asked(run), gatewright.bill(cwd=project.root).usd) == (code, spent)
+    assert run.replay().differences == ()
+
+
 def test_outages_and_rate_limits_are_waited_out(project, github):
     labelled(github, 7)
     github.trap("GET", refusal(503, "Unavailable"), times=4)  # at the start

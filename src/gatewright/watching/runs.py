@@ -34,13 +34,25 @@ class WatchedRun:
 
     # The day's budget
 
-    def held(self, *, is_ours_to_drive: bool) -> float:
-        """Return what it may still spend, if it is in flight. So is a step whose engine died before it was charged."""
+    def is_in_flight(self) -> bool:
+        """Return whether an engine is driving it, or has died and left a step that has yet to be charged."""
         with self._history.reading() as state:
-            if not (is_ours_to_drive or state.is_busy or self._store.is_driven(self.name)):
-                return 0
-            left = (bound.left for bound in limits.run_bounds(state) if bound.measure == "usd")
-            return max(min(left, default=math.inf), 0)
+            return state.is_busy or self._store.is_driven(self.name)
+
+    def may_still_spend(self) -> float:
+        with self._history.reading() as state:
+            return _usd_left(state)
+
+    def unused_share(self) -> float:
+        """Return what it would have of its share if a person resumed it."""
+        with self._history.reading() as state:
+            # One that asks for more dollars goes on only with a person's own total, which sets the share aside.
+            asks_for_dollars = any(each.raise_to and each.raise_to.usd for each in state.owner.questions.values())
+            return 0 if asks_for_dollars or state.owner.daily_share is None else _usd_left(state)
+
+    def would_take(self, room: float) -> float:
+        with self._history.reading() as state:
+            return _share(state, room) - state.ledger.spent["usd"]
 
     def wants_larger_share(self) -> bool:
         with self._history.reading() as state:
@@ -106,6 +118,11 @@ def issue_runs_since(store: RunStore, since: float) -> Iterator[IssueRun]:
                 issue = state.spec.issue
             if issue:
                 yield IssueRun(summary.name, frozenset([issue.reference, *issue.closes]), is_done)
+
+
+def _usd_left(state: State) -> float:
+    left = (bound.left for bound in limits.run_bounds(state) if bound.measure == "usd")
+    return max(min(left, default=math.inf), 0)
 
 
 def _share(state: State, room: float) -> float:

@@ -4,7 +4,9 @@ All that it knows is read again for each poll, from the forge, the journal and `
 started does what one that had never stopped would do.
 
 Before a run is driven it gets a share of the day's budget: what is left once today's spend and the shares of the other
-runs in flight are taken off. The run's own engine enforces that like any budget. A run at rest holds nothing.
+runs in flight are taken off. The run's own engine enforces that like any budget.
+
+A run at rest holds nothing, but a person may resume it. So it keeps its share only until another run needs that room.
 """
 
 import gc
@@ -230,17 +232,33 @@ class _Poll:
         is_stopped = status.state == "interrupted"
         if not (must_look or is_stopped or (run.wants_larger_share() and run.would_gain_from(self._room(run)))):
             return
-        run.give(self._room(run))  # even if that is nothing, since it costs nothing to publish or to see a merge
+        self._give_share(run)  # even if that is nothing, since it costs nothing to publish or to see a merge
         if must_look:
             run.look_again()
         watcher.tell(News("resumed", run.issues[0], run.name, ""), run.name)
         watcher.launch(run.name, is_retry=is_blocked or is_stopped)
 
+    def _give_share(self, run: WatchedRun) -> None:
+        """Give the run its share. First take back those of the runs at rest, unless there is room for them too."""
+        in_flight = self._in_flight(apart_from=run)
+        room = self._room_beside(in_flight)
+        unused = {each: each.unused_share() for each in self._runs if each is not run and each not in in_flight}
+        if run.would_take(room) + sum(unused.values()) > room:
+            for each in (each for each, usd in unused.items() if usd):
+                each.give(0)
+        run.give(room)
+
+    def _in_flight(self, apart_from: WatchedRun | None) -> list[WatchedRun]:
+        others = (run for run in self._runs if run is not apart_from)
+        return [run for run in others if run.name in self._watcher.driving or run.is_in_flight()]
+
     def _room(self, wanting: WatchedRun | None = None) -> float:
         """Return what the run, or a new one, may have of the day's budget."""
-        others, driving = [run for run in self._runs if run is not wanting], self._watcher.driving
+        return self._room_beside(self._in_flight(apart_from=wanting))
+
+    def _room_beside(self, in_flight: list[WatchedRun]) -> float:
         # What is held is read first. What a run spends meanwhile then counts twice, and never not at all.
-        held = sum(run.held(is_ours_to_drive=run.name in driving) for run in others)
+        held = sum(run.may_still_spend() for run in in_flight)
         names, today = {start.run for start in self._starts.started.values()}, date.today()
         costs = bill(self._store, Period.read(today, None), lambda _: None).runs
         spent = math.inf if self._unreadable else sum(cost.spent.usd for cost in costs if cost.name in names)
@@ -268,7 +286,7 @@ class _Poll:
             self._watcher.claimed_elsewhere.add(labelling.key)
             return self._why_not_now(labelling)
         run = WatchedRun(self._store, start.run, issues)
-        run.give(self._room())
+        self._give_share(run)
         self._runs.append(run)
         self._watcher.tell(News("started", number, run.name, f"{issue.subject}, as {labelling.by} asked."), number)
         self._watcher.launch(run.name)
