@@ -24,6 +24,7 @@ from gatewright.events.jobs import Candidate
 from gatewright.events.program_records import ProgramInput
 from gatewright.events.records import Spec
 from gatewright.graph.shape import Shape
+from gatewright.inputs import copied_files
 from gatewright.inputs.shell_commands import folders_of
 from gatewright.isolation import secrecy, steps, trust
 from gatewright.process.environment import child_environment
@@ -175,8 +176,8 @@ def context_for(
         snapshot_bytes=int(2**20 * limits.step_limit(state, "snapshot_mb")),
         set_aside=tuple(state.ledger.set_aside.get(node, ())),
         hosts=steps.remembered_hosts(store.repo, state.owner.allowed_hosts),
-        accepted_failures=memory.listed(store.repo, "accepted-failures", add=accepted),
-        flaky_tests=memory.listed(store.repo, "flaky-tests"),
+        accepted_failures=memory.names_on(store.repo, "accepted-failures", add=accepted),
+        flaky_tests=memory.names_on(store.repo, "flaky-tests"),
     )
 
 
@@ -185,7 +186,7 @@ def claim_name(run: str, step: int) -> str:
     return f"{run}/{step}"
 
 
-# Get a workspace ready for a step: the commit, the copied files, `setup`, and the environment to run in.
+# Readying a workspace: the commit, the copied files, `setup`, and the environment to run in
 
 
 class Stopped(Exception):
@@ -289,7 +290,7 @@ def launch_settings(
         **(variables or {}),
     }
     repo = context.store.repo
-    copied = (os.path.relpath(path, repo.root) for pattern in spec.config.copy for path in repo.root.glob(pattern))
+    copied = copied_files.relative_paths(repo.root, spec.config.copy)
     env |= trust.variables(repo.root, workspace, [*repo.files(context.candidate.commit), *copied])
     context.folder.mkdir(parents=True, exist_ok=True)
     named = [*commands, spec.config.setup or ""]

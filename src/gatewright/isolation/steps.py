@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gatewright.errors import GatewrightError
 from gatewright.events.config import Config
-from gatewright.inputs import project_files, text_files
+from gatewright.inputs import copied_files, project_files
 from gatewright.inputs.config_file import CONFIG_NAME
 from gatewright.inputs.shell_commands import folders_of
 from gatewright.isolation import files
@@ -126,7 +126,7 @@ def _finished(
     return Confined(sandbox, {**env, **paths.cache_variables(env, home(env), writable)})
 
 
-# Say whether a run gets a sandbox, and tell the user what that means.
+# Whether a run gets a sandbox, and what the user is told of that
 
 
 def bubblewrap(config: Config, checkout: Path) -> str | None:
@@ -163,13 +163,13 @@ def sandbox_warnings(config: Config, checkout: Path, hides: bool) -> Iterator[st
         yield "Without a sandbox, `hidden` does not stop an agent that looks for those files outside its workspace."
 
 
-# List the hosts that a step may reach.
+# The hosts that a step may reach
 
 
 def network_of_settings(config: Config, checkout: Path, settings: ToolSettings) -> Network:
     if config.network == "open":
         return Network("open")
-    variables = [inherited(config.pass_env), *text_files.copied_env_files(checkout, config.copy)]
+    variables = [inherited(config.pass_env), *copied_files.copied_env_files(checkout, config.copy)]
     listed = {
         *hosts.parse_all([*hosts.PUBLIC_INDEXES, *config.hosts]),
         *settings.indexes,

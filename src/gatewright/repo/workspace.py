@@ -327,11 +327,11 @@ def _decoded(paths: Iterable[bytes]) -> tuple[str, ...]:
     return tuple(map(os.fsdecode, paths))
 
 
-# Bringing untracked files, such as `.env`, from the user's checkout into another.
+# Bringing untracked files, such as `.env`, from the user's checkout into another
 
 
 def paths_to_copy(checkout: Checkout, patterns: Iterable[str], hides: Hides | None = None) -> list[str]:
-    """Yield the files and whole folders that match, and that neither the user's checkout nor this one tracks."""
+    """Return the files and whole folders that match, and that neither the user's checkout nor this one tracks."""
     root = checkout.lender.root
     matches = sorted({path for pattern in patterns for path in _matches(root, pattern)})
     if not matches:

@@ -4,7 +4,9 @@ All that it knows is read again for each poll, from the forge, the journal and `
 started does what one that had never stopped would do.
 
 Before a run is driven it gets a share of the day's budget: what is left once today's spend and the shares of the other
-runs in flight are taken off. The run's own engine enforces that like any budget. A run at rest holds nothing.
+runs in flight are taken off. The run's own engine enforces that like any budget.
+
+A run at rest holds nothing, but a person may resume it. So it keeps its share only until another run needs that room.
 """
 
 import gc
@@ -37,7 +39,7 @@ from gatewright.views.period import Period
 from gatewright.views.run_index import RunIndex
 from gatewright.views.types import ENDED
 from gatewright.watching import rules
-from gatewright.watching.runs import WatchedRun, work_since
+from gatewright.watching.runs import WatchedRun, issue_runs_since
 from gatewright.watching.starts import Starts
 
 WITHOUT_GATE = PROGRAM_PATTERNS / f"task{SUFFIX}"  # build, test and review
@@ -68,7 +70,7 @@ class Watcher:
     ) -> None:
         self.store, self.options, self.stop, self._tell = store, options, stop, tell
         self.has_had_trouble = False
-        self.dearest_dispatch = 0.0
+        self.largest_estimate = 0.0
         self.driving: dict[str, Future[None]] = {}
         self.followed: set[str] = set()  # the runs whose end has yet to be told
         self.claimed_elsewhere: set[int] = set()  # labels
@@ -87,7 +89,7 @@ class Watcher:
                     self._wait(1)
                 while True:
                     requests = 0
-                    with self.surviving("poll"):
+                    with self.reporting_failure("poll"):
                         requests = _Poll(self).run()
                     if once and not self.driving:
                         return
@@ -106,7 +108,7 @@ class Watcher:
         except Unavailable as error:
             self._tell_of("poll", error)
             return False
-        self.dearest_dispatch = max(limits.estimate(state, node) for node in state.shape.dispatched_agents.values())
+        self.largest_estimate = max(limits.estimate(state, node) for node in state.shape.dispatched_agents.values())
         assert state.spec.upstream
         budget = "no limit" if options.daily_usd == math.inf else limits.amount("usd", options.daily_usd)
         what = f"Issues of {state.spec.upstream.repository} with the label {options.label}"
@@ -123,7 +125,7 @@ class Watcher:
         while time.monotonic() < until and not any(each.done() for each in self.driving.values()):
             deadline.pause(deadline.POLL_SECONDS, self.stop)
         for name in [name for name, each in self.driving.items() if each.done()]:
-            with self.surviving(("drive", name), run=name):
+            with self.reporting_failure(("drive", name), run=name):
                 self.driving.pop(name).result()
             gc.collect()  # Only that closes the engine's connection to the journal, and a watcher may run for months.
 
@@ -159,7 +161,7 @@ class Watcher:
         self.tell(News("trouble", issue, run, str(error)), ("trouble", about))
 
     @contextmanager
-    def surviving(self, about: object, issue: int | None = None, run: str | None = None) -> Iterator[None]:
+    def reporting_failure(self, about: object, issue: int | None = None, run: str | None = None) -> Iterator[None]:
         """Tell of a failure and go on, so that it holds up nothing else. The next poll tries again."""
         try:
             yield
@@ -186,15 +188,15 @@ class _Poll:
 
     def run(self) -> int:
         """Do what is due, with the runs that have begun before any new one. Return how many requests that took."""
-        labelled, surviving = None, self._watcher.surviving
-        with surviving("forge"):
+        labelled, reporting_failure = None, self._watcher.reporting_failure
+        with reporting_failure("forge"):
             labelled = self._forge.labelled(self._options.label)
         self._find_runs()
         for run in [*self._runs]:
-            with surviving(run.name, run.issues[0], run.name):
+            with reporting_failure(run.name, run.issues[0], run.name):
                 self._follow(run, is_online=labelled is not None)
         for number in labelled or ():
-            with surviving(number, number):
+            with reporting_failure(number, number):
                 if reason := self._start(number):
                     self._watcher.tell(News("held", number, None, reason), number)
         return self._forge.requests_made
@@ -230,21 +232,37 @@ class _Poll:
         is_stopped = status.state == "interrupted"
         if not (must_look or is_stopped or (run.wants_larger_share() and run.would_gain_from(self._room(run)))):
             return
-        run.give(self._room(run))  # even if that is nothing, since it costs nothing to publish or to see a merge
+        self._give_share(run)  # even if that is nothing, since it costs nothing to publish or to see a merge
         if must_look:
             run.look_again()
         watcher.tell(News("resumed", run.issues[0], run.name, ""), run.name)
         watcher.launch(run.name, is_retry=is_blocked or is_stopped)
 
+    def _give_share(self, run: WatchedRun) -> None:
+        """Give the run its share. First take back those of the runs at rest, unless there is room for them too."""
+        in_flight = self._in_flight(apart_from=run)
+        room = self._room_beside(in_flight)
+        unused = {each: each.unused_share() for each in self._runs if each is not run and each not in in_flight}
+        if run.would_take(room) + sum(unused.values()) > room:
+            for each in (each for each, usd in unused.items() if usd):
+                each.give(0)
+        run.give(room)
+
+    def _in_flight(self, apart_from: WatchedRun | None) -> list[WatchedRun]:
+        others = (run for run in self._runs if run is not apart_from)
+        return [run for run in others if run.name in self._watcher.driving or run.is_in_flight()]
+
     def _room(self, wanting: WatchedRun | None = None) -> float:
         """Return what the run, or a new one, may have of the day's budget."""
-        others, driving = [run for run in self._runs if run is not wanting], self._watcher.driving
+        return self._room_beside(self._in_flight(apart_from=wanting))
+
+    def _room_beside(self, in_flight: list[WatchedRun]) -> float:
         # What is held is read first. What a run spends meanwhile then counts twice, and never not at all.
-        held = sum(run.held(is_ours_to_drive=run.name in driving) for run in others)
+        held = sum(run.may_still_spend() for run in in_flight)
         names, today = {start.run for start in self._starts.started.values()}, date.today()
         costs = bill(self._store, Period.read(today, None), lambda _: None).runs
         spent = math.inf if self._unreadable else sum(cost.spent.usd for cost in costs if cost.name in names)
-        return rules.room(self._options.daily_usd, spent, held, self._watcher.dearest_dispatch)
+        return rules.room(self._options.daily_usd, spent, held, self._watcher.largest_estimate)
 
     def _start(self, number: int) -> str | None:
         """Start a run for the issue, or return why not, unless that is because its run is under way."""
@@ -259,7 +277,7 @@ class _Poll:
             return reason
         issue = self._forge.issue(str(number))
         changes = self._forge.changes([*issue.open_issues()])
-        if reason := rules.why_issue_must_wait(issue, labelling, changes, work_since(self._store, labelling.at)):
+        if reason := rules.why_issue_must_wait(issue, labelling, changes, issue_runs_since(self._store, labelling.at)):
             return reason
 
         issues = rules.numbers_in(issue)
@@ -268,7 +286,7 @@ class _Poll:
             self._watcher.claimed_elsewhere.add(labelling.key)
             return self._why_not_now(labelling)
         run = WatchedRun(self._store, start.run, issues)
-        run.give(self._room())
+        self._give_share(run)
         self._runs.append(run)
         self._watcher.tell(News("started", number, run.name, f"{issue.subject}, as {labelling.by} asked."), number)
         self._watcher.launch(run.name)

@@ -19,7 +19,6 @@ import msgspec
 from gatewright import deadline
 from gatewright.errors import GatewrightError
 from gatewright.forges.base import ALIASES, HOST, REPOSITORY, RepositoryAddress, Unavailable
-from gatewright.locks import try_lock
 from gatewright.process.environment import find_program
 from gatewright.repo.repository import Repository
 from gatewright.text import neutralised
@@ -56,7 +55,9 @@ def issue_at(home: RepositoryAddress, given: str) -> tuple[str, int]:
     return match["repository"], int(match["number"])
 
 
-# The one door to `gh`. It makes one request, and has no opinion of the answer.
+# Running `gh`
+#
+# Every call to it goes through here. Each makes one request, and does not judge the answer.
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def _parsed(output: bytes, complaint: str, *, is_whole: bool) -> GhResponse:
     return GhResponse(status if is_whole or status >= 300 else 0, headers, b"".join(body), complaint)
 
 
-# Requests as GitHub asks for them: one at a time, paged by its links, and within its rate limits.
+# Making requests as GitHub asks: one at a time, paged by its links, and within its rate limits
 
 
 class RequestRefused(GatewrightError):
@@ -212,9 +213,7 @@ class Client:
         return link
 
     def _in_turn(self, method: str, path: str, body: object, attempt: int) -> GhResponse:
-        while not (lock := try_lock(self._turn)):
-            deadline.pause(deadline.POLL_SECONDS, self._gh.stop)
-        with lock:
+        with deadline.lock_unless_stopped(self._turn, self._gh.stop):
             if (wait := self._held_until() - time.time()) > PATIENCE_SECONDS:
                 raise self._limited()
             deadline.pause(max(wait, 0), self._gh.stop)

@@ -1,6 +1,6 @@
 """This module remembers for a day how each check ended on a tree, so that runs from one base need not all check it.
 
-The base of one run is often what the last has landed. A verdict from here only ever explains a failure: nothing lands
+The base of one run is often what the last has landed. A result from here only ever explains a failure: nothing lands
 on it, and a failure that may be the machine's has the base checked again.
 """
 
@@ -16,7 +16,6 @@ from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Checked, RunCheck
 from gatewright.graph.shape import Check
 from gatewright.inputs.detect import is_manifest
-from gatewright.locks import try_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 from gatewright.suite import memory
@@ -34,17 +33,15 @@ def key_for(context: StepContext, check: Check, tree: str, *more: object) -> str
 
 def wait_for_others(context: StepContext, job: RunCheck) -> BinaryIO:
     """Wait until no other run is making this check, and return a lock that has the next one wait in turn."""
-    while not (lock := try_lock(_file(context, job).with_suffix(".lock"))):
-        deadline.pause(0.05, context.stop)
-    return lock
+    return deadline.lock_unless_stopped(_file(context, job).with_suffix(".lock"), context.stop)
 
 
 def recall(context: StepContext, job: RunCheck) -> Checked | None:
     file = _file(context, job)
     with suppress(FileNotFoundError, ValueError):  # another run may be writing it
         if time.time() - file.stat().st_mtime < memory.LONGEST_SECONDS:
-            verdict, code = file.read_text(encoding="ascii").split()
-            return Checked(verdict == "passed", int(code), "")
+            word, code = file.read_text(encoding="ascii").split()
+            return Checked(word == "passed", int(code), "")
     return None
 
 
