@@ -19,10 +19,12 @@ This is the program's side, and `queue.py` is the task's. They exchange `Placed`
 
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gatewright.core import limits
 from gatewright.core.limits import Bound
 from gatewright.core.state import State, derived
 from gatewright.events.program_records import QueueSlot, QueueStatus
@@ -138,12 +140,15 @@ def _next_to_check(
     unchecked = (each for each in batches if each[-1].status.shares and each[-1].status.shared_checks == "deferred")
     if not (batch := next(unchecked, None)):
         return []
+    ready = list(takewhile(lambda entry: entry.status.is_ready, batch))
     failed_on = {entry.slot.onto for entry in entries if entry.status.shared_checks == "failed"}
     if suspects := next((count for count, entry in enumerate(batch, 1) if entry.status.sealed in failed_on), 0):
         batch = batch[: (suspects + 1) // 2]
+    elif program.ready and len(ready) >= limits.step_limit(state, "parallel"):
+        return ready  # or else the queue would fill up before the checks end, and no new task could start
     elif batch is batches[-1] and _waits_for_more(state, program):
         return []
-    return batch if all(entry.status.is_ready for entry in batch) else []
+    return batch if len(ready) >= len(batch) else []
 
 
 def _waits_for_more(state: State, program: ProgramState) -> bool:
