@@ -9,7 +9,7 @@ A `toml` block is added to gatewright.toml. A comment on the line before a block
     <!-- needs: GitHub -->      the block is not run, and its commands are only parsed
 
 After rewording a message, run `REFRESH=1 pytest tests/test_examples.py`, and read the diff of the pages. It replaces
-each line that is no longer printed with the most similar one that is.
+each line that is no longer printed with the most similar one that is, and each question's old title with its new one.
 """
 
 import difflib
@@ -34,6 +34,7 @@ from gatewright.core import questions
 from gatewright.demo import agent
 from gatewright.forges.pull_request import PullRequestLanding
 from gatewright.inputs.config_file import read_config
+from gatewright.process.sandbox import bubblewrap
 from gatewright.programs.lead import ProgramLead
 from gatewright.trackers.plan_file import parse_plan
 from tests.support.git import commit, git, write
@@ -124,8 +125,11 @@ def refresh(page, line, output):
     printed = [*output.splitlines(), *re.sub(r" *\n {8,}", " ", output).splitlines()]
     nearest = difflib.get_close_matches(line.strip(), [each.strip() for each in printed], n=1, cutoff=0.4)
     assert nearest, f"Nothing is like {line!r} in:\n{output}"
-    new = line.replace(line.strip(), nearest[0])
-    page.write_text(page.read_text(encoding="utf-8").replace(f"\n{line}\n", f"\n{new}\n"), encoding="utf-8")
+    replace_in(page, f"\n{line}\n", f"\n{line.replace(line.strip(), nearest[0])}\n")
+
+
+def replace_in(page, old, new):
+    page.write_text(page.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
 
 
 def dotted(table, prefix=""):
@@ -194,7 +198,7 @@ def a_faulty_branch(root):
 def a_sound_branch(root):
     git(root, "switch", "--create", "my-branch")
     commit(root, {"bill.py": agent.SOUND, "test_bill.py": demo.TESTS + agent.NEW_TEST})
-    if gatewright.dry_run("Anything", cwd=root).sandbox.startswith("There is no"):
+    if bubblewrap.unavailable():
         pytest.skip("This recipe requires the sandbox.")
 
 
@@ -262,11 +266,18 @@ def test_every_command_is_one_that_gatewright_takes(page):
         parse(command, is_whole=False)
 
 
+def explained():
+    return set(re.findall(r"\*\*([^*\n]+)\*\*\s\(`([\w-]+)`\)", RECIPES.read_text(encoding="utf-8")))
+
+
 def test_the_recipes_explain_every_question():
     tables = questions.KINDS, questions.FROM_AGENTS, ProgramLead.question_kinds, PullRequestLanding.question_kinds
-    named = {f"**{kind.title}** (`{code}`)" for table in tables for code, kind in table.items()}
-    text = " ".join(RECIPES.read_text(encoding="utf-8").split())
-    assert sorted(name for name in named if name not in text) == []
+    asked = {(kind.title, code) for table in tables for code, kind in table.items()}
+    if REFRESH:
+        new_titles = {code: title for title, code in asked - explained()}
+        for title, code in explained() - asked:
+            replace_in(RECIPES, f"**{title}**", f"**{new_titles[code]}**")
+    assert explained() == asked
 
 
 EVERY_BLOCK = list(blocks(ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))))
