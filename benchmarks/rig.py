@@ -6,7 +6,6 @@ import os
 import random
 import re
 import resource
-import shutil
 import statistics
 import subprocess
 import sys
@@ -113,10 +112,14 @@ def compared(measure: Callable[[Command], float]) -> tuple[float, float]:
 
 
 def fresh(folder: Path) -> Path:
-    """A path that no sample has used. The workspaces of earlier samples are deleted, so that each starts cold."""
-    shutil.rmtree(Path.home() / ".local/state/gatewright", ignore_errors=True)
+    """A path for a sample's repository. Its workspaces get a new folder too, so that it starts cold.
+
+    Nothing is deleted between samples, since ext4 is slow to make files for a while after many have gone.
+    """
+    sample = Path(tempfile.mkdtemp(dir=folder))
+    os.environ["GATEWRIGHT_HOME"] = str(sample / "workspaces")
     os.sync()  # or else this sample would pay for writing out the last one's files
-    return Path(tempfile.mkdtemp(dir=folder)) / "repo"
+    return sample / "repo"
 
 
 def seconds(*command: str | Path, cwd: Path | None = None, code: int = 0) -> float:
