@@ -90,6 +90,11 @@ def test_a_command_that_fails(project, settings, subject, result, said):
     assert said in found["output"] and found["remedy"] and KEY not in json.dumps(printed)
 
 
+def test_a_setup_whose_program_is_missing_says_to_install_it(project):
+    project.configure('setup = "no-such-program sync"')
+    assert "Install the program that it needs" in project.cli("doctor", code=1).stdout
+
+
 def test_a_harness_is_asked_only_its_version_and_gets_no_key_unless_configured(project, install, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     install("claude", f'echo "$@" > {project.stage}/asked; env > {project.stage}/env; echo "9.0.1 (Claude Code)"')

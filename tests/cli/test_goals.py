@@ -2,6 +2,7 @@
 
 import pytest
 
+import gatewright
 from gatewright import GatewrightError
 
 GOAL = "# Café\n\nMake the value good"
@@ -36,3 +37,10 @@ def test_a_bad_goal_file_is_refused(project, content, goal, said):
         (project.root / "goal.md").write_bytes(content)
     with pytest.raises(GatewrightError, match=said):
         project.start(goal, goal_file="goal.md")
+
+
+def test_a_plan_with_no_title_has_a_goal_that_names_its_file(project):
+    (project.root / "night.yaml").write_text("- {id: a, goal: One}\n- {id: b, goal: Two, needs: a}\n")
+    shown = project.cli("run", "--plan", "night.yaml", "--dry-run").stdout
+    assert "Do the tasks in night.yaml" in shown and "2 to do, one after another." in shown
+    assert gatewright.start(plan="night.yaml", cwd=project.root).name == "night"

@@ -49,7 +49,22 @@ def test_one_review_tells_of_every_fault_and_how_to_hand_them_to_a_builder(featu
 
 def test_a_failing_check_alone_fails_it_without_a_question(feature):
     feature.test("echo 'sh: 1: nothing: not found'; exit 1")
-    assert feature.json("review", code=1)["state"] == "halted"
+    status = feature.json("review", code=1)
+    assert status["state"] == "halted" and status["reason"].startswith("The work does not pass.")
+
+
+def test_a_blocking_finding_ends_it_without_a_word_of_its_graph(feature):
+    feature.script("critic", "finding 'It is worse'")
+    assert feature.json("review", code=1)["reason"].startswith("The work does not pass.")
+
+
+def test_the_last_word_on_a_weakened_test_is_not_that_it_passed(project):
+    commit(project.root, {"tests/test_value.sh": "test -e kept\n", "kept": "yes\n"})
+    project.test("sh tests/test_value.sh")
+    project.git("checkout", "--quiet", "-b", "feature")
+    project.git("rm", "--quiet", "kept")
+    commit(project.root, {"tests/test_value.sh": "true\n"})
+    assert "A concern does not fail a review" in project.cli("review").stdout.splitlines()[-1]
 
 
 def test_it_works_in_a_detached_clone_that_has_the_target_only_as_the_remotes(feature, tmp_path):
@@ -78,7 +93,7 @@ def test_it_says_so_if_no_check_ran_or_the_work_conflicts(feature):
     config = (feature.root / "gatewright.toml").read_text().splitlines()
     commit(feature.root, {"gatewright.toml": "\n".join(line for line in config if not line.startswith("test"))})
     shown = feature.cli("review").stdout
-    assert "No check ran." in shown and "changes what agents may not: gatewright.toml" in shown
+    assert "No check ran." in shown and "under review changes gatewright.toml. An agent would not be" in shown
 
     feature.git("checkout", "--quiet", "main")
     commit(feature.root, {"value.txt": "other\n"})

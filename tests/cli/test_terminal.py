@@ -171,3 +171,20 @@ def test_a_command_that_is_wider_than_the_terminal_gets_no_line_break(project, t
     screen = terminal("inbox")
     screen.expect_exact(f"gatewright approve {name} --question q1")
     assert exit_code(screen) == 0
+
+
+@pytest.mark.parametrize("command", ["doctor", "patterns", "validate default"])
+def test_no_color_holds_for_commands_that_print_plain_text(project, terminal, command):
+    screen = terminal(*command.split(), NO_COLOR="1")
+    assert exit_code(screen) == 0 and screen.before and "\x1b[" not in screen.before
+
+
+def test_no_line_of_the_answers_is_half_a_comment(project, terminal):
+    project.script("builder", "echo wrong > value.txt")
+    project.cli("run", "goal", "--name", "fix", "--limit", "rounds=1", code=3)
+    for columns in ("40", "80", "120"):
+        screen = terminal("status", "fix", NO_COLOR="1", COLUMNS=columns)
+        exit_code(screen)
+        answers = screen.before.partition("is waiting for you:")[2].strip().splitlines()
+        assert len(answers) == (3 if columns == "120" else 6)
+        assert all(line.strip().startswith(("gatewright ", "# ")) for line in answers)

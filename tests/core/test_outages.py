@@ -59,6 +59,9 @@ def test_a_fallback_takes_over_with_the_edits_and_without_the_model(project):
     assert (asked(run), run.status().round) == ("gate", 0)
     assert harnesses(run) == [("scripted", 1), ("spare", 1), ("scripted", 0), ("spare", 1)]
     assert [project.show(path, "gatewright/fix") for path in ("half.txt", "by")] == ["half", "spare"]
+    told = [(entry.tone, entry.text) for entry in run.log()]
+    assert {("note", f"{work} with spare, in place of scripted") for work in ("working", "reviewing")} <= set(told)
+    assert [tone for tone, text in told if "usage limit" in text] == ["note", "note"]
     assert run.replay().differences == ()
 
 

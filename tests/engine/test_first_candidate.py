@@ -49,7 +49,7 @@ def test_a_conflict_and_a_protected_path_are_told(project):
     commit(project, {"value.txt": "theirs\n"}, "main")
     run = project.run(from_ref="mine")
     warnings = "\n".join(run.plan().warnings)
-    assert "conflicts with main in value.txt" in warnings and "agents may not: .mcp.json" in warnings
+    assert "conflicts with main in value.txt" in warnings and "changes .mcp.json. An agent" in warnings
     assert "Resolve each conflict" in project.prompt("builder")
     assert approved(run).state == "succeeded" and project.show("value.txt") == "good"
 

@@ -190,3 +190,13 @@ def test_a_lock_file_that_setup_rewrites_is_no_part_of_the_change(make_project):
     run = project.run(allow=["value.txt"])
     assert (approved(run).landed, project.calls) == (project.tip(), ["builder", "critic"])
     assert project.show("package-lock.json") == "{}"
+
+
+@pytest.mark.parametrize("folder", ["", "notes/"])
+@pytest.mark.parametrize("options", ["goal --attach {}log.txt", "--plan {0}plan.yaml --attach {0}log.txt"])
+def test_a_file_that_is_given_to_the_run_is_not_said_to_be_left_out(project, folder, options):
+    arguments = options.format(folder).split()
+    write(project.root, {name: "- {id: a, goal: Do it}\n" for name in arguments if "." in name})
+    assert "uncommitted" not in project.cli("run", *arguments, "--dry-run").stdout
+    write(project.root, {f"{folder}other.txt": "mine"})
+    assert "uncommitted" in project.cli("run", *arguments, "--dry-run").stdout

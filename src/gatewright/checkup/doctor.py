@@ -177,7 +177,8 @@ def try_commands(
                 if config.setup:
                     on_command(config.setup)
                 if failure := fresh_clone.ready(context, workspace, commit, commit, context.branches(commit)):
-                    remedy = f"Mend `setup` in gatewright.toml. {WHAT_IT_HAS}"
+                    mend = "Install the program that it needs, or mend" if failure.ending == "unstartable" else "Mend"
+                    remedy = f"{mend} `setup` in gatewright.toml. {WHAT_IT_HAS}"
                     yield Diagnosis("setup", "failed", _ended(config.setup, failure), remedy, tail(failure.output))
                     return
                 if subject == "test":

@@ -59,9 +59,9 @@ def print_json_list(key: str, items: Iterable[bytes]) -> None:
 
 
 def print_text(text: str) -> None:
-    """Print text. What the locale cannot spell is replaced."""
+    """Print text. What the locale cannot spell is replaced, and colour is dropped where it is not wanted."""
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo(text.encode(encoding, "replace").decode(encoding))
+    click.echo(text.encode(encoding, "replace").decode(encoding), color=wants_colour(sys.stdout))
 
 
 def complain(error: GatewrightError) -> None:

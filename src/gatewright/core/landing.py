@@ -28,11 +28,13 @@ from gatewright.graph.document import StopNode
 from gatewright.graph.shape import HOOKS
 
 MOST_REBASES = 25  # within one landing: enough for a busy target, and an end to chasing one that never rests
+FAILED_REVIEW = "The work does not pass."  # whoever asks for a review has chosen no graph, and knows none of its nodes
 
 
 def at_stop(state: State, visit: Visit, stop: StopNode) -> Proposal:
     if stop.outcome == "halt":
-        return moves.halt(visit, f"The graph halts at {stop.id}.", visit.feedback)
+        headline = FAILED_REVIEW if state.spec.is_review else f"The graph halts at {stop.id}."
+        return moves.halt(visit, headline, visit.feedback)
     # Any other visit is at a success stop too. A run has one end, so they are brought together.
     if other := next((other for other in state.work.visits.values() if other is not visit), None):
         return routing.go(visit, "gathered", Arrival(other.node))
@@ -63,7 +65,8 @@ class DirectLanding(Landing):
         if explanation := checks.explain_failures(state, visit):
             return explanation
         headline = f"The graph reached {visit.node}, but the work does not pass."
-        return moves.halt(visit, headline, evidence.defects(state, visit.candidate))
+        defects = evidence.defects(state, visit.candidate)
+        return moves.halt(visit, FAILED_REVIEW if state.spec.is_review else headline, defects)
 
     def land(self, state: State, visit: Visit) -> Proposal:
         """Return the next event for work that the manager has accepted."""

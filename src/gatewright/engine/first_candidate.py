@@ -57,5 +57,10 @@ def warnings(repo: Repository, spec: Spec, candidate: Candidate) -> list[str]:
     """Say what the work that a run starts with has that an agent's could not."""
     changed = () if candidate.is_empty else repo.changes(candidate.base, candidate.commit)
     barred = scope.out_of_scope(spec, printable(change.path for change in changed))
-    found = {f"conflicts with {spec.destination} in": candidate.conflicts, "changes what agents may not:": barred}
-    return [f"The work that the run starts from {what} {some(paths, 8)}." for what, paths in found.items() if paths]
+    work = "The work under review" if spec.is_review else "The work that the run starts from"
+    found = []
+    if candidate.conflicts:
+        found.append(f"{work} conflicts with {spec.destination} in {some(candidate.conflicts, 8)}.")
+    if barred:
+        found.append(f"{work} changes {some(barred, 8)}. An agent would not be allowed to, so read that part yourself.")
+    return found

@@ -49,6 +49,7 @@ class RunRequest:
     slots: Mapping[str, str] = field(default_factory=dict)
     is_for_task: bool = False  # which starts from its program's branch, and not from the checkout
     input_files: tuple[Path, ...] = ()  # other files that are taken from the checkout as they are
+    attached: tuple[Path, ...] = ()
     has_issue: bool = False  # in its goal
     is_review: bool = False
     has_from_ref: bool = False
@@ -93,14 +94,16 @@ def specify(repo: Repository, request: RunRequest, config: Config, base: str) ->
     warnings = [*preflight.warnings(repo, shape, config), *of_the_graph, *hidden_files.warnings(config, root, files)]
     read = [path, *request.input_files]
     is_from_checkout = not (request.is_for_task or request.has_from_ref)
-    if is_from_checkout and _has_uncommitted_changes(repo, apart_from=[root / "gatewright.toml", *read]):
+    if is_from_checkout and _has_uncommitted_changes(repo, [root / "gatewright.toml", *read, *request.attached]):
         warnings.insert(0, "Your uncommitted changes are left out: the run starts from the last commit.")
     guarded = preflight.guarded_files(shape, config, read, root, files)
     return replace(spec, config=config, guarded=guarded, warnings=tuple(warnings), source=_source(shape))
 
 
 def _has_uncommitted_changes(repo: Repository, apart_from: list[Path]) -> bool:
-    return repo.is_dirty(apart_from=[os.path.relpath(path, repo.root) for path in apart_from])
+    return repo.is_dirty(
+        apart_from=[os.path.relpath(path.parent.resolve() / path.name, repo.root) for path in apart_from]
+    )
 
 
 def _require_no_issue_in_commands(graph: Graph, in_prose: tuple[str, ...]) -> None:

@@ -88,6 +88,10 @@ class StartOptions:
     def names_a_source(self) -> bool:
         return bool(self.plan or self.beads or self.brief or self.sub_issues)
 
+    @property
+    def goal_of_untitled_plan(self) -> str:
+        return f"Do the tasks in {Path(self.plan or '').name}"
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -199,6 +203,7 @@ class Starter:
             goal=options.goal,
             graph=options.graph or find_pattern("default"),
             slots=options.slots,
+            attached=options.attach,
             has_issue=options.issue is not None,
             is_review=options.is_review,
             has_from_ref=options.from_ref is not None,
@@ -294,6 +299,8 @@ def _subject(options: StartOptions, spec: Spec) -> str:
         return options.goal
     if spec.issue:
         return spec.issue.subject
+    if options.plan and spec.goal == options.goal_of_untitled_plan:
+        return Path(options.plan).stem
     return spec.goal if spec.source else str(spec.document["id"])
 
 

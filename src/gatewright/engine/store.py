@@ -197,7 +197,7 @@ def reply_if_at_usage_limit(store: RunStore, harness: str) -> Reply | None:
     with suppress(ValueError):
         resets_at = float(disk.read_if_present(_usage_limit_file(store, harness)))
         if resets_at > time.time():
-            return failed("usage-limit", f"Held back, since {harness} is at its usage limit.", resets_at=resets_at)
+            return failed("usage-limit", f"Not started, since {harness} is at its usage limit.", resets_at=resets_at)
     return None
 
 

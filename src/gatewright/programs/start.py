@@ -1,5 +1,7 @@
 """This module starts a program: finds its tasks and the two graphs, one for the whole and one for each task."""
 
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from gatewright.engine import specify
@@ -51,6 +53,7 @@ def prepare(repo: Repository, options: StartOptions, config: Config, base: str) 
         graph=options.graph if is_whole and options.graph else PROGRAM_PATTERNS / f"{_pattern(options)}{SUFFIX}",
         slots=options.slots if is_whole else {},
         input_files=read,
+        attached=options.attach,
         has_issue=options.issue is not None,
     )
     spec = specify.specify(repo, request, any_task.config, base)
@@ -100,6 +103,8 @@ def _warnings_about(path: str, repo: Repository, committed: bytes | None) -> lis
 
 
 def _goal(options: StartOptions, backlog: Backlog | None) -> str | None:
+    if options.plan and backlog and backlog.title == Path(options.plan).stem:
+        return options.goal or options.goal_of_untitled_plan
     if not options.brief:
         return options.goal or (backlog.title if backlog else None)
     if not (brief := read_text(options.cwd / options.brief).strip()):

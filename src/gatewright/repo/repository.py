@@ -115,7 +115,12 @@ class Repository:
     def is_dirty(self, apart_from: Collection[str] = ()) -> bool:
         """Return whether anything is staged, edited or untracked."""
         entries = self.git.fields("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
-        return any(entry[3:] not in apart_from for entry in entries)
+        paths = {entry[3:] for entry in entries}
+        # Git names only the folder if nothing in it is tracked.
+        if folders := {path for path in paths if path.endswith("/") and any(a.startswith(path) for a in apart_from)}:
+            inside = self.git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *folders)
+            paths = (paths - folders) | set(inside)
+        return not paths.issubset(apart_from)
 
     def files(self, commit: str) -> list[str]:
         return list(tree_entries(self.git, commit))

@@ -114,6 +114,8 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
     if isinstance(step.job, jobs.SyncProgram) and not isinstance(step.outcome, jobs.Blocked):
         return _synced(state, step) if isinstance(event, ev.StepFinished) else None
     if isinstance(event, ev.StepStarted):
+        if limited := _stands_in_for(state, step):
+            return "note", f"{doing(state, step)}, in place of {limited}"
         return "note" if isinstance(step.job, jobs.Wait) else "start", doing(state, step)
     if isinstance(event, ev.SettingUp):
         return "note", f"setting up a workspace: {state.spec.config.setup}"
@@ -162,6 +164,17 @@ def _step(state: State, step: Step, event: ev.Event) -> Told | None:
     return None
 
 
+def _stands_in_for(state: State, step: Step) -> str | None:
+    """Return the harness whose usage limit has just passed this step to a fallback."""
+    if not isinstance(step.job, jobs.RunAgent):
+        return None
+    earlier = (state.ledger.steps[n] for n in range(step.id - 1, 0, -1))
+    last = next((each for each in earlier if actor(each) == step.label), None)
+    if last and isinstance(last.job, jobs.RunAgent) and last.reply and last.reply.failure == "usage-limit":
+        return last.job.harness if last.job.harness != step.job.harness else None
+    return None
+
+
 def _failing(check: Step) -> str:
     assert isinstance(check.outcome, jobs.Checked)
     tests = check.outcome.tests
@@ -195,7 +208,9 @@ def _problems(found: jobs.ProgramSynced) -> list[str]:
 def _worked(state: State, step: Step, worked: jobs.Worked) -> Told:
     reply, node = worked.reply, state.shape.agents[step.node]
     tone: Tone = "good" if reply.verdict == "pass" or not (reply.verdict or node.is_critic) else "bad"
-    if reply.ending != "finished":
+    if reply.failure == "usage-limit":  # which is no fault of the work
+        tone, text = "note", reply.problem
+    elif reply.ending != "finished":
         kept = ", and its edits are kept" if worked.candidate and worked.candidate != step.candidate else ""
         tone, text = (
             ("note", f"interrupted{kept}. {reply.problem}") if reply.ending == "interrupted" else ("bad", reply.problem)

@@ -1,7 +1,6 @@
 """These commands check, list, combine and draw graphs. None of them needs a repository."""
 
 import json
-import os
 import shlex
 import shutil
 import sys
@@ -17,7 +16,7 @@ import gatewright
 from gatewright import GatewrightError, Pattern, Validation
 from gatewright.api.graphs import Format
 from gatewright.cli import options
-from gatewright.cli.output import FAILED, print_json, print_text
+from gatewright.cli.output import FAILED, print_json, print_text, wants_colour
 from gatewright.text import harmless
 
 COLOURS = {"error": "red", "warning": "yellow"}
@@ -165,12 +164,11 @@ def draw(subject: str, format: Format | None, output: Path | None, width: int | 
 
     Give a graph file, a built-in pattern or a run's name.
     """
-    on_screen = sys.stdout.isatty() and not (output or as_json)
     drawing = gatewright.draw(
         subject,
         format=format or (_format_of(output) if output else "terminal"),
         width=width or shutil.get_terminal_size(fallback=(100, 24)).columns,
-        colour=on_screen and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb",
+        colour=wants_colour(sys.stdout) and not (output or as_json),
     )
     if output:
         output.write_text(drawing.text, encoding="utf-8")

@@ -56,6 +56,8 @@ def review(ref: str | None, as_json: bool, **settings: str | None) -> None:
     session.show(render.grid([("", render.plain("")), *render.work(status, run.changed_files())]))
     if status.state == "succeeded":
         session.say(f"\n{status.reason}", "green")
+        if status.concerns:
+            session.say("A concern does not fail a review, so read each one above before you merge.", "yellow")
     else:
         goal, findings = "Mend the attached findings", os.path.relpath(write_findings(run.name))
         command = ["gatewright", "run", goal, "--from", status.branch, "--onto", status.target, "--attach", findings]

@@ -319,4 +319,4 @@ def _show(diagnosis: Diagnosis) -> None:
 
 
 def _row(result: str, subject: str, text: str) -> None:
-    print_text(f"{result}  {harmless(subject):16}  " + harmless(text).replace("\n", "\n" + " " * 27))
+    print_text(f"{result}  {harmless(subject):17} " + harmless(text).replace("\n", "\n" + " " * 27))

@@ -60,7 +60,9 @@ def _tasks(plan: Plan, *, in_full: bool) -> list[Row]:
     waves: dict[int, list[PlannedTask]] = {}
     for task in sorted((task for task in plan.tasks if task.wave), key=lambda task: task.wave or 0):
         waves.setdefault(task.wave or 0, []).append(task)
-    lines = [f"{sum(map(len, waves.values())):,} to do, {at_once}. Each starts as soon as those it needs have landed."]
+    count = sum(map(len, waves.values()))
+    pace = f"{at_once}. Each starts as soon as those it needs have landed"
+    lines = [f"{count:,} to do, {'one after another' if count == len(waves) > 1 else pace}."]
     for number, tasks in [*waves.items()][: None if in_full else MOST_WAVES]:
         if in_full:
             lines += [f"Wave {number}", *(line for task in tasks for line in _task_lines(task))]

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 import click
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.panel import Panel
 from rich.segment import Segment
@@ -32,7 +33,6 @@ MARKS = {
 MOST_QUESTIONS = 5  # of a program's, in full
 MOST_SUBJECTS = 20
 MOST_TESTS = 5
-ROOM_FOR_MEANING = 24  # columns beside a command
 Row = tuple[str, RenderableType]
 
 
@@ -65,23 +65,27 @@ class Command:
 
 @dataclass(frozen=True)
 class Answers:
-    """These are the commands that answer a question. Their meanings go beside them, or above if there is no room."""
+    """These are the commands that answer a question. Their meanings go beside them, or above if there is no room.
+
+    A meaning is a shell comment. It gets no line break either, since the rest of it would be run when it is pasted.
+    """
 
     question: Question
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         commands = self.question.commands
         pairs = zip_longest(commands, self.question.options.values(), fillvalue="do it by hand")
-        if max(map(len, commands), default=0) + ROOM_FOR_MEANING > options.max_width:
-            for command, meaning in pairs:
-                yield from [plain(f"  # {meaning}", "dim")] if meaning else []
-                yield Command(command)
-            return
-        table = Table.grid(padding=(0, 2))
-        table.add_column(no_wrap=True)
-        for command, meaning in pairs:
-            table.add_row(plain(f"  {command}", "cyan"), plain(f"# {meaning}" if meaning else "", "dim"))
-        yield table
+        rows = [(f"  {harmless(command)}", " ".join(harmless(meaning).split())) for command, meaning in pairs]
+        width = max((cell_len(command) for command, _ in rows), default=0)
+        has_room = all(width + cell_len(f"  # {meaning}") <= options.max_width for _, meaning in rows)
+        for command, meaning in rows:
+            comment = Segment(f"  # {meaning}", Style(dim=True))
+            if meaning and not has_room:
+                yield from (comment, Segment.line())
+            yield Segment(command, Style(color="cyan"))
+            if meaning and has_room:
+                yield from (Segment(" " * (width - cell_len(command))), comment)
+            yield Segment.line()
 
 
 def console(*, stderr: bool = False) -> Console:
