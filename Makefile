@@ -10,9 +10,11 @@ unexport PYTHONDONTWRITEBYTECODE
 CORE_TESTS := tests/core tests/simulation/test_simulation.py tests/workers/test_allowance.py tests/journal/test_newer.py \
 	tests/patterns/test_built_in.py $(patsubst %,tests/engine/test_%.py,base_check hooks landing leaks named_checks reports stacked)
 # These play many whole runs each, and would double the time of `make test`.
-SLOW_TESTS := tests/suite/test_runs.py tests/programs/test_queue.py tests/web/test_pages.py tests/cli/test_terminal.py \
-	tests/patterns/test_public_patterns.py tests/patterns/test_public_traps.py \
-	$(patsubst %,tests/engine/test_%.py,crashes differential faults hidden_output stuck_git vanishing) \
+SLOW_TESTS := tests/compatibility tests/test_examples.py tests/suite/test_runs.py tests/programs/test_queue.py \
+	tests/web/test_pages.py tests/views/test_receipts.py tests/views/test_summaries.py \
+	$(patsubst %,tests/cli/test_%.py,bad_input review terminal) \
+	$(patsubst %,tests/patterns/test_%.py,public_patterns public_traps) \
+	$(patsubst %,tests/engine/test_%.py,base_check crashes differential faults hidden hidden_output repositories stacked stuck_git turn vanishing) \
 	$(patsubst %,tests/core/test_%.py,afterwards branches clauses escalations grants guiding outages review_gate second_thoughts)
 
 .PHONY: demo test lint coverage test-slow test-crashes test-programs test-sandbox test-install test-harnesses test-libraries test-setups test-runners test-envtools test-github test-temporal test-beads test-browser simulate bench media reference lock
@@ -25,7 +27,7 @@ test: lint
 	$(PYTEST) $(addprefix --ignore=,$(SLOW_TESTS) $(if $(COVERED),$(CORE_TESTS)))
 
 test-slow: .venv/.installed
-	$(PYTEST) $(if $(COVERED),$(filter-out tests/core/%,$(SLOW_TESTS)),$(SLOW_TESTS))
+	$(PYTEST) $(if $(COVERED),$(filter-out tests/core/% $(CORE_TESTS),$(SLOW_TESTS)),$(SLOW_TESTS))
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

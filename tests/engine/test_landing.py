@@ -1,5 +1,6 @@
 """When work lands, as what commit, and what happens when the target does not stand still."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -135,6 +136,7 @@ def test_local_changes_in_the_way_are_a_question(project):
     assert project.show("value.txt") == "good"
 
 
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
 def test_the_commit_is_signed_if_git_signs(project, tmp_path):
     key = tmp_path / "key"
     for setting in (("gpg.format", "ssh"), ("user.signingkey", key), ("commit.gpgsign", "true")):
