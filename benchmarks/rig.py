@@ -29,6 +29,8 @@ Command = Sequence[str]  # that starts Gatewright
 NOW, THEN = [GATEWRIGHT], [str(RELEASED / "bin/gatewright")]
 SAMPLES = 3
 PR_SET_CHILD_SUBREAPER = 36
+# A large commit would start `git gc` in the background.
+GIT_SETTINGS = "[user]\nname = Bench\nemail = bench@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0"
 FILES, FOLDERS, LINES = 4000, 200, 40
 NO_LIMITS = {"usd": "unlimited", "dispatches": 10**6, "minutes": 10**4}
 
@@ -65,10 +67,7 @@ def scratch() -> Iterator[Path]:
     """A folder that is also HOME. The developer's settings and version managers would only add noise."""
     before = dict(os.environ)
     with tempfile.TemporaryDirectory(prefix="gatewright-bench-") as folder:
-        write(
-            Path(folder),
-            {".gitconfig": "[user]\nname = Bench\nemail = bench@example.com\n[init]\ndefaultBranch = main"},
-        )
+        write(Path(folder), {".gitconfig": GIT_SETTINGS})
         path = [entry for entry in before["PATH"].split(os.pathsep) if "shims" not in entry]
         os.environ.clear()
         os.environ.update(PATH=os.pathsep.join(path), HOME=folder, GIT_CONFIG_NOSYSTEM="1", LANG="C.UTF-8")
