@@ -24,3 +24,8 @@ def test_every_program_keeps_the_promises(first):
 
 def test_a_seed_gives_the_same_program_again():
     assert simulate(0, Program) == simulate(0, Program) != simulate(1, Program)
+
+
+def test_a_program_asks_when_its_repair_is_given_up_and_conflicts_keep_other_tasks_from_starting():
+    asked = Program(362).run().asked
+    assert any("cannot start while the program's branch has conflicts" in question.message for question in asked)

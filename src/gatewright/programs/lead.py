@@ -282,7 +282,9 @@ def _conclude(state: State, program: ProgramState, visit: Visit) -> Proposal:
     if problems := _problems(program):
         message = "\n".join(["The program has not taken up all of its source, or could not update it.", *problems])
         return _ask(state, visit, "plan", message, ["retry", "ignore", *replan])
-    if program.open or program.ready or program.untold:
+    # While the work has conflicts only a repair can start, and that may have been given up.
+    can_start = any(each.status or each.is_repair or not visit.candidate.conflicts for each in program.ready)
+    if program.open or can_start or program.untold:
         return None
     if program.unfinished:
         return _ask(state, visit, "failed", _describe_unfinished(state, program), ["retry", "skip", *replan])
@@ -298,6 +300,8 @@ def _describe_unfinished(state: State, program: ProgramState) -> str:
             lines.append(f"  {RunName(state.spec.name, task)} has ended: {each.status.stage}")
         elif blockers := program.blocked_by(each):
             lines.append(f"  {task} needs {', '.join(blockers)}")
+        elif each in program.ready:
+            lines.append(f"  {task} cannot start while the program's branch has conflicts")
         else:
             lines.append(f"  {task} is {each.task.status} in its source")
     if len(lines) > MOST_NAMED:
