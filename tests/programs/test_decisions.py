@@ -176,7 +176,8 @@ def test_a_conflict_a_failed_check_and_a_hook_each_block_an_admission(epic):
     epic.release("others")
     finished(engine, 3)
     documents = decided(epic)
-    blocked = {action["phaseId"]: action for action in actions(documents, "admission_blocked")}
+    # Each task's first counts. Once mended, it may be the last of a batch that fails for another's fault.
+    blocked = {action["phaseId"]: action for action in reversed(actions(documents, "admission_blocked"))}
     assert {task: action["finding"]["id"] for task, action in blocked.items()} == {
         "b": "conflict",
         "c": "check_failed",
