@@ -92,7 +92,7 @@ class Driver:
         self._threads: dict[tuple[TaskId, int], StepThread] = {}  # by run and step
         self._put_off: list[Callable[[], None]] = []  # until the journal has been let go
         self._decided: list[Move] = []  # recorded, and not yet acted on
-        self._is_leaving = False  # so it would start no step that it decided on
+        self._is_leaving = False  # once set, nothing more is decided, since no new step would be started
         self._turn = Turn()
         self._errors: list[BaseException] = []  # from steps' threads
         self._wake = threading.Event()

@@ -39,7 +39,7 @@ def require_no_git_crypt(repo: Repository) -> None:
 
     Its filter needs the key in each workspace, where agents could read that and every secret.
     """
-    if any(key.startswith("filter.git-crypt") for key in repo.git.config()):
+    if any(key.startswith("filter.git-crypt") for key in repo.settings()):
         raise GatewrightError(
             f"{repo.root} is unlocked with git-crypt, and workspaces cannot be made without giving agents its key.",
             "Run Gatewright in a second clone that you leave locked. List the encrypted paths under `protect` in "

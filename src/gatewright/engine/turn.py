@@ -13,12 +13,12 @@ from typing import BinaryIO
 
 from gatewright import clock
 from gatewright.core.state import State
+from gatewright.deadline import LOCK_POLL_SECONDS
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Wait
 from gatewright.locks import try_lock
 from gatewright.repo.landing_intent import intent_path
 
-POLL_SECONDS = 0.05
 FROZEN_SECONDS = 10  # without a sign of life from the engine that has the turn
 
 
@@ -37,7 +37,7 @@ class Turn:
             context.action = f"waiting while another run lands on {spec.target}"
             if (latest := file.stat().st_mtime_ns) != touched:
                 touched, heard_at = latest, clock.now()
-            if context.stop.wait(POLL_SECONDS) or clock.now() - heard_at > FROZEN_SECONDS:
+            if context.stop.wait(LOCK_POLL_SECONDS) or clock.now() - heard_at > FROZEN_SECONDS:
                 break
         self._lock, context.action = lock, ""
 

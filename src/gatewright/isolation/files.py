@@ -18,11 +18,10 @@ from gatewright.process.sandbox.bubblewrap import Sandbox
 from gatewright.process.sandbox.mounts import Rule, each
 from gatewright.process.sandbox.paths import locate_all
 from gatewright.repo.disk import read_if_present
-from gatewright.repo.pool import pools_home
+from gatewright.repo.pool import POOLS, pools_home
 from gatewright.repo.repository import Repository
 from gatewright.repo.workspace import Workspace
 
-POOLS = "[0-9a-f]" * 12
 # The rest of a user's git settings may hold tokens, or name programs and keys that a step lacks.
 GIT_SETTINGS = re.compile(
     r"(user|author|committer)\.(name|email)|init\.defaultbranch|core\.(autocrlf|eol|excludesfile|attributesfile)|"

@@ -190,7 +190,7 @@ def hosts_of_hooks(repo: Repository) -> Iterator[Address]:
     """Yield where pre-commit fetches its hooks from, and the mirrors that git's `insteadOf` puts in their place."""
     urls = list(project_files.hook_repositories(repo.root))
     yield from hosts.in_urls(" ".join(urls))
-    for key, start in repo.git.config().items() if urls else ():
+    for key, start in repo.settings().items() if urls else ():
         if key.startswith("url.https://") and key.endswith(".insteadof") and any(url.startswith(start) for url in urls):
             yield from hosts.in_urls(key.removeprefix("url.").removesuffix(".insteadof"))
 

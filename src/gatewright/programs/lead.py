@@ -282,8 +282,8 @@ def _conclude(state: State, program: ProgramState, visit: Visit) -> Proposal:
     if problems := _problems(program):
         message = "\n".join(["The program has not taken up all of its source, or could not update it.", *problems])
         return _ask(state, visit, "plan", message, ["retry", "ignore", *replan])
-    # While the work has conflicts only a repair can start, and that may have been given up.
-    can_start = any(each.status or each.is_repair or not visit.candidate.conflicts for each in program.ready)
+    # The repair that would resolve the conflicts may have been given up.
+    can_start = any(not scheduler.is_held_by_conflicts(state, program, each) for each in program.ready)
     if program.open or can_start or program.untold:
         return None
     if program.unfinished:

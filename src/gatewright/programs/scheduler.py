@@ -66,9 +66,14 @@ def is_backed_up(state: State, program: ProgramState) -> bool:
     return queued >= limits.step_limit(state, "parallel") + state.spec.config.check_parallel
 
 
-def _may_build(state: State, program: ProgramState, task_state: TaskState) -> bool:
+def is_held_by_conflicts(state: State, program: ProgramState, task_state: TaskState) -> bool:
+    """Return whether the task cannot start, since only a repair may while the program's work has conflicts."""
     has_conflicts = bool(state.work.visits[program.node, 0].candidate.conflicts)
-    if not task_state.status and (program.replans or (has_conflicts and not task_state.is_repair)):
+    return has_conflicts and not (task_state.status or task_state.is_repair)
+
+
+def _may_build(state: State, program: ProgramState, task_state: TaskState) -> bool:
+    if (program.replans and not task_state.status) or is_held_by_conflicts(state, program, task_state):
         return False
     return not rivals(program, task_state)
 

@@ -23,6 +23,7 @@ LAYERS = f"{APART}/layers"  # the installed packages that agents share, which `i
 LAYER = "layer"  # in a workspace's folder: a link to the one that it uses
 LAYER_RECORD = "record"  # in a layer that is complete
 KEY = "pool-key"  # in the repository's state: the name of its folder of workspaces
+POOLS = "[0-9a-f]" * 12  # a pattern for that name
 USER = "repository"  # in that folder: the path of the state whose workspaces these are
 MOVE_HOME = "Set GATEWRIGHT_HOME to a folder of yours outside the repository."
 
@@ -81,7 +82,7 @@ class Pools:
         """Yield the folder of each repository that has the same home, and whether it is this one, which is first."""
         if own := self._created():
             yield own, True
-        others = (file.parent for file in sorted(self.root.glob(f"{'[0-9a-f]' * 12}/{USER}")))
+        others = (file.parent for file in sorted(self.root.glob(f"{POOLS}/{USER}")))
         yield from ((pools, False) for pools in others if pools != own and disk.is_folder(pools))
 
     def _first_idle(self, pool: str) -> tuple[Path, BinaryIO]:
