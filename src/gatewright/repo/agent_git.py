@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gatewright.repo import disk
-from gatewright.repo.ignores import scan
 from gatewright.repo.objects import is_id
+from gatewright.repo.scanning import FolderReader, scan
 
 _OBJECT_FILE = re.compile(r"[0-9a-f]{2}/[0-9a-f]+|pack/[^/]+\.(pack|idx)")
 _LEFT_DETACHED = re.compile(r"^(\w+) (?!\1)\w+ [^\t\n]*\tcheckout: moving from [0-9a-f]{40,64} to ", re.MULTILINE)
@@ -91,7 +91,7 @@ class AgentGit:
 
     def _files(self, folder: str) -> list[str]:
         is_there = disk.is_folder(self.root / ".git") and disk.is_folder(self.root / ".git" / folder)
-        return sorted(scan(self.root / ".git", start=folder).files) if is_there else []
+        return sorted(scan(FolderReader(self.root / ".git"), start=folder).files) if is_there else []
 
 
 def packed_refs(content: bytes) -> dict[str, str]:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from gatewright.repo import disk
 from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.ignores import DROPPINGS, Scan, exactly, remove_what_blocks_git, scan
+from gatewright.repo.ignores import DROPPINGS, exactly
 from gatewright.repo.lender import UNNAMED, Branches, Lender
-from gatewright.repo.objects import Entries, Listing, give_objects, index_entries, put_in_index, tree_entries
+from gatewright.repo.objects import OF_INDEX, Entries, Listing, give_objects, index_entries, put_in_index, tree_entries
 from gatewright.repo.pruning import Fresh, prune
+from gatewright.repo.scanning import FolderReader, Scan, remove_what_blocks_git, scan
 
 # Files in the engine's git directory.
 HOLDS = "holds"
@@ -25,6 +26,8 @@ FOUND_AT_RESET = "found-at-reset"
 MADE_BY_SETUP = "made-by-setup"
 UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
 TEMPORARY_INDEX = "temporary-index"
+
+MISLEADING = frozenset({".git", ".gitattributes", ".gitignore"})
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Checkout:
             self._write_files(commit, tree)
         self.renew_dot_git(head)
         if self.fresh:
-            prune(self.path, tree.keys(), tree.folders, self.fresh)
+            prune(self.path, self._reader(), tree.keys(), tree.folders, self.fresh)
         for path, pinned in tree.submodules.items():
             if inner := self.submodule(commit, path, pinned):
                 inner.restore(pinned, pinned)
@@ -111,7 +114,7 @@ class Checkout:
 
     def unblock(self, tracked_folders: Container[str]) -> Scan:
         """Scan the files, and delete the special ones that would block git. Call it before git looks at them."""
-        found = scan(self.path, self.spared, tracked_folders)
+        found = scan(self._reader(), self.spared, tracked_folders)
         if removed := remove_what_blocks_git(self.path, found):
             self.remember(UNBLOCKED, [*self.recall(UNBLOCKED), *removed])
         return found
@@ -157,6 +160,9 @@ class Checkout:
                 found.append(f"{path}/")
         return found
 
+    def _reader(self) -> FolderReader:
+        return FolderReader(self.path, self.git_dir if self.git_dir.is_dir() else None)
+
     def _start_over(self) -> None:
         disk.remove(self.git_dir)
         disk.make_empty(self.path)
@@ -165,7 +171,7 @@ class Checkout:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
         before = self._indexed()
-        found = scan(self.path, self.spared, before.folders | tree.folders)
+        found = scan(self._reader(), self.spared, before.folders | tree.folders)
         for path in found.special:  # Git would leave them, or wait for ever to read one.
             disk.remove_within(self.path, path)
         disk.remove(self.git_dir / UNBLOCKED)
@@ -173,10 +179,10 @@ class Checkout:
             put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
         is_tidy = found.has_only(before) and not before.submodules
-        self._remove_what_misleads_git([""] if is_tidy and not self.spared else folders, before, tree)
+        self._remove_what_misleads_git(folders, found, before, tree)
         self.git.run("read-tree", "--reset", "-u", commit)
         if not self.fresh:
-            self._remove_stale_bytecode(folders, tree)
+            self._remove_stale_bytecode(folders, found, tree)
             if not is_tidy or before.folders - tree.folders:  # a folder that is no longer tracked may have stayed
                 self.git.run("clean", "-ffdq", *self.exclusions)
             self.remember(FOUND_AT_RESET, found.files)
@@ -187,6 +193,8 @@ class Checkout:
 
         If the index is as the last restore left it, that commit's listing is likely to be at hand.
         """
+        if not self.index.exists():
+            return Listing("", OF_INDEX)
         commit, _, stamp = disk.read_if_present(self.git_dir / HOLDS).decode(errors="replace").partition(" ")
         if stamp and stamp == self._index_stamp():
             with contextlib.suppress(GitError):  # It may have been collected as garbage.
@@ -197,23 +205,27 @@ class Checkout:
         found = disk.look(self.git_dir, "index")
         return f"{found.st_ino} {found.st_size} {found.st_ctime_ns}" if found else ""
 
-    def _remove_what_misleads_git(self, folders: Iterable[str], *tracked: Listing) -> None:
+    def _remove_what_misleads_git(self, folders: Iterable[str], found: Scan, *tracked: Listing) -> None:
         """Delete links in place of folders, nested repositories and untracked rules, which outlive `clean`."""
-        root = str(self.path)
         for folder in folders:
-            if folder and os.path.islink(f"{root}/{folder[:-1]}"):  # noqa: PTH114 (for every folder of every step)
+            names = MISLEADING
+            if folder in found.contents:
+                names = names.intersection(found.contents[folder].notable)
+            elif folder and os.path.islink(f"{self.path}/{folder[:-1]}"):  # noqa: PTH114 (never raises)
                 (self.path / folder).unlink()
-            for path in (f"{folder}.git", f"{folder}.gitattributes", f"{folder}.gitignore"):
-                if disk.is_there(f"{root}/{path}") and not any(path in each for each in (*tracked, self.spared)):
+            elif not disk.is_there(f"{self.path}/{folder}"):
+                continue
+            for path in (folder + name for name in names):
+                if not any(path in each for each in (*tracked, self.spared)):
                     disk.remove_within(self.path, path)
 
-    def _remove_stale_bytecode(self, folders: Iterable[str], tracked: Listing) -> None:
+    def _remove_stale_bytecode(self, folders: Iterable[str], found: Scan, tracked: Listing) -> None:
         """Delete compiled Python files.
 
         Python trusts bytecode if its source has the same size and was written in the same second.
         """
-        root = str(self.path)
-        for folder in (folder for folder in folders if disk.is_there(f"{root}/{folder}__pycache__")):
+        with_cache = {folder for folder, content in found.contents.items() if "__pycache__" in content.notable}
+        for folder in with_cache.intersection(folders):
             cache = self.path / folder / "__pycache__"
             if not (disk.is_folder(cache) and disk.look(self.path, f"{folder}__pycache__")):
                 continue

@@ -131,11 +131,16 @@ def take_stamps(root: Path, folders: Iterable[bytes]) -> Stamps:
     stamps, _ = compare_stamps(root, folders, None)
     newest = max((stamp[-1] for stamp in stamps.values() if isinstance(stamp, tuple)), default=0)
     for _ in range(200):  # some file systems count in steps of up to two seconds
-        root.touch()
-        if root.stat().st_ctime_ns > newest:
+        if time_at(root) > newest:
             break
         time.sleep(0.01)
     return stamps
+
+
+def time_at(folder: Path) -> int:
+    """Touch a folder, and return the ctime that its disk gives it. No later change there gets an earlier one."""
+    os.utime(folder)
+    return folder.stat().st_ctime_ns
 
 
 def additions_since(root: Path, folders: Iterable[bytes], stamps: Stamps) -> list[bytes] | None:

@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 from gatewright.repo import disk
 from gatewright.repo.git import Git
@@ -33,7 +31,6 @@ _TELLTALE = re.compile(
     """,
     re.VERBOSE,
 )
-READ_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules")
 
 
 def is_dropping(path: str) -> bool:
@@ -70,58 +67,3 @@ def _from_root(path: str, content: bytes) -> Iterator[str]:
         if pattern.strip("/ ") and not line.startswith("#"):
             anchored = "/" in pattern.rstrip(" ").removesuffix("/")
             yield negation + folder + (pattern.removeprefix("/") if anchored else f"**/{pattern}")
-
-
-# Walking a checkout's folders before git does, since git waits for ever if it opens a named pipe
-#
-# The same walk finds the ignored files and the nested repositories, which would each take another call to git.
-
-
-@dataclass(frozen=True)
-class Scan:
-    files: list[str] = field(default_factory=list)
-    folders: list[str] = field(default_factory=list)  # those that it has looked into
-    unreadable: list[str] = field(default_factory=list)  # folders. Git cannot read those either
-    special: list[str] = field(default_factory=list)  # pipes, sockets and devices
-    repositories: list[str] = field(default_factory=list)  # the folders that have a `.git` folder
-
-    def has_only(self, tracked: Listing) -> bool:
-        """Return whether nothing is untracked, so that git need not walk the folders again to look for it."""
-        if self.special or self.unreadable:
-            return False
-        return tracked.folders.issuperset(self.folders) and all(map(tracked.keys().__contains__, self.files))
-
-
-def scan(root: Path, spared: Iterable[str] = (), tracked_folders: Container[str] = (), start: str = "") -> Scan:
-    """List what is under `root`, or its folder `start`, apart from droppings, spared paths and its own `.git`."""
-    found, skipped = Scan(), {".git", *(path.rstrip("/") for path in spared)}
-    pending = [f"{start}/" if start else ""]
-    while pending:
-        folder = pending.pop()
-        try:
-            entries = list(os.scandir(f"{root}/{folder}"))
-        except OSError:
-            found.unreadable.append(folder)
-            continue
-        is_gits_own = "/.git/" in folder
-        for entry in entries:
-            path = folder + entry.name
-            if entry.is_file(follow_symlinks=False) or entry.is_symlink():
-                if not (is_gits_own or path in skipped):
-                    found.files.append(path)
-            elif not entry.is_dir(follow_symlinks=False):
-                found.special.append(path)
-            elif path in tracked_folders or not (path in skipped or is_dropping(f"{path}/")):
-                pending.append(f"{path}/")
-                found.folders.append(path)
-                if entry.name == ".git":
-                    found.repositories.append(folder[:-1])
-    return found
-
-
-def remove_what_blocks_git(root: Path, found: Scan) -> list[str]:
-    """Delete the special files that git would open, and return their paths."""
-    blocking = [path for path in found.special if path.rpartition("/")[2] in READ_BY_GIT or "/.git/" in path]
-    for path in blocking:
-        disk.remove_within(root, path)
-    return blocking

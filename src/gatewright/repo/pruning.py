@@ -6,10 +6,12 @@
 import os
 from collections.abc import Callable, Container
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from gatewright.core.scope import matcher
 from gatewright.repo import disk
+from gatewright.repo.scanning import FolderReader
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,24 @@ class Fresh:
         return matcher(self.keep)(self.prefix + path)
 
 
-def prune(root: Path, files: Container[str], folders: set[str], fresh: Fresh) -> None:
+def prune(root: Path, reader: FolderReader, files: Container[str], folders: set[str], fresh: Fresh) -> None:
     """Delete all under `root` but `.git`, these files and folders, and what is to be kept."""
     usual_mode = (root / ".git").stat().st_mode
-    for folder in sorted(["", *folders]):
-        path = root / folder
-        if path.stat().st_mode != usual_mode:
-            path.chmod(usual_mode)
-        for entry in list(os.scandir(path)):
-            name = f"{folder}/{entry.name}" if folder else entry.name
-            if name in files or name in folders or name == ".git":
+    for folder in ["", *(f"{folder}/" for folder in sorted(folders))]:
+        try:
+            content = reader.read(folder)
+        except PermissionError:
+            (root / folder).chmod(usual_mode)
+            content = reader.read(folder)
+        if content.mode != usual_mode:
+            (root / folder).chmod(usual_mode)
+        for path in filterfalse(files.__contains__, (*content.files, *content.folders, *content.special)):
+            if path in folders or path == ".git":
                 continue
             if fresh.keep:
-                _remove_unless_kept(root, name, fresh.keeps)
+                _remove_unless_kept(root, path, fresh.keeps)
             else:
-                disk.remove(root / name)
+                disk.remove(root / path)
 
 
 def _remove_unless_kept(root: Path, name: str, keeps: Callable[[str], bool]) -> None:

@@ -19,8 +19,9 @@ from gatewright.repo.checkout import GIVEN_REFS, Checkout, empty_index, sizes_of
 from gatewright.repo.disk import parents
 from gatewright.repo.git import Git, GitError
 from gatewright.repo.hidden_files import Hides
-from gatewright.repo.ignores import is_dropping, remove_what_blocks_git, scan, without_tool_output
+from gatewright.repo.ignores import is_dropping, without_tool_output
 from gatewright.repo.objects import SUBMODULE, Entries, TreeEntry, contents, put_in_index, tree_entries, write_commit
+from gatewright.repo.scanning import FolderReader, remove_what_blocks_git, scan
 
 Kind = Literal["stash", "branch", "nested"]
 Changes = dict[str, tuple[TreeEntry, TreeEntry]]  # each path's entry before and after
@@ -101,7 +102,7 @@ class Keeper:
     def _with_uncommitted(self, git: Git, worktree: Worktree) -> str:
         if not worktree.is_readable:
             return worktree.head
-        self.lost += remove_what_blocks_git(worktree.path, scan(worktree.path))
+        self.lost += remove_what_blocks_git(worktree.path, scan(FolderReader(worktree.path)))
         git = replace(git, cwd=worktree.path).with_variables(GIT_WORK_TREE=worktree.path)
         git.run("read-tree", worktree.head)
         paths = git.fields("ls-files", "-z", "-m", "--others", "--exclude-standard", *self.checkout.exclusions)

@@ -18,9 +18,10 @@ from gatewright.repo.checkout import UNBLOCKED, Checkout, sizes_of, store, updat
 from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.hidden_files import Hides
 from gatewright.repo.ignored_files import ChangeText, IgnoredFiles, classify
-from gatewright.repo.ignores import DROPPINGS, Scan, is_dropping, rules_of, without_tool_output
+from gatewright.repo.ignores import DROPPINGS, is_dropping, rules_of, without_tool_output
 from gatewright.repo.lender import HEADS
 from gatewright.repo.objects import Entries, Listing, TreeEntry, index_entries, put_in_index, tree_entries
+from gatewright.repo.scanning import Scan
 from gatewright.repo.set_aside import Keeper, oversized
 
 PLACEHOLDER = ".gatewright-placeholder"

@@ -20,11 +20,12 @@ from gatewright.errors import GatewrightError
 from gatewright.repo import disk, ignored_files
 from gatewright.repo.checkout import MADE_BY_SETUP, Checkout
 from gatewright.repo.hidden_files import LONGEST_HISTORY, Hides
-from gatewright.repo.ignores import is_dropping, scan
+from gatewright.repo.ignores import is_dropping
 from gatewright.repo.lender import Branches, Lender
 from gatewright.repo.objects import give_commit, index_entries, tree_entries
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.repository import Repository
+from gatewright.repo.scanning import FolderReader, scan
 from gatewright.repo.snapshot import Snapshot, SnapshotRequest, changed_paths, take_snapshot, tree_with_edits
 
 CLAIM = "claim"
@@ -253,10 +254,11 @@ class Workspace:
         """Return the files of `setup` and `copy` that were edited, and the lock files that `setup` created."""
         checkout, tracked = self._checkout(), tree_entries(self._lender.git, self.commit or "HEAD")
         spared = [path.rstrip("/") for path in checkout.spared if not is_dropping(path)]
+        reader = FolderReader(self.path)
         files = [
             file
             for path in spared
-            for file in (scan(self.path, start=path).files if disk.is_folder(self.path / path) else [path])
+            for file in (scan(reader, start=path).files if disk.is_folder(self.path / path) else [path])
             if file not in tracked
         ]
         locks = [path for path in _decoded(self._state.leftovers) if _LOCK_FILE.search(path) and path not in tracked]
