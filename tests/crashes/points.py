@@ -15,7 +15,9 @@ from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
 
+from gatewright.repo import batch
 from gatewright.repo.git import Git
+from gatewright.repo.repository import REFLOG_MESSAGE
 from tests.crashes.disks import fill
 
 ROOT = Path(__file__).parents[2]
@@ -78,17 +80,25 @@ def wrap_engine():
 
 
 def _wrap_git(points):
-    start = Git.start
+    start, update_refs = Git.start, batch.update_refs
+
+    def updated(*args):
+        """One process may serve many of these, so the request is the effect."""
+        after = points.before("git update-ref")
+        try:
+            update_refs(*args)
+        finally:
+            after()
 
     def started(git, *args):
-        if args[0] in READS or " ".join(args[:2]) in READS:
+        if args[0] in READS or " ".join(args[:2]) in READS or REFLOG_MESSAGE in args:
             return start(git, *args)
         after = points.before(f"git {args[0]}")
         process = start(git, *args)
         _after_communicating(process, after)
         return process
 
-    Git.start = started
+    Git.start, batch.update_refs = started, updated
 
 
 def _after_communicating(process, after):

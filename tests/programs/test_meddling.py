@@ -3,7 +3,7 @@
 import pytest
 
 import gatewright
-from gatewright.repo.git import Git
+from gatewright.repo.git import GitProcess
 from tests.support.processes import eventually
 from tests.support.programs import OWN_FILE
 from tests.support.project import finished
@@ -59,11 +59,11 @@ def test_a_task_that_is_steered_out_of_the_queue_takes_nobodys_work_along(epic):
 
 
 def test_no_step_waits_for_the_journal_while_another_runs_git(epic, monkeypatch):
-    program, start, under_lock = epic.start("a", land=True), Git.start, []
+    program, exchange, under_lock = epic.start("a", land=True), GitProcess._exchange, []
 
-    def started(git, *args):
-        under_lock.extend(args[:1] * program._store.journal.mutex._is_owned())
-        return start(git, *args)
+    def exchanged(process, *args, **options):
+        under_lock.extend([process._command] * program._store.journal.mutex._is_owned())
+        return exchange(process, *args, **options)
 
-    monkeypatch.setattr(Git, "start", started)
+    monkeypatch.setattr(GitProcess, "_exchange", exchanged)
     assert program.drive().landed and under_lock == []

@@ -42,6 +42,7 @@ from gatewright.errors import GatewrightError
 from gatewright.events.events import Asked, Elapsed, Ended, Event, Replied, StepEvent, StepFinished
 from gatewright.events.jobs import PERSON, Job, RunAgent, Seal, Worked
 from gatewright.events.records import Spec
+from gatewright.repo.batch import keeping_git_running
 from gatewright.repo.git import limit_git, seconds_in_step
 from gatewright.run_name import RunName
 
@@ -75,7 +76,7 @@ def drive(
 ) -> None:
     """Go on until the run ends or waits, or `stop` is set. Return at once if another process is driving it."""
     while lock := group.store.lock_run(group.name):
-        with lock, limit_git(should_stop=stop.is_set):
+        with lock, limit_git(should_stop=stop.is_set), keeping_git_running():
             Driver(group, executor, listener, stop).run(watch)
         # A person's decision that came while we still held the lock was left for us to act on.
         if stop.is_set() or group.next_move() is None:

@@ -155,7 +155,7 @@ class Starter:
         attached, own_goal = attachments.read(options.attach), options.goal or ""
         origin = self.find_origin(options, config, target)
         options, base = origin.options, origin.base or _tip(repo, target, options)
-        repo.identity()  # raises if git has none
+        owner = repo.identity()  # raises if git has none
         if options.name is not None:
             _require_free_name(store, options.name, origin.taken_names)
         if repo.tip("gatewright"):
@@ -173,7 +173,7 @@ class Starter:
         spec = replace(
             spec,
             target=target,
-            owner=repo.identity(),
+            owner=owner,
             harness=options.harness,
             writers=Role(model=options.model, effort=options.effort),
             attachments=tuple(attached),

@@ -75,9 +75,8 @@ class GitProcess:
     """This class is one running git. Leaving the `with` block ends git and its children if git is still running."""
 
     def __init__(self, spawn: Callable[[], subprocess.Popen[bytes]], command: str, cwd: Path) -> None:
-        self._command, self._cwd, self._limits = command, cwd, current_limits()
-        if earlier := self._limits.stuck.get(cwd):
-            raise earlier
+        self._command, self._cwd = command, cwd
+        self._require_not_stuck()
         WATCHDOG.start()
         self._process = process = spawn()
         WATCHDOG.watch(process.pid)
@@ -103,27 +102,40 @@ class GitProcess:
 
     def communicate(self, stdin: bytes = b"") -> tuple[bytes, bytes]:
         """Send the last of git's input, wait for git to exit, and return its stdout and stderr."""
-        self._exchange(stdin, lines=None)
+        self._exchange(stdin, has_answered=None)
         self._process.wait()  # Git closes stderr only by exiting. With a timeout, `wait` would sleep on every call.
         return bytes(self._stdout), bytes(self._stderr)
 
-    def ask(self, stdin: bytes, lines: int) -> bytes:
-        """Send some input, and return stdout once it has this many lines or git has exited."""
-        self._exchange(stdin, lines)
-        return bytes(self._stdout)
+    def ask(self, stdin: bytes, has_answered: Callable[[bytearray], bool]) -> bytes:
+        """Send some input, and return what git prints until that is a whole answer or git has exited."""
+        self._require_not_stuck()
+        self._exchange(stdin, has_answered)
+        answer = bytes(self._stdout)
+        self._stdout.clear()
+        return answer
 
-    def _exchange(self, stdin: bytes, lines: int | None) -> None:
+    def dismiss(self) -> None:
+        """End a git that is only waiting for input."""
+        with self._process as process:
+            process.terminate()  # Closing its input is not enough, if a fork of this process has that open too.
+        WATCHDOG.forget(process.pid)
+
+    def _require_not_stuck(self) -> None:
+        if earlier := current_limits().stuck.get(self._cwd):
+            raise earlier
+
+    def _exchange(self, stdin: bytes, has_answered: Callable[[bytearray], bool] | None) -> None:
         # Popen.communicate cannot go on writing its input after a timeout, so it cannot be polled.
         started = checked = clock.now()
         unsent, writer = memoryview(stdin), self._stdin.fileno()
         os.set_blocking(writer, False)
-        while self._unfinished and (lines is None or self._stdout.count(b"\n") < lines):
+        while self._unfinished and not (has_answered and has_answered(self._stdout)):
             pipes = select.poll()
             for reader in self._unfinished:
                 pipes.register(reader, select.POLLIN)
             if unsent:
                 pipes.register(writer, select.POLLOUT)
-            elif lines is None:
+            elif has_answered is None:
                 self._stdin.close()
             has_exited = self._process.poll() is not None
             ready = pipes.poll(1000 * POLL_SECONDS)
@@ -141,7 +153,7 @@ class GitProcess:
                 self._enforce_limits(now - started)
 
     def _enforce_limits(self, elapsed: float) -> None:
-        limits, what = self._limits, f"git {self._command} in {self._cwd}"
+        limits, what = current_limits(), f"git {self._command} in {self._cwd}"
         if elapsed > limits.seconds:
             error = GitStuck(what, f"it did not finish in {limits.seconds:g} seconds.".encode(), REMEDY)
         elif limits.should_stop() and self._idle_seconds() >= limits.idle_seconds:
@@ -181,7 +193,7 @@ def _write(pipe: int, data: memoryview) -> memoryview:
 @dataclass(frozen=True)
 class Git:
     cwd: Path
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     overrides: tuple[str, ...] = OVERRIDES
     locks: tuple[int, ...] = ()
     """Descriptors that git inherits, so that a lock stays taken until git is gone, even if its caller is killed."""

@@ -97,6 +97,8 @@ def _cleared(files: Path, path: str) -> Path:
 
 
 def _hooks_folder(repo: Repository) -> Path:
+    if "core.hookspath" not in repo.settings():
+        return (repo.common_dir / "hooks").resolve()
     return (repo.root / replace(repo.git, overrides=()).text("rev-parse", "--git-path", "hooks")).resolve()
 
 

@@ -79,7 +79,7 @@ def ref_transaction(git: Git, branch: str, old: str, new: str) -> Iterator[None]
     git = git.with_config(f"core.filesRefLockTimeout={PATIENCE_MS}")
     with git.start("update-ref", "-m", "gatewright: land", "--stdin") as process:
         commands = os.fsencode(f"start\nupdate refs/heads/{branch} {new} {old}\nprepare\n")
-        if process.ask(commands, lines=2) != b"start: ok\nprepare: ok\n":
+        if process.ask(commands, lambda output: output.count(b"\n") == 2) != b"start: ok\nprepare: ok\n":
             raise _refusal(branch, process.communicate()[1])
         yield
         _, stderr = process.communicate(b"commit\n")

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from gatewright.repo.disk import read_if_present, remove
 from gatewright.repo.git import Git
+from gatewright.repo.remembered import refs_of, settings_of
 from gatewright.repo.repository import Repository
-from gatewright.repo.settings import settings_of
 
 # The settings that decide what is ignored, and how a blob differs from its file.
 SHARED_SETTINGS = (
@@ -123,7 +123,7 @@ class Lender:
     def write_refs(self, git_dir: Path, branches: Branches, head: str, *, has_history: bool) -> None:
         """Give a workspace's `.git` its branches, and if it has the objects for them, the user's tags and the like."""
         defaults = (HEADS + name for name in USUAL_DEFAULTS)
-        users = self.git.refs("refs/tags", REMOTES, *defaults) if has_history else {}
+        users = refs_of(self.git, self.common_dir, ["refs/tags", REMOTES, *defaults]) if has_history else {}
         refs = refs_for(branches, head, self.config, users)
         (git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in refs.items())))
         (git_dir / REMOTES / "origin").mkdir(parents=True)

@@ -6,13 +6,13 @@ import re
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from gatewright.repo import disk
-from gatewright.repo.git import Git, nul_separated
+from gatewright.repo import batch, disk
+from gatewright.repo.git import Git, GitError, nul_separated
 
 EXECUTABLE = "100755"
 SYMLINK = "120000"
@@ -114,11 +114,26 @@ def is_id(revision: str) -> bool:
     return _ID.fullmatch(revision) is not None
 
 
+def tree_of(git: Git, revision: str) -> str:
+    """Return the id of a commit's tree, or of a tree."""
+    return (_tree_of_id if is_id(revision) else _find_tree)(git, revision)
+
+
+def _find_tree(git: Git, revision: str) -> str:
+    tree = os.fsdecode(batch.cat_file(git, "--batch-check=%(objectname)", [f"{revision}^{{tree}}"])).strip()
+    if not is_id(tree):
+        raise GitError("git cat-file", os.fsencode(f"there is no commit {revision}"))
+    return tree
+
+
+_tree_of_id = lru_cache(maxsize=1024)(_find_tree)
+
+
 def tree_entries(git: Git, commit: str, *paths: str) -> Listing:
     if paths or not is_id(commit):
         return _list_tree(git, commit, *paths)
     # What an id names never changes, and the steps of a round ask about the same few again and again.
-    key = git.cwd, commit
+    key = git.cwd, tree_of(git, commit)
     with _MUTEX:
         known = _RECENT.pop(key, None)
     listing = _list_tree(git, commit) if known is None else known
@@ -153,14 +168,12 @@ def put_in_index(git: Git, entries: Entries) -> None:
 def contents(git: Git, files: Entries) -> dict[str, bytes]:
     if not files:
         return {}
-    ids = "".join(f"{entry.id}\n" for entry in files.values())
-    output = io.BytesIO(git.run("cat-file", "--batch=%(objectsize)", stdin=ids.encode()).stdout)
+    output = io.BytesIO(batch.cat_file(git, "--batch=%(objectsize)", [entry.id for entry in files.values()]))
     return {path: output.read(int(output.readline()) + 1)[:-1] for path in files}
 
 
 def total_size(git: Git, files: Entries) -> int:
-    ids = "".join(f"{entry.id}\n" for entry in files.values())
-    sizes = git.text("cat-file", "--batch-check=%(objectsize)", stdin=ids.encode())
+    sizes = batch.cat_file(git, "--batch-check=%(objectsize)", [entry.id for entry in files.values()])
     return sum(int(size) for size in sizes.splitlines() if size.isdigit())
 
 

@@ -1,17 +1,20 @@
 """This module replays a change on a target that has moved, without touching any checkout."""
 
+import hashlib
+import os
 import re
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gatewright.repo import landing, repository
+from gatewright.repo import batch, landing, repository
 from gatewright.repo.git import Git, nul_separated
 from gatewright.repo.lender import Lender
-from gatewright.repo.objects import TreeEntry, contents, is_ancestor, put_in_index, tree_entries, write_commit
-from gatewright.repo.repository import Repository
+from gatewright.repo.objects import TreeEntry, contents, is_ancestor, put_in_index, tree_entries
+from gatewright.repo.repository import DIFF, Repository
 
 MERGE_SETTINGS = (
     "diff.algorithm=histogram",
@@ -21,8 +24,6 @@ MERGE_SETTINGS = (
     "merge.renameLimit=7000",
     "merge.renames=true",
     "merge.renormalize=false",
-    "user.email=gatewright@localhost",
-    "user.name=Gatewright",
 )
 # Only our own labels count, so that a file may hold examples of conflict markers.
 MARKER = re.compile(rb"^(<{3,} target|>{3,} candidate)\b", re.MULTILINE)
@@ -46,14 +47,16 @@ def rebase(repo: Repository, base: str, candidate: str, tip: str) -> RebaseResul
         git_dir, work_tree = Path(scratch, "git"), Path(scratch, "files")
         lender.make_engine_dir(git_dir)
         _write_attributes(repo.git, tip, work_tree)
-        git = lender.engine_git(git_dir, work_tree).with_config(*MERGE_SETTINGS)
         # Git 2.38 cannot be told the merge base, so it is given a history that has no other.
-        ancestor = write_commit(git, f"{base}^{{tree}}", [], "base")
+        objects = git_dir / "objects"
+        ancestor = _write_temporary_commit(objects, repo.tree(base))
         for label, commit in (("target", tip), ("candidate", candidate)):
-            (git_dir / "refs/heads" / label).write_text(write_commit(git, f"{commit}^{{tree}}", [ancestor], label))
+            (git_dir / "refs/heads" / label).write_text(_write_temporary_commit(objects, repo.tree(commit), ancestor))
+        git = lender.engine_git(git_dir, work_tree).with_config(*MERGE_SETTINGS)
+        git = git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES="../git/objects")  # a full path might have a colon
         options = ("--write-tree", "-z", "--name-only", "--no-messages")
         tree, *conflicts = git.fields("merge-tree", *options, "target", "candidate", ok=(0, 1))
-    overlap = not _changed(repo.git, base, tip).isdisjoint(change.path for change in repo.changes(base, candidate))
+    overlap = not _changed(repo, base, tip).isdisjoint(change.path for change in repo.changes(base, candidate))
     return RebaseResult(tree, tuple(conflicts), overlap)
 
 
@@ -70,8 +73,22 @@ def _write_attributes(git: Git, commit: str, work_tree: Path) -> None:
             (work_tree / path).write_bytes(content)
 
 
-def _changed(git: Git, old: str, new: str) -> set[str]:
-    return set(git.fields("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--"))
+def _write_temporary_commit(objects: Path, tree: str, *parents: str) -> str:
+    """Write a commit as git stores one, and return its id. Starting git for it would take longer than the merge."""
+    person = "Gatewright <gatewright@localhost> 0 +0000"
+    lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {person}", f"committer {person}"]
+    body = "\n".join([*lines, "", ""]).encode()
+    content = b"commit %d\0%b" % (len(body), body)
+    commit = hashlib.new("sha1" if len(tree) == 40 else "sha256", content, usedforsecurity=False).hexdigest()
+    (objects / commit[:2]).mkdir(parents=True, exist_ok=True)
+    (objects / commit[:2] / commit[2:]).write_bytes(zlib.compress(content))
+    return commit
+
+
+def _changed(repo: Repository, old: str, new: str) -> set[str]:
+    """Return the paths that differ. Unlike `Repository.changes`, this reads no file of a target that has moved far."""
+    output = batch.diff_trees(repo.git, (*DIFF, "-z", "--name-only"), repo.tree(old), repo.tree(new))
+    return set(os.fsdecode(output).split("\0")[:-1])
 
 
 # Trees that differ from another in a few files, and a program's commits on a target that has moved

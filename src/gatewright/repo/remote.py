@@ -23,8 +23,8 @@ class Remote:
 
     def addresses(self) -> list[str]:
         """Return the remote's URL as it is written, and as `insteadOf` makes it."""
-        git = self.repo.git
-        return [git.config().get(f"remote.{self.name}.url", ""), git.text("remote", "get-url", "--", self.name)]
+        written = self.repo.settings().get(f"remote.{self.name}.url", "")
+        return [written, self.repo.git.text("remote", "get-url", "--", self.name)]
 
     def tips(self, pattern: str) -> dict[str, str]:
         """Return the remote's branches that match, as they are now."""
@@ -82,7 +82,7 @@ class Remote:
 
 def upstream_of(repo: Repository, branch: str) -> tuple[str, str]:
     """Return the remote and the branch that this one tracks, or else its namesake on `origin` or on the only remote."""
-    config, remotes = repo.git.config(), repo.git.text("remote").split()
+    config, remotes = repo.settings(), repo.git.text("remote").split()
     if (remote := config.get(f"branch.{branch}.remote", "")) in remotes:
         return remote, config.get(f"branch.{branch}.merge", branch).removeprefix("refs/heads/")
     if "origin" in remotes or len(remotes) == 1:

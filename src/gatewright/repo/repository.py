@@ -12,10 +12,11 @@ from typing import Literal
 
 from gatewright.errors import GatewrightError
 from gatewright.locks import wait_for_lock
+from gatewright.repo import batch
 from gatewright.repo.disk import read_if_present
-from gatewright.repo.git import Git, GitError, nul_separated
-from gatewright.repo.objects import SYMLINK, is_ancestor, is_id, tree_entries, write_commit
-from gatewright.repo.settings import settings_of
+from gatewright.repo.git import Git, GitError
+from gatewright.repo.objects import SYMLINK, is_ancestor, is_id, tree_entries, tree_of, write_commit
+from gatewright.repo.remembered import settings_of
 from gatewright.repo.text_diffs import with_text
 
 Status = Literal["added", "modified", "deleted"]
@@ -38,6 +39,7 @@ ON_BRANCH = {
     "rebase-apply": "`git am`",
 }
 REF = "refs/notes/gatewright"
+REFLOG_MESSAGE = "gatewright: candidate"
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Repository:
         return commit if is_id(commit) else self.git.text("rev-parse", "--verify", f"{commit}^{{commit}}")
 
     def tree(self, commit: str) -> str:
-        return self.git.text("rev-parse", "--verify", f"{commit}^{{tree}}")
+        return tree_of(self.git, commit)
 
     def is_dirty(self, apart_from: Collection[str] = ()) -> bool:
         """Return whether anything is staged, edited or untracked."""
@@ -137,24 +139,20 @@ class Repository:
     def read(self, commit: str, path: str) -> bytes | None:
         if ".." in path.split("/"):
             return None
-        request = nul_separated([f"{commit}:{path}"])
-        answer = self.git.run("cat-file", "-z", "--batch=%(objecttype)", stdin=request).stdout
+        answer = batch.cat_file(self.git, "--batch=%(objecttype)", [f"{commit}:{path}"])
         kind, _, content = answer.partition(b"\n")
         return content[:-1] if kind == b"blob" else None
 
     def subjects(self, commit: str, count: int) -> list[str]:
         """Return the latest commits' subjects, newest first. Git words those of merges, so they are left out."""
-        done = self.git.run(
-            "rev-list", "--no-commit-header", "--no-merges", "--format=%s", f"--max-count={count}", commit, "--"
-        )
-        return [line.decode(errors="replace") for line in done.stdout.splitlines()]
+        return list(_subjects(self, self.resolved(commit), count))
 
     def changes(self, old: str, new: str) -> list[FileChange]:
-        are_fixed = is_id(old) and is_id(new)
-        return list((_recent_changes if are_fixed else _changes)(self, old, new))
+        return list(_changes(self, self.tree(old), self.tree(new)))
 
     def diff(self, old: str, new: str) -> bytes:
-        return with_text(self.git, self.git.run(*DIFF, "--patch", "--find-renames", old, new, "--").stdout)
+        patch = batch.diff_trees(self.git, (*DIFF, "--patch", "--find-renames"), self.tree(old), self.tree(new))
+        return with_text(self.git, patch)
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
         """Make a work-in-progress commit, which is unsigned and seen by no hook."""
@@ -175,7 +173,7 @@ class Repository:
         ref = f"refs/gatewright-work/{name}/{commit}"
         with _PINNING:  # agents from whom the same files are hidden all pin the same commit
             (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)  # left by a predecessor that was killed
-            self.git.run("update-ref", ref, commit)
+            batch.update_refs(self.git, REFLOG_MESSAGE, f"update {ref} {commit}\n")
 
     def merge_base(self, one: str, other: str) -> str:
         return self.git.text("merge-base", one, other)
@@ -210,7 +208,7 @@ class Repository:
                 commands.append(f"update {ref} {commit} {old}\n" if old else f"create {ref} {commit}\n")
             elif old:
                 commands.append(f"delete {ref} {old}\n")
-        self.git.run("update-ref", "-m", "gatewright: candidate", "--stdin", stdin=os.fsencode("".join(commands)))
+        batch.update_refs(self.git, REFLOG_MESSAGE, "".join(commands))
 
 
 def _run_refs(name: str) -> tuple[str, str]:
@@ -235,13 +233,19 @@ def identity_in(folder: Path) -> str:
     return author.rsplit(" ", 2)[0]
 
 
-def _changes(repo: Repository, old: str, new: str) -> list[FileChange]:
-    fields = repo.git.fields(*DIFF, "-z", "--no-renames", "--raw", "--numstat", old, new, "--")
+@lru_cache(maxsize=16)  # each builder of a run is shown the same ones
+def _subjects(repo: Repository, commit: str, count: int) -> list[str]:
+    options = ("--no-commit-header", "--no-merges", "--format=%s", f"--max-count={count}")
+    lines = repo.git.run("rev-list", *options, commit, "--").stdout.splitlines()
+    return [line.decode(errors="replace") for line in lines]
+
+
+@lru_cache(maxsize=64)  # each step of a round asks about the same change
+def _changes(repo: Repository, old_tree: str, new_tree: str) -> list[FileChange]:
+    output = batch.diff_trees(repo.git, (*DIFF, "-z", "--no-renames", "--raw", "--numstat"), old_tree, new_tree)
+    fields = os.fsdecode(output).split("\0")[:-1]
     end_of_raw = len(fields) // 3 * 2  # Each file has two raw fields, and one of counts after all of those.
     return [_file_change(*pair) for pair in zip(fields[:end_of_raw:2], fields[end_of_raw:], strict=True)]
-
-
-_recent_changes = lru_cache(maxsize=64)(_changes)  # each step of a round asks about the same change
 
 
 def _file_change(raw: str, counts: str) -> FileChange:
