@@ -30,7 +30,6 @@ def ready(context: StepContext, workspace: Workspace, commit: str, head: str, br
     setup, fresh = context.spec.config.setup, Fresh(context.spec.config.keep)
     tree, run = tree_entries(context.store.repo.git, commit), partial(step.set_up, context, workspace)
     earlier = reuse.set_aside(workspace)
-    env = child_environment(Path(context.spec.checkout), workspace.path, context.spec.config.pass_env)
 
     def clean() -> None:
         if context.is_sandboxed:
@@ -44,6 +43,7 @@ def ready(context: StepContext, workspace: Workspace, commit: str, head: str, br
     if not setup:
         return None
     context.record(SettingUp(context.step))
+    env = child_environment(Path(context.spec.checkout), workspace.path, context.spec.config.pass_env)
     parts = reuse.split_setup(setup, workspace, tree, fresh, env)
     if parts and not parts.must_run_whole(earlier):
         failure = parts.run(earlier, run)

@@ -32,6 +32,7 @@ from gatewright.process.masking import Scrubber, is_plain_word
 from gatewright.process.network.hosts import parse_all
 from gatewright.process.run import Exit, Gauge, Launch, run_command
 from gatewright.repo.lender import Branches
+from gatewright.repo.objects import tree_entries
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.repository import Commit
 from gatewright.repo.workspace import Workspace
@@ -291,7 +292,8 @@ def launch_settings(
     }
     repo = context.store.repo
     copied = copied_files.relative_paths(repo.root, spec.config.copy)
-    env |= trust.variables(repo.root, workspace, [*repo.files(context.candidate.commit), *copied])
+    tracked = tree_entries(repo.git, context.candidate.commit).mentioning(*trust.NAMES)
+    env |= trust.variables(repo.root, workspace, [*tracked, *copied])
     context.folder.mkdir(parents=True, exist_ok=True)
     named = [*commands, spec.config.setup or ""]
     sandbox, env = steps.in_workspace(

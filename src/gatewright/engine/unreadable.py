@@ -60,8 +60,10 @@ def _clashes(repo: Repository, base: str, commit: str, added: list[str]) -> set[
     before, after = (tree_entries(repo.git, each) for each in (base, commit))
     new = {*added, *(disk.folders_of(added) - before.folders)}
     spellings: dict[str, set[str]] = {_folded(path): set() for path in new}
-    for path in (*after, *after.folders):
-        spellings.get(_folded(path), set()).add(path)
+    every = [*after, *after.folders]
+    for path, folded in zip(every, _folded("\0".join(every)).split("\0"), strict=True):  # one call, for speed
+        if folded in spellings:
+            spellings[folded].add(path)
     return {path for paths in spellings.values() if len(paths) > 1 for path in paths}
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from gatewright import clock
+from gatewright.deadline import LOCK_POLL_SECONDS
 from gatewright.engine import step
 from gatewright.engine.step import SetupFailed, StepContext
 from gatewright.events.events import SettingUp
@@ -26,8 +27,6 @@ from gatewright.repo import disk
 from gatewright.repo.objects import tree_entries
 from gatewright.repo.pruning import Fresh
 from gatewright.repo.workspace import Workspace
-
-WAIT_SECONDS = 0.05  # between tries for a layer's lock
 
 
 def prepare(
@@ -132,7 +131,7 @@ class _Preparation:
         deadline = clock.now() + self.context.timeout
         while not (lock := try_lock(layer.lock)) and clock.now() < deadline:
             self.context.action = "waiting for another step's setup"
-            if self.context.stop.wait(WAIT_SECONDS):
+            if self.context.stop.wait(LOCK_POLL_SECONDS):
                 raise step.Stopped
         self.context.action = ""
         return lock

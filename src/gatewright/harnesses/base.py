@@ -54,7 +54,8 @@ class Provider:
     readable: tuple[Path, ...] = ()  # the files of its login
 
     def carried(self, users: Mapping[str, str]) -> dict[str, str]:
-        return {name: users[name] for name in users if any(re.fullmatch(each, name) for each in self.variables)}
+        is_carried = re.compile("|".join(f"(?:{pattern})" for pattern in self.variables)).fullmatch
+        return {name: users[name] for name in filter(is_carried, users)}
 
 
 class Harness(ABC):

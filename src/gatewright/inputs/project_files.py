@@ -1,6 +1,7 @@
 """This module reads what a project's files say: Go modules, make targets and package indexes."""
 
 import json
+import os
 import posixpath
 import re
 import shlex
@@ -31,7 +32,7 @@ class Detected(Struct, frozen=True):
 def peek(path: Path) -> str:
     """Return a file's text, or none: a file that cannot be read only makes the guess poorer."""
     try:
-        return read_text(path)
+        return read_text(path) if os.path.exists(path) else ""  # noqa: PTH110 (most are missing, and this never raises)
     except GatewrightError:
         return ""
 

@@ -21,6 +21,7 @@ from gatewright.repo.workspace import Workspace
 MISE_FILE = re.compile(
     r"(.*?/)??(?:\.config/)?(?:\.?mise(?:\.[\w.-]+)?\.toml|\.?mise/(?:config[\w.-]*|conf\.d/[^/]+)\.toml|\.tool-versions)"
 )
+NAMES = ("mise", ".tool-versions", ".envrc")  # Each file that either tool loads has one of these in its path.
 ANSWER_SECONDS = 10
 
 

@@ -45,7 +45,7 @@ class QueueEntry(NamedTuple):
 @derived
 def slots(state: State, program: ProgramState) -> dict[str, QueueSlot]:
     """Return the slot of each task that is to be built now, first to last."""
-    entries = list(_entries(state, program))
+    entries = _entries(state, program)
     batches = list(_batches(entries))
     chosen = [batch for batch in batches if batch[-1].status.shared_checks != "deferred"]
     under_way = sum(batch[-1].status.shared_checks == "due" for batch in chosen)
@@ -61,7 +61,7 @@ def slots(state: State, program: ProgramState) -> dict[str, QueueSlot]:
 @derived
 def batch_to_land(state: State, program: ProgramState) -> list[str]:
     """Return the tasks at the front of the queue, if they have passed as a batch. One alone lands like any run."""
-    batch = next(_batches(list(_entries(state, program))), [])
+    batch = next(_batches(_entries(state, program)), [])
     has_passed = len(batch) > 1 and batch[-1].status.shared_checks == "passed"
     return [entry.task for entry in batch] if has_passed and all(entry.status.is_ready for entry in batch) else []
 
@@ -81,7 +81,12 @@ def seconds_to_gather(state: State, program: ProgramState) -> float:
 # What each task is built on
 
 
-def _entries(state: State, program: ProgramState) -> Iterator[QueueEntry]:
+@derived
+def _entries(state: State, program: ProgramState) -> list[QueueEntry]:
+    return list(_in_order(state, program))
+
+
+def _in_order(state: State, program: ProgramState) -> Iterator[QueueEntry]:
     visit = state.work.visits.get((program.node, 0))
     if visit is None:
         return

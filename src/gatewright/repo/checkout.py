@@ -185,7 +185,7 @@ class Checkout:
             self._remove_stale_bytecode(folders, found, tree)
             if not is_tidy or before.folders - tree.folders:  # a folder that is no longer tracked may have stayed
                 self.git.run("clean", "-ffdq", *self.exclusions)
-            self.remember(FOUND_AT_RESET, found.files)
+            self.remember(FOUND_AT_RESET, set(found.files).difference(before.keys()))
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 
     def _indexed(self) -> Listing:

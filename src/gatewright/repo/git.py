@@ -273,7 +273,7 @@ class Git:
 
 
 def nul_separated(items: Iterable[str]) -> bytes:
-    return b"".join(os.fsencode(item) + b"\0" for item in items)
+    return os.fsencode("\0".join([*items, ""]))
 
 
 # How long a git call may take, and when its caller wants to stop

@@ -84,6 +84,10 @@ class Listing(Entries):
         found = self._part_with(f"\t{name}")
         return [path for path in found if path == name or path.startswith(f"{name}/")]
 
+    def mentioning(self, *texts: str) -> list[str]:
+        """Return the files that have one of these texts in their path."""
+        return sorted({path for text in texts for path in self._part_with(text) if text in path})
+
     def named(self, name: str) -> Entries:
         """Return the regular files with this name, in any folder."""
         found = self._part_with(f"{name}\0")

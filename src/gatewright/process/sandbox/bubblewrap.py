@@ -15,7 +15,7 @@ from gatewright.errors import GatewrightError
 from gatewright.process.environment import home, outside, real
 from gatewright.process.network.hosts import Network
 from gatewright.process.sandbox import paths
-from gatewright.process.sandbox.mounts import ROOT, Mounts, Rule, each
+from gatewright.process.sandbox.mounts import Mounts, Rule, each
 from gatewright.process.sandbox.paths import TEMPORARY, locate_all
 
 ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL")
@@ -100,7 +100,7 @@ class Sandbox:
         users = real(home(env))
         folders = locate_all("$XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_RUNTIME_DIR", env)
         elsewhere = [folder for folder in folders if not folder.is_relative_to(home(env))]
-        return [*each("private", elsewhere), *([] if users == ROOT else [Rule("replace", home(env), self.home)])]
+        return [*each("private", elsewhere), *([] if users == Path("/") else [Rule("replace", home(env), self.home)])]
 
     def opening(self, readable: Iterable[str], writable: Iterable[str], users_home: Path) -> list[Rule]:
         """Return the rules for these settings. A writable folder is made, since only what exists can be mounted."""

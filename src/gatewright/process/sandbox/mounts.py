@@ -11,17 +11,20 @@ Say that ~/.local/bin/poetry is a link into ~/tools/poetry, and that both are sh
     deny     /home/me/held-out      nothing, since it is absent already. But no `show` can bring it back
 """
 
+# Every step has some hundred rules, and a Path is slow to make, compare and take apart. So within `Mounts` it is a str.
+# ruff: noqa: PTH110, PTH115, PTH118
+
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from gatewright.process.environment import path_at, real
+from gatewright.process.environment import path_at
 
-ROOT = Path("/")
+ROOT = "/"
 MOST_LINKS = 40
 
 Access = Literal[
@@ -40,8 +43,7 @@ VISIBLE = ("read", "write")
 STAND_INS = ("private", "replace")
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     access: Access
     path: Path
     source: Path | None = None
@@ -55,39 +57,41 @@ def each(access: Access, paths: Iterable[Path]) -> list[Rule]:
 class Mounts:
     def __init__(self, rules: Sequence[Rule], fixed: Sequence[Rule]) -> None:
         """Make the mounts. `fixed` come after `rules`, and within what they deny no other rule counts."""
-        self._sealed = {real(rule.path) for rule in fixed if rule.access == "deny"}
-        resolved = [(rule, _resolved(rule)) for rule in filter(_can_be_mounted, dict.fromkeys(reversed(rules)))][::-1]
-        resolved = [(named, rule) for named, rule in resolved if not self.is_sealed(rule.path)]
-        resolved += [(rule, _resolved(rule)) for rule in filter(_can_be_mounted, fixed)]
+        self._links = _Links()
+        self._sealed = tuple(_as_prefix(self._links.real(str(rule.path))) for rule in fixed if rule.access == "deny")
+        placed = self._placed(reversed(dict.fromkeys(reversed(rules))))
+        placed = [*((path, rule) for path, rule in placed if not self.is_sealed(path)), *self._placed(fixed)]
 
-        self._rules = {ROOT: Rule("hide", ROOT)}
-        self._rules |= {rule.path: rule for _, rule in resolved if rule.access not in ("show", "guard")}
-        self._show(rule for _, rule in resolved if rule.access in ("show", "guard"))
+        self._rules = {ROOT: Rule("hide", Path(ROOT))}  # by the resolved path
+        self._rules |= {path: rule for path, rule in placed if rule.access not in ("show", "guard")}
+        self._show((path, rule) for path, rule in placed if rule.access in ("show", "guard"))
         self._close_sockets()
         self.exposed_links: dict[Path, Path] = {}  # which a step could replace, with their targets
         # A path that resolves to itself has no link on the way.
-        linked = (named for named, rule in resolved if named.path != rule.path and rule.access not in ("deny", "hide"))
+        linked = (rule for path, rule in placed if path != str(rule.path) and rule.access not in ("deny", "hide"))
         self._keep_links(rule.path.parent if rule.access == "text" else rule.path for rule in linked)
         self._pin_parents()
 
-    def is_sealed(self, path: Path) -> bool:
-        return any(path.parts[: len(each.parts)] == each.parts for each in self._sealed)
+    def is_sealed(self, path: Path | str) -> bool:
+        return _as_prefix(str(path)).startswith(self._sealed)
 
     def has(self, path: Path) -> bool:
         """Return whether a step finds something of the machine's at this resolved path."""
-        return self._at(path).access in (*VISIBLE, "text") or any(each.is_relative_to(path) for each in self._rules)
+        is_above_a_rule = any(_as_prefix(each).startswith(_as_prefix(str(path))) for each in self._rules)
+        return self._access(str(path)) in (*VISIBLE, "text") or is_above_a_rule
 
     def options(self, texts: Path, overlays: Mapping[Path, Path]) -> Iterator[str]:
         """Yield the options. The files of the `text` rules are written to the empty folder `texts`."""
         read_only = [ROOT]
         above_others = {folder for path in self._rules for folder in _parents(path)}
         yield from ("--dev", "/dev", "--proc", "/proc")
-        for number, rule in enumerate(_outermost_first(self._rules.values())):
-            path, source, outer = str(rule.path), str(rule.source), self._at(_parent(rule.path))
+        for number, (path, rule) in enumerate(_outermost_first(self._rules.items())):
+            outer_path = self._covering(_parent(path))
+            source, outer = str(rule.source), self._rules[outer_path]
             if outer.access == "replace":
-                _clear_the_way(outer, rule)
-                if outer.source and outer.source in overlays:
-                    _clear_the_way(replace(outer, source=overlays[outer.source]), rule)
+                assert outer.source
+                for stand_in in filter(None, (outer.source, overlays.get(outer.source))):
+                    _clear_the_way(stand_in, path.removeprefix(_as_prefix(outer_path)), rule)
             match rule.access:
                 case "read" if outer.access == "read":
                     pass
@@ -103,33 +107,44 @@ class Mounts:
                     yield from ("--tmpfs", path)
                 case "text":
                     (texts / str(number)).write_bytes(os.fsencode(rule.text))
-                    yield from ("--ro-bind", str(texts / str(number)), path)
+                    yield from ("--ro-bind", f"{texts}/{number}", path)
                 case _ if outer.access not in (*VISIBLE, *STAND_INS):
                     pass  # it is absent already
-                case _ if outer.access in STAND_INS and rule.path not in above_others:
+                case _ if outer.access in STAND_INS and path not in above_others:
                     pass  # the same, and no folder has to be made for what is mounted within it
                 case _ if rule.path.is_dir():
                     yield from ("--tmpfs", path)
-                    read_only.append(rule.path)
+                    read_only.append(path)
                 case _:
                     yield from ("--ro-bind", os.devnull, path)  # which cannot be opened, as no such mount has devices
         for folder in read_only:  # last, since what is allowed within them needs a place to be mounted
-            yield from ("--remount-ro", str(folder))
+            yield from ("--remount-ro", folder)
 
-    def _show(self, rules: Iterable[Rule]) -> None:
-        for rule in _outermost_first(rules):
-            access = self._at(rule.path).access
+    def _placed(self, rules: Iterable[Rule]) -> list[tuple[str, Rule]]:
+        """Return the rules that can be mounted, each with its resolved path."""
+        placed = []
+        for rule in rules:
+            path = str(rule.path)
+            if rule.access == "text":
+                placed.append((os.path.join(self._links.real(str(rule.path.parent)), rule.path.name), rule))
+            elif rule.access == "replace" or os.path.exists(path):
+                placed.append((self._links.real(path), rule))
+        return placed
+
+    def _show(self, placed: Iterable[tuple[str, Rule]]) -> None:
+        for path, rule in _outermost_first(placed):
+            access = self._access(path)
             if access in ("hide", *STAND_INS) or (access, rule.access) == ("write", "guard"):
-                self._add(Rule("read", rule.path))
+                self._add("read", path)
 
     def _close_sockets(self) -> None:
         """Cover the sockets, since a read-only mount does not stop a connection.
 
         One stays open if a rule names it or its folder.
         """
-        for path in map(real, _sockets()):
-            if self._at(path).access == "read" and path.parent not in self._rules:
-                self._add(Rule("deny", path))
+        for path in map(self._links.real, _sockets()):
+            if self._access(path) == "read" and _parent(path) not in self._rules:
+                self._add("deny", path)
 
     def _pin_parents(self) -> None:
         """Make the folders above each mount into mount points.
@@ -137,10 +152,9 @@ class Mounts:
         A mount point cannot be renamed, but a folder above it can, and would take it along.
         """
         for path in list(self._rules):
-            outer = self._at(_parent(path))
-            if outer.access == "write":
-                for folder in path.parents[: len(path.parts) - len(outer.path.parts) - 1]:
-                    self._add(Rule("write", folder))
+            if self._access(_parent(path)) == "write":
+                for folder in list(takewhile(lambda folder: folder not in self._rules, _parents(path))):
+                    self._add("write", folder)
 
     def _keep_links(self, paths: Iterable[Path]) -> None:
         """Recreate the links on the way to each path.
@@ -148,60 +162,82 @@ class Mounts:
         A path must lead to the same place inside, and go on doing so outside.
         """
         mirrored = []
-        for link in dict.fromkeys(link for path in paths for link in _links_to(path)):
-            access, target = self._at(link.parent).access, real(link)
+        for link in dict.fromkeys(link for path in paths for link in self._links.on_the_way_to(path)):
+            access, target = self._access(_parent(link)), self._links.real(link)
             if access == "write":
-                self.exposed_links[link] = link.readlink()
-                self._add(Rule("write", link.parent))
-            elif access == "read" or self._at(target).access == "deny":
+                self.exposed_links[Path(link)] = Path(link).readlink()
+                self._add("write", _parent(link))
+            elif access == "read" or self._access(target) == "deny":
                 continue
-            elif access == "replace" and target.is_dir() and self._at(target).access == "hide":
-                mirrored.append((link, target))
+            elif access == "replace" and Path(target).is_dir() and self._access(target) == "hide":
+                mirrored.append((link, _as_prefix(target)))
             else:
-                self._add(Rule("link", link, Path(os.path.normpath(link.parent / link.readlink()))))
+                self._add("link", link, os.path.normpath(os.path.join(_parent(link), os.readlink(link))))
         # If ~/.cargo leads to another disk, it has to stay a folder that cargo can write to, with `bin` inside.
-        for link, target in mirrored:
+        for link, prefix in mirrored:
             for path, rule in list(self._rules.items()):
-                if target in path.parents and self._at(path.parent).access == "hide" and rule.access != "deny":
-                    self._add(Rule("link", link / path.relative_to(target), path))
+                is_inside = path != ROOT and path.startswith(prefix)
+                if is_inside and self._access(_parent(path)) == "hide" and rule.access != "deny":
+                    self._add("link", f"{link}/{path.removeprefix(prefix)}", path)
 
-    def _at(self, path: Path) -> Rule:
+    def _covering(self, path: str) -> str:
+        """Return the path of the rule that decides about this one."""
         while path not in self._rules:
             path = _parent(path)
-        return self._rules[path]
+        return path
 
-    def _add(self, rule: Rule) -> None:
-        self._rules.setdefault(rule.path, rule)
+    def _access(self, path: str) -> Access:
+        return self._rules[self._covering(path)].access
 
-
-@lru_cache(maxsize=4096)  # every step asks about the same paths, and making a Path is slow
-def _parent(path: Path) -> Path:
-    return path.parent
+    def _add(self, access: Access, path: str, source: str | None = None) -> None:
+        self._rules.setdefault(path, Rule(access, path_at(path), path_at(source) if source else None))
 
 
-def _parents(path: Path) -> Iterator[Path]:
-    while path != (path := _parent(path)):
-        yield path
+class _Links:
+    """This class follows the links in a sandbox's paths. They share most of their folders, so it looks at each once."""
+
+    def __init__(self) -> None:
+        self._is_link = cache(os.path.islink)
+
+    def real(self, path: str) -> str:
+        is_plain = path.startswith(ROOT) and not path.startswith("//") and "/../" not in f"{path}/"
+        return path if is_plain and not any(map(self._is_link, (path, *_parents(path)))) else os.path.realpath(path)
+
+    def on_the_way_to(self, path: Path) -> Iterator[str]:
+        """Yield every link that is followed on the way there."""
+        at, ahead, followed = ROOT, list(path.parts), 0
+        while ahead and followed < MOST_LINKS:
+            step = os.path.normpath(os.path.join(at, ahead.pop(0)))
+            if self._is_link(step):
+                yield step
+                ahead[:0] = path_at(os.readlink(step)).parts
+                followed += 1
+            else:
+                at = step
 
 
-def _resolved(rule: Rule) -> Rule:
-    path = real(rule.path.parent) / rule.path.name if rule.access == "text" else real(rule.path)
-    return rule if path == rule.path else replace(rule, path=path)
+def _as_prefix(path: str) -> str:
+    """Return what the paths within a folder begin with."""
+    return path if path == ROOT else f"{path}/"
 
 
-def _can_be_mounted(rule: Rule) -> bool:
-    return rule.access in ("replace", "text") or os.path.exists(rule.path)  # noqa: PTH110 (never raises)
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0] or ROOT
 
 
-def _outermost_first(rules: Iterable[Rule]) -> list[Rule]:
-    return sorted(rules, key=lambda rule: len(rule.path.parts))
+def _parents(path: str) -> Iterator[str]:
+    while path != ROOT:
+        yield (path := _parent(path))
 
 
-def _clear_the_way(outer: Rule, rule: Rule) -> None:
+def _outermost_first(placed: Iterable[tuple[str, Rule]]) -> list[tuple[str, Rule]]:
+    return sorted(placed, key=lambda each: _as_prefix(each[0]).count("/"))
+
+
+def _clear_the_way(stand_in: Path, inside: str, rule: Rule) -> None:
     """Delete what an earlier step left where this rule's mount point goes. Bubblewrap would follow a link there."""
-    assert outer.source
-    place = outer.source
-    *folders, name = rule.path.relative_to(outer.path).parts
+    place = stand_in
+    *folders, name = inside.split("/")
     for folder in folders:
         place.chmod(0o700)
         place /= folder
@@ -216,23 +252,10 @@ def _clear_the_way(outer: Rule, rule: Rule) -> None:
         shutil.rmtree(place)
 
 
-def _links_to(path: Path) -> Iterator[Path]:
-    """Yield every link that is followed on the way there."""
-    at, ahead, followed = ROOT, list(path.parts), 0
-    while ahead and followed < MOST_LINKS:
-        step = path_at(os.path.normpath(os.path.join(at, ahead.pop(0))))  # noqa: PTH118 (this makes no Path)
-        if os.path.islink(step):  # noqa: PTH114 (never raises)
-            yield step
-            ahead[:0] = step.readlink().parts
-            followed += 1
-        else:
-            at = step
-
-
-def _sockets() -> set[Path]:
+def _sockets() -> set[str]:
     try:
         rows = [line.split(maxsplit=7) for line in Path("/proc/net/unix").read_bytes().splitlines()]
     except OSError:
         return set()
     paths = {os.fsdecode(row[7]) for row in rows if row[7:] and row[7].startswith(b"/")}
-    return {Path(path) for path in paths if os.path.exists(path)}  # noqa: PTH110 (never raises)
+    return {str(Path(path)) for path in paths if os.path.exists(path)}
