@@ -8,7 +8,10 @@ def main() -> None:
     gc.set_threshold(50_000)
     from gatewright import cli
 
-    cli.main()
+    try:
+        cli.main()
+    finally:
+        gc.freeze()  # or else Python would go through them all several times as it exits
 
 
 if __name__ == "__main__":

@@ -130,6 +130,7 @@ class Driver:
                 if each.thread.is_alive():
                     each.thread.join()
             self._turn.give_up()
+            self._store.pools.spares.release()
             self._executor.close()
             self._listener.wait()
 
@@ -292,7 +293,7 @@ class Driver:
                 return self._group.fair_share(head, task, step.id)
 
         context = context_for(self._store, self._group.state(task), step.id, step.place, step.candidate, record)
-        context.allowance = allowance
+        context.allowance, context.may_keep_spares = allowance, True
         self._group.equip(task, context)
         return context
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from gatewright.core import limits
 from gatewright.core.limits import SpendingAllowance
 from gatewright.core.state import State, Step
 from gatewright.engine.group import RunGroup, Superseded, TaskId
@@ -142,6 +143,7 @@ class ProgramGroup(RunGroup):
             program = the_program(head)
             context.program = ProgramInput(known=planning.known(program), plan=program.plan)
             context.series = tuple(program.series)
+            context.first_tasks = min(len(program.ready), int(limits.step_limit(head, "parallel")))
         if isinstance(tracker := _tracker(head.spec), CommittedTracker):
             own = the_program(head).tasks.get(task or "")
             tasks = {own.task.id: own.task} if own else context.program.known.tasks
