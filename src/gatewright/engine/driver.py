@@ -6,8 +6,11 @@ Nothing counts until it is in the journal, and nothing is done until its intent 
     driver's thread   starts a thread for step 3
     step's thread     runs the agent, and appends Metered(3) as each response is paid for
     step's thread     saves the agent's edits, and appends StepFinished(3)
-    step's thread     asks the core again, appends StepStarted(4), syncs both at once, and wakes the driver
-    driver's thread   starts a thread for step 4
+    step's thread     asks the core again, appends StepStarted(4), and syncs both at once
+    step's thread     lets its workspace go, and goes on with step 4
+
+Any other step that is due by then gets a new thread. The driver's own thread only polls, and does the same when it
+finds something due. One thread at a time may do that.
 
 So a driver can die at any moment. The next one finds the steps that have an intent and no outcome, and asks the
 executor what became of them. If step 3 had been cut short, its edits are still in its workspace and become the
@@ -23,8 +26,9 @@ Every thread needs the journal, and git is slow. So whatever takes time is put o
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 
 from gatewright import clock
@@ -40,7 +44,7 @@ from gatewright.engine.store import Moved, note_usage_limit, reply_if_at_usage_l
 from gatewright.engine.turn import Turn
 from gatewright.errors import GatewrightError
 from gatewright.events.events import Asked, Elapsed, Ended, Event, Replied, StepEvent, StepFinished
-from gatewright.events.jobs import PERSON, Job, RunAgent, Seal, Worked
+from gatewright.events.jobs import PERSON, Job, Land, RunAgent, Seal, Worked
 from gatewright.events.records import Spec
 from gatewright.repo.batch import keeping_git_running
 from gatewright.repo.git import limit_git, seconds_in_step
@@ -65,9 +69,11 @@ class Listener:
 
 
 @dataclass
-class StepThread:
+class RunningStep:
     context: StepContext
-    thread: threading.Thread
+    name: str
+    work: Callable[[], None]
+    is_over: threading.Event = field(default_factory=threading.Event)
     written_action: str = ""
 
 
@@ -90,8 +96,11 @@ class Driver:
         self._executor = executor
         self._listener = listener
         self._stop = stop
-        self._threads: dict[tuple[TaskId, int], StepThread] = {}  # by run and step
-        self._put_off: list[Callable[[], None]] = []  # until the journal has been let go
+        self._steps: dict[tuple[TaskId, int], RunningStep] = {}  # by run and step
+        self._unstarted: list[RunningStep] = []
+        self._threads: list[threading.Thread] = []
+        self._advancing = threading.Lock()  # held by the thread that is acting on decisions
+        self._put_off: list[Callable[[], object]] = []  # until the journal has been let go
         self._decided: list[Move] = []  # recorded, and not yet acted on
         self._is_leaving = False  # once set, nothing more is decided, since no new step would be started
         self._turn = Turn()
@@ -108,10 +117,12 @@ class Driver:
             self._recover()
             while True:
                 self._wake.clear()
-                self._advance()
-                if not self._threads:
-                    return
-                self._write_actions()
+                with self._advancing:
+                    self._advance()
+                    self._start_threads()
+                    if not self._steps:
+                        return
+                    self._write_actions()
                 watch()
                 self._wake.wait(POLL_SECONDS)
         except (GatewrightError, OSError) as error:
@@ -124,11 +135,11 @@ class Driver:
             raise
         finally:
             self._is_leaving = True
-            for each in self._threads.values():
-                each.context.stop.set()
-            for each in self._threads.values():
-                if each.thread.is_alive():
-                    each.thread.join()
+            with self._advancing:
+                for each in self._steps.values():
+                    each.context.stop.set()
+            for thread in self._threads:
+                thread.join()
             self._turn.give_up()
             self._store.pools.spares.release()
             self._executor.close()
@@ -136,7 +147,7 @@ class Driver:
 
     def _let_steps_end(self) -> None:
         """Wait for the running steps, within their limits. An agent's reply is paid for, and `resume` will use it."""
-        while any(each.thread.is_alive() for each in self._threads.values()):
+        while any(thread.is_alive() for thread in self._threads):
             with self._group.head.reading() as head:
                 self._charge_time_if_due()
                 self._interrupt(head)
@@ -149,15 +160,17 @@ class Driver:
         group = self._group
         with group.head.reading():
             members = (None, *group.take_over(only_recover=self._stop.is_set()))
-            unfinished = [(task, step) for task in members for step in group.state(task).ledger.running.values()]
+            unfinished = [(task, step) for task in members for step in _to_perform(group.state(task))]
             contexts = [self._context(task, step, is_recovered=True) for task, step in unfinished]
         for (task, step), context in zip(unfinished, contexts, strict=True):
             if self._executor.is_remote(context):  # it has outlived its engine, and may have hours to go
-                self._add_thread(task, context, partial(self._executor.recover, context, step))
+                self._add(task, context, partial(self._executor.recover, context, step))
             else:
                 with limit_git(seconds_in_step(context.timeout), partial(self._must_stop, task, step)):
                     self._executor.recover(context, step)
         self._release_workspaces()
+        with self._advancing:
+            self._start_threads()
 
     def _release_workspaces(self) -> None:
         """Free the workspaces of steps whose engine died between recording their outcome and letting them go."""
@@ -201,21 +214,23 @@ class Driver:
         self._store.require_in_place()
         self._group.require_current(head)
         states = {task: self._group.state(task) for task in self._active_members()}
-        for task, step in list(self._threads):
+        for (task, step), each in list(self._steps.items()):
             if step not in states[task].ledger.running:
-                self._put_off.append(self._threads.pop((task, step)).thread.join)  # to free its workspace for the next
+                del self._steps[task, step]
+                if not each.is_over.is_set():
+                    self._put_off.append(each.is_over.wait)  # to free its workspace for the next
         self._interrupt(head)
         self._charge_time_if_due()
         for task, state in states.items():
             self._move_branch(task, state)
 
     def _active_members(self) -> list[TaskId]:
-        return list(dict.fromkeys((None, *(task for task, _ in self._threads))))
+        return list(dict.fromkeys((None, *(task for task, _ in self._steps))))
 
     def _decide_if_needed(self) -> None:
         if self._stop.is_set():
             return
-        if self._threads:
+        if self._steps:
             self._group.notice_changes()
         stamp = self._store.journal.stamp()
         if stamp == self._decided_at:
@@ -224,7 +239,9 @@ class Driver:
         # Write only if a move is due. Each write adds an `Elapsed` event, which wakes every other engine on this
         # journal, so two engines that always wrote would keep each other busy for ever.
         if self._group.next_move():
-            self._record(None, epoch=None, event=None, decides=True)
+            with self._writing() as head:
+                decided = self._decide(head, may_rest=True)
+            self._decided += decided
 
     def _decide(self, head: State, *, may_rest: bool) -> list[Move]:
         """Append every decision that is due. The caller has opened a transaction, and has charged the head's time.
@@ -232,6 +249,8 @@ class Driver:
         Unless it `may_rest`, it stops before a question or an end. Nobody need resume the run after one of those, so
         its branch has to be moved first.
         """
+        if self._stop.is_set() or self._is_leaving or self._errors:
+            return []
         group = self._group
         group.require_current(head)
         charged: set[TaskId] = {None}  # Charging the head here would restart `moves`, which could drop a task's report.
@@ -263,8 +282,8 @@ class Driver:
         for task, state in states.items():
             self._move_branch(task, state)
         for task, state in states.items():
-            for step in state.ledger.running.values():
-                if (task, step.id) not in self._threads:
+            for step in _to_perform(state):
+                if (task, step.id) not in self._steps:
                     self._start(task, step, group.epoch_of(head, task))
             if task and state.ending:
                 group.forget(task)
@@ -275,7 +294,7 @@ class Driver:
     def _start(self, task: TaskId, step: Step, epoch: int | None) -> None:
         context = self._context(task, step, epoch=epoch)
         briefing = brief(self._group.state(task), step) if isinstance(step.job, RunAgent) else None
-        self._add_thread(task, context, partial(self._perform, context, step.job, briefing))
+        self._add(task, context, partial(self._perform, context, step.job, briefing))
 
     def _context(
         self, task: TaskId, step: Step, *, epoch: int | None = None, is_recovered: bool = False
@@ -286,7 +305,7 @@ class Driver:
             if is_recovered and not self._executor.is_remote(context):
                 self._record_recovered(task, event)  # it is not running, so no time is charged
             else:
-                self._record(task, epoch, event, decides=isinstance(event, StepFinished))
+                self._record(task, epoch, event)
 
         def allowance() -> SpendingAllowance:
             with self._group.head.reading() as head:
@@ -305,48 +324,73 @@ class Driver:
         else:
             self._executor.perform(context, job, briefing)
 
-    def _add_thread(self, task: TaskId, context: StepContext, work: Callable[[], None]) -> None:
-        def run() -> None:
-            try:
-                with limit_git(seconds_in_step(context.timeout), context.stop.is_set):
-                    work()
-            except BaseException as error:
-                self._errors.append(error)
-                self._wake.set()
+    def _add(self, task: TaskId, context: StepContext, work: Callable[[], None]) -> None:
+        step = RunningStep(context, f"step {context.step} of {task}" if task else f"step {context.step}", work)
+        self._steps[task, context.step] = step
+        self._unstarted.append(step)
 
-        name = f"step {context.step} of {task}" if task else f"step {context.step}"
-        thread = threading.Thread(target=run, name=name)
-        self._threads[task, context.step] = StepThread(context, thread)
-        self._put_off.append(thread.start)
+    def _start_threads(self) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        while self._unstarted:
+            (thread := threading.Thread(target=self._work, args=[self._unstarted.pop(0)])).start()
+            self._threads.append(thread)
 
-    def _record(self, task: TaskId, epoch: int | None, event: StepEvent | None, *, decides: bool = False) -> None:
-        """Charge the time that has passed, and append a step's event and what follows from it, all in one write.
+    def _work(self, step: RunningStep | None) -> None:
+        """Do a step, and then each that is due as the last ends. Waking another thread would take longer than that."""
+        try:
+            while step:
+                threading.current_thread().name = step.name
+                try:
+                    with limit_git(seconds_in_step(step.context.timeout), step.context.stop.is_set):
+                        step.work()
+                finally:
+                    step.is_over.set()
+                step = self._next_step()
+        except BaseException as error:
+            self._errors.append(error)
+        finally:
+            self._wake.set()
+
+    def _next_step(self) -> RunningStep | None:
+        threading.current_thread().name = "driver"
+        with self._advancing:
+            if self._is_leaving:
+                return None
+            self._advance()
+            step = self._unstarted.pop(0) if self._unstarted else None
+            self._start_threads()
+        return step
+
+    def _record(self, task: TaskId, epoch: int | None, event: StepEvent) -> None:
+        """Append a step's event and what follows from it, all in one write.
 
         Steps call this from their own threads. Usage that breaks a budget thus stops the agent at once, before its next
         line is read.
         """
-        group = self._group
-        if isinstance(event, StepFinished):
+        if is_outcome := isinstance(event, StepFinished):
             self._store.require_in_place()  # A failure may be due to the move. The step stays open for `resume`.
         with self._store.journal.mutex:
-            with group.writing() as head:
-                if epoch:
-                    group.require_current(head, task, epoch)
-                for each in dict.fromkeys((None, task)):
-                    self._charge_time(each)
-                if event and is_awaited(group.state(task), event):
-                    group.append(task, event)
-                group.report(head, task)
-                may_go_on = not (self._stop.is_set() or self._is_leaving or self._errors)
-                decided = self._decide(head, may_rest=event is None) if decides and may_go_on else []
-                self._interrupt(head)
+            with self._writing(task, epoch) as head:
+                if is_awaited(self._group.state(task), event):
+                    self._group.append(task, event)
+                self._group.report(head, task)
+                decided = self._decide(head, may_rest=False) if is_outcome else []
             self._decided += decided
-        if isinstance(event, StepFinished):
-            self._wake.set()
+
+    @contextmanager
+    def _writing(self, task: TaskId = None, epoch: int | None = None) -> Iterator[State]:
+        """Open a transaction that begins with the time that has passed, and yield the head's state."""
+        with self._group.writing() as head:
+            if epoch:
+                self._group.require_current(head, task, epoch)
+            for each in dict.fromkeys((None, task)):
+                self._charge_time(each)
+            yield head
+            self._interrupt(head)
 
     def _interrupt(self, head: State) -> None:
         """Tell each running step that has to stop."""
-        for (task, step_id), each in self._threads.items():
+        for (task, step_id), each in self._steps.items():
             state = self._group.state(task) if task else head
             step = state.ledger.running.get(step_id)
             if step and (self._stop.is_set() or self._group.must_stop(head, state, step)):
@@ -364,8 +408,11 @@ class Driver:
         for task in self._active_members():
             state = self._group.state(task)
             uncharged = clock.now() - self._charged_until.get(task, 0)
-            if state.is_busy and uncharged > min(TICK_SECONDS, limits.seconds_left(state)):
-                self._record(task, epoch=None, event=None)
+            if uncharged < LEAST_SECONDS or not state.is_busy:
+                continue
+            if uncharged > min(TICK_SECONDS, limits.seconds_left(state)):
+                with self._writing(task) as head:
+                    self._group.report(head, task)
 
     def _charge_time(self, task: TaskId) -> bool:
         """Record the time since the last charge if the run was busy, and return whether an event was added."""
@@ -392,9 +439,14 @@ class Driver:
 
     def _write_actions(self) -> None:
         """Write down what each step is doing, for `status` in other processes."""
-        for each in self._threads.values():
+        for each in self._steps.values():
             action = each.context.action
             if action != each.written_action:
                 each.written_action = action
                 each.context.folder.mkdir(parents=True, exist_ok=True)
                 (each.context.folder / "action").write_text(action, encoding="utf-8", errors="replace")
+
+
+def _to_perform(state: State) -> list[Step]:
+    """Return the running steps, but for a landing that another step carries. Its group ends that one."""
+    return [step for step in state.ledger.running.values() if not (isinstance(step.job, Land) and step.job.is_carried)]

@@ -32,10 +32,7 @@ from gatewright.text import printable
 
 
 class Executor(Protocol):
-    """An executor performs steps. `perform` and `recover` each end by recording the step's `StepFinished`.
-
-    A landing that another step carries is the exception. There is nothing to do for it, and its group ends it.
-    """
+    """An executor performs steps. `perform` and `recover` each end by recording the step's `StepFinished`."""
 
     def perform(self, context: StepContext, job: Job, briefing: Briefing | None) -> None:
         """Do the job. This is called in the step's own thread."""
@@ -52,8 +49,6 @@ class Executor(Protocol):
 
 class LocalExecutor:
     def perform(self, context: StepContext, job: Job, briefing: Briefing | None) -> None:
-        if isinstance(job, Land) and job.is_carried:
-            return
         outcome: Outcome
         try:
             if isinstance(job, RunAgent):
@@ -96,8 +91,6 @@ class LocalExecutor:
         match step.job:
             case RunAgent():
                 recover_agent(context, step.reply or Reply("interrupted", step.usage, conversation=step.conversation))
-            case Land(is_carried=True):
-                pass
             case Land():
                 context.record(StepFinished(step.id, landing_step.recover_landing(context, step.job)))
             case _:

@@ -6,10 +6,8 @@ time. If its reset fails or has not begun, the step does that as usual, and repo
 
 import os
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from gatewright.deadline import POLL_SECONDS
 from gatewright.errors import GatewrightError
@@ -17,34 +15,45 @@ from gatewright.repo.git import current_limits, limit_git
 from gatewright.repo.workspace import Workspace
 
 
-class _Spare(NamedTuple):
-    workspace: Workspace
-    reset: Future[None]
-    stop: threading.Event
+class _Spare:
+    def __init__(self, workspace: Workspace, commit: str, turns: threading.Semaphore) -> None:
+        self.workspace = workspace
+        self.stop = threading.Event()
+        self._in_use = threading.Lock()  # by the reset, or for good by whoever has taken the workspace
+        arguments = commit, turns, current_limits().seconds
+        threading.Thread(target=self._reset, args=arguments, name=f"spare {workspace.folder.name}").start()
+
+    def _reset(self, commit: str, turns: threading.Semaphore, seconds: float) -> None:
+        with turns:
+            if not self._in_use.acquire(blocking=False):
+                return
+            try:
+                with suppress(GatewrightError, OSError), limit_git(seconds, self.stop.is_set):
+                    if not self.stop.is_set():
+                        self.workspace.reset_in_advance(commit)
+            finally:
+                self._in_use.release()
+
+    def take(self) -> None:
+        """Wait for the reset if it is under way, and else keep it from starting."""
+        while not self._in_use.acquire(timeout=POLL_SECONDS):
+            if current_limits().should_stop():
+                self.stop.set()
 
 
 class Spares:
     def __init__(self) -> None:
         self._held: dict[Path, _Spare] = {}  # by the workspace's folder
-        self._threads = ThreadPoolExecutor(max((os.cpu_count() or 1) - 1, 1))  # which leaves a core for the steps
+        self._turns = threading.Semaphore(os.cpu_count() or 1)
 
     def add(self, workspace: Workspace, commit: str) -> None:
-        stop, seconds = threading.Event(), current_limits().seconds
-
-        def reset() -> None:
-            threading.current_thread().name = f"spare {workspace.folder.name}"
-            with suppress(GatewrightError, OSError), limit_git(seconds, stop.is_set):
-                workspace.reset_in_advance(commit)
-
-        self._held[workspace.folder] = _Spare(workspace, self._threads.submit(reset), stop)
+        self._held[workspace.folder] = _Spare(workspace, commit, self._turns)
 
     def take(self, folder: Path) -> Workspace | None:
-        """Return the spare in this folder, if there is one, once its reset is over."""
+        """Return the spare in this folder, if there is one."""
         if not (spare := self._held.pop(folder, None)):
             return None
-        while not spare.reset.cancel() and wait([spare.reset], POLL_SECONDS).not_done:
-            if current_limits().should_stop():
-                spare.stop.set()
+        spare.take()
         if spare.workspace.is_intact:
             return spare.workspace
         spare.workspace.close()
@@ -55,6 +64,5 @@ class Spares:
         held = self._held.copy()
         for spare in held.values():
             spare.stop.set()
-            spare.reset.cancel()
         for workspace in filter(None, map(self.take, held)):
             workspace.close()
