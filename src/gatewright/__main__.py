@@ -11,7 +11,7 @@ def main() -> None:
     try:
         cli.main()
     finally:
-        gc.freeze()  # or else Python would go through them all several times as it exits
+        gc.freeze()  # Looking for it at the exit would be a tenth of a short command.
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -95,6 +96,11 @@ class Database:
         """Return a value that changes when another connection has written. The caller holds the mutex."""
         return self._version or (self._writable, next(iter(self.read("PRAGMA data_version")), (0,))[0])
 
+    def close(self) -> None:
+        """Close the connection. It must not be used afterwards."""
+        if self._connection:
+            _close(self._connection, self.mutex)
+
     def read(self, query: str, *values: object) -> list[Any]:
         if not (self._connection or self.path.exists()):
             return []  # looking must not create anything
@@ -167,6 +173,8 @@ class Database:
             reader = self._connection or self._connect_to_read()
             self._connection, self._writable = self._connect("rw"), True
             reader.close()
+            # Closing it folds the log into the file, and a program need not collect its garbage as it exits.
+            weakref.finalize(self, _close, self._connection, self.mutex)
         self._connection = self._connection or self._connect_to_read()
         return self._connection
 
@@ -229,3 +237,8 @@ class Database:
             with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
                 connection.executescript(f"{SCHEMA} PRAGMA journal_mode = WAL;")
             draft.rename(self.path)
+
+
+def _close(connection: sqlite3.Connection, mutex: "threading.RLock") -> None:
+    with mutex:
+        connection.close()

@@ -56,6 +56,9 @@ class Register:
         self.mutex = self._database.mutex
         self._marks = Marks(folder / "marks")
 
+    def close(self) -> None:
+        self._database.close()
+
     def names(self) -> list[str]:
         """Return the runs' names, oldest first, and then those of the runs that the database has lost."""
         return [*self._places()]

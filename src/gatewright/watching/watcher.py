@@ -9,14 +9,13 @@ runs in flight are taken off. The run's own engine enforces that like any budget
 A run at rest holds nothing, but a person may resume it. So it keeps its share only until another run needs that room.
 """
 
-import gc
 import math
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import NamedTuple
@@ -127,7 +126,6 @@ class Watcher:
         for name in [name for name, each in self.driving.items() if each.done()]:
             with self.reporting_failure(("drive", name), run=name):
                 self.driving.pop(name).result()
-            gc.collect()  # Only that closes the engine's connection to the journal, and a watcher may run for months.
 
     # Driving
 
@@ -142,7 +140,8 @@ class Watcher:
     def launch(self, name: str, *, is_retry: bool = False) -> None:
         def work() -> None:
             store = open_store(self.options.run.cwd)  # with its own connection to the journal, like any engine
-            drive(store, store.history(name), self.stop, lambda: None)
+            with closing(store.journal):  # a watcher may run for months
+                drive(store, store.history(name), self.stop, lambda: None)
 
         self._retries[name] = self._retries[name] + 1 if is_retry else 0
         self._driven_at[name], self.driving[name] = time.monotonic(), self._pool.submit(work)

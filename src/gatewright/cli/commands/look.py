@@ -1,6 +1,5 @@
 """These commands show or export a run, and change nothing in it."""
 
-import atexit
 import gc
 import sys
 import time
@@ -157,7 +156,6 @@ def cost(name: str | None, by: "Grouping | None", since: str | None, until: str 
     """Show what a run has spent, or all runs, by role, model, round, task and day."""
     gc.disable()  # thousands of runs make many objects and no garbage, and looking for some is slow
     click.get_current_context().call_on_close(gc.enable)
-    atexit.register(gc.freeze)
     found: Cost | Bill
     if name:
         found = gatewright.get(name).cost(since=since, until=until)

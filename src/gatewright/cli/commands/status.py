@@ -1,7 +1,5 @@
 """This module has `status`. Scripts call it all day, so a list of runs imports neither the engine nor rich."""
 
-import atexit
-import gc
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -45,8 +43,6 @@ def status(name: str | None, every: bool, as_json: bool) -> None:
       gatewright status
       gatewright status fix
     """
-    # The last collection is a tenth of this command. One that writes needs it, to close the journal and fold its log.
-    atexit.register(gc.freeze)
     run = gatewright.get(name) if name else None
     if run:
         print_json(run.status()) if as_json else _show(run, every=every)
