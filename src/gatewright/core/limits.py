@@ -9,11 +9,14 @@ under way as soon as its usage is recorded, so it passes the limit by at most on
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import lru_cache
+
+from msgspec import Struct
 
 from gatewright.core.state import Spending, State, derived
 from gatewright.events.jobs import RunAgent
 from gatewright.graph.document import Agent, Budget, Loop, MaxIterations, Measure, Stop
+from gatewright.graph.shape import Shape
 
 MEASURES: tuple[Measure, ...] = ("usd", "dispatches", "minutes", "tokens", "turns")
 RUN_DEFAULTS: Spending = {"usd": 20, "dispatches": 40, "minutes": 240}
@@ -28,8 +31,7 @@ UNITS = {"cpu_ms": "ms of CPU", "memory_mib": "MiB of memory", "disk_mib": "MiB 
 SpendingAllowance = dict[str, float]
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(Struct, frozen=True):
     """A bound is one limit, together with what has been spent against it."""
 
     measure: str  # one of the keys of `Limits`
@@ -87,15 +89,15 @@ def _run_limit(state: State, measure: Measure) -> float | None:
         if (limit := getattr(limits, measure)) is not None:
             return None if limit == "unlimited" else float(limit)
     # The default is for what the graph leaves unbounded, so it must not fire before the graph's own budgets.
-    covers_all, total = _loop_budgets(state, measure)
+    covers_all, total = _loop_budgets(state.shape, measure)
     if covers_all or measure not in RUN_DEFAULTS:
         return None
     return RUN_DEFAULTS[measure] + total
 
 
-def _loop_budgets(state: State, measure: Measure) -> tuple[bool, float]:
+@lru_cache(maxsize=256)
+def _loop_budgets(shape: Shape, measure: Measure) -> tuple[bool, float]:
     """Return whether the loops' budgets bound every dispatch of the run, and what they come to."""
-    shape = state.shape
     uncovered, total = {*shape.dispatched_agents, *shape.checks}, 0.0
     for loop in shape.graph.loops:
         budgets, outer_loops = _budgets_of(loop, measure), shape.loops_around(loop)
@@ -168,7 +170,7 @@ def budgets(state: State, node: str) -> list[Bound]:
 def worst_case(state: State, measure: Measure) -> float | None:
     """Return the most that the run can spend unless its owner raises a limit, or None if nothing bounds that."""
     totals = [_run_limit(state, measure)]
-    covers_all, of_loops = _loop_budgets(state, measure)
+    covers_all, of_loops = _loop_budgets(state.shape, measure)
     is_overridden = getattr(state.owner.limits, measure) is not None or (measure == "usd" and is_flat_rate(state))
     if covers_all and not is_overridden and not state.lead:
         totals.append(of_loops)

@@ -194,6 +194,8 @@ def note_usage_limit(store: RunStore, harness: str, reply: Reply) -> None:
 
 def reply_if_at_usage_limit(store: RunStore, harness: str) -> Reply | None:
     """Return what the harness would answer if it is still at its limit, without the cost of asking it."""
+    if not disk.is_there(f"{store.repo.state_dir}/{USAGE_LIMITS}"):
+        return None
     with suppress(ValueError):
         resets_at = float(disk.read_if_present(_usage_limit_file(store, harness)))
         if resets_at > time.time():

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from gatewright.graph.document import Agent, Contract, Graph, Loop
 
 _NAME = re.compile(r"`?(?P<name>(?:[\w.-]+/)*[\w.-]*\w\.[A-Za-z]\w*|(?:[\w.-]+/)+)`?(?P<rest>$|[:,;\s].*)", re.DOTALL)
 _OUTPUT_OF = re.compile(r"(?:the )?output of\s+(?:`(?P<quoted>[^`]+)`.*|(?P<bare>\S.*))", re.DOTALL | re.IGNORECASE)
+_remembered = lru_cache(maxsize=1024)  # every decision asks about the same few texts
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Output:
     mandatory: bool
 
 
+@_remembered
 def output_in(text: str) -> Output | None:
     """Return the file or folder that the text starts with."""
     match = _NAME.fullmatch(text.strip())
@@ -28,14 +31,17 @@ def output_in(text: str) -> Output | None:
     return Output(name, mandatory=not name.endswith("/") and match["rest"][:1] in ("", ":")) if name else None
 
 
-def outputs_in(text: str) -> Iterator[Output]:
-    """Yield the output that the text starts with, and the others of a list such as "PLAN.md, or REBUT.md if not"."""
+@_remembered
+def outputs_in(text: str) -> tuple[Output, ...]:
+    """Return the output that the text starts with, and the others of a list such as "PLAN.md, or REBUT.md if not"."""
+    outputs = []
     for number, part in enumerate(re.split(r",? (?:or|and) |, ", text)):
         if not (output := output_in(part if number else text)):
-            return
-        yield Output(output.name, output.mandatory and not number)
+            break
+        outputs.append(Output(output.name, output.mandatory and not number))
         if part.strip(" `") != output.name:
-            return
+            break
+    return tuple(outputs)
 
 
 def path_in(text: str) -> str | None:
@@ -43,32 +49,39 @@ def path_in(text: str) -> str | None:
     return output.name if output else None
 
 
+@_remembered
 def command_in(text: str) -> str | None:
     """Return CMD, if the text says `output of CMD`. The engine finds out whether that is a real program."""
     match = _OUTPUT_OF.fullmatch(text.strip())
     return (match["quoted"] or match["bare"]).strip() if match else None
 
 
+@_remembered
 def mentions(text: str, name: str) -> bool:
     return re.search(rf"(?<![\w.-]){re.escape(name.rstrip('/'))}(?![\w-]|\.\w)", text) is not None
 
 
+@_remembered
 def means_diff(text: str) -> bool:
     return re.search(r"\bdiff\b", text, re.IGNORECASE) is not None
 
 
+@_remembered
 def means_check_output(text: str) -> bool:
     return re.search(r"\b(output|results?|log)$", text.strip(), re.IGNORECASE) is not None
 
 
+@_remembered
 def means_graph(text: str) -> bool:
     return re.fullmatch(r"(the|this) graph( document)?", text.strip(), re.IGNORECASE) is not None
 
 
+@_remembered
 def means_run_notes(text: str) -> bool:
     return re.search(r"\brun(['\u2019]s)? notes\b", text, re.IGNORECASE) is not None
 
 
+@_remembered
 def owned_path(text: str) -> str | None:
     """Return an entry of `owns` as a path prefix. One with spaces is a description."""
     path = text.strip().removeprefix("./").removesuffix("**").strip("/")

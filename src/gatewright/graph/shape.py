@@ -59,6 +59,7 @@ class Shape:
         self.nodes: dict[str, Node] = {node.id: node for node in graph.nodes}
         self.edges = {edge.id: edge for edge in graph.edges}
         self.agents = {node.id: node for node in graph.nodes if isinstance(node, Agent)}
+        self._editors = {name for name, node in self.agents.items() if node.edits}
         self.dispatched_agents = {name: node for name, node in self.agents.items() if node.is_dispatched}
         self.checks = {
             node.id: Check(node.check.run or "", read_predicate(node)[0], patch=node.gatewright.patch)
@@ -78,9 +79,10 @@ class Shape:
             for member in dict.fromkeys(loop.members):
                 self._loops.setdefault(member, []).append(loop)
         self._feeders: dict[str, Collection[str]] = {}
+        self._reports: dict[str, list[prose.Output]] = {}
 
     def edits(self, node: str) -> bool:
-        return node in self.agents and self.agents[node].edits
+        return node in self._editors
 
     def is_irreversible(self, node: str) -> bool:
         return node in self.agents and bool(self.agents[node].irreversible)
@@ -234,7 +236,9 @@ class Shape:
 
     def reports(self, node: Agent) -> list[prose.Output]:
         """Return the outputs that are kept with the run instead of being part of the change."""
-        return [output for output in self.outputs(node) if not node.edits or self._is_note(output.name)]
+        if node.id not in self._reports:
+            self._reports[node.id] = [each for each in self.outputs(node) if not node.edits or self._is_note(each.name)]
+        return self._reports[node.id]
 
     def _is_note(self, name: str) -> bool:
         owned = any(name in self.owned(agent.id) for agent in self.agents.values() if agent.edits)
@@ -279,6 +283,13 @@ class Shape:
 
     def is_required(self, check_node: str) -> bool:
         """Return whether failing this check means that the work is wrong. Other checks only choose a way."""
+        return check_node in self._required_nodes
+
+    @cached_property
+    def _required_nodes(self) -> set[str]:
+        return set(filter(self._means_wrong_work, self.checks))
+
+    def _means_wrong_work(self, check_node: str) -> bool:
         if self.checks[check_node].patch:
             return False
         fellows = {member for loop in self.loops_of(check_node) for member in loop.members if member in self.agents}

@@ -197,9 +197,8 @@ def hosts_of_hooks(repo: Repository) -> Iterator[Address]:
 
 def remembered_hosts(repo: Repository, allowed: Iterable[str]) -> tuple[str, ...]:
     """Return every host that a person has allowed in this repository, after adding these to them."""
-    file = repo.state_dir / ALLOWED
-    known = read_if_present(file).decode("utf-8-sig", errors="replace").split()
+    known = read_if_present(f"{repo.state_dir}/{ALLOWED}").decode("utf-8-sig", errors="replace").split()
     if new := [host for host in allowed if host not in known]:
-        with file.open("a", encoding="utf-8") as lines:
+        with (repo.state_dir / ALLOWED).open("a", encoding="utf-8") as lines:
             lines.write("".join(f"\n{host}" for host in new) + "\n")
     return (*known, *new)

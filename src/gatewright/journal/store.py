@@ -5,7 +5,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,7 @@ SELECT position, at, CAST(event AS BLOB), checksum FROM events WHERE run = ? AND
 _decode = msgspec.json.Decoder(Event).decode
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(msgspec.Struct, frozen=True):
     position: int  # from 1 within a run. This is the only order there is
     at: float  # for people to read, never compared
     event: Event
@@ -115,7 +113,7 @@ class Journal(Register):
         self._reached[name] = position
         self._writes[run] += 1
         self._writes[None] += 1
-        return self._entry(run, name, position, position, at, body, row[-1])
+        return Entry(position, at, _decode(body))
 
     def remove_run(self, name: str) -> None:
         self._marks.remove(name)

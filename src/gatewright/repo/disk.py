@@ -59,9 +59,10 @@ def files_under(root: Path, path: str) -> Iterator[str]:
             yield from files_under(root, f"{path}/{child.name}")
 
 
-def read_if_present(path: Path) -> bytes:
+def read_if_present(path: Path | str) -> bytes:
     try:
-        return path.read_bytes()
+        with open(path, "rb") as file:  # noqa: PTH123 (each step looks for several files, and a Path is slow to make)
+            return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return b""
 

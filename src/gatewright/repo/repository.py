@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -80,7 +80,7 @@ class Repository:
     def git(self) -> Git:
         return Git(self.root)
 
-    @property
+    @cached_property
     def state_dir(self) -> Path:
         return self.common_dir / "gatewright"
 

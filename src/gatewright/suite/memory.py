@@ -60,7 +60,7 @@ def forget_runs(repo: Repository) -> None:
 # A list has one name to a line, so that a person can take one off it.
 
 
-def read_names(file: Path) -> set[str]:
+def read_names(file: Path | str) -> set[str]:
     lines = disk.read_if_present(file).decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
     return set(filter(None, lines))
 
@@ -73,10 +73,10 @@ def names_on(
     repo: Repository, which: ListName, add: Collection[str] = (), remove: Collection[str] = ()
 ) -> frozenset[str]:
     """Return the names on one of the repository's lists, after adding and removing these."""
-    file = repo.state_dir / which
+    file = f"{repo.state_dir}/{which}"
     names = read_names(file)
     if not (names.issuperset(add) and names.isdisjoint(remove)):
         with wait_for_lock(repo.state_dir / "locks" / f".{which}"):
             names = read_names(file).union(add).difference(remove)
-            write_names(file, names)
+            write_names(Path(file), names)
     return frozenset(names)

@@ -40,9 +40,13 @@ class PlainConsole(Console):
     """This console writes to a pipe or a file. It wraps and pads nothing, so that lines can be searched and copied."""
 
     def print(self, *objects: object, **options: object) -> None:
-        with self.capture() as captured:
-            super().print(*objects, crop=False)
-        click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()), file=self.file)
+        if len(objects) == 1 and isinstance(objects[0], Text):  # as each line of a log is. It needs no laying out
+            text = objects[0].plain.expandtabs()
+        else:
+            with self.capture() as captured:
+                super().print(*objects, crop=False)
+            text = captured.get()
+        click.echo("\n".join(line.rstrip() for line in text.splitlines()), file=self.file)
 
 
 class TerminalConsole(Console):

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from typing import TYPE_CHECKING
 
 from gatewright.errors import GatewrightError
 from gatewright.trackers.task_files.reading import Item, ItemState, tidy_line
+
+if TYPE_CHECKING:
+    from markdown_it.token import Token
 
 _BULLET = r"(?:[-*+•]|\d{1,9}[.)])"
 # What follows the brackets tells a box from a link. Kiro puts a star there for an optional task.
@@ -106,6 +107,8 @@ def _visible(text: str, origin: str) -> tuple[list[str], dict[int, tuple[int, st
     """Return the lines with spaces in place of code, comments and front matter, and the headings by their lines."""
     text = _FRONT_MATTER.sub(lambda match: _blanked(match[0]), text)
     # With HTML on, a tag such as <details> would hide the list that follows it.
+    from markdown_it import MarkdownIt  # it is slow to import, and every run would pay for it
+
     tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text)
     lines, headings = text.split("\n"), {}
     for index, token in enumerate(tokens):
@@ -121,7 +124,7 @@ def _visible(text: str, origin: str) -> tuple[list[str], dict[int, tuple[int, st
     return lines, {number: heading for number, heading in headings.items() if lines[number].strip()}
 
 
-def _require_closed(code: Token, origin: str) -> None:
+def _require_closed(code: "Token", origin: str) -> None:
     """Refuse a fence that hides checkboxes only because it runs to the end of the text."""
     start, end = code.map or (0, 0)
     is_unclosed = code.type == "fence" and end - start == 1 + len(code.content.removesuffix("\n").split("\n"))
