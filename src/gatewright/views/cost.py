@@ -20,6 +20,7 @@ from gatewright.views.period import Period
 from gatewright.views.status import spent_view, total
 
 NO_TASK = "(no task)"
+COUNTS = ("dispatches", "tokens", *KINDS)
 Breakdown = dict[views.Grouping, tuple[views.Subtotal, ...]]
 # A name can be used again after `clean`, so a run is told from its namesakes by the time at which it started.
 Identity = tuple[str, float]
@@ -98,12 +99,11 @@ def add_up(costs: Sequence[views.Cost]) -> Breakdown:
 
 
 def _added(name: str, subtotals: Sequence[views.Subtotal]) -> views.Subtotal:
-    return views.Subtotal(
-        name=name,
-        usd=round(sum(each.usd for each in subtotals), 6),
-        estimated=any(each.estimated for each in subtotals),
-        **{count: sum(map(attrgetter(count), subtotals)) for count in ("dispatches", "tokens", *KINDS)},
-    )
+    if len(subtotals) == 1:
+        return replace(subtotals[0], name=name)
+    usd, estimated, *counts = zip(*map(attrgetter("usd", "estimated", *COUNTS), subtotals), strict=True)
+    sums = dict(zip(COUNTS, map(sum, counts), strict=True))
+    return views.Subtotal(name=name, usd=round(sum(usd), 6), estimated=any(estimated), **sums)
 
 
 def _breakdown(charges: Sequence[views.Charge]) -> Breakdown:

@@ -156,6 +156,7 @@ def cost(name: str | None, by: "Grouping | None", since: str | None, until: str 
     """Show what a run has spent, or all runs, by role, model, round, task and day."""
     gc.disable()  # thousands of runs make many objects and no garbage, and looking for some is slow
     click.get_current_context().call_on_close(gc.enable)
+    click.get_current_context().call_on_close(gc.freeze)  # or else enabling it would look at them all
     found: Cost | Bill
     if name:
         found = gatewright.get(name).cost(since=since, until=until)
