@@ -198,6 +198,7 @@ class Database:
         try:
             self._require_format(connection)
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA wal_autocheckpoint = 200")  # pages. Syncing a log is slower while it grows
             connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         except BaseException as error:
             connection.close()
