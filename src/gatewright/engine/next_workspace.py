@@ -29,9 +29,8 @@ def beside_agent(context: StepContext, own: Workspace) -> None:
 
 
 def beside_check(context: StepContext, job: RunCheck, own: Workspace) -> None:
-    if job.purpose == "base":
-        for slot in range(context.first_tasks):
-            _reserve(context, "writer", slot)
+    for slot in range(context.first_tasks):
+        _reserve(context, "writer", slot)
     if job.purpose in ("base", "node") and not all(map(context.shape.edits, context.shape.dispatched_agents)):
         _reserve(context, "critic", own.slot)
 

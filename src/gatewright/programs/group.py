@@ -18,7 +18,7 @@ from gatewright.events.jobs import Worked
 from gatewright.events.program_records import ProgramInput
 from gatewright.events.records import Spec
 from gatewright.journal.history import History
-from gatewright.programs import budgets, planning, relay, task_status, teams
+from gatewright.programs import budgets, planning, relay, scheduler, task_status, teams
 from gatewright.programs.relay import Move
 from gatewright.programs.state import the_program
 from gatewright.run_name import RunName
@@ -143,7 +143,8 @@ class ProgramGroup(RunGroup):
             program = the_program(head)
             context.program = ProgramInput(known=planning.known(program), plan=program.plan)
             context.series = tuple(program.series)
-            context.first_tasks = min(len(program.ready), int(limits.step_limit(head, "parallel")))
+            if scheduler.awaits_base(head, program):
+                context.first_tasks = min(len(program.ready), int(limits.step_limit(head, "parallel")))
         if isinstance(tracker := _tracker(head.spec), CommittedTracker):
             own = the_program(head).tasks.get(task or "")
             tasks = {own.task.id: own.task} if own else context.program.known.tasks
