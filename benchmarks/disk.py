@@ -22,34 +22,24 @@ PACKAGES, FILES, FILE_BYTES = 40, 50, 200_000
 MEGABYTES = PACKAGES * FILES * FILE_BYTES / 10**6
 NAMES = [f"part{number}" for number in range(PACKAGES)]
 PACKAGE = {"dependencies": dict.fromkeys(NAMES, "1"), "scripts": {"test": "test -e node_modules/part0/0.txt"}}
-PYPROJECT = f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = {NAMES}\n'
-TEST = "import unittest\nclass Test(unittest.TestCase):\n    def test(self): import part0\n"
-# For each installer: the project's files, the command that locks it, and one that needs its packages.
-PROJECTS = {
-    "npm": ({"package.json": json.dumps(PACKAGE)}, "npm install --package-lock-only", "npm test"),
-    "uv": ({"pyproject.toml": PYPROJECT, "test_app.py": TEST}, "uv lock --no-cache", "python -c 'import part0'"),
-}
 
 
 def disk(folder: Path) -> Iterator[rig.Figure]:
-    with dependencies(folder, "npm"):
-        now, then = rig.compared(lambda gatewright: peak(gatewright, folder, "npm"))
+    with dependencies(folder):
+        now, then = rig.compared(lambda gatewright: peak(gatewright, folder))
     detail = f"{now:,.0f} MB against {then:,.0f} MB, which are {now / MEGABYTES:.1f} and {then / MEGABYTES:.1f} copies"
     yield rig.Figure(f"{TASKS} tasks at once, peak disk", now / then, f"x {rig.BASELINE}", most=1 / 3, detail=detail)
 
 
 @contextmanager
-def dependencies(home: Path, installer: str) -> Iterator[None]:
+def dependencies(home: Path) -> Iterator[None]:
     """Serve the packages on loopback. No two files are alike, and each packs to about a sixth, as source code does."""
     generator = random.Random(0)
     with Registry(home / "registry") as registry:
         registry.configure(home)
         for name in NAMES:
             files = {f"{number}.txt": _text(generator) for number in range(FILES)}
-            if installer == "npm":
-                registry.add_npm_package(name, files)
-            else:
-                registry.add_wheel(name, files={f"{name}_data/{path}": text for path, text in files.items()})
+            registry.add_npm_package(name, files)
         yield
 
 
@@ -57,13 +47,13 @@ def _text(generator: random.Random) -> str:
     return "".join(generator.randbytes(1000).hex() * 4 for _ in range(FILE_BYTES // 8000))
 
 
-def peak(gatewright: rig.Command, home: Path, installer: str) -> float:
+def peak(gatewright: rig.Command, home: Path) -> float:
     """Run the tasks from cold up to the program's gate. Return the most megabytes in use.
 
     That counts all workspaces and caches, and each file once however many names it has.
     """
     folder = Path(tempfile.mkdtemp(dir=home))
-    root, state = _project(folder, installer), folder / "state"
+    root, state = _project(folder), folder / "state"
     options = ("--plan", programs.plan(folder / "plan.yaml", TASKS), "--name", "disk", "--parallel", str(TASKS))
     env, most = os.environ | {"GATEWRIGHT_HOME": str(state)}, 0.0
     with (folder / "output").open("wb") as output:
@@ -80,17 +70,17 @@ def peak(gatewright: rig.Command, home: Path, installer: str) -> float:
     return most
 
 
-def _project(folder: Path, installer: str) -> Path:
+def _project(folder: Path) -> Path:
     """Every agent uses the packages, and no builder finishes before all have started. `setup` is detected."""
-    files, lock, use = PROJECTS[installer]
+    files, lock = {"package.json": json.dumps(PACKAGE)}, "npm install --package-lock-only"
     (started := folder / "started").mkdir()
     wait = f"touch {started}/$GATEWRIGHT_TASK; until set -- {started}/*; [ $# = {TASKS} ]; do sleep 0.5; done"
     pause = f'if [ "$GATEWRIGHT_ROLE" = builder ]; then {wait}; else sleep {CRITIC_SECONDS}; fi'
-    command = json.dumps(["sh", "-c", programs.agent(f"{pause}; {use} > /dev/null || exit 1")])
+    command = json.dumps(["sh", "-c", programs.agent(f"{pause}; npm test > /dev/null || exit 1")])
     settings = (
         f'harness = "bench"\nsandbox = "required"\nwritable = ["{started}"]\n[harnesses.bench]\ncommand = {command}'
     )
-    root = make_repo(folder / "repo", files | {"gatewright.toml": settings, ".gitignore": "node_modules\n.venv\n"})
-    assert shutil.which(installer), f"This benchmark needs {installer}."
+    root = make_repo(folder / "repo", files | {"gatewright.toml": settings, ".gitignore": "node_modules\n"})
+    assert shutil.which("npm"), "This benchmark needs npm."
     subprocess.run(f"{lock} && git add . && git commit -m Lock", shell=True, cwd=root, check=True, capture_output=True)
     return root

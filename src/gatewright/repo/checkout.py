@@ -43,8 +43,6 @@ class Checkout:
     branches: Branches | None = None
     fresh: Fresh | None = None
     """With this, `restore` deletes ignored files too."""
-    is_untouched: bool = False
-    """Nothing has been written here since the last `write_files`."""
 
     @cached_property
     def git(self) -> Git:
@@ -65,9 +63,15 @@ class Checkout:
 
     def restore(self, commit: str, head: str) -> None:
         """Make the files exactly the commit's. Unless it is to be fresh, ignored ones stay."""
-        if head != commit:
-            self.lender.fetch_files(head)
-        tree = self.write_files(commit)
+        self.lender.fetch_files(commit, head)
+        tree = tree_entries(self.lender.git, commit)
+        if not (disk.is_folder(self.path) and self.index.is_file()):
+            self._start_over()
+        try:
+            self._write_files(commit, tree)
+        except (GitError, OSError):
+            self._start_over()
+            self._write_files(commit, tree)
         self.renew_dot_git(head)
         if self.fresh:
             prune(self.path, self._reader(), tree.keys(), tree.folders, self.fresh)
@@ -78,19 +82,6 @@ class Checkout:
                 disk.remove_within(self.path, f"{path}/.git")  # It points into the `.git` that was just replaced.
             else:
                 disk.make_empty(self.path / path)
-
-    def write_files(self, commit: str) -> Listing:
-        """Do the first part of `restore`, which leaves no `.git`, and return the commit's listing."""
-        self.lender.fetch_files(commit)
-        tree = tree_entries(self.lender.git, commit)
-        if not (disk.is_folder(self.path) and self.index.is_file()):
-            self._start_over()
-        try:
-            self._update_files(commit, tree)
-        except (GitError, OSError):
-            self._start_over()
-            self._update_files(commit, tree)
-        return tree
 
     def renew_dot_git(self, head: str) -> None:
         dot_git = self.path / ".git"
@@ -176,15 +167,10 @@ class Checkout:
         disk.remove(self.git_dir)
         disk.make_empty(self.path)
 
-    def _update_files(self, commit: str, tree: Listing) -> None:
+    def _write_files(self, commit: str, tree: Listing) -> None:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
         before = self._indexed()
-        if self.is_untouched and before:
-            # Git reads every file that was written in the same second as the index, in case it was then edited.
-            os.utime(self.index)
-            if before is tree and not (settings_changed or self.fresh):
-                return self._note_what_it_holds(commit)
         found = scan(self._reader(), self.spared, before.folders | tree.folders)
         for path in found.special:  # Git would leave them, or wait for ever to read one.
             disk.remove_within(self.path, path)
@@ -200,9 +186,6 @@ class Checkout:
             if not is_tidy or before.folders - tree.folders:  # a folder that is no longer tracked may have stayed
                 self.git.run("clean", "-ffdq", *self.exclusions)
             self.remember(FOUND_AT_RESET, set(found.files).difference(before.keys()))
-        return self._note_what_it_holds(commit)
-
-    def _note_what_it_holds(self, commit: str) -> None:
         (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 
     def _indexed(self) -> Listing:

@@ -13,7 +13,6 @@ from gatewright.errors import GatewrightError
 from gatewright.locks import try_lock, wait_for_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
-from gatewright.repo.spares import Spares
 from gatewright.repo.workspace import STATE, Workspace, owner_of
 
 Kind = Literal["writer", "critic", "check"]
@@ -34,7 +33,6 @@ class Pools:
         self._repo = repo
         self._key = repo.state_dir / KEY
         self.root = pools_home()
-        self.spares = Spares()
         self._refuse_root_in_checkout()
 
     def acquire(self, kind: Kind, hidden: tuple[str, ...] = ()) -> Workspace:
@@ -43,19 +41,12 @@ class Pools:
         Each set of hidden patterns has its own pool, since an ignored file may hold what its last user could see.
         """
         pool = f"{kind}-{hashlib.sha256(ascii(hidden).encode()).hexdigest()[:12]}" if hidden else kind
-        idle = (self._take(folder, hidden) for folder in self._slots(pool))
-        return next(filter(None, idle))
-
-    def reserve(self, kind: Kind, slot: int, commit: str, *, only_if_new: bool) -> None:
-        """Make a workspace into a spare with this commit's files, unless it is in use."""
-        folder = self._create() / f"{kind}-{slot}"
-        if not (only_if_new and folder.exists()) and (workspace := self._take(folder)):
-            self.spares.add(workspace, commit)
+        return self._open(*self._first_idle(pool), hidden)
 
     @contextmanager
     def fresh(self) -> Iterator[Workspace]:
         """Yield a workspace that nothing has used, and that is deleted afterwards."""
-        folder, lock = next((folder, lock) for folder in self._slots("fresh") if (lock := _lock_if_idle(folder)))
+        folder, lock = self._first_idle("fresh")
         with lock:
             _delete(folder)
             try:
@@ -94,15 +85,13 @@ class Pools:
         others = (file.parent for file in sorted(self.root.glob(f"{POOLS}/{USER}")))
         yield from ((pools, False) for pools in others if pools != own and disk.is_folder(pools))
 
-    def _slots(self, pool: str) -> Iterator[Path]:
+    def _first_idle(self, pool: str) -> tuple[Path, BinaryIO]:
         pools = self._create()
-        return (pools / f"{pool}-{slot}" for slot in itertools.count())
-
-    def _take(self, folder: Path, hidden: tuple[str, ...] = ()) -> Workspace | None:
-        if spare := self.spares.take(folder):
-            return spare
-        lock = _lock_if_idle(folder)
-        return self._open(folder, lock, hidden) if lock else None
+        slots = itertools.count()
+        while True:
+            folder = pools / f"{pool}-{next(slots)}"
+            if lock := _lock_if_idle(folder):
+                return folder, lock
 
     def _open(self, folder: Path, lock: BinaryIO, hidden: tuple[str, ...] = ()) -> Workspace:
         os.utime(lock.fileno())  # for `last_used`

@@ -72,7 +72,6 @@ class Workspace:
         self._lender = Lender.of(repo)
         self._lock = lock
         self._fresh: Fresh | None = None
-        self._is_untouched = False  # nothing has used it since its last reset, and its lock has been held since
         self._state = self._load()
         if hidden:
             self._save(replace(self._state, hidden=hidden))
@@ -81,9 +80,6 @@ class Workspace:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         self._lock.close()
 
     @property
@@ -136,11 +132,6 @@ class Workspace:
         return os.fstat(self.lock_fd).st_nlink > 0
 
     @property
-    def is_intact(self) -> bool:
-        """Return whether nobody has deleted it, or begun to, since this process took it."""
-        return self._is_locked and self.path.is_dir() and self.out.is_dir()
-
-    @property
     def holds_files(self) -> bool:
         return self._is_locked and disk.is_folder(self.path) and any(self.path.iterdir())
 
@@ -167,26 +158,17 @@ class Workspace:
         Ignored files and what `setup` left stay, unless the workspace is to be `fresh`.
         """
         commit, head = self._repo.resolved(commit), self._repo.resolved(head or commit)
-        checkout = self._begin_reset(fresh)
-        with _in_turn():
-            with_changes(checkout, branches=branches).restore(commit, head)
-        self._save(replace(self._state, commit=commit, head=head, branches=branches))
-
-    def reset_in_advance(self, commit: str) -> None:
-        """Do the slow part of a reset. Nothing may use the workspace until it has been reset again."""
-        self._begin_reset(fresh=None).write_files(commit)
-        self._is_untouched = True
-
-    def _begin_reset(self, fresh: Fresh | None) -> Checkout:
-        is_untouched, self._is_untouched, self._fresh = self._is_untouched, False, fresh
         self._lender = Lender.of(self._repo)  # which reads the user's settings once, and holds them until the next
         self._remove_copies()
         self._remove_private_files()
         disk.make_empty(self.out)
         disk.make_empty(self.scratch)
+        self._fresh = fresh
         if fresh:
             self._save(replace(self._state, prepared=None, leftovers=(), installed=()))
-        return with_changes(self._checkout(), is_untouched=is_untouched)
+        with _in_turn():
+            with_changes(self._checkout(), branches=branches).restore(commit, head)
+        self._save(replace(self._state, commit=commit, head=head, branches=branches))
 
     def copy_in(self, paths: Iterable[str]) -> None:
         """Copy untracked files and folders from the user's checkout. They stay until the next reset."""
@@ -223,7 +205,6 @@ class Workspace:
 
     def mark_prepared(self, key: str | None) -> None:
         """Call with None before setup runs, and with its key once it has succeeded."""
-        self._is_untouched = False
         if key is None:
             self._save(replace(self._state, prepared=None))
             return
