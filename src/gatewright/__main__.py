@@ -11,7 +11,7 @@ def main() -> None:
     try:
         cli.main()
     finally:
-        gc.freeze()  # Looking for it at the exit would be a tenth of a short command.
+        gc.freeze()  # Looking for garbage at the exit would be a tenth of a short command.
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
-"""The workspace of the next step is filled while a run waits for a command."""
+"""The workspace of the next step is made while a run waits for a command."""
 
-from gatewright.repo.pool import Pools, pools_home, workspaces_in
-from gatewright.repo.repository import Repository
+from gatewright.repo.pool import pools_home, workspaces_in
 from tests.support.processes import eventually
 from tests.support.programs import Programs
 from tests.support.project import FIX, finished
@@ -15,14 +14,13 @@ def names():
     return [folder.name for pools in pools_home().iterdir() for folder in workspaces_in(pools)]
 
 
-def test_the_critics_has_the_work_before_the_check_ends(project):
-    project.test("grep -qx good value.txt || exit 1; hold check")
+def test_the_critics_is_made_before_the_builder_ends(project):
+    project.script("builder", f"hold builder; {FIX}")
     engine = project.spawn("run", "goal", "--name", "fix")
-    project.held("check")
-    eventually(lambda: value_in("critic-0") == "good\n")
-    project.release("check")
+    eventually(lambda: value_in("critic-0") == "bad\n")
+    project.release("builder")
     finished(engine, 3)
-    assert project.calls == ["builder", "critic"] and "critic-1" not in names()
+    assert project.calls == ["builder", "critic"] and value_in("critic-0") == "good\n" and "critic-1" not in names()
 
 
 def test_a_programs_first_tasks_have_theirs_before_the_base_has_passed(project):
@@ -34,12 +32,6 @@ def test_a_programs_first_tasks_have_theirs_before_the_base_has_passed(project):
     assert project.calls == [] and "writer-3" not in names()
     project.release("check")
     finished(engine, 3)
-
-
-def test_none_is_held_once_the_run_rests(project):
-    project.run()
-    pools = Pools(Repository.discover(project.root))
-    assert pools.remove_idle() >= 3 and names() == []
 
 
 def test_none_is_made_with_files_that_an_agent_may_not_see(make_project):

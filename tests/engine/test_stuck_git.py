@@ -8,6 +8,7 @@ import pytest
 
 from gatewright.assembly.states import open_store
 from gatewright.repo import git
+from gatewright.repo.repository import Repository
 from tests.support.processes import alive, eventually
 from tests.support.project import FIX, asked, finished
 from tests.support.stuck_git import Hang
@@ -112,3 +113,22 @@ def test_cancel_ends_a_landing_that_is_stuck_before_it_writes_a_file(project, ha
     assert project.status().state == "cancelled" and not alive(processes)
     assert project.untouched and (project.root / "value.txt").read_text() == "bad\n"
     assert not (project.root / ".git/index.lock").exists()
+
+
+def test_an_error_in_the_caller_ends_a_git_that_a_steps_thread_runs_for_the_driver(project, hang, monkeypatch):
+    monkeypatch.setattr(git, "IDLE_SECONDS", 0)
+    keep = Repository.keep
+
+    def keep_and_hang(repo, name, commit, last):
+        if commit != project.base:
+            repo.git.with_config(f"alias.hang=!{hang.write()}").run("hang")
+        keep(repo, name, commit, last)
+
+    def watch():
+        hang.reached()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Repository, "keep", keep_and_hang)
+    with pytest.raises(KeyboardInterrupt):
+        project.start().drive(watch=watch)
+    assert not alive(hang.started)

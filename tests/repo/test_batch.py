@@ -68,6 +68,6 @@ def test_a_process_that_was_killed_or_is_old_is_replaced(repo, base, monkeypatch
     first.kill()
     assert [repo.read(base, "README.md") for _ in range(2)] == [b"hello\n"] * 2
     (second,) = running()
-    monkeypatch.setattr(batch, "LIFE_SECONDS", 0)
+    monkeypatch.setattr(batch, "REUSE_SECONDS", 0)
     assert repo.read(base, "README.md") == b"hello\n"
     assert len(running() - {first, second}) == len(running()) == 1

@@ -9,8 +9,8 @@ Nothing counts until it is in the journal, and nothing is done until its intent 
     step's thread     asks the core again, appends StepStarted(4), and syncs both at once
     step's thread     lets its workspace go, and goes on with step 4
 
-Any other step that is due by then gets a new thread. The driver's own thread only polls, and does the same when it
-finds something due. One thread at a time may do that.
+Any other step that is due by then gets a new thread. The driver's own thread polls, and starts threads for whatever
+becomes due in between. A thread holds `_advancing` while it acts on decisions, and takes that before the journal.
 
 So a driver can die at any moment. The next one finds the steps that have an intent and no outcome, and asks the
 executor what became of them. If step 3 had been cut short, its edits are still in its workspace and become the
@@ -135,15 +135,19 @@ class Driver:
             raise
         finally:
             self._is_leaving = True
-            with self._advancing:
-                for each in self._steps.values():
-                    each.context.stop.set()
+            self._stop_all()
+            with self._advancing:  # Its holder may be waiting for git, and may then add a step.
+                self._stop_all()
             for thread in self._threads:
                 thread.join()
             self._turn.give_up()
-            self._store.pools.spares.release()
+            self._store.pools.spares.stop()
             self._executor.close()
             self._listener.wait()
+
+    def _stop_all(self) -> None:
+        for each in list(self._steps.values()):
+            each.context.stop.set()
 
     def _let_steps_end(self) -> None:
         """Wait for the running steps, within their limits. An agent's reply is paid for, and `resume` will use it."""
@@ -312,7 +316,7 @@ class Driver:
                 return self._group.fair_share(head, task, step.id)
 
         context = context_for(self._store, self._group.state(task), step.id, step.place, step.candidate, record)
-        context.allowance, context.may_keep_spares = allowance, True
+        context.allowance, context.may_make_spares = allowance, True
         self._group.equip(task, context)
         return context
 
@@ -329,37 +333,39 @@ class Driver:
         self._steps[task, context.step] = step
         self._unstarted.append(step)
 
-    def _start_threads(self) -> None:
+    def _start_threads(self, apart_from: int = 0) -> None:
+        """Give each new step a thread, apart from so many of the last."""
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        while self._unstarted:
+        while len(self._unstarted) > apart_from:
             (thread := threading.Thread(target=self._work, args=[self._unstarted.pop(0)])).start()
             self._threads.append(thread)
 
     def _work(self, step: RunningStep | None) -> None:
         """Do a step, and then each that is due as the last ends. Waking another thread would take longer than that."""
-        try:
-            while step:
-                threading.current_thread().name = step.name
-                try:
-                    with limit_git(seconds_in_step(step.context.timeout), step.context.stop.is_set):
-                        step.work()
-                finally:
-                    step.is_over.set()
-                step = self._next_step()
-        except BaseException as error:
-            self._errors.append(error)
-        finally:
-            self._wake.set()
+        while step:
+            threading.current_thread().name = step.name
+            with self._passing_errors_on(), limit_git(seconds_in_step(step.context.timeout), step.context.stop.is_set):
+                step.work()
+            step.is_over.set()
+            threading.current_thread().name = "driver"
+            step = self._next_step()
+        self._wake.set()
 
     def _next_step(self) -> RunningStep | None:
-        threading.current_thread().name = "driver"
-        with self._advancing:
-            if self._is_leaving:
-                return None
-            self._advance()
-            step = self._unstarted.pop(0) if self._unstarted else None
-            self._start_threads()
-        return step
+        with self._advancing, self._passing_errors_on():
+            if not (self._is_leaving or self._errors):
+                self._advance()
+                self._start_threads(apart_from=1)
+                return self._unstarted.pop() if self._unstarted else None
+        return None
+
+    @contextmanager
+    def _passing_errors_on(self) -> Iterator[None]:
+        """Leave an error for the driver's own thread to raise."""
+        try:
+            yield
+        except BaseException as error:
+            self._errors.append(error)
 
     def _record(self, task: TaskId, epoch: int | None, event: StepEvent) -> None:
         """Append a step's event and what follows from it, all in one write.
@@ -397,10 +403,10 @@ class Driver:
                 each.context.stop.set()
 
     def _must_stop(self, task: TaskId = None, step: Step | None = None) -> bool:
-        """Return whether to end a git call of the driver's own thread, which cannot poll while it waits for git."""
+        """Return whether to end a git call that the driver makes outside any step. It cannot poll while it waits."""
         with self._group.head.reading() as head:
             is_ending = self._group.must_stop(head, self._group.state(task), step) if step else bool(head.stopping)
-        return is_ending or self._stop.is_set()
+        return is_ending or self._stop.is_set() or self._is_leaving
 
     # Time
 

@@ -173,7 +173,7 @@ class Database:
             reader = self._connection or self._connect_to_read()
             self._connection, self._writable = self._connect("rw"), True
             reader.close()
-            # Closing it folds the log into the file, and a program need not collect its garbage as it exits.
+            # Closing it folds the log into the file. This works at the exit too, when `__main__` collects no garbage.
             weakref.finalize(self, _close, self._connection, self.mutex)
         self._connection = self._connection or self._connect_to_read()
         return self._connection

@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 from gatewright.repo.git import Git, GitError, GitProcess, nul_separated
 
-# Git reads its settings, the user's attributes and the time for its reflog only once.
-LIFE_SECONDS = 5.0
+# An older process is asked nothing more. Git reads its settings, the user's attributes and the time only once.
+REUSE_SECONDS = 5.0
 END = f"end-{os.urandom(12).hex()}".encode()  # no file can be expected to hold this
 
 
@@ -79,7 +79,7 @@ def _take(key: object) -> _Waiting | None:
     with _MUTEX:
         while _WAITING[key]:
             waiting = _WAITING[key].pop()
-            if time.monotonic() - waiting.started_at < LIFE_SECONDS:
+            if time.monotonic() - waiting.started_at < REUSE_SECONDS:
                 return waiting
             waiting.process.dismiss()
     return None

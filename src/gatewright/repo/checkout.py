@@ -16,7 +16,7 @@ from gatewright.repo.ignores import DROPPINGS, exactly
 from gatewright.repo.lender import UNNAMED, Branches, Lender
 from gatewright.repo.objects import OF_INDEX, Entries, Listing, give_objects, index_entries, put_in_index, tree_entries
 from gatewright.repo.pruning import Fresh, prune
-from gatewright.repo.scanning import FolderReader, Scan, remove_what_blocks_git, scan
+from gatewright.repo.scanning import MISLEADING, FolderReader, Scan, remove_what_blocks_git, scan
 
 # Files in the engine's git directory.
 HOLDS = "holds"
@@ -26,8 +26,6 @@ FOUND_AT_RESET = "found-at-reset"
 MADE_BY_SETUP = "made-by-setup"
 UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
 TEMPORARY_INDEX = "temporary-index"
-
-MISLEADING = frozenset({".git", ".gitattributes", ".gitignore"})
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gatewright.errors import GatewrightError
 from gatewright.locks import try_lock, wait_for_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
+from gatewright.repo.spares import Spares
 from gatewright.repo.workspace import STATE, Workspace, owner_of
 
 Kind = Literal["writer", "critic", "check"]
@@ -33,6 +34,7 @@ class Pools:
         self._repo = repo
         self._key = repo.state_dir / KEY
         self.root = pools_home()
+        self.spares = Spares()
         self._refuse_root_in_checkout()
 
     def acquire(self, kind: Kind, hidden: tuple[str, ...] = ()) -> Workspace:
@@ -42,6 +44,18 @@ class Pools:
         """
         pool = f"{kind}-{hashlib.sha256(ascii(hidden).encode()).hexdigest()[:12]}" if hidden else kind
         return self._open(*self._first_idle(pool), hidden)
+
+    def make_spare(self, kind: Kind, slot: int, commit: str) -> None:
+        """Have this workspace made in the background with the commit's files, if there is none yet."""
+        folder = self._create() / f"{kind}-{slot}"
+
+        def make() -> None:
+            if not folder.exists() and (lock := _lock_if_idle(folder)):
+                with lock:
+                    self._open(folder, lock).fill(commit)
+
+        if not folder.exists():
+            self.spares.start(folder, make)
 
     @contextmanager
     def fresh(self) -> Iterator[Workspace]:
@@ -90,6 +104,7 @@ class Pools:
         slots = itertools.count()
         while True:
             folder = pools / f"{pool}-{next(slots)}"
+            self.spares.wait_for(folder)
             if lock := _lock_if_idle(folder):
                 return folder, lock
 

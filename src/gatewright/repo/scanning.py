@@ -21,7 +21,8 @@ from gatewright.repo.ignores import is_dropping
 from gatewright.repo.objects import Listing
 
 READ_BY_GIT = (".gitignore", ".gitattributes", ".gitmodules")
-NOTABLE = frozenset({".git", ".gitattributes", ".gitignore", "__pycache__"})
+MISLEADING = frozenset({".git", ".gitattributes", ".gitignore"})  # to git, if they are not tracked
+NOTABLE = MISLEADING | {"__pycache__"}
 MOST_ROOTS = 128  # whose folders are remembered
 
 
@@ -63,6 +64,10 @@ class FolderReader:
         if found.st_ctime_ns < self._began_at:
             self._known[folder] = stamp, content
         return content
+
+    def forget_all_but(self, folders: Container[str]) -> None:
+        for folder in [folder for folder in self._known if folder not in folders]:
+            del self._known[folder]
 
 
 @lru_cache(maxsize=MOST_ROOTS)
@@ -108,6 +113,7 @@ def scan(
                 found.folders.append(path)
                 if path == f"{folder}.git":
                     found.repositories.append(folder[:-1])
+    reader.forget_all_but(found.contents)  # A watcher's checks may make new folders for months.
     return found
 
 

@@ -170,6 +170,12 @@ class Workspace:
             with_changes(self._checkout(), branches=branches).restore(commit, head)
         self._save(replace(self._state, commit=commit, head=head, branches=branches))
 
+    def fill(self, commit: str) -> None:
+        """Give a new workspace its files. Unlike `reset`, this takes no turn from a step that is waiting for one."""
+        if not self.commit:
+            self._checkout().restore(commit, commit)
+            self._save(replace(self._state, commit=commit, head=commit))
+
     def copy_in(self, paths: Iterable[str]) -> None:
         """Copy untracked files and folders from the user's checkout. They stay until the next reset."""
         self._remove_copies()

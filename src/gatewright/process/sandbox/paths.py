@@ -147,12 +147,12 @@ def locate_all(templates: str, env: Mapping[str, str]) -> list[Path]:
 
 def too_wide(env: Mapping[str, str], others: Iterable[Path]) -> frozenset[Path]:
     """Return the folders that only `readable` may open: the shared ones, `others`, and all those above them."""
-    return _with_parents((*locate_all(SHARED, env), *others))
+    return _with_parents(tuple(real(path) for path in (*locate_all(SHARED, env), *others)))
 
 
 @functools.lru_cache(maxsize=16)
 def _with_parents(folders: tuple[Path, ...]) -> frozenset[Path]:
-    return frozenset(above for folder in map(real, folders) for above in (folder, *folder.parents))
+    return frozenset(above for folder in folders for above in (folder, *folder.parents))
 
 
 # Finding the programs that a user has installed, and what each cannot run without

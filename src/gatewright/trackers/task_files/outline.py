@@ -105,10 +105,10 @@ def _plain(text: str) -> str:
 
 def _visible(text: str, origin: str) -> tuple[list[str], dict[int, tuple[int, str]]]:
     """Return the lines with spaces in place of code, comments and front matter, and the headings by their lines."""
-    text = _FRONT_MATTER.sub(lambda match: _blanked(match[0]), text)
-    # With HTML on, a tag such as <details> would hide the list that follows it.
     from markdown_it import MarkdownIt  # it is slow to import, and every run would pay for it
 
+    text = _FRONT_MATTER.sub(lambda match: _blanked(match[0]), text)
+    # With HTML on, a tag such as <details> would hide the list that follows it.
     tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text)
     lines, headings = text.split("\n"), {}
     for index, token in enumerate(tokens):
