@@ -9,12 +9,12 @@ Nothing counts until it is in the journal, and nothing is done until its intent 
     step's thread     asks the core again, appends StepStarted(4), and syncs both at once
     step's thread     lets its workspace go, and goes on with step 4
 
-Any other step that is due by then gets a new thread. The driver's own thread polls, and starts threads for whatever
-becomes due in between. A thread holds `_advancing` while it acts on decisions, and takes that before the journal.
-
 So a driver can die at any moment. The next one finds the steps that have an intent and no outcome, and asks the
 executor what became of them. If step 3 had been cut short, its edits are still in its workspace and become the
 candidate.
+
+Any other step that is due with step 4 gets a new thread. The driver's own thread polls, and starts threads for whatever
+becomes due in between. A thread holds `_advancing` while it acts on decisions, and takes that before the journal.
 
 The driver takes no commands. A person's decision goes into the journal from any process, and the driver notices it at
 its next poll. Then it asks the core what follows, and which running steps have to stop.
