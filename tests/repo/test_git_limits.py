@@ -47,16 +47,24 @@ def time_passes(monkeypatch):
     return skipped.append
 
 
+def being_timed(monkeypatch):
+    """Wait for a call in another thread to read the clock. On a busy machine, git can be stuck before it first has."""
+    now, read = git.clock.now, threading.Event()
+    monkeypatch.setattr(git.clock, "now", lambda: (now(), read.set())[0])
+    read.wait()
+
+
 def locks_in(repo):
     return [path.name for path in repo.git_dir.rglob("*.lock") if not path.is_relative_to(repo.state_dir)]
 
 
-def test_the_time_limit_ends_git_and_its_filter_and_leaves_no_lock(repo, hang, time_passes):
+def test_the_time_limit_ends_git_and_its_filter_and_leaves_no_lock(repo, hang, time_passes, monkeypatch):
     hang.as_filter("clean", "new.txt")
     with ThreadPoolExecutor() as threads:
         call = threads.submit(repo.git.run, "add", "new.txt")
         processes = hang.reached()
         assert locks_in(repo) == ["index.lock"]
+        being_timed(monkeypatch)
         time_passes(git.DEFAULT_SECONDS)
         with pytest.raises(GitStuck, match=r"git add in .* did not finish in 600 seconds.\nLook for a filter"):
             call.result()
@@ -69,7 +77,7 @@ def test_the_time_limit_ends_git_that_reads_a_named_pipe(repo):
         repo.is_dirty()
 
 
-def test_a_reset_does_not_wait_for_the_same_filter_twice(project, repo, hang, time_passes):
+def test_a_reset_does_not_wait_for_the_same_filter_twice(project, repo, hang, time_passes, monkeypatch):
     hang.as_filter("smudge", "value.txt")
 
     def reset():
@@ -79,6 +87,7 @@ def test_a_reset_does_not_wait_for_the_same_filter_twice(project, repo, hang, ti
     with ThreadPoolExecutor() as threads:
         call = threads.submit(reset)
         hang.reached()
+        being_timed(monkeypatch)
         time_passes(100)
         assert isinstance(call.exception(), GitStuck)
     assert len(hang.started) == 1
