@@ -271,4 +271,6 @@ def audit(state, accounts):
 
 
 def _gist(question):
-    return question.code, question.node, question.copy, question.loop, question.subject, question.message
+    """With other options it is another question: `allow` clears one fault, and the work may have two."""
+    about = question.node, question.copy, question.loop, question.subject
+    return question.code, *about, question.message, question.options
