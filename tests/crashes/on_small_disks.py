@@ -81,7 +81,8 @@ def test_work_that_does_not_fit_is_not_paid_for_again(project, disks, what):
 
 @pytest.mark.parametrize("command", ["test", "setup", "hook"])
 def test_a_command_that_ran_out_of_room_and_tidied_up_has_not_failed(project, disks, command):
-    script = once(project, "cat /dev/zero > build.out; rm build.out; exit 1")
+    run_out = once(project, "cat /dev/zero > build.out; rm build.out; exit 1")
+    script = f"if grep -qx good value.txt; then {run_out}; fi"  # On the base, it could cut the builder short.
     if command == "test":
         project.test(script)
     elif command == "setup":
