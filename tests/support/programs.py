@@ -65,6 +65,7 @@ class Programs:
         self.held("critics", len(tasks))
         self.release("first")
         eventually(lambda: self.states()["first"] == "succeeded")
+        eventually(lambda: self.tip("refs/gatewright-runs/p") == self.tip("gatewright/p"))  # the engine has seen that
         return engine
 
     def tips(self, branch="gatewright/p"):
