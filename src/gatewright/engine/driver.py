@@ -341,7 +341,7 @@ class Driver:
             self._threads.append(thread)
 
     def _work(self, step: RunningStep | None) -> None:
-        """Do a step, and then each that is due as the last ends. Waking another thread would take longer than that."""
+        """Do a step, then the next that is due, and so on. Handing each to another thread would be slower."""
         while step:
             threading.current_thread().name = step.name
             with self._passing_errors_on(), limit_git(seconds_in_step(step.context.timeout), step.context.stop.is_set):
@@ -454,5 +454,5 @@ class Driver:
 
 
 def _to_perform(state: State) -> list[Step]:
-    """Return the running steps, but for a landing that another step carries. Its group ends that one."""
+    """Return the steps that need a thread. In a batch, only the last task's landing does: it lands all the others."""
     return [step for step in state.ledger.running.values() if not (isinstance(step.job, Land) and step.job.is_carried)]

@@ -1,8 +1,9 @@
 """This module has the workspaces of a run's next steps made, while the engine waits for this step's command.
 
-    a program's check of its base   one for each task that will start first
-    a task's writer                 a check's
-    any other check                 a critic's
+    During                                         it makes a workspace for
+    a program's check of its base                  the writer of each task that will start first
+    a task's writer                                a check
+    a check node, or a run's check of its base     a critic
 
 A step gets the lowest idle slot of its pool. So the slot to make is the one that this step has in its own pool, and no
 pool grows beyond the one before it.

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gatewright.repo import disk
-from gatewright.repo.git import Git, GitError, nul_separated
+from gatewright.repo.git import Git, GitError, nul_separated, split_at_nuls
 from gatewright.repo.ignores import DROPPINGS, exactly
 from gatewright.repo.lender import UNNAMED, Branches, Lender
 from gatewright.repo.objects import OF_INDEX, Entries, Listing, give_objects, index_entries, put_in_index, tree_entries
@@ -140,7 +140,7 @@ class Checkout:
         (self.git_dir / name).write_bytes(nul_separated(paths))
 
     def recall(self, name: str) -> list[str]:
-        return os.fsdecode(disk.read_if_present(self.git_dir / name)).split("\0")[:-1]
+        return split_at_nuls(disk.read_if_present(self.git_dir / name))
 
     def untracked(self, *options: str) -> list[str]:
         return self.git.fields("ls-files", "-z", "--others", *options)

@@ -247,7 +247,7 @@ class Git:
 
     def fields(self, *args: str, ok: Container[int] = (0,)) -> list[str]:
         """Return the output of a command that was given -z."""
-        return os.fsdecode(self.run(*args, ok=ok).stdout).split("\0")[:-1]
+        return split_at_nuls(self.run(*args, ok=ok).stdout)
 
     def succeeds(self, *args: str) -> bool:
         return self.run(*args, ok=(0, 1, 128)).returncode == 0
@@ -274,6 +274,10 @@ class Git:
 
 def nul_separated(items: Iterable[str]) -> bytes:
     return os.fsencode("\0".join([*items, ""]))
+
+
+def split_at_nuls(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 # How long a git call may take, and when its caller wants to stop

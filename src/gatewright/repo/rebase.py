@@ -1,7 +1,6 @@
 """This module replays a change on a target that has moved, without touching any checkout."""
 
 import hashlib
-import os
 import re
 import tempfile
 import zlib
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatewright.repo import batch, landing, repository
-from gatewright.repo.git import Git, nul_separated
+from gatewright.repo.git import Git, nul_separated, split_at_nuls
 from gatewright.repo.lender import Lender
 from gatewright.repo.objects import TreeEntry, contents, is_ancestor, put_in_index, tree_entries
 from gatewright.repo.repository import DIFF, Repository
@@ -88,7 +87,7 @@ def _write_temporary_commit(objects: Path, tree: str, *parents: str) -> str:
 def _changed(repo: Repository, old: str, new: str) -> set[str]:
     """Return the paths that differ. Unlike `Repository.changes`, this reads no file of a target that has moved far."""
     output = batch.diff_trees(repo.git, (*DIFF, "-z", "--name-only"), repo.tree(old), repo.tree(new))
-    return set(os.fsdecode(output).split("\0")[:-1])
+    return set(split_at_nuls(output))
 
 
 # Trees that differ from another in a few files, and a program's commits on a target that has moved

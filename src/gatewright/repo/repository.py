@@ -14,7 +14,7 @@ from gatewright.errors import GatewrightError
 from gatewright.locks import wait_for_lock
 from gatewright.repo import batch
 from gatewright.repo.disk import read_if_present
-from gatewright.repo.git import Git, GitError
+from gatewright.repo.git import Git, GitError, split_at_nuls
 from gatewright.repo.objects import SYMLINK, is_ancestor, is_id, tree_entries, tree_of, write_commit
 from gatewright.repo.remembered import settings_of
 from gatewright.repo.text_diffs import with_text
@@ -243,7 +243,7 @@ def _subjects(repo: Repository, commit: str, count: int) -> list[str]:
 @lru_cache(maxsize=64)  # each step of a round asks about the same change
 def _changes(repo: Repository, old_tree: str, new_tree: str) -> list[FileChange]:
     output = batch.diff_trees(repo.git, (*DIFF, "-z", "--no-renames", "--raw", "--numstat"), old_tree, new_tree)
-    fields = os.fsdecode(output).split("\0")[:-1]
+    fields = split_at_nuls(output)
     end_of_raw = len(fields) // 3 * 2  # Each file has two raw fields, and one of counts after all of those.
     return [_file_change(*pair) for pair in zip(fields[:end_of_raw:2], fields[end_of_raw:], strict=True)]
 

@@ -20,7 +20,7 @@ class Spares:
         self._turns = threading.Semaphore(os.cpu_count() or 1)
         self._mutex = threading.Lock()
         self._asked_for: dict[Path, threading.Thread] = {}  # by the workspace's folder
-        self._under_way: set[Path] = set()
+        self._begun: set[Path] = set()
         self._stop = threading.Event()
 
     def start(self, folder: Path, make: Callable[[], None]) -> None:
@@ -29,7 +29,7 @@ class Spares:
 
         def run() -> None:
             with self._turns, suppress(GatewrightError, OSError), limit_git(seconds, stop.is_set, stop_at_once=True):
-                self._under_way.add(folder)
+                self._begun.add(folder)
                 if not stop.is_set():
                     make()
 
@@ -41,7 +41,7 @@ class Spares:
     def wait_for(self, folder: Path) -> None:
         """Wait if this workspace is being made now, which is quicker than making another."""
         with self._mutex:
-            thread = self._asked_for.get(folder) if folder in self._under_way else None
+            thread = self._asked_for.get(folder) if folder in self._begun else None
         while thread and thread.is_alive():
             if current_limits().should_stop():
                 raise Interrupted
@@ -53,4 +53,4 @@ class Spares:
             self._stop.set()
             for thread in self._asked_for.values():
                 thread.join()
-            self._asked_for, self._under_way, self._stop = {}, set(), threading.Event()
+            self._asked_for, self._begun, self._stop = {}, set(), threading.Event()
