@@ -193,7 +193,7 @@ def test_an_exit_that_comes_just_after_an_orphans_is_not_missed(monkeypatch):
 
     with engine, supervisors_end, signals, wakeup, monkeypatch.context() as patch:
         wakeup.send(bytes([signal.SIGCHLD]))
-        patch.setattr(os, "waitpid", waitpid)
+        patch.setattr(supervisor.posix, "waitpid", waitpid)
         supervisor.watch(command, supervisors_end.fileno(), signals.fileno(), None)
         assert engine.recv(100) == b"exited 0\n"
 

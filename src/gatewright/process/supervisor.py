@@ -1,8 +1,9 @@
 """A supervisor is the parent of one command, which outlives the engine for just long enough to end that command's tree.
 
-It runs as a script under `python -I -S` for every sandboxed step, so it imports only the standard library, and little
-of that: `signal` with its enums would add a third to its start-up. Its arguments are file descriptors: a socket to the
-engine, then locks that it holds until the tree is gone. As fork server, it is sent those and forks for each set.
+It starts under `python -I -S` for every sandboxed step, so it imports only the standard library, and of that only the
+parts that are written in C. `os`, `signal`, `socket` and `ctypes` would more than double its start-up. Its arguments
+are file descriptors: a socket to the engine, then locks that it holds until the tree is gone. As fork server, it is
+sent those and forks for each set.
 
 The engine sends the command, its folder, its environment, perhaps a lease in seconds, and addresses to listen on. After
 that any byte is a heartbeat, and end of file means "stop", whether the engine chose it or died. The supervisor answers
@@ -20,7 +21,7 @@ that nothing there can kill it or outlive it, and so that the engine hears of th
 
 import _signal as signal  # type: ignore[import-not-found]
 import marshal
-import os
+import posix
 import resource
 import select
 import sys
@@ -35,21 +36,29 @@ PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(engine: int, *locks: int) -> None:
+def main(*arguments: str) -> None:
+    if arguments[0] == "fork-server":
+        serve_forks(int(arguments[1]))
+    else:
+        supervise(*map(int, arguments))
+    posix._exit(0)  # the engine waits for this, and there is nothing to tidy
+
+
+def supervise(engine: int, *locks: int) -> None:
     for descriptor in (engine, *locks):
-        os.set_inheritable(descriptor, False)
+        posix.set_inheritable(descriptor, False)
     try:
         with open(engine, "rb", closefd=False) as orders:
             argv, cwd, env, lease, addresses = marshal.load(orders)
     except (EOFError, OSError):
         return
     prctl(PR_SET_CHILD_SUBREAPER, 1)
-    if os.getpid() == 1:
+    if posix.getpid() == 1:
         prctl(PR_SET_DUMPABLE, 0)  # or its descriptors would be a way out, through /proc
     if addresses:
         hand_out_listeners(engine, addresses)
     signals = catch_signals()
-    command = os.fork()
+    command = posix.fork()
     if command == 0:
         become(argv, cwd, env, engine)
     try:
@@ -57,7 +66,7 @@ def main(engine: int, *locks: int) -> None:
     finally:
         end_tree(command)
     for lock in locks:
-        os.close(lock)
+        posix.close(lock)
     tell(engine, f"used {used()}\ndone")
 
 
@@ -65,24 +74,24 @@ def serve_forks(requests: int) -> None:
     """Answer each set of descriptors with the id of a fork that has them, or with an errno made negative."""
     import socket
 
-    prctl(PR_SET_CHILD_SUBREAPER, 0)  # so that no fork has to import ctypes
+    prctl(PR_SET_CHILD_SUBREAPER, 0)  # so that no fork has an import to make
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     line = socket.socket(fileno=requests)
     while descriptors := socket.recv_fds(line, 1, MOST_DESCRIPTORS)[1]:
         try:
-            pid = os.fork()
+            pid = posix.fork()
         except OSError as error:
             pid = -(error.errno or 1)
         if pid == 0:
             line.close()
-            os.setsid()
+            posix.setsid()
             prctl(PR_SET_PDEATHSIG, signal.SIGTERM)  # an orphan's command could not be known for a step's
             for number, stream in enumerate(descriptors[:3]):
-                os.dup2(stream, number)
-                os.close(stream)
-            return main(*descriptors[3:])
+                posix.dup2(stream, number)
+                posix.close(stream)
+            return supervise(*descriptors[3:])
         for descriptor in descriptors:
-            os.close(descriptor)
+            posix.close(descriptor)
         line.send(b"%d" % pid)
     return None
 
@@ -101,7 +110,7 @@ def hand_out_listeners(engine: int, addresses: list[tuple[str, int]]) -> None:
         listener.listen(socket.SOMAXCONN)
         listeners.append(listener)
     descriptors = b"".join(each.fileno().to_bytes(4, sys.byteorder) for each in listeners)
-    line = socket.socket(fileno=os.dup(engine))
+    line = socket.socket(fileno=posix.dup(engine))
     line.sendmsg([b"listening\n"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
     for each in (line, *listeners):
         each.close()
@@ -116,8 +125,8 @@ def used() -> str:
 
 def catch_signals() -> int:
     """Return a descriptor from which the number of each signal can be read."""
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
+    reader, writer = posix.pipe()
+    posix.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
@@ -127,20 +136,24 @@ def catch_signals() -> int:
 
 def become(argv: list[str], cwd: str, env: dict[str, str], engine: int) -> None:
     try:
-        os.setsid()  # so that the command's `kill 0` spares the supervisor
+        posix.setsid()  # so that the command's `kill 0` spares the supervisor
         prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        tell(engine, f"started {os.getpid()}")
+        tell(engine, f"started {posix.getpid()}")
         for number in signal.valid_signals():
             if signal.getsignal(number) == signal.SIG_IGN:  # the one disposition that survives exec
                 signal.signal(number, signal.SIG_DFL)
-        os.chdir(cwd)
+        posix.chdir(cwd)
+        if "/" in argv[0]:
+            posix.execve(argv[0], argv, env)
+        import os
+
         os.execvpe(argv[0], argv, env)
     except (OSError, ValueError) as error:
         tell(engine, "unstartable")
         culprit = cwd if getattr(error, "filename", None) == cwd else argv[0]
-        os.write(2, os.fsencode(f"{culprit}: {getattr(error, 'strerror', error)}\n"))
+        posix.write(2, f"{culprit}: {getattr(error, 'strerror', error)}\n".encode(errors="surrogateescape"))
     finally:
-        os._exit(127)
+        posix._exit(127)
 
 
 def watch(command: int, engine: int, signals: int, lease: float | None) -> None:
@@ -154,10 +167,10 @@ def watch(command: int, engine: int, signals: int, lease: float | None) -> None:
         wait = min(PAUSE_AGAIN if is_paused else PAUSE_AFTER - silence, lease - silence)
         ready = dict(events.poll(1000 * max(wait, 0)))
         # Read before reaping, so that the signal of an exit in between is left to wake the next poll.
-        caught = set(os.read(signals, 4096)) if signals in ready else set()
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+        caught = set(posix.read(signals, 4096)) if signals in ready else set()
+        while (child := posix.waitpid(-1, posix.WNOHANG))[0]:
             if child[0] == command:
-                tell(engine, f"exited {os.waitstatus_to_exitcode(child[1])}")
+                tell(engine, f"exited {posix.waitstatus_to_exitcode(child[1])}")
                 return
         if caught - {signal.SIGCHLD} or (engine in ready and not hear(engine)):
             return
@@ -177,7 +190,7 @@ def watch(command: int, engine: int, signals: int, lease: float | None) -> None:
 
 def hear(engine: int) -> bytes:
     try:
-        return os.read(engine, 4096)
+        return posix.read(engine, 4096)
     except OSError:  # it died with something of ours unread
         return b""
 
@@ -206,7 +219,7 @@ def end_tree(command: int) -> None:
 
 def has_children() -> bool:
     try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
+        while posix.waitpid(-1, posix.WNOHANG)[0]:
             pass
     except ChildProcessError:
         return False
@@ -217,7 +230,7 @@ def descendants() -> list[int]:
     children: dict[int, list[int]] = {}
     for pid, parent in parents_from_proc() if sys.platform == "linux" else parents_from_ps():
         children.setdefault(parent, []).append(pid)
-    found = children.pop(os.getpid(), [])
+    found = children.pop(posix.getpid(), [])
     for pid in found:
         found.extend(children.pop(pid, ()))
     return found
@@ -225,7 +238,7 @@ def descendants() -> list[int]:
 
 def parents_from_proc() -> list[tuple[int, int]]:
     pairs = []
-    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (pathlib is slow to import)
+    for pid in filter(str.isdigit, posix.listdir("/proc")):
         try:
             with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
                 pairs.append((int(pid), int(stat.read().rpartition(b")")[2].split()[1])))
@@ -245,29 +258,26 @@ def parents_from_ps() -> list[tuple[int, int]]:
 def prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         try:
-            import ctypes
+            import _ctypes
         except ImportError:  # a Python built without libffi gets the same best effort as macOS
             return
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+        class Function(_ctypes.CFuncPtr):
+            _flags_ = _ctypes.FUNCFLAG_CDECL
+
+        this_program = _ctypes.dlopen(None)  # type: ignore[arg-type]
+        Function(_ctypes.dlsym(this_program, "prctl"))(option, value, 0, 0, 0)
 
 
 def send(pid: int, number: int) -> None:
     try:
-        os.kill(pid, number)
+        posix.kill(pid, number)
     except (ProcessLookupError, PermissionError):
         return
 
 
 def tell(engine: int, line: str) -> None:
     try:
-        os.write(engine, f"{line}\n".encode())
+        posix.write(engine, f"{line}\n".encode())
     except OSError:  # the engine is dead, which `watch` is about to find
         return
-
-
-if __name__ == "__main__":
-    if sys.argv[1] == "fork-server":
-        serve_forks(int(sys.argv[2]))
-    else:
-        main(*map(int, sys.argv[1:]))
-    os._exit(0)  # the engine waits for this, and there is nothing to tidy

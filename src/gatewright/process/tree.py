@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from gatewright.events.replies import Resources
+from gatewright.process import supervisor
 from gatewright.process.environment import inherited
 
 if TYPE_CHECKING:
@@ -28,7 +29,9 @@ START_PATIENCE = 60.0
 HEARTBEAT_SECONDS = 0.2
 MOST_LISTENERS = 250
 FOR_PYTHON = ("LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH")
-SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+# Python would compile a script each time that it starts. A module's bytecode is kept.
+AS_MODULE = "import sys; sys.path.append(sys.argv[1].rpartition('/')[0]); __import__('supervisor').main(*sys.argv[2:])"
+SUPERVISOR = (sys.executable, "-I", "-S", "-c", AS_MODULE, supervisor.__file__)
 FORK_SECONDS = 60.0
 
 
