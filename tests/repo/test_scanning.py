@@ -39,7 +39,7 @@ def test_a_folder_is_not_remembered_while_the_clock_still_shows_its_last_change(
     oldest = min(path.stat().st_ctime_ns for path in (files, *files.rglob("*")))
     monkeypatch.setattr(disk, "time_at", lambda _: oldest)
     seen(files, files.parent)
-    assert scanning._known_under(files) == {}
+    assert scanning._known_with(files.parent) == {}
 
 
 @pytest.mark.parametrize("seed", range(3))

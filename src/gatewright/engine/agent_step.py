@@ -15,7 +15,7 @@ from msgspec import structs
 from gatewright import text
 from gatewright.core import reviews
 from gatewright.core.briefing import Briefing
-from gatewright.engine import attachments, candidates, hidden_files, next_workspace, reports, step, warm_workspace
+from gatewright.engine import attachments, candidates, first_files, hidden_files, reports, step, warm_workspace
 from gatewright.engine.hidden_files import Quotations
 from gatewright.engine.step import StepContext
 from gatewright.errors import GatewrightError
@@ -50,6 +50,7 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
     harness = load_harness(job.harness, secrecy.harness_config(spec.config, job.harness, checkout), checkout)
     hidden = hidden_files.repository_patterns(spec.config.hidden_from(node), checkout)
     with context.store.pools.acquire("writer" if node.edits else "critic", hidden) as workspace:
+        first_files.take_from_idle_workspace(context, workspace)
         seen = hidden_files.as_seen(context, workspace)
         warm_workspace.prepare(context, workspace, seen, spec.config.hidden_from(node))
         if node.edits:
@@ -73,7 +74,6 @@ def run_agent(context: StepContext, job: RunAgent, briefing: Briefing) -> None:
             context.record(
                 Prepared(context.step, path, f"refs/heads/gatewright/{spec.name}", seen.commit, context.timeout)
             )
-        next_workspace.beside_agent(context, workspace)
         workspace.claim(context.claim_name)
         try:
             reply = _converse(context, job, harness, request, replace(launch, scratch=workspace.scratch), workspace)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gatewright.core.evidence import MOST_ITEMS
-from gatewright.engine import candidates, fresh_clone, hidden_files, next_workspace, obstacles, reports, step
+from gatewright.engine import candidates, fresh_clone, hidden_files, obstacles, reports, step
 from gatewright.engine.step import StepContext
 from gatewright.events.jobs import Blocked, Checked, RunCheck
 from gatewright.graph import prose
@@ -44,7 +44,6 @@ def run(context: StepContext, job: RunCheck, workspace: Workspace, selection: Se
     reports.hand_over(context, input_reports, workspace.out)
     reports.hand_over(context, reports.untracked(input_reports, files), workspace.path)
 
-    next_workspace.beside_check(context, job, workspace)
     # A check that passes by what it prints, or by failing, must not have its runner's output or exit code touched.
     if is_required and job.check.predicate == Predicate():
         recording = Recording(workspace.path, workspace.out, context.spec.config.junit, context.scrubber)

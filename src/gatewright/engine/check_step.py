@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from gatewright.engine import check_command, hidden_files, hooks, remembered_checks
+from gatewright.engine import check_command, first_files, hidden_files, hooks, remembered_checks
 from gatewright.engine.step import StepContext
 from gatewright.engine.suite_runs import SuiteRuns
 from gatewright.events.jobs import Blocked, Candidate, Checked, Clash, RunCheck
@@ -41,6 +41,8 @@ def run_check(context: StepContext, job: RunCheck) -> Checked | Clash | Blocked:
 
 def _run(context: StepContext, job: RunCheck) -> Checked | Blocked:
     with context.store.pools.acquire("check") as workspace:
+        first_files.take_from_idle_workspace(context, workspace)
+        first_files.make_for_first_tasks(context)
         if job.check == HOOKS:
             again, result = partial(_run_hooks, job), _run_hooks(job, context, workspace)
         elif check_command.is_evidence(context, job):

@@ -316,7 +316,7 @@ class Driver:
                 return self._group.fair_share(head, task, step.id)
 
         context = context_for(self._store, self._group.state(task), step.id, step.place, step.candidate, record)
-        context.allowance, context.may_make_spares = allowance, True
+        context.allowance = allowance
         self._group.equip(task, context)
         return context
 
@@ -349,7 +349,9 @@ class Driver:
             step.is_over.set()
             threading.current_thread().name = "driver"
             step = self._next_step()
-        self._wake.set()
+        # Woken for less, the driver's thread would take the next step from the thread that is about to go on with it.
+        if self._errors or not self._steps:
+            self._wake.set()
 
     def _next_step(self) -> RunningStep | None:
         with self._advancing, self._passing_errors_on():

@@ -97,7 +97,6 @@ class StepContext(StepInput):
     action: str = ""  # the latest thing it did, for people to watch
     unseen: tuple[str, ...] = ()  # the hidden paths, if this is a check that is run again without them
     all_files: Sequence[str] = ()  # in that case, the candidate's files with the hidden ones
-    may_make_spares: bool = False  # its run's next step is performed by this process too
     first_tasks: int = 0  # how many tasks of its program will start once the base has passed
     _folder: Path | None = None
 

@@ -27,6 +27,8 @@ MADE_BY_SETUP = "made-by-setup"
 UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
 TEMPORARY_INDEX = "temporary-index"
 
+MOST_PATHS = 20  # in a command. Git compares each with every entry of the index
+
 
 @dataclass(frozen=True)
 class Checkout:
@@ -58,6 +60,12 @@ class Checkout:
     def exclusions(self) -> list[str]:
         """Return the excluded patterns as git options, which no .gitignore can overrule."""
         return [f"--exclude={pattern}" for pattern in self.ignored]
+
+    @property
+    def last_restored(self) -> str:
+        """Return the commit of the last restore if the index is as that left it, and else nothing."""
+        commit, _, stamp = disk.read_if_present(self.git_dir / HOLDS).decode(errors="replace").partition(" ")
+        return commit if stamp and stamp == self._index_stamp() else ""
 
     def restore(self, commit: str, head: str) -> None:
         """Make the files exactly the commit's. Unless it is to be fresh, ignored ones stay."""
@@ -110,9 +118,12 @@ class Checkout:
                     return key.removeprefix("submodule.").removesuffix(".path")
         return path
 
+    def scan(self, tracked_folders: Container[str]) -> Scan:
+        return scan(self._reader(), self.spared, tracked_folders)
+
     def unblock(self, tracked_folders: Container[str]) -> Scan:
         """Scan the files, and delete the special ones that would block git. Call it before git looks at them."""
-        found = scan(self._reader(), self.spared, tracked_folders)
+        found = self.scan(tracked_folders)
         if removed := remove_what_blocks_git(self.path, found):
             self.remember(UNBLOCKED, [*self.recall(UNBLOCKED), *removed])
         return found
@@ -168,8 +179,8 @@ class Checkout:
     def _write_files(self, commit: str, tree: Listing) -> None:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
-        before = self._indexed()
-        found = scan(self._reader(), self.spared, before.folders | tree.folders)
+        before = self.indexed()
+        found = self.scan(before.folders | tree.folders)
         for path in found.special:  # Git would leave them, or wait for ever to read one.
             disk.remove_within(self.path, path)
         disk.remove(self.git_dir / UNBLOCKED)
@@ -178,23 +189,25 @@ class Checkout:
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
         is_tidy = found.has_only(before) and not before.submodules
         self._remove_what_misleads_git(folders, found, before, tree)
-        self.git.run("read-tree", "--reset", "-u", commit)
+        if before is not tree or touched_files(self.git):  # looking takes less than half as long as resetting
+            self.git.run("read-tree", "--reset", "-u", commit)
         if not self.fresh:
             self._remove_stale_bytecode(folders, found, tree)
             if not is_tidy or before.folders - tree.folders:  # a folder that is no longer tracked may have stayed
                 self.git.run("clean", "-ffdq", *self.exclusions)
             self.remember(FOUND_AT_RESET, set(found.files).difference(before.keys()))
-        (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
+        # A first index is as new as its files, so git reads them all each time. The next restore has to replace it.
+        if before:
+            (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
 
-    def _indexed(self) -> Listing:
+    def indexed(self) -> Listing:
         """Return the index's entries.
 
         If the index is as the last restore left it, that commit's listing is likely to be at hand.
         """
         if not self.index.exists():
             return Listing("", OF_INDEX)
-        commit, _, stamp = disk.read_if_present(self.git_dir / HOLDS).decode(errors="replace").partition(" ")
-        if stamp and stamp == self._index_stamp():
+        if commit := self.last_restored:
             with contextlib.suppress(GitError):  # It may have been collected as garbage.
                 return tree_entries(self.lender.git, commit)
         return index_entries(self.git)
@@ -237,6 +250,21 @@ class Checkout:
 def _may_be_stale(compiled: Path) -> bool:
     source = compiled.parent.parent / f"{compiled.name.partition('.')[0]}.py"
     return not source.exists() or source.stat().st_ctime_ns >= compiled.lstat().st_mtime_ns
+
+
+# Comparing the tracked files with an index
+
+
+def touched_files(git: Git) -> list[str]:
+    """Return those that are gone, or whose times or size have changed. Git looks at them on several cores at once."""
+    return git.fields("diff-files", "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty")
+
+
+def modified_files(git: Git) -> list[str]:
+    """Return those that are gone, or have another content or mode. Git finds these on one core, so it is told where."""
+    touched = touched_files(git)
+    places = touched if len(touched) <= MOST_PATHS else ()
+    return git.fields("ls-files", "-z", "--modified", "--", *places) if touched else []
 
 
 # Storing some of a checkout's files in the user's repository, without touching the checkout's index

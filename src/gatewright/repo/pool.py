@@ -50,7 +50,7 @@ class Pools:
         folder = self._create() / f"{kind}-{slot}"
 
         def make() -> None:
-            if not folder.exists() and (lock := _lock_if_idle(folder)):
+            if not folder.exists() and (lock := lock_if_idle(folder)):
                 with lock:
                     self._open(folder, lock).fill(commit)
 
@@ -105,7 +105,7 @@ class Pools:
         while True:
             folder = pools / f"{pool}-{next(slots)}"
             self.spares.wait_for(folder)
-            if lock := _lock_if_idle(folder):
+            if lock := lock_if_idle(folder):
                 return folder, lock
 
     def _open(self, folder: Path, lock: BinaryIO, hidden: tuple[str, ...] = ()) -> Workspace:
@@ -185,7 +185,7 @@ def last_used(folder: Path) -> float:
 
 
 def remove_if_idle(folder: Path) -> bool:
-    if lock := _lock_if_idle(folder):
+    if lock := lock_if_idle(folder):
         with lock:
             _delete(folder)
     return lock is not None
@@ -224,7 +224,7 @@ def _lock_path(folder: Path) -> Path:
     return folder.with_suffix(".lock")
 
 
-def _lock_if_idle(folder: Path) -> BinaryIO | None:
+def lock_if_idle(folder: Path) -> BinaryIO | None:
     lock = try_lock(_lock_path(folder))
     if lock and owner_of(folder):
         lock.close()

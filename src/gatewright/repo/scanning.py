@@ -42,7 +42,7 @@ class FolderReader:
     def __init__(self, root: Path, clock: Path | None = None) -> None:
         """With a `clock`, it remembers what it reads. That is a folder of ours on the same disk, which it touches."""
         self._prefix = f"{root}/"
-        self._known = _known_under(root) if clock else {}
+        self._known = _known_with(clock) if clock else {}
         self._began_at = disk.time_at(clock) if clock else 0
 
     def read(self, folder: str) -> Folder:
@@ -70,8 +70,14 @@ class FolderReader:
             del self._known[folder]
 
 
+def _known_with(clock: Path) -> dict[str, tuple[object, Folder]]:
+    """Return the folders that were read with this clock. It may have been moved since, together with their root."""
+    found = clock.stat()
+    return _known_by_inode(found.st_dev, found.st_ino)
+
+
 @lru_cache(maxsize=MOST_ROOTS)
-def _known_under(_root: Path) -> dict[str, tuple[object, Folder]]:
+def _known_by_inode(_device: int, _inode: int) -> dict[str, tuple[object, Folder]]:
     return {}
 
 
@@ -81,14 +87,17 @@ class Scan:
     folders: list[str] = field(default_factory=list)  # those that it has looked into
     unreadable: list[str] = field(default_factory=list)  # folders. Git cannot read those either
     special: list[str] = field(default_factory=list)  # pipes, sockets and devices
+    passed_over: list[str] = field(default_factory=list)  # the folders that are droppings or are spared
     repositories: list[str] = field(default_factory=list)  # the folders that have a `.git` folder
     contents: dict[str, Folder] = field(default_factory=dict)  # with nothing left out. A key is as for `read`
 
-    def has_only(self, tracked: Listing) -> bool:
+    def has_only(self, *tracked: Listing) -> bool:
         """Return whether nothing is untracked, so that git need not walk the folders again to look for it."""
-        if self.special or self.unreadable:
-            return False
-        return tracked.folders.issuperset(self.folders) and all(map(tracked.keys().__contains__, self.files))
+        files, folders = self.files, self.folders
+        for each in tracked:
+            files = files and list(filterfalse(each.keys().__contains__, files))
+            folders = folders and list(filterfalse(each.folders.__contains__, folders))
+        return not (files or folders or self.special or self.unreadable)
 
 
 def scan(
@@ -113,6 +122,8 @@ def scan(
                 found.folders.append(path)
                 if path == f"{folder}.git":
                     found.repositories.append(folder[:-1])
+            elif path != ".git":
+                found.passed_over.append(path)
     reader.forget_all_but(found.contents)  # A watcher's checks may make new folders for months.
     return found
 

@@ -60,6 +60,10 @@ def owner_of(folder: Path) -> str | None:
     return disk.read_if_present(folder / CLAIM).decode() or None
 
 
+def checkout_in(folder: Path, lender: Lender, lock_fd: int) -> Checkout:
+    return Checkout(lender, folder / "files", folder / "git", lock_fd)
+
+
 class Workspace:
     def __init__(self, repo: Repository, folder: Path, slot: int, lock: BinaryIO, hidden: tuple[str, ...]) -> None:
         self.folder = folder
@@ -167,19 +171,19 @@ class Workspace:
         if fresh:
             self._save(replace(self._state, prepared=None, leftovers=(), installed=()))
         with _in_turn():
-            with_changes(self._checkout(), branches=branches).restore(commit, head)
+            with_changes(self.checkout(), branches=branches).restore(commit, head)
         self._save(replace(self._state, commit=commit, head=head, branches=branches))
 
     def fill(self, commit: str) -> None:
         """Give a new workspace its files. Unlike `reset`, this takes no turn from a step that is waiting for one."""
         if not self.commit:
-            self._checkout().restore(commit, commit)
+            self.checkout().restore(commit, commit)
             self._save(replace(self._state, commit=commit, head=commit))
 
     def copy_in(self, paths: Iterable[str]) -> None:
         """Copy untracked files and folders from the user's checkout. They stay until the next reset."""
         self._remove_copies()
-        checkout = self._checkout()
+        checkout = self.checkout()
         pools, hides = self.folder.parent, self.hides if self.hidden else None
         found = paths_to_copy(checkout, paths, hides)
         wanted = [path for path in found if not (self._repo.root / path).is_relative_to(pools)]
@@ -187,7 +191,7 @@ class Workspace:
             self._save(replace(self._state, copied=_encoded(wanted)))  # First, so that a kill leaves none unrecorded.
             for path in wanted:
                 copy(checkout, path, hides)
-            self._checkout().renew_dot_git(self._state.head)
+            self.checkout().renew_dot_git(self._state.head)
 
     def put_back(self, ignored: str) -> None:
         """Write the files of a commit of ignored files. They stay until the next reset."""
@@ -200,11 +204,11 @@ class Workspace:
             )
         ]
         self._save(replace(self._state, private=_encoded(paths)))  # First, so that a kill leaves none unrecorded.
-        ignored_files.put_back(self._checkout(), ignored, paths)
+        ignored_files.put_back(self.checkout(), ignored, paths)
 
     def lend(self, commits: Iterable[str]) -> None:
         """Let the agent read commits that it set aside. A workspace without hidden paths borrows them anyway."""
-        checkout = self._checkout()
+        checkout = self.checkout()
         for commit in commits if self.hidden else ():
             if not any(map(self.hides, tree_entries(self._lender.git, commit))):
                 give_commit(checkout.git, self._lender.objects, checkout.git_dir / "packs", self.path / ".git", commit)
@@ -215,13 +219,13 @@ class Workspace:
             self._save(replace(self._state, prepared=None))
             return
         copied = _decoded(self._state.copied)
-        checkout, tracked = self._checkout(sparing=copied), tree_entries(self._lender.git, self.commit)
+        checkout, tracked = self.checkout(sparing=copied), tree_entries(self._lender.git, self.commit)
         untracked = set(checkout.unblock(tracked.folders).files).difference(tracked)
         made = untracked.intersection(checkout.recall(MADE_BY_SETUP)).union(checkout.written_since_reset(untracked))
         checkout.remember(MADE_BY_SETUP, made)
         leftovers = checkout.strays(self.commit)
         self._save(replace(self._state, leftovers=_encoded(leftovers)))
-        checkout = self._checkout()
+        checkout = self.checkout()
         checkout.restore(self.commit, self._state.head)
         installed = [
             path
@@ -234,7 +238,7 @@ class Workspace:
         """Return the paths that differ from the last reset."""
         self.require_present()
         with _in_turn():
-            return changed_paths(self._checkout(), self.commit)
+            return changed_paths(self.checkout(), self.commit)
 
     def snapshot(
         self,
@@ -252,13 +256,13 @@ class Workspace:
         self.require_present()
         request = SnapshotRequest(self.commit, whole or self.commit, base, limit_bytes, self.hides, ignored, reports)
         with _in_turn():
-            taken = take_snapshot(self._checkout(), request)
+            taken = take_snapshot(self.checkout(), request)
         self._save(replace(self._state, private=tuple(sorted({*self._state.private, *_encoded(taken.private)}))))
         return with_changes(taken, left_out=tuple(sorted({*taken.left_out, *self._dropped_spared_files()})))
 
     def _dropped_spared_files(self) -> list[str]:
         """Return the files of `setup` and `copy` that were edited, and the lock files that `setup` created."""
-        checkout, tracked = self._checkout(), tree_entries(self._lender.git, self.commit or "HEAD")
+        checkout, tracked = self.checkout(), tree_entries(self._lender.git, self.commit or "HEAD")
         spared = [path.rstrip("/") for path in checkout.spared if not is_dropping(path)]
         reader = FolderReader(self.path)
         files = [
@@ -273,13 +277,13 @@ class Workspace:
     def tracked_edits(self, limit_bytes: int, *, with_staged: bool) -> str | None:
         """Store the tracked files as a command has rewritten them, and return that tree if it differs."""
         with _in_turn():
-            return tree_with_edits(self._checkout(), limit_bytes, with_staged=with_staged)
+            return tree_with_edits(self.checkout(), limit_bytes, with_staged=with_staged)
 
-    def _checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
+    def checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
         spared = _decoded(self._state.copied + self._state.leftovers) if sparing is None else sparing
         depth = LONGEST_HISTORY if self.hidden else None
-        git_dir, branches = self.folder / "git", self._state.branches
-        return Checkout(self._lender, self.path, git_dir, self.lock_fd, spared, depth, branches, self._fresh)
+        plain = checkout_in(self.folder, self._lender, self.lock_fd)
+        return with_changes(plain, spared=spared, depth=depth, branches=self._state.branches, fresh=self._fresh)
 
     def _remove_private_files(self) -> None:
         for path in _decoded(self._state.private) if disk.is_folder(self.path) else ():

@@ -1,0 +1,27 @@
+"""This module spares a step the checkout that a workspace without files would need."""
+
+from pathlib import Path
+
+from gatewright.engine import hidden_files
+from gatewright.engine.step import StepContext
+from gatewright.repo import handover
+from gatewright.repo.workspace import Workspace
+
+
+def take_from_idle_workspace(context: StepContext, workspace: Workspace) -> None:
+    """Take another workspace's files, unless something that was built in this one could outlast its own.
+
+    A tool such as make goes by the times of files, and those that are handed over may be older than what it has built.
+    """
+    config = context.spec.config
+    if context.is_sandboxed and not (config.setup or config.writable):
+        handover.take_files(workspace, context.candidate.commit)
+
+
+def make_for_first_tasks(context: StepContext) -> None:
+    """Have the workspaces of a program's first writers made in the background, while its base is checked."""
+    spec = context.spec
+    # Agents from whom files are hidden have pools and commits of their own.
+    if context.first_tasks and not any(hidden_files.configured_patterns(spec.config, Path(spec.checkout))):
+        for slot in range(context.first_tasks):
+            context.store.pools.make_spare("writer", slot, context.candidate.commit)

@@ -1,0 +1,65 @@
+"""A workspace that has no files may take those of an idle one, since renaming a folder is quicker than a checkout.
+
+A task's builder, check and critic run one after the other, each in a pool of its own. So sixteen tasks would need 48
+checkouts, and with this they need sixteen:
+
+    writer-3 has saved the candidate    its files and their index become those of check-0
+    check-0 has passed                  they become those of critic-0
+    critic-0 has answered               they become those of the next task's writer
+
+Only files that are in a commit move. A workspace that has anything else, such as a build folder, keeps all that it has.
+So none loses what makes it warm, and none gets what an agent has left beside its work. HOME never moves. The step that
+takes the files resets them like any others.
+"""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from gatewright.repo import disk
+from gatewright.repo.checkout import Checkout
+from gatewright.repo.git import GitError
+from gatewright.repo.objects import tree_entries
+from gatewright.repo.pool import lock_if_idle, workspaces_in
+from gatewright.repo.workspace import Workspace, checkout_in
+
+_SEES_EVERY_FILE = re.compile(r"(writer|critic|check)-\d+")  # a pool with hidden paths has a longer name
+
+
+def take_files(workspace: Workspace, commit: str) -> None:
+    """Give the workspace the files of an idle one, if it has none. It is about to be reset to this commit."""
+    own = workspace.checkout()
+    if own.index.exists() or not _SEES_EVERY_FILE.fullmatch(workspace.folder.name):
+        return
+    folders = filter(_may_have_files, workspaces_in(workspace.folder.parent))
+    others = {folder: checkout_in(folder, own.lender, own.lock_fd) for folder in folders}
+    for folder in sorted(others, key=lambda folder: others[folder].last_restored != commit):
+        if lock := lock_if_idle(folder):
+            with lock, suppress(GitError, OSError):  # the reset makes up for whatever is missing
+                if _has_nothing_of_its_own(others[folder], commit):
+                    _move(others[folder], own)
+                    return
+
+
+def _may_have_files(folder: Path) -> bool:
+    return bool(_SEES_EVERY_FILE.fullmatch(folder.name)) and disk.is_there(f"{folder}/git/index")
+
+
+def _has_nothing_of_its_own(checkout: Checkout, commit: str) -> bool:
+    """Return whether each of its files is tracked, or is in the commit, as those are that a builder has just added."""
+    if not (disk.is_folder(checkout.path) and checkout.index.exists()):
+        return False
+    before, after = checkout.indexed(), tree_entries(checkout.lender.git, commit)
+    found = checkout.scan(before.folders | after.folders)
+    usual_mode = checkout.git_dir.stat().st_mode
+    has_usual_folders = all(folder.mode == usual_mode for folder in found.contents.values())
+    return has_usual_folders and not found.passed_over and found.has_only(before, after)
+
+
+def _move(source: Checkout, target: Checkout) -> None:
+    # The index goes first. After a kill, files without an index are deleted, and an index without files is no harm.
+    disk.remove(target.git_dir)
+    disk.make_empty(target.path)
+    source.git_dir.rename(target.git_dir)
+    source.path.rename(target.path)
+    source.path.mkdir()
