@@ -351,9 +351,9 @@ def landed(state: State, commit: LandedCommit) -> None:
 
 def _charge(step: Step, measure: Measure, total: float) -> None:
     """Make `total` what the step has spent, and charge the difference to the run and to the step's loops."""
-    change = total - step.spent[measure]
-    for spending in (step.spent, *step.totals):
-        _add(spending, measure, change)
+    if change := total - step.spent[measure]:
+        for spending in (step.spent, *step.totals):
+            _add(spending, measure, change)
 
 
 def _add(total: Spending, measure: Measure, amount: float) -> None:

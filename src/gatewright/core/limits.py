@@ -72,7 +72,7 @@ def is_flat_rate(state: State) -> bool:
 
 @derived
 def run_bounds(state: State) -> list[Bound]:
-    return list(filter(None, (_run_bound(state, measure) for measure in MEASURES)))
+    return [bound for measure in MEASURES if (bound := _run_bound(state, measure))]
 
 
 def _run_bound(state: State, measure: Measure) -> Bound | None:

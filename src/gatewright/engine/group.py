@@ -1,7 +1,7 @@
 """A `RunGroup` is the runs that one engine drives together, under one lock and in one transaction."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from gatewright.core import limits
@@ -41,11 +41,9 @@ class RunGroup:
 
     # Reading and writing its runs
 
-    @contextmanager
-    def writing(self) -> Iterator[State]:
+    def writing(self) -> AbstractContextManager[State]:
         """Open one transaction for all of the runs, and yield the head's state."""
-        with self.head.writing() as state:
-            yield state
+        return self.head.writing()
 
     def history(self, task: TaskId) -> History | None:
         """Return the member's history, or None if its run has not started."""

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import os
 import shutil
 import threading
 import time
@@ -122,10 +123,11 @@ class RunStore:
 
     @property
     def has_moved(self) -> bool:
-        with suppress(OSError):
-            is_same = self._inode in (None, self.repo.common_dir.stat().st_ino)
-            return not (is_same and self.repo.root.is_dir())
-        return True
+        try:  # Each step asks several times, and pathlib would take as long as the kernel.
+            is_same = self._inode in (None, os.stat(self.repo.common_dir).st_ino)  # noqa: PTH116
+        except OSError:
+            return True
+        return not (is_same and os.path.isdir(self.repo.root))  # noqa: PTH112
 
     def require_in_place(self) -> None:
         """Raise `Moved` if it has. Making a folder with its parents would otherwise bring the old folder back."""

@@ -11,8 +11,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-import yaml
-
 from gatewright.inputs import detect_node, detect_python, project_files
 from gatewright.inputs.detect_python import NOT_SEARCHED
 from gatewright.inputs.project_files import Detected, json_table, peek, table, toml_table
@@ -155,6 +153,8 @@ def is_member(folder: Path, outer: Path) -> bool:
 
 
 def _pnpm_packages(folder: Path) -> list[str]:
+    import yaml  # slow to import, and few projects have this file
+
     try:
         return _strings(table(yaml.safe_load(peek(folder / "pnpm-workspace.yaml"))).get("packages"))
     except (yaml.YAMLError, ValueError, RecursionError):
