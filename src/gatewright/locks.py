@@ -27,7 +27,8 @@ def _make_folder(folder: Path) -> None:
 
 
 def _lock(path: Path, operation: int) -> BinaryIO | None:
-    _make_folder(path.parent)
+    if not path.parent.is_dir():
+        _make_folder(path.parent)
     file = path.open("ab")
     try:
         fcntl.flock(file, operation)

@@ -6,6 +6,7 @@ import pytest
 
 from gatewright.deadline import Interrupted
 from gatewright.repo.git import limit_git
+from gatewright.repo.lender import Branches
 from gatewright.repo.pool import Pools
 from gatewright.repo.pruning import Fresh
 from tests.repo.tools import change, files_in
@@ -75,3 +76,24 @@ def test_stopping_ends_a_stuck_checkout_and_the_workspace_still_works(root, base
     with pools.acquire("writer") as workspace:
         workspace.reset(base)
         assert workspace.slot == 0 and files_in(workspace.path) == files_in(root)
+
+
+def test_one_that_a_step_has_had_is_not_filled_again(repo, base, pools):
+    pools.make_spare("writer", 0, base)
+    eventually(lambda: any(pools.root.glob("*/writer-0/state.json")))
+    other_engine = Pools(repo)
+    with eventually(lambda: idle_first_slot(other_engine)) as workspace:
+        workspace.reset(change(repo, base, {"new": "1"}), branches=Branches("run", "main", base))
+    assert files_in(make_spare(pools, base))["new"] == "1"
+
+
+def idle_first_slot(pools):
+    if (workspace := pools.acquire("writer")).slot == 0:
+        return workspace
+    with workspace:
+        return None
+
+
+def test_its_index_ends_up_newer_than_its_files(base, pools):
+    files = make_spare(pools, base)
+    assert int((files.parent / "git/index").stat().st_mtime) > int((files / "README.md").stat().st_mtime)

@@ -12,7 +12,10 @@ So none loses what makes it warm, and none gets what an agent has left beside it
 takes the files resets them like any others.
 """
 
+import os
 import re
+import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,10 +23,11 @@ from gatewright.repo import disk
 from gatewright.repo.checkout import Checkout
 from gatewright.repo.git import GitError
 from gatewright.repo.objects import tree_entries
-from gatewright.repo.pool import lock_if_idle, workspaces_in
-from gatewright.repo.workspace import Workspace, checkout_in
+from gatewright.repo.pool import last_used, lock_if_idle
+from gatewright.repo.workspace import Workspace, checkout_in, turn_at
 
 _SEES_EVERY_FILE = re.compile(r"(writer|critic|check)-\d+")  # a pool with hidden paths has a longer name
+_LOOKING = threading.Semaphore()
 
 
 def take_files(workspace: Workspace, commit: str) -> None:
@@ -31,18 +35,24 @@ def take_files(workspace: Workspace, commit: str) -> None:
     own = workspace.checkout()
     if own.index.exists() or not _SEES_EVERY_FILE.fullmatch(workspace.folder.name):
         return
-    folders = filter(_may_have_files, workspaces_in(workspace.folder.parent))
-    others = {folder: checkout_in(folder, own.lender, own.lock_fd) for folder in folders}
-    for folder in sorted(others, key=lambda folder: others[folder].last_restored != commit):
-        if lock := lock_if_idle(folder):
-            with lock, suppress(GitError, OSError):  # the reset makes up for whatever is missing
-                if _has_nothing_of_its_own(others[folder], commit):
-                    _move(others[folder], own)
-                    return
+    # A step that found a workspace locked by another that was only looking at it would check out files of its own.
+    with turn_at(_LOOKING):
+        folders = _idle_with_files(workspace.folder.parent)
+        others = {folder: checkout_in(folder, own.lender, own.lock_fd) for folder in folders}
+        # The one that was used last is most likely that of the step before.
+        for folder in sorted(others, key=lambda each: (others[each].last_restored != commit, -last_used(each))):
+            if lock := lock_if_idle(folder):
+                with lock, suppress(GitError, OSError):  # the reset makes up for whatever is missing
+                    if _has_nothing_of_its_own(others[folder], commit):
+                        _move(others[folder], own)
+                        return
 
 
-def _may_have_files(folder: Path) -> bool:
-    return bool(_SEES_EVERY_FILE.fullmatch(folder.name)) and disk.is_there(f"{folder}/git/index")
+def _idle_with_files(pools: Path) -> Iterator[Path]:
+    for name in filter(_SEES_EVERY_FILE.fullmatch, os.listdir(pools)):  # noqa: PTH208 (most are passed over)
+        if disk.is_there(f"{pools}/{name}/git/index") and (lock := lock_if_idle(pools / name)):
+            lock.close()
+            yield pools / name
 
 
 def _has_nothing_of_its_own(checkout: Checkout, commit: str) -> bool:

@@ -46,6 +46,7 @@ class Listing(Entries):
         self._output = output
         self._id_field = id_field
         self._asked = 0
+        self._parts: dict[str, Listing] = {}  # by a text in their rows. Each step of a round looks for the same
 
     @cached_property
     def _details(self) -> dict[str, str]:
@@ -102,7 +103,9 @@ class Listing(Entries):
         return {path: entry.id for path, entry in self._part_with(f"{SUBMODULE} ").items() if entry.mode == SUBMODULE}
 
     def _part_with(self, text: str) -> "Listing":
-        return self._part(self._rows_with(text))
+        if text not in self._parts:
+            self._parts[text] = self._part(self._rows_with(text))
+        return self._parts[text]
 
     def _part(self, rows: Iterable[str]) -> "Listing":
         return Listing("".join(f"{row}\0" for row in rows), self._id_field)

@@ -49,13 +49,13 @@ class Pools:
         """Have this workspace made in the background with the commit's files, if there is none yet."""
         folder = self._create() / f"{kind}-{slot}"
 
-        def make() -> None:
-            if not folder.exists() and (lock := lock_if_idle(folder)):
+        def fill() -> None:
+            if lock := lock_if_idle(folder):
                 with lock:
                     self._open(folder, lock).fill(commit)
 
         if not folder.exists():
-            self.spares.start(folder, make)
+            self.spares.start(folder, fill)
 
     @contextmanager
     def fresh(self) -> Iterator[Workspace]:
@@ -104,7 +104,7 @@ class Pools:
         slots = itertools.count()
         while True:
             folder = pools / f"{pool}-{next(slots)}"
-            self.spares.wait_for(folder)
+            self.spares.give_up(folder)
             if lock := lock_if_idle(folder):
                 return folder, lock
 

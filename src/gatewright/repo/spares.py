@@ -2,55 +2,73 @@
 
 A spare only saves time. Nothing about it is trusted: the step that gets it resets it like any other, and that is also
 where a failure is reported.
+
+Git knows the times of files only to the second. So it reads every file that is as new as the index, until it has
+written another index. If there is time, a spare is therefore filled again a second later, so that no step has to.
 """
 
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gatewright.deadline import POLL_SECONDS, Interrupted
 from gatewright.errors import GatewrightError
 from gatewright.repo.git import current_limits, limit_git
 
+SECOND_FILL_SECONDS = 1.0
+
 
 class Spares:
     def __init__(self) -> None:
         self._turns = threading.Semaphore(os.cpu_count() or 1)
         self._mutex = threading.Lock()
-        self._asked_for: dict[Path, threading.Thread] = {}  # by the workspace's folder
-        self._begun: set[Path] = set()
+        self._spares: dict[Path, _Spare] = {}  # by the workspace's folder
         self._stop = threading.Event()
 
-    def start(self, folder: Path, make: Callable[[], None]) -> None:
-        """Call `make` in a thread once a core is free for it, unless that has been asked for already."""
+    def start(self, folder: Path, fill: Callable[[], None]) -> None:
+        """Call `fill` in a thread whenever a core is free for it, unless that has been asked for already."""
         stop, seconds = self._stop, current_limits().seconds
 
         def run() -> None:
-            with self._turns, suppress(GatewrightError, OSError), limit_git(seconds, stop.is_set, stop_at_once=True):
-                self._begun.add(folder)
-                if not stop.is_set():
-                    make()
+            with suppress(GatewrightError, OSError), limit_git(seconds, stop.is_set, stop_at_once=True):
+                for pause in (0, SECOND_FILL_SECONDS):
+                    stop.wait(pause)
+                    with self._turns, spare.filling:
+                        if stop.is_set() or spare.is_wanted:
+                            return
+                        fill()
 
         with self._mutex:
-            if folder not in self._asked_for:
-                (thread := threading.Thread(target=run, name=f"spare {folder.name}")).start()
-                self._asked_for[folder] = thread
+            if folder not in self._spares:
+                spare = _Spare(threading.Thread(target=run, name=f"spare {folder.name}"))
+                spare.thread.start()
+                self._spares[folder] = spare
 
-    def wait_for(self, folder: Path) -> None:
-        """Wait if this workspace is being made now, which is quicker than making another."""
+    def give_up(self, folder: Path) -> None:
+        """Leave this workspace to a step. If it is being filled now, wait, which is quicker than making another."""
         with self._mutex:
-            thread = self._asked_for.get(folder) if folder in self._begun else None
-        while thread and thread.is_alive():
+            if not (spare := self._spares.get(folder)):
+                return
+        spare.is_wanted = True
+        while not spare.filling.acquire(timeout=POLL_SECONDS):
             if current_limits().should_stop():
                 raise Interrupted
-            thread.join(POLL_SECONDS)
+        spare.filling.release()
 
     def stop(self) -> None:
         """End what is under way. More may be started afterwards."""
         with self._mutex:
             self._stop.set()
-            for thread in self._asked_for.values():
-                thread.join()
-            self._asked_for, self._begun, self._stop = {}, set(), threading.Event()
+            for spare in self._spares.values():
+                spare.thread.join()
+            self._spares, self._stop = {}, threading.Event()
+
+
+@dataclass
+class _Spare:
+    thread: threading.Thread
+    filling: threading.Lock = field(default_factory=threading.Lock)
+    is_wanted: bool = False  # by a step

@@ -31,7 +31,8 @@ from gatewright.repo.snapshot import Snapshot, SnapshotRequest, changed_paths, t
 CLAIM = "claim"
 STATE = "state.json"
 TURN_SECONDS = 2
-_TURNS = threading.Semaphore(os.cpu_count() or 1)
+# Tasks that share the cores all start late, and if they take turns only the last does.
+_CORES = threading.Semaphore(os.cpu_count() or 1)
 _LOCK_FILE = re.compile(r"[.-]lockb?(\.json|\.yaml|\.hcl)?$|(^|/)go\.sum$")
 
 
@@ -170,13 +171,13 @@ class Workspace:
         self._fresh = fresh
         if fresh:
             self._save(replace(self._state, prepared=None, leftovers=(), installed=()))
-        with _in_turn():
+        with turn_at(_CORES):
             with_changes(self.checkout(), branches=branches).restore(commit, head)
         self._save(replace(self._state, commit=commit, head=head, branches=branches))
 
     def fill(self, commit: str) -> None:
-        """Give a new workspace its files. Unlike `reset`, this takes no turn from a step that is waiting for one."""
-        if not self.commit:
+        """Give its files to a workspace that no step has had. Unlike `reset`, this takes no turn from a step."""
+        if self._state.branches is None:
             self.checkout().restore(commit, commit)
             self._save(replace(self._state, commit=commit, head=commit))
 
@@ -237,7 +238,7 @@ class Workspace:
     def changed(self) -> list[str]:
         """Return the paths that differ from the last reset."""
         self.require_present()
-        with _in_turn():
+        with turn_at(_CORES):
             return changed_paths(self.checkout(), self.commit)
 
     def snapshot(
@@ -255,7 +256,7 @@ class Workspace:
         """
         self.require_present()
         request = SnapshotRequest(self.commit, whole or self.commit, base, limit_bytes, self.hides, ignored, reports)
-        with _in_turn():
+        with turn_at(_CORES):
             taken = take_snapshot(self.checkout(), request)
         self._save(replace(self._state, private=tuple(sorted({*self._state.private, *_encoded(taken.private)}))))
         return with_changes(taken, left_out=tuple(sorted({*taken.left_out, *self._dropped_spared_files()})))
@@ -276,7 +277,7 @@ class Workspace:
 
     def tracked_edits(self, limit_bytes: int, *, with_staged: bool) -> str | None:
         """Store the tracked files as a command has rewritten them, and return that tree if it differs."""
-        with _in_turn():
+        with turn_at(_CORES):
             return tree_with_edits(self.checkout(), limit_bytes, with_staged=with_staged)
 
     def checkout(self, sparing: tuple[str, ...] | None = None) -> Checkout:
@@ -316,19 +317,14 @@ class Workspace:
 
 
 @contextmanager
-def _in_turn() -> Iterator[None]:
-    """Let only a few workspaces be filled at once.
-
-    Tasks that share the cores all start late, and in turns only the last does.
-
-    Nobody waits for long, since a turn may be stuck on a filter or the network.
-    """
-    has_turn = _TURNS.acquire(timeout=TURN_SECONDS)
+def turn_at(turns: threading.Semaphore) -> Iterator[None]:
+    """Wait for a turn, but not for long, since whoever has it may be stuck on a filter or the network."""
+    has_turn = turns.acquire(timeout=TURN_SECONDS)
     try:
         yield
     finally:
         if has_turn:
-            _TURNS.release()
+            turns.release()
 
 
 def _encoded(paths: Iterable[str]) -> tuple[bytes, ...]:
