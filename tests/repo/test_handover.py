@@ -2,10 +2,12 @@
 
 import os
 import stat
+import sys
 from pathlib import Path
 
 import pytest
 
+from gatewright.repo import disk
 from gatewright.repo.handover import take_files
 from gatewright.repo.pool import Pools
 from gatewright.repo.pruning import Fresh
@@ -28,7 +30,7 @@ def leave(pools, commit, commands="true", kind="writer", hidden=()):
 def taken(pools, commit, kind="check", hidden=()):
     """Return the files of a workspace that has been readied as a step's is."""
     with pools.acquire(kind, hidden) as workspace:
-        take_files(workspace, commit)
+        take_files(workspace._repo, workspace, commit)
         workspace.reset(commit, fresh=Fresh() if kind == "check" else None)
     return workspace.path
 
@@ -95,12 +97,49 @@ def test_nothing_moves_into_or_out_of_a_pool_with_hidden_paths(pools, base):
     assert (with_hidden / "README.md").exists() and (checks / "README.md").exists()
 
 
-def test_one_that_is_at_the_commit_gives_first(repo, pools, base):
+def test_one_that_is_at_the_commit_gives_first_and_then_the_one_used_last(repo, pools, base):
     commit = change(repo, base, {"new": "1"})
-    checks, writers = leave(pools, base, kind="check"), leave(pools, base)
+    writers = leave(pools, base)
     leave(pools, commit)
-    taken(pools, commit, "critic")
-    assert files_in(writers) == {} and files_in(checks) != {}
+    with pools.acquire("check") as first, pools.acquire("check") as second:
+        first.reset(base)
+        second.reset(base)
+    os.utime(second.folder, (2**31, 2**31))
+    with pools.acquire("critic") as critic:
+        take_files(repo, critic, commit)
+        assert files_in(writers) == {}
+        taken(pools, commit, "critic")
+    assert files_in(second.path) == {} and files_in(first.path) != {}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can Python set an extended attribute")
+def test_a_folder_with_an_extended_attribute_does_not_move(pools, base):
+    try:
+        os.setxattr(leave(pools, base) / "src", "user.note", b"from the builder")
+    except OSError:
+        pytest.skip("this disk has no extended attributes")
+    assert "user.note" not in os.listxattr(taken(pools, base) / "src")
+
+
+@pytest.mark.parametrize("is_own_edit", [False, True])
+def test_a_file_that_differs_from_the_one_before_is_newer_than_what_was_built_from_that(repo, pools, base, is_own_edit):
+    commit = change(repo, base, {"src/app.py": "x = 2\n"})
+    with pools.acquire("check") as older:
+        older.reset(base)
+        with pools.acquire("writer") as writer:
+            writer.reset(base if is_own_edit else commit)
+            shell(writer, "echo 'x = 2' > src/app.py")
+            snapshot(writer)
+            built_at = disk.time_at(writer.folder)
+        with pools.acquire("critic") as critic:
+            take_files(repo, critic, commit)
+            assert files_in(writer.path) == {}
+            while disk.time_at(critic.folder) <= built_at:
+                pass
+            older.__exit__()
+            files = taken(pools, base, "writer")
+    assert files_in(older.path) == {} and (files / "src/app.py").stat().st_mtime_ns > built_at
+    assert (files / "README.md").stat().st_mtime_ns <= built_at
 
 
 @pytest.mark.parametrize("renames", [0, 1])
@@ -109,15 +148,26 @@ def test_both_work_after_a_handover_that_was_cut_short(root, pools, base, monkey
     allowed = [os.rename] * renames
     with monkeypatch.context() as patch, pools.acquire("check") as workspace, pytest.raises(IndexError):
         patch.setattr(Path, "rename", lambda *paths: allowed.pop()(*paths))
-        take_files(workspace, base)
+        take_files(workspace._repo, workspace, base)
     assert files_in(taken(pools, base)) == files_in(taken(pools, base, "writer")) == files_in(root)
 
 
+# Root may enter any folder, so the last two tell something only as another user. See test_unprivileged.py.
+@pytest.mark.parametrize("fresh", [None, Fresh()])
 @pytest.mark.parametrize(
-    "commands", ["true", "echo 'x = 2' > src/app.py", "rm README.md", "chmod +x README.md", "rm -r src; ln -s .. src"]
+    "commands",
+    [
+        "echo 'x = 2' > src/app.py",
+        "rm README.md",
+        "chmod +x README.md",
+        "rm -r src; ln -s .. src",
+        "echo 'x = 22' > src/app.py; chmod 644 src",
+        "rm src/app.py; chmod 000 src",
+    ],
 )
-def test_a_reset_to_the_same_commit_still_looks_at_every_file(repo, root, base, workspace, commands):
+def test_a_reset_to_the_same_commit_still_looks_at_every_file(repo, root, base, workspace, commands, fresh):
     workspace.reset(base)
     shell(workspace, commands)
-    workspace.reset(base)
+    assert snapshot(workspace).tree != repo.tree(base)
+    workspace.reset(base, fresh=fresh)
     assert files_in(workspace.path) == files_in(root) and snapshot(workspace).tree == repo.tree(base)

@@ -97,3 +97,10 @@ def idle_first_slot(pools):
 def test_its_index_ends_up_newer_than_its_files(base, pools):
     files = make_spare(pools, base)
     assert int((files.parent / "git/index").stat().st_mtime) > int((files / "README.md").stat().st_mtime)
+
+
+def test_one_that_has_been_deleted_does_not_come_back(base, pools):
+    pools.make_spare("writer", 0, base)
+    eventually(lambda: any(pools.root.glob("*/writer-0/state.json")) and pools.remove_idle())
+    eventually(lambda: not any(thread.name.startswith("spare") for thread in threading.enumerate()))
+    assert not any(pools.root.glob("*/writer-0"))

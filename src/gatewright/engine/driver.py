@@ -349,7 +349,7 @@ class Driver:
             step.is_over.set()
             threading.current_thread().name = "driver"
             step = self._next_step()
-        # Woken for less, the driver's thread would take the next step from the thread that is about to go on with it.
+        # If it were woken more often, the driver's thread would take steps from threads that would go on with them.
         if self._errors or not self._steps:
             self._wake.set()
 

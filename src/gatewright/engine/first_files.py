@@ -1,4 +1,4 @@
-"""This module spares a step the checkout that a workspace without files would need."""
+"""This module gets a workspace its first files in some quicker way than by a checkout while its step waits."""
 
 from pathlib import Path
 
@@ -9,13 +9,10 @@ from gatewright.repo.workspace import Workspace
 
 
 def take_from_idle_workspace(context: StepContext, workspace: Workspace) -> None:
-    """Take another workspace's files, unless something that was built in this one could outlast its own.
-
-    A tool such as make goes by the times of files, and those that are handed over may be older than what it has built.
-    """
+    """Take another workspace's files, unless a check or `setup` could have left something that depends on its own."""
     config = context.spec.config
     if context.is_sandboxed and not (config.setup or config.writable):
-        handover.take_files(workspace, context.candidate.commit)
+        handover.take_files(context.store.repo, workspace, context.candidate.commit)
 
 
 def make_for_first_tasks(context: StepContext) -> None:

@@ -22,6 +22,7 @@ from gatewright.repo.scanning import MISLEADING, FolderReader, Scan, remove_what
 HOLDS = "holds"
 GIVEN_REFS = "given-refs"  # the refs that `.git` had before the agent started
 # These are lists of paths, for `remember` and `recall`.
+EDITED = "edited"  # the files that the last agent changed or added
 FOUND_AT_RESET = "found-at-reset"
 MADE_BY_SETUP = "made-by-setup"
 UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
@@ -63,7 +64,7 @@ class Checkout:
 
     @property
     def last_restored(self) -> str:
-        """Return the commit of the last restore if the index is as that left it, and else nothing."""
+        """Return the commit of the last restore, unless that was the first or the index has changed since."""
         commit, _, stamp = disk.read_if_present(self.git_dir / HOLDS).decode(errors="replace").partition(" ")
         return commit if stamp and stamp == self._index_stamp() else ""
 
@@ -80,7 +81,7 @@ class Checkout:
             self._write_files(commit, tree)
         self.renew_dot_git(head)
         if self.fresh:
-            prune(self.path, self._reader(), tree.keys(), tree.folders, self.fresh)
+            prune(self.path, self.reader(), tree.keys(), tree.folders, self.fresh)
         for path, pinned in tree.submodules.items():
             if inner := self.submodule(commit, path, pinned):
                 inner.restore(pinned, pinned)
@@ -118,12 +119,9 @@ class Checkout:
                     return key.removeprefix("submodule.").removesuffix(".path")
         return path
 
-    def scan(self, tracked_folders: Container[str]) -> Scan:
-        return scan(self._reader(), self.spared, tracked_folders)
-
     def unblock(self, tracked_folders: Container[str]) -> Scan:
         """Scan the files, and delete the special ones that would block git. Call it before git looks at them."""
-        found = self.scan(tracked_folders)
+        found = scan(self.reader(), self.spared, tracked_folders)
         if removed := remove_what_blocks_git(self.path, found):
             self.remember(UNBLOCKED, [*self.recall(UNBLOCKED), *removed])
         return found
@@ -169,7 +167,7 @@ class Checkout:
                 found.append(f"{path}/")
         return found
 
-    def _reader(self) -> FolderReader:
+    def reader(self) -> FolderReader:
         return FolderReader(self.path, self.git_dir if self.git_dir.is_dir() else None)
 
     def _start_over(self) -> None:
@@ -180,7 +178,7 @@ class Checkout:
         settings_changed = self.lender.make_engine_dir(self.git_dir)
         disk.remove(self.git_dir / "index.lock")
         before = self.indexed()
-        found = self.scan(before.folders | tree.folders)
+        found = scan(self.reader(), self.spared, before.folders | tree.folders)
         for path in found.special:  # Git would leave them, or wait for ever to read one.
             disk.remove_within(self.path, path)
         disk.remove(self.git_dir / UNBLOCKED)
@@ -189,7 +187,8 @@ class Checkout:
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
         is_tidy = found.has_only(before) and not before.submodules
         self._remove_what_misleads_git(folders, found, before, tree)
-        if before is not tree or touched_files(self.git):  # looking takes less than half as long as resetting
+        # Commits with one tree share one listing. Looking at the files takes less than half as long as resetting them.
+        if before is not tree or touched_files(self.git):
             self.git.run("read-tree", "--reset", "-u", commit)
         if not self.fresh:
             self._remove_stale_bytecode(folders, found, tree)
@@ -256,12 +255,14 @@ def _may_be_stale(compiled: Path) -> bool:
 
 
 def touched_files(git: Git) -> list[str]:
-    """Return those that are gone, or whose times or size have changed. Git looks at them on several cores at once."""
-    return git.fields("diff-files", "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty")
+    """Return the tracked paths that are gone, or whose times or size have changed. Git uses several cores for this."""
+    done = git.run("diff-files", "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty")
+    # Git only warns of a file in a folder that it may not enter, and leaves it out. Then any file may be touched.
+    return ["."] if done.stderr else split_at_nuls(done.stdout)
 
 
 def modified_files(git: Git) -> list[str]:
-    """Return those that are gone, or have another content or mode. Git finds these on one core, so it is told where."""
+    """Return the tracked files that are gone, or have another content or mode. Only touched ones can be."""
     touched = touched_files(git)
     places = touched if len(touched) <= MOST_PATHS else ()
     return git.fields("ls-files", "-z", "--modified", "--", *places) if touched else []

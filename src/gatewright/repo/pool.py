@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -49,13 +49,15 @@ class Pools:
         """Have this workspace made in the background with the commit's files, if there is none yet."""
         folder = self._create() / f"{kind}-{slot}"
 
-        def fill() -> None:
+        def fill(is_due: Callable[[], bool]) -> None:
             if lock := lock_if_idle(folder):
                 with lock:
-                    self._open(folder, lock).fill(commit)
+                    if is_due():
+                        self._open(folder, lock).fill(commit)
 
         if not folder.exists():
-            self.spares.start(folder, fill)
+            has_files = (folder / "git/index").exists
+            self.spares.start(folder, lambda: fill(lambda: not folder.exists()), lambda: fill(has_files))
 
     @contextmanager
     def fresh(self) -> Iterator[Workspace]:
@@ -104,7 +106,7 @@ class Pools:
         slots = itertools.count()
         while True:
             folder = pools / f"{pool}-{next(slots)}"
-            self.spares.give_up(folder)
+            self.spares.leave_to_step(folder)
             if lock := lock_if_idle(folder):
                 return folder, lock
 

@@ -55,7 +55,7 @@ def rebase(repo: Repository, base: str, candidate: str, tip: str) -> RebaseResul
         git = git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES="../git/objects")  # a full path might have a colon
         options = ("--write-tree", "-z", "--name-only", "--no-messages")
         tree, *conflicts = git.fields("merge-tree", *options, "target", "candidate", ok=(0, 1))
-    overlap = not _changed(repo, base, tip).isdisjoint(change.path for change in repo.changes(base, candidate))
+    overlap = not changed_between(repo, base, tip).isdisjoint(change.path for change in repo.changes(base, candidate))
     return RebaseResult(tree, tuple(conflicts), overlap)
 
 
@@ -84,7 +84,7 @@ def _write_temporary_commit(objects: Path, tree: str, *parents: str) -> str:
     return commit
 
 
-def _changed(repo: Repository, old: str, new: str) -> set[str]:
+def changed_between(repo: Repository, old: str, new: str) -> set[str]:
     """Return the paths that differ. Unlike `Repository.changes`, this reads no file of a target that has moved far."""
     output = batch.diff_trees(repo.git, (*DIFF, "-z", "--name-only"), repo.tree(old), repo.tree(new))
     return set(split_at_nuls(output))

@@ -87,17 +87,14 @@ class Scan:
     folders: list[str] = field(default_factory=list)  # those that it has looked into
     unreadable: list[str] = field(default_factory=list)  # folders. Git cannot read those either
     special: list[str] = field(default_factory=list)  # pipes, sockets and devices
-    passed_over: list[str] = field(default_factory=list)  # the folders that are droppings or are spared
     repositories: list[str] = field(default_factory=list)  # the folders that have a `.git` folder
     contents: dict[str, Folder] = field(default_factory=dict)  # with nothing left out. A key is as for `read`
 
-    def has_only(self, *tracked: Listing) -> bool:
+    def has_only(self, tracked: Listing) -> bool:
         """Return whether nothing is untracked, so that git need not walk the folders again to look for it."""
-        files, folders = self.files, self.folders
-        for each in tracked:
-            files = files and list(filterfalse(each.keys().__contains__, files))
-            folders = folders and list(filterfalse(each.folders.__contains__, folders))
-        return not (files or folders or self.special or self.unreadable)
+        if self.special or self.unreadable:
+            return False
+        return tracked.folders.issuperset(self.folders) and all(map(tracked.keys().__contains__, self.files))
 
 
 def scan(
@@ -122,8 +119,6 @@ def scan(
                 found.folders.append(path)
                 if path == f"{folder}.git":
                     found.repositories.append(folder[:-1])
-            elif path != ".git":
-                found.passed_over.append(path)
     reader.forget_all_but(found.contents)  # A watcher's checks may make new folders for months.
     return found
 

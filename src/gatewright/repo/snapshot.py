@@ -14,7 +14,7 @@ from gatewright.core.scope import matcher
 from gatewright.events.jobs import SetAside
 from gatewright.repo import disk
 from gatewright.repo.agent_git import AgentGit
-from gatewright.repo.checkout import UNBLOCKED, Checkout, modified_files, sizes_of, store, update_index
+from gatewright.repo.checkout import EDITED, UNBLOCKED, Checkout, modified_files, sizes_of, store, update_index
 from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.hidden_files import Hides
 from gatewright.repo.ignored_files import ChangeText, IgnoredFiles, classify
@@ -182,6 +182,7 @@ def _find_edits(checkout: Checkout, commit: str, base: str) -> _Edits:
         for path in {*modified, *returned, *work}
         if disk.is_file(checkout.path, path) and not disk.is_within(path, modules)
     )
+    checkout.remember(EDITED, paths)
     sizes = sizes_of(checkout.path, paths)
     left_out = sorted(special.union(path for path in paths if path not in sizes))
     inner = {path: checkout.submodule(commit, path, pinned) for path, pinned in modules.items()}

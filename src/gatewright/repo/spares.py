@@ -28,13 +28,13 @@ class Spares:
         self._spares: dict[Path, _Spare] = {}  # by the workspace's folder
         self._stop = threading.Event()
 
-    def start(self, folder: Path, fill: Callable[[], None]) -> None:
-        """Call `fill` in a thread whenever a core is free for it, unless that has been asked for already."""
+    def start(self, folder: Path, make: Callable[[], None], fill_again: Callable[[], None]) -> None:
+        """Call each function in a thread once a core is free for it, unless that has been asked for already."""
         stop, seconds = self._stop, current_limits().seconds
 
         def run() -> None:
             with suppress(GatewrightError, OSError), limit_git(seconds, stop.is_set, stop_at_once=True):
-                for pause in (0, SECOND_FILL_SECONDS):
+                for pause, fill in (0, make), (SECOND_FILL_SECONDS, fill_again):
                     stop.wait(pause)
                     with self._turns, spare.filling:
                         if stop.is_set() or spare.is_wanted:
@@ -47,7 +47,7 @@ class Spares:
                 spare.thread.start()
                 self._spares[folder] = spare
 
-    def give_up(self, folder: Path) -> None:
+    def leave_to_step(self, folder: Path) -> None:
         """Leave this workspace to a step. If it is being filled now, wait, which is quicker than making another."""
         with self._mutex:
             if not (spare := self._spares.get(folder)):

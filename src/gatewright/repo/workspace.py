@@ -31,8 +31,7 @@ from gatewright.repo.snapshot import Snapshot, SnapshotRequest, changed_paths, t
 CLAIM = "claim"
 STATE = "state.json"
 TURN_SECONDS = 2
-# Tasks that share the cores all start late, and if they take turns only the last does.
-_CORES = threading.Semaphore(os.cpu_count() or 1)
+_CORES = threading.Semaphore(os.cpu_count() or 1)  # Only so many workspaces run git at once, so that some start early.
 _LOCK_FILE = re.compile(r"[.-]lockb?(\.json|\.yaml|\.hcl)?$|(^|/)go\.sum$")
 
 
@@ -177,7 +176,8 @@ class Workspace:
 
     def fill(self, commit: str) -> None:
         """Give its files to a workspace that no step has had. Unlike `reset`, this takes no turn from a step."""
-        if self._state.branches is None:
+        has_had_a_step = self._state.branches is not None
+        if not has_had_a_step:
             self.checkout().restore(commit, commit)
             self._save(replace(self._state, commit=commit, head=commit))
 
