@@ -339,7 +339,7 @@ def _refuse_unchanged_work(state: State, visit: Visit, reply: Reply) -> Event | 
     # `recheck` and `review` both let the work go on as it stands. They differ in which failures they set aside.
     if evidence.flaws(candidate):
         options = ["retry"]
-    elif evidence.has_defects(state, candidate) and not evidence.failed_reviews(state, candidate):
+    elif evidence.defects(state, candidate) and not evidence.failed_reviews(state, candidate):
         options = ["retry", "recheck"]
     else:
         options = ["retry", "recheck", "review"]

@@ -107,10 +107,6 @@ def defects(state: State, candidate: Candidate) -> list[Feedback]:
     return [*flaws(candidate), *failing, *map(from_agent, failed_reviews(state, candidate))]
 
 
-def has_defects(state: State, candidate: Candidate) -> bool:
-    return bool(flaws(candidate) or failed_required_checks(state, candidate) or failed_reviews(state, candidate))
-
-
 def flaws(candidate: Candidate) -> list[Feedback]:
     """Return what git alone shows to be wrong."""
     found = [

@@ -97,7 +97,7 @@ def facts_of(state: State, candidate: Candidate, *, asking: bool = False, collis
 
 def _work(state: State, candidate: Candidate) -> Proof:
     known = state.evidence.of(candidate)
-    if known.refused or evidence.has_defects(state, candidate):
+    if known.refused or evidence.defects(state, candidate):
         return "wrong"
     if evidence.missing_checks(state, candidate) or evidence.missing_reviews(state, candidate):
         return "unproven"

@@ -252,7 +252,7 @@ def _lacks_only(state: State, visit: Visit, shared: list[Check]) -> bool:
 
 
 def _cannot_land(state: State, visit: Visit) -> bool:
-    return evidence.has_defects(state, visit.candidate) or _has_nothing_to_land(state, visit)
+    return bool(evidence.defects(state, visit.candidate)) or _has_nothing_to_land(state, visit)
 
 
 def _has_nothing_to_land(state: State, visit: Visit) -> bool:
