@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks import rig
@@ -62,12 +63,13 @@ def suite_runs(folder: Path) -> Iterator[rig.Figure]:
 
 
 def cpu(folder: Path) -> Iterator[rig.Figure]:
-    def measure(gatewright: rig.Command) -> float:
-        root = rig.repository(rig.fresh(folder), rig.settings(agent(":"), "true"), FEW_FILES)
+    def measure(gatewright: rig.Command, sandbox: str = "auto") -> float:
+        root = rig.repository(rig.fresh(folder), rig.settings(agent(":"), "true", sandbox), FEW_FILES)
         return program(root, FEW_TASKS, gatewright=gatewright).all_cpu
 
-    now, then = rig.compared(measure)
-    detail = f"{now:.1f} s against {then:.1f} s"
+    variants = {"now": [rig.NOW], "then": [rig.THEN], "off": [rig.NOW, "off"]}
+    now, then, off = rig.interleaved({name: partial(measure, *each) for name, each in variants.items()}, 5).values()
+    detail = f"{now:.1f} s against {then:.1f} s. If the sandbox cost nothing: {off / then:.2f}x"
     yield rig.Figure(f"CPU for {FEW_TASKS} instant tasks", now / then, f"x {rig.BASELINE}", most=0.4, detail=detail)
 
 
