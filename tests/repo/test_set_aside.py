@@ -66,7 +66,7 @@ def test_ordinary_use_of_git_costs_no_call(base, workspace, monkeypatch, command
     monkeypatch.setattr(Git, "start", lambda self, *args: calls.append(args[0]) or start(self, *args))
     shell(workspace, commands)
     assert snapshot(workspace).set_aside == ()
-    assert calls == ["diff-files", "ls-files", "update-index", "write-tree"]
+    assert calls == ["ls-files", "update-index", "write-tree"]
 
 
 def test_every_stash_is_kept_with_its_new_files_but_no_copies_or_droppings(root, repo, base, workspace):

@@ -28,8 +28,6 @@ MADE_BY_SETUP = "made-by-setup"
 UNBLOCKED = "unblocked"  # special files that were deleted since the last reset, so that git could run
 TEMPORARY_INDEX = "temporary-index"
 
-MOST_PATHS = 20  # in a command. Git compares each with every entry of the index
-
 
 @dataclass(frozen=True)
 class Checkout:
@@ -185,19 +183,24 @@ class Checkout:
         if (settings_changed or before.named(".gitattributes") != tree.named(".gitattributes")) and before:
             put_in_index(self.git, before)  # The same blob may now be a different file, so have all of them written.
         folders = ["", *(f"{folder}/" for folder in sorted(before.folders | tree.folders))]
-        is_tidy = found.has_only(before) and not before.submodules
         self._remove_what_misleads_git(folders, found, before, tree)
         # Commits with one tree share one listing. Looking at the files takes less than half as long as resetting them.
-        if before is not tree or touched_files(self.git):
+        if before is not tree or self._is_touched():
             self.git.run("read-tree", "--reset", "-u", commit)
         if not self.fresh:
             self._remove_stale_bytecode(folders, found, tree)
+            is_tidy = found.has_only(before) and not before.submodules
             if not is_tidy or before.folders - tree.folders:  # a folder that is no longer tracked may have stayed
                 self.git.run("clean", "-ffdq", *self.exclusions)
             self.remember(FOUND_AT_RESET, set(found.files).difference(before.keys()))
         # A first index is as new as its files, so git reads them all each time. The next restore has to replace it.
         if before:
             (self.git_dir / HOLDS).write_text(f"{commit} {self._index_stamp()}")
+
+    def _is_touched(self) -> bool:
+        """Return whether a tracked file is gone, or has other times or another size than the index says."""
+        done = self.git.run("diff-files", "--name-only", "--ignore-submodules=dirty")
+        return bool(done.stdout or done.stderr)  # Git only warns of a file in a folder that it may not enter.
 
     def indexed(self) -> Listing:
         """Return the index's entries.
@@ -249,23 +252,6 @@ class Checkout:
 def _may_be_stale(compiled: Path) -> bool:
     source = compiled.parent.parent / f"{compiled.name.partition('.')[0]}.py"
     return not source.exists() or source.stat().st_ctime_ns >= compiled.lstat().st_mtime_ns
-
-
-# Comparing the tracked files with an index
-
-
-def touched_files(git: Git) -> list[str]:
-    """Return the tracked paths that are gone, or whose times or size have changed. Git uses several cores for this."""
-    done = git.run("diff-files", "-z", "--name-only", "--no-renames", "--ignore-submodules=dirty")
-    # Git only warns of a file in a folder that it may not enter, and leaves it out. Then any file may be touched.
-    return ["."] if done.stderr else split_at_nuls(done.stdout)
-
-
-def modified_files(git: Git) -> list[str]:
-    """Return the tracked files that are gone, or have another content or mode. Only touched ones can be."""
-    touched = touched_files(git)
-    places = touched if len(touched) <= MOST_PATHS else ()
-    return git.fields("ls-files", "-z", "--modified", "--", *places) if touched else []
 
 
 # Storing some of a checkout's files in the user's repository, without touching the checkout's index

@@ -14,7 +14,7 @@ from gatewright.core.scope import matcher
 from gatewright.events.jobs import SetAside
 from gatewright.repo import disk
 from gatewright.repo.agent_git import AgentGit
-from gatewright.repo.checkout import EDITED, UNBLOCKED, Checkout, modified_files, sizes_of, store, update_index
+from gatewright.repo.checkout import EDITED, UNBLOCKED, Checkout, sizes_of, store, update_index
 from gatewright.repo.git import Git, GitError, nul_separated
 from gatewright.repo.hidden_files import Hides
 from gatewright.repo.ignored_files import ChangeText, IgnoredFiles, classify
@@ -198,12 +198,12 @@ def _scratch_index(checkout: Checkout, commit: str) -> tuple[Git, list[str]]:
     disk.remove(checkout.git_dir / "scratch-index.lock")
     try:
         shutil.copy2(checkout.index, scratch)  # Without its time, the copy would hide a same-size edit.
-        return git, modified_files(git)
+        return git, git.fields("ls-files", "-z", "--modified")
     except (FileNotFoundError, GitError):  # The index only saves time: the edits can be found without it.
         disk.remove(scratch)
         checkout.lender.make_engine_dir(checkout.git_dir)
         git.run("read-tree", commit)
-        return git, modified_files(git)
+        return git, git.fields("ls-files", "-z", "--modified")
 
 
 def _new_files(checkout: Checkout, git: Git, base_tree: Listing) -> tuple[list[str], list[str]]:
@@ -247,7 +247,7 @@ def tree_with_edits(checkout: Checkout, limit_bytes: int, *, with_staged: bool) 
         return None  # it has checked out other files, as a benchmark does to compare with the base
     checkout.unblock(())
     added, removed = _staged(checkout) if with_staged else ([], [])
-    differing = modified_files(checkout.git)
+    differing = checkout.git.fields("ls-files", "-z", "--modified")
     edited = [path for path in (*differing, *added) if _is_readable_file(checkout, path)]
     if not (edited or removed) or sum((checkout.path / path).stat().st_size for path in edited) > limit_bytes:
         return None
