@@ -69,7 +69,7 @@ def cpu(folder: Path) -> Iterator[rig.Figure]:
 
     variants = {"now": [rig.NOW], "then": [rig.THEN], "off": [rig.NOW, "off"]}
     now, then, off = rig.interleaved({name: partial(measure, *each) for name, each in variants.items()}, 5).values()
-    detail = f"{now:.1f} s against {then:.1f} s. If the sandbox cost nothing: {off / then:.2f}x"
+    detail = f"{now:.1f} s against {then:.1f} s. With the sandbox off: {off / then:.2f}x"
     yield rig.Figure(f"CPU for {FEW_TASKS} instant tasks", now / then, f"x {rig.BASELINE}", most=0.4, detail=detail)
 
 

@@ -1,4 +1,4 @@
-"""This module gets a workspace its first files in some quicker way than by a checkout while its step waits."""
+"""This module saves a step the wait for a checkout, when its workspace has no files yet."""
 
 from pathlib import Path
 
@@ -9,7 +9,10 @@ from gatewright.repo.workspace import Workspace
 
 
 def take_from_idle_workspace(context: StepContext, workspace: Workspace) -> None:
-    """Take another workspace's files, unless a check or `setup` could have left something that depends on its own."""
+    """Take another workspace's files, unless something that depends on this one's earlier files could still be there.
+
+    That is whatever `setup` has installed, and whatever a check has built outside the workspace.
+    """
     config = context.spec.config
     if context.is_sandboxed and not (config.setup or config.writable):
         handover.take_files(context.store.repo, workspace, context.candidate.commit)

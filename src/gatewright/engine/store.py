@@ -123,7 +123,7 @@ class RunStore:
 
     @property
     def has_moved(self) -> bool:
-        try:  # Each step asks several times, and pathlib would take as long as the kernel.
+        try:  # Each step asks several times, and `os` is quicker than pathlib.
             is_same = self._inode in (None, os.stat(self.repo.common_dir).st_ino)  # noqa: PTH116
         except OSError:
             return True

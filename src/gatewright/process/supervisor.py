@@ -1,7 +1,7 @@
 """A supervisor is the parent of one command, which outlives the engine for just long enough to end that command's tree.
 
 It starts under `python -I -S` for every sandboxed step, so it imports only the standard library, and of that only the
-parts that are written in C. `os`, `signal`, `socket` and `ctypes` would more than double its start-up. Its arguments
+parts that are written in C. `os`, `signal`, `socket` and `ctypes` would slow down every step's start. Its arguments
 are file descriptors: a socket to the engine, then locks that it holds until the tree is gone. As fork server, it is
 sent those and forks for each set.
 
@@ -74,7 +74,7 @@ def serve_forks(requests: int) -> None:
     """Answer each set of descriptors with the id of a fork that has them, or with an errno made negative."""
     import socket
 
-    prctl(PR_SET_CHILD_SUBREAPER, 0)  # so that no fork has an import to make
+    prctl(PR_SET_CHILD_SUBREAPER, 0)  # so that no fork has to import `_ctypes`
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     line = socket.socket(fileno=requests)
     while descriptors := socket.recv_fds(line, 1, MOST_DESCRIPTORS)[1]:
@@ -143,7 +143,7 @@ def become(argv: list[str], cwd: str, env: dict[str, str], engine: int) -> None:
             if signal.getsignal(number) == signal.SIG_IGN:  # the one disposition that survives exec
                 signal.signal(number, signal.SIG_DFL)
         posix.chdir(cwd)
-        if "/" in argv[0]:
+        if "/" in argv[0]:  # only a search of PATH needs `os`
             posix.execve(argv[0], argv, env)
         import os
 

@@ -11,8 +11,8 @@ Only files that are in a commit move. A workspace that has anything else, such a
 So none loses what makes it warm, and none gets what an agent has left beside its work. The step that takes the files
 resets them like any others.
 
-HOME never moves, and an agent's may hold what make has built from the workspace's earlier files. Make goes by their
-times, so a file that differs from the earlier one must not be older than that.
+HOME never moves, and an agent's may hold build output from the workspace's earlier files. A tool such as `make`
+rebuilds only from a source that is newer than its output, so a file that differs from the earlier one gets a new time.
 """
 
 import os
@@ -31,7 +31,7 @@ from gatewright.repo.objects import tree_entries
 from gatewright.repo.pool import last_used, lock_if_idle
 from gatewright.repo.rebase import changed_between
 from gatewright.repo.repository import Repository
-from gatewright.repo.workspace import Workspace, checkout_in, turn_at
+from gatewright.repo.workspace import Workspace, checkout_in, has_index, turn_at
 
 _SEES_EVERY_FILE = re.compile(r"(writer|critic|check)-\d+")  # a pool with hidden paths has a longer name
 _LOOKING = threading.Semaphore()
@@ -59,7 +59,7 @@ def take_files(repo: Repository, workspace: Workspace, commit: str) -> None:
 
 def _idle_with_files(pools: Path) -> Iterator[Path]:
     for name in filter(_SEES_EVERY_FILE.fullmatch, os.listdir(pools)):  # noqa: PTH208 (most are passed over)
-        if disk.is_there(f"{pools}/{name}/git/index") and (lock := lock_if_idle(pools / name)):
+        if has_index(f"{pools}/{name}") and (lock := lock_if_idle(pools / name)):
             lock.close()
             yield pools / name
 

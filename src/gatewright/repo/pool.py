@@ -3,8 +3,9 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -14,7 +15,7 @@ from gatewright.locks import try_lock, wait_for_lock
 from gatewright.repo import disk
 from gatewright.repo.repository import Repository
 from gatewright.repo.spares import Spares
-from gatewright.repo.workspace import STATE, Workspace, owner_of
+from gatewright.repo.workspace import STATE, Workspace, has_index, owner_of
 
 Kind = Literal["writer", "critic", "check"]
 
@@ -49,15 +50,15 @@ class Pools:
         """Have this workspace made in the background with the commit's files, if there is none yet."""
         folder = self._create() / f"{kind}-{slot}"
 
-        def fill(is_due: Callable[[], bool]) -> None:
+        def fill(*, is_first: bool) -> None:
             if lock := lock_if_idle(folder):
                 with lock:
-                    if is_due():
+                    is_due = not folder.exists() if is_first else has_index(folder)
+                    if is_due:
                         self._open(folder, lock).fill(commit)
 
         if not folder.exists():
-            has_files = (folder / "git/index").exists
-            self.spares.start(folder, lambda: fill(lambda: not folder.exists()), lambda: fill(has_files))
+            self.spares.start(folder, partial(fill, is_first=True), partial(fill, is_first=False))
 
     @contextmanager
     def fresh(self) -> Iterator[Workspace]:

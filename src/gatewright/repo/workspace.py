@@ -60,6 +60,11 @@ def owner_of(folder: Path) -> str | None:
     return disk.read_if_present(folder / CLAIM).decode() or None
 
 
+def has_index(folder: Path | str) -> bool:
+    """Return whether the workspace in this folder has been checked out, and has not handed its files over since."""
+    return disk.is_there(f"{folder}/git/index")
+
+
 def checkout_in(folder: Path, lender: Lender, lock_fd: int) -> Checkout:
     return Checkout(lender, folder / "files", folder / "git", lock_fd)
 
